@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(Hexbridge VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEXBRIDGE_TESTS "Build the C++ tests and the libraries that the Python tests use" OFF)
+set(HEXBRIDGE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+set(HEXBRIDGE_LIBRARY_DIR lib/hexbridge CACHE STRING "Where the libraries and the tool are installed, under the prefix")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The provider finds its backends and its tool beside itself.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/out)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/out)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+include(cmake/Headers.cmake)
+include(cmake/Targets.cmake)
+find_package(Threads REQUIRED)
+
+add_library(hexbridge_settings INTERFACE)
+target_include_directories(hexbridge_settings INTERFACE src)
+target_link_libraries(hexbridge_settings INTERFACE hexbridge_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(hexbridge_settings INTERFACE HEXBRIDGE_VERSION="${PROJECT_VERSION}")
+if(NOT MSVC)
+  target_compile_options(hexbridge_settings INTERFACE -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
+                         $<$<CXX_COMPILER_ID:GNU>:-Wno-free-nonheap-object>)
+endif()
+if(HEXBRIDGE_SANITIZE)
+  target_compile_options(hexbridge_settings INTERFACE -fsanitize=${HEXBRIDGE_SANITIZE} -fno-sanitize-recover=all -g1)
+  target_link_options(hexbridge_settings INTERFACE -fsanitize=${HEXBRIDGE_SANITIZE})
+endif()
+
+foreach(part base ir passes qnn/abi qnn/codec backends/common)
+  add_subdirectory(src/${part})
+endforeach()
+
+if(HEXBRIDGE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

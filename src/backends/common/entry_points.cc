@@ -1,0 +1,285 @@
+// The QNN function table of our backends. A handle is a pointer to the object of that name.
+#include "backends/common/entry_points.h"
+
+#include <chrono>
+#include <list>
+#include <mutex>
+
+#include "backends/common/qnn_graph.h"
+#include "base/envelope.h"
+
+namespace hb::backend {
+namespace {
+
+using abi::Handle;
+using abi::Status;
+
+constexpr Format kContextFormat{"HBCONTXT", 1};
+
+struct Log {
+  abi::LogCallback callback = nullptr;
+
+  void Error(const char* format, ...) const {
+    if (!callback) return;
+    va_list arguments;
+    va_start(arguments, format);
+    callback(format, abi::LogLevel::kError, 0, arguments);
+    va_end(arguments);
+  }
+};
+
+struct Backend {
+  Log log;
+  std::unique_ptr<Engine> engine;
+};
+
+struct GraphHandle {
+  Backend& backend;
+  QnnGraph graph;
+  template <class Source>
+  GraphHandle(Backend& owner, Source&& source) : backend(owner), graph(*owner.engine, std::forward<Source>(source)) {}
+};
+
+struct Context {
+  Backend& backend;
+  std::mutex mutex;
+  std::list<GraphHandle> graphs;
+  std::string binary;  // between the question for its size and the question for its bytes
+};
+
+// An event's id is its address.
+struct Event {
+  abi::ProfileEvent data;
+  std::string label;
+  std::vector<uint64_t> children;
+};
+
+// Holds the events of the latest call that was given this handle.
+struct Profile {
+  abi::ProfileLevel level;
+  std::list<Event> events;
+  std::vector<uint64_t> roots;
+
+  uint64_t Add(uint32_t type, uint64_t microseconds, std::string label) {
+    Event& event = events.emplace_back(Event{{type, abi::ProfileEvent::kMicroseconds, microseconds}, std::move(label)});
+    event.data.identifier = event.label.c_str();
+    return reinterpret_cast<uint64_t>(&event);
+  }
+};
+
+// The reason for a failure can only travel through the log.
+Status Guard(const Log& log, abi::Code failure, auto&& body) {
+  try {
+    body();
+    return abi::kSuccess;
+  } catch (const std::bad_alloc&) {
+    log.Error("out of memory");
+    return abi::kOutOfMemory;
+  } catch (const std::exception& error) {
+    log.Error("%s", error.what());
+    return failure;
+  }
+}
+
+// Runs body(times), and records it in `handle` if that is not null.
+void Timed(Handle handle, uint32_t type, const char* label, auto&& body) {
+  auto* profile = static_cast<Profile*>(handle);
+  if (!profile) return body(nullptr);
+  std::vector<StepTime> steps;
+  const auto start = std::chrono::steady_clock::now();
+  body(profile->level == abi::ProfileLevel::kBasic ? nullptr : &steps);
+  const auto elapsed = std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now() - start);
+  profile->events.clear();
+  profile->roots = {profile->Add(type, elapsed.count(), label)};
+  for (StepTime& step : steps) {
+    const uint64_t id = profile->Add(abi::ProfileEvent::kNode, step.microseconds, std::move(step.label));
+    profile->events.front().children.push_back(id);
+  }
+}
+
+template <class T>
+Status Free(Handle handle) {
+  delete static_cast<T*>(handle);
+  return abi::kSuccess;
+}
+
+template <class T, class... Fields>
+Status Create(Handle* handle, Fields&&... fields) {
+  if (!handle) return abi::kBadArgument;
+  *handle = new (std::nothrow) T{std::forward<Fields>(fields)...};
+  return *handle ? abi::kSuccess : abi::kOutOfMemory;
+}
+
+Status OnGraph(Handle handle, abi::Code failure, auto&& body) {
+  if (!handle) return abi::kBadGraphHandle;
+  auto& graph = *static_cast<GraphHandle*>(handle);
+  return Guard(graph.backend.log, failure, [&] { body(graph.graph); });
+}
+
+Status OnContext(Handle handle, abi::Code failure, auto&& body) {
+  if (!handle) return abi::kBadArgument;
+  auto& context = *static_cast<Context*>(handle);
+  const std::lock_guard lock(context.mutex);
+  return Guard(context.backend.log, failure, [&] { body(context); });
+}
+
+Status CreateBackend(Handle log_handle, abi::Configs configs, Handle* handle) {
+  if (!handle) return abi::kBadArgument;
+  const Log log = log_handle ? *static_cast<Log*>(log_handle) : Log{};
+  abi::BackendSettings settings{-1, 0, nullptr};
+  for (; configs && *configs; ++configs) {
+    if ((*configs)->option == abi::kOwnSettings)
+      settings = *static_cast<const abi::BackendSettings*>((*configs)->pointer);
+  }
+  return Guard(log, abi::kCannotStart, [&] { *handle = new Backend{log, MakeEngine(settings)}; });
+}
+
+const std::string& BinaryOf(Context& context) {
+  if (!context.binary.empty()) return context.binary;
+  ByteWriter out = BeginEnvelope(kContextFormat);
+  out.Put<uint64_t>(context.graphs.size());
+  for (const GraphHandle& handle : context.graphs) handle.graph.Save(out);
+  return context.binary = SealEnvelope(std::move(out));
+}
+
+Status GetBinary(Handle handle, void* buffer, uint64_t size, uint64_t* written) {
+  return OnContext(handle, abi::kBadArgument, [&](Context& context) {
+    if (size < BinaryOf(context).size()) Fail("the buffer is too small for the context");
+    *written = context.binary.copy(static_cast<char*>(buffer), size);
+    std::string().swap(context.binary);
+  });
+}
+
+Status LoadContext(Handle owner, Handle, abi::Configs, const void* binary, uint64_t size, Handle* handle,
+                   Handle profile) {
+  if (!owner || !handle || !binary) return abi::kBadArgument;
+  auto& backend = *static_cast<Backend*>(owner);
+  return Guard(backend.log, abi::kBinaryUnreadable, [&] {
+    Timed(profile, abi::ProfileEvent::kInit, "QNN (load binary) time", [&](std::vector<StepTime>*) {
+      std::unique_ptr<Context> context(new Context{backend});
+      ByteReader in = OpenEnvelope(kContextFormat, CopyBlob(binary, size));
+      for (size_t left = in.GetCount(); left > 0; --left) context->graphs.emplace_back(backend, in);
+      *handle = context.release();
+    });
+  });
+}
+
+Status CreateGraph(Handle context_handle, const char* name, abi::Configs, Handle* handle) {
+  if (!name || !handle) return abi::kBadGraphArgument;
+  return OnContext(context_handle, abi::kBadGraphArgument, [&](Context& context) {
+    context.binary.clear();
+    *handle = &context.graphs.emplace_back(context.backend, std::string(name));
+  });
+}
+
+Status RetrieveGraph(Handle context_handle, const char* name, Handle* handle) {
+  if (!name || !handle) return abi::kBadGraphArgument;
+  return OnContext(context_handle, abi::kNoSuchGraph, [&](Context& context) {
+    const auto found = std::find_if(context.graphs.begin(), context.graphs.end(),
+                                    [&](const GraphHandle& candidate) { return candidate.graph.name() == name; });
+    if (found == context.graphs.end()) Fail("the context has no graph named {}", name);
+    *handle = &*found;
+  });
+}
+
+Status Execute(Handle handle, const abi::Tensor* inputs, uint32_t input_count, abi::Tensor* outputs,
+               uint32_t output_count, Handle profile, const abi::ThreadPool* pool) {
+  return OnGraph(handle, abi::kBadGraphArgument, [&](const QnnGraph& graph) {
+    Timed(profile, abi::ProfileEvent::kExecute, "QNN (execute) time", [&](std::vector<StepTime>* times) {
+      graph.Execute({inputs, input_count}, {outputs, output_count}, pool, times);
+    });
+  });
+}
+
+Status List(const std::vector<uint64_t>& events, const uint64_t** ids, uint32_t* count) {
+  *ids = events.data();
+  *count = events.size();
+  return abi::kSuccess;
+}
+
+void FillBackendSlots(abi::Functions& f) {
+  f.has_capability = [](uint32_t) -> Status { return abi::kNotSupported; };
+  f.log_create = [](abi::LogCallback callback, abi::LogLevel, Handle* log) { return Create<Log>(log, callback); };
+  // Only errors are logged, and every level includes them.
+  f.log_set_level = [](Handle, abi::LogLevel) -> Status { return abi::kSuccess; };
+  f.log_free = Free<Log>;
+  f.backend_create = CreateBackend;
+  f.backend_free = Free<Backend>;
+  f.backend_build_id = [](const char** id) -> Status {
+    *id = "hexbridge-" HEXBRIDGE_VERSION;
+    return abi::kSuccess;
+  };
+  f.validate_op = [](Handle handle, abi::OpConfig op) -> Status {
+    if (!handle) return abi::kBadArgument;
+    const auto& backend = *static_cast<Backend*>(handle);
+    return Guard(backend.log, abi::kOpRefused, [&] { ValidateOp(*backend.engine, op); });
+  };
+  f.context_create = [](Handle backend, Handle, abi::Configs, Handle* context) -> Status {
+    return backend ? Create<Context>(context, *static_cast<Backend*>(backend)) : Status{abi::kBadArgument};
+  };
+  f.context_free = [](Handle context, Handle) { return Free<Context>(context); };
+  f.context_binary_size = [](Handle handle, uint64_t* size) {
+    return OnContext(handle, abi::kBadArgument, [&](Context& context) { *size = BinaryOf(context).size(); });
+  };
+  f.context_binary = GetBinary;
+  f.context_from_binary = LoadContext;
+}
+
+void FillGraphSlots(abi::Functions& f) {
+  f.graph_create = CreateGraph;
+  f.graph_retrieve = RetrieveGraph;
+  f.tensor_create = [](Handle handle, abi::Tensor* tensor) {
+    return OnGraph(handle, abi::kBadTensor, [&](QnnGraph& graph) { graph.AddTensor(*tensor); });
+  };
+  f.graph_add_node = [](Handle handle, abi::OpConfig op) {
+    return OnGraph(handle, abi::kOpRefused, [&](QnnGraph& graph) { graph.AddNode(op); });
+  };
+  f.graph_finalize = [](Handle handle, Handle profile, Handle) {
+    return OnGraph(handle, abi::kFinalizeFailed, [&](QnnGraph& graph) {
+      Timed(profile, abi::ProfileEvent::kFinalize, "QNN (finalize) time", [&](auto) { graph.Finalize(); });
+    });
+  };
+  f.graph_execute = [](Handle graph, const abi::Tensor* inputs, uint32_t input_count, abi::Tensor* outputs,
+                       uint32_t output_count, Handle profile,
+                       Handle) { return Execute(graph, inputs, input_count, outputs, output_count, profile, nullptr); };
+}
+
+void FillProfileSlots(abi::Functions& f) {
+  f.profile_create = [](Handle, abi::ProfileLevel level, Handle* profile) { return Create<Profile>(profile, level); };
+  f.profile_free = Free<Profile>;
+  f.profile_events = [](Handle profile, const uint64_t** ids, uint32_t* count) {
+    return List(static_cast<Profile*>(profile)->roots, ids, count);
+  };
+  f.profile_sub_events = [](uint64_t event, const uint64_t** ids, uint32_t* count) {
+    return List(reinterpret_cast<Event*>(event)->children, ids, count);
+  };
+  f.profile_event = [](uint64_t event, abi::ProfileEvent* data) -> Status {
+    *data = reinterpret_cast<Event*>(event)->data;
+    return abi::kSuccess;
+  };
+}
+
+}  // namespace
+
+Status GetProviders(const abi::Provider*** providers, uint32_t* count) {
+  static const abi::Provider provider = [] {
+    // Qualcomm's provider loads no backend that reports an older core API than its own.
+    abi::Provider made{kIdentity.backend_id, kIdentity.name, {2, 40, 0}, {1, 0, 0}, {}};
+    FillBackendSlots(made.functions);
+    FillGraphSlots(made.functions);
+    FillProfileSlots(made.functions);
+    return made;
+  }();
+  static const abi::Provider* list[] = {&provider};
+  if (!providers || !count) return abi::kBadArgument;
+  *providers = list;
+  *count = 1;
+  return abi::kSuccess;
+}
+
+const abi::Extension* GetExtension() {
+  static const abi::Extension extension{HEXBRIDGE_VERSION, Execute};
+  return &extension;
+}
+
+}  // namespace hb::backend

@@ -1,0 +1,9 @@
+// Compiled into each of our backend libraries.
+#include "backends/common/entry_points.h"
+#include "base/export.h"
+
+HEXBRIDGE_EXPORT hb::abi::Status QnnInterface_getProviders(const hb::abi::Provider*** providers, uint32_t* count) {
+  return hb::backend::GetProviders(providers, count);
+}
+
+HEXBRIDGE_EXPORT const hb::abi::Extension* HexbridgeBackend_getExtension() { return hb::backend::GetExtension(); }

@@ -1,0 +1,85 @@
+// The encoding under every stored format: little-endian fields, and sequences that start with a 64-bit length.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/blob.h"
+#include "base/error.h"
+
+namespace hb {
+
+static_assert(std::endian::native == std::endian::little);
+
+struct ByteWriter {
+  std::string bytes;
+
+  template <class T>
+  void Put(const T& field) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    bytes.append(reinterpret_cast<const char*>(&field), sizeof field);
+  }
+  template <class T>
+  void PutList(const std::vector<T>& list) {
+    PutText({reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T)});
+  }
+  void PutText(std::string_view text) {
+    Put<uint64_t>(text.size());
+    bytes.append(text);
+  }
+  // Starts at a multiple of 8, so that it can be used where it lies.
+  void PutAligned(std::string_view data) {
+    bytes.resize((bytes.size() + 7) / 8 * 8);
+    PutText(data);
+  }
+};
+
+// Reading past the end throws InvalidBinary.
+class ByteReader {
+ public:
+  explicit ByteReader(Blob source) : source_(std::move(source)) {}
+
+  template <class T>
+  T Get() {
+    T field;
+    std::memcpy(&field, Take(sizeof field).data(), sizeof field);
+    return field;
+  }
+  template <class T>
+  std::vector<T> GetList() {
+    const Blob part = Take(Get<uint64_t>());
+    std::vector<T> list(part.size / sizeof(T));
+    if (!list.empty()) std::memcpy(list.data(), part.data(), list.size() * sizeof(T));
+    return list;
+  }
+  std::string GetText() { return std::string(Take(Get<uint64_t>()).view()); }
+  Blob GetAligned() {
+    Take(-position_ % 8);
+    return Take(Get<uint64_t>());
+  }
+  // The length of a sequence whose items take at least a byte each.
+  size_t GetCount() {
+    const auto count = Get<uint64_t>();
+    Require(count);
+    return count;
+  }
+
+ private:
+  void Require(uint64_t size) const {
+    if (size > source_.size - position_) Fail<InvalidBinary>("it is cut short or damaged at byte {}", position_);
+  }
+  Blob Take(uint64_t size) {
+    Require(size);
+    position_ += size;
+    return source_.Part(position_ - size, size);
+  }
+
+  Blob source_;
+  size_t position_ = 0;
+};
+
+}  // namespace hb

@@ -1,0 +1,16 @@
+#include "base/digest.h"
+
+#include <fmt/format.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace hb {
+
+std::string Digest::Hex() const { return fmt::format("{:016x}{:016x}", high, low); }
+
+Digest Hash(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return {hash.low64, hash.high64};
+}
+
+}  // namespace hb

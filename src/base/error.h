@@ -1,0 +1,47 @@
+// Code throws; each C entry point and each thread catches once.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace hb {
+
+// Fails the call. The text is what the user reads.
+struct Error : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+// An option, an input or an operand that cannot be right.
+struct InvalidArgument : Error {
+  using Error::Error;
+};
+
+// Shapes that do not fit together. With stand-ins for unknown dimensions, this proves nothing about the model.
+struct ShapeMismatch : InvalidArgument {
+  using InvalidArgument::InvalidArgument;
+};
+
+// A stored graph or context that is damaged, or was made for something else.
+struct InvalidBinary : Error {
+  using Error::Error;
+};
+
+// A valid request that we cannot serve. While partitioning, it leaves the node to ONNX Runtime.
+struct Unsupported : Error {
+  using Error::Error;
+};
+
+template <class E = Error, class... Args>
+[[noreturn]] void Fail(fmt::format_string<Args...> text, Args&&... args) {
+  throw E(fmt::format(text, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+[[noreturn]] void Refuse(fmt::format_string<Args...> text, Args&&... args) {
+  throw Unsupported(fmt::format(text, std::forward<Args>(args)...));
+}
+
+}  // namespace hb

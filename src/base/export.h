@@ -1,0 +1,7 @@
+#pragma once
+
+#ifdef _WIN32
+#define HEXBRIDGE_EXPORT extern "C" __declspec(dllexport)
+#else
+#define HEXBRIDGE_EXPORT extern "C" __attribute__((visibility("default")))
+#endif

@@ -1,0 +1,7 @@
+// The compiled half of fmt, so that no other file has to parse it.
+#include <fmt/format-inl.h>
+
+namespace fmt {
+template auto detail::dragonbox::to_decimal(float x) noexcept -> detail::dragonbox::decimal_fp<float>;
+template auto detail::dragonbox::to_decimal(double x) noexcept -> detail::dragonbox::decimal_fp<double>;
+}  // namespace fmt

@@ -1,0 +1,35 @@
+// Primitives spelt in simpler primitives: the `expand` column of the operator table. Nodes must not be quantised.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace hb::expand {
+
+Value Abs(Value node);
+Value Neg(Value node);
+Value Sign(Value node);
+Value Rsqrt(Value node);
+Value Asin(Value node);
+Value Erf(Value node);
+Value Relu(Value node);
+Value Gelu(Value node);
+Value HardSwish(Value node);
+Value Softplus(Value node);
+Value Elu(Value node);
+Value Clip(Value node);
+Value IsNan(Value node);
+Value Fmod(Value node);
+Value MinOrMax(Value node);
+Value Prelu(Value node);
+Value Pad(Value node);
+Value GatherElements(Value node);
+Value GatherNd(Value node);
+Value SpaceToDepth(Value node);
+Value DepthToSpace(Value node);
+Value LogSoftmax(Value node);
+Value Norm(Value node);
+Value TransposeConv(Value node);
+Value ResizeBilinear(Value node);
+Value BlockMatMul(Value node);
+
+}  // namespace hb::expand

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <any>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/constant.h"
+#include "ir/op.h"
+#include "ir/shape.h"
+
+namespace hb {
+
+class Graph;
+struct Node;
+
+// A handle to a node, and so to its one result. It may be null, and is valid as long as its graph.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(Node* node) : node_(node) {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  Node* operator->() const { return node_; }
+  bool operator==(const Value&) const = default;
+
+  Graph& graph() const;
+  Op op() const;
+  bool is(Op op) const { return node_ && this->op() == op; }
+  bool is_constant() const { return is(Op::kConstant); }
+  const Attrs& attrs() const;
+  // Null if the optional input is absent.
+  Value input(size_t index) const;
+  const TensorType& type() const;
+  DType dtype() const { return type().dtype; }
+  const QuantPtr& quant() const { return type().quant; }
+  const Shape& shape() const { return type().shape; }
+  int rank() const { return type().rank(); }
+  int64_t count() const { return type().count(); }
+  // A negative axis counts from the end.
+  int64_t dim(int axis) const { return shape()[NormalizeAxis(axis, rank())]; }
+
+ private:
+  Node* node_ = nullptr;
+};
+using Values = std::vector<Value>;
+
+struct Node {
+  Graph* graph;
+  int id;  // its place in the graph, below Graph::size
+  Op op;
+  Values inputs;
+  Attrs attrs;
+  TensorType type;
+  ConstantPtr constant;
+  std::any payload;          // of Op::kFused
+  std::vector<int> origins;  // the source nodes that it does the work of: indices into Graph::origin_names
+  int uses = 0;              // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
+};
+
+// Single assignment. Nodes are only ever added; those that no output needs are dead and are skipped.
+class Graph {
+ public:
+  Graph() = default;
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  // Several nodes may read one index, each with its own quantisation. An empty input is a constant.
+  Value Input(int index, TensorType type);
+  Value Const(TensorType type, ConstantPtr bytes);
+  // Adds the node as it is. Make, in ops.h, is the usual way.
+  Value Add(Op op, Values inputs, Attrs attrs, TensorType type);
+
+  // The live nodes, each after its inputs.
+  Values Order() const { return Order(outputs); }
+  Values Order(const Values& roots) const;
+  // The live input nodes, by index.
+  Values Inputs() const;
+  size_t size() const { return nodes_.size(); }
+  Value at(size_t id) { return Value(&nodes_[id]); }
+  // The name of the first source node, else of the operator.
+  std::string NameOf(Value value) const;
+
+  Values outputs;
+  std::shared_ptr<const std::vector<std::string>> origin_names;
+  std::vector<int> current_origins;  // given to each new node
+
+ private:
+  std::deque<Node> nodes_;
+};
+
+// Replaces each live node, in order, by what `convert` makes of it and of its converted inputs. Types may change.
+void Transform(Graph& graph, const std::function<Value(Value node, Values inputs)>& convert);
+// A copy of the live nodes that shares the constants.
+std::unique_ptr<Graph> Clone(const Graph& graph);
+
+Call CallOf(Value node);
+// "Conv(float32[1,8,8,4], ...) -> float32[1,8,8,4]"
+std::string Signature(Value node);
+// A line for each live node.
+std::string ToString(const Graph& graph);
+
+inline Graph& Value::graph() const { return *node_->graph; }
+inline Op Value::op() const { return node_->op; }
+inline const Attrs& Value::attrs() const { return node_->attrs; }
+inline const TensorType& Value::type() const { return node_->type; }
+inline Value Value::input(size_t index) const { return index < node_->inputs.size() ? node_->inputs[index] : Value(); }
+
+}  // namespace hb

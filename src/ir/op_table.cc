@@ -1,0 +1,204 @@
+#include "ir/op_table.h"
+
+#include <array>
+#include <unordered_map>
+
+#include "ir/expand.h"
+#include "ir/reference.h"
+#include "ir/shape_rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+constexpr int kMany = 1 << 20;
+constexpr size_t kOpCount = static_cast<size_t>(Op::kCount);
+
+OpDef Unary(Op op, std::string_view name, std::vector<Param> params = {}, Value (*expand)(Value) = nullptr,
+            unsigned traits = 0) {
+  return {op, name, 1, 1, kElementwise | traits, rule::Elementwise, reference::Elementwise, std::move(params), expand};
+}
+
+OpDef Binary(Op op, std::string_view name, unsigned traits = 0, Value (*expand)(Value) = nullptr) {
+  return {op, name, 2, 2, kElementwise | traits, rule::Elementwise, reference::Elementwise, {}, expand};
+}
+
+OpDef Test(Op op, std::string_view name, unsigned traits = 0) {
+  return {op, name, 2, 2, kElementwise | traits, rule::Test, reference::Elementwise};
+}
+
+OpDef Conversion(Op op, std::string_view name) {
+  return {op, name, 1, 1, kElementwise | kDeclaresType, rule::Elementwise, reference::Convert};
+}
+
+OpDef Reducer(Op op, std::string_view name, unsigned traits = 0) {
+  return {op, name, 1, 1, traits, rule::Reduce, reference::Reduce, {{kAxes, Wire::kList}, {kKeepDims, Wire::kBool}}};
+}
+
+std::vector<OpDef> Rows() {
+  const Param axis{kAxis, Wire::kUInt32}, keep_dims{kKeepDims, Wire::kBool}, stride{kStride, Wire::kList},
+      pads{kPadAmount, Wire::kPairs}, group{kGroup, Wire::kUInt32, 1}, window{kFilterSize, Wire::kList},
+      epsilon{kEpsilon, Wire::kFloat, 0.001}, axes{kAxes, Wire::kList}, reduction{kReduction, Wire::kUInt32},
+      block{kBlockSize, Wire::kList}, mode{kMode, Wire::kUInt32}, shape{kShape, Wire::kNone},
+      last_axis{kAxis, Wire::kUInt32, -1};
+  // clang-format off
+  return {
+      {kInput, "Input"},
+      {kConstant, "Constant"},
+      {kFused, "Fused"},
+
+      Unary(kAbs, "ElementWiseAbs", {}, expand::Abs),
+      Unary(kNeg, "ElementWiseNeg", {}, expand::Neg),
+      Unary(kSign, "ElementWiseSign", {}, expand::Sign),
+      Unary(kCeil, "ElementWiseCeil"),
+      Unary(kFloor, "ElementWiseFloor"),
+      Unary(kRound, "ElementWiseRound"),
+      Unary(kExp, "ElementWiseExp"),
+      Unary(kLog, "ElementWiseLog"),
+      Unary(kSqrt, "ElementWiseSquareRoot"),
+      Unary(kRsqrt, "ElementWiseRsqrt", {}, expand::Rsqrt),
+      Unary(kSin, "ElementWiseSin"),
+      Unary(kCos, "ElementWiseCos"),
+      Unary(kAsin, "ElementWiseAsin", {}, expand::Asin),
+      Unary(kAtan, "ElementWiseAtan"),
+      Unary(kErf, "Erf", {}, expand::Erf, kOwnPackage),
+      Unary(kRelu, "Relu", {}, expand::Relu),
+      Unary(kSigmoid, "Sigmoid"),
+      Unary(kTanh, "Tanh"),
+      Unary(kGelu, "Gelu", {}, expand::Gelu),
+      Unary(kHardSwish, "HardSwish", {}, expand::HardSwish),
+      Unary(kSoftplus, "ElementWiseSoftplus", {}, expand::Softplus),
+      Unary(kElu, "Elu", {{kAlpha, Wire::kFloat, 1}}, expand::Elu),
+      Unary(kClip, "ReluMinMax", {{kMinValue, Wire::kFloat}, {kMaxValue, Wire::kFloat}}, expand::Clip),
+      Unary(kNot, "ElementWiseNot"),
+      {kIsNan, "IsNan", 1, 1, kElementwise, rule::Test, reference::Elementwise, {}, expand::IsNan},
+      Binary(kAdd, "ElementWiseAdd", kCommutative),
+      Binary(kSub, "ElementWiseSubtract"),
+      Binary(kMul, "ElementWiseMultiply", kCommutative),
+      Binary(kDiv, "ElementWiseDivide"),
+      Binary(kFmod, "ElementWiseFmod", 0, expand::Fmod),
+      Binary(kPow, "ElementWisePower"),
+      Binary(kMin, "ElementWiseMinimum", kCommutative, expand::MinOrMax),
+      Binary(kMax, "ElementWiseMaximum", kCommutative, expand::MinOrMax),
+      Binary(kPrelu, "Prelu", 0, expand::Prelu),
+      Test(kEqual, "ElementWiseEqual", kCommutative),
+      Test(kNotEqual, "ElementWiseNotEqual", kCommutative),
+      Test(kLess, "ElementWiseLess"),
+      Test(kLessEqual, "ElementWiseLessEqual"),
+      Test(kGreater, "ElementWiseGreater"),
+      Test(kGreaterEqual, "ElementWiseGreaterEqual"),
+      Test(kAnd, "ElementWiseAnd", kCommutative),
+      Test(kOr, "ElementWiseOr", kCommutative),
+      Test(kXor, "ElementWiseXor", kCommutative),
+      Binary(kBitAnd, "BitAnd", kCommutative | kOwnPackage),
+      Binary(kBitOr, "BitOr", kCommutative | kOwnPackage),
+      Binary(kBitXor, "BitXor", kCommutative | kOwnPackage),
+      Binary(kShiftLeft, "ShiftLeft", kOwnPackage),
+      Binary(kShiftRight, "ShiftRight", kOwnPackage),
+      {kSelect, "ElementWiseSelect", 3, 3, kElementwise, rule::Select, reference::Elementwise},
+      Conversion(kCast, "Cast"),
+      Conversion(kQuantize, "Quantize"),
+      Conversion(kDequantize, "Dequantize"),
+      Conversion(kConvert, "Convert"),
+
+      {kReshape, "Reshape", 1, 1, kMovesValues, rule::Reshape, reference::Reshape, {shape}},
+      {kTranspose, "Transpose", 1, 1, kMovesValues, rule::Transpose, reference::Transpose, {{kPerm, Wire::kList}}},
+      {kSlice, "StridedSlice", 1, 1, kMovesValues, rule::Slice, reference::Slice, {{kRanges, Wire::kIntTriples}}},
+      {kConcat, "Concat", 1, kMany, 0, rule::Concat, reference::Concat, {last_axis}},
+      {kTile, "Tile", 1, 1, kMovesValues, rule::Tile, reference::Tile, {{kMultiples, Wire::kList}}},
+      {kPad, "Pad", 1, 1, 0, rule::Pad, reference::Pad, {pads, {kScheme, Wire::kUInt32}, {kPadValue, Wire::kStored}},
+       expand::Pad},
+      {kGather, "Gather", 2, 2, kMovesValues, rule::Gather, reference::Gather, {{kAxis, Wire::kInt32}}},
+      {kGatherElements, "GatherElements", 2, 2, kMovesValues, rule::GatherElements, reference::GatherElements, {axis},
+       expand::GatherElements},
+      {kGatherNd, "GatherNd", 2, 2, kMovesValues, rule::GatherNd, reference::GatherNd, {{kBatchDims, Wire::kUInt32}},
+       expand::GatherNd},
+      {kScatterElements, "ScatterElements", 3, 3, 0, rule::ScatterElements, reference::ScatterElements,
+       {axis, reduction}},
+      {kScatterNd, "ScatterNd", 3, 3, 0, rule::ScatterNd, reference::ScatterNd, {reduction}},
+      {kSpaceToDepth, "SpaceToDepth", 1, 1, kMovesValues, rule::SpaceToDepth, nullptr, {block, mode},
+       expand::SpaceToDepth},
+      {kDepthToSpace, "DepthToSpace", 1, 1, kMovesValues, rule::DepthToSpace, nullptr, {block, mode},
+       expand::DepthToSpace},
+
+      Reducer(kReduceSum, "ReduceSum"),
+      Reducer(kReduceMean, "ReduceMean"),
+      Reducer(kReduceMax, "ReduceMax"),
+      Reducer(kReduceMin, "ReduceMin"),
+      Reducer(kReduceProd, "ReduceProd"),
+      {kArgMax, "Argmax", 1, 1, 0, rule::ArgExtreme, reference::ArgExtreme, {axis, keep_dims}},
+      {kArgMin, "Argmin", 1, 1, 0, rule::ArgExtreme, reference::ArgExtreme, {axis, keep_dims}},
+      {kCumSum, "CumulativeSum", 1, 1, 0, rule::AlongAxis, reference::CumSum,
+       {axis, {kExclusive, Wire::kBool}, {kReverse, Wire::kBool}}},
+      {kTopK, "TopK", 1, 1, 0, rule::TopK, reference::TopK, {{kK, Wire::kUInt32}}},
+      {kTopKIndices, "TopKIndices", 1, 1, 0, rule::TopKIndices, reference::TopK, {{kK, Wire::kUInt32}}},
+      {kSoftmax, "Softmax", 1, 1, 0, rule::AlongAxis, reference::Softmax, {last_axis}},
+      {kLogSoftmax, "LogSoftmax", 1, 1, 0, rule::AlongAxis, reference::Softmax, {last_axis}, expand::LogSoftmax},
+      {kLayerNorm, "LayerNorm", 3, 3, 0, rule::Norm, reference::Norm, {axes, epsilon}, expand::Norm},
+      {kRmsNorm, "RmsNorm", 2, 3, 0, rule::Norm, reference::Norm, {axes, epsilon}, expand::Norm},
+      {kInstanceNorm, "InstanceNorm", 3, 3, 0, rule::InstanceNorm, nullptr, {{kEpsilon, Wire::kFloat, 1e-12}},
+       expand::Norm},
+
+      {kConv, "Conv2d", 2, 3, 0, rule::Conv, reference::Conv, {stride, pads, {kDilation, Wire::kList}, group}},
+      {kTransposeConv, "TransposeConv2d", 2, 3, 0, rule::TransposeConv, nullptr,
+       {stride, pads, {kOutputPadding, Wire::kList}, group}, expand::TransposeConv},
+      {kMaxPool, "PoolMax2d", 1, 1, kMovesValues, rule::Pool, reference::Pool, {window, stride, pads}},
+      {kAvgPool, "PoolAvg2d", 1, 1, 0, rule::Pool, reference::Pool, {window, stride, pads, {kCountPad, Wire::kBool}}},
+      {kResizeBilinear, "ResizeBilinear", 1, 1, 0, rule::Resize, nullptr,
+       {shape, {kAlignCorners, Wire::kBool}, {kHalfPixel, Wire::kBool}}, expand::ResizeBilinear},
+      {kMatMul, "MatMul", 2, 3, 0, rule::MatMul, reference::MatMul,
+       {{kTransposeA, Wire::kBool}, {kTransposeB, Wire::kBool}}},
+      {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,
+       {{kBits, Wire::kUInt32}, {kBlockSize, Wire::kUInt32}}, expand::BlockMatMul},
+  };
+  // clang-format on
+}
+
+const std::array<OpDef, kOpCount>& Table() {
+  static const auto table = [] {
+    std::array<OpDef, kOpCount> by_op{};
+    for (OpDef& row : Rows()) by_op[static_cast<size_t>(row.op)] = std::move(row);
+    return by_op;
+  }();
+  return table;
+}
+
+}  // namespace
+
+const OpDef& Def(Op op) { return Table()[static_cast<size_t>(op)]; }
+
+const OpDef* FindOp(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const OpDef*> map;
+    for (const OpDef& row : Table()) map[row.name] = &row;
+    return map;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+std::string_view NameOf(Key key) {
+  // clang-format off
+  static constexpr std::string_view kNames[] = {
+      "index", "shape", "alpha", "min_value", "max_value", "perm", "ranges", "axis", "axes", "keep_dims", "multiples",
+      "pad_amount", "scheme", "pad_constant_value", "batch_dims", "reduction", "block_size", "mode", "exclusive",
+      "reverse", "k", "epsilon", "stride", "dilation", "group", "output_padding", "filter_size", "count_pad_for_edges",
+      "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits"};
+  // clang-format on
+  static_assert(std::size(kNames) == static_cast<size_t>(Key::kNone));
+  return kNames[static_cast<size_t>(key)];
+}
+
+Attrs Attrs::With(Attr attr) const {
+  Attrs copy = *this;
+  const auto old = std::find_if(copy.items.begin(), copy.items.end(), [&](Attr& item) { return item.key == attr.key; });
+  if (old == copy.items.end()) {
+    copy.items.push_back(std::move(attr));
+  } else {
+    *old = std::move(attr);
+  }
+  return copy;
+}
+
+}  // namespace hb

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace hb {
+
+// How an attribute travels as a QNN parameter.
+enum class Wire : uint8_t {
+  kNone,  // it follows from the output tensor
+  kUInt32,
+  kInt32,
+  kBool,
+  kFloat,
+  kStored,      // a real value, sent as the input stores it
+  kList,        // uint32 [n]
+  kPairs,       // uint32 [n, 2]
+  kIntTriples,  // int32 [n, 3]
+};
+
+struct Param {
+  Key key;
+  Wire wire;
+  double fallback = 0;  // what QNN assumes when the parameter is left out
+};
+
+enum OpTrait : unsigned {
+  kElementwise = 1,
+  kCommutative = 2,
+  kMovesValues = 4,   // every output value is a value of input 0, so any per-tensor quantisation passes through
+  kDeclaresType = 8,  // the output's element type is given, not inferred
+  kOwnPackage = 16,   // QNN has no such operator, so only our backends take it
+};
+
+using ShapeRule = TensorType (*)(const Values& inputs, const Attrs& attrs);
+using ReferenceKernel = void (*)(const Call& call, std::span<const void* const> inputs, void* output);
+
+struct OpDef {
+  Op op;
+  std::string_view name;  // QNN's
+  int min_inputs, max_inputs;
+  unsigned traits;
+  ShapeRule infer;
+  ReferenceKernel reference;  // null where `expand` is the definition
+  std::vector<Param> params;
+  // The same float computation in simpler primitives, for a backend that lacks this one. May be null.
+  Value (*expand)(Value node) = nullptr;
+};
+
+const OpDef& Def(Op op);
+// Null if there is none.
+const OpDef* FindOp(std::string_view name);
+inline bool Has(Op op, OpTrait trait) { return (Def(op).traits & trait) != 0; }
+// QNN's name for the parameter.
+std::string_view NameOf(Key key);
+
+}  // namespace hb

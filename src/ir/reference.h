@@ -1,0 +1,46 @@
+// Plain evaluation of the primitives. It folds constants, is the oracle for tuned kernels, and runs the operators and
+// types that are too rare to tune.
+#pragma once
+
+#include <span>
+
+#include "ir/op.h"
+
+namespace hb {
+
+// For any operator that has a reference kernel. Quantised operands count as their real values. Throws InvalidArgument
+// for an index out of range and for an integer division by zero.
+void Evaluate(const Call& call, std::span<const void* const> inputs, void* output);
+
+// The place inside an axis of `size` that padded position `index` repeats.
+int64_t PaddedSource(int64_t index, int64_t size, PadScheme scheme);
+
+namespace reference {
+
+using Inputs = std::span<const void* const>;
+
+void Elementwise(const Call& call, Inputs in, void* out);
+void Convert(const Call& call, Inputs in, void* out);
+void Reshape(const Call& call, Inputs in, void* out);
+void Transpose(const Call& call, Inputs in, void* out);
+void Slice(const Call& call, Inputs in, void* out);
+void Concat(const Call& call, Inputs in, void* out);
+void Tile(const Call& call, Inputs in, void* out);
+void Pad(const Call& call, Inputs in, void* out);
+void Gather(const Call& call, Inputs in, void* out);
+void GatherElements(const Call& call, Inputs in, void* out);
+void GatherNd(const Call& call, Inputs in, void* out);
+void ScatterElements(const Call& call, Inputs in, void* out);
+void ScatterNd(const Call& call, Inputs in, void* out);
+void Reduce(const Call& call, Inputs in, void* out);
+void ArgExtreme(const Call& call, Inputs in, void* out);
+void CumSum(const Call& call, Inputs in, void* out);
+void TopK(const Call& call, Inputs in, void* out);
+void Softmax(const Call& call, Inputs in, void* out);
+void Norm(const Call& call, Inputs in, void* out);
+void Conv(const Call& call, Inputs in, void* out);
+void Pool(const Call& call, Inputs in, void* out);
+void MatMul(const Call& call, Inputs in, void* out);
+
+}  // namespace reference
+}  // namespace hb

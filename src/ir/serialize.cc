@@ -1,0 +1,148 @@
+#include "ir/serialize.h"
+
+#include "ir/op_table.h"
+#include "ir/ops.h"
+
+namespace hb {
+namespace {
+
+void Put(ByteWriter& out, const Attrs& attrs) {
+  out.Put<uint64_t>(attrs.items.size());
+  for (const Attr& attr : attrs.items) {
+    out.PutText(NameOf(attr.key));
+    out.Put(attr.integer);
+    out.Put(attr.real);
+    out.PutList(attr.list);
+  }
+}
+
+Key KeyNamed(std::string_view name) {
+  for (int key = 0; key < static_cast<int>(Key::kNone); ++key) {
+    if (NameOf(static_cast<Key>(key)) == name) return static_cast<Key>(key);
+  }
+  Fail<InvalidBinary>("it holds an unknown attribute");
+}
+
+Attrs GetAttrs(ByteReader& in) {
+  Attrs attrs;
+  for (size_t left = in.GetCount(); left > 0; --left) {
+    Attr& attr = attrs.items.emplace_back(KeyNamed(in.GetText()), 0);
+    attr.integer = in.Get<int64_t>();
+    attr.real = in.Get<double>();
+    attr.list = in.GetList<int64_t>();
+  }
+  return attrs;
+}
+
+Values GetValues(ByteReader& in, const Values& earlier) {
+  Values values;
+  for (uint32_t place : in.GetList<uint32_t>()) {
+    if (place >= earlier.size()) Fail<InvalidBinary>("a node comes before its input");
+    values.push_back(earlier[place]);
+  }
+  return values;
+}
+
+Value GetNode(ByteReader& in, Graph& graph, const Values& earlier) {
+  const OpDef* def = FindOp(in.GetText());
+  if (!def) Fail<InvalidBinary>("it holds an unknown operator");
+  Attrs attrs = GetAttrs(in);
+  TensorType type = GetType(in);
+  Values inputs = GetValues(in, earlier);
+  graph.current_origins = in.GetList<int>();
+  for (int origin : graph.current_origins) {
+    if (origin < 0 || origin >= graph.origin_names->size()) Fail<InvalidBinary>("a node's name is missing");
+  }
+  if (def->op == Op::kConstant) return graph.Const(std::move(type), Constant::Of(in.GetAligned()));
+  if (def->op == Op::kInput) return graph.Input(static_cast<int>(attrs.Int(Key::kIndex)), std::move(type));
+  return MakeChecked(def->op, std::move(inputs), std::move(attrs), type);
+}
+
+}  // namespace
+
+void Put(ByteWriter& out, const TensorType& type) {
+  out.Put(type.dtype);
+  out.PutList(type.shape);
+  out.Put<uint8_t>(type.quant != nullptr);
+  if (!type.quant) return;
+  out.PutList(type.quant->scales);
+  out.PutList(type.quant->zero_points);
+  out.Put<int32_t>(type.quant->axis);
+}
+
+void Put(ByteWriter& out, const Call& call) {
+  out.PutText(Def(call.op).name);
+  Put(out, call.attrs);
+  Put(out, call.output);
+  for (const TensorType& type : call.inputs) Put(out, type);
+}
+
+void Put(ByteWriter& out, const Graph& graph) {
+  // Only the names in use, so that a partition's bytes do not depend on the rest of its model.
+  const Values order = graph.Order();
+  std::vector<int> renumbered(graph.origin_names ? graph.origin_names->size() : 0, -1), used;
+  for (Value node : order) {
+    for (int origin : node->origins) {
+      if (renumbered.at(origin) >= 0) continue;
+      renumbered[origin] = static_cast<int>(used.size());
+      used.push_back(origin);
+    }
+  }
+  out.Put<uint64_t>(used.size());
+  for (int origin : used) out.PutText((*graph.origin_names)[origin]);
+
+  std::vector<uint32_t> places(graph.size());
+  const auto put_values = [&](const Values& values) {
+    std::vector<uint32_t> list;
+    for (Value value : values) list.push_back(places[value->id]);
+    out.PutList(list);
+  };
+  size_t weights = 0;
+  for (Value node : order) weights += node.is_constant() ? node.type().bytes() : 0;
+  out.bytes.reserve(out.bytes.size() + weights + weights / 16 + 512 * order.size());
+  out.Put<uint64_t>(order.size());
+  for (uint32_t place = 0; Value node : order) {
+    places[node->id] = place++;
+    out.PutText(Def(node.op()).name);
+    Put(out, node.attrs());
+    Put(out, node.type());
+    put_values(node->inputs);
+    std::vector<int> origins = node->origins;
+    for (int& origin : origins) origin = renumbered[origin];
+    out.PutList(origins);
+    if (node.is_constant()) out.PutAligned(node->constant->Read().view());
+  }
+  put_values(graph.outputs);
+}
+
+TensorType GetType(ByteReader& in) {
+  TensorType type;
+  type.dtype = in.Get<DType>();
+  type.shape = in.GetList<int64_t>();
+  if (in.Get<uint8_t>()) {
+    type.quant = std::make_shared<Quant>(Quant{in.GetList<float>(), in.GetList<int32_t>(), in.Get<int32_t>()});
+  }
+  try {
+    Verify(type);
+  } catch (const Error& error) {
+    throw InvalidBinary(error.what());
+  }
+  return type;
+}
+
+std::unique_ptr<Graph> GetGraph(ByteReader& in) {
+  auto graph = std::make_unique<Graph>();
+  auto names = std::make_shared<std::vector<std::string>>();
+  for (size_t left = in.GetCount(); left > 0; --left) names->push_back(in.GetText());
+  graph->origin_names = names;
+  Values nodes;
+  try {
+    for (size_t left = in.GetCount(); left > 0; --left) nodes.push_back(GetNode(in, *graph, nodes));
+  } catch (const Error& error) {
+    throw InvalidBinary(error.what());
+  }
+  graph->outputs = GetValues(in, nodes);
+  return graph;
+}
+
+}  // namespace hb

@@ -1,0 +1,2 @@
+add_library(hb_abi INTERFACE)
+target_link_libraries(hb_abi INTERFACE hexbridge_settings)

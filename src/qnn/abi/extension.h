@@ -1,0 +1,45 @@
+// Our one addition to the QNN ABI. It lets our provider lend its weights and threads to our backends.
+#pragma once
+
+#include <cstddef>
+
+#include "qnn/abi/types.h"
+
+namespace hb::abi {
+
+// What `data` points to in a static tensor whose memory is Memory::kLent. It is valid until the graph is finalized.
+// Graphs of one backend handle share whatever was made from weights with the same key, and read no others.
+struct LentWeights {
+  uint64_t key[2];
+  void* self;
+  // The bytes, or null on failure. They stay valid until `release(*loan)`.
+  const void* (*acquire)(void* self, void** loan);
+  void (*release)(void* loan);
+};
+
+struct ThreadPool {
+  void* self;
+  // Calls task(argument, i) for each i below `count`, and returns when all are done. Tasks may run one after another.
+  void (*run)(void* self, void (*task)(void* argument, size_t i), size_t count, void* argument);
+  uint32_t threads;  // at most this many run at once
+};
+
+struct Extension {
+  const char* release;  // HEXBRIDGE_VERSION; the two sides must agree
+  // As graph_execute.
+  Status (*execute)(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
+                    Handle profile, const ThreadPool* pool);
+};
+
+// The config of backend_create whose option is kOwnSettings points to one of these.
+inline constexpr uint32_t kOwnSettings = 0x48420002;
+struct BackendSettings {
+  int32_t device_id;         // -1 for the best
+  uint32_t half_precision;   // compute floats in fp16 where the device can
+  const char* cache_folder;  // UTF-8, for compiled kernels; null for none
+};
+
+using GetExtension = const Extension* (*)();
+inline constexpr char kGetExtension[] = "HexbridgeBackend_getExtension";
+
+}  // namespace hb::abi

@@ -1,0 +1,91 @@
+#include "qnn/codec/encode.h"
+
+#include <cmath>
+
+#include "ir/elements.h"
+#include "ir/op_table.h"
+
+namespace hb::qnn {
+namespace {
+
+template <class Lane>
+abi::Scalar ScalarAs(DType dtype, Lane value) {
+  abi::Scalar scalar{EncodeDataType({dtype}), 0};
+  StoreElement(dtype, &scalar.bits, 0, value);
+  return scalar;
+}
+
+abi::Scalar Stored(double real, const TensorType& type) {
+  if (IsFloat(type.dtype)) return ScalarAs(DType::kFloat32, real);
+  if (!type.quant) return ScalarAs(SizeOf(type.dtype) == 8 ? type.dtype : DType::kInt32, real);
+  const double stored = std::nearbyint(real / type.quant->scale()) + type.quant->zero_point();
+  return ScalarAs(DType::kInt32, std::clamp(stored, Lowest(type.dtype), Highest(type.dtype)));
+}
+
+bool IsDepthwise(Value node) {
+  const int64_t groups = node.attrs().Int(Key::kGroup);
+  return node.is(Op::kConv) && groups > 1 && groups == node.input(0).dim(3) && groups == node.dim(3);
+}
+
+}  // namespace
+
+EncodedOp::EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inputs, const abi::Tensor& output,
+                     const std::function<void(abi::Tensor&)>& declare)
+    : name_(std::move(name)), inputs_(std::move(inputs)), outputs_{output} {
+  const OpDef& def = Def(node.op());
+  const Attrs& attrs = node.attrs();
+  config.type = IsDepthwise(node) ? "DepthWiseConv2d" : def.name.data();
+  for (const auto& [key, wire, fallback] : def.params) {
+    if (wire == Wire::kNone || (key == Key::kGroup && IsDepthwise(node))) continue;
+    if (key == Key::kPadValue && attrs.Int(Key::kScheme) != kPadConstant) continue;
+    abi::Param& param = params_.emplace_back();
+    param.name = NameOf(key).data();
+    if (wire >= Wire::kList) {
+      abi::Tensor& list = AddList(attrs.List(key), wire == Wire::kIntTriples ? DType::kInt32 : DType::kUInt32,
+                                  wire == Wire::kList    ? 1
+                                  : wire == Wire::kPairs ? 2
+                                                         : 3);
+      declare(list);
+      param.kind = abi::Param::kTensor;
+      param.tensor = list;
+    } else if (wire == Wire::kStored) {
+      param.scalar = Stored(attrs.Real(key), node.input(0).type());
+    } else if (wire == Wire::kFloat) {
+      param.scalar = ScalarAs(DType::kFloat32, attrs.Real(key));
+    } else {
+      const DType dtype = wire == Wire::kBool ? DType::kBool : wire == Wire::kInt32 ? DType::kInt32 : DType::kUInt32;
+      param.scalar = ScalarAs(dtype, attrs.Int(key));
+    }
+  }
+  if (node.is(Op::kTopK) || node.is(Op::kTopKIndices)) {
+    // QNN's operator gives both results. One goes unused.
+    const Element other = node.is(Op::kTopK) ? Element{DType::kInt32} : node.input(0).type().element();
+    abi::Tensor& unused = AddTensor(abi::Role::kInternal, {other, node.shape()});
+    declare(unused);
+    outputs_.insert(node.is(Op::kTopK) ? outputs_.end() : outputs_.begin(), unused);
+    config.type = Def(Op::kTopK).name.data();
+  }
+  config.name = name_.c_str();
+  config.package = def.traits & kOwnPackage ? abi::kOwnPackage : abi::kStandardPackage;
+  config.param_count = params_.size();
+  config.params = params_.data();
+  config.input_count = inputs_.size();
+  config.inputs = inputs_.data();
+  config.output_count = outputs_.size();
+  config.outputs = outputs_.data();
+}
+
+abi::Tensor& EncodedOp::AddTensor(abi::Role role, const TensorType& type) {
+  return tensors_.emplace_back(name_ + "_" + std::to_string(tensors_.size()), role, type).tensor;
+}
+
+abi::Tensor& EncodedOp::AddList(const Ints& values, DType dtype, int64_t columns) {
+  const int64_t count = std::ssize(values);
+  abi::Tensor& tensor =
+      AddTensor(abi::Role::kStatic, {dtype, columns == 1 ? Shape{count} : Shape{count / columns, columns}});
+  tensor.data = lists_.emplace_back(values.begin(), values.end()).data();
+  tensor.size = count * sizeof(uint32_t);
+  return tensor;
+}
+
+}  // namespace hb::qnn
