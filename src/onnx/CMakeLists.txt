@@ -1,0 +1,3 @@
+hexbridge_part(onnx USES ir)
+file(GLOB operators CONFIGURE_DEPENDS operators/*.cc)
+target_sources(hb_onnx PRIVATE ${operators})

@@ -1,0 +1,129 @@
+// Turning ONNX nodes into primitives.
+#pragma once
+
+#include "base/error.h"
+#include "ir/ops.h"
+#include "onnx/model.h"
+
+namespace hb::onnx {
+
+// Loops and recurrences are unrolled, so a graph can grow far beyond its model. Past this many nodes it is refused.
+inline constexpr size_t kMaxGraphSize = 4'000'000;
+
+// What each ONNX value is in one graph.
+class Scope {
+ public:
+  Scope(const Model& source, Graph& target) : model(source), graph(target), values_(source.values.size()) {}
+
+  void Bind(int id, Value value) { values_[id] = value; }
+  // Null if it is neither bound nor an initializer.
+  Value Find(int id);
+  // Binds the node's outputs. Throws Unsupported with the reason, or InvalidArgument if the operands cannot be right.
+  void ImportNode(const Node& node);
+  // Imports the whole main body, whose inputs must be bound, and sets the graph's outputs. Errors name the node.
+  void ImportAll();
+
+  const Model& model;
+  Graph& graph;
+
+ private:
+  Values values_;
+};
+
+// Throws Unsupported for what rules a node out whatever its shapes: its operator, or a foreign element type.
+void CheckImportable(const Model& model, const Node& node);
+
+// A quantised value as the plain integers that it stores. Any other value is returned as it is.
+Value PlainIntegers(Value value);
+// Dequantizes constants too. Null if the value depends on an input.
+Value AsConstant(Value value);
+
+// One node, as its importer sees it. Accessors refuse with a precise reason, so importers need few checks of their
+// own, and an attribute that the importer never read refuses the node.
+class Import {
+ public:
+  Import(Scope& scope, const Node& node) : scope_(scope), node_(node) {}
+
+  Graph& graph() const { return scope_.graph; }
+  std::string_view op() const { return node_.op; }
+  int version() const { return node_.version; }
+  size_t input_count() const { return node_.inputs.size(); }
+  size_t output_count() const { return node_.outputs.size(); }
+  bool HasInput(size_t i) const { return i < input_count() && node_.inputs[i] >= 0; }
+  bool Wants(size_t i) const { return i < output_count() && node_.outputs[i] >= 0; }
+  const ValueInfo& InputInfo(size_t i) const { return scope_.model.values[node_.inputs.at(i)]; }
+  const ValueInfo& OutputInfo(size_t i) const { return scope_.model.values[node_.outputs.at(i)]; }
+
+  // The result of a QuantizeLinear keeps its quantisation in the IR. Input gives its plain integers. Stored gives it
+  // as it is, for DequantizeLinear and for operators that only move values.
+  Value Input(size_t i) const { return PlainIntegers(Stored(i)); }
+  Value Stored(size_t i) const;
+  Value Optional(size_t i) const { return HasInput(i) ? Input(i) : Value(); }
+  Values Inputs(size_t first = 0) const;
+  Value Constant(size_t i) const;
+  Ints ConstantInts(size_t i) const { return ReadInts(Constant(i)); }
+  std::vector<double> ConstantReals(size_t i) const { return ReadReals(Constant(i)); }
+  // Of a tensor with one element.
+  int64_t ConstantInt(size_t i) const;
+  double ConstantReal(size_t i) const;
+
+  // Without a fallback, an attribute is required.
+  bool Has(std::string_view name) const;
+  int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) { return Get(name, fallback); }
+  bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
+  double Real(std::string_view name, std::optional<float> fallback = {}) { return Get(name, fallback); }
+  std::string Text(std::string_view name, std::optional<std::string> fallback = {}) { return Get(name, fallback); }
+  Ints List(std::string_view name, std::optional<Ints> fallback = {}) { return Get(name, fallback); }
+  std::vector<float> Reals(std::string_view name) { return Get<std::vector<float>>(name, {{}}); }
+  std::vector<std::string> Texts(std::string_view name) { return Get<std::vector<std::string>>(name, {{}}); }
+  Value Tensor(std::string_view name);
+  // The place of a text attribute among `choices`. The first is the default.
+  int Choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  // For an attribute that cannot change this node's result.
+  void Ignore(std::string_view name) { Find(name); }
+  // Imports a graph attribute on `arguments`, and returns its outputs. It may be called again.
+  Values RunBody(std::string_view name, const Values& arguments);
+
+  void ExpectAllRead() const;
+
+ private:
+  const Attribute* Find(std::string_view name);
+
+  template <class T>
+  T Get(std::string_view name, const std::optional<T>& fallback) {
+    const Attribute* attribute = Find(name);
+    if (!attribute && fallback) return *fallback;
+    const T* value = attribute ? std::get_if<T>(&attribute->value) : nullptr;
+    if (!value) Refuse("its attribute {} is missing or has a type that we cannot read", name);
+    return *value;
+  }
+
+  Scope& scope_;
+  const Node& node_;
+  uint64_t read_ = 0;
+};
+
+// A row of the operator table.
+struct Importer {
+  // "Relu", or "com.microsoft.Gelu". Of several rows for one operator, the one with the latest opset applies.
+  std::string_view name;
+  int first_opset;
+  // One value for each output, in its declared element type. Outputs that are not wanted may be null or left off.
+  std::variant<Value (*)(Import&), Values (*)(Import&)> function;
+  // The inputs whose values must follow from constants and shapes alone. Nodes whose shapes are unknown while
+  // partitioning are judged by this list.
+  std::vector<int> fixed_inputs = {};
+  // For the docs: what else is refused.
+  std::string_view limits = {};
+};
+
+// operators/table.cc
+const std::vector<Importer>& Importers();
+// Why an operator that we know and have no importer for stays with ONNX Runtime; empty for an unknown one.
+std::string_view WhyLeftOut(std::string_view name);
+
+// Null if there is none.
+const Importer* FindImporter(const Node& node);
+std::string QualifiedName(const Node& node);
+
+}  // namespace hb::onnx
