@@ -1,0 +1,106 @@
+#include "backends/common/attention.h"
+
+#include "ir/op_table.h"
+#include "ir/ops.h"
+
+namespace hb::backend {
+namespace {
+
+constexpr size_t kMaxChain = 12;
+
+bool IsPlainProduct(Value node) {
+  return node.is(Op::kMatMul) && node->inputs.size() == 2 && !node.attrs().Int(Key::kTransposeA) &&
+         IsFloat(node.dtype()) && !node.input(0).quant() && !node.input(1).quant();
+}
+
+// Walks up from `value` through elementwise nodes to an `op`, and lists them from there down. Null if there is none.
+Value Climb(Value value, Op op, const std::function<bool(Value)>& can_fuse, Values& chain, size_t depth = 0) {
+  if (value->uses != 1) return {};
+  if (value.is(op)) return value;
+  if (depth == kMaxChain || !Has(value.op(), kElementwise) || !can_fuse(value)) return {};
+  for (Value input : value->inputs) {
+    if (input.shape() != value.shape()) continue;
+    if (Value top = Climb(input, op, can_fuse, chain, depth + 1)) {
+      chain.push_back(value);
+      return top;
+    }
+  }
+  return {};
+}
+
+// Moves a multiplication or division by a number into the scale.
+Value PeelScale(Value value, Attention& attention) {
+  if (value->uses != 1 || value.quant() || !(value.is(Op::kMul) || value.is(Op::kDiv))) return value;
+  for (int side = value.is(Op::kDiv); side < 2; ++side) {
+    const Value rest = value.input(1 - side);
+    const std::optional<double> factor = ScalarOf(value.input(side));
+    if (!factor || rest.type() != value.type()) continue;
+    attention.scale *= value.is(Op::kMul) ? *factor : 1 / *factor;
+    attention.absorbed.push_back(value);
+    return rest;
+  }
+  return value;
+}
+
+bool SwapsLastAxes(Value node) {
+  if (!node.is(Op::kTranspose)) return false;
+  const Ints& perm = node.attrs().List(Key::kPerm);
+  const int rank = node.rank();
+  return perm[rank - 1] == rank - 2 && perm[rank - 2] == rank - 1 && std::is_sorted(perm.begin(), perm.end() - 1);
+}
+
+// Grouped heads are spelt Reshape(Tile([..., heads, 1, rows, columns])).
+void PeelRepeats(AttentionOperand& operand, Attention& attention) {
+  const Value merged = operand.source;
+  if (!merged.is(Op::kReshape) || merged->uses != 1 || merged.rank() < 3) return;
+  const Value tiled = merged.input(0);
+  if (!tiled.is(Op::kTile) || tiled->uses != 1 || tiled.rank() != merged.rank() + 1) return;
+  const Value single = tiled.input(0);
+  const int64_t repeats = tiled.dim(-3);
+  if (single.dim(-3) != 1 || single.count() * repeats != tiled.count() || tiled.dim(-1) != merged.dim(-1) ||
+      tiled.dim(-2) != merged.dim(-2) || tiled.dim(-4) * repeats != merged.dim(-3) || merged.quant()) {
+    return;
+  }
+  attention.absorbed.insert(attention.absorbed.end(), {merged, tiled});
+  operand.source = single;
+  operand.repeats = repeats;
+}
+
+}  // namespace
+
+std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse) {
+  if (!IsPlainProduct(result) || result.input(1).is_constant()) return std::nullopt;
+  Attention found;
+  found.softmax = Climb(result.input(0), Op::kSoftmax, can_fuse, found.weighting);
+  if (!found.softmax || found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) return std::nullopt;
+  if (result.rank() != found.softmax.rank() ||
+      result.count() / result.dim(-1) != found.softmax.count() / found.softmax.dim(-1)) {
+    return std::nullopt;
+  }
+  found.product = Climb(found.softmax.input(0), Op::kMatMul, can_fuse, found.scoring);
+  if (!IsPlainProduct(found.product)) return std::nullopt;
+
+  const Value product = found.product;
+  if (!found.scoring.empty() && PeelScale(found.scoring[0], found) != found.scoring[0]) {
+    found.product = found.scoring[0];
+    found.scoring.erase(found.scoring.begin());
+  }
+  found.absorbed.push_back(product);
+  found.absorbed.push_back(found.softmax);
+  for (const Values* chain : {&found.scoring, &found.weighting}) {
+    found.absorbed.insert(found.absorbed.end(), chain->begin(), chain->end());
+  }
+
+  found.queries = PeelScale(product.input(0), found);
+  found.keys = {PeelScale(product.input(1), found), !product.attrs().Int(Key::kTransposeB)};
+  found.values = {result.input(1), result.attrs().Int(Key::kTransposeB) != 0};
+  if (found.keys.source->uses == 1 && SwapsLastAxes(found.keys.source)) {
+    found.absorbed.push_back(found.keys.source);
+    found.keys = {PeelScale(found.keys.source.input(0), found), !found.keys.transposed};
+  }
+  PeelRepeats(found.keys, found);
+  PeelRepeats(found.values, found);
+  return found;
+}
+
+}  // namespace hb::backend

@@ -1,0 +1,2 @@
+hexbridge_part(cpu USES backend_common)
+hexbridge_backend(HexbridgeCpu cpu)
