@@ -1,0 +1,96 @@
+// Elementwise operators on several tensors, and casts.
+#include <cmath>
+
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+
+namespace hb::onnx {
+namespace {
+
+template <Op kOp>
+Value Combine(Import& op) {
+  Value result = op.Input(0);
+  for (Value next : op.Inputs(1)) result = Binary(kOp, result, next);
+  return result;
+}
+
+Value Power(Import& op) {
+  Value base = op.Input(0), exponent = op.Input(1);
+  if (IsFloat(base.dtype()) || !IsFloat(exponent.dtype())) return Pow(base, Cast(exponent, base.dtype()));
+  // Whole exponents are taken in integers, where no rounding error can be truncated to the wrong side.
+  Value whole = Pow(base, Cast(exponent, base.dtype()));
+  if (const auto known = KnownNumber(exponent); known && *known == std::floor(*known)) return whole;
+  Value real = Cast(Pow(Cast(base, DType::kFloat32), Cast(exponent, DType::kFloat32)), base.dtype());
+  return Select(Equal(exponent, Floor(exponent)), whole, real);
+}
+
+Value Mod(Import& op) {
+  Value divisor = op.Input(1), rest = Binary(Op::kFmod, op.Input(0), divisor);
+  if (op.Flag("fmod") || !IsSigned(rest.dtype())) return rest;
+  return Select(Less(Sign(rest) * Sign(divisor), 0), rest + divisor, rest);
+}
+
+Value BitShift(Import& op) {
+  return Binary(op.Choice("direction", {"LEFT", "RIGHT"}) ? Op::kShiftRight : Op::kShiftLeft, op.Input(0), op.Input(1));
+}
+
+Value BitwiseNot(Import& op) { return IntTensor(op.graph(), {}, {-1}, op.Input(0).dtype()) - op.Input(0); }
+
+Value CastTo(Import& op, DType dtype) {
+  op.Ignore("saturate");  // These two apply only to 8-bit floats.
+  op.Ignore("round_mode");
+  return op.Stored(0).dtype() == dtype ? op.Stored(0) : Cast(op.Input(0), dtype);
+}
+
+Value CastLike(Import& op) {
+  if (op.InputInfo(1).bits) Refuse("it cannot make {}-bit integers", op.InputInfo(1).bits);
+  return CastTo(op, op.Stored(1).dtype());
+}
+
+Value BitCast(Import& op) {
+  Value x = op.Input(0);
+  const DType to = TypeNumbered(op.Int("to"));
+  if (op.InputInfo(0).bits || SizeOf(to) != SizeOf(x.dtype())) Refuse("the two types differ in width");
+  if (x.is_constant() && to != DType::kBool) return Relabel(x, {to, x.shape()});
+  if (to != x.dtype() && (IsFloat(to) || IsFloat(x.dtype()))) Refuse("no primitive reads the bits of a float");
+  return Cast(x, to);
+}
+
+}  // namespace
+
+Rows ArithmeticRows() {
+  using enum Op;
+  return {
+      {"Add", 7, Combine<kAdd>},
+      {"And", 7, Combine<kAnd>},
+      {"BitCast", 26, BitCast, {}, "floats only as constants"},
+      {"BitShift", 11, BitShift},
+      {"BitwiseAnd", 18, Combine<kBitAnd>},
+      {"BitwiseNot", 18, BitwiseNot},
+      {"BitwiseOr", 18, Combine<kBitOr>},
+      {"BitwiseXor", 18, Combine<kBitXor>},
+      {"Cast", 6, [](Import& op) { return CastTo(op, TypeNumbered(op.Int("to"))); }, {}, "not to 2 or 4 bits"},
+      {"CastLike", 15, CastLike, {}, "not to 2 or 4 bits"},
+      {"Div", 7, Combine<kDiv>},
+      {"Equal", 7, Combine<kEqual>},
+      {"Greater", 7, Combine<kGreater>},
+      {"GreaterOrEqual", 12, Combine<kGreaterEqual>},
+      {"Less", 7, Combine<kLess>},
+      {"LessOrEqual", 12, Combine<kLessEqual>},
+      {"Max", 6, Combine<kMax>},
+      {"Mean", 6, [](Import& op) { return Combine<kAdd>(op) / static_cast<double>(op.input_count()); }},
+      {"Min", 6, Combine<kMin>},
+      {"Mod", 10, Mod},
+      {"Mul", 7, Combine<kMul>},
+      {"Or", 7, Combine<kOr>},
+      {"PRelu", 7, Combine<kPrelu>},
+      {"Pow", 7, Power},
+      {"Sub", 7, Combine<kSub>},
+      {"Sum", 6, Combine<kAdd>},
+      {"Where", 9, [](Import& op) { return Select(op.Input(0), op.Input(1), op.Input(2)); }},
+      {"Xor", 7, Combine<kXor>},
+      {"com.microsoft.BiasAdd", 1, Combine<kAdd>},
+  };
+}
+
+}  // namespace hb::onnx

@@ -1,0 +1,76 @@
+// Small compositions of primitives that several families use.
+#pragma once
+
+#include <limits>
+
+#include "onnx/import.h"
+
+namespace hb::onnx {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// The most steps of a loop, a recurrence or a window that are spelt out one by one.
+inline constexpr int64_t kMaxSteps = 16384;
+
+// For a condition on shapes or on values that follow from them.
+template <class... Args>
+void Require(bool holds, fmt::format_string<Args...> text, Args&&... args) {
+  if (!holds) Fail<ShapeMismatch>(text, std::forward<Args>(args)...);
+}
+void RequireRank(Value x, int least, int most);
+inline void RequireRank(Value x, int rank) { RequireRank(x, rank, rank); }
+void RequireShape(Value x, const Shape& shape);
+// Returns `values` once it is sure that there are `count`, each at least `least` and small enough to calculate with.
+Ints Sizes(Ints values, size_t count, int64_t least, std::string_view what);
+inline int64_t Size(int64_t value, int64_t least, std::string_view what) { return Sizes({value}, 1, least, what)[0]; }
+// Refuses more than kMaxSteps.
+int64_t Steps(int64_t count);
+// Counted from the front. Throws if one is out of range or repeated.
+Ints DistinctAxes(Ints axes, int rank);
+// For an attribute that holds one of ONNX's type numbers.
+DType TypeNumbered(int64_t onnx_type);
+
+// An input of an operator that only moves values: it keeps a quantisation that holds for the whole tensor.
+Value Moved(const Import& op, size_t input = 0);
+// A list that older opsets give as an attribute and newer ones as an input. Empty if there is neither.
+Ints ListOrInput(Import& op, std::string_view name, size_t input);
+// As a constant if it is a dequantised constant, so that arithmetic on it folds. Null stays null.
+Value Folded(Value x);
+// The number in a constant of one element.
+std::optional<double> KnownNumber(Value x);
+
+// Integers and bools become float32.
+Value AsFloat(Value x);
+// The vector `x`, shaped to broadcast along `axis` of a tensor of `rank`.
+Value Along(Value x, int axis, int rank);
+// 0, 1, ... as int32 along `axis` of a tensor of `rank`.
+Value Ramp(Graph& graph, int64_t count, int axis, int rank);
+// As BroadcastTo, but the result must have `shape`.
+Value Stretch(Value x, const Shape& shape);
+// x[..., index, ...], without the axis.
+Value Take(Value x, int axis, int64_t index);
+// Joins equal shapes along a new axis.
+Value Stack(Values parts, int axis);
+Value Reverse(Value x, int axis);
+// Puts step - 1 zeros between neighbours.
+Value Dilate(Value x, int axis, int64_t step);
+// Null counts as zero.
+Value Plus(Value a, Value b);
+// NumPy's matmul, which also takes vectors.
+Value MatrixProduct(Value a, Value b);
+// x @ weights + bias. The bias may be null.
+Value Project(Value x, Value weights, Value bias, bool transpose_x = false, bool transpose_weights = false);
+// Writes update[b, ..., i, ...] to cache[b, ..., places[b, i], ...] along `axis`. `places` is int32, and may broadcast.
+Value WriteAlong(Value cache, Value update, Value places, int axis);
+
+// Over the axes from `first_axis` on. `op` is kLayerNorm or kRmsNorm; gamma and beta broadcast and may be null.
+Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double epsilon);
+// The Euclidean length, kept in range where the squares are not.
+Value Length(Value x, const Ints& axes);
+// Exact for small x too.
+Value Log1p(Value x);
+Value TanhGelu(Value x);
+inline Value Silu(Value x) { return x * Sigmoid(x); }
+// The activations that operators take by name, in any letter case. `parameters` are its alpha and beta, where given.
+Value Activate(Value x, std::string_view name, const std::vector<float>& parameters);
+
+}  // namespace hb::onnx

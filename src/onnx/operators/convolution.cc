@@ -1,0 +1,175 @@
+// Convolutions of any rank. The primitives have two spatial axes; each further one is a sum over its taps.
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+#include "onnx/operators/windows.h"
+
+namespace hb::onnx {
+namespace {
+
+using enum Key;
+using Convolution = Value (*)(Value x, Value filter, Value bias, const Window& window, int64_t groups);
+
+Values Operands(Value x, Value filter, Value bias) { return bias ? Values{x, filter, bias} : Values{x, filter}; }
+
+Value WithHeightOne(Convolution convolve, Value x, Value filter, Value bias, const Slide& slide, int64_t groups) {
+  return Take(convolve(Unsqueeze(x, 1), Unsqueeze(filter, 0), bias, {Slide{}, slide}, groups), 1, 0);
+}
+
+// The first spatial axis, already padded, joins the batch.
+Value SumOverTaps(Convolution convolve, Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  Steps(Product(filter.shape(), 0, window.size() - 2));
+  const Window rest(window.begin() + 1, window.end());
+  Value sum;
+  for (int64_t tap = 0; tap < window[0].size; ++tap) {
+    Value planes = Reshape(Tap(x, 1, window[0], tap), Join({x.dim(0) * window[0].count}, Part(x.shape(), 2)));
+    sum = Plus(sum, convolve(planes, Take(filter, 0, tap), tap == 0 ? bias : Value(), rest, groups));
+  }
+  return Reshape(sum, Join({x.dim(0), window[0].count}, Part(sum.shape(), 1)));
+}
+
+// Here `before` and `after` crop the result, and may be negative. The filter is already dilated.
+Value TransposeConvolve(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  if (window.size() == 1) return WithHeightOne(TransposeConvolve, x, filter, bias, window[0], groups);
+  if (window.size() > 2) {
+    const Slide& first = window[0];
+    x = PadAxis(Dilate(x, 1, first.stride), 1, first.size - 1 - first.before, first.size - 1 - first.after);
+    Window forwards = window;
+    forwards[0] = {.size = first.size, .count = x.dim(1) - first.size + 1};
+    return SumOverTaps(TransposeConvolve, x, Reverse(filter, 0), bias, forwards, groups);
+  }
+  Ints crops, extra, border{0, 0};
+  for (const Slide& slide : window) {
+    const int64_t more = std::max<int64_t>(-slide.after, 0);
+    crops.insert(crops.end(), {std::max<int64_t>(slide.before, 0), std::max<int64_t>(slide.after, 0)});
+    extra.push_back(more < slide.stride ? more : 0);
+    border.insert(border.end(), {std::max<int64_t>(-slide.before, 0), more - extra.back()});
+  }
+  const bool bordered = border != Ints(6, 0);
+  Value y =
+      Make(Op::kTransposeConv, Operands(x, filter, bordered ? Value() : bias),
+           {{kStride, Each(window, &Slide::stride)}, {kPadAmount, crops}, {kOutputPadding, extra}, {kGroup, groups}});
+  return bordered ? Plus(Pad(y, Join(border, {0, 0})), bias) : y;
+}
+
+Ints KernelOf(Import& op, Value x, Value weights) {
+  RequireRank(x, 3, kMaxRank);
+  RequireRank(weights, x.rank());
+  Ints kernel = Part(weights.shape(), 2);
+  Require(op.List("kernel_shape", kernel) == kernel, "kernel_shape is not the shape of the weights");
+  return kernel;
+}
+
+Value ConvTranspose(Import& op) {
+  Value x = op.Input(0), weights = op.Input(1);
+  const Ints kernel = KernelOf(op, x, weights);
+  const int rank = static_cast<int>(kernel.size());
+  const int64_t groups = Size(op.Int("group", 1), 1, "group");
+  Value filter;
+  if (groups == 1) {
+    filter = Transpose(weights, Join(Iota(2, rank + 2), {0, 1}));
+  } else {
+    const int64_t depth = weights.dim(0) / groups;
+    filter = Transpose(Reshape(weights, {groups, depth, weights.dim(1), Product(kernel)}), {3, 1, 0, 2});
+    filter = Reshape(filter, Join(kernel, {depth, groups * weights.dim(1)}));
+  }
+  Window window = ReadSlides(op, kernel);
+  const AutoPad auto_pad = ReadAutoPad(op);
+  const Ints extra = Sizes(op.List("output_padding", Ints(rank, 0)), rank, 0, "output_padding");
+  Ints wanted = op.List("output_shape", Ints{});
+  if (wanted.size() == rank + 2) wanted = Part(wanted, 2);
+  if (!wanted.empty()) Sizes(wanted, rank, 0, "output_shape");
+  for (int i = 0; i < rank; ++i) {
+    Slide& slide = window[i];
+    filter = Dilate(filter, i, slide.dilation);
+    slide.size = slide.span();
+    slide.dilation = 1;
+    if (!wanted.empty() || auto_pad != kExplicit) {
+      const int64_t whole = (x.dim(i + 2) - 1) * slide.stride + slide.size + extra[i];
+      const int64_t same = std::min(whole, x.dim(i + 2) * slide.stride);
+      const int64_t total = whole - (!wanted.empty() ? wanted[i] : auto_pad == kValid ? whole : same);
+      slide.before = std::max<int64_t>(auto_pad == kSameUpper ? total / 2 : total - total / 2, 0);
+      slide.after = total - slide.before;
+    }
+    slide.after -= extra[i];
+  }
+  return MoveAxis(TransposeConvolve(MoveAxis(x, 1, -1), filter, op.Optional(2), window, groups), -1, 1);
+}
+
+Value Conv(Import& op) { return Convolve(op, op.Input(0), op.Input(1), op.Optional(2)); }
+
+Value FusedConv(Import& op) {
+  return Activate(Plus(Conv(op), op.Optional(3)), op.Text("activation", ""), op.Reals("activation_params"));
+}
+
+Values CausalConvWithState(Import& op) {
+  Value x = op.Input(0), weights = op.Input(1);
+  RequireRank(x, 3);
+  RequireRank(weights, 3);
+  const Slide slide{.size = Size(weights.dim(2), 1, "the kernel's size"),
+                    .dilation = Size(op.Int("dilation", 1), 1, "dilation")};
+  const int64_t length = x.dim(2), history = Size(slide.span() - 1, 0, "the state's size");
+  const std::string activation = op.Text("activation", "none");
+  if (op.HasInput(3)) RequireShape(op.Input(3), With(x.shape(), 2, history));
+  Value padded = op.HasInput(3) ? Concat({op.Input(3), x}, 2) : PadAxis(x, 2, history, 0);
+  if (length > 0) {
+    x = ConvolveChannelsLast(MoveAxis(padded, 1, -1), Transpose(weights, {2, 1, 0}), op.Optional(2), {slide}, x.dim(1));
+    x = MoveAxis(Activate(x, activation, {}), -1, 1);
+  }
+  return {x, Slice(padded, 2, length, length + history)};
+}
+
+// Each tap's block of columns is spread out by the stride and added at its offset.
+Value Col2Im(Import& op) {
+  Value x = op.Input(0);
+  RequireRank(x, 3);
+  const Ints image = Sizes(op.ConstantInts(1), op.Stored(1).count(), 1, "image_shape"), block = op.ConstantInts(2);
+  Verify({x.dtype(), block});
+  const Window window = ReadWindow(op, image, block);
+  const int64_t taps = Steps(Product(block)), channels = x.dim(1) / taps;
+  const Ints places = StridesOf(block);
+  x = Reshape(x, Join({x.dim(0) * channels, taps}, Each(window, &Slide::count)));
+  Value sum;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    Value part = Take(x, 1, tap);
+    for (int i = 0; i < std::ssize(window); ++i) {
+      const Slide& slide = window[i];
+      const int64_t offset = tap / places[i] % slide.size * slide.dilation;
+      part = Dilate(part, i + 1, slide.stride);
+      part = PadAxis(part, i + 1, offset, slide.before + image[i] + slide.after - offset - part.dim(i + 1));
+    }
+    sum = Plus(sum, part);
+  }
+  for (int i = 0; i < std::ssize(window); ++i) sum = PadAxis(sum, i + 1, -window[i].before, -window[i].after);
+  return Reshape(sum, Join({op.Stored(0).dim(0), channels}, image));
+}
+
+}  // namespace
+
+Value ConvolveChannelsLast(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  if (window.size() == 1) return WithHeightOne(ConvolveChannelsLast, x, filter, bias, window[0], groups);
+  if (window.size() > 2) {
+    return SumOverTaps(ConvolveChannelsLast, PadAxis(x, 1, window[0].before, window[0].after), filter, bias, window,
+                       groups);
+  }
+  return Make(Op::kConv, Operands(x, filter, bias),
+              SlideAttrs(window).With({kDilation, Each(window, &Slide::dilation)}).With({kGroup, groups}));
+}
+
+Value Convolve(Import& op, Value x, Value weights, Value bias) {
+  const int64_t groups = op.Int("group", 1);
+  const Window window = ReadWindow(op, Part(x.shape(), 2), KernelOf(op, x, weights));
+  Value filter = Transpose(weights, Join(Iota(2, x.rank()), {1, 0}));
+  return MoveAxis(ConvolveChannelsLast(MoveAxis(x, 1, -1), filter, bias, window, groups), -1, 1);
+}
+
+Rows ConvolutionRows() {
+  return {
+      {"CausalConvWithState", 27, CausalConvWithState},
+      {"Col2Im", 18, Col2Im, {1, 2}},
+      {"Conv", 1, Conv},
+      {"ConvTranspose", 1, ConvTranspose},
+      {"com.microsoft.FusedConv", 1, FusedConv},
+  };
+}
+
+}  // namespace hb::onnx

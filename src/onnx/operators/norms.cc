@@ -1,0 +1,162 @@
+// Normalisations.
+#include <cmath>
+
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+
+namespace hb::onnx {
+namespace {
+
+using enum Key;
+
+Value BatchNormalization(Import& op) {
+  op.Ignore("momentum");
+  op.Ignore("spatial");  // The shapes of the parameters say it.
+  if (op.Flag("training_mode") || op.output_count() > 1) Refuse("training mode is not supported");
+  Value x = op.Input(0);
+  const auto parameter = [&](size_t i) { return Cast(Folded(op.Input(i)), DType::kFloat32); };
+  const auto fitted = [&](Value v) {
+    const int64_t ones = std::max(x.rank() - 1 - v.rank(), 0);
+    return Reshape(Cast(v, x.dtype()), Join(v.shape(), Shape(ones, 1)));
+  };
+  Value gain = parameter(1) / Sqrt(parameter(4) + op.Real("epsilon", 1e-5f));
+  Value y = x * fitted(gain) + fitted(parameter(2) - parameter(3) * gain);
+  RequireShape(y, x.shape());
+  return y;
+}
+
+Value InstanceNormalization(Import& op) {
+  Value x = op.Input(0);
+  RequireRank(x, 3, kMaxRank);
+  Value image = Reshape(x, {x.dim(0), x.dim(1), Product(x.shape(), 2, x.rank() - 1), x.dim(-1)});
+  Value y = Make(Op::kInstanceNorm, {Transpose(image, kToChannelsLast), op.Input(1), op.Input(2)},
+                 {{kEpsilon, op.Real("epsilon", 1e-5f)}});
+  return Reshape(Transpose(y, kToChannelsFirst), x.shape());
+}
+
+// Gamma and beta have a value for each channel, or for each group.
+Value NormalizeGroups(Value x, Value gamma, Value beta, int64_t groups, double epsilon) {
+  RequireRank(x, 2, kMaxRank);
+  Require(groups > 0 && x.dim(1) % groups == 0, "{} channels do not make {} groups", x.dim(1), groups);
+  const int64_t width = x.dim(1) / groups;
+  Value y =
+      Normalize(Op::kLayerNorm, Reshape(x, {x.dim(0), groups, width * Product(x.shape(), 2)}), {}, {}, 2, epsilon);
+  const auto by_channel = [&](Value v) {
+    if (v.count() == groups) v = Tile(Reshape(v, {groups, 1}), {1, width});
+    return Along(Reshape(Cast(v, x.dtype()), {x.dim(1)}), 1, x.rank());
+  };
+  return Reshape(y, x.shape()) * by_channel(gamma) + by_channel(beta);
+}
+
+Value GroupNormalization(Import& op) {
+  op.Ignore("stash_type");
+  return NormalizeGroups(op.Input(0), op.Input(1), op.Input(2), op.Int("num_groups"), op.Real("epsilon", 1e-5f));
+}
+
+Value GroupNorm(Import& op) {
+  const int channels = op.Flag("channels_last", true) ? -1 : 1;
+  Value y = NormalizeGroups(MoveAxis(op.Input(0), channels, 1), op.Input(1), op.Input(2), op.Int("groups"),
+                            op.Real("epsilon", 1e-5f));
+  return MoveAxis(op.Flag("activation") ? Silu(y) : y, 1, channels);
+}
+
+// The result, in gamma's type; the mean; and the inverse of the deviation.
+Values WithStatistics(Import& op, Op norm, Value x, Value gamma, Value beta, int axis, double epsilon) {
+  const DType dtype = gamma.dtype();
+  if (x.dtype() != dtype) {
+    for (Value* operand : {&x, &gamma, &beta}) *operand = *operand ? Cast(*operand, DType::kFloat32) : Value();
+  }
+  Value y = Cast(Normalize(norm, x, gamma, beta, axis, epsilon), dtype);
+  if (!op.Wants(1) && !op.Wants(2)) return {y, {}, {}};
+  const Ints axes = Iota(axis, x.rank());
+  x = Cast(x, DType::kFloat32);
+  Value mean = Reduce(Op::kReduceMean, x, axes);
+  if (norm == Op::kLayerNorm) x = x - mean;
+  Value inverse = Make(Op::kRsqrt, {Reduce(Op::kReduceMean, x * x, axes) + epsilon});
+  return {y, norm == Op::kLayerNorm ? mean : Full(op.graph(), mean.type(), 0), inverse};
+}
+
+template <Op kNorm>
+Values LayerNormalization(Import& op) {
+  op.Ignore("stash_type");  // The primitives keep their statistics as wide as the backend can.
+  Value x = op.Input(0);
+  Values results = WithStatistics(op, kNorm, x, op.Input(1), op.Optional(2),
+                                  NormalizeAxis(op.Int("axis", -1), x.rank()), op.Real("epsilon", 1e-5f));
+  if (kNorm == Op::kRmsNorm) results.erase(results.begin() + 1);
+  return results;
+}
+
+template <Op kNorm>
+Values SkipLayerNormalization(Import& op) {
+  constexpr bool kHasBeta = kNorm == Op::kLayerNorm;
+  Value sum = Plus(op.Input(0), op.Optional(kHasBeta ? 4 : 3)) + op.Input(1);
+  Values results = WithStatistics(op, kNorm, sum, op.Input(2), kHasBeta ? op.Optional(3) : Value(),
+                                  NormalizeAxis(-1, sum.rank()), op.Real("epsilon", 1e-12f));
+  results.push_back(sum);
+  return results;
+}
+
+Values EmbedLayerNormalization(Import& op) {
+  op.Ignore("mask_index_type");  // It says only whether the second output is used.
+  Value ids = op.Input(0);
+  RequireRank(ids, 2);
+  Value positions = op.HasInput(8) ? Gather(op.Input(3), op.Input(8), 0) : Slice(op.Input(3), 0, 0, ids.dim(1));
+  Value sum = Gather(op.Input(2), ids, 0) + positions;
+  if (op.HasInput(1)) sum = sum + Gather(op.Input(4), op.Input(1), 0);
+  Value lengths = op.HasInput(7) ? Reduce(Op::kReduceSum, Cast(Equal(op.Input(7), 1), DType::kInt32), {1}, false)
+                                 : Full(op.graph(), {DType::kInt32, {ids.dim(0)}}, 0);
+  return {Normalize(Op::kLayerNorm, sum, op.Input(5), op.Input(6), 2, op.Real("epsilon", 1e-12f)), lengths, sum};
+}
+
+Value LpNormalization(Import& op) {
+  Value x = op.Input(0);
+  const int64_t p = op.Int("p", 2);
+  const Ints axis{op.Int("axis", -1)};
+  if (p != 1 && p != 2) Refuse("p must be 1 or 2, not {}", p);
+  Value norm = p == 1 ? Reduce(Op::kReduceSum, Abs(x), axis) : Length(x, axis);
+  return x / Select(Equal(norm, 0), 1, norm);
+}
+
+Value MeanVarianceNormalization(Import& op) {
+  const Ints axes = op.List("axes", Ints{0, 2, 3});
+  Value x = op.Input(0) - Reduce(Op::kReduceMean, op.Input(0), axes);
+  return x / (Sqrt(Reduce(Op::kReduceMean, x * x, axes)) + op.Real("epsilon", 1e-9f));
+}
+
+// The channels are the rows of an image, so that an average pool slides over them.
+Value Lrn(Import& op) {
+  Value x = op.Input(0);
+  RequireRank(x, 2, kMaxRank);
+  const int64_t size = Size(op.Int("size"), 1, "size");
+  const double alpha = op.Real("alpha", 1e-4f);
+  Value small = Reshape(x * std::sqrt(std::abs(alpha)), {x.dim(0), x.dim(1), 1, Product(x.shape(), 2)});
+  Value mean = Make(Op::kAvgPool, {small * small},
+                    {{kFilterSize, Ints{size, 1}},
+                     {kStride, Ints{1, 1}},
+                     {kPadAmount, Ints{(size - 1) / 2, size / 2, 0, 0}},
+                     {kCountPad, true}});
+  return x * Pow(Reshape(alpha < 0 ? -mean : mean, x.shape()) + op.Real("bias", 1), -op.Real("beta", 0.75));
+}
+
+}  // namespace
+
+Rows NormRows() {
+  using enum Op;
+  return {
+      {"BatchNormalization", 7, BatchNormalization, {}, "not in training mode"},
+      {"GroupNormalization", 18, GroupNormalization},
+      {"InstanceNormalization", 6, InstanceNormalization},
+      {"LRN", 1, Lrn},
+      {"LayerNormalization", 1, LayerNormalization<kLayerNorm>},
+      {"LpNormalization", 1, LpNormalization},
+      {"MeanVarianceNormalization", 9, MeanVarianceNormalization},
+      {"RMSNormalization", 23, LayerNormalization<kRmsNorm>},
+      {"SimplifiedLayerNormalization", 1, LayerNormalization<kRmsNorm>},
+      {"com.microsoft.EmbedLayerNormalization", 1, EmbedLayerNormalization},
+      {"com.microsoft.GroupNorm", 1, GroupNorm},
+      {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization<kLayerNorm>},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipLayerNormalization<kRmsNorm>},
+  };
+}
+
+}  // namespace hb::onnx
