@@ -25,7 +25,7 @@ Values Resolve(Operand a, Operand b) {
 
 Value Reshape(Value x, Shape shape) {
   if (x.shape() == shape) return x;
-  if (x.is(Op::kReshape) && !x.quant()) return Reshape(x.input(0), std::move(shape));
+  if (x.is(Op::kReshape) && x.quant() == x.input(0).quant()) return Reshape(x.input(0), std::move(shape));
   return Make(Op::kReshape, {x}, {{kShape, std::move(shape)}});
 }
 

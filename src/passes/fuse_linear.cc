@@ -1,0 +1,101 @@
+// Folding scales, biases, padding and transposes into convolutions, matrix products and norms.
+#include <cmath>
+
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+bool IsAffine(Value node) {
+  return (node.is(kConv) || node.is(kTransposeConv) || node.is(kMatMul) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
+          node.is(kInstanceNorm) || node.is(kBlockMatMul)) &&
+         node->uses == 1 && IsFloat(node.dtype()) && !TouchesQuant(node) && node.attrs().List(Key::kAxes).size() <= 1;
+}
+
+// `weight` as one value for each channel of `layer`, or null if it varies along another axis.
+Value PerChannel(Value weight, Value layer) {
+  if (!IsWeight(weight) || weight.rank() > layer.rank()) return {};
+  if (weight.count() != 1 && (weight.dim(-1) != layer.dim(-1) || weight.count() != layer.dim(-1))) return {};
+  return BroadcastTo(Reshape(weight, {weight.count()}), {layer.dim(-1)});
+}
+
+Value FoldBias(Value add) {
+  for (int side = 0; side < 2 && !TouchesQuant(add); ++side) {
+    Value layer = add.input(side);
+    if (!IsAffine(layer) || !IsWeight(layer.input(1))) continue;
+    Value bias = PerChannel(add.input(1 - side), layer);
+    if (!bias) continue;
+    Values inputs = layer->inputs;
+    if (inputs.size() > (layer.is(kBlockMatMul) ? 4 : 2)) {
+      if (!inputs.back().is_constant() || !bias.is_constant()) continue;
+      inputs.back() = inputs.back() + bias;
+    } else {
+      inputs.push_back(bias);
+    }
+    return Remake(layer, std::move(inputs));
+  }
+  return {};
+}
+
+Value FoldScale(Value mul) {
+  for (int side = 0; side < 2 && !TouchesQuant(mul); ++side) {
+    Value layer = mul.input(side), factor = mul.input(1 - side);
+    if (!IsAffine(layer) || layer.is(kBlockMatMul) || !factor.is_constant()) continue;
+    Value scale = PerChannel(factor, layer);
+    Values inputs = layer->inputs;
+    if (!scale || !inputs[1].is_constant() || !inputs.back().is_constant()) continue;
+    // Half-precision weights have no range to spare, and a mask-sized factor would overflow any.
+    if (layer.dtype() == DType::kFloat16 && inputs[1].rank() > 1) continue;
+    if (std::abs(ScalarOf(factor).value_or(1)) > 1024) continue;
+    inputs[1] = inputs[1] * (layer.attrs().Int(Key::kTransposeB) ? Unsqueeze(scale, 1) : scale);
+    if (inputs.size() > 2) inputs[2] = inputs[2] * scale;
+    return Remake(layer, std::move(inputs));
+  }
+  return {};
+}
+
+Value FoldPadding(Value conv) {
+  Value pad = conv.input(0);
+  if (!IsPlain(pad, kPad) || pad.attrs().Int(Key::kScheme) != kPadConstant || pad.attrs().Real(Key::kPadValue) != 0) {
+    return {};
+  }
+  if (pad.dim(0) != pad.input(0).dim(0) || pad.dim(3) != pad.input(0).dim(3)) return {};
+  Ints pads = conv.attrs().List(Key::kPadAmount);
+  for (int i = 0; i < 4; ++i) {
+    pads[i] += pad.attrs().List(Key::kPadAmount)[i + 2];
+    if (pads[i] >= conv.input(1).dim(i / 2)) return {};
+  }
+  Values inputs = conv->inputs;
+  inputs[0] = pad.input(0);
+  return Remake(conv, std::move(inputs), conv.attrs().With({Key::kPadAmount, pads}));
+}
+
+// With the flag set, what is left of the transpose keeps the last axis in place, so it moves whole rows.
+Value UseTransposeFlags(Value product) {
+  for (int side = 0; side < 2; ++side) {
+    Value operand = product.input(side);
+    if (!IsPlain(operand, kTranspose)) continue;
+    Ints perm = operand.attrs().List(Key::kPerm);
+    if (perm.end()[-2] != operand.rank() - 1) continue;
+    std::swap(perm.end()[-2], perm.back());
+    const Key flag = side == 0 ? Key::kTransposeA : Key::kTransposeB;
+    Values inputs = product->inputs;
+    inputs[side] = Transpose(operand.input(0), perm);
+    return Remake(product, std::move(inputs), product.attrs().With({flag, !product.attrs().Int(flag)}));
+  }
+  return {};
+}
+
+}  // namespace
+
+Rewrites FuseLinear() {
+  return {{"fold_bias", {kAdd}, FoldBias},
+          {"fold_scale", {kMul}, FoldScale},
+          {"fold_padding", {kConv}, FoldPadding},
+          {"transpose_flags", {kMatMul}, UseTransposeFlags}};
+}
+
+}  // namespace hb

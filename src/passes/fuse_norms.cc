@@ -1,0 +1,45 @@
+// Norms that were spelt out. Their gamma and beta follow, through fold_scale and fold_bias.
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+Pattern MeanOverLastAxes(const Pattern& operand) {
+  return Pattern({Op::kReduceMean, {operand}, [](Value mean) {
+                    const Ints& axes = mean.attrs().List(Key::kAxes);
+                    return mean.attrs().Int(Key::kKeepDims) &&
+                           axes == Iota(mean.rank() - std::ssize(axes), mean.rank());
+                  }});
+}
+
+Value Norm(Op op, Value x, Value mean, Value epsilon) {
+  const Ints& axes = mean.attrs().List(Key::kAxes);
+  const TensorType row(x.dtype(), Part(x.shape(), x.rank() - axes.size()));
+  return Make(op, {x, Full(x.graph(), row, 1), Full(x.graph(), row, 0)},
+              {{Key::kAxes, axes}, {Key::kEpsilon, *ScalarOf(epsilon)}});
+}
+
+}  // namespace
+
+Rewrites FuseNorms() {
+  const Pattern x = Any([](Value value) { return IsFloat(value.dtype()); }), epsilon = AnyScalar();
+  const Pattern mean = MeanOverLastAxes(x), centred = x - mean;
+  const Pattern variance = MeanOverLastAxes(centred * centred), power = MeanOverLastAxes(x * x);
+  const auto spellings = [&](const Pattern& numerator, const Pattern& squares) {
+    return std::array{numerator / Is(Op::kSqrt, {squares + epsilon}), numerator * Is(Op::kRsqrt, {squares + epsilon})};
+  };
+  Rewrites rules;
+  for (const Pattern& pattern : spellings(centred, variance)) {
+    rules.emplace_back("fuse_layer_norm", pattern, [=](const Match& m) {
+      return m[mean].attrs() == m[variance].attrs() ? Norm(Op::kLayerNorm, m[x], m[mean], m[epsilon]) : Value();
+    });
+  }
+  for (const Pattern& pattern : spellings(x, power)) {
+    rules.emplace_back("fuse_rms_norm", pattern,
+                       [=](const Match& m) { return Norm(Op::kRmsNorm, m[x], m[power], m[epsilon]); });
+  }
+  return rules;
+}
+
+}  // namespace hb

@@ -1,0 +1,99 @@
+#include "passes/lower.h"
+
+#include "ir/ops.h"
+#include "passes/retype.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+Rewrites Together(std::initializer_list<Rewrites> families) {
+  Rewrites all;
+  for (const Rewrites& family : families) all.insert(all.end(), family.begin(), family.end());
+  return all;
+}
+
+const Rewrites& General() {
+  static const Rewrites rules = Together(
+      {SimplifyMovement(), FuseActivations(), FuseNorms(), SimplifyArithmetic(), FuseLinear(), SinkTransposes()});
+  return rules;
+}
+
+bool AnyNode(Graph& graph, auto test) {
+  for (size_t id = 0; id < graph.size(); ++id) {
+    if (test(graph.at(id))) return true;
+  }
+  return false;
+}
+
+void NarrowTypes(Graph& graph, const Lowering& lowering) {
+  if (AnyNode(graph, [](Value node) { return node.dtype() == DType::kFloat64; })) {
+    const Values live = graph.Order();
+    if (std::any_of(live.begin(), live.end(), [](Value node) { return node.dtype() == DType::kFloat64; })) {
+      lowering.warn("The model computes in float64, which QNN lacks, so it is narrowed to float32.");
+      Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
+    }
+  }
+  if (lowering.capabilities.takes_every_integer) return;
+  Retype(graph, [](DType dtype) {
+    return IsFloat(dtype) || dtype == DType::kBool || dtype == DType::kInt64 ? dtype : DType::kInt32;
+  });
+  // The casts stay in the graph, so that a context binary has the model's own inputs and outputs.
+  RetypeInside(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
+}
+
+// A reshape to or from too high a rank can only be left at the boundary, where the bytes are the same without it.
+void DropBoundaryReshapes(Graph& graph, int max_rank) {
+  Transform(graph, [&](Value node, Values inputs) {
+    if (inputs == node->inputs && !node.is(Op::kReshape)) return node;
+    if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || inputs[0].rank() <= max_rank) {
+      return Remake(node, std::move(inputs));
+    }
+    return Relabel(inputs[0], node.type());
+  });
+  for (Value& output : graph.outputs) {
+    if (output.is(Op::kReshape) && output.rank() > max_rank) output = output.input(0);
+  }
+}
+
+void FitBackend(Graph& graph, const Lowering& lowering) {
+  const Capabilities& can = lowering.capabilities;
+  ApplyRewrites(graph, Together({{LowerRank(can.max_rank)},
+                                 can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
+                                 {DequantizeConstants(), Legalize(lowering)}}));
+  DropBoundaryReshapes(graph, can.max_rank);
+  MergeDuplicates(graph);
+  for (Value node : graph.Order()) {
+    if (!node.is(Op::kReshape)) continue;
+    if (const auto reason = lowering.validate(node)) lowering.refuse(node, *reason);
+  }
+}
+
+}  // namespace
+
+bool TouchesQuant(Value node) {
+  return node.quant() || std::any_of(node->inputs.begin(), node->inputs.end(), [](Value in) { return !!in.quant(); });
+}
+
+void Lower(Graph& graph, const Lowering& lowering) {
+  if (!lowering.capabilities.takes_every_primitive) MergeDuplicates(graph);
+  ApplyRewrites(graph, General(), lowering.filter);
+  if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
+    static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
+    ApplyRewrites(graph, quantization);
+    ApplyRewrites(graph, weights);
+    ApplyRewrites(graph, General(), lowering.filter);
+  }
+  NarrowTypes(graph, lowering);
+  if (!lowering.capabilities.takes_every_primitive) FitBackend(graph, lowering);
+}
+
+std::vector<std::string_view> RewriteNames() {
+  std::vector<std::string_view> names;
+  for (const Rewrite& rewrite : General()) {
+    if (std::find(names.begin(), names.end(), rewrite.name) == names.end()) names.push_back(rewrite.name);
+  }
+  return names;
+}
+
+}  // namespace hb

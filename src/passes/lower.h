@@ -1,0 +1,40 @@
+// From an imported graph to one that a backend takes.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "ir/rewrite.h"
+
+namespace hb {
+
+// What a backend needs of a graph. The defaults describe our own, which take every primitive.
+struct Capabilities {
+  int max_rank = kMaxRank;
+  bool takes_scalars = true;
+  bool takes_every_integer = true;  // else int32 alone, with int64 only as a graph input or output
+  bool takes_every_primitive = true;
+  bool computes_in_half = false;  // floats have the range and precision of fp16
+  bool has_htp_faults = false;
+  bool prefers_npu_layouts = false;
+};
+
+struct Lowering {
+  Capabilities capabilities;
+  // The backend's reason for refusing a node, if it does. Unused when it takes every primitive.
+  std::function<std::optional<std::string>(Value node)> validate;
+  // Hears of each node that no remedy helps. The node stays in the graph.
+  std::function<void(Value node, const std::string& reason)> refuse;
+  // Hears of each loss of precision that the model did not ask for.
+  std::function<void(const std::string& text)> warn;
+  // Sees the optional rewrites.
+  RewriteFilter filter;
+};
+
+// Inputs and outputs keep their order and their element counts. Their element types and ranks may change.
+void Lower(Graph& graph, const Lowering& lowering);
+
+// The names of the optional rewrites.
+std::vector<std::string_view> RewriteNames();
+
+}  // namespace hb

@@ -1,0 +1,165 @@
+// Brings operators down to a backend's rank, between reshapes that then cancel.
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+
+Value Elementwise(Value node, int max_rank) {
+  // Neighbouring axes merge when each operand is broadcast along both or along neither.
+  std::vector<Shape> shapes(node->inputs.size());
+  int previous = -1;
+  for (int axis = 0; axis < node.rank(); ++axis) {
+    if (node.dim(axis) == 1) continue;
+    const auto size = [&](size_t i) { return PadRank(node.input(i).shape(), node.rank())[axis]; };
+    int pattern = 0;
+    for (size_t i = 0; i < shapes.size(); ++i) pattern = 2 * pattern + (size(i) == 1);
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      if (pattern != previous) shapes[i].push_back(1);
+      shapes[i].back() *= size(i);
+    }
+    previous = pattern;
+  }
+  Values inputs = node->inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = shapes[i].size() <= max_rank ? Reshape(inputs[i], shapes[i])
+                                             : Reshape(BroadcastTo(inputs[i], node.shape()), {node.count()});
+  }
+  return Remake(node, std::move(inputs));
+}
+
+// Each step brings one axis forward, as a transpose of rank 4.
+Value TransposeInSteps(Value node) {
+  auto [shape, perm] = Coalesce(node.input(0).shape(), node.attrs().List(kPerm));
+  Value x = Reshape(node.input(0), shape);
+  if (perm.size() <= 4) return Transpose(x, perm);
+  Ints step = Iota(0, x.rank());
+  const size_t place = std::mismatch(perm.begin(), perm.end(), step.begin()).first - perm.begin();
+  const int64_t from = perm[place];
+  x = Reshape(x, {Product(shape, 0, place), Product(shape, place, from), shape[from], Product(shape, from + 1)});
+  std::rotate(step.begin() + place, step.begin() + from, step.begin() + from + 1);
+  return Transpose(Reshape(Transpose(x, {0, 2, 1, 3}), Permute(shape, step)), Permute(Inverse(step), perm));
+}
+
+// For Slice, Pad and Tile, whose `key` holds `whole.size()` numbers for each axis.
+Value AxisByAxis(Value node, Key key, const std::function<Ints(int64_t size)>& whole) {
+  Value x = node.input(0);
+  Shape shape = x.shape();
+  for (int axis = 0; axis < node.rank(); shape[axis] = node.dim(axis), ++axis) {
+    const Shape around = AroundAxis(shape, axis);
+    const size_t width = whole(1).size();
+    const Ints own = Part(node.attrs().List(key), axis * width, (axis + 1) * width);
+    if (own == whole(around[1])) continue;
+    x = Remake(node, {Reshape(x, around)},
+               node.attrs().With({key, Join(Join(whole(around[0]), own), whole(around[2]))}));
+  }
+  return x;
+}
+
+Value AlongAxis(Value node) {
+  const int axis = static_cast<int>(node.attrs().Int(kAxis));
+  Values inputs = node->inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] =
+        Reshape(inputs[i], node.is(kGather) && i == 1 ? Shape{inputs[i].count()} : AroundAxis(inputs[i].shape(), axis));
+  }
+  return Remake(node, std::move(inputs), node.attrs().With({kAxis, 1}));
+}
+
+// The last run of neighbouring axes goes first.
+Value Reduction(Value node) {
+  Value x = node.input(0);
+  Ints axes = node.attrs().List(kAxes);
+  const int64_t end = axes.back() + 1;
+  int64_t begin = end;
+  for (; !axes.empty() && axes.back() == begin - 1; axes.pop_back()) --begin;
+  const Shape& shape = x.shape();
+  const Attrs attrs{{kAxes, Ints{1}}, {kKeepDims, true}};
+  x = Reshape(x, {Product(shape, 0, begin), Product(shape, begin, end), Product(shape, end)});
+  if (axes.empty()) return Remake(node, {x}, attrs);
+  x = Make(node.op(), {x.quant() ? Dequantize(x) : x}, attrs);
+  x = Reduce(node.op(), Reshape(x, Join(Part(shape, 0, begin), {Product(shape, end)})), axes);
+  return node.quant() ? Quantize(x, node.type()) : x;
+}
+
+Value Product3(Value node) {
+  Values inputs = node->inputs;
+  const Shape batch = Part(node.shape(), 0, node.rank() - 2);
+  for (int i = 0; i < 2; ++i) {
+    const Shape matrix = Part(inputs[i].shape(), inputs[i].rank() - 2);
+    const bool shared = inputs[i].count() == Product(matrix);
+    inputs[i] = shared ? Reshape(inputs[i], matrix)
+                       : Reshape(BroadcastTo(inputs[i], Join(batch, matrix)), Join({Product(batch)}, matrix));
+  }
+  return Remake(node, std::move(inputs));
+}
+
+Value ByRows(Value node) {
+  Values inputs = node->inputs;
+  const int64_t width = inputs.size() > 1 ? inputs[1].count() : inputs[0].dim(-1);
+  for (Value& input : inputs) input = Reshape(input, {input.count()});
+  inputs[0] = Reshape(inputs[0], {1, inputs[0].count() / width, width});
+  return Remake(node, inputs, inputs.size() > 1 ? node.attrs().With({kAxes, Ints{2}}) : node.attrs());
+}
+
+Value AtLowerRank(Value node, int max_rank) {
+  if (Has(node.op(), kElementwise)) return Elementwise(node, max_rank);
+  switch (node.op()) {
+    case kTranspose:
+      return TransposeInSteps(node);
+    case kSlice:
+      return AxisByAxis(node, kRanges, [](int64_t size) { return Ints{0, size, 1}; });
+    case kPad:
+      return AxisByAxis(node, kPadAmount, [](int64_t) { return Ints{0, 0}; });
+    case kTile:
+      return AxisByAxis(node, kMultiples, [](int64_t) { return Ints{1}; });
+    case kConcat:
+    case kGather:
+    case kArgMax:
+    case kArgMin:
+    case kCumSum:
+    case kSoftmax:
+    case kLogSoftmax:
+      return AlongAxis(node);
+    case kReduceSum:
+    case kReduceMean:
+    case kReduceMax:
+    case kReduceMin:
+    case kReduceProd:
+      return Reduction(node);
+    case kMatMul:
+      return Product3(node);
+    case kLayerNorm:
+    case kRmsNorm:
+    case kTopK:
+    case kTopKIndices:
+      return ByRows(node);
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+Rewrite LowerRank(int max_rank) {
+  return {"lower_rank", OpsWith(), [max_rank](Value node) -> Value {
+            if (node.is(kReshape)) {
+              const bool twice = IsPlain(node, kReshape) && IsPlain(node.input(0), kReshape);
+              return twice ? Reshape(node.input(0).input(0), node.shape()) : Value();
+            }
+            const auto too_high = [&](Value value) { return value.rank() > max_rank; };
+            // A scalar travels as one element of rank 1, which would change the rank of a Gather's result.
+            const bool scalar_index = node.is(kGather) && node.input(1).rank() == 0;
+            if (!too_high(node) && !scalar_index && std::none_of(node->inputs.begin(), node->inputs.end(), too_high)) {
+              return {};
+            }
+            Value result = AtLowerRank(node, max_rank);
+            return result ? Reshape(result, node.shape()) : Value();
+          }};
+}
+
+}  // namespace hb

@@ -1,0 +1,104 @@
+// Cancelling and merging operators that only move data.
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+const Ints& PermOf(Value transpose) { return transpose.attrs().List(Key::kPerm); }
+
+// Reshape(Transpose(x, perm), target) as Transpose(Reshape(x, result.shape), result.perm), where the reshape merges
+// no axes that the transpose parted.
+std::optional<Transposition> Commute(const Shape& shape, const Ints& perm, const Shape& target) {
+  const Transposition groups = Coalesce(shape, perm);
+  if (groups.perm.empty()) return std::nullopt;
+  std::vector<Ints> axes_of(groups.perm.size());  // the target's axes, by source group
+  int64_t axis = 0;
+  for (int64_t group : groups.perm) {
+    int64_t size = 1;
+    while (axis < std::ssize(target) && (size < groups.shape[group] || group == groups.perm.back())) {
+      size *= target[axis];
+      axes_of[group].push_back(axis++);
+    }
+    if (size != groups.shape[group]) return std::nullopt;
+  }
+  Ints order;
+  for (const Ints& axes : axes_of) order = Join(std::move(order), axes);
+  // A batch of one stays in front, where the operators around expect it.
+  if (target[0] == 1) std::stable_partition(order.begin(), order.end(), [](int64_t at) { return at == 0; });
+  return Transposition{Permute(target, order), Inverse(order)};
+}
+
+Value ReshapeFirst(Value reshape) {
+  Value transpose = reshape.input(0);
+  if (!IsPlain(reshape, kReshape) || !IsPlain(transpose, kTranspose)) return {};
+  const auto moved = Commute(transpose.input(0).shape(), PermOf(transpose), reshape.shape());
+  return moved ? Transpose(Reshape(transpose.input(0), moved->shape), moved->perm) : Value();
+}
+
+Value MergeReshapes(Value node) {
+  if (!IsPlain(node, kReshape)) return {};
+  Value inner = node.input(0);
+  if (inner.shape() == node.shape()) return inner;
+  if (inner.is(kReshape)) return IsPlain(inner, kReshape) ? Reshape(inner.input(0), node.shape()) : Value();
+  return node.rank() <= inner.rank() && inner->uses == 1 ? ReshapeFirst(node) : Value();
+}
+
+Value MergeTransposes(Value node) {
+  if (!IsPlain(node, kTranspose)) return {};
+  Value inner = node.input(0);
+  if (IsPlain(inner, kTranspose)) return Transpose(inner.input(0), Permute(PermOf(inner), PermOf(node)));
+  if (!MovesData(inner.shape(), PermOf(node))) return Reshape(inner, node.shape());
+  if (!IsPlain(inner, kReshape) || !IsPlain(inner.input(0), kTranspose)) return {};
+  if (Value moved = ReshapeFirst(inner); moved.is(kTranspose)) {
+    return Transpose(moved.input(0), Permute(PermOf(moved), PermOf(node)));
+  }
+  // The same, read backwards: this transpose goes before the reshape.
+  Value first = inner.input(0);
+  const auto moved = Commute(node.shape(), Inverse(PermOf(node)), first.shape());
+  if (!moved) return {};
+  return Reshape(Transpose(first.input(0), Permute(PermOf(first), Inverse(moved->perm))), node.shape());
+}
+
+Value GatherToSlice(Value node) {
+  Value x = node.input(0), indices = node.input(1);
+  const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
+  if (!IsPlain(node, kGather) || !indices.is_constant() || indices.count() > 4096) return {};
+  const Ints picks = ReadInts(indices);
+  const int64_t first = picks[0] < 0 ? picks[0] + x.dim(axis) : picks[0];
+  if (first < 0 || first > x.dim(axis) - std::ssize(picks) || picks != Iota(picks[0], picks[0] + std::ssize(picks))) {
+    return {};
+  }
+  return Reshape(Slice(x, axis, first, first + std::ssize(picks)), node.shape());
+}
+
+// Elementwise operators broadcast by themselves.
+Value DropBroadcast(Value node) {
+  for (size_t i = 0; i < node->inputs.size(); ++i) {
+    Value tile = node.input(i);
+    if (!IsPlain(tile, kTile)) continue;
+    bool only_ones = true;
+    for (int axis = 0; axis < tile.rank(); ++axis) {
+      only_ones = only_ones && (tile.input(0).dim(axis) == 1 || tile.input(0).dim(axis) == tile.dim(axis));
+    }
+    if (!only_ones || (node.quant() && node.quant()->per_axis())) continue;
+    Values inputs = node->inputs;
+    inputs[i] = tile.input(0);
+    return BroadcastTo(Remake(node, std::move(inputs)), node.shape());
+  }
+  return {};
+}
+
+}  // namespace
+
+Rewrites SimplifyMovement() {
+  return {{"merge_reshapes", {kReshape}, MergeReshapes},
+          {"merge_transposes", {kTranspose}, MergeTransposes},
+          {"gather_to_slice", {kGather}, GatherToSlice},
+          {"drop_broadcast", OpsWith(kElementwise), DropBroadcast}};
+}
+
+}  // namespace hb

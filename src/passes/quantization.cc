@@ -1,0 +1,94 @@
+// Quantize(op(Dequantize(a), ...)) becomes op on quantised tensors. What does not fit that form stays in float.
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+// Brings a Dequantize down to the operator that computes with it.
+Value MoveBeforeDequantize(Value node) {
+  Value real = node.input(0);
+  if (!real.is(kDequantize)) return {};
+  Value stored = real.input(0);
+  const Quant& quant = *stored.quant();
+  if (!quant.per_axis() && !(quant.scale() > 0)) return {};
+  if (quant.per_axis() && !node.is(kTranspose) &&
+      !(node.is(kReshape) && AxisAfterReshape(stored.shape(), quant.axis, node.shape()))) {
+    return {};
+  }
+  Values inputs = node->inputs;
+  inputs[0] = stored;
+  return Dequantize(Make(node.op(), std::move(inputs), node.attrs()), node.dtype());
+}
+
+bool IsLinear(Value node) { return node.is(kConv) || node.is(kTransposeConv) || node.is(kMatMul); }
+
+bool IsActivationType(const Element& element) {
+  const Quant& quant = *element.quant;
+  return !quant.per_axis() && SizeOf(element.dtype) <= 2 && quant.scale() > 0;
+}
+
+// The operand that the quantised form of `node` takes at `index`, or null.
+Value QuantisedOperand(Value node, size_t index) {
+  Value input = node.input(index);
+  const bool is_bias =
+      index == 2 && (IsLinear(node) || node.is(kLayerNorm) || node.is(kRmsNorm) || node.is(kInstanceNorm));
+  if (!input.is(kDequantize)) return !IsFloat(input.dtype()) || (is_bias && input.is_constant()) ? input : Value();
+  Value stored = input.input(0);
+  if (IsActivationType(stored.type()) || (is_bias && stored.is_constant())) return stored;
+  const int channels = stored.rank() - (node.attrs().Int(Key::kTransposeB) ? 2 : 1);
+  const bool is_filter = index == 1 && IsLinear(node) && stored.is_constant() && SizeOf(stored.dtype()) <= 2;
+  return is_filter && stored.quant()->axis == channels ? stored : Value();
+}
+
+Value Quantised(Value node, const Element& element) {
+  if (node->inputs.empty() || Has(node.op(), kDeclaresType) || Has(node.op(), kMovesValues) || node.is(kBlockMatMul)) {
+    return {};
+  }
+  Values inputs;
+  for (size_t i = 0; i < node->inputs.size(); ++i) {
+    if (!inputs.emplace_back(QuantisedOperand(node, i))) return {};
+  }
+  return Make(node.op(), std::move(inputs), node.attrs(), element);
+}
+
+bool RangeIsInside(const Element& element, Value clamp) {
+  const auto real = [&](double stored) { return (stored - element.quant->zero_point()) * element.quant->scale(); };
+  const double slack = element.quant->scale() * 0.499;
+  return real(Lowest(element.dtype)) >= clamp.attrs().Real(Key::kMinValue) - slack &&
+         (clamp.is(kRelu) || real(Highest(element.dtype)) <= clamp.attrs().Real(Key::kMaxValue) + slack);
+}
+
+// The stored form of `real`, or null if only a Quantize can make it.
+Value Stored(Value real, const Element& element, int depth) {
+  if (real.is(kDequantize)) {
+    Value stored = real.input(0);
+    if (stored.type().element() == element) return stored;
+    return IsActivationType(stored.type()) ? Make(kConvert, {stored}, {}, element) : Value();
+  }
+  if (real->uses > 1 || depth == 0) return {};
+  if (Value whole = Quantised(real, element)) return whole;
+  // Quantising is monotonic, so it commutes with a clamp and with moving values.
+  const bool clamps = real.is(kRelu) || real.is(kClip);
+  Value earlier = clamps || Has(real.op(), kMovesValues) ? Stored(real.input(0), element, depth - 1) : Value();
+  if (!earlier || (clamps && RangeIsInside(element, real))) return earlier;
+  Values inputs = real->inputs;
+  inputs[0] = earlier;
+  return Make(real.op(), std::move(inputs), real.attrs(), element);
+}
+
+}  // namespace
+
+Rewrites FoldQuantization() {
+  return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
+          {"quantize_operator", {kQuantize}, [](Value node) {
+             return IsActivationType(node.type()) ? Stored(node.input(0), node.type(), 8) : Value();
+           }}};
+}
+
+Rewrite DequantizeConstants() { return {"dequantize_constants", {kDequantize}, Fold}; }
+
+}  // namespace hb

@@ -1,0 +1,36 @@
+// The rewrites, a family to a file. lower.cc gives their order.
+#pragma once
+
+#include "ir/rewrite.h"
+#include "passes/lower.h"
+
+namespace hb {
+
+using Rewrites = std::vector<Rewrite>;
+
+Rewrites SimplifyMovement();    // movement.cc
+Rewrites SimplifyArithmetic();  // arithmetic.cc
+Rewrites FuseActivations();     // fuse_activations.cc
+Rewrites FuseNorms();           // fuse_norms.cc
+Rewrites FuseLinear();          // fuse_linear.cc
+Rewrites SinkTransposes();      // sink_transposes.cc
+Rewrites FoldQuantization();    // quantization.cc
+Rewrite DequantizeConstants();
+Rewrite LowerRank(int max_rank);  // lower_rank.cc
+Rewrites AvoidHtpFaults();        // htp_faults.cc
+// Asks the backend about each node, and spells those that it refuses in another way.
+Rewrite Legalize(const Lowering& lowering);  // legalize.cc
+
+// Merges nodes that compute the same thing.
+void MergeDuplicates(Graph& graph);  // duplicates.cc
+
+// Whether the node or an operand is quantised.
+bool TouchesQuant(Value node);
+// A constant, or the dequantisation of one.
+inline bool IsWeight(Value value) { return (value.is(Op::kDequantize) ? value.input(0) : value).is_constant(); }
+// A node of this operator that hands its operand's quantisation on unchanged.
+inline bool IsPlain(Value node, Op op) {
+  return node.is(op) && node.type().element() == node.input(0).type().element();
+}
+
+}  // namespace hb
