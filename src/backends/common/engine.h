@@ -45,6 +45,7 @@ class Engine {
 struct Identity {
   uint32_t backend_id;
   const char* name;
+  const char* (*describe_devices)() = nullptr;  // as in abi::Extension; it must not throw
 };
 extern const Identity kIdentity;
 // Throws Error, saying what to do, if there is no device.

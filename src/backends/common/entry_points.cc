@@ -278,7 +278,7 @@ Status GetProviders(const abi::Provider*** providers, uint32_t* count) {
 }
 
 const abi::Extension* GetExtension() {
-  static const abi::Extension extension{HEXBRIDGE_VERSION, Execute};
+  static const abi::Extension extension{HEXBRIDGE_VERSION, Execute, kIdentity.describe_devices};
   return &extension;
 }
 

@@ -29,6 +29,9 @@ struct Extension {
   // As graph_execute.
   Status (*execute)(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
                     Handle profile, const ThreadPool* pool);
+  // A line for each device, in the order of `device_id`, or the reason that there is none. The text lasts until the
+  // thread's next call. Null on a backend that has no devices to choose from.
+  const char* (*describe_devices)();
 };
 
 // The config of backend_create whose option is kOwnSettings points to one of these.
