@@ -1,1 +1,7 @@
 hexbridge_part(base)
+if(WIN32)
+  file(GLOB system_sources CONFIGURE_DEPENDS windows/*.cc)
+else()
+  file(GLOB system_sources CONFIGURE_DEPENDS posix/*.cc)
+endif()
+target_sources(hb_base PRIVATE ${system_sources})

@@ -1,0 +1,56 @@
+#include "base/files.h"
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <random>
+
+#include "base/error.h"
+
+namespace hb {
+
+Blob ReadFile(const Path& path) {
+  std::error_code error;
+  const uint64_t size = std::filesystem::file_size(path, error);
+  if (error) Fail("cannot read {}: {}", TextOf(path), error.message());
+  auto bytes = Allocate(size);
+  if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(bytes.get()), size)) {
+    Fail("cannot read {}: {}", TextOf(path), std::strerror(errno));
+  }
+  return {std::move(bytes), size};
+}
+
+void WriteFileAtomically(const Path& path, std::string_view bytes) {
+  const Path partial = path.parent_path() / fmt::format("hexbridge-{:08x}{}", std::random_device()(), kPartialSuffix);
+  std::ofstream file(partial, std::ios::binary);
+  file.write(bytes.data(), bytes.size());
+  file.close();
+  std::error_code error(file ? 0 : errno ? errno : EIO, std::generic_category()), ignored;
+  if (!error) std::filesystem::rename(partial, path, error);
+  if (!error) return;
+  std::filesystem::remove(partial, ignored);
+  Fail("cannot write {}: {}", TextOf(path), error.message());
+}
+
+std::function<Blob()> Parking::Park(std::string_view bytes) {
+  constexpr uint64_t kWorthAFile = 4 << 20;
+  const std::lock_guard lock(mutex_);
+  const bool wants_file = in_memory_ + bytes.size() > kWorthAFile;
+  if (wants_file && !file_) file_.reset(OpenTemporaryFile());
+  if (!wants_file || !file_ || !SeekFile(file_.get(), in_file_) ||
+      std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() || std::fflush(file_.get()) != 0) {
+    in_memory_ += bytes.size();
+    return [copy = CopyBlob(bytes.data(), bytes.size())] { return copy; };
+  }
+  in_file_ += bytes.size();
+  return [self = shared_from_this(), offset = in_file_ - bytes.size(), size = bytes.size()] {
+    auto data = Allocate(size);
+    const std::lock_guard reading(self->mutex_);
+    if (!SeekFile(self->file_.get(), offset) || std::fread(data.get(), 1, size, self->file_.get()) != size) {
+      Fail("cannot read {} back from a temporary file: {}", HumanBytes(size), std::strerror(errno));
+    }
+    return Blob{std::move(data), size};
+  };
+}
+
+}  // namespace hb

@@ -1,0 +1,52 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/system.h"
+
+namespace hb {
+
+void AppendToFile(const Path& path, std::string_view header, std::string_view text) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "ae"), std::fclose);
+  const auto put = [&](std::string_view part) {
+    return part.empty() || std::fwrite(part.data(), 1, part.size(), file.get()) == part.size();
+  };
+  if (!file || flock(fileno(file.get()), LOCK_EX) != 0 ||
+      (lseek(fileno(file.get()), 0, SEEK_END) == 0 && !put(header)) || !put(text) || std::fflush(file.get()) != 0) {
+    Fail("cannot write {}: {}", TextOf(path), std::strerror(errno));
+  }
+}
+
+Path DefaultCacheFolder() {
+  if (const auto cache = GetVariable("XDG_CACHE_HOME")) return Path(*cache) / "hexbridge";
+  if (const auto home = GetVariable("HOME")) return Path(*home) / ".cache" / "hexbridge";
+  return {};
+}
+
+void MakePrivateFolder(const Path& path) {
+  const Path folder = path.has_filename() ? path : path.parent_path();
+  std::error_code ignored;
+  std::filesystem::create_directories(folder.parent_path(), ignored);
+  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) {
+    Fail("cannot create {}: {}", TextOf(path), std::strerror(errno));
+  }
+}
+
+FILE* OpenTemporaryFile() {
+  std::string name = GetVariable("TMPDIR").value_or("/tmp") + "/hexbridge-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor < 0) return nullptr;
+  unlink(name.c_str());
+  return fdopen(descriptor, "w+");
+}
+
+bool SeekFile(FILE* file, uint64_t offset) { return fseeko(file, offset, SEEK_SET) == 0; }
+
+}  // namespace hb

@@ -1,0 +1,72 @@
+#include "base/system.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#ifdef __ANDROID__
+#include <sys/system_properties.h>
+#endif
+
+#include "base/text.h"
+
+namespace hb {
+
+std::optional<std::string> GetVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value && *value ? std::optional<std::string>(value) : std::nullopt;
+}
+
+void SetVariable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+
+bool HasNpu() {
+#ifdef __ANDROID__
+  // Apps may not list /dev.
+  char maker[PROP_VALUE_MAX] = {};
+  __system_property_get("ro.soc.manufacturer", maker);
+  return Lowercase(maker) == "qti" || Lowercase(maker) == "qualcomm";
+#else
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/dev", unreadable)) {
+    if (entry.path().filename().native().starts_with("fastrpc-cdsp")) return true;
+  }
+  return false;
+#endif
+}
+
+bool IsX64OnArm() { return false; }
+
+void WithoutStandardOutput(const std::function<void()>& body) {
+  std::fflush(stdout);
+  int saved = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+  if (saved < 0) return body();
+  const auto put_back = [](const int* descriptor) {
+    std::fflush(stdout);
+    dup2(*descriptor, STDOUT_FILENO);
+    close(*descriptor);
+  };
+  const std::unique_ptr<int, decltype(put_back)> restore(&saved, put_back);
+  const int sink = open("/dev/null", O_WRONLY | O_CLOEXEC);
+  dup2(sink, STDOUT_FILENO);
+  close(sink);
+  body();
+}
+
+std::atomic<int>& StuckThreads() {
+  static std::atomic<int> count;
+#ifdef __GLIBC__
+  // Only on_exit learns the exit status. Android never runs exit handlers for an app.
+  [[maybe_unused]] static const int registered = on_exit(
+      [](int status, void*) {
+        if (count == 0) return;
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
+#endif
+  return count;
+}
+
+}  // namespace hb
