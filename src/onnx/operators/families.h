@@ -9,15 +9,30 @@ using Rows = std::vector<Importer>;
 
 Rows ActivationRows();
 Rows ArithmeticRows();
+Rows AttentionRows();
+Rows ContribAttentionRows();
+Rows ControlFlowRows();
 Rows ConvolutionRows();
+Rows EinsumRows();
+Rows FourierRows();
 Rows IndexingRows();
 Rows LinearRows();
 Rows MovementRows();
 Rows NormRows();
 Rows PoolingRows();
 Rows QuantisationRows();
+Rows QuantisedLayerRows();
+Rows RecurrentRows();
 Rows ReductionRows();
 Rows ResizeRows();
+Rows SamplingRows();
 Rows ShapeRows();
+
+// Operators that stay with ONNX Runtime, in groups that share a reason.
+struct LeftOut {
+  std::string_view reason;
+  std::vector<std::string_view> names;
+};
+const std::vector<LeftOut>& LeftOutOperators();
 
 }  // namespace hb::onnx

@@ -1,4 +1,4 @@
-// Matrix products.
+// Matrix products and inverses.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -42,15 +42,41 @@ Value FusedMatMul(Import& op) {
 
 Value GemmFastGelu(Import& op) { return TanhGelu(Project(op.Input(0), op.Input(1), op.Optional(2))); }
 
+// Gauss-Jordan elimination with row exchanges, on square matrices with the identity beside them. It gives their
+// inverses and their determinants.
+Values Eliminate(Value x) {
+  RequireRank(x, 2, kMaxRank);
+  const Shape batch = Part(x.shape(), 0, x.rank() - 2);
+  const int64_t size = Steps(x.dim(-1));
+  Value row = Ramp(x.graph(), size, 1, 3), square = Reshape(Cast(x, DType::kFloat32), {Product(batch), size, size});
+  Value work = Concat({square, BroadcastTo(AsFloat(Equal(row, Arange(x.graph(), size))), square.shape())}, 2);
+  Value determinant = Full(x.graph(), {DType::kFloat32, {Product(batch), 1, 1}}, 1);
+  Value regular = IntTensor(x.graph(), {}, {1}, DType::kBool);
+  for (int64_t i = 0; i < size; ++i) {
+    Value candidates = Select(Less(row, i), -1, Abs(Slice(work, 2, i, i + 1)));
+    Value best = Make(Op::kArgMax, {candidates}, {{Key::kAxis, 1}, {Key::kKeepDims, true}});
+    Value chosen = Reduce(Op::kReduceSum, Select(Equal(row, best), work, 0), {1}), pivot = Slice(chosen, 2, i, i + 1);
+    determinant = determinant * Select(Equal(best, i), pivot, -pivot);
+    regular = And(regular, NotEqual(pivot, 0));
+    chosen = chosen / Select(regular, pivot, 1);
+    work = Select(Equal(row, best), Slice(work, 1, i, i + 1), work);
+    work = Select(Equal(row, i), chosen, work - Slice(work, 2, i, i + 1) * chosen);
+  }
+  Value inverse = Select(regular, Slice(work, 2, size, 2 * size), kInfinity);
+  return {Cast(Reshape(inverse, x.shape()), x.dtype()), Cast(Reshape(determinant, batch), x.dtype())};
+}
+
 }  // namespace
 
 Rows LinearRows() {
   return {
+      {"Det", 11, [](Import& op) { return Eliminate(op.Input(0))[1]; }, {}, "unrolled"},
       {"Gemm", 7, Gemm},
       {"MatMul", 1, [](Import& op) { return MatrixProduct(op.Input(0), op.Input(1)); }},
       {"com.microsoft.FusedGemm", 1, FusedGemm},
       {"com.microsoft.FusedMatMul", 1, FusedMatMul},
       {"com.microsoft.GemmFastGelu", 1, GemmFastGelu},
+      {"com.microsoft.Inverse", 1, [](Import& op) { return Eliminate(op.Input(0))[0]; }, {}, "unrolled"},
       {"com.microsoft.TransposeMatMul", 1, FusedMatMul},
   };
 }

@@ -3,6 +3,7 @@
 
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
+#include "onnx/operators/quantisation.h"
 
 namespace hb::onnx {
 namespace {
@@ -96,16 +97,24 @@ Values SkipLayerNormalization(Import& op) {
   return results;
 }
 
-Values EmbedLayerNormalization(Import& op) {
-  op.Ignore("mask_index_type");  // It says only whether the second output is used.
+// Inputs 2 to 6 are the tables of words, positions and segments, then gamma and beta. `real` makes floats of them.
+Values Embed(Import& op, Value positions, const std::function<Value(size_t input)>& real) {
   Value ids = op.Input(0);
   RequireRank(ids, 2);
-  Value positions = op.HasInput(8) ? Gather(op.Input(3), op.Input(8), 0) : Slice(op.Input(3), 0, 0, ids.dim(1));
-  Value sum = Gather(op.Input(2), ids, 0) + positions;
-  if (op.HasInput(1)) sum = sum + Gather(op.Input(4), op.Input(1), 0);
+  Value sum = Gather(real(2), ids, 0) + (positions ? Gather(real(3), positions, 0) : Slice(real(3), 0, 0, ids.dim(1)));
+  if (op.HasInput(1)) sum = sum + Gather(real(4), op.Input(1), 0);
   Value lengths = op.HasInput(7) ? Reduce(Op::kReduceSum, Cast(Equal(op.Input(7), 1), DType::kInt32), {1}, false)
                                  : Full(op.graph(), {DType::kInt32, {ids.dim(0)}}, 0);
-  return {Normalize(Op::kLayerNorm, sum, op.Input(5), op.Input(6), 2, op.Real("epsilon", 1e-12f)), lengths, sum};
+  return {Normalize(Op::kLayerNorm, sum, real(5), real(6), 2, op.Real("epsilon", 1e-12f)), lengths, sum};
+}
+
+Values EmbedLayerNormalization(Import& op) {
+  op.Ignore("mask_index_type");  // It says only whether the second output is used.
+  return Embed(op, op.Optional(8), [&](size_t i) { return op.Input(i); });
+}
+
+Values QuantisedEmbedLayerNormalization(Import& op) {
+  return Embed(op, {}, [&](size_t i) { return Decode(op.Stored(i), {op.Input(i + 6), op.Optional(i + 11)}); });
 }
 
 Value LpNormalization(Import& op) {
@@ -154,6 +163,7 @@ Rows NormRows() {
       {"SimplifiedLayerNormalization", 1, LayerNormalization<kRmsNorm>},
       {"com.microsoft.EmbedLayerNormalization", 1, EmbedLayerNormalization},
       {"com.microsoft.GroupNorm", 1, GroupNorm},
+      {"com.microsoft.QEmbedLayerNormalization", 1, QuantisedEmbedLayerNormalization},
       {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization<kLayerNorm>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipLayerNormalization<kRmsNorm>},
   };

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "ir/rewrite.h"
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -46,6 +47,17 @@ Value Spread(Value parameter, const Encoding& encoding, const Shape& shape) {
   return Gather(parameter, Arange(parameter.graph(), shape[axis]) / encoding.block, axis);
 }
 
+// If these are two results of one DynamicQuantizeLinear, their difference, which it had as floats.
+Value DynamicSteps(Value stored, Value zero_point) {
+  static const Pattern zero = Is(Op::kRound, {Is(Op::kClip, {Any()})});
+  static const Pattern steps =
+      Is(Op::kMin, {Is(Op::kMax, {Is(Op::kRound, {Any()}), Is(Op::kNeg, {zero})}), Near(255) - zero});
+  static const Pattern whole = Is(Op::kCast, {steps + zero});
+  Match match;
+  if (stored.dtype() != DType::kUInt8 || !zero_point.is(Op::kCast) || !match.Try(whole, stored)) return {};
+  return zero_point.input(0) == match[zero] ? match[steps] : Value();
+}
+
 Encoding ReadEncoding(Import& op) {
   Encoding encoding = EncodingAt(op, 1, op.Int("axis", 1));
   encoding.block = Size(op.Int("block_size", 0), 0, "block_size");
@@ -83,6 +95,7 @@ Encoding EncodingAt(const Import& op, size_t first, int64_t axis) {
 }
 
 Value Centred(Value stored, const Encoding& encoding) {
+  if (Value steps = DynamicSteps(stored, encoding.zero_point)) return Cast(steps, DType::kInt32);
   Value x = Cast(PlainIntegers(stored), DType::kInt32);
   if (!encoding.zero_point) return x;
   Value centred = x - Spread(Cast(encoding.zero_point, DType::kInt32), encoding, x.shape());

@@ -6,8 +6,10 @@ namespace hb::onnx {
 const std::vector<Importer>& Importers() {
   static const Rows table = [] {
     Rows all;
-    for (const auto family : {ActivationRows, ArithmeticRows, ConvolutionRows, IndexingRows, LinearRows, MovementRows,
-                              NormRows, PoolingRows, QuantisationRows, ReductionRows, ResizeRows, ShapeRows}) {
+    for (const auto family : {ActivationRows,  ArithmeticRows, AttentionRows, ContribAttentionRows, ControlFlowRows,
+                              ConvolutionRows, EinsumRows,     FourierRows,   IndexingRows,         LinearRows,
+                              MovementRows,    NormRows,       PoolingRows,   QuantisationRows,     QuantisedLayerRows,
+                              RecurrentRows,   ReductionRows,  ResizeRows,    SamplingRows,         ShapeRows}) {
       for (Importer& row : family()) all.push_back(std::move(row));
     }
     return all;
@@ -15,8 +17,38 @@ const std::vector<Importer>& Importers() {
   return table;
 }
 
+const std::vector<LeftOut>& LeftOutOperators() {
+  static const std::vector<LeftOut> groups{
+      {"the shape of its output depends on the values of its input",
+       {"NonMaxSuppression", "NonZero", "Unique", "com.microsoft.DynamicTimeWarping", "com.microsoft.Unique"}},
+      {"it is random, and only ONNX Runtime's own generator follows its seed",
+       {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}},
+      {"QNN has no sequences or optional values",
+       {"ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt", "SequenceConstruct",
+        "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
+      {"it works on text or encoded files, which QNN cannot",
+       {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
+      {"it makes a table, which ONNX Runtime turns into a constant when its inputs are constants",
+       {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"}},
+      {"it serves training", {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}},
+      {"it is a search whose length depends on the data",
+       {"com.microsoft.BeamSearch", "com.microsoft.GreedySearch", "com.microsoft.Sampling",
+        "com.microsoft.WhisperBeamSearch"}},
+      {"it picks weights by the data, so a fixed graph would have to run every expert",
+       {"com.microsoft.MoE", "com.microsoft.QMoE"}},
+      {"it is specific to ONNX Runtime's CPU provider: save the model with at most the extended optimisations",
+       {"com.microsoft.NhwcMaxPool", "com.microsoft.nchwc.AveragePool", "com.microsoft.nchwc.Conv",
+        "com.microsoft.nchwc.GlobalAveragePool", "com.microsoft.nchwc.GlobalMaxPool", "com.microsoft.nchwc.MaxPool",
+        "com.microsoft.nchwc.ReorderInput", "com.microsoft.nchwc.ReorderOutput", "com.microsoft.nchwc.Upsample"}},
+  };
+  return groups;
+}
+
 std::string_view WhyLeftOut(std::string_view name) {
-  return name == "NonZero" ? "the shape of its output depends on the values of its input" : "";
+  for (const auto& [reason, names] : LeftOutOperators()) {
+    if (std::find(names.begin(), names.end(), name) != names.end()) return reason;
+  }
+  return {};
 }
 
 }  // namespace hb::onnx

@@ -1,0 +1,134 @@
+// The standard's attention operators, and rotary embeddings.
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+#include "onnx/operators/heads.h"
+
+namespace hb::onnx {
+namespace {
+
+Value WithHeads(Import& op, size_t input, std::string_view count) {
+  Value x = op.Input(input);
+  RequireRank(x, 3, 4);
+  if (x.rank() == 3) return SplitHeads(x, op.Int(count));
+  Require(op.Int(count, x.dim(1)) == x.dim(1), "{} does not fit the shape {}", count, ToString(x.shape()));
+  return x;
+}
+
+Value AttentionBias(Import& op, Value queries, int64_t keys) {
+  const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.Stored(4).dim(2) : 0;
+  Value bias, visible, places = Ramp(op.graph(), length, 0, 2) + past;
+  if (Value mask = op.Optional(3)) {
+    const bool is_bool = mask.dtype() == DType::kBool;
+    if (mask.rank() == 0) mask = BroadcastTo(mask, {keys});
+    if (!is_bool) mask = Cast(mask, queries.dtype());
+    Require(mask.dim(-1) <= keys, "a mask of {} is too long for {} keys", mask.dim(-1), keys);
+    (is_bool ? visible : bias) = PadAxis(mask, -1, 0, keys - mask.dim(-1), is_bool ? 0 : -kInfinity);
+  }
+  if (op.HasInput(6)) {
+    Require(!op.HasInput(4), "nonpad_kv_seqlen cannot be used with past_key");
+    Value filled = Reshape(Cast(op.Input(6), DType::kInt32), {queries.dim(0), 1, 1, 1});
+    visible = Both(visible, Less(Arange(op.graph(), keys), filled));
+    places = places + (filled - length);
+  }
+  const int64_t right = op.Int("right_window_size", -1);
+  Value window = Within(places, keys, op.Int("left_window_size", -1), op.Flag("is_causal") ? 0 : right);
+  return Hide(bias, Both(visible, window), queries.dtype());
+}
+
+Values Attention(Import& op) {
+  op.Ignore("softmax_precision");  // Softmax keeps its sums as wide as the backend can.
+  Value queries = WithHeads(op, 0, "q_num_heads"), keys = WithHeads(op, 1, "kv_num_heads");
+  Value values = WithHeads(op, 2, "kv_num_heads");
+  if (op.HasInput(4) || op.HasInput(5)) {
+    keys = Concat({op.Input(4), keys}, 2);
+    values = Concat({op.Input(5), values}, 2);
+  }
+  const Attended steps =
+      Attend(queries, keys, values,
+             {.scale = ScaleOrUsual(op.Real("scale", 0), queries),
+              .softcap = op.Real("softcap", 0),
+              .bias = AttentionBias(op, queries, keys.dim(2)),
+              .may_hide_all = op.HasInput(3) || op.HasInput(6) || op.Int("left_window_size", -1) >= 0});
+  const Values stages{steps.product, steps.capped, steps.scores, steps.weights};
+  const int64_t stage = op.Int("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages)) Refuse("qk_matmul_output_mode cannot be {}", stage);
+  Value y = Cast(steps.result, queries.dtype());
+  return {op.Stored(0).rank() == 3 ? MergeHeads(y) : y, keys, values, stages[stage]};
+}
+
+// `x` has heads, or is [batch, positions, heads * features]. The angles are [batch, positions, pairs].
+Value RotateHeads(Import& op, Value x, int64_t features, Value cosines, Value sines) {
+  const int64_t turned = op.Int("rotary_embedding_dim", 0), pairs = (turned > 0 ? turned : features) / 2;
+  const auto fitted = [&](Value angles) {
+    RequireRank(angles, 3);
+    return Unsqueeze(Slice(angles, 2, 0, pairs), x.rank() == 4 ? 1 : 2);
+  };
+  Require(features > 0 && x.dim(-1) % features == 0, "{} features do not make heads of {}", x.dim(-1), features);
+  Value split = x.rank() == 4 ? x : Reshape(x, {x.dim(0), x.dim(1), x.dim(2) / features, features});
+  return Reshape(Rotate(split, fitted(cosines), fitted(sines), op.Flag("interleaved")), x.shape());
+}
+
+Value RotaryEmbedding(Import& op) {
+  Value x = op.Input(0);
+  RequireRank(x, 3, 4);
+  op.Ignore("num_heads");  // With four axes, the shape says it.
+  const int64_t features = x.rank() == 4 ? x.dim(3) : x.dim(2) / Size(op.Int("num_heads"), 1, "num_heads");
+  const auto angles = [&](size_t i) { return op.HasInput(3) ? Gather(op.Input(i), op.Input(3), 0) : op.Input(i); };
+  return RotateHeads(op, x, features, angles(1), angles(2));
+}
+
+Value ContribRotaryEmbedding(Import& op) {
+  if (op.Flag("is_packed_batching")) Refuse("is_packed_batching is not supported");
+  if (op.Real("scale", 1) != 1) Refuse("a scale other than 1 is not supported");
+  Value x = op.Input(0), places = op.Input(1);
+  RequireRank(x, 3, 4);
+  if (places.rank() < 2) {
+    places = Reshape(places, {1, 1}) + Cast(Ramp(op.graph(), x.dim(-2), 1, 2), places.dtype());
+  }
+  const int64_t heads = op.Int("num_heads", 0);
+  const int64_t features = x.rank() == 4 ? x.dim(3) : heads > 0 ? x.dim(2) / heads : 2 * op.Stored(2).dim(1);
+  return RotateHeads(op, x, features, Gather(op.Input(2), places, 0), Gather(op.Input(3), places, 0));
+}
+
+// The state is [batch, heads, key features, value features], and takes in one token at a time.
+Values LinearAttention(Import& op) {
+  op.Ignore("chunk_size");  // It is a hint for speed.
+  if (op.Int("state_window", 0) || op.Int("v_num_heads", 0)) Refuse("state_window and v_num_heads are not supported");
+  const int rule = op.Choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const int64_t heads = Size(op.Int("kv_num_heads"), 1, "kv_num_heads");
+  const auto wide = [&](size_t i) { return Cast(op.Input(i), DType::kFloat32); };
+  Value queries = SplitHeads(wide(0), op.Int("q_num_heads")), values = SplitHeads(wide(2), heads);
+  Require(queries.dim(3) > 0, "the heads have no features");
+  Value keys = RepeatHeads(SplitHeads(wide(1), wide(1).dim(-1) / queries.dim(3)), heads);
+  queries = RepeatHeads(queries * ScaleOrUsual(op.Real("scale", 0), queries), std::max(queries.dim(1), heads));
+  Value decay = rule <= 1 ? SplitHeads(Exp(wide(4)), heads) : Value();
+  Value rate = rule == 0 || rule == 2 ? SplitHeads(wide(5), wide(5).dim(-1)) : Value();
+  const Shape shape{queries.dim(0), heads, keys.dim(3), values.dim(3)};
+  Value state = op.HasInput(3) ? wide(3) : Full(op.graph(), {DType::kFloat32, shape}, 0);
+  RequireShape(state, shape);
+  Values outputs{Full(op.graph(), {DType::kFloat32, {shape[0], queries.dim(1), 0, shape[3]}}, 0)};
+  for (int64_t t = 0; t < Steps(queries.dim(2)); ++t) {
+    const auto row = [&](Value x) { return Slice(x, 2, t, t + 1); };
+    const auto column = [&](Value x) { return Reshape(row(x), {x.dim(0), x.dim(1), x.dim(3), 1}); };
+    if (decay) state = state * column(decay);
+    state = state + column(keys) * (rate ? (row(values) - MatMul(row(keys), state)) * row(rate) : row(values));
+    Value read = MatMul(Reshape(row(queries), {shape[0], heads, queries.dim(1) / heads, shape[2]}), state);
+    outputs.push_back(Reshape(read, {shape[0], queries.dim(1), 1, shape[3]}));
+  }
+  return {Cast(MergeHeads(Concat(std::move(outputs), 2)), op.Stored(0).dtype()),
+          Cast(state, op.Stored(op.HasInput(3) ? 3 : 0).dtype())};
+}
+
+}  // namespace
+
+Rows AttentionRows() {
+  return {
+      {"Attention", 23, Attention},
+      {"LinearAttention", 27, LinearAttention, {}, "unrolled"},
+      {"RotaryEmbedding", 23, RotaryEmbedding},
+      {"com.microsoft.LinearAttention", 1, LinearAttention, {}, "unrolled; no `state_window`"},
+      {"com.microsoft.RotaryEmbedding", 1, ContribRotaryEmbedding, {}, "no packed batches"},
+  };
+}
+
+}  // namespace hb::onnx

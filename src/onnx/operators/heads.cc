@@ -1,0 +1,75 @@
+#include "onnx/operators/heads.h"
+
+#include <cmath>
+
+#include "onnx/operators/compose.h"
+
+namespace hb::onnx {
+
+Value SplitHeads(Value x, int64_t heads) {
+  RequireRank(x, 3);
+  Require(heads > 0 && x.dim(2) % heads == 0, "{} features do not make {} heads", x.dim(2), heads);
+  return Transpose(Reshape(x, {x.dim(0), x.dim(1), heads, x.dim(2) / heads}), {0, 2, 1, 3});
+}
+
+Value MergeHeads(Value x) { return Reshape(Transpose(x, {0, 2, 1, 3}), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
+
+Value RepeatHeads(Value x, int64_t heads) {
+  RequireRank(x, 4);
+  if (x.dim(1) == heads) return x;
+  Require(x.dim(1) > 0 && heads % x.dim(1) == 0, "{} heads cannot share {} keys and values", heads, x.dim(1));
+  return Reshape(Tile(Unsqueeze(x, 2), {1, 1, heads / x.dim(1), 1, 1}), With(x.shape(), 1, heads));
+}
+
+double ScaleOrUsual(double scale, Value queries) { return scale != 0 ? scale : 1 / std::sqrt(queries.dim(-1)); }
+
+Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring) {
+  RequireRank(queries, 4);
+  const int64_t heads = queries.dim(1);
+  Attended steps;
+  // Scaling first keeps the product inside the range of half floats.
+  steps.product = MatMul(queries * scoring.scale, RepeatHeads(keys, heads), false, true);
+  steps.capped = scoring.softcap > 0 ? Tanh(steps.product / scoring.softcap) * scoring.softcap : steps.product;
+  steps.scores = Plus(steps.capped, scoring.bias);
+  RequireShape(steps.scores, steps.product.shape());
+  if (scoring.sinks) {
+    Value sinks = Stretch(Along(scoring.sinks, 1, 4), With(steps.scores.shape(), 3, 1));
+    steps.weights = Slice(Softmax(Concat({steps.scores, sinks}, 3), 3), 3, 0, keys.dim(2));
+  } else {
+    steps.weights = Softmax(steps.scores, 3);
+  }
+  if (scoring.may_hide_all && scoring.bias) {
+    steps.weights = Select(Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity), 0, steps.weights);
+  }
+  steps.result = MatMul(Cast(steps.weights, values.dtype()), RepeatHeads(values, heads));
+  return steps;
+}
+
+Value Both(Value a, Value b) { return a && b ? And(a, b) : a ? a : b; }
+
+Value Hide(Value bias, Value visible, DType dtype) {
+  if (!visible) return bias;
+  return Select(visible, bias ? bias : Tensor(visible.graph(), {dtype, {}}, {0}), -kInfinity);
+}
+
+Value Within(Value places, int64_t keys, int64_t left, int64_t right) {
+  constexpr int64_t kFar = INT32_MAX / 2;
+  Value key = Arange(places.graph(), keys);
+  return Both(left >= 0 ? GreaterEqual(key, places - std::min(left, kFar)) : Value(),
+              right >= 0 ? LessEqual(key, right > 0 ? places + std::min(right, kFar) : places) : Value());
+}
+
+Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
+  const int64_t pairs = cosines.dim(-1);
+  Require(2 * pairs <= x.dim(-1), "{} features are too few for {} angles", x.dim(-1), pairs);
+  Value real = interleaved ? Slice(x, -1, 0, 2 * pairs, 2) : Slice(x, -1, 0, pairs);
+  Value imaginary = interleaved ? Slice(x, -1, 1, 2 * pairs, 2) : Slice(x, -1, pairs, 2 * pairs);
+  Values parts{real * cosines - imaginary * sines, imaginary * cosines + real * sines};
+  if (interleaved) parts = {Reshape(Stack(parts, -1), With(x.shape(), x.rank() - 1, 2 * pairs))};
+  if (2 * pairs < x.dim(-1)) parts.push_back(Slice(x, -1, 2 * pairs, x.dim(-1)));
+  Value y = Concat(std::move(parts), -1);
+  RequireShape(y, x.shape());
+  return y;
+}
+
+}  // namespace hb::onnx

@@ -1,0 +1,43 @@
+// What the attention operators share. Tensors with heads are [batch, heads, positions, features].
+#pragma once
+
+#include "onnx/import.h"
+
+namespace hb::onnx {
+
+// From and to [batch, positions, heads * features].
+Value SplitHeads(Value x, int64_t heads);
+Value MergeHeads(Value x);
+// Each head is repeated in place, until there are `heads`.
+Value RepeatHeads(Value x, int64_t heads);
+// Zero stands for the usual scale, one over the root of the number of features.
+double ScaleOrUsual(double scale, Value queries);
+
+struct Scoring {
+  double scale = 1;
+  double softcap = 0;         // if not zero, scores are squashed into this bound before the bias
+  Value bias;                 // added to the scores; null for none
+  Value sinks;                // for each head, a score that takes a share of the softmax and has no value
+  bool may_hide_all = false;  // a query whose bias is all minus infinity then gives zeros
+};
+
+struct Attended {
+  Value result;
+  Value product, capped, scores, weights;  // the steps on the way, in order
+};
+
+// Spelt so that the backends recognise it as attention.
+Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring);
+
+// Null counts as true.
+Value Both(Value a, Value b);
+// `bias`, or zero, where `visible`; minus infinity elsewhere. Either may be null.
+Value Hide(Value bias, Value visible, DType dtype);
+// Which of `keys` positions lie at most `left` before and `right` after each of `places`, an int32 tensor whose last
+// axis has size one. A negative bound is open. Null if both are.
+Value Within(Value places, int64_t keys, int64_t left, int64_t right);
+
+// Turns pairs among the first features of `x`. The cosines and sines have one value for each pair, and broadcast.
+Value Rotate(Value x, Value cosines, Value sines, bool interleaved);
+
+}  // namespace hb::onnx

@@ -1,0 +1,261 @@
+// Operators that read an image between its pixels. Places are worked out in int32, which half floats could not count.
+#include <cmath>
+
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+#include "onnx/operators/windows.h"
+
+namespace hb::onnx {
+namespace {
+
+enum Mode : int { kLinear, kNearest, kCubic };
+enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
+
+// One pixel along one axis, always inside the image, and its share of the result.
+struct Neighbour {
+  Value place, weight;
+};
+using Neighbours = std::vector<Neighbour>;
+
+Value Mirror(Value place, int64_t size, bool at_edge) {
+  const int64_t period = std::max<int64_t>(at_edge ? 2 * size : 2 * size - 2, 1);
+  Value rest = Binary(Op::kFmod, Max(place, (at_edge ? -1 : 0) - place), period);
+  return Min(rest, (period - at_edge) - rest);
+}
+
+Values Weights(Value fraction, Mode mode) {
+  if (mode == kNearest) return {Scalar(fraction, 1)};
+  if (mode == kLinear) return {1 - fraction, fraction};
+  const auto inner = [](Value d) { return (d * 1.25 - 2.25) * d * d + 1; };
+  const auto outer = [](Value d) { return d * (1 - d) * (1 - d) * -0.75; };
+  return {outer(fraction), inner(fraction), inner(1 - fraction), outer(1 - fraction)};
+}
+
+Neighbours Around(Value coordinate, int64_t size, Mode mode, Outside outside) {
+  if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
+  Value whole = mode == kNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
+  Neighbours neighbours;
+  for (int offset = mode == kCubic ? -1 : 0; Value weight : Weights(coordinate - whole, mode)) {
+    Value place = first + offset++;
+    if (outside > kBorder) place = Mirror(place, size, outside == kMirrorAtEdge);
+    Value inside = Clip(place, 0, size - 1);
+    neighbours.push_back({inside, outside == kZeros ? Select(Equal(inside, place), weight, 0) : weight});
+  }
+  return neighbours;
+}
+
+// Combines, by `op`, the weighted pixels at each crossing of the axes' neighbours. `images` is [count, sizes...,
+// channels] and `which` picks among them. The result has the shape of the places, and then the channels.
+Value Blend(Value images, Value which, const std::vector<Neighbours>& axes, Op op = Op::kAdd) {
+  Neighbours corners{{which, {}}};
+  for (int axis = 1; const Neighbours& neighbours : axes) {
+    Neighbours longer;
+    for (const auto& [row, weight] : corners) {
+      for (const Neighbour& next : neighbours) {
+        longer.push_back({row * images.dim(axis) + next.place, weight ? weight * next.weight : next.weight});
+      }
+    }
+    Steps(std::ssize(longer));
+    corners = std::move(longer);
+    ++axis;
+  }
+  Value pixels = Reshape(images, {Product(images.shape(), 0, images.rank() - 1), images.dim(-1)}), result;
+  for (const auto& [row, weight] : corners) {
+    Value part = Gather(pixels, row, 0) * Unsqueeze(Cast(weight, pixels.dtype()), -1);
+    result = result ? Binary(op, result, part) : part;
+  }
+  return result;
+}
+
+Value GridSample(Import& op) {
+  Value x = op.Input(0), grid = Cast(op.Input(1), DType::kFloat32);
+  RequireRank(x, 3, kMaxRank);
+  const int rank = x.rank() - 2;
+  Require(grid.rank() == x.rank() && grid.dim(-1) == rank && grid.dim(0) == x.dim(0),
+          "the grid does not fit the image");
+  if (!IsFloat(x.dtype())) Refuse("the image must hold floats");
+  constexpr Mode kModes[] = {kLinear, kLinear, kNearest, kCubic, kCubic};
+  const Mode mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
+  const bool corners = op.Flag("align_corners");
+  const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
+  const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCentre : padding);
+  Value points = Reshape(grid, {x.dim(0), Product(grid.shape(), 1, rank + 1), rank});
+  std::vector<Neighbours> axes;
+  for (int i = 0; i < rank; ++i) {
+    const int64_t size = x.dim(i + 2);
+    Value coordinate = Take(points, 2, rank - 1 - i) + 1;
+    axes.push_back(
+        Around(corners ? coordinate * ((size - 1) / 2.0) : coordinate * (size / 2.0) - 0.5, size, mode, outside));
+  }
+  Value y = Blend(MoveAxis(x, 1, -1), Ramp(op.graph(), x.dim(0), 0, 2), axes);
+  return MoveAxis(Reshape(y, With(grid.shape(), rank + 1, x.dim(1))), -1, 1);
+}
+
+Value AffineGrid(Import& op) {
+  Value theta = op.Input(0);
+  RequireRank(theta, 3);
+  const int rank = static_cast<int>(std::min<int64_t>(theta.dim(1), kMaxRank));
+  const Shape image = Part(Sizes(op.ConstantInts(1), rank + 2, 0, "size"), 2);
+  RequireShape(theta, {theta.dim(0), rank, rank + 1});
+  const bool corners = op.Flag("align_corners");
+  Values columns{Full(op.graph(), {DType::kFloat32, image}, 1)};
+  for (int i = 0; i < rank; ++i) {
+    Value pixel = AsFloat(Ramp(op.graph(), image[i], i, rank));
+    Value unit = corners ? pixel * (2.0 / std::max<int64_t>(image[i] - 1, 1)) - 1 : (pixel * 2 + 1) / image[i] - 1;
+    columns.insert(columns.begin(), BroadcastTo(unit, image));
+  }
+  Value points = Cast(Reshape(Stack(columns, -1), {1, Product(image), rank + 1}), theta.dtype());
+  return Reshape(MatMul(points, theta, false, true), Join(Join({theta.dim(0)}, image), {rank}));
+}
+
+// What each tap sees is sampled into channels, and a convolution of size one does the rest.
+Value DeformConv(Import& op) {
+  Value x = op.Input(0), weights = op.Input(1);
+  RequireRank(x, 3, kMaxRank);
+  RequireRank(weights, x.rank());
+  const Ints image = Part(x.shape(), 2), kernel = Part(weights.shape(), 2);
+  Require(op.List("kernel_shape", kernel) == kernel, "kernel_shape is not the shape of the weights");
+  const Window window = ReadWindow(op, image, kernel);
+  const Ints counts = Each(window, &Slide::count);
+  const int rank = x.rank() - 2;
+  const int64_t groups = Size(op.Int("offset_group", 1), 1, "offset_group"), planes = x.dim(0) * groups;
+  const int64_t taps = Product(kernel), points = Product(counts), depth = x.dim(1) / groups;
+  Value offsets = Reshape(Cast(op.Input(2), DType::kFloat32), {planes, taps, rank, points});
+  std::vector<Neighbours> axes;
+  for (int i = 0; i < rank; ++i) {
+    Value tap = BroadcastTo(Ramp(op.graph(), kernel[i], i, rank) * window[i].dilation, kernel);
+    Value origin = BroadcastTo(Ramp(op.graph(), counts[i], i, rank) * window[i].stride - window[i].before, counts);
+    Value rest = AsFloat(Reshape(tap, {taps, 1}) + Reshape(origin, {points}));
+    axes.push_back(Around(Take(offsets, 2, i) + rest, image[i], kLinear, kZeros));
+  }
+  Value seen = Blend(MoveAxis(Reshape(x, Join({planes, depth}, image)), 1, -1), Ramp(op.graph(), planes, 0, 3), axes);
+  if (op.HasInput(4)) seen = seen * Reshape(op.Input(4), {planes, taps, points, 1});
+  seen = Transpose(Reshape(seen, {x.dim(0), groups, taps, points, depth}), {0, 3, 1, 4, 2});
+  Value filter = Transpose(Reshape(weights, {1, weights.dim(0), weights.dim(1) * taps}), {0, 2, 1});
+  Value y = ConvolveChannelsLast(Reshape(seen, {x.dim(0), points, x.dim(1) * taps}), filter, op.Optional(3), {Slide{}},
+                                 op.Int("group", 1));
+  return MoveAxis(Reshape(y, Join(Join({x.dim(0)}, counts), {weights.dim(0)})), -1, 1);
+}
+
+// The bins of each region along one axis. `start` and `width` are [regions, 1, 1].
+struct Bins {
+  Value start, width;
+  int64_t count, size;
+
+  Value First() const { return start + AsFloat(Ramp(start.graph(), count, 1, 3)) * width; }
+  // A sample further than one pixel from the image counts as zero.
+  Value Counts(Value sample) const { return And(GreaterEqual(sample, -1), LessEqual(sample, size)); }
+};
+
+Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins, int64_t samples, bool is_max) {
+  std::vector<Neighbours> axes;
+  for (const Bins& axis : bins) {
+    Value sample = axis.First() + (AsFloat(Arange(images.graph(), samples)) + 0.5) * axis.width / samples;
+    sample = Reshape(sample, With({which.count(), 1, 1}, std::ssize(axes) + 1, axis.count * samples));
+    axes.push_back(Around(Clip(sample, 0, axis.size - 1), axis.size, kLinear, kBorder));
+    for (Neighbour& neighbour : axes.back()) neighbour.weight = Select(axis.Counts(sample), neighbour.weight, 0);
+  }
+  return Make(is_max ? Op::kMaxPool : Op::kAvgPool, {Blend(images, which, axes, is_max ? Op::kMax : Op::kAdd)},
+              {{Key::kFilterSize, Ints(2, samples)}, {Key::kStride, Ints(2, samples)}, {Key::kPadAmount, Ints(4, 0)}});
+}
+
+// The share of each pixel in each bin, [regions, bins, pixels], when a bin takes as many samples as it is wide. They
+// are then more than half a pixel apart, so only the first few from one pixel before can touch a pixel.
+Value AdaptiveShares(const Bins& axis) {
+  Value samples = Max(Ceil(axis.width), 1), step = Max(axis.width / samples, 0x1p-10);
+  Value pixel = AsFloat(Arange(step.graph(), axis.size)), shares;
+  Value first = Max(Floor((pixel - 1 - axis.First()) / step - 0.5), 0);
+  for (int i = 0; i < 6; ++i) {
+    Value index = first + i, sample = axis.First() + (index + 0.5) * axis.width / samples;
+    Value share = Relu(1 - Abs(Clip(sample, 0, axis.size - 1) - pixel));
+    shares = Plus(shares, Select(And(Less(index, Ceil(axis.width)), axis.Counts(sample)), share, 0));
+  }
+  return shares / samples;
+}
+
+Value PoolAdaptively(Import& op, Value images, Value which, const std::vector<Bins>& bins) {
+  constexpr int64_t kMaxPixels = 4096;
+  const auto& dims = op.InputInfo(0).dims;
+  if (!dims || dims->size() != 4 || (*dims)[2].size < 0 || (*dims)[3].size < 0 ||
+      bins[0].size * bins[1].size > kMaxPixels) {
+    Refuse("with sampling_ratio=0 the image must have a static size of at most {} pixels", kMaxPixels);
+  }
+  const int64_t regions = which.count(), rows = images.dim(0) * images.dim(1);
+  Value chosen = Equal(Unsqueeze(which, -1), Ramp(op.graph(), images.dim(0), 2, 4));
+  Value down = Cast(Select(chosen, Unsqueeze(AdaptiveShares(bins[0]), 2), 0), images.dtype());
+  Value y = MatMul(Reshape(down, {regions * bins[0].count, rows}), Reshape(images, {rows, Product(images.shape(), 2)}));
+  return MatMul(Cast(Unsqueeze(AdaptiveShares(bins[1]), 1), images.dtype()),
+                Reshape(y, {regions, bins[0].count, images.dim(2), images.dim(3)}));
+}
+
+Value RoiAlign(Import& op) {
+  RequireRank(op.Stored(0), 4);
+  Value images = Transpose(op.Input(0), kToChannelsLast), which = Along(Cast(op.Input(2), DType::kInt32), 0, 3);
+  RequireShape(op.Stored(1), {which.count(), 4});
+  const bool centred =
+      !op.Choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) && op.version() >= 16;
+  Value boxes = Unsqueeze(Cast(op.Input(1), DType::kFloat32), 1) * op.Real("spatial_scale", 1) - (centred ? 0.5 : 0);
+  std::vector<Bins> bins;
+  for (int i = 0; i < 2; ++i) {
+    const int64_t count = Size(op.Int(i == 0 ? "output_height" : "output_width", 1), 1, "the output's size");
+    Value start = Slice(boxes, 2, 1 - i, 2 - i), length = Slice(boxes, 2, 3 - i, 4 - i) - start;
+    bins.push_back({start, (centred ? length : Max(length, 1)) / count, count, images.dim(i + 1)});
+  }
+  const int64_t samples = Size(std::max<int64_t>(op.Int("sampling_ratio", 0), 0), 0, "sampling_ratio");
+  const bool is_max = op.Choice("mode", {"avg", "max"});
+  if (is_max && samples == 0) Refuse("mode=max needs a sampling_ratio above 0");
+  return Transpose(
+      samples ? PoolFixedSamples(images, which, bins, samples, is_max) : PoolAdaptively(op, images, which, bins),
+      kToChannelsFirst);
+}
+
+// The largest value in each of `count` bins between two pixels along `axis`. An empty bin gives zero.
+Value MaxOfBins(Value x, int axis, int64_t first, int64_t last, int64_t count, Ints& filled) {
+  const float width = static_cast<float>(std::max<int64_t>(last - first + 1, 1)) / count;
+  Values parts;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto place = [&](float at) { return std::clamp<int64_t>(first + static_cast<int64_t>(at), 0, x.dim(axis)); };
+    const int64_t begin = place(std::floor(i * width)), end = place(std::ceil((i + 1) * width));
+    filled.push_back(begin < end);
+    parts.push_back(begin < end ? Reduce(Op::kReduceMax, Slice(x, axis, begin, end), {axis}) : Slice(x, axis, 0, 1));
+  }
+  return Concat(std::move(parts), axis);
+}
+
+Value MaxRoiPool(Import& op) {
+  Value x = op.Input(0);
+  RequireRank(x, 4);
+  const int64_t regions = op.Stored(1).dim(0);
+  RequireShape(op.Stored(1), {regions, 5});
+  const Ints pooled = Sizes(op.List("pooled_shape"), 2, 1, "pooled_shape");
+  Steps(Steps(regions) * (pooled[0] + pooled[1]));
+  const Ints images = ReadInts(Take(op.Constant(1), 1, 0));
+  const std::vector<double> boxes = ReadReals(op.Constant(1) * op.Real("spatial_scale", 1));
+  const auto edge = [&](int64_t at) { return std::llround(std::clamp<double>(boxes[at], -INT32_MAX, INT32_MAX)); };
+  Values parts{Full(op.graph(), {x.dtype(), Join({0, x.dim(1)}, pooled)}, 0)};
+  for (int64_t i = 0; i < regions; ++i) {
+    Require(images[i] >= 0 && images[i] < x.dim(0), "a region names image {}", images[i]);
+    Ints rows, columns;
+    Value y = MaxOfBins(Slice(x, 0, images[i], images[i] + 1), 2, edge(5 * i + 2), edge(5 * i + 4), pooled[0], rows);
+    y = MaxOfBins(y, 3, edge(5 * i + 1), edge(5 * i + 3), pooled[1], columns);
+    Value filled = And(IntTensor(op.graph(), {pooled[0], 1}, rows, DType::kBool),
+                       IntTensor(op.graph(), {pooled[1]}, columns, DType::kBool));
+    parts.push_back(Select(filled, y, 0));
+  }
+  return Concat(std::move(parts), 0);
+}
+
+}  // namespace
+
+Rows SamplingRows() {
+  return {
+      {"AffineGrid", 20, AffineGrid, {1}},
+      {"DeformConv", 19, DeformConv},
+      {"GridSample", 16, GridSample, {}, "floats only"},
+      {"MaxRoiPool", 1, MaxRoiPool, {1}},
+      {"RoiAlign", 10, RoiAlign, {}, "`sampling_ratio=0` only for averages over a static image of up to 4,096 pixels"},
+      {"com.microsoft.GridSample", 1, GridSample},
+  };
+}
+
+}  // namespace hb::onnx

@@ -1,0 +1,68 @@
+#include "onnx/operators_page.h"
+
+#include <fmt/ranges.h>
+
+#include <tuple>
+
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+
+namespace hb::onnx {
+namespace {
+
+constexpr std::string_view kIntroduction = R"(# Operators
+
+`hexbridge-tool operators` prints this page from the table that the provider uses.
+
+Each operator is composed from QNN's primitives, so one list serves every backend. A node that cannot be taken stays with
+ONNX Runtime, and the report gives the reason.
+
+- **Fixed inputs**, counted from 0, must follow from constants and shapes. They may change with the shapes of the inputs.
+- **Types** are float32, float16, bool, integers of 8 to 64 bits, and quantised integers of 2 to 16 bits. float64 is
+  computed as float32, with a warning. Strings, bfloat16, float8 and float4 stay with ONNX Runtime.
+- **Limits** are rank {}, fewer than 2^32 elements in a tensor, and {} steps of an unrolled operator.
+- An attribute that is not supported refuses the node.
+
+## Taken
+
+| Operator | From opset | Fixed inputs | Notes |
+|---|---|---|---|
+)";
+
+constexpr std::string_view kOnHtp = R"(
+## Results that differ on HTP
+
+These were seen on Qualcomm's x86 emulator. No device has run them.
+
+| Kind | What happens |
+|---|---|
+| Precision | Floats are computed in float16, which has 11 bits: whole numbers are exact up to 2,048. |
+| Range | Inputs, sums and results beyond 65,504 are lost. Larger constants, such as masks, are clamped to that bound. |
+| NaN and infinity | They become finite numbers, so Cast, Mod, IsNaN and IsInf cannot pass them on or tell them apart. |
+| Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax, a nearest GridSample, or by one step in QuantizeLinear. Equal values may change places in TopK. |
+| Integers | They are computed in 32 bits. An input that does not fit is an error; a result that overflows wraps. |
+| Indices | One that is out of range is not reported. |
+)";
+
+}  // namespace
+
+std::string OperatorsPage() {
+  Rows rows = Importers();
+  const auto key = [](const Importer& row) {
+    return std::tuple(row.name.find('.') != std::string_view::npos, row.name, row.first_opset);
+  };
+  std::sort(rows.begin(), rows.end(), [&](const Importer& a, const Importer& b) { return key(a) < key(b); });
+  std::string page = fmt::format(kIntroduction, kMaxRank, kMaxSteps);
+  for (const Importer& row : rows) {
+    page += fmt::format("| {} | {} | {} | {} |\n", row.name, row.first_opset, fmt::join(row.fixed_inputs, ", "),
+                        row.limits);
+  }
+  page +=
+      "\n## Left to ONNX Runtime\n\nSo is any operator that this page does not name.\n\n| Operators | Why "
+      "|\n|---|---|\n";
+  for (const auto& [reason, names] : LeftOutOperators())
+    page += fmt::format("| {} | {} |\n", fmt::join(names, ", "), reason);
+  return page.append(kOnHtp);
+}
+
+}  // namespace hb::onnx
