@@ -4,4 +4,6 @@
 namespace fmt {
 template auto detail::dragonbox::to_decimal(float x) noexcept -> detail::dragonbox::decimal_fp<float>;
 template auto detail::dragonbox::to_decimal(double x) noexcept -> detail::dragonbox::decimal_fp<double>;
+template auto detail::thousands_sep_impl(locale_ref) -> detail::thousands_sep_result<char>;
+template auto detail::decimal_point_impl(locale_ref) -> char;
 }  // namespace fmt
