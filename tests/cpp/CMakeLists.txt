@@ -10,3 +10,5 @@ function(hexbridge_test folder)
   target_include_directories(${folder}_tests PRIVATE .)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endfunction()
+
+hexbridge_test(opencl USES opencl)

@@ -1,0 +1,17 @@
+hexbridge_part(opencl USES backend_common)
+hexbridge_backend(HexbridgeGpu opencl)
+
+# The kernels' text, as rows of a table. Each line is a literal of its own, since MSVC limits their length.
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cl)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernels})
+set(rows "")
+foreach(kernel ${kernels})
+  cmake_path(GET kernel STEM name)
+  file(READ ${kernel} text)
+  string(REPLACE "\\" "\\\\" text "${text}")
+  string(REPLACE "\"" "\\\"" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  string(APPEND rows "{\"${name}\",\n\"${text}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT kernel_files.inc CONTENT "@rows@" @ONLY)
+target_include_directories(hb_opencl PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,82 @@
+#include "backends/opencl/engine.h"
+
+#include "backends/opencl/formulas.h"
+#include "backends/opencl/plan.h"
+#include "backends/opencl/prepare.h"
+#include "base/error.h"
+#include "ir/op_table.h"
+#include "passes/rules.h"
+#include "qnn/abi/interface.h"
+
+namespace hb::opencl {
+namespace {
+
+bool NeedsFloats(Op op) {
+  using enum Op;
+  return op == kSoftmax || op == kLogSoftmax || op == kLayerNorm || op == kRmsNorm || op == kInstanceNorm ||
+         op == kResizeBilinear || op == kBlockMatMul;
+}
+
+class OpenClEngine : public backend::Engine {
+ public:
+  OpenClEngine(const DeviceInfo& info, const abi::BackendSettings& settings)
+      : target_{Device::Open(info), info, settings.half_precision != 0,
+                settings.cache_folder ? PathOf(settings.cache_folder) : Path()} {}
+
+  void Validate(Value node) const override {
+    const auto is_double = [](Value value) { return value.dtype() == DType::kFloat64; };
+    if (is_double(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_double)) {
+      Refuse("the OpenCL backend has no float64");
+    }
+    if (node->inputs.empty() || TouchesQuant(node)) return;
+    const DType dtype = node->inputs.back().dtype();
+    const bool is_defined = Has(node.op(), kElementwise) ? HasFormula(node) : IsFloat(dtype) || !NeedsFloats(node.op());
+    if (!is_defined) Refuse("{} is not defined for {}", Def(node.op()).name, NameOf(dtype));
+  }
+
+  std::unique_ptr<backend::Plan> Compile(Graph& graph) override {
+    for (Value node : graph.Order()) Validate(node);
+    Prepare(graph);
+    return MakePlan(MakeSchedule(graph, target_), target_, SharedWorkspace(), graph.origin_names);
+  }
+
+ private:
+  std::shared_ptr<Workspace> SharedWorkspace() {
+    const std::lock_guard lock(mutex_);
+    std::shared_ptr<Workspace> workspace = workspace_.lock();
+    if (!workspace) workspace_ = workspace = std::make_shared<Workspace>();
+    return workspace;
+  }
+
+  Target target_;
+  std::mutex mutex_;
+  std::weak_ptr<Workspace> workspace_;
+};
+
+const char* DescribeDevices() {
+  thread_local std::string text;
+  try {
+    text = ToString(ListDevices());
+  } catch (const std::exception& error) {
+    text = error.what();
+  }
+  return text.c_str();
+}
+
+}  // namespace
+
+std::unique_ptr<backend::Engine> MakeEngineOn(const DeviceInfo& info, const abi::BackendSettings& settings) {
+  return std::make_unique<OpenClEngine>(info, settings);
+}
+
+}  // namespace hb::opencl
+
+namespace hb::backend {
+
+const Identity kIdentity{abi::kGpuBackend, "Hexbridge OpenCL", opencl::DescribeDevices};
+
+std::unique_ptr<Engine> MakeEngine(const abi::BackendSettings& settings) {
+  return opencl::MakeEngineOn(opencl::ChooseDevice(settings.device_id), settings);
+}
+
+}  // namespace hb::backend

@@ -1,0 +1,24 @@
+// A team finds the first column of a row that no other BEATS.
+
+typedef struct {
+  x_lane value;
+  int column;
+} Candidate;
+
+Candidate better(Candidate a, Candidate b) {
+  if (b.value BEATS a.value || (b.value == a.value && b.column < a.column)) return b;
+  return a;
+}
+
+KERNEL {
+  CLAIM_TEAM_ITEM(row);
+  DECLARE_BOARD(Candidate, board);
+  global const x_stored* line = AT(x, row, 0);
+  Candidate best = {GET(x, line), 0};
+  for (int column = MEMBER; column < columns; column += MEMBERS) {
+    const Candidate next = {GET(x, line + column * STEP(x)), column};
+    best = better(best, next);
+  }
+  FOLD_TEAM(board, best, better);
+  if (MEMBER == 0) FINISH(best.column, row, 0, 1);
+}

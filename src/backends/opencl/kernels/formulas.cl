@@ -1,0 +1,36 @@
+// What the formulas of epilogue.cc use, beyond OpenCL's own functions. Operands are plain variables.
+
+#define SUM(a, b) ((a) + (b))
+#define PRODUCT(a, b) ((a) * (b))
+// These pass a NaN on.
+#define LARGER(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
+#define SMALLER(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+
+// Signed overflow is undefined, so arithmetic that must wrap is unsigned.
+#define WRAPPING(type, bits, a, operator, b) AS(type, AS(bits, a) operator AS(bits, b))
+// A divisor that cannot trap: 0 is reported, and -1 overflows on the lowest number.
+#define SAFE_DIVISOR(type, b) (b == (type)0 || IS_MINUS_ONE(type, b) ? ALL(type, 1) : b)
+#define IS_MINUS_ONE(type, b) (b == (type)-1 && b < (type)1)
+
+#define BITS_IN(type) (8 * (int)sizeof(type))
+
+// A negative exponent leaves nothing of any base but 1 and -1.
+#define DEFINE_POWER(type, bits)                                                                               \
+  static VECTOR(type) integer_power_##type(VECTOR(type) base, VECTOR(type) exponent) {                                \
+    VECTOR(bits) power = ALL(bits, 1), square = AS(bits, base);                                                \
+    for (VECTOR(bits) left = AS(bits, exponent); ANY(left != (bits)0); left >>= 1) {                           \
+      power = (left & (bits)1) != (bits)0 ? power * square : power;                                            \
+      square *= square;                                                                                        \
+    }                                                                                                          \
+    return exponent < (type)0 && base != (type)1 && base != (type)-1 ? ALL(type, 0) : AS(type, power);         \
+  }
+DEFINE_POWER(int, uint)
+DEFINE_POWER(uint, uint)
+DEFINE_POWER(long, ulong)
+DEFINE_POWER(ulong, ulong)
+
+static VECTOR(float) round_to_half(VECTOR(float) x) {
+  ushort halves[WIDTH];
+  VECTOR(vstore_half)(x, 0, (half*)halves);
+  return VECTOR(vload_half)(0, (const half*)halves);
+}

@@ -1,0 +1,7 @@
+// An epilogue with nothing before it: fused elementwise chains, and strided copies.
+
+KERNEL {
+  CLAIM_ITEM(item);
+  const int column = take(&item, (columns + WIDTH - 1) / WIDTH) * WIDTH;
+  FINISH(0, item, column, LANES(column, columns));
+}

@@ -1,0 +1,45 @@
+// A team folds `terms` vectors with COMBINE. The reduced axes are the rows of `span`.
+//
+// With ACROSS the lanes are neighbouring results. Without, they lie along the `columns` of one result, and are folded
+// at the end.
+
+// Long float sums stay accurate when they are made of short ones.
+#define RUN 256
+
+KERNEL {
+  CLAIM_TEAM_ITEM(item);
+  DECLARE_BOARD(VECTOR(TOTAL), board);
+  const int vectors = (columns + WIDTH - 1) / WIDTH;
+#ifdef ACROSS
+  const int column = take(&item, vectors) * WIDTH, n = LANES(column, columns);
+#endif
+  global const x_stored* corner = AT(x, item, 0);
+
+  VECTOR(TOTAL) total = ALL(TOTAL, START);
+  for (uint first = 0; first < terms; first += RUN * MEMBERS) {
+    VECTOR(TOTAL) run = ALL(TOTAL, START);
+    for (uint term = first + MEMBER; term < min(first + RUN * MEMBERS, (uint)terms); term += MEMBERS) {
+      uint row = term;
+#ifndef ACROSS
+      const int column = take(&row, vectors) * WIDTH, n = LANES(column, columns);
+#endif
+      VECTOR(TOTAL) value = TO(TOTAL, LOAD(x, corner + (OFFSET(span, row) + column * STEP(x)), n));
+      value = TO(TOTAL, LANE_NUMBERS) < (TOTAL)n ? value : ALL(TOTAL, START);
+      run = COMBINE(run, value);
+    }
+    total = COMBINE(total, run);
+  }
+  FOLD_TEAM(board, total, COMBINE);
+  if (MEMBER != 0) return;
+
+#ifndef ACROSS
+  TOTAL folded;
+  FOLD_LANES(TOTAL, folded, total, COMBINE);
+  total = folded;
+  const int column = 0, n = 1;
+#endif
+#ifdef MEAN
+  total /= (TOTAL)count;
+#endif
+  FINISH(total, item, column, n);
+}

@@ -1,0 +1,12 @@
+// A work item makes the running sum of a row. A reversed sum is given reversed rows.
+
+KERNEL {
+  CLAIM_ITEM(row);
+  global const x_stored* line = AT(x, row, 0);
+  TOTAL total = 0;
+  for (int column = 0; column < columns; ++column) {
+    const TOTAL before = total;
+    total += GET(x, line + column * STEP(x));
+    STORE(result, AT(result, row, column), 1, exclusive ? before : total);
+  }
+}

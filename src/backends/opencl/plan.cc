@@ -1,0 +1,205 @@
+#include "backends/opencl/plan.h"
+
+#include "backends/common/memory_plan.h"
+#include "base/error.h"
+
+namespace hb::opencl {
+namespace {
+
+constexpr size_t kAlignment = 128;
+
+// What `report` in kernels/access.cl leaves.
+struct Fault {
+  cl_int step = 0;  // counted from 1; 0 if nothing went wrong
+  cl_int size = 0;  // of the axis; 0 for a division by zero
+  cl_long index = 0;
+};
+
+struct Location {
+  int bank = -1;  // none for a constant
+  size_t offset = 0;
+};
+
+struct Layout {
+  std::vector<Location> locations;  // by buffer
+  std::vector<size_t> banks;        // their sizes
+};
+
+// What the planner puts beyond the largest buffer of the device is planned again, in the next bank.
+Layout LayOut(const std::vector<Buffer>& buffers, size_t bank_limit) {
+  Layout layout{std::vector<Location>(buffers.size())};
+  std::vector<int> waiting;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (!buffers[i].constant) waiting.push_back(static_cast<int>(i));
+  }
+  while (!waiting.empty()) {
+    std::vector<backend::Lifetime> lifetimes;
+    lifetimes.reserve(waiting.size());
+    for (int i : waiting) lifetimes.push_back({buffers[i].bytes, buffers[i].first, buffers[i].last});
+    const backend::MemoryPlan plan = backend::PlanMemory(lifetimes, kAlignment);
+    size_t& bank_bytes = layout.banks.emplace_back();
+    std::vector<int> left;
+    for (size_t i = 0; i < waiting.size(); ++i) {
+      const size_t end = plan.offsets[i] + lifetimes[i].bytes;
+      if (end > bank_limit) {
+        left.push_back(waiting[i]);
+      } else {
+        layout.locations[waiting[i]] = {static_cast<int>(layout.banks.size()) - 1, plan.offsets[i]};
+        bank_bytes = std::max(bank_bytes, end);
+      }
+    }
+    waiting = std::move(left);
+  }
+  return layout;
+}
+
+class OpenClPlan : public backend::Plan {
+ public:
+  OpenClPlan(Schedule schedule, const Target& target, std::shared_ptr<Workspace> workspace,
+             std::shared_ptr<const std::vector<std::string>> names)
+      : device_(target.device),
+        schedule_(std::move(schedule)),
+        layout_(LayOut(schedule_.buffers, target.info.max_allocation)),
+        workspace_(std::move(workspace)),
+        names_(std::move(names)),
+        table_(device_->NewBuffer(schedule_.table.size() * sizeof schedule_.table[0], schedule_.table.data())) {
+    CheckMemory(target.info);
+    for (Step& step : schedule_.steps) {
+      can_fail_ = can_fail_ || step.can_fail;
+      for (Operand& operand : step.operands) {
+        operand.at[0] += static_cast<cl_int>(layout_.locations[operand.buffer].offset / operand.element_size);
+      }
+    }
+  }
+
+  void Run(const backend::RunRequest& request) const override {
+    const std::lock_guard lock(device_->running);
+    Reserve();
+    cl_command_queue queue = device_->queue(request.times != nullptr);
+    Fault fault;
+    std::vector<Owned<cl_event>> events;
+    try {
+      Enqueue(queue, request, fault, events);
+    } catch (...) {
+      // Queued commands hold the caller's pointers.
+      Cl().Finish(queue);
+      throw;
+    }
+    Check(Cl().Finish(queue), "run the graph");
+    if (fault.step != 0) Report(fault);
+    for (size_t i = 0; i < events.size(); ++i) request.times->push_back(TimeOf(schedule_.steps[i], events[i].get()));
+  }
+
+ private:
+  void CheckMemory(const DeviceInfo& info) const {
+    uint64_t bytes = 0;
+    for (size_t bank : layout_.banks) bytes += bank;
+    for (const Buffer& buffer : schedule_.buffers) bytes += buffer.constant ? buffer.bytes : 0;
+    if (bytes > info.memory) Refuse("the graph needs {} bytes, and {} has {}", bytes, info.name, info.memory);
+  }
+
+  void Reserve() const {
+    auto& banks = workspace_->banks;
+    if (banks.size() < layout_.banks.size()) banks.resize(layout_.banks.size());
+    for (size_t i = 0; i < layout_.banks.size(); ++i) {
+      if (banks[i].bytes >= layout_.banks[i]) continue;
+      banks[i] = {};  // Both need not fit.
+      banks[i] = {device_->NewBuffer(layout_.banks[i], nullptr), layout_.banks[i]};
+    }
+    if (!workspace_->status) workspace_->status = device_->NewBuffer(sizeof(Fault), nullptr);
+  }
+
+  cl_mem MemoryOf(int buffer) const {
+    const int bank = layout_.locations[buffer].bank;
+    return bank < 0 ? schedule_.buffers[buffer].constant->get() : workspace_->banks[bank].memory.get();
+  }
+
+  template <class Function, class Pointer>
+  void Transfer(Function enqueue, cl_command_queue queue, const View& view, Pointer host) const {
+    const size_t size = SizeOf(view.dtype), offset = layout_.locations[view.buffer].offset + view.offset * size;
+    Check(
+        enqueue(queue, MemoryOf(view.buffer), CL_FALSE, offset, Product(view.shape) * size, host, 0, nullptr, nullptr),
+        "transfer a tensor");
+  }
+
+  void Enqueue(cl_command_queue queue, const backend::RunRequest& request, Fault& fault,
+               std::vector<Owned<cl_event>>& events) const {
+    static constexpr Fault kNoFault;
+    cl_mem status = workspace_->status.get();
+    if (can_fail_) {
+      Check(Cl().EnqueueWriteBuffer(queue, status, CL_FALSE, 0, sizeof fault, &kNoFault, 0, nullptr, nullptr),
+            "clear the status");
+    }
+    for (const Port& port : schedule_.inputs) {
+      Transfer(Cl().EnqueueWriteBuffer, queue, port.view, request.inputs[port.index]);
+    }
+    for (const Step& step : schedule_.steps) {
+      cl_event event = nullptr;
+      Launch(queue, step, request.times ? &event : nullptr);
+      if (event) events.emplace_back(event);
+    }
+    for (const Port& port : schedule_.outputs) {
+      Transfer(Cl().EnqueueReadBuffer, queue, port.view, request.outputs[port.index]);
+    }
+    if (can_fail_) {
+      Check(Cl().EnqueueReadBuffer(queue, status, CL_FALSE, 0, sizeof fault, &fault, 0, nullptr, nullptr),
+            "read the status");
+    }
+  }
+
+  void Launch(cl_command_queue queue, const Step& step, cl_event* event) const {
+    cl_kernel kernel = step.program->kernel.get();
+    cl_uint index = 0;
+    const auto pass = [&](size_t size, const void* value) {
+      Check(Cl().SetKernelArg(kernel, index++, size, value), "set a kernel's argument");
+    };
+    const auto pass_memory = [&](cl_mem memory) { pass(sizeof(cl_mem), &memory); };
+    pass_memory(table_.get());
+    if (step.can_fail) pass_memory(workspace_->status.get());
+    for (const Operand& operand : step.operands) {
+      pass_memory(MemoryOf(operand.buffer));
+      pass(sizeof operand.at, operand.at.data());
+    }
+    for (const Number& number : step.numbers) pass(number.size, number.bytes.data());
+    const cl_int status =
+        Cl().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &step.items, &step.group, 0, nullptr, event);
+    if (status != CL_SUCCESS) Check(status, fmt::format("launch the kernel {}", step.family));
+  }
+
+  std::string NamesOf(const Step& step, std::string_view before_each) const {
+    std::string text;
+    for (size_t i = 0; names_ && i < step.origins.size(); ++i)
+      text.append(before_each).append((*names_)[step.origins[i]]);
+    return text;
+  }
+
+  [[noreturn]] void Report(const Fault& fault) const {
+    const std::string names = NamesOf(schedule_.steps.at(fault.step - 1), ", ");
+    const std::string where = names.empty() ? "" : names.substr(2) + ": ";
+    if (fault.size == 0) Fail<InvalidArgument>("{}integer division by zero", where);
+    Fail<InvalidArgument>("{}index {} is out of range for a size of {}", where, fault.index, fault.size);
+  }
+
+  backend::StepTime TimeOf(const Step& step, cl_event event) const {
+    const auto start = Query<cl_ulong>(Cl().GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START);
+    const auto end = Query<cl_ulong>(Cl().GetEventProfilingInfo, event, CL_PROFILING_COMMAND_END);
+    return {std::string(step.family) + NamesOf(step, "\n"), (end - start + 500) / 1000};
+  }
+
+  std::shared_ptr<Device> device_;
+  Schedule schedule_;
+  Layout layout_;
+  std::shared_ptr<Workspace> workspace_;
+  std::shared_ptr<const std::vector<std::string>> names_;
+  Owned<cl_mem> table_;
+  bool can_fail_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const Target& target, std::shared_ptr<Workspace> workspace,
+                                        std::shared_ptr<const std::vector<std::string>> names) {
+  return std::make_unique<OpenClPlan>(std::move(schedule), target, std::move(workspace), std::move(names));
+}
+
+}  // namespace hb::opencl

@@ -1,0 +1,109 @@
+#include "backends/opencl/prepare.h"
+
+#include "backends/opencl/groups.h"
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb::opencl {
+namespace {
+
+using enum Op;
+
+bool RunsOnStoredValues(Value node) {
+  if (node.is(kQuantize)) return !node.input(0).quant();
+  if (node.is(kDequantize)) return !node.quant() && IsFloat(node.dtype());
+  if ((node.is(kReshape) || node.is(kTranspose)) && node.quant() && node.quant()->per_axis()) return true;
+  const auto same = [&](Value input) { return input.type().element() == node.type().element(); };
+  if (node.is(kConcat)) return std::all_of(node->inputs.begin(), node->inputs.end(), same);
+  return Has(node.op(), kMovesValues) && same(node.input(0));
+}
+
+// Activations are dequantised by the step that makes them, so that only weights are converted in an inner loop.
+Value InFloat(Value node) {
+  if (!TouchesQuant(node) || RunsOnStoredValues(node)) return {};
+  Values inputs = node->inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Value& input = inputs[i];
+    if (!input.quant()) {
+      if (IsFloat(input.dtype())) input = Cast(input, DType::kFloat32);
+    } else if (input.is_constant() && !(i == 1 && DequantisesItself(node, input))) {
+      input = Fold(Dequantize(input));
+    } else {
+      input = Dequantize(input);
+    }
+  }
+  Value result = Has(node.op(), kDeclaresType) ? inputs[0] : Make(node.op(), std::move(inputs), node.attrs());
+  return node.quant() ? Quantize(result, node.type()) : Cast(result, node.dtype());
+}
+
+Value Expand(Value node) { return Def(node.op()).expand(node); }
+
+Value PadByGathering(Value pad) { return pad.attrs().Int(Key::kScheme) == kPadConstant ? Value() : Expand(pad); }
+
+Value ExpandLiveBlocks(Value product) {
+  const auto constant = [](Value input) { return input.is_constant(); };
+  return std::all_of(product->inputs.begin() + 1, product->inputs.begin() + 4, constant) ? Value() : Expand(product);
+}
+
+Value NormaliseLastAxis(Value norm) {
+  const int64_t width = norm.input(1).count();
+  if (norm.attrs().List(Key::kAxes).size() == 1) return {};
+  Values inputs = norm->inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i] = Reshape(inputs[i], i == 0 ? Shape{norm.count() / width, width} : Shape{width});
+  }
+  return Reshape(Make(norm.op(), std::move(inputs), norm.attrs().With({Key::kAxes, Ints{1}})), norm.shape());
+}
+
+Value SoftmaxOnLastAxis(Value softmax) {
+  const int axis = static_cast<int>(softmax.attrs().Int(Key::kAxis)), last = softmax.rank() - 1;
+  if (axis == last) return {};
+  return MoveAxis(Make(softmax.op(), {MoveAxis(softmax.input(0), axis, last)}, {{Key::kAxis, last}}), last, axis);
+}
+
+Value TopKByIndices(Value top) {
+  Value places = Make(kTopKIndices, top->inputs, top.attrs());
+  return Make(kGatherElements, {top.input(0), places}, {{Key::kAxis, top.rank() - 1}});
+}
+
+// Repeating an axis of size one is a view. Any other is given such an axis in front.
+Value TileByBroadcasting(Value tile) {
+  Value x = tile.input(0);
+  Shape split;
+  Ints multiples;
+  bool broadcasts = true;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t repeats = tile.attrs().List(Key::kMultiples)[axis];
+    broadcasts = broadcasts && (repeats == 1 || x.dim(axis) == 1);
+    for (const auto& [size, multiple] : {std::pair<int64_t, int64_t>{1, repeats}, {x.dim(axis), 1}}) {
+      if (size * multiple == 1) continue;
+      split.push_back(size);
+      multiples.push_back(multiple);
+    }
+  }
+  return broadcasts ? Value() : Reshape(Tile(Reshape(x, split), multiples), tile.shape());
+}
+
+}  // namespace
+
+void Prepare(Graph& graph) {
+  static const Rewrites rules = {
+      {"in_float", OpsWith(), InFloat},
+      {"expand", {kSpaceToDepth, kDepthToSpace, kInstanceNorm, kTransposeConv}, Expand},
+      {"pad_by_gathering", {kPad}, PadByGathering},
+      {"expand_live_blocks", {kBlockMatMul}, ExpandLiveBlocks},
+      {"normalise_last_axis", {kLayerNorm, kRmsNorm}, NormaliseLastAxis},
+      {"softmax_on_last_axis", {kSoftmax, kLogSoftmax}, SoftmaxOnLastAxis},
+      {"top_k_by_indices", {kTopK}, TopKByIndices},
+      {"tile_by_broadcasting", {kTile}, TileByBroadcasting},
+  };
+  bool may_repeat_work = false;
+  ApplyRewrites(graph, rules, [&](std::string_view rule) {
+    may_repeat_work = may_repeat_work || rule == "in_float" || rule == "top_k_by_indices";
+    return true;
+  });
+  if (may_repeat_work) MergeDuplicates(graph);
+}
+
+}  // namespace hb::opencl

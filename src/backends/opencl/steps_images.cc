@@ -1,0 +1,70 @@
+// Depthwise convolution, pooling and resizing.
+#include "backends/opencl/steps.h"
+
+namespace hb::opencl {
+namespace {
+
+using enum Key;
+
+void RunOnPixels(Launch& launch, const Group& group, const View& result) {
+  const Shape& shape = group.head.shape();
+  launch.Int("channels", shape[3]);
+  DefineFinish(launch, group, result, RowsOf(shape));
+  launch.RunLight(Product(shape, 0, 3) * CeilDiv(shape[3], launch.width()));
+}
+
+// As kernels/resize.cl takes it.
+Ints GridOf(Value resize, int axis) {
+  const int64_t from = resize.input(0).dim(axis), to = resize.dim(axis);
+  if (resize.attrs().Int(kAlignCorners)) return {from - 1, 0, std::max<int64_t>(to - 1, 1), 0};
+  return resize.attrs().Int(kHalfPixel) ? Ints{2 * from, from - to, 2 * to, 0} : Ints{from, 0, to, 0};
+}
+
+}  // namespace
+
+void ReadImage(Launch& launch, Value node) {
+  const View image = launch.scheduler().ViewOf(node.input(0));
+  launch.Read("a", Sliced(Sliced(image, 1, 0, 1), 2, 0, 1), 3);
+  launch.IntVector("image_size", Part(image.shape, 1, 3));
+  launch.IntVector("image_strides", Part(image.strides, 1, 3));
+  launch.IntVector("output_size", Part(node.shape(), 1, 3));
+  if (node.is(Op::kResizeBilinear)) return;
+  const Attrs& attrs = node.attrs();
+  launch.IntVector("window", node.is(Op::kConv) ? Part(node.input(1).shape(), 0, 2) : attrs.List(kFilterSize));
+  launch.IntVector("dilation", node.is(Op::kConv) ? attrs.List(kDilation) : Ints{1, 1});
+  launch.IntVector("stride", attrs.List(kStride));
+  launch.IntVector("padding", {attrs.List(kPadAmount)[0], attrs.List(kPadAmount)[2]});
+}
+
+void ReadRow(Launch& launch, std::string_view name, Value node, size_t index) {
+  if (node.input(index)) launch.Read(name, launch.scheduler().ViewOf(node.input(index)), 0);
+}
+
+void AddWindow(Scheduler& scheduler, const Group& group, const View& result) {
+  Value node = group.head;
+  Launch launch(scheduler, "window", scheduler.tuning().width);
+  ReadImage(launch, node);
+  launch.Define("TOTAL", node.is(Op::kAvgPool) ? "float" : LaneOf(node.dtype()));
+  launch.Define("START", node.is(Op::kMaxPool) ? Extreme(node.dtype(), true) : "0");
+  if (node.is(Op::kConv)) {
+    launch.Define("DEPTHWISE");
+    launch.Read("filter", scheduler.ViewOf(node.input(1)), 3);
+    ReadRow(launch, "bias", node, 2);
+  } else if (node.is(Op::kAvgPool)) {
+    launch.Define("AVERAGE");
+    launch.Int("counts_padding", node.attrs().Int(kCountPad));
+  } else {
+    launch.Define("MAXIMUM");
+  }
+  RunOnPixels(launch, group, result);
+}
+
+void AddResize(Scheduler& scheduler, const Group& group, const View& result) {
+  Launch launch(scheduler, "resize", scheduler.tuning().width);
+  ReadImage(launch, group.head);
+  launch.IntVector("grid_y", GridOf(group.head, 1));
+  launch.IntVector("grid_x", GridOf(group.head, 2));
+  RunOnPixels(launch, group, result);
+}
+
+}  // namespace hb::opencl
