@@ -15,7 +15,7 @@ class Device {
   static std::shared_ptr<Device> Open(const DeviceInfo& info);
   explicit Device(const DeviceInfo& info);
 
-  // `contents` may be null. Throws Error if the device takes no buffer that large.
+  // `contents` may be null. With them the buffer is read-only.
   Owned<cl_mem> NewBuffer(size_t bytes, const void* contents) const;
   // Builds it, or finds it in memory or in `cache_folder`, which may be empty. It lasts as long as the device.
   const Program& ProgramFor(const ProgramSource& source, const Path& cache_folder);

@@ -29,6 +29,7 @@ struct DeviceInfo {
   uint64_t max_allocation = 0;
   bool has_half_math = false;
   bool divides_exactly = false;
+  bool pools_tensors = true;  // else each has a buffer of its own, whose bounds a checking device can enforce
   Tuning tuning;
 };
 

@@ -24,10 +24,8 @@ class OpenClEngine : public backend::Engine {
                 settings.cache_folder ? PathOf(settings.cache_folder) : Path()} {}
 
   void Validate(Value node) const override {
-    const auto is_double = [](Value value) { return value.dtype() == DType::kFloat64; };
-    if (is_double(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_double)) {
-      Refuse("the OpenCL backend has no float64");
-    }
+    ExpectStorable(node.type(), target_.info);
+    for (Value input : node->inputs) ExpectStorable(input.type(), target_.info);
     if (node->inputs.empty() || TouchesQuant(node)) return;
     const DType dtype = node->inputs.back().dtype();
     const bool is_defined = Has(node.op(), kElementwise) ? HasFormula(node) : IsFloat(dtype) || !NeedsFloats(node.op());

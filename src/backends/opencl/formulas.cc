@@ -40,7 +40,7 @@ constexpr Formula kFormulas[] = {
     {kSoftplus, "fmax($a, 0.0f) + log1p(exp(-fabs($a)))"},
     {kElu, "$a < 0.0f ? $b * expm1($a) : $a"},
     {kClip, "$a < $b ? ALL(float, fmin($b, $c)) : $a > $c ? ALL(float, $c) : $a",
-     "min(max($a, convert_$T_sat($b)), convert_$T_sat($c))"},
+     "min(max($a, SATURATE($T, ALL(float, $b))), SATURATE($T, ALL(float, $c)))"},
     Both(kNot, "TRUTH($a == ($T)0)"),
     {kIsNan, "TRUTH($a != $a)"},
     {kAdd, "$a + $b", "WRAPPING($T, $U, $a, +, $b)"},

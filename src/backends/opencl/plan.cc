@@ -26,11 +26,17 @@ struct Layout {
 };
 
 // What the planner puts beyond the largest buffer of the device is planned again, in the next bank.
-Layout LayOut(const std::vector<Buffer>& buffers, size_t bank_limit) {
+Layout LayOut(const std::vector<Buffer>& buffers, const DeviceInfo& device) {
   Layout layout{std::vector<Location>(buffers.size())};
   std::vector<int> waiting;
   for (size_t i = 0; i < buffers.size(); ++i) {
-    if (!buffers[i].constant) waiting.push_back(static_cast<int>(i));
+    if (buffers[i].constant) continue;
+    if (device.pools_tensors) {
+      waiting.push_back(static_cast<int>(i));
+    } else {
+      layout.locations[i].bank = static_cast<int>(layout.banks.size());
+      layout.banks.push_back(buffers[i].bytes);
+    }
   }
   while (!waiting.empty()) {
     std::vector<backend::Lifetime> lifetimes;
@@ -41,7 +47,7 @@ Layout LayOut(const std::vector<Buffer>& buffers, size_t bank_limit) {
     std::vector<int> left;
     for (size_t i = 0; i < waiting.size(); ++i) {
       const size_t end = plan.offsets[i] + lifetimes[i].bytes;
-      if (end > bank_limit) {
+      if (end > device.max_allocation) {
         left.push_back(waiting[i]);
       } else {
         layout.locations[waiting[i]] = {static_cast<int>(layout.banks.size()) - 1, plan.offsets[i]};
@@ -59,7 +65,7 @@ class OpenClPlan : public backend::Plan {
              std::shared_ptr<const std::vector<std::string>> names)
       : device_(target.device),
         schedule_(std::move(schedule)),
-        layout_(LayOut(schedule_.buffers, target.info.max_allocation)),
+        layout_(LayOut(schedule_.buffers, target.info)),
         workspace_(std::move(workspace)),
         names_(std::move(names)),
         table_(device_->NewBuffer(schedule_.table.size() * sizeof schedule_.table[0], schedule_.table.data())) {
@@ -95,7 +101,8 @@ class OpenClPlan : public backend::Plan {
     uint64_t bytes = 0;
     for (size_t bank : layout_.banks) bytes += bank;
     for (const Buffer& buffer : schedule_.buffers) bytes += buffer.constant ? buffer.bytes : 0;
-    if (bytes > info.memory) Refuse("the graph needs {} bytes, and {} has {}", bytes, info.name, info.memory);
+    if (bytes > info.memory)
+      Refuse("the graph needs {}, and {} has {}", HumanBytes(bytes), info.name, HumanBytes(info.memory));
   }
 
   void Reserve() const {

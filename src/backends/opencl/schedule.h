@@ -62,6 +62,9 @@ struct Schedule {
   std::vector<std::array<cl_int, 2>> table{{0, 0}};  // sizes and strides that do not fit an argument
 };
 
+// Throws Unsupported unless the device can hold such a tensor.
+void ExpectStorable(const TensorType& type, const DeviceInfo& device);
+
 // `graph` must be prepared.
 Schedule MakeSchedule(Graph& graph, Target& target);
 

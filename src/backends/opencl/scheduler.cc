@@ -4,6 +4,14 @@
 
 namespace hb::opencl {
 
+void ExpectStorable(const TensorType& type, const DeviceInfo& device) {
+  if (type.dtype == DType::kFloat64) Refuse("the OpenCL backend has no float64");
+  if (type.bytes() > device.max_allocation) {
+    Refuse("a tensor of type {} takes {}, and a buffer on {} holds at most {}", ToString(type),
+           HumanBytes(type.bytes()), device.name, HumanBytes(device.max_allocation));
+  }
+}
+
 View Scheduler::ViewOf(Value value) {
   if (!value.is_constant()) return views_[value->id];
   const Constant& constant = *value->constant;
@@ -12,10 +20,7 @@ View Scheduler::ViewOf(Value value) {
 
 View Scheduler::NewTensor(DType dtype, const Shape& shape) {
   const TensorType type(dtype, shape);
-  if (type.bytes() > target.info.max_allocation) {
-    Refuse("a tensor of type {} takes {} bytes, and the largest buffer on {} has {}", ToString(type), type.bytes(),
-           target.info.name, target.info.max_allocation);
-  }
+  ExpectStorable(type, target.info);
   schedule.buffers.push_back({type.bytes()});
   return DenseView(static_cast<int>(schedule.buffers.size()) - 1, dtype, shape);
 }

@@ -25,6 +25,7 @@ TEST(OpenCl, AnUnknownDeviceIsAnErrorThatListsTheKnown) {
 TEST(OpenCl, TensorsAreSpreadOverBuffersThatTheDeviceTakes) {
   DeviceInfo device = TestDevice(Style::kNative);
   device.max_allocation = 1000;
+  device.pools_tensors = true;
   const auto engine = MakeEngineOn(device, {-1, 0, nullptr});
   Trial t(1);
   Values sums{t.Input({200}), t.Input({200})};

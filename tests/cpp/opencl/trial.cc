@@ -32,6 +32,7 @@ void Compare(Value expected, const Blob& actual, double tolerance) {
 DeviceInfo TestDevice(Style style) {
   DeviceInfo device = ChooseDevice(-1);
   if (style == Style::kGpu) device.tuning = {};
+  device.pools_tensors = device.platform != "Oclgrind";
   return device;
 }
 
