@@ -12,3 +12,4 @@ function(hexbridge_test folder)
 endfunction()
 
 hexbridge_test(opencl USES opencl)
+hexbridge_test(cpu USES cpu)

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/common/engine.h"
+#include "backends/cpu/machine.h"
+
+namespace hb::cpu {
+
+std::unique_ptr<backend::Engine> MakeEngine(const Machine& machine);
+
+}  // namespace hb::cpu

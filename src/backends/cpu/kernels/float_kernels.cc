@@ -1,0 +1,31 @@
+// Compiled once for each instruction set.
+#include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/kernels/multiply.h"
+#include "backends/cpu/kernels/pack.h"
+#include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/kernels/windows.h"
+#include "backends/cpu/kernels/winograd.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+extern const FloatKernels kFloatKernels{
+    .lanes = kLanes,
+    .tile_rows = kTileRows,
+    .multiply = Multiply,
+    .pack = Pack,
+    .dots = Dots,
+    .transpose = Transpose,
+    .map = Map,
+    .load = Load,
+    .store = Store,
+    .depthwise = Depthwise,
+    .max_pool = SlideRow<Largest>,
+    .average_pool = SlideRow<Averaged>,
+    .winograd2 = {TransformFilter<4>, TransformInput<4>, TransformOutput<4>},
+    .winograd4 = {TransformFilter<6>, TransformInput<6>, TransformOutput<6>},
+    .norm = Norm,
+    .softmax = Softmax,
+    .reduce = Reduce,
+};
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

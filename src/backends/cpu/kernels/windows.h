@@ -1,0 +1,141 @@
+// Depthwise convolution and pooling, one output row at a time.
+#pragma once
+
+#include "backends/cpu/kernels/vector.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+// The output columns whose windows lie wholly between the left and right edges.
+struct Interior {
+  int64_t begin, end;
+
+  HWY_INLINE explicit Interior(const WindowRow& w) {
+    const int64_t room = w.input_width + w.left - (w.width - 1) * w.dilation;
+    begin = Lesser((w.left + w.stride - 1) / w.stride, w.output_width);
+    end = Greater(begin, Lesser((room + w.stride - 1) / w.stride, w.output_width));
+  }
+};
+
+// kCount neighbouring outputs from column x on, for one vector of channels. Only a single one may touch an edge.
+template <int kCount, class Rule>
+HWY_INLINE void Slide(const WindowRow& w, int64_t x, int64_t channel, auto lanes, const Rule& rule) {
+  Vector totals[kCount];
+  HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) totals[i] = rule.start;
+  const int64_t step = w.stride * w.input_stride;
+  int64_t taps = 0;
+  for (int64_t ky = 0; ky < w.height; ++ky) {
+    if (!w.rows[ky]) continue;
+    for (int64_t kx = 0, column = x * w.stride - w.left; kx < w.width; ++kx, column += w.dilation) {
+      if (kCount == 1 && (column < 0 || column >= w.input_width)) continue;
+      const float* in = w.rows[ky] + column * w.input_stride + channel;
+      const Vector weight = rule.Weight(w, ky * w.width + kx, channel, lanes);
+      HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) totals[i] = rule.Add(totals[i], lanes.Load(in + i * step), weight);
+      ++taps;
+    }
+  }
+  HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) {
+    lanes.Store(rule.Finish(w, totals[i], taps), w.output + (x + i) * w.output_stride + channel);
+  }
+}
+
+template <class Rule>
+HWY_FLATTEN void SlideRow(const WindowRow& w) {
+  constexpr int kCount = 6;
+  const Interior interior(w);
+  for (int64_t x = 0; x < w.output_width;) {
+    const bool many = x >= interior.begin && x < interior.end && interior.end - interior.begin >= kCount;
+    if (many) x = Lesser(x, interior.end - kCount);
+    ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+      const Rule rule(w, channel, lanes);
+      many ? Slide<kCount>(w, x, channel, lanes, rule) : Slide<1>(w, x, channel, lanes, rule);
+    });
+    x += many ? kCount : 1;
+  }
+}
+
+struct Weighted {
+  Vector start;
+  Clamp clamp;
+
+  Weighted(const WindowRow& w, int64_t channel, auto lanes)
+      : start(w.bias ? lanes.Load(w.bias + channel) : Splat(0)), clamp(w.bounds) {}
+  Vector Weight(const WindowRow& w, int64_t tap, int64_t channel, auto lanes) const {
+    return lanes.Load(w.filter + tap * w.filter_stride + channel);
+  }
+  Vector Add(Vector total, Vector x, Vector weight) const { return hn::MulAdd(x, weight, total); }
+  Vector Finish(const WindowRow&, Vector total, int64_t) const { return clamp(total); }
+};
+
+struct Largest {
+  Vector start = Splat(-kInfinity);
+
+  Largest(const WindowRow&, int64_t, auto) {}
+  Vector Weight(const WindowRow&, int64_t, int64_t, auto) const { return start; }
+  Vector Add(Vector total, Vector x, Vector) const { return AtLeast(total, x); }
+  Vector Finish(const WindowRow&, Vector total, int64_t) const { return total; }
+};
+
+struct Averaged {
+  Vector start = Splat(0);
+
+  Averaged(const WindowRow&, int64_t, auto) {}
+  Vector Weight(const WindowRow&, int64_t, int64_t, auto) const { return start; }
+  Vector Add(Vector total, Vector x, Vector) const { return total + x; }
+  Vector Finish(const WindowRow& w, Vector total, int64_t taps) const {
+    return total * Splat(1.f / (w.counts_padding ? w.height * w.width : Greater(taps, 1)));
+  }
+};
+
+// A 3x3 window moves along the row with its weights in registers, and reads each input column once.
+template <int kStride>
+HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
+  const Clamp clamp(w.bounds);
+  const int64_t in_stride = w.input_stride, out_stride = w.output_stride, in_width = w.input_width;
+  const float* present = w.rows[1];
+  ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+    // A row outside the image is read from the middle one and weighted by zero.
+    Vector weights[3][3];
+    const float* rows[3];
+    HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) {
+      rows[ky] = (w.rows[ky] ? w.rows[ky] : present) + channel;
+      HWY_UNROLL(3) for (int kx = 0; kx < 3; ++kx) {
+        weights[ky][kx] = w.rows[ky] ? lanes.Load(w.filter + (ky * 3 + kx) * w.filter_stride + channel) : Splat(0);
+      }
+    }
+    const Vector bias = w.bias ? lanes.Load(w.bias + channel) : Splat(0);
+    struct Column {
+      Vector v[3];
+    };
+    const auto read = [&](int64_t x) {
+      if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= in_width)) return Column{Splat(0), Splat(0), Splat(0)};
+      const int64_t at = x * in_stride;
+      return Column{lanes.Load(rows[0] + at), lanes.Load(rows[1] + at), lanes.Load(rows[2] + at)};
+    };
+    const auto add = [&](Vector sum, const Column& column, int kx) {
+      HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) sum = hn::MulAdd(column.v[ky], weights[ky][kx], sum);
+      return sum;
+    };
+    int64_t x = -w.left;
+    Vector current = add(bias, read(x++), 0), next = bias;
+    if constexpr (kStride == 1) {
+      const Column column = read(x++);
+      current = add(current, column, 1);
+      next = add(bias, column, 0);
+    }
+    float* out = w.output + channel;
+    for (int64_t left = w.output_width; left > 0; --left, out += out_stride) {
+      if constexpr (kStride == 2) current = add(current, read(x++), 1);
+      const Column column = read(x++);
+      lanes.Store(clamp(add(current, column, 2)), out);
+      current = kStride == 1 ? add(next, column, 1) : add(bias, column, 0);
+      next = add(bias, column, 0);
+    }
+  });
+}
+
+inline void Depthwise(const WindowRow& w) {
+  if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2 || !w.rows[1]) return SlideRow<Weighted>(w);
+  w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

@@ -1,0 +1,72 @@
+#include "backends/cpu/prepare.h"
+
+#include "backends/cpu/integer/integer.h"
+#include "backends/cpu/steps/program.h"
+#include "backends/cpu/steps/selectors.h"
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "ir/rewrite.h"
+#include "passes/retype.h"
+
+namespace hb::cpu {
+namespace {
+
+bool HasQuant(Value node) {
+  return node.quant() || std::any_of(node->inputs.begin(), node->inputs.end(), [](Value in) { return !!in.quant(); });
+}
+
+Value OnRealValues(Value node) {
+  Values reals = node->inputs;
+  for (Value& input : reals) {
+    if (input.quant()) input = input.is_constant() ? Fold(Dequantize(input)) : Dequantize(input);
+  }
+  Value result = Make(node.op(), std::move(reals), node.attrs());
+  return node.quant() ? Quantize(result, node.type()) : result;
+}
+
+Value Expanded(Value node) { return Def(node.op()).expand(node); }
+
+Value SoftmaxOnLastAxis(Value node) {
+  const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
+  return MoveAxis(Softmax(MoveAxis(node.input(0), axis, -1), -1), -1, axis);
+}
+
+using Remedy = Value (*)(Value node);
+
+Remedy RemedyFor(Value node, const Machine& machine) {
+  if (node->inputs.empty() || integer::Takes(node, machine)) return nullptr;
+  const OpDef& def = Def(node.op());
+  if (HasQuant(node)) {
+    const bool stays = Has(node.op(), kDeclaresType) || IsProgrammable(node) || MovesStoredValues(node);
+    if (!stays) return OnRealValues;
+  }
+  if (!def.reference) return Expanded;
+  if (node.dtype() != DType::kFloat32) return nullptr;
+  if (node.is(Op::kLogSoftmax)) return Expanded;
+  if (node.is(Op::kSoftmax) && node.attrs().Int(Key::kAxis) != node.rank() - 1) return SoftmaxOnLastAxis;
+  return nullptr;
+}
+
+// Dead nodes count too: finding the live ones would cost as much as this saves.
+bool AnyNode(Graph& graph, auto test) {
+  for (size_t id = 0; id < graph.size(); ++id) {
+    if (test(graph.at(id))) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void Prepare(Graph& graph, const Machine& machine) {
+  if (AnyNode(graph, [](Value node) { return node.dtype() == DType::kFloat16; })) {
+    RetypeInside(graph, [](DType dtype) { return dtype == DType::kFloat16 ? DType::kFloat32 : dtype; });
+  }
+  if (!AnyNode(graph, [&](Value node) { return RemedyFor(node, machine) != nullptr; })) return;
+  static const std::vector<Op> every_op = OpsWith();
+  ApplyRewrites(graph, {{"prepare_for_cpu", every_op, [&](Value node) {
+                           const Remedy remedy = RemedyFor(node, machine);
+                           return remedy ? remedy(node) : Value();
+                         }}});
+}
+
+}  // namespace hb::cpu

@@ -1,0 +1,207 @@
+// Attention, head by head. Scores exist only for a block of queries and a block of keys at a time.
+#include "backends/common/attention.h"
+
+#include "backends/cpu/steps/program.h"
+#include "backends/cpu/steps/selectors.h"
+#include "backends/cpu/steps/stack.h"
+
+namespace hb::cpu {
+namespace {
+
+constexpr int64_t kQueryBlock = 48, kKeyBlock = 512;
+// Up to this many queries, packing the keys and values would cost more than it saves.
+constexpr int64_t kFewQueries = 2;
+
+float* Floats(const Block& block, int64_t row, int64_t column = 0) {
+  return static_cast<float*>(block.data) + row * block.row_stride + column * block.column_stride;
+}
+
+// Elementwise nodes on the scores, such as a mask.
+struct Adjustment {
+  Program program;
+  std::vector<std::pair<Stack, int64_t>> operands;  // each with its element size
+
+  Adjustment(Builder& builder, Value scores, const Values& nodes) {
+    if (nodes.empty()) return;
+    Values inputs{scores};
+    program = Program(nodes, inputs);
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      operands.emplace_back(Stack(builder.Read(inputs[i]), scores.shape()), SizeOf(inputs[i].dtype()));
+    }
+  }
+
+  void Apply(const Run& run, int64_t head, Range queries, Range keys, const Block& scores) const {
+    if (program.empty()) return;
+    Blocks blocks{scores};
+    for (size_t i = 0; i < operands.size(); ++i) {
+      Block& block = blocks[i + 1] = operands[i].first.At(run, head);
+      const int64_t first = queries.begin * block.row_stride + keys.begin * block.column_stride;
+      block.data = static_cast<std::byte*>(block.data) + first * operands[i].second;
+    }
+    program.Run(run.machine.floats, blocks.data(), scores, queries.size(), keys.size());
+  }
+};
+
+struct AttentionStep {
+  Stack queries, keys, values, output;  // the keys are [depth, positions]
+  Adjustment scoring, weighting;
+  float scale;
+  int64_t heads, query_count, key_count, depth, width;
+  int64_t key_block = 0;
+  bool packs = true;
+
+  // A thread's scratch, in floats: packed keys, packed values, scaled queries, scores.
+  int64_t packed_keys() const { return packs ? depth * RoundUp(key_count, 16) : 0; }
+  int64_t packed_values() const { return packs ? key_count * RoundUp(width, 16) : 0; }
+  int64_t query_block() const { return std::min(kQueryBlock, query_count); }
+  int64_t scaled_queries() const { return RoundUp(query_block() * depth, 16); }
+  int64_t score_stride() const { return RoundUp(key_block, 16) | 16; }
+  size_t scratch_bytes() const {
+    return (packed_keys() + packed_values() + scaled_queries() + query_block() * score_stride()) * sizeof(float);
+  }
+
+  void Pack(const Run& run, int64_t head, float* packed) const {
+    const Block k = keys.At(run, head), v = values.At(run, head);
+    for (int64_t first = 0; first < key_count; first += key_block) {
+      const int64_t count = std::min(key_block, key_count - first);
+      run.machine.floats.pack({Floats(k, 0, first), k.row_stride, k.column_stride}, depth, count,
+                              packed + first * depth);
+      run.machine.floats.pack({Floats(v, first), v.row_stride, v.column_stride}, count, width,
+                              packed + packed_keys() + first * RoundUp(width, 16));
+    }
+  }
+
+  void Score(const Run& run, int64_t head, const float* q, int64_t rows, Range span, const float* packed,
+             float* scores) const {
+    const FloatKernels& kernels = run.machine.floats;
+    if (!packs) {
+      const Block k = keys.At(run, head);
+      for (int64_t i = 0; i < rows; ++i) {
+        kernels.dots(q + i * depth, Floats(k, 0, span.begin), k.column_stride, depth, scores + i * score_stride(),
+                     span.size());
+      }
+      return;
+    }
+    // A strip of keys stays in the first-level cache for all the queries.
+    for (int64_t first = 0; first < span.size(); first += kStrip) {
+      kernels.multiply({.rows = rows,
+                        .columns = RoundUp(std::min(kStrip, span.size() - first), kernels.lanes),
+                        .depth = depth,
+                        .a = q,
+                        .a_stride = depth,
+                        .b = packed + (span.begin + first) * depth,
+                        .c = scores + first,
+                        .c_stride = score_stride()});
+    }
+  }
+
+  static void ScaleRows(const Run& run, const Block& rows, Block factors, const Block& result, int64_t count,
+                        int64_t columns) {
+    const Block operands[] = {rows, factors};
+    run.machine.floats.map({Op::kMul}, operands, result, count, columns);
+  }
+
+  void Attend(const Run& run, int64_t head, Range part, float* packed) const {
+    const int64_t rows = part.size();
+    float *q = packed + packed_keys() + packed_values(), *scores = q + scaled_queries();
+    Block source = queries.At(run, head), out = output.At(run, head);
+    source.data = Floats(source, part.begin);
+    out = {Floats(out, part.begin), out.row_stride, 1};
+    ScaleRows(run, source, {const_cast<float*>(&scale), 0, 0}, {q, depth, 1}, rows, depth);
+
+    float peaks[kQueryBlock], totals[kQueryBlock] = {}, shrink[kQueryBlock];
+    std::fill_n(peaks, rows, Bounds().low);
+    const bool is_online = weighting.program.empty();
+    const Block block{scores, score_stride(), 1}, v = packs ? Block() : values.At(run, head);
+    for (int64_t first = 0; first < key_count; first += key_block) {
+      const Range span{first, std::min(first + key_block, key_count)};
+      Score(run, head, q, rows, span, packed, scores);
+      scoring.Apply(run, head, part, span, block);
+      run.machine.floats.softmax({scores, scores, rows, span.size(), score_stride(), score_stride(),
+                                  is_online ? peaks : nullptr, totals, shrink});
+      weighting.Apply(run, head, part, span, block);
+      if (first > 0) ScaleRows(run, out, {shrink, 1, 0}, out, rows, width);
+      run.machine.floats.multiply({.rows = rows,
+                                   .columns = width,
+                                   .depth = span.size(),
+                                   .a = scores,
+                                   .a_stride = score_stride(),
+                                   .b = packs ? packed + packed_keys() + first * RoundUp(width, 16) : Floats(v, first),
+                                   .b_stride = packs ? 0 : v.row_stride,
+                                   .addend = first > 0 ? Floats(out, 0) : nullptr,
+                                   .addend_stride = out.row_stride,
+                                   .c = Floats(out, 0),
+                                   .c_stride = out.row_stride});
+    }
+    if (!is_online) return;
+    for (int64_t i = 0; i < rows; ++i) totals[i] = 1 / totals[i];
+    ScaleRows(run, out, {totals, 1, 0}, out, rows, width);
+  }
+
+  void operator()(const Run& run) const {
+    const int64_t unit = run.machine.floats.tile_rows;
+    const int64_t blocks = CeilDiv(CeilDiv(query_count, unit), kQueryBlock / unit);
+    run.team.For(heads * blocks, [&](int64_t task, Worker& worker) {
+      const int64_t head = task / blocks;
+      if (packs && std::exchange(worker.held, head) != head) Pack(run, head, worker.Scratch());
+      Attend(run, head, Share(query_count, blocks, task % blocks, unit), worker.Scratch());
+    });
+  }
+};
+
+// As [..., heads, features, positions] if `features_first`, else with those two exchanged.
+View ReadOperand(Builder& builder, const backend::AttentionOperand& operand, bool features_first) {
+  View view = SwapLastAxes(builder.Read(operand.source), operand.transposed != features_first);
+  if (operand.repeats > 1) {
+    view.shape.erase(view.shape.end() - 3);
+    view.strides.erase(view.strides.end() - 3);
+  }
+  return WithUnitStride(builder, std::move(view), true);
+}
+
+void EmitAttention(Value node, const backend::Attention& found, Builder& builder) {
+  const View q = WithUnitStride(builder, builder.Read(found.queries));
+  const View k = ReadOperand(builder, found.keys, true), v = ReadOperand(builder, found.values, false);
+  const Shape& shape = node.shape();
+  AttentionStep step{.queries = Stack(q, shape),
+                     .keys = Stack(k, shape, found.keys.repeats),
+                     .values = Stack(v, shape, found.values.repeats),
+                     .scoring = Adjustment(builder, found.product, found.scoring),
+                     .weighting = Adjustment(builder, found.softmax, found.weighting),
+                     .scale = static_cast<float>(found.scale),
+                     .heads = node.count() / (node.dim(-2) * node.dim(-1)),
+                     .query_count = node.dim(-2),
+                     .key_count = k.shape.back(),
+                     .depth = q.shape.back(),
+                     .width = node.dim(-1)};
+  step.output = Stack(builder.Write(node, Layout::kInner), shape);
+  // What follows the softmax needs its final values.
+  const int64_t key_blocks = found.weighting.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
+  step.key_block = RoundUp(CeilDiv(step.key_count, key_blocks), kStrip);
+  step.packs = step.query_count > kFewQueries || k.strides.end()[-2] != 1 || v.strides.back() != 1 ||
+               v.strides.end()[-2] == 0 || step.key_count == 1 || step.width % builder.machine().floats.lanes != 0;
+  const size_t scratch = step.scratch_bytes();
+  builder.AddStep("attention", std::move(step), scratch);
+}
+
+// Whether a chain fits one program whose result is fp32.
+bool FitsProgram(const Values& chain) {
+  size_t inputs = 1;
+  for (Value node : chain) inputs += node->inputs.size() - 1;
+  return inputs <= kMaxProgramInputs && chain.size() <= kMaxProgramNodes;
+}
+
+}  // namespace
+
+Emit SelectAttention(Value node, Selection& selection) {
+  if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
+  std::optional<backend::Attention> found = backend::MatchAttention(node, IsProgrammableInside);
+  if (!found || !IsAllFloat(found->product) || !IsAllFloat(found->softmax) || !FitsProgram(found->scoring) ||
+      !FitsProgram(found->weighting)) {
+    return nullptr;
+  }
+  selection.absorbed.insert(selection.absorbed.end(), found->absorbed.begin(), found->absorbed.end());
+  return [node, found = std::move(*found)](Builder& builder) { EmitAttention(node, found, builder); };
+}
+
+}  // namespace hb::cpu

@@ -1,0 +1,32 @@
+// The selectors that select.cc lists.
+#pragma once
+
+#include "backends/cpu/select.h"
+
+namespace hb::cpu {
+
+// Reshape, Transpose, Slice, Tile, Concat and constant Pad, of any type.
+Emit SelectMovement(Value node, Selection& selection);
+Emit SelectGather(Value node, Selection& selection);
+// Whether a node that moves values can ignore their quantisation.
+bool MovesStoredValues(Value node);
+
+Emit SelectAttention(Value node, Selection& selection);
+// Elementwise nodes, a convolution or a product with constant weights, or the first as the tail of the second.
+Emit SelectWithTail(Value node, Selection& selection);
+// A product of two computed operands.
+Emit SelectMatMul(Value node, Selection& selection);
+Emit SelectPool(Value node, Selection& selection);
+Emit SelectNorm(Value node, Selection& selection);
+Emit SelectSoftmax(Value node, Selection& selection);
+Emit SelectReduce(Value node, Selection& selection);
+// Takes every node.
+Emit SelectReference(Value node, Selection& selection);
+
+// Whether the result and all operands are fp32.
+inline bool IsAllFloat(Value node) {
+  const auto is_float = [](Value value) { return value.dtype() == DType::kFloat32; };
+  return is_float(node) && std::all_of(node->inputs.begin(), node->inputs.end(), is_float);
+}
+
+}  // namespace hb::cpu

@@ -1,0 +1,32 @@
+// Layers that treat each channel alone: depthwise convolution and pooling.
+#pragma once
+
+#include "backends/cpu/steps/tail.h"
+#include "backends/cpu/steps/window.h"
+
+namespace hb::cpu {
+
+class Sliding {
+ public:
+  // Reads all operands but the first. The tail has no residual.
+  Sliding(Builder& builder, const Tail& tail);
+
+  const char* name() const { return name_; }
+  size_t scratch_bytes() const { return window_.y.taps * sizeof(float*); }
+
+  void Compute(const Run& run, const Rows<>& input, const Rows<>& output, Range lines, Range channels,
+               Worker& worker) const;
+  // All of it, on all threads.
+  void ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const;
+
+ private:
+  const char* name_;
+  void (*kernel_)(const WindowRow&);
+  Window window_;
+  int64_t channels_;
+  bool counts_padding_;
+  Ref filter_;
+  Epilogue epilogue_;
+};
+
+}  // namespace hb::cpu

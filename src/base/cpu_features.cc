@@ -1,0 +1,90 @@
+#include "base/cpu_features.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/text.h"
+
+#if defined(_M_X64)
+#include <intrin.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace hb {
+namespace {
+
+constexpr std::array<std::string_view, 6> kNames{"portable", "avx2", "avx512", "avx512_vnni", "neon_dot", "neon_i8mm"};
+
+#if defined(_M_X64) || defined(__x86_64__)
+struct Leaf {
+  uint32_t a, b, c, d;
+};
+
+Leaf Identify(int number) {
+  Leaf leaf{};
+#ifdef _M_X64
+  __cpuidex(reinterpret_cast<int*>(&leaf), number, 0);
+#else
+  __cpuid_count(number, 0, leaf.a, leaf.b, leaf.c, leaf.d);
+#endif
+  return leaf;
+}
+
+// The groups of registers that the operating system saves.
+uint64_t SavedState() {
+#ifdef _M_X64
+  return _xgetbv(0);
+#else
+  uint32_t low = 0, high = 0;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+#endif
+}
+
+bool HasBits(uint64_t word, std::initializer_list<int> bits) {
+  return std::all_of(bits.begin(), bits.end(), [&](int bit) { return (word >> bit & 1) != 0; });
+}
+
+std::vector<Isa> Extensions() {
+  // FMA, XSAVE in use, AVX and F16C.
+  if (Identify(0).a < 7 || !HasBits(Identify(1).c, {12, 27, 28, 29})) return {};
+  const Leaf leaf = Identify(7);
+  // BMI, AVX2 and BMI2.
+  if (!HasBits(SavedState(), {1, 2}) || !HasBits(leaf.b, {3, 5, 8})) return {};
+  // AVX-512 F, DQ, CD, BW and VL.
+  if (!HasBits(SavedState(), {5, 6, 7}) || !HasBits(leaf.b, {16, 17, 28, 30, 31})) return {Isa::kAvx2};
+  if (!HasBits(leaf.c, {11})) return {Isa::kAvx2, Isa::kAvx512};
+  return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
+}
+#else
+std::vector<Isa> Extensions() { return ArmExtensions(); }
+#endif
+
+}  // namespace
+
+std::string_view NameOf(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
+
+std::vector<Isa> RunnableIsas() {
+  std::vector<Isa> isas = Extensions();
+  isas.insert(isas.begin(), Isa::kPortable);
+  return isas;
+}
+
+Isa ChosenIsa() {
+  std::vector<Isa> isas = RunnableIsas();
+  if (const auto text = GetVariable("HEXBRIDGE_CPU_ISA")) {
+    const auto* name = std::find(kNames.begin(), kNames.end(), Lowercase(Trim(*text)));
+    if (name == kNames.end()) {
+      Fail<InvalidArgument>("HEXBRIDGE_CPU_ISA is '{}'; it must be one of {}", *text,
+                            Enumerate({kNames.begin(), kNames.end()}, kNames.size()));
+    }
+    const auto cap = static_cast<Isa>(name - kNames.begin());
+    std::erase_if(isas, [&](Isa isa) { return isa > cap; });
+  }
+  return isas.back();
+}
+
+}  // namespace hb

@@ -1,0 +1,173 @@
+// Products, convolutions and poolings, with the tails that fuse into them.
+#include "cpu/trial.h"
+
+namespace hb::cpu {
+namespace {
+
+using enum Key;
+using Kernels = std::set<std::string>;
+
+constexpr Tolerance kSums{.of_largest = 1e-5, .absolute = 2e-5};
+
+Value RandomTail(Trial& t, Value y) {
+  if (t.Chance(3)) y = y + (t.Chance() ? t.Input(y.shape()) : Abs(t.Input(y.shape())));
+  if (t.Chance()) y = t.Chance() ? Relu(y) : Clip(y, -0.5, 2);
+  if (t.Chance(4)) y = t.Chance() ? Gelu(y) : y * Sigmoid(y);
+  if (t.Chance(5)) y = y * t.Input(Shape{y.dim(-1)}) - t.Input(With(y.shape(), t.Between(0, y.rank() - 1), 1));
+  return t.Chance(4) ? Concat({t.Input(With(y.shape(), y.rank() - 1, 3)), y}, -1) : y;
+}
+
+// An operand that is part of a wider tensor, or laid out otherwise, or plain.
+Value RandomView(Trial& t, const Shape& shape) {
+  const int rank = static_cast<int>(shape.size());
+  if (t.Chance(4)) return Slice(t.Input(With(shape, rank - 1, shape.back() + 5)), -1, 2, shape.back() + 2);
+  if (!t.Chance(4)) return t.Input(shape);
+  const Ints perm = t.RandomPerm(rank);
+  return Transpose(t.Input(Permute(shape, Inverse(perm))), perm);
+}
+
+Shape Oriented(Shape leading, int64_t rows, int64_t columns, bool transposed) {
+  return Join(std::move(leading), transposed ? Shape{columns, rows} : Shape{rows, columns});
+}
+
+Value Conv(Trial& t, Value x, const Shape& filter, int64_t stride, int64_t pad, int64_t groups = 1) {
+  const double spread = 1 / std::sqrt(Product(filter, 0, 3));
+  return Make(Op::kConv, {x, t.Weights(filter, spread), t.Weights(Shape{filter[3]})},
+              {{kStride, Ints(2, stride)}, {kPadAmount, Ints(4, pad)}, {kDilation, Ints{1, 1}}, {kGroup, groups}});
+}
+
+Attrs RandomWindow(Trial& t, const Ints& taps) {
+  Ints pads(4);
+  for (int i = 0; i < 4; ++i) pads[i] = t.Between(0, taps[i / 2] - 1);
+  return {{kStride, Ints{t.Between(1, 2), t.Between(1, 3)}}, {kPadAmount, pads}};
+}
+
+TEST(MatMul, WithConstantWeights) {
+  const auto kernels = CheckGraphs(
+      150,
+      [](Trial& t) -> Values {
+        const int64_t m = t.Between(1, t.Chance(8) ? 300 : 20), k = t.Between(1, t.Chance(4) ? 300 : 40),
+                      n = t.Between(1, 150);
+        const bool ta = t.Chance(4), tb = t.Chance();
+        Values inputs{RandomView(t, Oriented(t.RandomShape(t.Between(0, 2), 2), m, k, ta)),
+                      t.Weights(Oriented({}, k, n, tb), 0.3)};
+        if (t.Chance()) inputs.push_back(t.Chance() ? t.Weights(Shape{n}) : t.Input(Shape{n}));
+        return {RandomTail(t, Make(Op::kMatMul, inputs, {{kTransposeA, ta}, {kTransposeB, tb}}))};
+      },
+      kSums);
+  EXPECT_EQ(kernels, (Kernels{"copy", "elementwise", "matmul"}));
+}
+
+TEST(MatMul, OfBatchesThatBroadcast) {
+  const auto kernels = CheckGraphs(
+      150,
+      [](Trial& t) -> Values {
+        const int64_t m = t.Pick({1, 2, 7, 30}), k = t.Pick({1, 5, 64, 100}), n = t.Pick({1, 3, 16, 70, 130});
+        const Shape batch = t.RandomShape(t.Between(0, 3), 3);
+        const auto part = [&] {
+          Shape leading = Part(batch, t.Between(0, batch.size()));
+          for (int64_t& dim : leading) dim = t.Chance(4) ? 1 : dim;
+          return leading;
+        };
+        const bool ta = t.Chance(), tb = t.Chance();
+        Values inputs{RandomView(t, Oriented(part(), m, k, ta)), RandomView(t, Oriented(part(), k, n, tb))};
+        if (t.Chance()) inputs.push_back(t.Weights(Shape{n}));
+        const Value y = Make(Op::kMatMul, inputs, {{kTransposeA, ta}, {kTransposeB, tb}});
+        return {Transpose(y, t.RandomPerm(y.rank()))};
+      },
+      kSums);
+  EXPECT_EQ(kernels, (Kernels{"batch_matmul", "copy"}));
+}
+
+TEST(Conv, OfAnyGeometry) {
+  const auto kernels = CheckGraphs(
+      300,
+      [](Trial& t) -> Values {
+        const bool depthwise = t.Chance(3);
+        const int64_t groups = depthwise ? t.Between(2, 40) : t.Pick({1, 1, 1, 2, 3});
+        const int64_t depth = depthwise ? 1 : t.Pick({1, 3, 8, 20}),
+                      outputs = groups * (depthwise ? 1 : t.Pick({1, 5, 16, 70}));
+        const Ints taps = t.Chance() ? Ints(2, t.Pick({1, 3, 3})) : Ints{t.Between(1, 4), t.Between(1, 5)};
+        const Ints dilation{t.Pick({1, 1, 2}), t.Pick({1, 1, 1, 3})};
+        const Shape image{t.Between(1, 2), (taps[0] - 1) * dilation[0] + t.Between(1, 8),
+                          (taps[1] - 1) * dilation[1] + t.Between(1, 24), groups * depth};
+        const Shape filter{taps[0], taps[1], depth, outputs};
+        Values inputs{RandomView(t, image), t.Chance(6) ? t.Input(filter, 0.3) : t.Weights(filter, 0.3)};
+        if (t.Chance()) inputs.push_back(t.Weights(Shape{outputs}));
+        return {RandomTail(
+            t, Make(Op::kConv, inputs, RandomWindow(t, taps).With({kDilation, dilation}).With({kGroup, groups})))};
+      },
+      kSums);
+  EXPECT_TRUE(kernels.contains("conv") && kernels.contains("depthwise") && !kernels.contains("reference"));
+}
+
+TEST(Conv, ByWinograd) {
+  const auto kernels = CheckGraphs(
+      30,
+      [](Trial& t) -> Values {
+        const int64_t side = t.Pick({7, 8, 13, 18}), channels = side < 9 ? t.Between(64, 100) : t.Between(24, 50);
+        const Value x = RandomView(t, {t.Between(1, 2), side, side + t.Between(0, 1), channels});
+        return {RandomTail(t, Conv(t, x, {3, 3, channels, t.Between(60, 140)}, 1, t.Pick({0, 1, 1, 2})))};
+      },
+      {.of_largest = 2e-5});
+  EXPECT_TRUE(kernels.contains("winograd2") && kernels.contains("winograd4"));
+}
+
+TEST(Pool, OfAnyGeometry) {
+  const auto kernels = CheckGraphs(150, [](Trial& t) -> Values {
+    const Ints taps = t.Chance() ? Ints{3, 3} : Ints{t.Between(1, 4), t.Between(1, 4)};
+    const Value x =
+        RandomView(t, {t.Between(1, 2), taps[0] + t.Between(0, 8), taps[1] + t.Between(0, 30), t.Between(1, 40)});
+    const Attrs attrs = RandomWindow(t, taps).With({kFilterSize, taps});
+    return {Make(Op::kMaxPool, {x}, attrs), Make(Op::kAvgPool, {x}, attrs.With({kCountPad, t.Chance()}))};
+  });
+  EXPECT_EQ(kernels, (Kernels{"average_pool", "copy", "max_pool"}));
+}
+
+TEST(Conv, InChainsOfLayers) {
+  CheckGraphs(
+      40,
+      [](Trial& t) -> Values {
+        const int64_t channels = t.Pick({3, 8, 24}), wide = t.Pick({16, 72, 96}), stride = t.Between(1, 2),
+                      taps = t.Pick({3, 3, 5});
+        const Value x = RandomView(t, {t.Between(1, 2), t.Between(5, 40), t.Between(5, 30), channels});
+        Value y = Clip(t.Chance() ? Conv(t, x, {1, 1, channels, wide}, 1, 0)
+                                  : Conv(t, x, {3, 3, channels, wide}, t.Between(1, 2), 1),
+                       0, 6);
+        if (t.Chance(3)) {
+          y = Make(Op::kMaxPool, {y}, RandomWindow(t, {3, 3}).With({kFilterSize, Ints{3, 3}}));
+        } else {
+          y = Make(Op::kHardSwish, {Conv(t, y, {taps, taps, 1, wide}, stride, taps / 2, wide)});
+        }
+        if (t.Chance(4)) return {y};
+        y = Conv(t, y, {1, 1, wide, channels}, 1, 0);
+        return {y.shape() == x.shape() ? y + x : RandomTail(t, y)};
+      },
+      kSums);
+}
+
+TEST(Conv, TakesItsTailAndWritesIntoAConcat) {
+  Trial t(0);
+  const Value x = t.Input(Shape{1, 6, 6, 16});
+  t.graph.outputs = {Concat({Relu(Conv(t, x, {1, 1, 16, 16}, 1, 0) + x), Gelu(Conv(t, x, {5, 5, 16, 8}, 1, 2))}, 3)};
+  EXPECT_EQ(KernelsOf(t), "conv conv");
+}
+
+TEST(Conv, TransposedResizedAndNormalised) {
+  CheckGraphs(
+      10,
+      [](Trial& t) -> Values {
+        const Value x = t.Input(Shape{2, t.Between(2, 6), t.Between(2, 6), 6});
+        const Shape larger{2, t.Between(1, 13), t.Between(1, 13), 6};
+        const bool corners = t.Chance();
+        return {Make(Op::kTransposeConv, {x, t.Weights(Shape{3, 3, 6, 4})},
+                     {{kStride, Ints{2, 2}}, {kPadAmount, Ints(4, 1)}, {kOutputPadding, Ints{1, 0}}, {kGroup, 1}}),
+                Make(Op::kResizeBilinear, {x},
+                     {{kShape, larger}, {kAlignCorners, corners}, {kHalfPixel, !corners && t.Chance()}}),
+                Make(Op::kInstanceNorm, {x, t.Weights(Shape{6}), t.Weights(Shape{6})}, {{kEpsilon, 1e-5}})};
+      },
+      kSums);
+}
+
+}  // namespace
+}  // namespace hb::cpu
