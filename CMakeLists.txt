@@ -37,7 +37,7 @@ if(HEXBRIDGE_SANITIZE)
   target_link_options(hexbridge_settings INTERFACE -fsanitize=${HEXBRIDGE_SANITIZE})
 endif()
 
-foreach(part base ir onnx passes qnn/abi qnn/codec backends/common backends/cpu backends/opencl)
+foreach(part base ir onnx passes qnn/abi qnn/codec options qnn/client session ort tool backends/common backends/cpu backends/opencl)
   add_subdirectory(src/${part})
 endforeach()
 

@@ -43,7 +43,21 @@ Values GetValues(ByteReader& in, const Values& earlier) {
   return values;
 }
 
-Value GetNode(ByteReader& in, Graph& graph, const Values& earlier) {
+ConstantPtr GetConstant(ByteReader& in, ReadConstants& read) {
+  const auto number = in.Get<uint32_t>();
+  if (number > read.size()) Fail<InvalidBinary>("a constant is missing");
+  return number < read.size() ? read[number] : read.emplace_back(Constant::Of(in.GetAligned()));
+}
+
+// Keys differ from one process to the next, so equal constants are found by their bytes.
+void PutConstant(ByteWriter& out, const Constant& constant, WrittenConstants& written) {
+  const Blob bytes = constant.Read();
+  const auto [entry, is_new] = written.emplace(Hash(bytes.view()), written.size());
+  out.Put(entry->second);
+  if (is_new) out.PutAligned(bytes.view());
+}
+
+Value GetNode(ByteReader& in, Graph& graph, const Values& earlier, ReadConstants& read) {
   const OpDef* def = FindOp(in.GetText());
   if (!def) Fail<InvalidBinary>("it holds an unknown operator");
   Attrs attrs = GetAttrs(in);
@@ -53,7 +67,7 @@ Value GetNode(ByteReader& in, Graph& graph, const Values& earlier) {
   for (int origin : graph.current_origins) {
     if (origin < 0 || origin >= graph.origin_names->size()) Fail<InvalidBinary>("a node's name is missing");
   }
-  if (def->op == Op::kConstant) return graph.Const(std::move(type), Constant::Of(in.GetAligned()));
+  if (def->op == Op::kConstant) return graph.Const(std::move(type), GetConstant(in, read));
   if (def->op == Op::kInput) return graph.Input(static_cast<int>(attrs.Int(Key::kIndex)), std::move(type));
   return MakeChecked(def->op, std::move(inputs), std::move(attrs), type);
 }
@@ -77,7 +91,7 @@ void Put(ByteWriter& out, const Call& call) {
   for (const TensorType& type : call.inputs) Put(out, type);
 }
 
-void Put(ByteWriter& out, const Graph& graph) {
+void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written) {
   // Only the names in use, so that a partition's bytes do not depend on the rest of its model.
   const Values order = graph.Order();
   std::vector<int> renumbered(graph.origin_names ? graph.origin_names->size() : 0, -1), used;
@@ -110,7 +124,7 @@ void Put(ByteWriter& out, const Graph& graph) {
     std::vector<int> origins = node->origins;
     for (int& origin : origins) origin = renumbered[origin];
     out.PutList(origins);
-    if (node.is_constant()) out.PutAligned(node->constant->Read().view());
+    if (node.is_constant()) PutConstant(out, *node->constant, written);
   }
   put_values(graph.outputs);
 }
@@ -130,14 +144,14 @@ TensorType GetType(ByteReader& in) {
   return type;
 }
 
-std::unique_ptr<Graph> GetGraph(ByteReader& in) {
+std::unique_ptr<Graph> GetGraph(ByteReader& in, ReadConstants& read) {
   auto graph = std::make_unique<Graph>();
   auto names = std::make_shared<std::vector<std::string>>();
   for (size_t left = in.GetCount(); left > 0; --left) names->push_back(in.GetText());
   graph->origin_names = names;
   Values nodes;
   try {
-    for (size_t left = in.GetCount(); left > 0; --left) nodes.push_back(GetNode(in, *graph, nodes));
+    for (size_t left = in.GetCount(); left > 0; --left) nodes.push_back(GetNode(in, *graph, nodes, read));
   } catch (const Error& error) {
     throw InvalidBinary(error.what());
   }

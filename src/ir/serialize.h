@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <unordered_map>
 
 #include "base/bytes.h"
 #include "ir/graph.h"
@@ -10,11 +11,15 @@ namespace hb {
 
 void Put(ByteWriter& out, const TensorType& type);
 void Put(ByteWriter& out, const Call& call);
+// The constants that a stream has carried so far. Graphs that share weights hold them once.
+using WrittenConstants = std::unordered_map<Digest, uint32_t>;
+using ReadConstants = std::vector<ConstantPtr>;
+
 // The live nodes, with the bytes of their constants.
-void Put(ByteWriter& out, const Graph& graph);
+void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written);
 
 // These throw InvalidBinary unless what they read is well formed. Constants share the reader's bytes.
 TensorType GetType(ByteReader& in);
-std::unique_ptr<Graph> GetGraph(ByteReader& in);
+std::unique_ptr<Graph> GetGraph(ByteReader& in, ReadConstants& read);
 
 }  // namespace hb

@@ -36,8 +36,9 @@ struct Backend {
 struct GraphHandle {
   Backend& backend;
   QnnGraph graph;
-  template <class Source>
-  GraphHandle(Backend& owner, Source&& source) : backend(owner), graph(*owner.engine, std::forward<Source>(source)) {}
+  template <class... Source>
+  GraphHandle(Backend& owner, Source&&... source)
+      : backend(owner), graph(*owner.engine, std::forward<Source>(source)...) {}
 };
 
 struct Context {
@@ -138,7 +139,8 @@ const std::string& BinaryOf(Context& context) {
   if (!context.binary.empty()) return context.binary;
   ByteWriter out = BeginEnvelope(kContextFormat);
   out.Put<uint64_t>(context.graphs.size());
-  for (const GraphHandle& handle : context.graphs) handle.graph.Save(out);
+  WrittenConstants constants;
+  for (const GraphHandle& handle : context.graphs) handle.graph.Save(out, constants);
   return context.binary = SealEnvelope(std::move(out));
 }
 
@@ -158,7 +160,8 @@ Status LoadContext(Handle owner, Handle, abi::Configs, const void* binary, uint6
     Timed(profile, abi::ProfileEvent::kInit, "QNN (load binary) time", [&](std::vector<StepTime>*) {
       std::unique_ptr<Context> context(new Context{backend});
       ByteReader in = OpenEnvelope(kContextFormat, CopyBlob(binary, size));
-      for (size_t left = in.GetCount(); left > 0; --left) context->graphs.emplace_back(backend, in);
+      ReadConstants constants;
+      for (size_t left = in.GetCount(); left > 0; --left) context->graphs.emplace_back(backend, in, constants);
       *handle = context.release();
     });
   });

@@ -34,11 +34,11 @@ QnnGraph::QnnGraph(Engine& engine, std::string name)
   graph_->origin_names = node_names_;
 }
 
-QnnGraph::QnnGraph(Engine& engine, ByteReader& in) : engine_(engine), name_(in.GetText()) {
+QnnGraph::QnnGraph(Engine& engine, ByteReader& in, ReadConstants& constants) : engine_(engine), name_(in.GetText()) {
   for (std::vector<Port>* ports : {&inputs_, &outputs_}) {
     for (size_t left = in.GetCount(); left > 0; --left) ports->push_back({in.Get<uint32_t>(), GetType(in)});
   }
-  graph_ = GetGraph(in);
+  graph_ = GetGraph(in, constants);
   bool fits = graph_->outputs.size() == outputs_.size();
   for (size_t i = 0; fits && i < outputs_.size(); ++i) fits = graph_->outputs[i].type() == outputs_[i].type;
   for (Value input : graph_->Inputs()) {
@@ -46,7 +46,8 @@ QnnGraph::QnnGraph(Engine& engine, ByteReader& in) : engine_(engine), name_(in.G
     fits = fits && index < inputs_.size() && inputs_[index].type == input.type();
   }
   if (!fits) Fail<InvalidBinary>("the graph {} does not fit its inputs and outputs", name_);
-  plan_ = engine_.Compile(*Clone(*graph_));
+  plan_ = engine_.Compile(*graph_);
+  graph_ = nullptr;
 }
 
 void QnnGraph::ExpectOpen() const {
@@ -133,8 +134,8 @@ void QnnGraph::Execute(std::span<const abi::Tensor> inputs, std::span<const abi:
   plan_->Run({Bind<const void*>(inputs_, inputs), Bind<void*>(outputs_, outputs), pool, times});
 }
 
-void QnnGraph::Save(ByteWriter& out) const {
-  if (!plan_ || !graph_) Fail("the graph {} cannot be saved: it is not finalized, or its weights were lent", name_);
+void QnnGraph::Save(ByteWriter& out, WrittenConstants& constants) const {
+  if (!plan_ || !graph_) Fail("the graph {} cannot be saved: it is not finalized, or its weights are gone", name_);
   out.PutText(name_);
   for (const std::vector<Port>* ports : {&inputs_, &outputs_}) {
     out.Put<uint64_t>(ports->size());
@@ -143,7 +144,7 @@ void QnnGraph::Save(ByteWriter& out) const {
       Put(out, port.type);
     }
   }
-  Put(out, *graph_);
+  Put(out, *graph_, constants);
 }
 
 void ValidateOp(const Engine& engine, const abi::OpConfig& config) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "backends/common/engine.h"
-#include "base/bytes.h"
+#include "ir/serialize.h"
 
 namespace hb::backend {
 
@@ -13,7 +13,7 @@ class QnnGraph {
  public:
   QnnGraph(Engine& engine, std::string name);
   // From what Save wrote.
-  QnnGraph(Engine& engine, ByteReader& in);
+  QnnGraph(Engine& engine, ByteReader& in, ReadConstants& constants);
 
   const std::string& name() const { return name_; }
   // Sets the tensor's id.
@@ -22,8 +22,8 @@ class QnnGraph {
   void Finalize();
   void Execute(std::span<const abi::Tensor> inputs, std::span<const abi::Tensor> outputs, const abi::ThreadPool* pool,
                std::vector<StepTime>* times) const;
-  // Throws if weights were lent, since they are gone by now.
-  void Save(ByteWriter& out) const;
+  // Throws if it was loaded or its weights were lent, since they are gone by now.
+  void Save(ByteWriter& out, WrittenConstants& constants) const;
 
  private:
   struct Port {

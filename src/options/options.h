@@ -1,0 +1,80 @@
+// Everything that a user can set. table.cc describes each option, and docs/options.md is made from it.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/log.h"
+#include "options/chips.h"
+
+namespace hb {
+
+// Sets of these say where an option has an effect.
+enum BackendKind : unsigned { kOwnCpu = 1, kOwnGpu = 2, kHtp = 4, kAdreno = 8, kOtherBackend = 16, kAnyBackend = 31 };
+
+// "the CPU backend and the NPU (HTP)"
+std::string DescribeBackends(unsigned backends);
+
+// Values are as the table spells them: in lower case where case does not matter.
+struct Options {
+  std::string backend_type, backend_path, qnn_saver_path;
+  bool skip_qnn_version_check;
+  int64_t device_id;
+
+  std::string soc_model, htp_arch, vtcm_mb;
+  std::string htp_performance_mode, qnn_context_priority, op_packages;
+  int64_t rpc_control_latency, htp_graph_finalization_optimization_mode, htp_num_cores;
+  bool enable_htp_fp16_precision, enable_htp_spill_fill_buffer, enable_htp_shared_memory_allocator, extended_udma;
+  std::string gpu_precision;
+
+  bool offload_graph_io_quantization;
+  std::string op_affinity, keep_on_cpu, disable_rewrites;
+
+  std::string shapes, shape_buckets;
+  int64_t max_cached_shapes;
+
+  bool compile_in_process;
+  double compile_timeout_s, run_timeout_s, progress_after_s;
+  std::string cache_dir;
+  int64_t cache_limit_mb;
+  bool enable_htp_prepare_only, enable_htp_prepare_and_load, share_weights;
+
+  std::string profiling_level, profiling_file_path, report_path;
+  bool enable_framework_op_trace, dump_json_qnn_graph, dump_qnn_ep_input_graph;
+  std::string framework_op_trace_dir, json_qnn_graph_dir, dump_qnn_ep_input_graph_dir;
+
+  // Session keys.
+  bool disable_cpu_ep_fallback, context_enable, context_embed_mode, share_ep_contexts, stop_share_ep_contexts;
+  std::string context_file_path, context_node_name_prefix;
+
+  // From soc_model, htp_arch and vtcm_mb. Empty if no chip is named.
+  std::vector<Chip> chips;
+  // The options that the user set, with their values.
+  std::map<std::string, std::string, std::less<>> given;
+};
+
+using Entries = std::map<std::string, std::string>;
+
+// `entries` are all of a session's config entries; provider options are those that start with one of `prefixes`.
+// A bad value throws InvalidArgument, and an unknown or misplaced key is a warning.
+Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Log& log);
+// Warns of each option that was set and can have no effect on this backend or with these other options.
+void WarnOfIdleOptions(const Options& options, BackendKind backend, const Log& log);
+// The vtcm_mb that was asked for the chip at this place in Options::chips; 0 for all that it has.
+int VtcmFor(const Options& options, size_t chip);
+
+// What one run, or SetEpDynamicOptions, asks for.
+struct RunOptions {
+  std::string perf_mode, other_perf_mode, perf_mode_post_run, workload_type, lora_config;
+  int64_t rpc_control_latency = -1;
+};
+// `find` gives the value of a run config entry, or null: ONNX Runtime cannot list them.
+RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& find);
+RunOptions ParseDynamicOptions(const Entries& entries, const Log& log);
+
+std::string OptionsPage();
+
+}  // namespace hb

@@ -1,0 +1,228 @@
+#include <algorithm>
+#include <locale>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "options/table.h"
+
+namespace hb {
+namespace {
+
+template <class Owner>
+const Row<Owner>* FindRow(const std::vector<Row<Owner>>& rows, std::string_view name) {
+  const auto found = std::find_if(rows.begin(), rows.end(), [&](const Row<Owner>& row) { return row.name == name; });
+  return found == rows.end() ? nullptr : &*found;
+}
+
+template <class Owner>
+void WarnOfUnknown(const std::vector<Row<Owner>>& rows, std::string_view key, const Log& log) {
+  std::vector<std::string_view> names;
+  for (const Row<Owner>& row : rows) names.push_back(row.name);
+  log.Warn("The option '{}' is unknown and has no effect. The nearest is '{}'.", key, Nearest(key, names));
+}
+
+[[noreturn]] void Reject(std::string_view key, std::string_view value, std::string_view why) {
+  Fail<InvalidArgument>("The option {} cannot be '{}': {}.", key, value, why);
+}
+
+std::optional<double> ParseSeconds(const std::string& text) {
+  if (text == "off" || text == "none") return 0;
+  std::istringstream in(text);
+  in.imbue(std::locale::classic());
+  double seconds = 0;
+  return in >> seconds && in.eof() && seconds >= 0 && seconds <= 1e8 ? std::optional(seconds) : std::nullopt;
+}
+
+// Checks and stores a value, and returns it as the table spells it.
+template <class Owner>
+std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
+  const auto put = [&]<class T>(T parsed) {
+    if (const auto* field = std::get_if<T Owner::*>(&row.field)) owner.**field = parsed;
+    return fmt::to_string(parsed);
+  };
+  const std::string text = Lowercase(Trim(value));
+  const auto is_any = [&](const std::vector<std::string_view>& choices) {
+    return std::find(choices.begin(), choices.end(), text) != choices.end();
+  };
+  if (std::holds_alternative<Text>(row.allowed)) return put(std::string(Trim(value)));
+  if (const auto* one = std::get_if<OneOf>(&row.allowed); one && is_any(one->choices)) return put(text);
+  if (const auto* range = std::get_if<Range>(&row.allowed)) {
+    const auto number = ParseInteger(text);
+    if (number && *number >= range->lowest && *number <= range->highest) return put(*number);
+  }
+  if (std::holds_alternative<Seconds>(row.allowed) && ParseSeconds(text)) return put(*ParseSeconds(text));
+  const bool on = is_any({"1", "true", "yes", "on"});
+  if (std::holds_alternative<Flag>(row.allowed) && (on || is_any({"0", "false", "no", "off"}))) {
+    put(on);
+    return on ? "1" : "0";
+  }
+  Reject(row.name, value, "it must be " + Describe(row.allowed));
+}
+
+std::vector<Chip> ParseChips(std::string_view key, const std::string& value, Chip (*parse)(std::string_view)) {
+  std::vector<Chip> chips;
+  if (value == "0") return chips;
+  try {
+    for (const std::string& item : Split(value, ',')) chips.push_back(parse(item));
+  } catch (const InvalidArgument& error) {
+    Reject(key, value, error.what());
+  }
+  return chips;
+}
+
+void ResolveChips(Options& options) {
+  options.chips = ParseChips("soc_model", options.soc_model, ParseChip);
+  const std::vector<Chip> by_arch = ParseChips("htp_arch", options.htp_arch, ChipForArch);
+  if (options.chips.empty()) options.chips = by_arch;
+  if (!by_arch.empty() && by_arch.size() != options.chips.size()) {
+    Reject("htp_arch", options.htp_arch, fmt::format("soc_model={} lists another number of chips", options.soc_model));
+  }
+  for (size_t i = 0; i < by_arch.size(); ++i) {
+    Chip& chip = options.chips[i];
+    if (chip.arch && chip.arch != by_arch[i].arch) {
+      Reject("htp_arch", options.htp_arch,
+             fmt::format("it disagrees with soc_model={}, which is {}. Give only one of them", options.soc_model,
+                         chip.Describe()));
+    }
+    chip.arch = by_arch[i].arch;
+  }
+  const std::vector<std::string> sizes = Split(options.vtcm_mb, ',');
+  if (sizes.size() != 1 && (sizes.empty() || sizes.size() != options.chips.size())) {
+    Reject("vtcm_mb", options.vtcm_mb, "it must be one size, or one for each chip");
+  }
+  for (size_t i = 0; i < std::max<size_t>(options.chips.size(), 1); ++i) {
+    // No chip whose size is unpublished is known to have more than 8 MB.
+    const int limit = options.chips.empty() || !options.chips[i].vtcm_mb ? 8 : options.chips[i].vtcm_mb;
+    const auto size = ParseInteger(sizes[std::min(i, sizes.size() - 1)]);
+    if (!size || *size < 0 || *size > limit) {
+      Reject("vtcm_mb", options.vtcm_mb, fmt::format("it must be an integer from 0 to {} for this chip", limit));
+    }
+  }
+}
+
+void CheckTogether(const Options& options) {
+  const auto conflict = [](bool found, std::string_view why) {
+    if (found) Fail<InvalidArgument>("{}.", why);
+  };
+  conflict(options.enable_htp_prepare_only && !options.context_enable,
+           "enable_htp_prepare_only=1 needs the session key ep.context_enable=1, or nothing would be saved");
+  conflict(options.enable_htp_prepare_only && options.enable_htp_prepare_and_load,
+           "enable_htp_prepare_only and enable_htp_prepare_and_load exclude each other");
+  conflict(options.share_ep_contexts && options.context_enable && options.context_embed_mode,
+           "ep.share_ep_contexts=1 needs ep.context_embed_mode=0, because the models share one file");
+  conflict(options.share_ep_contexts && options.context_enable && options.chips.size() > 1,
+           "ep.share_ep_contexts=1 takes one soc_model, not a list");
+}
+
+// "session.profiling_level", "qnn.backend_path" and the like.
+void WarnIfMisplaced(const std::string& key, const std::string& value, const Log& log) {
+  const std::string name = key.substr(key.rfind('.') + 1);
+  const bool is_another_providers = key.starts_with("ep.") && key.find("executionprovider.") != std::string::npos;
+  if (FindRow(RunRows(), key)) {
+    log.Warn("'{}' has no effect as a session key. It belongs in RunOptions.add_run_config_entry.", key);
+  } else if (!is_another_providers && FindRow(ProviderRows(), name)) {
+    log.Warn("'{}' has no effect as a session key. It is a provider option: provider_options=[{{\"{}\": \"{}\"}}].", key,
+             name, value);
+  }
+}
+
+}  // namespace
+
+Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Log& log) {
+  static const Options presets = [] {
+    Options options{};
+    for (const auto* rows : {&ProviderRows(), &SessionRows()}) {
+      for (const Row<Options>& row : *rows) {
+        if (!row.preset.empty()) Store(row, row.preset, options);
+      }
+    }
+    return options;
+  }();
+  Options options = presets;
+  const auto take = [&](const Row<Options>& row, const std::string& value) {
+    if (Trim(value).empty() && std::holds_alternative<Text>(row.allowed)) return;
+    const std::string stored = Store(row, value, options);
+    const std::string& first = options.given.emplace(row.name, stored).first->second;
+    if (first != stored) Reject(row.name, value, fmt::format("it is also given as '{}'", first));
+  };
+  for (const auto& [typed, value] : entries) {
+    const std::string key = Lowercase(Trim(typed));
+    const auto prefix = std::find_if(prefixes.begin(), prefixes.end(), [&](auto& p) { return key.starts_with(p); });
+    if (prefix == prefixes.end()) {
+      const Row<Options>* row = FindRow(SessionRows(), typed);
+      row ? take(*row, value) : WarnIfMisplaced(key, value, log);
+      if (typed == "ep.context_enable" && options.context_enable && value != "1") {
+        Reject(typed, value, "ONNX Runtime writes a context model only for exactly '1'");
+      }
+      continue;
+    }
+    const std::string_view name = Trim(std::string_view(key).substr(prefix->size()));
+    if (const Row<Options>* row = FindRow(ProviderRows(), name)) {
+      take(*row, value);
+    } else if (FindRow(SessionRows(), name) || FindRow(RunRows(), name)) {
+      log.Warn("'{}' has no effect as a provider option. It belongs in {}.", name,
+               FindRow(RunRows(), name) ? "RunOptions.add_run_config_entry" : "SessionOptions.add_session_config_entry");
+    } else {
+      WarnOfUnknown(ProviderRows(), name, log);
+    }
+  }
+  ResolveChips(options);
+  CheckTogether(options);
+  return options;
+}
+
+void WarnOfIdleOptions(const Options& options, BackendKind backend, const Log& log) {
+  for (const auto& [name, value] : options.given) {
+    const Row<Options>* row = FindRow(ProviderRows(), name);
+    if (!row) row = FindRow(SessionRows(), name);
+    const auto needed = options.given.find(row->needs);
+    if (row->field.index() == 0) {
+      log.Warn("{}={} has no effect. {}", name, value, row->help);
+    } else if (!(row->backends & backend)) {
+      log.Warn("{}={} has no effect on {}: it is for {}.", name, value, DescribeBackends(backend),
+               DescribeBackends(row->backends));
+    } else if (!row->needs.empty() && value != row->preset &&
+               (needed == options.given.end() || needed->second == "0" || needed->second == "off")) {
+      log.Warn("{}={} has no effect while {} is off.", name, value, row->needs);
+    }
+  }
+}
+
+int VtcmFor(const Options& options, size_t chip) {
+  const std::vector<std::string> sizes = Split(options.vtcm_mb, ',');
+  return static_cast<int>(ParseInteger(sizes[std::min(chip, sizes.size() - 1)]).value_or(0));
+}
+
+RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& find) {
+  RunOptions options;
+  for (const Row<RunOptions>& row : RunRows()) {
+    const char* value = find(row.name.data());
+    if (!value || Trim(value).empty()) continue;
+    Store(row, value, options);
+    if (row.field.index() == 0 || !options.lora_config.empty()) {
+      Fail<InvalidArgument>("The run option {}={} cannot be honoured. {}", row.name, value, row.help);
+    }
+  }
+  if (options.perf_mode.empty()) options.perf_mode = options.other_perf_mode;
+  if (!options.other_perf_mode.empty() && options.other_perf_mode != options.perf_mode) {
+    Reject("qnn.perf_mode", options.other_perf_mode, "it disagrees with qnn.htp_perf_mode=" + options.perf_mode);
+  }
+  return options;
+}
+
+RunOptions ParseDynamicOptions(const Entries& entries, const Log& log) {
+  RunOptions options;
+  for (const auto& [key, value] : entries) {
+    const Row<RunOptions>* row = FindRow(DynamicRows(), Lowercase(Trim(key)));
+    if (!row) {
+      WarnOfUnknown(DynamicRows(), key, log);
+      continue;
+    }
+    Store(*row, value, options);
+    if (row->field.index() == 0) log.Warn("{}={} has no effect. {}", key, value, row->help);
+  }
+  return options;
+}
+
+}  // namespace hb

@@ -1,0 +1,8 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hexbridge_module(onnxruntime_ep_hexbridge SOURCES ${sources} USES session EXPORTS CreateEpFactories ReleaseEpFactory)
+target_include_directories(onnxruntime_ep_hexbridge SYSTEM PRIVATE ${HEXBRIDGE_ORT_INCLUDE_DIR})
+if(NOT WIN32)
+  # Backends, which stay loaded, hold a pointer to our log callback.
+  target_link_options(onnxruntime_ep_hexbridge PRIVATE LINKER:-z,nodelete)
+endif()
+install(TARGETS onnxruntime_ep_hexbridge DESTINATION ${HEXBRIDGE_LIBRARY_DIR})

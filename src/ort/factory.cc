@@ -1,0 +1,152 @@
+// The library's entry points, and the devices that it offers.
+#include "base/export.h"
+#include "base/system.h"
+#include "ort/provider.h"
+#include "qnn/client/shared_memory.h"
+
+namespace hb::ort {
+namespace {
+
+constexpr char kVendor[] = "Hexbridge";
+constexpr uint32_t kQualcommVendorId = 'Q' | 'C' << 8 | 'O' << 16 | 'M' << 24;
+constexpr int kOldestRuntime = 26;
+
+// Python swallows the name QNNExecutionProvider in `providers=`. Registered under this name, the library offers the
+// same provider by a name that gets through.
+constexpr char kAliasName[] = "HexbridgeExecutionProvider";
+
+struct SharedAllocator : OrtAllocator {
+  explicit SharedAllocator(const OrtMemoryInfo* memory) : OrtAllocator{ORT_API_VERSION}, info(memory) {
+    Reserve = Alloc = [](OrtAllocator*, size_t size) { return qnn::AllocateShared(size); };
+    Free = [](OrtAllocator*, void* data) { qnn::FreeShared(data); };
+    Info = [](const OrtAllocator* self) { return static_cast<const SharedAllocator*>(self)->info; };
+  }
+  const OrtMemoryInfo* info;
+};
+
+struct Factory : OrtEpFactory {
+  explicit Factory(std::string_view registration);
+
+  std::string name;
+  std::vector<std::string> prefixes;
+  Owned<OrtHardwareDevice> own_npu{nullptr, api->GetEpApi()->ReleaseHardwareDevice};
+  Owned<OrtMemoryInfo> shared_memory{nullptr, api->ReleaseMemoryInfo};
+};
+
+Factory& Self(OrtEpFactory* factory) { return *static_cast<Factory*>(factory); }
+
+// The CPU always, and the NPU if there is one. The default of either is the best backend that is present.
+std::vector<const OrtHardwareDevice*> ChooseDevices(Factory& self, std::span<const OrtHardwareDevice* const> known) {
+  const auto find = [&](OrtHardwareDeviceType type) -> const OrtHardwareDevice* {
+    for (const OrtHardwareDevice* device : known) {
+      const bool is_qualcomm = api->HardwareDevice_VendorId(device) == kQualcommVendorId;
+      if (api->HardwareDevice_Type(device) == type && (type == OrtHardwareDeviceType_CPU || is_qualcomm)) return device;
+    }
+    return nullptr;
+  };
+  const OrtHardwareDevice* npu = find(OrtHardwareDeviceType_NPU);
+  // ONNX Runtime lists no NPU on Linux, on Android, or for older chips on Windows.
+  if (!npu && HasNpu() && !self.own_npu) {
+    self.own_npu.reset(Get<OrtHardwareDevice*>(api->GetEpApi()->CreateHardwareDevice, OrtHardwareDeviceType_NPU, kQualcommVendorId, 0U, "Qualcomm", nullptr));
+  }
+  std::vector<const OrtHardwareDevice*> chosen = {npu ? npu : self.own_npu.get(), find(OrtHardwareDeviceType_GPU), find(OrtHardwareDeviceType_CPU)};
+  if (self.name == kAliasName) chosen = {chosen.back()};
+  std::erase(chosen, nullptr);
+  return chosen;
+}
+
+void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known, std::span<OrtEpDevice*> offered, size_t& count) {
+  count = 0;
+  for (const OrtHardwareDevice* device : ChooseDevices(self, known)) {
+    if (count == offered.size()) break;
+    offered[count++] = Get<OrtEpDevice*>(api->GetEpApi()->CreateEpDevice, &self, device, nullptr, nullptr);
+  }
+  if (count == 0 || self.name == kAliasName || !qnn::WhyNoSharedMemory().empty()) return;
+  if (!self.shared_memory) {
+    self.shared_memory.reset(Get<OrtMemoryInfo*>(api->CreateMemoryInfo_V2, "QnnHtpShared", OrtMemoryInfoDeviceType_CPU, kQualcommVendorId, 0,
+                                                 OrtDeviceMemoryType_HOST_ACCESSIBLE, size_t{0}, OrtDeviceAllocator));
+  }
+  Check(api->GetEpApi()->EpDevice_AddAllocatorInfo(offered[0], self.shared_memory.get()));
+}
+
+OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* const> devices, const OrtSessionOptions* options, const OrtLogger* logger) {
+  const Owned<OrtKeyValuePairs> pairs(Get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, options), api->ReleaseKeyValuePairs);
+  const char *const *keys = nullptr, *const *values = nullptr;
+  size_t count = 0;
+  api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
+  Entries entries;
+  for (size_t i = 0; i < count; ++i) entries[keys[i]] = values[i];
+  std::string hint;
+  for (const OrtHardwareDevice* device : devices) {
+    if (api->HardwareDevice_Type(device) == OrtHardwareDeviceType_NPU) hint = "htp";
+    if (api->HardwareDevice_Type(device) == OrtHardwareDeviceType_GPU && hint.empty()) hint = "gpu";
+  }
+  return new Provider(entries, self.prefixes, hint, logger);
+}
+
+// Only a real NPU can rule a model out. Everything else is checked again, and explained, as the model loads.
+OrtCompiledModelCompatibility Compatibility(const char* info) {
+  std::optional<Chip> chip;
+  try {
+    if (HasNpu()) chip = qnn::Backend::Open({"QnnHtp"}).PresentChip(0);
+  } catch (const Error&) {
+    return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+  }
+  const std::optional<bool> fits = IsCompatible(info ? info : "", chip ? chip->arch : 0);
+  if (!fits) return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+  return *fits ? OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL : OrtCompiledModelCompatibility_EP_UNSUPPORTED;
+}
+
+Factory::Factory(std::string_view registration) : OrtEpFactory{ORT_API_VERSION}, name(registration == kAliasName ? kAliasName : kProviderName) {
+  prefixes = {"ep." + Lowercase(kProviderName) + ".", "ep." + Lowercase(kAliasName) + ".", "ep.qnn."};
+  GetName = [](const OrtEpFactory* self) noexcept { return static_cast<const Factory*>(self)->name.c_str(); };
+  GetVendor = [](const OrtEpFactory*) noexcept { return static_cast<const char*>(kVendor); };
+  GetVendorId = [](const OrtEpFactory*) noexcept { return kQualcommVendorId; };
+  GetVersion = [](const OrtEpFactory*) noexcept { return static_cast<const char*>(HEXBRIDGE_VERSION); };
+  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count, OrtEpDevice** offered, size_t room, size_t* offered_count) noexcept {
+    return Guard([&] { OfferDevices(Self(self), {devices, count}, {offered, room}, *offered_count); });
+  };
+  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*, size_t count,
+                const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
+    return Guard([&] { *ep = MakeProvider(Self(self), {devices, count}, options, logger); });
+  };
+  ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
+  ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t, const char* info, OrtCompiledModelCompatibility* verdict) noexcept {
+    return Guard([&] { *verdict = Compatibility(info); });
+  };
+  CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo*, const OrtKeyValuePairs*, OrtAllocator** allocator) noexcept {
+    return Guard([&] { *allocator = Self(self).shared_memory ? new SharedAllocator(Self(self).shared_memory.get()) : nullptr; });
+  };
+  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<SharedAllocator*>(allocator); };
+  // ONNX Runtime calls this one without checking for null.
+  CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
+    *transfer = nullptr;
+    return nullptr;
+  };
+  IsStreamAware = [](const OrtEpFactory*) noexcept { return false; };
+}
+
+}  // namespace
+}  // namespace hb::ort
+
+HEXBRIDGE_EXPORT OrtStatus* CreateEpFactories(const char* registration, const OrtApiBase* base, const OrtLogger*,
+                                              OrtEpFactory** factories, size_t, size_t* count) {
+  using namespace hb::ort;
+  const std::string version = base->GetVersionString();
+  const auto [major, minor] = hb::qnn::SdkVersion(version);
+  if (major == 1 && minor < kOldestRuntime) {
+    const std::string text = fmt::format("Hexbridge needs ONNX Runtime 1.{} or later, and this is {}. Upgrade it: pip install -U onnxruntime", kOldestRuntime, version);
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, text.c_str());
+  }
+  api = base->GetApi(ORT_API_VERSION);
+  runtime_minor_version = major > 1 ? INT32_MAX : minor;
+  return Guard([&] {
+    factories[0] = new Factory(registration);
+    *count = 1;
+  });
+}
+
+HEXBRIDGE_EXPORT OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+  delete static_cast<hb::ort::Factory*>(factory);
+  return nullptr;
+}

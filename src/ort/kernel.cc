@@ -1,0 +1,54 @@
+#include "ort/kernel.h"
+
+#include <thread>
+
+namespace hb::ort {
+namespace {
+
+void RunTasks(void* context, void (*task)(void*, size_t), size_t count, void* argument) {
+  api->ReleaseStatus(api->KernelContext_ParallelFor(static_cast<OrtKernelContext*>(context), task, count, count, argument));
+}
+
+void Compute(Kernel& kernel, OrtKernelContext* context) {
+  std::vector<InputTensor> inputs;
+  inputs.reserve(kernel.inputs.size());
+  for (const int place : kernel.inputs) {
+    const auto* value = Get<const OrtValue*>(api->KernelContext_GetInput, context, place);
+    ONNXTensorElementDataType type{};
+    const int64_t* dims = nullptr;
+    size_t rank = 0;
+    Check(api->GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
+    const std::optional<DType> dtype = onnx::ElementInfo(type).dtype;
+    if (!dtype) Fail<InvalidArgument>("The type {} is not supported.", onnx::ElementInfo(type).foreign_type);
+    inputs.push_back({*dtype, {dims, rank}, Get<const void*>(api->GetTensorData, value)});
+  }
+  std::vector<std::shared_ptr<std::byte>> unused;
+  const auto output = [&](size_t index, const TensorType& type) -> void* {
+    if (kernel.outputs[index] < 0) return unused.emplace_back(Allocate(type.bytes())).get();
+    auto* value = Get<OrtValue*>(api->KernelContext_GetOutput, context, kernel.outputs[index], type.shape.data(), type.shape.size());
+    if (Get<size_t>(api->GetTensorSizeInBytes, value) != type.bytes()) {
+      Fail<InvalidArgument>("The model declares output {} with another type than {}.", index, ToString(type));
+    }
+    return Get<void*>(api->GetTensorMutableData, value);
+  };
+  // The API does not tell the pool's size, so this is a bound.
+  static const uint32_t threads = std::max(std::thread::hardware_concurrency(), 1U);
+  const abi::ThreadPool pool{context, RunTasks, threads};
+  kernel.partition.Run({inputs, std::ref(output), &pool});
+}
+
+}  // namespace
+
+Kernel::Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places)
+    : OrtNodeComputeInfo{ORT_API_VERSION}, partition(target), inputs(std::move(input_places)), outputs(std::move(output_places)) {
+  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+    *state = nullptr;
+    return nullptr;
+  };
+  OrtNodeComputeInfo::Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
+    return Guard([&] { ort::Compute(*static_cast<Kernel*>(self), context); });
+  };
+  ReleaseState = [](OrtNodeComputeInfo*, void*) {};
+}
+
+}  // namespace hb::ort

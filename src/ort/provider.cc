@@ -1,0 +1,158 @@
+#include "ort/provider.h"
+
+#include "ort/kernel.h"
+#include "ort/snapshot.h"
+
+namespace hb::ort {
+namespace {
+
+Provider& Self(OrtEp* ep) { return *static_cast<Provider*>(ep); }
+
+bool IsPlaced(const OrtNode* node) {
+  const char* provider = Get<const char*>(api->Node_GetEpName, node);
+  return provider && *provider;
+}
+
+Refusals KnownRefusals(const std::vector<const OrtNode*>& nodes, const onnx::Model& model) {
+  Refusals refusals(nodes.size());
+  for (size_t index = 0; index < nodes.size(); ++index) {
+    const std::vector<int>& captures = model.main.nodes[index].captures;
+    if (!captures.empty() && runtime_minor_version < 30) {
+      refusals[index] = "before 1.30, ONNX Runtime does not pass a provider the outer values that a body reads";
+    }
+    if (IsPlaced(nodes[index])) refusals[index] = kPlacedAlready;
+  }
+  return refusals;
+}
+
+// Bodies are offered before the graph that holds them. Claiming anything in one rules out taking its node whole.
+bool IsInsideOurs(Provider& self, const OrtGraph* graph) {
+  const auto* parent = Get<const OrtNode*>(api->Graph_GetParentNode, graph);
+  if (!parent) return false;
+  const auto* outer = Get<const OrtGraph*>(api->Node_GetGraph, parent);
+  return !outer || IsInsideOurs(self, outer) || [&] {
+    const auto [known, is_new] = self.takes_whole.emplace(parent, false);
+    if (!is_new) return known->second;
+    const std::vector<const OrtNode*> nodes = NodesOf(outer);
+    const auto id_of = [](const OrtNode* node) { return Get<size_t>(api->Node_GetId, node); };
+    const size_t index = std::ranges::find(nodes, id_of(parent), id_of) - nodes.begin();
+    const onnx::Model model = Snapshot(outer);
+    return known->second = index == nodes.size() || self.session.WouldTake(model, index, KnownRefusals(nodes, model));
+  }();
+}
+
+void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
+  const std::vector<const OrtNode*> nodes = NodesOf(graph);
+  const bool is_body = Get<const OrtNode*>(api->Graph_GetParentNode, graph) != nullptr;
+  std::vector<std::vector<int>> groups;
+  try {
+    if (IsInsideOurs(self, graph)) return;
+    const onnx::Model model = Snapshot(graph);
+    groups = self.session.Claim(model, KnownRefusals(nodes, model), is_body);
+  } catch (...) {
+    self.session.Remember(std::current_exception());
+    const auto free = std::ranges::find_if_not(nodes, IsPlaced);
+    if (free == nodes.end()) throw;
+    groups = {{static_cast<int>(free - nodes.begin())}};
+  }
+  const OrtNodeFusionOptions options{ORT_API_VERSION, true};
+  for (const std::vector<int>& group : groups) {
+    std::vector<const OrtNode*> members;
+    members.reserve(group.size());
+    for (const int index : group) members.push_back(nodes[index]);
+    Check(api->GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(support, members.data(), members.size(), &options));
+  }
+}
+
+std::vector<std::string> NamesOf(const std::vector<const OrtValueInfo*>& values) {
+  std::vector<std::string> names;
+  names.reserve(values.size());
+  for (const OrtValueInfo* value : values) names.push_back(value ? NameOf(value) : "");
+  return names;
+}
+
+std::vector<int> PlacesAmong(const std::vector<std::string>& names, const onnx::Model& model, const std::vector<int>& ids) {
+  std::map<std::string_view, int> places;
+  for (size_t place = 0; place < names.size(); ++place) places.emplace(names[place], place);
+  std::vector<int> found;
+  found.reserve(ids.size());
+  for (const int id : ids) found.push_back(places.emplace(model.values[id].name, -1).first->second);
+  return found;
+}
+
+OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
+  std::vector<Owned<OrtOpAttr>> owned;
+  std::vector<OrtOpAttr*> attributes;
+  for (const auto& [name, value] : node.attributes) {
+    const auto* text = std::get_if<std::string>(&value);
+    const void* data = text ? static_cast<const void*>(text->data()) : &std::get<int64_t>(value);
+    attributes.push_back(Get<OrtOpAttr*>(api->CreateOpAttr, name.c_str(), data, text ? static_cast<int>(text->size()) : 1,
+                                         text ? ORT_OP_ATTR_STRING : ORT_OP_ATTR_INT));
+    owned.emplace_back(attributes.back(), api->ReleaseOpAttr);
+  }
+  const std::vector<std::string> inputs = NamesOf(InputsOf(fused)), outputs = NamesOf(OutputsOf(fused));
+  std::vector<const char*> names;
+  for (const auto* side : {&inputs, &outputs}) {
+    for (const std::string& name : *side) names.push_back(name.c_str());
+  }
+  auto* made = Get<OrtNode*>(api->GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", node.name.c_str(), names.data(),
+                             inputs.size(), names.data() + inputs.size(), outputs.size(), attributes.data(), attributes.size());
+  // CreateNode nulls the attributes that it has taken over.
+  for (size_t i = 0; i < owned.size(); ++i) {
+    if (!attributes[i]) static_cast<void>(owned[i].release());
+  }
+  return made;
+}
+
+void Compile(Provider& self, std::span<const OrtGraph* const> graphs, const OrtNode** fused, OrtNodeComputeInfo** kernels, OrtNode** context_nodes) {
+  std::vector<Session::Fused> sources;
+  std::vector<std::pair<std::vector<int>, std::vector<int>>> places;
+  for (size_t i = 0; i < graphs.size() && !self.session.has_failed(); ++i) {
+    const onnx::Model& model = sources.emplace_back(Session::Fused{Get<const char*>(api->Node_GetName, fused[i]), Snapshot(graphs[i], fused[i])}).model;
+    places.emplace_back(PlacesAmong(NamesOf(InputsOf(fused[i])), model, model.main.inputs),
+                        PlacesAmong(NamesOf(OutputsOf(fused[i])), model, model.main.outputs));
+  }
+  const Path model_path = Get<const ORTCHAR_T*>(api->Graph_GetModelPath, graphs[0]);
+  const Session::Compiled compiled = self.session.Compile(std::move(sources), model_path);
+  for (size_t i = 0; i < compiled.context_nodes.size(); ++i) context_nodes[i] = MakeNode(compiled.context_nodes[i], fused[i]);
+  for (size_t i = 0; i < graphs.size(); ++i) kernels[i] = new Kernel(*compiled.partitions[i], std::move(places[i].first), std::move(places[i].second));
+}
+
+RunOptions ReadRunOptions(const OrtRunOptions* options) {
+  return ParseRunOptions([&](const char* key) { return options ? api->GetRunConfigEntry(options, key) : nullptr; });
+}
+
+}  // namespace
+
+Provider::Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, const OrtLogger* logger)
+    : OrtEp{ORT_API_VERSION}, session(entries, prefixes, std::move(hint), LogTo(logger)) {
+  GetName = [](const OrtEp*) noexcept { return static_cast<const char*>(kProviderName); };
+  GetCapability = [](OrtEp* ep, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+    return Guard([&] { Claim(Self(ep), graph, support); });
+  };
+  OrtEp::Compile = [](OrtEp* ep, const OrtGraph** graphs, const OrtNode** fused, size_t count, OrtNodeComputeInfo** kernels, OrtNode** context_nodes) noexcept {
+    return Guard([&] { ort::Compile(Self(ep), {graphs, count}, fused, kernels, context_nodes); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, size_t count) noexcept {
+    for (size_t i = 0; i < count; ++i) delete static_cast<Kernel*>(kernels[i]);
+  };
+  OnRunStart = [](OrtEp* ep, const OrtRunOptions* options) noexcept {
+    return Guard([&] { Self(ep).session.BeginRun(ReadRunOptions(options)); });
+  };
+  OnRunEnd = [](OrtEp* ep, const OrtRunOptions* options, bool) noexcept {
+    return Guard([&] { Self(ep).session.EndRun(ReadRunOptions(options)); });
+  };
+  SetDynamicOptions = [](OrtEp* ep, const char* const* keys, const char* const* values, size_t count) noexcept {
+    return Guard([&] {
+      Entries changes;
+      for (size_t i = 0; i < count; ++i) changes[keys[i]] = values[i];
+      Self(ep).session.Change(changes);
+    });
+  };
+  GetCompiledModelCompatibilityInfo = [](OrtEp* ep, const OrtGraph*) noexcept {
+    api->ReleaseStatus(Guard([&] { Self(ep).compatibility = Self(ep).session.CompatibilityInfo(); }));
+    return Self(ep).compatibility.c_str();
+  };
+}
+
+}  // namespace hb::ort

@@ -1,0 +1,1 @@
+hexbridge_part(client USES codec options)

@@ -1,0 +1,218 @@
+#include "qnn/client/backend.h"
+
+#include <cstdio>
+#include <cstring>
+#include <list>
+
+#include "base/library.h"
+#include "base/system.h"
+#include "qnn/abi/htp.h"
+#include "qnn/client/locate.h"
+#include "qnn/client/status.h"
+#include "qnn/codec/encode.h"
+
+namespace hb::qnn {
+namespace {
+
+// The core API of QAIRT 2.47, which wheel 2.3.0 carries.
+constexpr uint32_t kOldestMinorVersion = 36;
+
+// HTP validates for the device that was created last in the process, whichever handle it is asked through.
+std::mutex device_mutex;
+std::optional<std::pair<const Backend*, DeviceSpec>> latest_device;
+
+Library Load(const Path& path) {
+  std::optional<Library> library;
+  try {
+    // Qualcomm's libraries print a line as they load.
+    const auto load = [&] { library.emplace(path); };
+    LibraryStem(TextOf(path)).starts_with("Hexbridge") ? load() : WithoutStandardOutput(load);
+  } catch (const Error& error) {
+    throw Error(ExplainLoadFailure(path, error.what()));
+  }
+  return *library;
+}
+
+// "Type:path:symbol[:target]", where a Windows path has a colon of its own.
+std::vector<std::string> PackageFields(const std::string& entry) {
+  std::vector<std::string> fields = Split(entry, ':');
+  if (fields.size() > 3 && fields[1].size() == 1) {
+    fields[1] += ":" + fields[2];
+    fields.erase(fields.begin() + 2);
+  }
+  if (fields.size() < 3 || fields.size() > 4) {
+    Fail<InvalidArgument>("The option op_packages cannot hold '{}': it must be OpType:path:symbol[:target].", entry);
+  }
+  return fields;
+}
+
+}  // namespace
+
+std::pair<int, int> SdkVersion(std::string_view build_id) {
+  const std::vector<std::string> parts = Split(build_id.substr(build_id.starts_with('v') ? 1 : 0), '.');
+  if (parts.size() < 2 || !ParseInteger(parts[0])) return {0, 0};
+  return {ParseInteger(parts[0]).value_or(0), ParseInteger(parts[1]).value_or(0)};
+}
+
+TensorType WireType(TensorType type) {
+  if (type.shape.empty()) type.shape = {1};
+  return type;
+}
+
+Backend& Backend::Open(const BackendSpec& spec) {
+  static std::mutex mutex;
+  static auto& opened = *new std::map<BackendSpec, Backend*>;
+  BackendSpec found = spec;
+  found.library = TextOf(FindLibrary(spec.library));
+  const std::lock_guard lock(mutex);
+  Backend*& backend = opened[found];
+  if (!backend) backend = new Backend(std::move(found));
+  return *backend;
+}
+
+Backend::Backend(BackendSpec wanted) : spec(std::move(wanted)) {
+  const Path path = PathOf(spec.library);
+  if (HasNpu() && LibraryStem(spec.library) == "QnnHtp" && path.has_parent_path() && !GetVariable("ADSP_LIBRARY_PATH")) {
+    SetVariable("ADSP_LIBRARY_PATH", TextOf(path.parent_path()));
+  }
+  const Library library = Load(path);
+  const auto get_providers = library.Find<abi::GetProviders>(abi::kGetProviders);
+  const abi::Provider** providers = nullptr;
+  uint32_t count = 0;
+  if (!get_providers || get_providers(&providers, &count) != abi::kSuccess || count == 0) {
+    Fail("{} is not a QNN backend: it has no working {}. Name a library such as {}.", spec.library, abi::kGetProviders,
+         LibraryFileName("QnnHtp"));
+  }
+  if (!path.has_parent_path()) spec.library = TextOf(FileHolding(reinterpret_cast<const void*>(get_providers)));
+  const abi::Provider& provider = *providers[0];
+  const abi::Version version = provider.core_version;
+  if (version.major != 2 || (version.minor < kOldestMinorVersion && !spec.skip_version_check)) {
+    Fail(
+        "{} has QNN API {}.{}, and the oldest that Hexbridge is tested with is 2.{} (QAIRT 2.47). Install a newer "
+        "onnxruntime-qnn, or set skip_qnn_version_check=1 to try an older 2.x.",
+        spec.library, version.major, version.minor, kOldestMinorVersion);
+  }
+  std::memcpy(&call, &provider.functions, offsetof(abi::Functions, later));
+  if (const auto get_extension = library.Find<abi::GetExtension>(abi::kGetExtension)) extension = get_extension();
+  if (extension && std::string_view(extension->release) != HEXBRIDGE_VERSION) {
+    Fail("{} is from Hexbridge {}, but the provider is {}. Install the package again.", spec.library,
+         extension->release, HEXBRIDGE_VERSION);
+  }
+  id = provider.backend_id;
+  kind = id == abi::kHtpBackend   ? kHtp
+         : id == abi::kGpuBackend ? (extension ? kOwnGpu : kAdreno)
+                                  : (extension ? kOwnCpu : kOtherBackend);
+  Start();
+}
+
+void Backend::Start() {
+  const char* build = "";
+  if (call.backend_build_id) call.backend_build_id(&build);
+  build_id = build ? build : "";
+  if (call.log_create) Check(call.log_create(KeepLogLine, abi::LogLevel::kError, &log_), "Creating the backend's log");
+
+  const abi::BackendSettings settings{spec.device_id, spec.half_precision,
+                                      spec.cache_folder.empty() ? nullptr : spec.cache_folder.c_str()};
+  const abi::Config own{abi::kOwnSettings, {&settings}};
+  const abi::Config* configs[] = {&own, nullptr};
+  try {
+    Check(call.backend_create(log_, extension ? configs : nullptr, &handle), "Starting " + spec.library);
+  } catch (const BackendError& error) {
+    if (call.log_free) call.log_free(log_);
+    if (kind != kAdreno) throw;
+    Fail(
+        "Qualcomm's GPU backend needs an Adreno GPU, and does not start on x86. backend_type=gpu picks our OpenCL "
+        "backend where it cannot. {}",
+        error.what());
+  }
+  for (const std::string& entry : Split(extension ? "" : spec.op_packages, ',')) {
+    const std::vector<std::string> fields = PackageFields(entry);
+    const char* target = fields.size() > 3 ? fields[3].c_str() : nullptr;
+    Check(call.register_op_package(handle, fields[1].c_str(), fields[2].c_str(), target),
+          fmt::format("Registering {} of op_packages", entry));
+  }
+  // The emulator describes itself as SoC 30, and a real SM8350 never runs x86 code.
+  on_device_ = true;
+  const std::optional<Chip> chip = PresentChip(0);
+  on_device_ = chip && (HasNpu() || chip->soc_model != 30);
+}
+
+std::optional<Chip> Backend::PresentChip(int device_id) const {
+  const abi::Platform* platform = nullptr;
+  if (kind != kHtp || !on_device_ || !call.platform_info || call.platform_info(log_, &platform) != abi::kSuccess) {
+    return std::nullopt;
+  }
+  std::optional<Chip> chip;
+  for (const abi::Hardware& device : std::span(platform->devices, platform->device_count)) {
+    const auto* details = static_cast<const abi::HtpHardware*>(device.details);
+    if (device.id != device_id || !details) continue;
+    chip = ChipNumbered(static_cast<int>(details->soc_model));
+    chip->arch = static_cast<int>(details->arch);
+    chip->vtcm_mb = static_cast<int>(details->vtcm_mb);
+  }
+  call.platform_info_free(log_, platform);
+  return chip;
+}
+
+abi::Handle Backend::CreateDevice(const DeviceSpec& device) {
+  const auto soc_model = static_cast<uint32_t>(device.soc_model);
+  const abi::HtpDeviceConfig chip{0, soc_model, soc_model};
+  const abi::Core core;
+  const abi::Hardware hardware{.id = static_cast<uint32_t>(device.device_id), .core_count = 1, .cores = &core};
+  const abi::Platform platform{.device_count = 1, .devices = &hardware};
+  const abi::Config custom{abi::Config::kCustom, {&chip}}, choice{abi::Config::kDevicePlatform, {&platform}};
+  const abi::Config* configs[] = {&custom, device.device_id > 0 ? &choice : nullptr, nullptr};
+  abi::Handle made = nullptr;
+  try {
+    Check(call.device_create(log_, kind == kHtp ? configs : nullptr, &made),
+          fmt::format("Opening device {} as {}", device.device_id, ChipNumbered(device.soc_model).Describe()));
+  } catch (const BackendError& error) {
+    std::string text = error.what();
+    if (const auto present = PresentChip(device.device_id)) {
+      for (const std::string& problem : CompanionProblems(PathOf(spec.library), present->arch)) text += " " + problem;
+    }
+    throw BackendError(text, error.code);
+  }
+  latest_device = {this, device};
+  return made;
+}
+
+abi::Handle Backend::Device(const DeviceSpec& device) {
+  if (!call.device_create || call.has_capability(abi::kHasDevices) != abi::kSuccess) return nullptr;
+  const std::lock_guard lock(device_mutex);
+  abi::Handle& kept = devices_[device];
+  if (!kept) kept = CreateDevice(device);
+  return kept;
+}
+
+std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& device) {
+  // Validation reads no weights, but some operators look at a small constant's values.
+  constexpr size_t kSmallBytes = 4096;
+  std::list<OwnedTensor> owned;
+  std::vector<Blob> data;
+  const auto describe = [&](Value value) {
+    const abi::Role role = value.is_constant() ? abi::Role::kStatic : abi::Role::kInternal;
+    const TensorType type = is_ours() ? value.type() : WireType(value.type());
+    abi::Tensor tensor = owned.emplace_back(fmt::format("t{}", owned.size()), role, type).tensor;
+    const bool is_weight = type.bytes() > kSmallBytes && (IsFloat(type.dtype) || type.quant);
+    if (value.is_constant() && !is_ours() && !is_weight) {
+      tensor.data = const_cast<std::byte*>(data.emplace_back(value->constant->Read()).data());
+      tensor.size = type.bytes();
+    }
+    return tensor;
+  };
+  std::vector<abi::Tensor> inputs;
+  for (Value input : node->inputs) inputs.push_back(describe(input));
+  const EncodedOp op(node, "node", std::move(inputs), describe(node), [](abi::Tensor&) {});
+
+  std::unique_lock lock(device_mutex, std::defer_lock);
+  if (kind == kHtp) lock.lock();
+  if (kind == kHtp && latest_device != std::pair<const Backend*, DeviceSpec>(this, device)) {
+    call.device_free(CreateDevice(device));
+  }
+  TakeLogLines();
+  const abi::Status status = call.validate_op(handle, op.config);
+  return status == abi::kSuccess ? std::nullopt : std::optional(RefusalReason(status));
+}
+
+}  // namespace hb::qnn

@@ -1,0 +1,150 @@
+#include "qnn/client/locate.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/library.h"
+#include "base/system.h"
+
+namespace hb::qnn {
+namespace {
+
+bool Exists(const Path& path) {
+  std::error_code unreadable;
+  return std::filesystem::exists(path, unreadable);
+}
+
+std::string ThisPlatform() { return PlatformOfFile(FileHolding(reinterpret_cast<const void*>(&ThisPlatform))); }
+
+// In Python, "C:\bin\new" holds a backspace and a newline.
+void RejectControlCharacters(std::string_view name) {
+  constexpr std::string_view kControls = "\a\b\t\n\v\f\r", kLetters = "abtnvfr";
+  if (std::none_of(name.begin(), name.end(), [](unsigned char letter) { return letter < ' '; })) return;
+  std::string typed;
+  for (const char letter : name) {
+    const size_t place = kControls.find(letter);
+    typed += place != std::string_view::npos ? fmt::format("\\{}", kLetters[place])
+             : letter >= 0 && letter < ' '   ? fmt::format("\\{:o}", letter)
+                                             : std::string(1, letter);
+  }
+  Fail(
+      "The path '{0}' holds control characters: its backslashes were read as escapes. Write it as a raw string, "
+      "r\"{0}\", or with forward slashes.",
+      typed);
+}
+
+}  // namespace
+
+std::string LibraryStem(std::string_view name) {
+  name = name.substr(name.find_last_of("/\\") + 1);
+  for (const std::string_view ending : {".so", ".dll", ".dylib"}) {
+    if (Lowercase(name).ends_with(ending)) name.remove_suffix(ending.size());
+  }
+  if (Lowercase(name).starts_with("lib")) name.remove_prefix(3);
+  for (const std::string_view known : {"QnnHtp", "QnnCpu", "QnnGpu", "QnnSaver", "HexbridgeCpu", "HexbridgeGpu"}) {
+    if (Lowercase(name) == Lowercase(known)) return std::string(known);
+  }
+  return std::string(name);
+}
+
+std::vector<Path> SearchFolders() {
+  // The Python package sets the variable to the folder of Qualcomm's wheel, unless the user has set it.
+  std::vector<Path> folders;
+  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR")) folders.push_back(PathOf(*folder));
+  folders.push_back(OwnFolder());
+  folders.push_back(OwnFolder().parent_path() / "onnxruntime_qnn");
+  for (Path& folder : LibrarySearchPath()) folders.push_back(std::move(folder));
+  return folders;
+}
+
+Path FindLibrary(std::string_view name) {
+  RejectControlCharacters(name);
+  const Path path = PathOf(name), native = PathOf(LibraryFileName(LibraryStem(name)));
+  if (name.find_first_of("/\\") != std::string_view::npos) {
+    if (Exists(path)) return std::filesystem::absolute(path).lexically_normal();
+    const Path other = path.parent_path() / native;
+    Fail("The backend library {} does not exist. {}", name,
+         path.has_parent_path() && Exists(other)
+             ? fmt::format("This platform's name for it is {}.", TextOf(other))
+             : fmt::format("Mend backend_path, or give just '{}' to have it searched for.", TextOf(native)));
+  }
+  for (const Path& folder : SearchFolders()) {
+    if (Exists(folder / native)) return std::filesystem::absolute(folder / native).lexically_normal();
+  }
+  return native;
+}
+
+std::string PlatformOfFile(const Path& file) {
+  char head[4096] = {};
+  std::ifstream(file, std::ios::binary).read(head, sizeof head);
+  const auto word = [&](size_t place) {
+    uint16_t value = 0;
+    if (place + 2 <= sizeof head) std::memcpy(&value, head + place, 2);
+    return value;
+  };
+  const bool is_elf = std::memcmp(head, "\177ELF", 4) == 0;
+  if (!is_elf && (std::memcmp(head, "MZ", 2) != 0 || word(word(60)) != 'P' + ('E' << 8))) return "";
+  const uint16_t machine = word(is_elf ? 18 : word(60) + 4);
+  constexpr std::pair<uint16_t, std::string_view> kMachines[] = {
+      {3, "x86"},       {40, "32-bit Arm"}, {62, "x86-64"},     {164, "Hexagon"},   {183, "AArch64 (Arm64)"},
+      {0x14C, "x86"}, {0x8664, "x64"},    {0xAA64, "ARM64"}, {0xA641, "ARM64EC"}};
+  std::string name = fmt::format("machine {:#x}", machine);
+  for (const auto& [number, text] : kMachines) name = number == machine ? text : name;
+  return (is_elf ? "Linux " : "Windows ") + name;
+}
+
+std::string ExplainLoadFailure(const Path& library, std::string_view loader_message) {
+  const std::string name = TextOf(library);
+  const std::string emulated =
+      IsX64OnArm() ? " This is x64 code on an Arm PC: to reach the NPU, use the ARM64 build of Python." : "";
+  if (!library.has_parent_path()) {
+    std::vector<std::string> places;
+    for (const Path& folder : SearchFolders()) places.push_back(TextOf(folder));
+    return fmt::format(
+        "The backend library {} was not found. Searched: {}, and the system's folders ({}). Qualcomm's libraries come "
+        "with `pip install onnxruntime-qnn`; or set backend_path or HEXBRIDGE_QNN_DIR to where they are.{}",
+        name, Enumerate(places, SIZE_MAX), loader_message, emulated);
+  }
+  const std::string platform = PlatformOfFile(library);
+  if (platform.empty()) return fmt::format("{} is not a shared library ({}). Mend backend_path.", name, loader_message);
+  if (platform != ThisPlatform()) {
+    return fmt::format("{} is built for {}, but this process is {}. Use the build for this architecture and system.{}",
+                       name, platform, ThisPlatform(), emulated);
+  }
+  return fmt::format(
+      "{} exists but did not load, most likely for a missing dependency: {}. Load Qualcomm's libraries where they were "
+      "installed, since a copy or a link loses the libraries beside them.",
+      name, loader_message);
+}
+
+std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
+  const Path folder = htp_library.parent_path();
+  std::vector<std::string> problems;
+  const auto expect = [&](const std::string& file, std::string_view purpose) {
+    if (!Exists(folder / file)) problems.push_back(fmt::format("{} is missing from {}: {}.", file, TextOf(folder), purpose));
+  };
+  expect(LibraryFileName("QnnSystem"), "it reads context binaries");
+  const std::string platform = PlatformOfFile(htp_library);
+  // The x86-64 library emulates the NPU and holds its own compiler.
+  if (platform.ends_with("x86-64") || platform.ends_with("x64")) return problems;
+  expect(LibraryFileName("QnnHtpPrepare"), "it compiles graphs");
+  if (arch == 0) return problems;
+  const bool is_windows = platform.starts_with("Windows");
+  const std::string skel = fmt::format("libQnnHtpV{}Skel.so", arch);
+  expect(fmt::format(fmt::runtime(is_windows ? "QnnHtpV{}Stub.dll" : "libQnnHtpV{}Stub.so"), arch), "it reaches the NPU");
+  if (is_windows && arch >= 73) expect(fmt::format("libqnnhtpv{}.cat", arch), "it signs the Skel library");
+  const auto variable = GetVariable("ADSP_LIBRARY_PATH");
+  const std::vector<std::string> folders = Split(variable.value_or(""), ';');
+  if (!variable) {
+    expect(skel, "it is the code that runs on the NPU");
+  } else if (std::none_of(folders.begin(), folders.end(), [&](auto& place) { return Exists(PathOf(place) / skel); })) {
+    const bool has_colons = variable->find(":/") != std::string::npos && !is_windows;
+    problems.push_back(fmt::format("No folder of ADSP_LIBRARY_PATH={} holds {}.{}", *variable, skel,
+                                   has_colons ? " Its separator is a semicolon on every system, not a colon." : ""));
+  }
+  return problems;
+}
+
+}  // namespace hb::qnn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "qnn/abi/htp.h"
+#include "qnn/client/backend.h"
+
+namespace hb::qnn {
+
+// One client's say in the NPU's clocks. The NPU follows the most demanding vote of all.
+class PowerVote {
+ public:
+  // Throws BackendError if the backend takes no votes.
+  PowerVote(const Backend& backend, int device_id);
+  PowerVote(const PowerVote&) = delete;
+  ~PowerVote();
+
+  // `mode` is a value of htp_performance_mode, where "default" withdraws the vote.
+  void Set(std::string_view mode, uint32_t rpc_latency);
+
+ private:
+  const abi::HtpInfrastructure* npu_ = nullptr;
+  uint32_t device_, id_ = 0;
+  std::string mode_ = "default";
+  uint32_t rpc_latency_ = 0;
+};
+
+}  // namespace hb::qnn

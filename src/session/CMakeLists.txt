@@ -1,0 +1,1 @@
+hexbridge_part(session USES client onnx passes)

@@ -1,0 +1,50 @@
+// EPContext nodes: writing them, and loading ours and those of Qualcomm's provider.
+#pragma once
+
+#include "session/build.h"
+#include "session/notes.h"
+#include "session/partition.h"
+
+namespace hb {
+
+struct ContextNode {
+  std::string name;
+  std::vector<onnx::Attribute> attributes;
+};
+
+// Where the session's context binary goes, and the context that it shares with other sessions, if any.
+class ContextWriter {
+ public:
+  // `model_path` is empty for a model that came as bytes. Throws if nothing can be written.
+  ContextWriter(Setup& setup, const Path& model_path);
+
+  Purpose PurposeFor(const Target& target) const;
+  // In the order of the session's targets.
+  void Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions);
+  // Writes the files, and returns a node for each partition.
+  std::vector<ContextNode> Finish();
+
+ private:
+  void WriteSharedBinary();
+
+  Setup& setup_;
+  Path binary_path_;  // empty when embedding
+  std::shared_ptr<qnn::Context> shared_context_;
+  std::vector<Variant> variants_;
+  std::vector<Blob> binaries_;
+};
+
+bool IsOurContextNode(const onnx::Node& node);
+// The backend_type that the model's EPContext nodes were made for; empty if it has none.
+std::string_view BackendOfContexts(const onnx::Model& model);
+
+// A partition for each source, whose model is one EPContext node. Throws InvalidBinary with the file and the cause.
+std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources, const Path& model_path);
+
+// Text that says which chips a context model is for, and whether `arch` is one of them.
+std::string CompatibilityInfo(const Setup& setup);
+std::optional<bool> IsCompatible(std::string_view info, int arch);
+
+inline constexpr std::string_view kChecksumSuffix = ".checksum";
+
+}  // namespace hb

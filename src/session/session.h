@@ -1,0 +1,75 @@
+// One ONNX Runtime session, as the provider sees it.
+#pragma once
+
+#include <exception>
+
+#include "session/context_model.h"
+#include "session/placement.h"
+#include "session/setup.h"
+
+namespace hb {
+
+inline constexpr size_t kMaxNodes = 1'000'000;
+inline constexpr int kMaxNesting = 16;
+
+// ONNX Runtime only logs what goes wrong before Compile, and then runs on the CPU. So a failure up to there is kept,
+// one node is claimed, and Compile throws it.
+class Session {
+ public:
+  // `entries` and `prefixes` are as for ParseOptions; `hint` is as for OpenTargets.
+  Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Log log);
+  Session(const Session&) = delete;
+  ~Session();
+
+  // The nodes of each partition. `fixed` is as for Place. Constants are read only during the call.
+  std::vector<std::vector<int>> Claim(const onnx::Model& model, Refusals fixed, bool is_body);
+  // Whether Claim would take this node, with its bodies.
+  bool WouldTake(const onnx::Model& model, size_t node, Refusals fixed);
+  void Remember(std::exception_ptr failure);
+  bool has_failed() const { return failure_ != nullptr; }
+
+  struct Fused {
+    std::string name;
+    onnx::Model model;  // its constants are read only during Compile
+  };
+  struct Compiled {
+    std::vector<Partition*> partitions;      // they live as long as the session
+    std::vector<ContextNode> context_nodes;  // one for each, if a context model is being written
+  };
+  Compiled Compile(std::vector<Fused> graphs, const Path& model_path);
+
+  void BeginRun(const RunOptions& run);
+  void EndRun(const RunOptions& run);
+  void Change(const Entries& dynamic_options);
+  std::string CompatibilityInfo() const;
+
+ private:
+  // What the whole model tells of a value that enters a partition.
+  struct Crossing {
+    bool is_baked = false;
+    std::vector<std::optional<Argument>> samples;  // for each declared set of sizes
+  };
+
+  void Start(const onnx::Model& model);
+  void NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement);
+  void Judge(const onnx::Model& model, const Placement& placement, bool is_body);
+  void Announce();
+  std::vector<Arguments> DeclaredArguments(const Source& source) const;
+  void CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path, Compiled& compiled);
+
+  Log log_;
+  std::string hint_;
+  std::optional<Options> options_;  // until the setup has them
+  std::unique_ptr<Setup> setup_;
+  std::exception_ptr failure_, refusal_;  // the second holds only for the graph that was offered last
+
+  BucketSizes buckets_;
+  std::map<std::string, Crossing> crossings_;
+  bool is_static_ = false;
+  size_t compiled_nodes_ = 0;
+  std::mutex summary_mutex_;
+  std::string summary_;  // not yet logged
+  std::vector<std::unique_ptr<Partition>> partitions_;
+};
+
+}  // namespace hb

@@ -1,0 +1,42 @@
+// What the parts of one session share.
+#pragma once
+
+#include "session/cache.h"
+#include "session/device_control.h"
+#include "session/profile_file.h"
+#include "session/report.h"
+#include "session/watcher.h"
+#include "session/worker.h"
+
+namespace hb {
+
+struct Setup {
+  // Opens the backend. `hint` is as for OpenTargets.
+  Setup(Options chosen, std::string_view hint, Log output);
+  Setup(const Setup&) = delete;
+
+  const Target& target() const { return targets[0]; }
+  // Warns, unless this session has said the same already.
+  void WarnOnce(const std::string& text);
+
+  const Options options;
+  const Log log;
+  const std::vector<Target> targets;
+  const std::set<std::string, std::less<>> disabled_rewrites;
+  const double run_timeout_s;
+  const Cache cache;
+  const ProfileFile profile;
+  Report report;
+  DeviceControl device;
+  const std::shared_ptr<Watcher> watcher = Watcher::Shared();
+  const std::shared_ptr<Workers> workers = Workers::Shared();
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> said_;
+};
+
+// "the largest tensors are ..., against the chip's 8 MB of on-chip memory", and what to try.
+std::string ExplainSlowness(const Target& target, std::string_view largest_tensors);
+
+}  // namespace hb

@@ -1,0 +1,35 @@
+// Running jobs in a child process, where Qualcomm's compiler can crash or be killed without harm.
+#pragma once
+
+#include <mutex>
+
+#include "base/process.h"
+#include "session/job.h"
+
+namespace hb {
+
+struct NoWorker : Error {
+  using Error::Error;
+};
+
+// Starting a child takes longer than a small compile, so one is kept for a few seconds after each job.
+class Workers {
+ public:
+  // The child ends with the last owner.
+  static std::shared_ptr<Workers> Shared();
+
+  // As RunJob, with `timeout_s` for each graph. Throws NoWorker if no child can be started.
+  JobResult Run(std::string_view job, double timeout_s, const std::function<void(size_t graph)>& starting);
+
+ private:
+  std::unique_ptr<Child> Take();
+
+  std::mutex mutex_;
+  std::unique_ptr<Child> idle_;
+  Clock::time_point idle_since_;
+};
+
+// The child's side: `hexbridge-tool worker`.
+void ServeJobs();
+
+}  // namespace hb
