@@ -10,7 +10,7 @@ namespace hb {
 // ONNX Runtime shows warnings by default, and the rest on request.
 enum class Severity { kVerbose, kInfo, kWarning };
 
-struct Log {
+struct Logger {
   std::function<void(Severity, const std::string&)> write = [](Severity, const std::string&) {};
 
   template <class... Args>

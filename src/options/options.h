@@ -60,9 +60,9 @@ using Entries = std::map<std::string, std::string>;
 
 // `entries` are all of a session's config entries; provider options are those that start with one of `prefixes`.
 // A bad value throws InvalidArgument, and an unknown or misplaced key is a warning.
-Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Log& log);
+Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Logger& log);
 // Warns of each option that was set and can have no effect on this backend or with these other options.
-void WarnOfIdleOptions(const Options& options, BackendKind backend, const Log& log);
+void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger& log);
 // The vtcm_mb that was asked for the chip at this place in Options::chips; 0 for all that it has.
 int VtcmFor(const Options& options, size_t chip);
 
@@ -73,7 +73,7 @@ struct RunOptions {
 };
 // `find` gives the value of a run config entry, or null: ONNX Runtime cannot list them.
 RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& find);
-RunOptions ParseDynamicOptions(const Entries& entries, const Log& log);
+RunOptions ParseDynamicOptions(const Entries& entries, const Logger& log);
 
 std::string OptionsPage();
 

@@ -8,10 +8,12 @@ namespace {
 template <class Owner>
 std::string Section(std::string_view title, std::string_view lead, const std::vector<Row<Owner>>& rows,
                     bool only_idle = false, bool with_idle = true) {
-  std::string text = fmt::format("\n## {}\n\n{}\n\n| Key | Values | Default | Effect |\n|---|---|---|---|\n", title, lead);
+  std::string text =
+      fmt::format("\n## {}\n\n{}\n\n| Key | Values | Default | Effect |\n|---|---|---|---|\n", title, lead);
   for (const Row<Owner>& row : rows) {
     if (row.field.index() == 0 ? !with_idle : only_idle) continue;
-    const std::string where = row.backends == kAnyBackend ? "" : fmt::format(" For {}.", DescribeBackends(row.backends));
+    const std::string where =
+        row.backends == kAnyBackend ? "" : fmt::format(" For {}.", DescribeBackends(row.backends));
     text += fmt::format("| `{}` | {} | {} | {}{} |\n", row.name, Describe(row.allowed),
                         row.preset.empty() ? "" : fmt::format("`{}`", row.preset), row.help, where);
   }

@@ -16,7 +16,7 @@ const Row<Owner>* FindRow(const std::vector<Row<Owner>>& rows, std::string_view 
 }
 
 template <class Owner>
-void WarnOfUnknown(const std::vector<Row<Owner>>& rows, std::string_view key, const Log& log) {
+void WarnOfUnknown(const std::vector<Row<Owner>>& rows, std::string_view key, const Logger& log) {
   std::vector<std::string_view> names;
   for (const Row<Owner>& row : rows) names.push_back(row.name);
   log.Warn("The option '{}' is unknown and has no effect. The nearest is '{}'.", key, Nearest(key, names));
@@ -38,7 +38,7 @@ std::optional<double> ParseSeconds(const std::string& text) {
 template <class Owner>
 std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
   const auto put = [&]<class T>(T parsed) {
-    if (const auto* field = std::get_if<T Owner::*>(&row.field)) owner.**field = parsed;
+    if (const auto* field = std::get_if<T Owner::*>(&row.field)) owner.** field = parsed;
     return fmt::to_string(parsed);
   };
   const std::string text = Lowercase(Trim(value));
@@ -116,20 +116,20 @@ void CheckTogether(const Options& options) {
 }
 
 // "session.profiling_level", "qnn.backend_path" and the like.
-void WarnIfMisplaced(const std::string& key, const std::string& value, const Log& log) {
+void WarnIfMisplaced(const std::string& key, const std::string& value, const Logger& log) {
   const std::string name = key.substr(key.rfind('.') + 1);
   const bool is_another_providers = key.starts_with("ep.") && key.find("executionprovider.") != std::string::npos;
   if (FindRow(RunRows(), key)) {
     log.Warn("'{}' has no effect as a session key. It belongs in RunOptions.add_run_config_entry.", key);
   } else if (!is_another_providers && FindRow(ProviderRows(), name)) {
-    log.Warn("'{}' has no effect as a session key. It is a provider option: provider_options=[{{\"{}\": \"{}\"}}].", key,
-             name, value);
+    log.Warn("'{}' has no effect as a session key. It is a provider option: provider_options=[{{\"{}\": \"{}\"}}].",
+             key, name, value);
   }
 }
 
 }  // namespace
 
-Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Log& log) {
+Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Logger& log) {
   static const Options presets = [] {
     Options options{};
     for (const auto* rows : {&ProviderRows(), &SessionRows()}) {
@@ -161,8 +161,9 @@ Options ParseOptions(const Entries& entries, const std::vector<std::string>& pre
     if (const Row<Options>* row = FindRow(ProviderRows(), name)) {
       take(*row, value);
     } else if (FindRow(SessionRows(), name) || FindRow(RunRows(), name)) {
-      log.Warn("'{}' has no effect as a provider option. It belongs in {}.", name,
-               FindRow(RunRows(), name) ? "RunOptions.add_run_config_entry" : "SessionOptions.add_session_config_entry");
+      log.Warn(
+          "'{}' has no effect as a provider option. It belongs in {}.", name,
+          FindRow(RunRows(), name) ? "RunOptions.add_run_config_entry" : "SessionOptions.add_session_config_entry");
     } else {
       WarnOfUnknown(ProviderRows(), name, log);
     }
@@ -172,7 +173,7 @@ Options ParseOptions(const Entries& entries, const std::vector<std::string>& pre
   return options;
 }
 
-void WarnOfIdleOptions(const Options& options, BackendKind backend, const Log& log) {
+void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger& log) {
   for (const auto& [name, value] : options.given) {
     const Row<Options>* row = FindRow(ProviderRows(), name);
     if (!row) row = FindRow(SessionRows(), name);
@@ -211,7 +212,7 @@ RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& fi
   return options;
 }
 
-RunOptions ParseDynamicOptions(const Entries& entries, const Log& log) {
+RunOptions ParseDynamicOptions(const Entries& entries, const Logger& log) {
   RunOptions options;
   for (const auto& [key, value] : entries) {
     const Row<RunOptions>* row = FindRow(DynamicRows(), Lowercase(Trim(key)));

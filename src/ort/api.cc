@@ -24,7 +24,7 @@ OrtStatus* StatusOfException() noexcept {
   }
 }
 
-Log LogTo(const OrtLogger* logger) {
+Logger LogTo(const OrtLogger* logger) {
   return {[logger](Severity severity, const std::string& text) {
     const OrtLoggingLevel level = severity == Severity::kWarning ? ORT_LOGGING_LEVEL_WARNING
                                   : severity == Severity::kInfo  ? ORT_LOGGING_LEVEL_INFO

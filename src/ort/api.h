@@ -49,6 +49,6 @@ std::vector<const T*> GetAll(auto count, auto fill, auto owner) {
 template <class T>
 using Owned = std::unique_ptr<T, void(ORT_API_CALL*)(T*)>;
 
-Log LogTo(const OrtLogger* logger);
+Logger LogTo(const OrtLogger* logger);
 
 }  // namespace hb::ort

@@ -47,15 +47,18 @@ std::vector<const OrtHardwareDevice*> ChooseDevices(Factory& self, std::span<con
   const OrtHardwareDevice* npu = find(OrtHardwareDeviceType_NPU);
   // ONNX Runtime lists no NPU on Linux, on Android, or for older chips on Windows.
   if (!npu && HasNpu() && !self.own_npu) {
-    self.own_npu.reset(Get<OrtHardwareDevice*>(api->GetEpApi()->CreateHardwareDevice, OrtHardwareDeviceType_NPU, kQualcommVendorId, 0U, "Qualcomm", nullptr));
+    self.own_npu.reset(Get<OrtHardwareDevice*>(api->GetEpApi()->CreateHardwareDevice, OrtHardwareDeviceType_NPU,
+                                               kQualcommVendorId, 0U, "Qualcomm", nullptr));
   }
-  std::vector<const OrtHardwareDevice*> chosen = {npu ? npu : self.own_npu.get(), find(OrtHardwareDeviceType_GPU), find(OrtHardwareDeviceType_CPU)};
+  std::vector<const OrtHardwareDevice*> chosen = {npu ? npu : self.own_npu.get(), find(OrtHardwareDeviceType_GPU),
+                                                  find(OrtHardwareDeviceType_CPU)};
   if (self.name == kAliasName) chosen = {chosen.back()};
   std::erase(chosen, nullptr);
   return chosen;
 }
 
-void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known, std::span<OrtEpDevice*> offered, size_t& count) {
+void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known, std::span<OrtEpDevice*> offered,
+                  size_t& count) {
   count = 0;
   for (const OrtHardwareDevice* device : ChooseDevices(self, known)) {
     if (count == offered.size()) break;
@@ -63,14 +66,17 @@ void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known
   }
   if (count == 0 || self.name == kAliasName || !qnn::WhyNoSharedMemory().empty()) return;
   if (!self.shared_memory) {
-    self.shared_memory.reset(Get<OrtMemoryInfo*>(api->CreateMemoryInfo_V2, "QnnHtpShared", OrtMemoryInfoDeviceType_CPU, kQualcommVendorId, 0,
-                                                 OrtDeviceMemoryType_HOST_ACCESSIBLE, size_t{0}, OrtDeviceAllocator));
+    self.shared_memory.reset(Get<OrtMemoryInfo*>(api->CreateMemoryInfo_V2, "QnnHtpShared", OrtMemoryInfoDeviceType_CPU,
+                                                 kQualcommVendorId, 0, OrtDeviceMemoryType_HOST_ACCESSIBLE, size_t{0},
+                                                 OrtDeviceAllocator));
   }
   Check(api->GetEpApi()->EpDevice_AddAllocatorInfo(offered[0], self.shared_memory.get()));
 }
 
-OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* const> devices, const OrtSessionOptions* options, const OrtLogger* logger) {
-  const Owned<OrtKeyValuePairs> pairs(Get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, options), api->ReleaseKeyValuePairs);
+OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* const> devices,
+                    const OrtSessionOptions* options, const OrtLogger* logger) {
+  const Owned<OrtKeyValuePairs> pairs(Get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, options),
+                                      api->ReleaseKeyValuePairs);
   const char *const *keys = nullptr, *const *values = nullptr;
   size_t count = 0;
   api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
@@ -97,27 +103,34 @@ OrtCompiledModelCompatibility Compatibility(const char* info) {
   return *fits ? OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL : OrtCompiledModelCompatibility_EP_UNSUPPORTED;
 }
 
-Factory::Factory(std::string_view registration) : OrtEpFactory{ORT_API_VERSION}, name(registration == kAliasName ? kAliasName : kProviderName) {
+Factory::Factory(std::string_view registration)
+    : OrtEpFactory{ORT_API_VERSION}, name(registration == kAliasName ? kAliasName : kProviderName) {
   prefixes = {"ep." + Lowercase(kProviderName) + ".", "ep." + Lowercase(kAliasName) + ".", "ep.qnn."};
   GetName = [](const OrtEpFactory* self) noexcept { return static_cast<const Factory*>(self)->name.c_str(); };
   GetVendor = [](const OrtEpFactory*) noexcept { return static_cast<const char*>(kVendor); };
   GetVendorId = [](const OrtEpFactory*) noexcept { return kQualcommVendorId; };
   GetVersion = [](const OrtEpFactory*) noexcept { return static_cast<const char*>(HEXBRIDGE_VERSION); };
-  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count, OrtEpDevice** offered, size_t room, size_t* offered_count) noexcept {
+  GetSupportedDevices = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, size_t count,
+                           OrtEpDevice** offered, size_t room, size_t* offered_count) noexcept {
     return Guard([&] { OfferDevices(Self(self), {devices, count}, {offered, room}, *offered_count); });
   };
-  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*, size_t count,
-                const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
+  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const* devices, const OrtKeyValuePairs* const*,
+                size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
     return Guard([&] { *ep = MakeProvider(Self(self), {devices, count}, options, logger); });
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
-  ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t, const char* info, OrtCompiledModelCompatibility* verdict) noexcept {
+  ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t, const char* info,
+                                              OrtCompiledModelCompatibility* verdict) noexcept {
     return Guard([&] { *verdict = Compatibility(info); });
   };
-  CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo*, const OrtKeyValuePairs*, OrtAllocator** allocator) noexcept {
-    return Guard([&] { *allocator = Self(self).shared_memory ? new SharedAllocator(Self(self).shared_memory.get()) : nullptr; });
+  CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo*, const OrtKeyValuePairs*,
+                       OrtAllocator** allocator) noexcept {
+    return Guard(
+        [&] { *allocator = Self(self).shared_memory ? new SharedAllocator(Self(self).shared_memory.get()) : nullptr; });
   };
-  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept { delete static_cast<SharedAllocator*>(allocator); };
+  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
+    delete static_cast<SharedAllocator*>(allocator);
+  };
   // ONNX Runtime calls this one without checking for null.
   CreateDataTransfer = [](OrtEpFactory*, OrtDataTransferImpl** transfer) noexcept -> OrtStatus* {
     *transfer = nullptr;
@@ -135,7 +148,9 @@ HEXBRIDGE_EXPORT OrtStatus* CreateEpFactories(const char* registration, const Or
   const std::string version = base->GetVersionString();
   const auto [major, minor] = hb::qnn::SdkVersion(version);
   if (major == 1 && minor < kOldestRuntime) {
-    const std::string text = fmt::format("Hexbridge needs ONNX Runtime 1.{} or later, and this is {}. Upgrade it: pip install -U onnxruntime", kOldestRuntime, version);
+    const std::string text = fmt::format(
+        "Hexbridge needs ONNX Runtime 1.{} or later, and this is {}. Upgrade it: pip install -U onnxruntime",
+        kOldestRuntime, version);
     return base->GetApi(1)->CreateStatus(ORT_FAIL, text.c_str());
   }
   api = base->GetApi(ORT_API_VERSION);

@@ -6,7 +6,8 @@ namespace hb::ort {
 namespace {
 
 void RunTasks(void* context, void (*task)(void*, size_t), size_t count, void* argument) {
-  api->ReleaseStatus(api->KernelContext_ParallelFor(static_cast<OrtKernelContext*>(context), task, count, count, argument));
+  api->ReleaseStatus(
+      api->KernelContext_ParallelFor(static_cast<OrtKernelContext*>(context), task, count, count, argument));
 }
 
 void Compute(Kernel& kernel, OrtKernelContext* context) {
@@ -25,7 +26,8 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
   std::vector<std::shared_ptr<std::byte>> unused;
   const auto output = [&](size_t index, const TensorType& type) -> void* {
     if (kernel.outputs[index] < 0) return unused.emplace_back(Allocate(type.bytes())).get();
-    auto* value = Get<OrtValue*>(api->KernelContext_GetOutput, context, kernel.outputs[index], type.shape.data(), type.shape.size());
+    auto* value = Get<OrtValue*>(api->KernelContext_GetOutput, context, kernel.outputs[index], type.shape.data(),
+                                 type.shape.size());
     if (Get<size_t>(api->GetTensorSizeInBytes, value) != type.bytes()) {
       Fail<InvalidArgument>("The model declares output {} with another type than {}.", index, ToString(type));
     }
@@ -40,7 +42,10 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
 }  // namespace
 
 Kernel::Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places)
-    : OrtNodeComputeInfo{ORT_API_VERSION}, partition(target), inputs(std::move(input_places)), outputs(std::move(output_places)) {
+    : OrtNodeComputeInfo{ORT_API_VERSION},
+      partition(target),
+      inputs(std::move(input_places)),
+      outputs(std::move(output_places)) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;

@@ -71,7 +71,8 @@ std::vector<std::string> NamesOf(const std::vector<const OrtValueInfo*>& values)
   return names;
 }
 
-std::vector<int> PlacesAmong(const std::vector<std::string>& names, const onnx::Model& model, const std::vector<int>& ids) {
+std::vector<int> PlacesAmong(const std::vector<std::string>& names, const onnx::Model& model,
+                             const std::vector<int>& ids) {
   std::map<std::string_view, int> places;
   for (size_t place = 0; place < names.size(); ++place) places.emplace(names[place], place);
   std::vector<int> found;
@@ -86,7 +87,8 @@ OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
   for (const auto& [name, value] : node.attributes) {
     const auto* text = std::get_if<std::string>(&value);
     const void* data = text ? static_cast<const void*>(text->data()) : &std::get<int64_t>(value);
-    attributes.push_back(Get<OrtOpAttr*>(api->CreateOpAttr, name.c_str(), data, text ? static_cast<int>(text->size()) : 1,
+    attributes.push_back(Get<OrtOpAttr*>(api->CreateOpAttr, name.c_str(), data,
+                                         text ? static_cast<int>(text->size()) : 1,
                                          text ? ORT_OP_ATTR_STRING : ORT_OP_ATTR_INT));
     owned.emplace_back(attributes.back(), api->ReleaseOpAttr);
   }
@@ -95,8 +97,9 @@ OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
   for (const auto* side : {&inputs, &outputs}) {
     for (const std::string& name : *side) names.push_back(name.c_str());
   }
-  auto* made = Get<OrtNode*>(api->GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", node.name.c_str(), names.data(),
-                             inputs.size(), names.data() + inputs.size(), outputs.size(), attributes.data(), attributes.size());
+  auto* made =
+      Get<OrtNode*>(api->GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", node.name.c_str(), names.data(),
+                    inputs.size(), names.data() + inputs.size(), outputs.size(), attributes.data(), attributes.size());
   // CreateNode nulls the attributes that it has taken over.
   for (size_t i = 0; i < owned.size(); ++i) {
     if (!attributes[i]) static_cast<void>(owned[i].release());
@@ -104,18 +107,24 @@ OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
   return made;
 }
 
-void Compile(Provider& self, std::span<const OrtGraph* const> graphs, const OrtNode** fused, OrtNodeComputeInfo** kernels, OrtNode** context_nodes) {
+void Compile(Provider& self, std::span<const OrtGraph* const> graphs, const OrtNode** fused,
+             OrtNodeComputeInfo** kernels, OrtNode** context_nodes) {
   std::vector<Session::Fused> sources;
   std::vector<std::pair<std::vector<int>, std::vector<int>>> places;
   for (size_t i = 0; i < graphs.size() && !self.session.has_failed(); ++i) {
-    const onnx::Model& model = sources.emplace_back(Session::Fused{Get<const char*>(api->Node_GetName, fused[i]), Snapshot(graphs[i], fused[i])}).model;
+    const onnx::Model& model =
+        sources
+            .emplace_back(Session::Fused{Get<const char*>(api->Node_GetName, fused[i]), Snapshot(graphs[i], fused[i])})
+            .model;
     places.emplace_back(PlacesAmong(NamesOf(InputsOf(fused[i])), model, model.main.inputs),
                         PlacesAmong(NamesOf(OutputsOf(fused[i])), model, model.main.outputs));
   }
   const Path model_path = Get<const ORTCHAR_T*>(api->Graph_GetModelPath, graphs[0]);
   const Session::Compiled compiled = self.session.Compile(std::move(sources), model_path);
-  for (size_t i = 0; i < compiled.context_nodes.size(); ++i) context_nodes[i] = MakeNode(compiled.context_nodes[i], fused[i]);
-  for (size_t i = 0; i < graphs.size(); ++i) kernels[i] = new Kernel(*compiled.partitions[i], std::move(places[i].first), std::move(places[i].second));
+  for (size_t i = 0; i < compiled.context_nodes.size(); ++i)
+    context_nodes[i] = MakeNode(compiled.context_nodes[i], fused[i]);
+  for (size_t i = 0; i < graphs.size(); ++i)
+    kernels[i] = new Kernel(*compiled.partitions[i], std::move(places[i].first), std::move(places[i].second));
 }
 
 RunOptions ReadRunOptions(const OrtRunOptions* options) {
@@ -124,13 +133,15 @@ RunOptions ReadRunOptions(const OrtRunOptions* options) {
 
 }  // namespace
 
-Provider::Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, const OrtLogger* logger)
+Provider::Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint,
+                   const OrtLogger* logger)
     : OrtEp{ORT_API_VERSION}, session(entries, prefixes, std::move(hint), LogTo(logger)) {
   GetName = [](const OrtEp*) noexcept { return static_cast<const char*>(kProviderName); };
   GetCapability = [](OrtEp* ep, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return Guard([&] { Claim(Self(ep), graph, support); });
   };
-  OrtEp::Compile = [](OrtEp* ep, const OrtGraph** graphs, const OrtNode** fused, size_t count, OrtNodeComputeInfo** kernels, OrtNode** context_nodes) noexcept {
+  OrtEp::Compile = [](OrtEp* ep, const OrtGraph** graphs, const OrtNode** fused, size_t count,
+                      OrtNodeComputeInfo** kernels, OrtNode** context_nodes) noexcept {
     return Guard([&] { ort::Compile(Self(ep), {graphs, count}, fused, kernels, context_nodes); });
   };
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** kernels, size_t count) noexcept {

@@ -47,7 +47,8 @@ onnx::ValueInfo Describe(const OrtValueInfo* value) {
   const OrtTypeInfo* type = nullptr;
   api->ReleaseStatus(api->GetValueInfoTypeInfo(value, &type));
   if (!type) return {};
-  if (Get<ONNXType>(api->GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR) return {.foreign_type = "sequence, map or optional"};
+  if (Get<ONNXType>(api->GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR)
+    return {.foreign_type = "sequence, map or optional"};
   const auto* tensor = Get<const OrtTensorTypeAndShapeInfo*>(api->CastTypeInfoToTensorInfo, type);
   onnx::ValueInfo info = onnx::ElementInfo(Get<ONNXTensorElementDataType>(api->GetTensorElementType, tensor));
   if (!api->TensorTypeAndShape_HasShape(tensor)) return info;
@@ -182,7 +183,8 @@ class Copier {
       }
     }
     for (const OrtValueInfo* output : OutputsOf(source)) node.outputs.push_back(Define(output, scopes_.back()));
-    if (node.name.empty() && !node.outputs.empty() && node.outputs[0] >= 0) node.name = node.op + "_" + model_.values[node.outputs[0]].name;
+    if (node.name.empty() && !node.outputs.empty() && node.outputs[0] >= 0)
+      node.name = node.op + "_" + model_.values[node.outputs[0]].name;
     node.importer = onnx::FindImporter(node);
     return node;
   }
@@ -196,7 +198,8 @@ class Copier {
       const int id = Define(input, scopes_.back());
       if (!model_.values[id].constant) body.inputs.push_back(id);
     }
-    for (const OrtValueInfo* value : GetAll<OrtValueInfo>(api->Graph_GetNumInitializers, api->Graph_GetInitializers, graph)) {
+    for (const OrtValueInfo* value :
+         GetAll<OrtValueInfo>(api->Graph_GetNumInitializers, api->Graph_GetInitializers, graph)) {
       if (scopes_.size() > 1) Define(value, scopes_.back());
     }
     body.nodes.reserve(nodes.size());
@@ -216,9 +219,15 @@ class Copier {
 
 }  // namespace
 
-std::vector<const OrtNode*> NodesOf(const OrtGraph* graph) { return GetAll<OrtNode>(api->Graph_GetNumNodes, api->Graph_GetNodes, graph); }
-std::vector<const OrtValueInfo*> InputsOf(const OrtNode* node) { return GetAll<OrtValueInfo>(api->Node_GetNumInputs, api->Node_GetInputs, node); }
-std::vector<const OrtValueInfo*> OutputsOf(const OrtNode* node) { return GetAll<OrtValueInfo>(api->Node_GetNumOutputs, api->Node_GetOutputs, node); }
+std::vector<const OrtNode*> NodesOf(const OrtGraph* graph) {
+  return GetAll<OrtNode>(api->Graph_GetNumNodes, api->Graph_GetNodes, graph);
+}
+std::vector<const OrtValueInfo*> InputsOf(const OrtNode* node) {
+  return GetAll<OrtValueInfo>(api->Node_GetNumInputs, api->Node_GetInputs, node);
+}
+std::vector<const OrtValueInfo*> OutputsOf(const OrtNode* node) {
+  return GetAll<OrtValueInfo>(api->Node_GetNumOutputs, api->Node_GetOutputs, node);
+}
 std::string NameOf(const OrtValueInfo* value) { return Get<const char*>(api->GetValueInfoName, value); }
 
 onnx::Model Snapshot(const OrtGraph* graph, const OrtNode* fused) { return Copier().Run(graph, fused); }

@@ -20,7 +20,8 @@ Pins ReadPins(const nlohmann::json& root, const std::string& section, BackendKin
     const nlohmann::json& one = value.is_array() && value.size() == 1 ? value[0] : value;
     std::string backend = one.is_string() ? Lowercase(Trim(one.get<std::string>())) : one.dump();
     if (backend == "npu") backend = "htp";
-    if (backend != "cpu" && backend != own) Fail("it pins {} to {}, but this session has only {} and cpu", name, backend, own);
+    if (backend != "cpu" && backend != own)
+      Fail("it pins {} to {}, but this session has only {} and cpu", name, backend, own);
     pins[section == "op_type" ? Lowercase(name) : name] = backend == "cpu";
   }
   return pins;
@@ -67,9 +68,10 @@ void ApplyAffinity(const onnx::Model& model, Setup& setup, Refusals& refusals) {
   for (const auto& [name, on_cpu] : by_name) names.insert(name);
   for (const std::string& name : names) {
     if (seen.contains(name) || seen.contains(Lowercase(name))) continue;
-    setup.WarnOnce(fmt::format("No node or operator is named '{}', so pinning it has no effect. ONNX Runtime's "
-                               "optimiser may have fused it. The nearest is '{}'.",
-                               name, Nearest(name, {seen.begin(), seen.end()})));
+    setup.WarnOnce(
+        fmt::format("No node or operator is named '{}', so pinning it has no effect. ONNX Runtime's "
+                    "optimiser may have fused it. The nearest is '{}'.",
+                    name, Nearest(name, {seen.begin(), seen.end()})));
   }
 }
 

@@ -28,7 +28,8 @@ void CopyCorner(const Shape& box, DType dtype, const void* source, const Shape& 
 }
 
 void RunOnCpu(const Source& source, Arguments arguments, const Io& io, Setup& setup) {
-  for (size_t i = 0; i < arguments.size(); ++i) arguments[i].type.shape.assign(io.inputs[i].shape.begin(), io.inputs[i].shape.end());
+  for (size_t i = 0; i < arguments.size(); ++i)
+    arguments[i].type.shape.assign(io.inputs[i].shape.begin(), io.inputs[i].shape.end());
   std::vector<Draft> drafts;
   drafts.push_back(MakeDraft(source, std::move(arguments), CpuTarget(), setup));
   Built built = Build(setup, CpuTarget(), drafts, {});
@@ -92,7 +93,8 @@ std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span
   return changed ? std::optional(shapes) : std::nullopt;
 }
 
-void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut, const std::function<void(const Io&)>& run) {
+void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut,
+               const std::function<void(const Io&)>& run) {
   std::vector<std::vector<std::byte>> padded(shapes.size());
   std::vector<InputTensor> inputs(io.inputs.begin(), io.inputs.end());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -107,30 +109,36 @@ void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& c
   for (const auto& [index, whole] : outputs) {
     const Shape shape = cut(index, whole.type.shape);
     if (!std::ranges::equal(shape, whole.type.shape, std::less_equal())) {
-      Fail<InvalidArgument>("padding turns output {} from {} into {}", index, ToString(shape), ToString(whole.type.shape));
+      Fail<InvalidArgument>("padding turns output {} from {} into {}", index, ToString(shape),
+                            ToString(whole.type.shape));
     }
-    CopyCorner(shape, whole.type.dtype, whole.bytes.data(), whole.type.shape, io.output(index, {whole.type.dtype, shape}), shape);
+    CopyCorner(shape, whole.type.dtype, whole.bytes.data(), whole.type.shape,
+               io.output(index, {whole.type.dtype, shape}), shape);
   }
 }
 
-void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes, Setup& setup) {
+void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
+                  Setup& setup) {
   std::map<size_t, HeldTensor> plain, padded;
   RunOnCpu(source, arguments, IoInto(io.inputs, plain, io.pool), setup);
   try {
     RunPadded(
-        IoInto(io.inputs, padded, io.pool), shapes, [&](size_t output, const Shape&) { return plain[output].type.shape; },
+        IoInto(io.inputs, padded, io.pool), shapes,
+        [&](size_t output, const Shape&) { return plain[output].type.shape; },
         [&](const Io& wide) { RunOnCpu(source, arguments, wide, setup); });
   } catch (const InvalidArgument& error) {
     RefuseBuckets(setup, error.what());
   }
   // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole step.
   const auto& nodes = source.model->main.nodes;
-  const bool is_coarse = std::any_of(nodes.begin(), nodes.end(), [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
+  const bool is_coarse =
+      std::any_of(nodes.begin(), nodes.end(), [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
   for (const auto& [index, expected] : plain) {
     const double error = RelativeError(padded[index], expected);
     if (error <= (is_coarse ? 2e-2 : expected.type.dtype == DType::kFloat16 ? 2e-3 : 1e-4)) continue;
-    RefuseBuckets(setup, fmt::format("at {}, padding with zeros changes the output '{}' by {:.2g}%",
-                                     DescribeShapes(source.input_names, arguments), source.output_names[index], error * 100));
+    RefuseBuckets(setup,
+                  fmt::format("at {}, padding with zeros changes the output '{}' by {:.2g}%",
+                              DescribeShapes(source.input_names, arguments), source.output_names[index], error * 100));
   }
 }
 

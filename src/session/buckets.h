@@ -28,10 +28,12 @@ std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span
 // Gives an output's shape without padding, from its shape with it.
 using CutShape = std::function<Shape(size_t output, const Shape& padded)>;
 // Pads with zeros, calls `run`, and cuts the outputs back.
-void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut, const std::function<void(const Io&)>& run);
+void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut,
+               const std::function<void(const Io&)>& run);
 
 // Runs both ways on our CPU backend, and throws if the answers differ.
-void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes, Setup& setup);
+void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
+                  Setup& setup);
 
 // For a context model: fills in Bucket::outputs, and checks the padding on made-up inputs just short of `full`.
 void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& full, Setup& setup);

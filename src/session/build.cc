@@ -60,11 +60,14 @@ class Builder {
     }
     if (reason.empty()) return;
     if (setup_.options.disable_cpu_ep_fallback) {
-      Fail("CPU fallback is disabled, and {} cannot compile {} of {}: {} Allow the fallback to run only that on the CPU.",
-           target_.Describe(), Enumerate(names, 20), draft.source->name, reason);
+      Fail(
+          "CPU fallback is disabled, and {} cannot compile {} of {}: {} Allow the fallback to run only that on the "
+          "CPU.",
+          target_.Describe(), Enumerate(names, 20), draft.source->name, reason);
     }
-    setup_.WarnOnce(fmt::format("Our CPU backend runs {}, which {} cannot compile; the rest of {} stays there. The cause: {}",
-                                Enumerate(names, 20), target_.Describe(), draft.source->name, reason));
+    setup_.WarnOnce(
+        fmt::format("Our CPU backend runs {}, which {} cannot compile; the rest of {} stays there. The cause: {}",
+                    Enumerate(names, 20), target_.Describe(), draft.source->name, reason));
   }
 
   // Calls visit(draft, stage) for the stages on one side.
@@ -76,7 +79,8 @@ class Builder {
     }
   }
 
-  std::shared_ptr<qnn::Context> BuildHere(const Target& own, bool on_cpu, std::shared_ptr<qnn::Context> context, Blob& binary) {
+  std::shared_ptr<qnn::Context> BuildHere(const Target& own, bool on_cpu, std::shared_ptr<qnn::Context> context,
+                                          Blob& binary) {
     const bool is_shared = context != nullptr;
     ForEachStage(on_cpu, [&](size_t i, size_t stage) {
       const Target& target = on_cpu ? CpuTarget() : own;
@@ -159,7 +163,8 @@ class Builder {
     try {
       CompileAndCache(std::move(job), second_key);
     } catch (const CompileFailure& failure) {
-      Fail("Compiling {} for {} failed, although each part compiles alone. {}", what_, target_.Describe(), failure.what());
+      Fail("Compiling {} for {} failed, although each part compiles alone. {}", what_, target_.Describe(),
+           failure.what());
     }
   }
 
@@ -205,7 +210,8 @@ Built Build(Setup& setup, const Target& target, const std::vector<Draft>& drafts
   return drafts.empty() ? Built() : Builder(setup, target, drafts, purpose).Run();
 }
 
-std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary, uint64_t spill_fill_bytes) {
+std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary,
+                                         uint64_t spill_fill_bytes) {
   qnn::ContextSettings settings = setup.device.SettingsFor(target);
   settings.spill_fill_bytes = spill_fill_bytes;
   const qnn::Profile profile(*target.backend, setup.profile.level);

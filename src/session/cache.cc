@@ -23,7 +23,8 @@ void Trim(const Path& folder, uint64_t limit) {
     const fs::file_time_type used = gone ? fs::file_time_type() : file.last_write_time(gone);
     if (gone) continue;
     if (file.path().extension() == kEntrySuffix) total += std::get<1>(entries.emplace_back(used, size, file.path()));
-    const bool is_partial = file.path().extension() == kPartialSuffix && TextOf(file.path().stem()).starts_with("hexbridge-");
+    const bool is_partial =
+        file.path().extension() == kPartialSuffix && TextOf(file.path().stem()).starts_with("hexbridge-");
     if (is_partial && fs::file_time_type::clock::now() - used > std::chrono::minutes(10)) fs::remove(file.path(), gone);
   }
   std::sort(entries.begin(), entries.end());

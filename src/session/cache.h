@@ -11,7 +11,7 @@ namespace hb {
 struct Cache {
   Path folder;  // empty when the cache is off
   uint64_t limit_bytes;
-  Log log;
+  Logger log;
 
   // Hands the entry to `use`, and returns whether there was one. If it is damaged, or `use` throws Error, it is
   // dropped with one log line.

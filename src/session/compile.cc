@@ -25,7 +25,8 @@ class Bisection {
   std::vector<Piece> Join(const std::vector<Piece>& pieces) {
     std::vector<Piece> joined;
     for (size_t i = 0, next = 0; i < pieces.size(); i = next) {
-      for (next = i + 1; next < pieces.size() && pieces[i].why_on_cpu.empty() && pieces[next].why_on_cpu.empty();) ++next;
+      for (next = i + 1; next < pieces.size() && pieces[i].why_on_cpu.empty() && pieces[next].why_on_cpu.empty();)
+        ++next;
       joined.push_back(pieces[i]);
       const bool is_whole = next == i + 1 || !Try(pieces[i].begin, pieces[next - 1].end);
       for (size_t j = i + 1; j < next; ++j) {
@@ -98,9 +99,10 @@ JobResult Compile(Setup& setup, const Target& target, const std::string& job, co
   try {
     if (!setup.options.compile_in_process) return setup.workers->Run(job, setup.options.compile_timeout_s, starting);
   } catch (const NoWorker& error) {
-    setup.WarnOnce(fmt::format("Compiling inside this process, where compile_timeout_s does not hold and a crash of "
-                               "the compiler is fatal: {}.",
-                               error.what()));
+    setup.WarnOnce(
+        fmt::format("Compiling inside this process, where compile_timeout_s does not hold and a crash of "
+                    "the compiler is fatal: {}.",
+                    error.what()));
   }
   if (setup.options.compile_in_process && setup.options.given.contains("compile_timeout_s")) {
     setup.WarnOnce("compile_timeout_s has no effect with compile_in_process=1: only a child process can be stopped.");
@@ -114,7 +116,8 @@ std::vector<Piece> Bisect(Setup& setup, const Target& target, const Draft& draft
   std::vector<Piece> found;
   for (const Piece& piece : pieces) {
     if (known_to_fail && piece.why_on_cpu.empty()) bisection.Assume(piece.begin, piece.end, failure.what());
-    const std::optional<std::string> why = piece.why_on_cpu.empty() ? bisection.Try(piece.begin, piece.end) : std::nullopt;
+    const std::optional<std::string> why =
+        piece.why_on_cpu.empty() ? bisection.Try(piece.begin, piece.end) : std::nullopt;
     if (why) bisection.ExpectWorkingCompiler();
     why ? bisection.Split(piece.begin, piece.end, *why, found) : found.push_back(piece);
   }

@@ -39,7 +39,8 @@ bool IsOurContextNode(const onnx::Node& node);
 std::string_view BackendOfContexts(const onnx::Model& model);
 
 // A partition for each source, whose model is one EPContext node. Throws InvalidBinary with the file and the cause.
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources, const Path& model_path);
+std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources,
+                                                     const Path& model_path);
 
 // Text that says which chips a context model is for, and whether `arch` is one of them.
 std::string CompatibilityInfo(const Setup& setup);

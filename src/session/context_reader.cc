@@ -41,16 +41,19 @@ Path InsideFolder(const Path& folder, std::string_view name) {
   std::error_code error;
   const Path root = fs::weakly_canonical(folder, error), path = fs::weakly_canonical(folder / PathOf(name), error);
   const Path relative = path.lexically_relative(root);
-  if (error || name.empty() || name.find('\0') != std::string_view::npos) Fail<InvalidBinary>("it is not a file's name");
+  if (error || name.empty() || name.find('\0') != std::string_view::npos)
+    Fail<InvalidBinary>("it is not a file's name");
   if (PathOf(name).has_root_path() || relative.empty() || *relative.begin() == "..") {
-    Fail<InvalidBinary>("its path must be relative and stay inside the model's folder, but it leads to {}", TextOf(path));
+    Fail<InvalidBinary>("its path must be relative and stay inside the model's folder, but it leads to {}",
+                        TextOf(path));
   }
   return path;
 }
 
 Variant PickVariant(std::vector<Variant> variants, const Target& target) {
   if (variants[0].backend_kind != target.backend->kind) {
-    Fail<InvalidBinary>("it was made for {}, but this session has {}; mend backend_type", DescribeBackends(variants[0].backend_kind), target.Describe());
+    Fail<InvalidBinary>("it was made for {}, but this session has {}; mend backend_type",
+                        DescribeBackends(variants[0].backend_kind), target.Describe());
   }
   auto found = std::ranges::find(variants, target.chip.soc_model, &Variant::soc_model);
   if (found == variants.end()) found = std::ranges::find(variants, target.chip.arch, &Variant::arch);
@@ -59,7 +62,8 @@ Variant PickVariant(std::vector<Variant> variants, const Target& target) {
   std::vector<std::string> made_for;
   made_for.reserve(variants.size());
   for (const Variant& variant : variants) made_for.push_back(fmt::format("v{}", variant.arch));
-  Fail<InvalidBinary>("it was made for {}, and this chip is v{}: {}", Enumerate(made_for, 8), target.chip.arch, target.chip.Describe());
+  Fail<InvalidBinary>("it was made for {}, and this chip is v{}: {}", Enumerate(made_for, 8), target.chip.arch,
+                      target.chip.Describe());
 }
 
 void CheckSdk(const std::string& build_id, const Setup& setup) {
@@ -72,18 +76,21 @@ void CheckSdk(const std::string& build_id, const Setup& setup) {
 void CheckForeign(const qnn::BinaryFacts& facts, const Setup& setup) {
   const Target& target = setup.target();
   if (facts.backend_id != target.backend->id) {
-    Fail<InvalidBinary>("it was made for QNN backend {}, but this session has {}; mend backend_type", facts.backend_id, target.Describe());
+    Fail<InvalidBinary>("it was made for QNN backend {}, but this session has {}; mend backend_type", facts.backend_id,
+                        target.Describe());
   }
   CheckSdk(facts.build_id, setup);
   if (facts.arch == 0 || target.chip.arch == 0 || facts.arch == target.chip.arch || target.chip_is_assumed) return;
   // Compiling with no chip named gives v68.
   if (facts.arch != 68) {
-    Fail<InvalidBinary>("it was made for v{}, and this chip is v{}: {}", facts.arch, target.chip.arch, target.chip.Describe());
+    Fail<InvalidBinary>("it was made for v{}, and this chip is v{}: {}", facts.arch, target.chip.arch,
+                        target.chip.Describe());
   }
-  setup.log.Warn("The context binary was made for v68, and this chip is v{}. Compile it for the chip to be safe.", target.chip.arch);
+  setup.log.Warn("The context binary was made for v68, and this chip is v{}. Compile it for the chip to be safe.",
+                 target.chip.arch);
 }
 
-void CheckDigest(const Package& package, const Digest& digest, const Path& file, const Log& log) {
+void CheckDigest(const Package& package, const Digest& digest, const Path& file, const Logger& log) {
   std::string wanted = digest.Hex();
   if (digest == Digest()) {
     const Path beside = PathOf(TextOf(file) + std::string(kChecksumSuffix));
@@ -110,7 +117,8 @@ void Open(Package& package, const onnx::Node& node, const Path& folder, const Se
   }
   const Path file = embeds ? Path() : InsideFolder(folder, held);
   package.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(file);
-  package.spill_fill_bytes = package.ours ? package.ours->spill_fill_bytes : std::max<int64_t>(IntAttribute(node, "max_size", 0), 0);
+  package.spill_fill_bytes =
+      package.ours ? package.ours->spill_fill_bytes : std::max<int64_t>(IntAttribute(node, "max_size", 0), 0);
   if (package.ours) return CheckDigest(package, package.ours->digest, file, setup.log);
   if (package.binary.size == 0) Fail<InvalidBinary>("it is empty");
   if (setup.target().backend->is_ours()) {
@@ -134,16 +142,19 @@ std::shared_ptr<qnn::Context> LoadOrShare(Setup& setup, const Blob& binary, uint
 
 // The place among `names` of each port. Qualcomm's provider renames ports when it offloads quantisation, and outside
 // tools name them as they like.
-void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& names, const onnx::Node& node, int first_slot) {
+void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& names, const onnx::Node& node,
+               int first_slot) {
   std::map<std::string, std::string> renamed;
   for (const std::string& pair : Split(TextAttribute(node, "io_name_overrides"), ';')) {
-    if (const size_t mark = pair.find('='); mark != std::string::npos) renamed[pair.substr(mark + 1)] = pair.substr(0, mark);
+    if (const size_t mark = pair.find('='); mark != std::string::npos)
+      renamed[pair.substr(mark + 1)] = pair.substr(0, mark);
   }
   std::vector<bool> taken(names.size());
   std::vector<qnn::Port*> unbound;
   for (qnn::Port& port : ports) {
     auto found = std::find(names.begin(), names.end(), port.name);
-    if (found == names.end() && renamed.contains(port.name)) found = std::find(names.begin(), names.end(), renamed[port.name]);
+    if (found == names.end() && renamed.contains(port.name))
+      found = std::find(names.begin(), names.end(), renamed[port.name]);
     if (found == names.end()) {
       unbound.push_back(&port);
     } else {
@@ -160,10 +171,12 @@ void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& na
 }
 
 TensorType Reconcile(const onnx::ValueInfo& declared, const qnn::Port& port) {
-  TensorType type = onnx::StaticType(declared).value_or(TensorType(declared.dtype.value_or(port.type.dtype), port.type.shape));
+  TensorType type =
+      onnx::StaticType(declared).value_or(TensorType(declared.dtype.value_or(port.type.dtype), port.type.shape));
   const bool converts = !port.type.quant && IsFloat(type.dtype) == IsFloat(port.type.dtype);
   if (type.count() != port.type.count() || (type.dtype != port.type.dtype && !converts)) {
-    Fail<InvalidBinary>("the model declares '{}' as {}, but the binary has {}", declared.name, ToString(type), ToString(port.type));
+    Fail<InvalidBinary>("the model declares '{}' as {}, but the binary has {}", declared.name, ToString(type),
+                        ToString(port.type));
   }
   return type;
 }
@@ -176,9 +189,12 @@ Program ForeignProgram(const Source& source, qnn::GraphPorts ports, bool is_npu)
   Program program{.slot_count = inputs + static_cast<int>(source.output_names.size()), .has_only_int32 = is_npu};
   for (int slot = 0; slot < program.slot_count; ++slot) {
     const std::vector<qnn::Port>& side = slot < inputs ? ports.inputs : ports.outputs;
-    const onnx::ValueInfo& declared = model.values[slot < inputs ? model.main.inputs[slot] : model.main.outputs[slot - inputs]];
+    const onnx::ValueInfo& declared =
+        model.values[slot < inputs ? model.main.inputs[slot] : model.main.outputs[slot - inputs]];
     const auto port = std::ranges::find(side, slot, &qnn::Port::index);
-    const auto type = port != side.end() ? Reconcile(declared, *port) : slot < inputs ? onnx::StaticType(declared) : std::nullopt;
+    const auto type = port != side.end() ? Reconcile(declared, *port)
+                      : slot < inputs    ? onnx::StaticType(declared)
+                                         : std::nullopt;
     if (!type) Fail<InvalidBinary>("it has no tensor '{}'", declared.name);
     slot < inputs ? program.inputs.push_back({*type}) : program.outputs.push_back({*type, slot});
   }
@@ -189,7 +205,9 @@ Program ForeignProgram(const Source& source, qnn::GraphPorts ports, bool is_npu)
 // Null if the package does not hold this node's graph. `is_own` says that the node carries the package.
 std::unique_ptr<Partition> Extract(Setup& setup, const Package& package, const Source& source, bool is_own) {
   const onnx::Node& node = source.model->main.nodes[0];
-  const auto is_named = [&](const std::string& name) { return name == TextAttribute(node, "partition_name") || name == node.name; };
+  const auto is_named = [&](const std::string& name) {
+    return name == TextAttribute(node, "partition_name") || name == node.name;
+  };
   SavedPartition saved;
   if (package.ours) {
     const auto found = std::ranges::find_if(package.ours->partitions, is_named, &SavedPartition::name);
@@ -197,12 +215,14 @@ std::unique_ptr<Partition> Extract(Setup& setup, const Package& package, const S
     saved = *found;
   } else {
     const std::vector<qnn::GraphPorts>& graphs = package.foreign.graphs;
-    const auto found = is_own && graphs.size() == 1 ? graphs.begin() : std::ranges::find_if(graphs, is_named, &qnn::GraphPorts::name);
+    const auto found =
+        is_own && graphs.size() == 1 ? graphs.begin() : std::ranges::find_if(graphs, is_named, &qnn::GraphPorts::name);
     if (found == graphs.end()) return nullptr;
     saved.programs = {ForeignProgram(source, *found, setup.target().backend->kind == kHtp)};
   }
-  auto partition = std::make_unique<Partition>(setup, Source{source.name, nullptr, source.input_names, source.output_names},
-                                               std::vector<bool>(), std::move(saved.buckets));
+  auto partition =
+      std::make_unique<Partition>(setup, Source{source.name, nullptr, source.input_names, source.output_names},
+                                  std::vector<bool>(), std::move(saved.buckets));
   for (Program& program : saved.programs) {
     if (program.inputs.size() != source.input_names.size() || program.outputs.size() != source.output_names.size()) {
       Fail<InvalidBinary>("its graph has other inputs or outputs than the node '{}'", node.name);
@@ -218,7 +238,8 @@ void Explaining(const Package& package, auto body) {
   } catch (const std::runtime_error& error) {
     std::string_view cause = error.what();
     if (cause.ends_with('.')) cause.remove_suffix(1);
-    Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.", package.place, cause);
+    Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.",
+                        package.place, cause);
   }
 }
 
@@ -236,7 +257,8 @@ std::string_view BackendOfContexts(const onnx::Model& model) {
   return made_for == "cpu" ? "cpu" : made_for == "gpu" ? "gpu" : "htp";
 }
 
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources, const Path& model_path) {
+std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources,
+                                                     const Path& model_path) {
   const Path model = model_path.empty() ? PathOf(setup.options.context_file_path) : model_path;
   const Path folder = model.empty() ? model : fs::absolute(model).parent_path();
   std::map<size_t, Package> packages;  // by source
@@ -245,15 +267,19 @@ std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::ve
     const onnx::Node& node = sources[i].model->main.nodes[0];
     if (IntAttribute(node, "main_context", 1) == 0) continue;
     Package& package = packages[i];
-    package.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name) : "the context model " + TextOf(model_path);
+    package.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
+                                       : "the context model " + TextOf(model_path);
     Explaining(package, [&] { Open(package, node, folder, setup); });
-    if (setup.options.enable_htp_spill_fill_buffer) spill_fill_bytes = std::max(spill_fill_bytes, package.spill_fill_bytes);
+    if (setup.options.enable_htp_spill_fill_buffer)
+      spill_fill_bytes = std::max(spill_fill_bytes, package.spill_fill_bytes);
   }
   for (auto& entry : packages) {
     Package& package = entry.second;
     Explaining(package, [&] {
-      if (package.binary.size > 0) package.context = LoadOrShare(setup, std::exchange(package.binary, {}), spill_fill_bytes);
-      if (package.ours && package.ours->cpu_binary.size > 0) package.cpu_context = LoadBinary(setup, CpuTarget(), package.ours->cpu_binary);
+      if (package.binary.size > 0)
+        package.context = LoadOrShare(setup, std::exchange(package.binary, {}), spill_fill_bytes);
+      if (package.ours && package.ours->cpu_binary.size > 0)
+        package.cpu_context = LoadBinary(setup, CpuTarget(), package.ours->cpu_binary);
     });
   }
   std::vector<std::unique_ptr<Partition>> partitions(sources.size());

@@ -21,8 +21,9 @@ SharingGroup& Group() {
 Path BinaryPath(const Options& options, const Path& model_path) {
   const Path model = options.context_file_path.empty() ? model_path : PathOf(options.context_file_path);
   if (model.empty()) {
-    Fail<InvalidArgument>("No context model can be written: a model that is loaded from bytes gives its binary no place. "
-                          "Set ep.context_file_path, or ep.context_embed_mode=1.");
+    Fail<InvalidArgument>(
+        "No context model can be written: a model that is loaded from bytes gives its binary no place. "
+        "Set ep.context_file_path, or ep.context_embed_mode=1.");
   }
   return std::filesystem::absolute(model).parent_path() / PathOf(TextOf(model.stem()) + "_qnn.bin");
 }
@@ -50,9 +51,10 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
   }
   if (&group.context->backend != target.backend || group.device != target.device ||
       group.binary_path.parent_path() != binary_path_.parent_path()) {
-    Fail<InvalidArgument>("Sessions with ep.share_ep_contexts=1 must use one backend, chip and folder. The open group "
-                          "writes {}; end it with ep.stop_share_ep_contexts=1.",
-                          TextOf(group.binary_path));
+    Fail<InvalidArgument>(
+        "Sessions with ep.share_ep_contexts=1 must use one backend, chip and folder. The open group "
+        "writes {}; end it with ep.stop_share_ep_contexts=1.",
+        TextOf(group.binary_path));
   }
   shared_context_ = group.context;
   binary_path_ = group.binary_path;
@@ -63,7 +65,8 @@ Purpose ContextWriter::PurposeFor(const Target& target) const {
 }
 
 void ContextWriter::Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions) {
-  Variant& variant = variants_.emplace_back(Variant{target.backend->kind, target.chip.soc_model, target.chip.arch, target.backend->build_id});
+  Variant& variant = variants_.emplace_back(
+      Variant{target.backend->kind, target.chip.soc_model, target.chip.arch, target.backend->build_id});
   variant.digest = shared_context_ ? Digest() : Hash(built.binary.view());
   variant.cpu_binary = built.cpu_binary;
   variant.partitions = std::move(partitions);
@@ -98,16 +101,21 @@ std::vector<ContextNode> ContextWriter::Finish() {
   for (const SavedPartition& partition : first.partitions) {
     const bool is_main = nodes.empty();
     std::vector<onnx::Attribute>& attributes = nodes.emplace_back(ContextNode{partition.name}).attributes;
-    attributes = {{"main_context", int64_t{is_main}}, {"embed_mode", int64_t{embeds}},
-                  {"ep_sdk_version", first.build_id}, {"partition_name", partition.name},
-                  {"source", std::string("QNNExecutionProvider")}, {"hardware_architecture", ArchitectureOf(first)}};
+    attributes = {{"main_context", int64_t{is_main}},
+                  {"embed_mode", int64_t{embeds}},
+                  {"ep_sdk_version", first.build_id},
+                  {"partition_name", partition.name},
+                  {"source", std::string("QNNExecutionProvider")},
+                  {"hardware_architecture", ArchitectureOf(first)}};
     if (!is_main) continue;
-    attributes.push_back({"ep_cache_context", embeds ? std::string(binaries_[0].view()) : TextOf(binary_path_.filename())});
+    attributes.push_back(
+        {"ep_cache_context", embeds ? std::string(binaries_[0].view()) : TextOf(binary_path_.filename())});
     attributes.push_back({"max_size", static_cast<int64_t>(first.spill_fill_bytes)});
     attributes.push_back({"notes", EncodeNotes(variants_)});
     constexpr size_t kProtobufLimit = INT32_MAX;
     if (std::get<std::string>(attributes.back().value).size() + (embeds ? binaries_[0].size : 0) > kProtobufLimit) {
-      Fail<InvalidArgument>("No context model can be written: an ONNX file holds at most 2 GB. Set ep.context_embed_mode=0.");
+      Fail<InvalidArgument>(
+          "No context model can be written: an ONNX file holds at most 2 GB. Set ep.context_embed_mode=0.");
     }
   }
   return nodes;
@@ -122,7 +130,8 @@ std::string CompatibilityInfo(const Setup& setup) {
 std::optional<bool> IsCompatible(std::string_view info, int arch) {
   const std::vector<std::string> fields = Split(info, ':');
   if (fields.size() < 3 || fields[0] != "hexbridge" || fields[1] != "1") return std::nullopt;
-  return arch == 0 || fields[2] == "0" || std::find(fields.begin() + 2, fields.end(), std::to_string(arch)) != fields.end();
+  return arch == 0 || fields[2] == "0" ||
+         std::find(fields.begin() + 2, fields.end(), std::to_string(arch)) != fields.end();
 }
 
 }  // namespace hb

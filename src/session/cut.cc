@@ -68,7 +68,8 @@ class Cutter {
       for (Value& input : inputs) {
         Value& copy = copies_[input->id];
         if (!copy || &copy.graph() != graph.get()) {
-          copy = input.is_constant() ? graph->Const(input.type(), input->constant) : graph->Input(SlotOf(input), input.type());
+          copy = input.is_constant() ? graph->Const(input.type(), input->constant)
+                                     : graph->Input(SlotOf(input), input.type());
         }
         input = copy;
       }

@@ -12,9 +12,10 @@ namespace {
 
 using Loaded = Executable::Loaded;
 
-qnn::Events Execute(Loaded& stage, std::span<abi::Tensor> tensors, const abi::ThreadPool* pool, qnn::Profiling profiling,
-                    abi::Handle signal) {
-  const size_t inputs = std::count_if(tensors.begin(), tensors.end(), [](auto& t) { return t.role == abi::Role::kInput; });
+qnn::Events Execute(Loaded& stage, std::span<abi::Tensor> tensors, const abi::ThreadPool* pool,
+                    qnn::Profiling profiling, abi::Handle signal) {
+  const size_t inputs =
+      std::count_if(tensors.begin(), tensors.end(), [](auto& t) { return t.role == abi::Role::kInput; });
   const qnn::Profile profile(stage.context->backend, profiling);
   stage.context->Execute({stage.graph, tensors.first(inputs), tensors.subspan(inputs), pool, profile.handle, signal});
   return profile.Read();
@@ -26,7 +27,8 @@ abi::Handle CreateSignal(const qnn::Backend& backend, double timeout_s) {
   config.number = static_cast<uint64_t>(timeout_s * 1e6) + 1;
   const abi::Config* configs[] = {&config, nullptr};
   abi::Handle signal = nullptr;
-  const bool made = backend.call.signal_create && backend.call.signal_create(backend.handle, configs, &signal) == abi::kSuccess;
+  const bool made =
+      backend.call.signal_create && backend.call.signal_create(backend.handle, configs, &signal) == abi::kSuccess;
   qnn::TakeLogLines();
   return made ? signal : nullptr;
 }
@@ -85,7 +87,8 @@ qnn::Events ExecuteWithin(const std::shared_ptr<Loaded>& stage, std::vector<abi:
                           const abi::ThreadPool* pool, qnn::Profiling profiling, double timeout_s) {
   if (timeout_s <= 0) return Execute(*stage, tensors, pool, profiling, nullptr);
   const qnn::Backend& backend = stage->context->backend;
-  const std::unique_ptr<void, abi::Status (*)(abi::Handle)> signal(CreateSignal(backend, timeout_s), backend.call.signal_free);
+  const std::unique_ptr<void, abi::Status (*)(abi::Handle)> signal(CreateSignal(backend, timeout_s),
+                                                                   backend.call.signal_free);
   if (!signal) return ExecuteDetached(stage, tensors, profiling, timeout_s);
   try {
     return Execute(*stage, tensors, pool, profiling, signal.get());

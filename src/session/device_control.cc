@@ -8,11 +8,13 @@ namespace {
 
 constexpr uint32_t kLowPriority = 0;
 
-uint32_t PriorityOf(const std::string& name, const Log& log) {
-  const std::map<std::string, uint32_t> published = {{"low", kLowPriority}, {"normal", 100}, {"normal_high", 150}, {"high", 200}};
+uint32_t PriorityOf(const std::string& name, const Logger& log) {
+  const std::map<std::string, uint32_t> published = {
+      {"low", kLowPriority}, {"normal", 100}, {"normal_high", 150}, {"high", 200}};
   if (published.contains(name)) return published.at(name);
   const std::string nearest = name == "normal_low" ? "low" : "high";
-  log.Warn("qnn_context_priority={} is unsupported, since the published headers lack its number; {} is used.", name, nearest);
+  log.Warn("qnn_context_priority={} is unsupported, since the published headers lack its number; {} is used.", name,
+           nearest);
   return published.at(nearest);
 }
 
@@ -20,7 +22,7 @@ bool AsksForPower(const RunOptions& run) { return !run.perf_mode.empty() || run.
 
 }  // namespace
 
-DeviceControl::DeviceControl(const Options& options, const Target& target, Log log)
+DeviceControl::DeviceControl(const Options& options, const Target& target, Logger log)
     : options_(options), backend_(*target.backend), log_(std::move(log)), resting_mode_(options.htp_performance_mode) {
   priority_ = own_priority_ = backend_.kind == kHtp ? PriorityOf(options.qnn_context_priority, log_) : 100;
   if (backend_.kind != kHtp) return;
@@ -41,7 +43,9 @@ DeviceControl::DeviceControl(const Options& options, const Target& target, Log l
 
 qnn::ContextSettings DeviceControl::SettingsFor(const Target& target) {
   const std::lock_guard lock(mutex_);
-  return {.device = target.device, .priority = priority_, .extended_udma = options_.extended_udma && target.chip.arch >= 81};
+  return {.device = target.device,
+          .priority = priority_,
+          .extended_udma = options_.extended_udma && target.chip.arch >= 81};
 }
 
 void DeviceControl::Adopt(const std::shared_ptr<qnn::Context>& context) {
@@ -87,7 +91,8 @@ void DeviceControl::EndRun(const RunOptions& run) {
   if (!AsksForPower(run) && run.perf_mode_post_run.empty()) return;
   const std::lock_guard lock(mutex_);
   if (AsksForPower(run) && voting_runs_ > 0) --voting_runs_;
-  if (!run.perf_mode_post_run.empty() && CanHonour("qnn.htp_perf_mode_post_run")) resting_mode_ = run.perf_mode_post_run;
+  if (!run.perf_mode_post_run.empty() && CanHonour("qnn.htp_perf_mode_post_run"))
+    resting_mode_ = run.perf_mode_post_run;
   if (voting_runs_ == 0 && backend_.kind == kHtp) Vote(resting_mode_, options_.rpc_control_latency);
 }
 

@@ -8,7 +8,7 @@ namespace hb {
 
 class DeviceControl {
  public:
-  DeviceControl(const Options& options, const Target& target, Log log);
+  DeviceControl(const Options& options, const Target& target, Logger log);
 
   // For a context that is about to be made, and then for that context, so that it follows later changes.
   qnn::ContextSettings SettingsFor(const Target& target);
@@ -26,7 +26,7 @@ class DeviceControl {
 
   const Options& options_;
   const qnn::Backend& backend_;
-  Log log_;
+  Logger log_;
   std::mutex mutex_;
   std::optional<qnn::PowerVote> vote_;
   std::string resting_mode_;  // between runs

@@ -8,7 +8,9 @@ namespace hb {
 std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs) {
   auto graph = std::make_unique<Graph>();
   onnx::Scope scope(*source.model, *graph);
-  const auto context = [&] { return fmt::format("{} cannot run at {}", source.name, DescribeShapes(source.input_names, inputs)); };
+  const auto context = [&] {
+    return fmt::format("{} cannot run at {}", source.name, DescribeShapes(source.input_names, inputs));
+  };
   try {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto& [type, value] = inputs[i];

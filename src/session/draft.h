@@ -24,9 +24,9 @@ struct Draft {
   Arguments inputs;
   std::vector<TensorType> outputs;  // as the model has them
   std::unique_ptr<Graph> graph;
-  Values steps;                           // the live nodes that compute something, in order
+  Values steps;                            // the live nodes that compute something, in order
   std::map<size_t, std::string> refusals;  // by place in `steps`: what the backend refuses at these shapes
-  std::map<std::string, int> rewrites;    // how often each applied
+  std::map<std::string, int> rewrites;     // how often each applied
 };
 
 Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup);
@@ -42,7 +42,7 @@ std::vector<Piece> PiecesAroundRefusals(const Draft& draft);
 // The program's stages lack their ports until the graphs are compiled.
 struct Cut {
   Program program;
-  std::vector<NamedGraph> graphs;               // one for each stage
+  std::vector<NamedGraph> graphs;              // one for each stage
   std::vector<std::vector<int>> output_slots;  // of each graph's outputs
 
   void SetPorts(size_t stage, qnn::GraphPorts ports);

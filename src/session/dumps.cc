@@ -45,16 +45,26 @@ Json JsonOf(const onnx::Model& model) {
     for (const onnx::Attribute& attribute : node.attributes) {
       if (node.op != "EPContext") attributes[attribute.name] = JsonOf(attribute);
     }
-    nodes.push_back({{"name", node.name}, {"op_type", node.op}, {"domain", node.domain}, {"inputs", names(node.inputs)},
-                     {"outputs", names(node.outputs)}, {"attributes", attributes}});
+    nodes.push_back({{"name", node.name},
+                     {"op_type", node.op},
+                     {"domain", node.domain},
+                     {"inputs", names(node.inputs)},
+                     {"outputs", names(node.outputs)},
+                     {"attributes", attributes}});
   }
   for (const onnx::ValueInfo& value : model.values) {
     Json dims;
-    for (const onnx::Dim& dim : value.dims.value_or(std::vector<onnx::Dim>())) dims.push_back(dim.size < 0 ? Json(dim.name) : Json(dim.size));
-    values.push_back({{"name", value.name}, {"data_type", value.dtype ? NameOf(*value.dtype) : value.foreign_type},
-                      {"dims", value.dims && dims.is_null() ? Json::array() : dims}, {"constant", value.constant != nullptr}});
+    for (const onnx::Dim& dim : value.dims.value_or(std::vector<onnx::Dim>()))
+      dims.push_back(dim.size < 0 ? Json(dim.name) : Json(dim.size));
+    values.push_back({{"name", value.name},
+                      {"data_type", value.dtype ? NameOf(*value.dtype) : value.foreign_type},
+                      {"dims", value.dims && dims.is_null() ? Json::array() : dims},
+                      {"constant", value.constant != nullptr}});
   }
-  return {{"inputs", names(model.main.inputs)}, {"outputs", names(model.main.outputs)}, {"nodes", nodes}, {"values", values}};
+  return {{"inputs", names(model.main.inputs)},
+          {"outputs", names(model.main.outputs)},
+          {"nodes", nodes},
+          {"values", values}};
 }
 
 Json JsonOf(const NamedGraph& named) {
@@ -65,7 +75,10 @@ Json JsonOf(const NamedGraph& named) {
   for (size_t i = 0; i < graph.outputs.size(); ++i) names[graph.outputs[i]->id] = named.names.outputs[i];
   for (size_t place = 0; Value node : graph.Order()) {
     std::string& name = names[node->id];
-    const char* role = node.is(Op::kInput) ? "input" : node.is_constant() ? "static" : name.empty() ? "native" : "output";
+    const char* role = node.is(Op::kInput)  ? "input"
+                       : node.is_constant() ? "static"
+                       : name.empty()       ? "native"
+                                            : "output";
     if (node.is(Op::kInput)) name = named.names.inputs[node.attrs().Int(Key::kIndex)];
     if (name.empty()) name = fmt::format("hb_t{}", place);
     (tensors[name] = JsonOf(node.type()))["type"] = role;
@@ -75,10 +88,12 @@ Json JsonOf(const NamedGraph& named) {
     Json inputs = Json::array(), params = Json::object();
     for (Value input : node->inputs) inputs.push_back(names[input->id]);
     for (const Attr& attr : node.attrs().items) {
-      params[std::string(NameOf(attr.key))] = !attr.list.empty() ? Json(attr.list) : attr.real != 0 ? Json(attr.real) : Json(attr.integer);
+      params[std::string(NameOf(attr.key))] = !attr.list.empty() ? Json(attr.list)
+                                              : attr.real != 0   ? Json(attr.real)
+                                                                 : Json(attr.integer);
     }
     nodes[node_name] = Json{{"package", op.config.package}, {"type", op.config.type}, {"input_names", inputs},
-                            {"output_names", {name}}, {"params", params}, {"onnx_nodes", SourcesOf(node)}};
+                            {"output_names", {name}},       {"params", params},       {"onnx_nodes", SourcesOf(node)}};
   }
   return {{"name", named.names.graph}, {"graph", {{"nodes", Json(nodes)}, {"tensors", Json(tensors)}}}};
 }

@@ -22,7 +22,8 @@ void ExpectInt32(const InputTensor& input, int64_t count, const std::string& nam
     for (const Lane value : values) {
       if (static_cast<double>(value) >= INT32_MIN && static_cast<double>(value) <= INT32_MAX) continue;
       Fail<InvalidArgument>(
-          "The {} input '{}' holds {}, which does not fit the backend's int32. Use backend_type=cpu, or keep_on_cpu for "
+          "The {} input '{}' holds {}, which does not fit the backend's int32. Use backend_type=cpu, or keep_on_cpu "
+          "for "
           "the nodes that read it.",
           NameOf(input.dtype), name, value);
     }
@@ -45,13 +46,15 @@ Executable::Executable(Setup& setup, std::string name, std::vector<std::string> 
     if (!loaded.context) Fail<InvalidBinary>("it lacks the binary for the graph {}", stage.ports.name);
     loaded.context->Expect(loaded.graph = stage.ports.name);
     for (const qnn::Port& port : stage.ports.inputs) {
-      loaded.descriptions.emplace_back(port.name, abi::Role::kInput, port.type, port.id).tensor.size = port.type.bytes();
+      loaded.descriptions.emplace_back(port.name, abi::Role::kInput, port.type, port.id).tensor.size =
+          port.type.bytes();
       if (port.index >= program.inputs.size() && port.type.dtype != slot_types_[port.index]) {
         Fail<InvalidBinary>("two stages disagree on the type of {}", port.name);
       }
     }
     for (const qnn::Port& port : stage.ports.outputs) {
-      loaded.descriptions.emplace_back(port.name, abi::Role::kOutput, port.type, port.id).tensor.size = port.type.bytes();
+      loaded.descriptions.emplace_back(port.name, abi::Role::kOutput, port.type, port.id).tensor.size =
+          port.type.bytes();
       slot_types_[port.index] = port.type.dtype;
     }
   }
@@ -60,7 +63,8 @@ Executable::Executable(Setup& setup, std::string name, std::vector<std::string> 
 bool Executable::Takes(std::span<const InputTensor> inputs) const {
   const auto fits = [](const InputTensor& input, const Argument& wanted) {
     return input.dtype == wanted.type.dtype && std::ranges::equal(input.shape, wanted.type.shape) &&
-           (!wanted.value || wanted.value->empty() || std::memcmp(input.data, wanted.value->data(), wanted.value->size()) == 0);
+           (!wanted.value || wanted.value->empty() ||
+            std::memcmp(input.data, wanted.value->data(), wanted.value->size()) == 0);
   };
   return std::ranges::equal(inputs, program.inputs, fits);
 }
@@ -82,7 +86,8 @@ void Executable::Run(const Io& io) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Result& result = program.outputs[i];
     outputs[i] = io.output(i, result.type);
-    if (result.slot >= std::ssize(io.inputs) && slot_types_[result.slot] == result.type.dtype) slots[result.slot] = outputs[i];
+    if (result.slot >= std::ssize(io.inputs) && slot_types_[result.slot] == result.type.dtype)
+      slots[result.slot] = outputs[i];
   }
   std::vector<Blob> scratch;
   std::vector<abi::Tensor> tensors;
@@ -124,9 +129,10 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
                        DescribeShapes(input_names_, program.inputs), index + 1, stages_.size(), target.Describe());
   };
   if (stages_[index]->is_stuck) {
-    Fail("{} cannot run: an earlier run of it passed run_timeout_s and never returned. Create a new session, best in a "
-         "new process.",
-         what());
+    Fail(
+        "{} cannot run: an earlier run of it passed run_timeout_s and never returned. Create a new session, best in a "
+        "new process.",
+        what());
   }
   const auto report = [&](double seconds) {
     setup_.log.Warn("Still running {} after {:.0f} s. {} run_timeout_s sets a limit.", what(), seconds,
@@ -137,8 +143,8 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
     const Watcher::Watch watch(*setup_.watcher, setup_.options.progress_after_s, std::ref(report));
     events = ExecuteWithin(stages_[index], tensors, pool, setup_.profile.level, setup_.run_timeout_s);
   } catch (const TimedOut& timeout) {
-    Fail("Running {} passed run_timeout_s={}. {} {} Raise run_timeout_s if it is only slow.", what(), setup_.run_timeout_s,
-         timeout.what(), ExplainSlowness(target, stage.largest_tensors));
+    Fail("Running {} passed run_timeout_s={}. {} {} Raise run_timeout_s if it is only slow.", what(),
+         setup_.run_timeout_s, timeout.what(), ExplainSlowness(target, stage.largest_tensors));
   } catch (const qnn::BackendError& error) {
     Fail("Running {}: {}", what(), error.what());
   }

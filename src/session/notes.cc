@@ -52,13 +52,18 @@ std::string EncodeNotes(const std::vector<Variant>& variants) {
 }
 
 // Other tools write prose here, which has no NUL.
-bool AreOurNotes(std::string_view text) { return text.starts_with(kNotesFormat.magic) || text.find('\0') != std::string_view::npos; }
+bool AreOurNotes(std::string_view text) {
+  return text.starts_with(kNotesFormat.magic) || text.find('\0') != std::string_view::npos;
+}
 
 std::vector<Variant> DecodeNotes(const Blob& bytes) {
   ByteReader in = OpenEnvelope(kNotesFormat, bytes);
   std::vector<Variant> variants = GetEach(in, [&] {
-    return Variant{in.Get<uint32_t>(), in.Get<int32_t>(), in.Get<int32_t>(),  in.GetText(),    in.GetAligned(),
-                   in.GetText(),       in.Get<Digest>(),  in.Get<uint64_t>(), in.GetAligned(), GetEach(in, [&] { return GetPartition(in); })};
+    return Variant{in.Get<uint32_t>(), in.Get<int32_t>(),
+                   in.Get<int32_t>(),  in.GetText(),
+                   in.GetAligned(),    in.GetText(),
+                   in.Get<Digest>(),   in.Get<uint64_t>(),
+                   in.GetAligned(),    GetEach(in, [&] { return GetPartition(in); })};
   });
   if (variants.empty()) Fail<InvalidBinary>("it describes no binary");
   return variants;

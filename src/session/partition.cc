@@ -10,15 +10,18 @@ namespace hb {
 Partition::Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets)
     : setup_(setup), source_(std::move(source)), baked_(std::move(baked)), buckets_(std::move(buckets)) {}
 
-void Partition::Add(Program program, const std::shared_ptr<qnn::Context>& context, const std::shared_ptr<qnn::Context>& cpu_context) {
-  declared_.push_back(std::make_shared<Executable>(setup_, source_.name, source_.input_names, std::move(program), context, cpu_context));
+void Partition::Add(Program program, const std::shared_ptr<qnn::Context>& context,
+                    const std::shared_ptr<qnn::Context>& cpu_context) {
+  declared_.push_back(std::make_shared<Executable>(setup_, source_.name, source_.input_names, std::move(program),
+                                                   context, cpu_context));
 }
 
 Arguments Partition::ArgumentsOf(std::span<const InputTensor> inputs) const {
   Arguments arguments;
   arguments.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    auto& [type, value] = arguments.emplace_back(Argument{{inputs[i].dtype, {inputs[i].shape.begin(), inputs[i].shape.end()}}});
+    auto& [type, value] =
+        arguments.emplace_back(Argument{{inputs[i].dtype, {inputs[i].shape.begin(), inputs[i].shape.end()}}});
     if (i < baked_.size() && baked_[i] && type.count() <= kMaxBakedElements) {
       value = type.count() > 0 ? std::string(static_cast<const char*>(inputs[i].data), type.bytes()) : "";
     }
@@ -28,7 +31,8 @@ Arguments Partition::ArgumentsOf(std::span<const InputTensor> inputs) const {
 
 Partition::ExecutablePtr Partition::Find(std::span<const InputTensor> inputs) {
   const auto takes = [&](const ExecutablePtr& executable) { return executable->Takes(inputs); };
-  if (const auto found = std::find_if(declared_.begin(), declared_.end(), takes); found != declared_.end()) return *found;
+  if (const auto found = std::find_if(declared_.begin(), declared_.end(), takes); found != declared_.end())
+    return *found;
   const std::lock_guard lock(mutex_);
   const auto found = std::find_if(recent_.begin(), recent_.end(), takes);
   if (found == recent_.end()) return nullptr;
@@ -44,23 +48,27 @@ Partition::ExecutablePtr Partition::Specialise(std::span<const InputTensor> inpu
   if (!source_.model) {
     std::vector<std::string> known;
     known.reserve(declared_.size());
-    for (const ExecutablePtr& executable : declared_) known.push_back("[" + DescribeShapes(source_.input_names, executable->program.inputs) + "]");
-    Fail<InvalidArgument>("{} was not compiled for {}. It has {}. Compile the original model with this shape in the option shapes or shape_buckets.",
-                          source_.name, DescribeShapes(source_.input_names, arguments), Enumerate(known, 32));
+    for (const ExecutablePtr& executable : declared_)
+      known.push_back("[" + DescribeShapes(source_.input_names, executable->program.inputs) + "]");
+    Fail<InvalidArgument>(
+        "{} was not compiled for {}. It has {}. Compile the original model with this shape in the option shapes or "
+        "shape_buckets.",
+        source_.name, DescribeShapes(source_.input_names, arguments), Enumerate(known, 32));
   }
   const std::lock_guard compiling(compile_mutex_);
   if (ExecutablePtr meanwhile = Find(inputs)) return meanwhile;
   const Target& target = setup_.target();
   const auto limit = static_cast<size_t>(setup_.options.max_cached_shapes);
   if (target.compiles_binaries()) {
-    setup_.log.Warn("Compiling {} for a new shape: {}.{}", source_.name, DescribeShapes(source_.input_names, arguments),
-                    ++compiled_ > 3 && buckets_.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
+    setup_.log.Warn(
+        "Compiling {} for a new shape: {}.{}", source_.name, DescribeShapes(source_.input_names, arguments),
+        ++compiled_ > 3 && buckets_.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
   }
   std::vector<Draft> drafts;
   drafts.push_back(MakeDraft(source_, std::move(arguments), target, setup_));
   Built built = Build(setup_, target, drafts, {});
-  auto executable = std::make_shared<Executable>(setup_, source_.name, source_.input_names, std::move(built.programs[0]),
-                                                 built.context, built.cpu_context);
+  auto executable = std::make_shared<Executable>(setup_, source_.name, source_.input_names,
+                                                 std::move(built.programs[0]), built.context, built.cpu_context);
   setup_.report.Write();
   // Eviction comes last, so that the weights that our backends share between shapes always have an owner.
   std::list<ExecutablePtr> evicted;
@@ -108,8 +116,9 @@ CutShape Partition::CutFor(const Io& io, const std::vector<Shape>& padded) {
 void Partition::Run(const Io& io) {
   const auto padded = PaddedShapes(buckets_, io.inputs, [&](const Bucket& bucket, int64_t size) {
     if (!source_.model) return;
-    setup_.WarnOnce(fmt::format("{}={} is beyond the largest of shape_buckets, {}, so that size is compiled for itself.",
-                                bucket.dim, size, bucket.sizes.back()));
+    setup_.WarnOnce(
+        fmt::format("{}={} is beyond the largest of shape_buckets, {}, so that size is compiled for itself.",
+                    bucket.dim, size, bucket.sizes.back()));
   });
   if (!padded) return RunExactly(io);
   RunPadded(io, *padded, CutFor(io, *padded), [&](const Io& wide) { RunExactly(wide); });

@@ -9,11 +9,13 @@ namespace hb {
 
 class Partition {
  public:
-  // Without a model in `source`, only the programs that are added can run. `baked` says which inputs follow from shapes.
+  // Without a model in `source`, only the programs that are added can run. `baked` says which inputs follow from
+  // shapes.
   Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets);
 
   // Before the first run. These programs are never evicted.
-  void Add(Program program, const std::shared_ptr<qnn::Context>& context, const std::shared_ptr<qnn::Context>& cpu_context);
+  void Add(Program program, const std::shared_ptr<qnn::Context>& context,
+           const std::shared_ptr<qnn::Context>& cpu_context);
   // On any number of threads.
   void Run(const Io& io);
 

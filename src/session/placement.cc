@@ -29,8 +29,10 @@ struct Wiring {
 void OffloadQuantization(const onnx::Model& model, const Wiring& wiring, Refusals& refusals) {
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
-    const bool enters = node.op == "QuantizeLinear" && wiring.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
-    const bool leaves = node.op == "DequantizeLinear" && wiring.is_output[node.outputs[0]] && wiring.consumers[node.outputs[0]].empty();
+    const bool enters =
+        node.op == "QuantizeLinear" && wiring.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
+    const bool leaves =
+        node.op == "DequantizeLinear" && wiring.is_output[node.outputs[0]] && wiring.consumers[node.outputs[0]].empty();
     if ((enters || leaves) && refusals[index].empty()) refusals[index] = kOffloaded;
   }
 }
@@ -45,7 +47,8 @@ std::vector<bool> FindServants(const onnx::Model& model, const Wiring& wiring) {
       return wiring.producer[id] < 0 ? model.values[id].constant != nullptr : is_constant[wiring.producer[id]];
     });
     serves[index] = (is_constant[index] || node.op == "DequantizeLinear") && node.outputs.size() == 1 &&
-                    node.outputs[0] >= 0 && !wiring.is_output[node.outputs[0]] && !wiring.consumers[node.outputs[0]].empty();
+                    node.outputs[0] >= 0 && !wiring.is_output[node.outputs[0]] &&
+                    !wiring.consumers[node.outputs[0]].empty();
   }
   return serves;
 }
@@ -83,7 +86,8 @@ std::vector<std::vector<int>> Group(const onnx::Model& model, const Wiring& wiri
     if (!refusals[index].empty()) continue;
     if (serves[index]) {
       int first = INT32_MAX;
-      for (const int reader : wiring.consumers[model.main.nodes[index].outputs[0]]) first = std::min(first, levels[reader]);
+      for (const int reader : wiring.consumers[model.main.nodes[index].outputs[0]])
+        first = std::min(first, levels[reader]);
       levels[index] = first - first % 2;
     }
     by_level[levels[index]].push_back(static_cast<int>(index));
@@ -110,7 +114,8 @@ bool RefusePackedBoundaries(const onnx::Model& model, const Wiring& wiring, Plac
     if (writer >= 0) nodes.push_back(writer);
     for (const int index : nodes) {
       if (!placement.refusals[index].empty()) continue;
-      placement.refusals[index] = fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits);
+      placement.refusals[index] =
+          fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits);
       any = true;
     }
   }
@@ -129,7 +134,8 @@ Placement Place(const onnx::Model& model, const std::vector<Sizes>& declared, Se
   Refusals& refusals = placement.refusals;
   std::vector<std::vector<int>> contexts;
   for (size_t index = 0; index < refusals.size(); ++index) {
-    if (refusals[index].empty() && IsOurContextNode(model.main.nodes[index])) contexts.push_back({static_cast<int>(index)});
+    if (refusals[index].empty() && IsOurContextNode(model.main.nodes[index]))
+      contexts.push_back({static_cast<int>(index)});
   }
   for (const std::vector<int>& context : contexts) refusals[context[0]] = kPlacedAlready;
   ApplyAffinity(model, setup, refusals);
@@ -167,7 +173,8 @@ std::string ListRefusals(const onnx::Model& model, const Refusals& refusals) {
   std::vector<std::string> lines;
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
-    if (IsWorthTelling(refusals[index])) lines.push_back(fmt::format("'{}' ({}): {}", node.name, node.op, refusals[index]));
+    if (IsWorthTelling(refusals[index]))
+      lines.push_back(fmt::format("'{}' ({}): {}", node.name, node.op, refusals[index]));
   }
   return Enumerate(lines, 12);
 }

@@ -12,10 +12,15 @@ constexpr std::string_view kHeader =
 constexpr std::string_view kSourcesColumn = ",ONNX Source Ops";
 
 std::string_view MessageOf(uint32_t type) {
-  constexpr std::pair<uint32_t, std::string_view> kMessages[] = {
-      {100, "INIT"},           {300, "FINALIZE"},           {400, "EXECUTE"},
-      {404, "NODE"},           {405, "EXECUTE QUEUE WAIT"}, {406, "EXECUTE PREPROCESS"},
-      {407, "EXECUTE DEVICE"}, {408, "EXECUTE POSTPROCESS"}, {500, "DE-INIT"}};
+  constexpr std::pair<uint32_t, std::string_view> kMessages[] = {{100, "INIT"},
+                                                                 {300, "FINALIZE"},
+                                                                 {400, "EXECUTE"},
+                                                                 {404, "NODE"},
+                                                                 {405, "EXECUTE QUEUE WAIT"},
+                                                                 {406, "EXECUTE PREPROCESS"},
+                                                                 {407, "EXECUTE DEVICE"},
+                                                                 {408, "EXECUTE POSTPROCESS"},
+                                                                 {500, "DE-INIT"}};
   for (const auto& [number, name] : kMessages) {
     if (number == type) return name;
   }
@@ -54,13 +59,14 @@ std::pair<std::string, std::string> Relabel(std::string_view label, const std::v
 
 }  // namespace
 
-ProfileFile::ProfileFile(const Options& options, const Target& target, const Log& log) {
+ProfileFile::ProfileFile(const Options& options, const Target& target, const Logger& log) {
   if (options.profiling_level == "off") return;
   level = options.profiling_level == "basic" ? qnn::Profiling::kBasic : qnn::Profiling::kDetailed;
   if (options.profiling_level == "optrace") {
     log.Warn("profiling_level=optrace records what detailed does. `hexbridge profile` makes the Chrome trace.");
   }
-  path = std::filesystem::absolute(PathOf(options.profiling_file_path.empty() ? "qnn_profile.csv" : options.profiling_file_path));
+  path = std::filesystem::absolute(
+      PathOf(options.profiling_file_path.empty() ? "qnn_profile.csv" : options.profiling_file_path));
   has_sources_ = options.enable_framework_op_trace && level == qnn::Profiling::kDetailed;
   header_ = fmt::format("{}{}\n", kHeader, has_sources_ ? kSourcesColumn : "");
   try {
@@ -81,8 +87,8 @@ void ProfileFile::Append(const qnn::Events& events, const std::vector<std::strin
   if (level == qnn::Profiling::kOff || events.empty()) return;
   std::string rows;
   const auto add = [&](const qnn::Event& event) {
-    const auto [label, names] = event.type == abi::ProfileEvent::kNode ? Relabel(event.label, sources)
-                                                                        : std::pair(event.label, std::string());
+    const auto [label, names] =
+        event.type == abi::ProfileEvent::kNode ? Relabel(event.label, sources) : std::pair(event.label, std::string());
     rows += fmt::format("UNKNOWN,{},{},{},BACKEND,{},{}{}\n", MessageOf(event.type), event.value, UnitOf(event.unit),
                         event.depth == 0 ? "ROOT" : "SUB-EVENT", label.empty() ? "NULL" : Field(label),
                         has_sources_ ? "," + Field(names) : "");

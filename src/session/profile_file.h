@@ -10,7 +10,7 @@ class ProfileFile {
  public:
   ProfileFile() = default;
   // Creates the file, or throws with its path.
-  ProfileFile(const Options& options, const Target& target, const Log& log);
+  ProfileFile(const Options& options, const Target& target, const Logger& log);
 
   // The rows are on disk when it returns. `sources` is Stage::sources.
   void Append(const qnn::Events& events, const std::vector<std::string>& sources, bool emulated) const;

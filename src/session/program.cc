@@ -16,11 +16,14 @@ void Verify(const Program& program) {
     expect(!input.value || input.value->size() == input.type.bytes());
     counts.emplace(counts.size(), input.type.count());
   }
-  const auto holds = [&](int slot, const TensorType& type) { return counts.contains(slot) && counts[slot] == type.count(); };
+  const auto holds = [&](int slot, const TensorType& type) {
+    return counts.contains(slot) && counts[slot] == type.count();
+  };
   for (const Stage& stage : program.stages) {
     for (const qnn::Port& port : stage.ports.inputs) expect(holds(port.index, port.type));
     for (const qnn::Port& port : stage.ports.outputs) {
-      expect(port.index >= 0 && port.index < program.slot_count && counts.emplace(port.index, port.type.count()).second);
+      expect(port.index >= 0 && port.index < program.slot_count &&
+             counts.emplace(port.index, port.type.count()).second);
     }
   }
   expect(counts.size() == program.slot_count);
@@ -79,9 +82,18 @@ void Put(ByteWriter& out, const Program& program) {
 
 Program GetProgram(ByteReader& in) {
   Program program{
-      GetEach(in, [&] { return Argument{GetType(in), in.Get<uint8_t>() ? std::optional(in.GetText()) : std::nullopt}; }),
-      GetEach(in, [&] { return Result{GetType(in), in.Get<int32_t>(), in.GetText()}; }),
-      GetEach(in, [&] { return Stage{in.Get<uint8_t>() != 0, GetPorts(in), GetTexts(in), in.GetText()}; }),
+      GetEach(in,
+              [&] {
+                return Argument{GetType(in), in.Get<uint8_t>() ? std::optional(in.GetText()) : std::nullopt};
+              }),
+      GetEach(in,
+              [&] {
+                return Result{GetType(in), in.Get<int32_t>(), in.GetText()};
+              }),
+      GetEach(in,
+              [&] {
+                return Stage{in.Get<uint8_t>() != 0, GetPorts(in), GetTexts(in), in.GetText()};
+              }),
       in.Get<int32_t>(), in.Get<uint8_t>() != 0};
   Verify(program);
   return program;

@@ -7,13 +7,15 @@
 namespace hb {
 namespace {
 
-void WarnIfLeaking(int live, const Log& log) {
+void WarnIfLeaking(int live, const Logger& log) {
   constexpr int kSuspicious = 50;
   static std::atomic<bool> has_warned;
   if (live < kSuspicious || has_warned.exchange(true)) return;
   log.Warn(
-      "{} sessions are alive, so they look leaked. Each holds memory on the NPU, and running out gives QNN errors 1002, "
-      "1100 or 6001. In C++, release() on a smart pointer or an Ort::Session does not destroy the session: use reset(), "
+      "{} sessions are alive, so they look leaked. Each holds memory on the NPU, and running out gives QNN errors "
+      "1002, "
+      "1100 or 6001. In C++, release() on a smart pointer or an Ort::Session does not destroy the session: use "
+      "reset(), "
       "or let it go out of scope.",
       live);
 }
@@ -25,12 +27,13 @@ bool MayBeInlined(const onnx::Node& node) {
 }
 
 bool IsQuantised(const onnx::Model& model) {
-  return std::ranges::any_of(model.main.nodes, [](const onnx::Node& node) { return node.op.find("Linear") != std::string::npos; });
+  return std::ranges::any_of(model.main.nodes,
+                             [](const onnx::Node& node) { return node.op.find("Linear") != std::string::npos; });
 }
 
 }  // namespace
 
-Session::Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Log log)
+Session::Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log)
     : log_(std::move(log)), hint_(std::move(hint)) {
   WarnIfLeaking(++qnn::live_sessions, log_);
   try {
@@ -63,7 +66,8 @@ bool Session::WouldTake(const onnx::Model& model, size_t node, Refusals fixed) {
 
 std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals fixed, bool is_body) {
   refusal_ = nullptr;
-  const auto first_free = std::ranges::find_if(fixed, [](const std::string& reason) { return reason != kPlacedAlready; });
+  const auto first_free =
+      std::ranges::find_if(fixed, [](const std::string& reason) { return reason != kPlacedAlready; });
   if (first_free == fixed.end() && !fixed.empty()) return {};
   const int scapegoat = static_cast<int>(first_free - fixed.begin());
   Start(model);
@@ -106,7 +110,8 @@ void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& 
   }
   const std::vector<bool> follows = FollowsFromShapes(model, placement.refusals);
   crossings_.clear();
-  for (const int id : ids) crossings_[model.values[id].name] = {follows[id], std::vector<std::optional<Argument>>(declared.size())};
+  for (const int id : ids)
+    crossings_[model.values[id].name] = {follows[id], std::vector<std::optional<Argument>>(declared.size())};
   for (size_t set = 0; set < declared.size(); ++set) {
     std::vector<std::optional<Argument>> samples = Sample(model, declared[set], placement.refusals, ids);
     for (size_t i = 0; i < ids.size(); ++i) crossings_[model.values[ids[i]].name].samples[set] = std::move(samples[i]);
@@ -125,22 +130,29 @@ void Session::Judge(const onnx::Model& model, const Placement& placement, bool i
   }
   const bool is_final = left > inlinable;
   if (options.disable_cpu_ep_fallback && is_final) {
-    Fail("CPU fallback is disabled, and {} cannot run {} of {} nodes: {}. Allow the fallback, or see `hexbridge check`.",
-         target, left, taken + left, ListRefusals(model, placement.refusals));
+    Fail(
+        "CPU fallback is disabled, and {} cannot run {} of {} nodes: {}. Allow the fallback, or see `hexbridge check`.",
+        target, left, taken + left, ListRefusals(model, placement.refusals));
   }
-  if (reason.find(kNoHalfFloats) != std::string::npos && !IsQuantised(model) && !(options.backend_type + options.backend_path).empty()) {
+  if (reason.find(kNoHalfFloats) != std::string::npos && !IsQuantised(model) &&
+      !(options.backend_type + options.backend_path).empty()) {
     Fail("This float model cannot run on {}: {}.", target, reason);
   }
   if (options.context_enable && taken == 0 && inlinable == 0 && !is_body) {
-    Fail("No context model can be written, because {} takes no node. The commonest reason: {}.", target, reason.empty() ? "there is none to take" : reason);
+    Fail("No context model can be written, because {} takes no node. The commonest reason: {}.", target,
+         reason.empty() ? "there is none to take" : reason);
   }
   const std::lock_guard lock(summary_mutex_);
   summary_.clear();
   if (reason.empty() && (taken > 0 || left == 0)) return;
-  summary_ = fmt::format("{} of {} nodes run on {}, in {} partitions; {} stay with ONNX Runtime. The commonest reason: {}. `hexbridge check` lists them all.",
-                         taken, taken + left, target, partitions_.size() + placement.groups.size(), left, reason.empty() ? kOffloaded : reason);
+  summary_ = fmt::format(
+      "{} of {} nodes run on {}, in {} partitions; {} stay with ONNX Runtime. The commonest reason: {}. `hexbridge "
+      "check` lists them all.",
+      taken, taken + left, target, partitions_.size() + placement.groups.size(), left,
+      reason.empty() ? kOffloaded : reason);
   if (taken == 0 && setup_->profile.level != qnn::Profiling::kOff) {
-    summary_ += fmt::format(" Nothing runs on this provider, which is why the profile {} is empty.", TextOf(setup_->profile.path));
+    summary_ += fmt::format(" Nothing runs on this provider, which is why the profile {} is empty.",
+                            TextOf(setup_->profile.path));
   }
   // Only the first run proves that no further offer will come. Without fallback there may be no run.
   const bool waits = is_body || (inlinable > 0 && !options.disable_cpu_ep_fallback);

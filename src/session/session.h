@@ -17,7 +17,7 @@ inline constexpr int kMaxNesting = 16;
 class Session {
  public:
   // `entries` and `prefixes` are as for ParseOptions; `hint` is as for OpenTargets.
-  Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Log log);
+  Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log);
   Session(const Session&) = delete;
   ~Session();
 
@@ -55,9 +55,10 @@ class Session {
   void Judge(const onnx::Model& model, const Placement& placement, bool is_body);
   void Announce();
   std::vector<Arguments> DeclaredArguments(const Source& source) const;
-  void CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path, Compiled& compiled);
+  void CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path,
+                      Compiled& compiled);
 
-  Log log_;
+  Logger log_;
   std::string hint_;
   std::optional<Options> options_;  // until the setup has them
   std::unique_ptr<Setup> setup_;

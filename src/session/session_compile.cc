@@ -17,14 +17,17 @@ std::vector<std::string> NamesOf(const onnx::Model& model, const std::vector<int
 std::shared_ptr<const onnx::Model> WithParkedWeights(onnx::Model model, Parking& parking) {
   for (onnx::ValueInfo& value : model.values) {
     if (!value.constant || value.constant->ready()) continue;
-    const auto recipe = [read = parking.Park(value.constant->Read().view())](const std::vector<Blob>&) { return read(); };
+    const auto recipe = [read = parking.Park(value.constant->Read().view())](const std::vector<Blob>&) {
+      return read();
+    };
     value.constant = Constant::Lazy(value.constant->key(), value.constant->size(), recipe);
   }
   return std::make_shared<onnx::Model>(std::move(model));
 }
 
 bool AreSame(const Arguments& a, const Arguments& b) {
-  return std::ranges::equal(a, b, [](const Argument& x, const Argument& y) { return x.type == y.type && x.value == y.value; });
+  return std::ranges::equal(
+      a, b, [](const Argument& x, const Argument& y) { return x.type == y.type && x.value == y.value; });
 }
 
 }  // namespace
@@ -43,9 +46,10 @@ std::vector<Arguments> Session::DeclaredArguments(const Source& source) const {
       } else if (const auto type = onnx::StaticType(input); type && !(is_known && crossing->second.is_baked)) {
         arguments.push_back({*type});
       } else if (setup_->options.context_enable) {
-        Fail<InvalidArgument>("No context model can be written: the shape of '{}', which enters {}, depends on the data. "
-                              "keep_on_cpu leaves the nodes that read it to ONNX Runtime.",
-                              input.name, source.name);
+        Fail<InvalidArgument>(
+            "No context model can be written: the shape of '{}', which enters {}, depends on the data. "
+            "keep_on_cpu leaves the nodes that read it to ONNX Runtime.",
+            input.name, source.name);
       } else {
         return {};
       }
@@ -57,7 +61,8 @@ std::vector<Arguments> Session::DeclaredArguments(const Source& source) const {
   return declared;
 }
 
-void Session::CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path, Compiled& compiled) {
+void Session::CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names,
+                             const Path& model_path, Compiled& compiled) {
   const Options& options = setup_->options;
   std::optional<ContextWriter> writer;
   if (options.context_enable) writer.emplace(*setup_, model_path);
@@ -80,7 +85,9 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
     Source kept = source;
     if (is_fixed) kept.model = nullptr;
     compiled.partitions.push_back(
-        partitions_.emplace_back(std::make_unique<Partition>(*setup_, std::move(kept), std::move(baked), std::move(buckets))).get());
+        partitions_
+            .emplace_back(std::make_unique<Partition>(*setup_, std::move(kept), std::move(baked), std::move(buckets)))
+            .get());
   }
   for (const Target& target : setup_->targets) {
     std::vector<Draft> drafts;
@@ -88,7 +95,9 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
     for (size_t i = 0; i < sources.size(); ++i) {
       for (size_t set = 0; set < declared[i].size(); ++set) {
         // Qualcomm's provider finds a graph by its node's name. Other names would only spoil the cache's key.
-        const std::string name = !writer ? fmt::format("graph{}", drafts.size()) : set == 0 ? saved[i].name : fmt::format("{}_shape{}", saved[i].name, set);
+        const std::string name = !writer    ? fmt::format("graph{}", drafts.size())
+                                 : set == 0 ? saved[i].name
+                                            : fmt::format("{}_shape{}", saved[i].name, set);
         drafts.emplace_back(MakeDraft(sources[i], declared[i][set], target, *setup_)).graph_name = name;
         owners.push_back(i);
       }
@@ -115,21 +124,24 @@ Session::Compiled Session::Compile(std::vector<Fused> graphs, const Path& model_
     const onnx::Body& body = graph.model.main;
     compiled_nodes_ += body.nodes.size();
     is_context.push_back(body.nodes.size() == 1 && IsOurContextNode(body.nodes[0]));
-    Source source{body.nodes.size() == 1 ? fmt::format("the graph of node '{}'", body.nodes[0].name)
-                                         : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
+    Source source{body.nodes.size() == 1
+                      ? fmt::format("the graph of node '{}'", body.nodes[0].name)
+                      : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
                   nullptr, NamesOf(graph.model, body.inputs), NamesOf(graph.model, body.outputs)};
     source.model = std::make_shared<onnx::Model>(std::move(graph.model));
     (is_context.back() ? contexts : sources).push_back(std::move(source));
     if (!is_context.back()) node_names.push_back(graph.name);
   }
   if (!contexts.empty() && setup_->options.context_enable) {
-    Fail<InvalidArgument>("No context model can be written: this model is one already. Remove ep.context_enable to load it.");
+    Fail<InvalidArgument>(
+        "No context model can be written: this model is one already. Remove ep.context_enable to load it.");
   }
   Compiled fresh, compiled;
   std::vector<std::unique_ptr<Partition>> loaded = LoadContexts(*setup_, contexts, model_path);
   if (!sources.empty()) CompileSources(sources, node_names, model_path, fresh);
   for (size_t next_loaded = 0, next_fresh = 0; const bool was_loaded : is_context) {
-    compiled.partitions.push_back(was_loaded ? partitions_.emplace_back(std::move(loaded[next_loaded++])).get() : fresh.partitions[next_fresh++]);
+    compiled.partitions.push_back(was_loaded ? partitions_.emplace_back(std::move(loaded[next_loaded++])).get()
+                                             : fresh.partitions[next_fresh++]);
   }
   compiled.context_nodes = std::move(fresh.context_nodes);
   return compiled;

@@ -9,8 +9,9 @@ std::set<std::string, std::less<>> DisabledRewrites(const Options& options) {
     const std::vector<std::string_view> known = RewriteNames();
     if (name == "all") return {known.begin(), known.end()};
     if (std::find(known.begin(), known.end(), name) == known.end()) {
-      Fail<InvalidArgument>("The option disable_rewrites cannot hold '{}': the nearest is {}, and the choices are all, {}.",
-                            name, Nearest(name, known), Enumerate({known.begin(), known.end()}, SIZE_MAX));
+      Fail<InvalidArgument>(
+          "The option disable_rewrites cannot hold '{}': the nearest is {}, and the choices are all, {}.", name,
+          Nearest(name, known), Enumerate({known.begin(), known.end()}, SIZE_MAX));
     }
     disabled.insert(name);
   }
@@ -24,7 +25,7 @@ double RunTimeout(const Options& options, const qnn::Backend& backend) {
 
 }  // namespace
 
-Setup::Setup(Options chosen, std::string_view hint, Log output)
+Setup::Setup(Options chosen, std::string_view hint, Logger output)
     : options(std::move(chosen)),
       log(std::move(output)),
       targets(OpenTargets(options, hint, log)),
@@ -45,8 +46,9 @@ std::string ExplainSlowness(const Target& target, std::string_view largest_tenso
   std::string text = largest_tensors.empty() ? "" : fmt::format("Its largest tensors are {}", largest_tensors);
   if (target.backend->kind != kHtp) return text + (text.empty() ? "" : ". ") + "Try smaller inputs.";
   const int vtcm_mb = target.compiler.vtcm_mb ? target.compiler.vtcm_mb : target.chip.vtcm_mb;
-  text += fmt::format("{} on-chip memory (VTCM) is {}, and what does not fit is tiled and spilled. ",
-                      text.empty() ? "The chip's" : "; the chip's", vtcm_mb ? fmt::format("{} MB", vtcm_mb) : "about 8 MB");
+  text +=
+      fmt::format("{} on-chip memory (VTCM) is {}, and what does not fit is tiled and spilled. ",
+                  text.empty() ? "The chip's" : "; the chip's", vtcm_mb ? fmt::format("{} MB", vtcm_mb) : "about 8 MB");
   if (target.backend->is_emulator()) text += "This is the x86 emulator, thousands of times slower than an NPU. ";
   return text + "Try smaller inputs, keep_on_cpu for the nodes with the largest tensors, or backend_type=cpu.";
 }

@@ -12,7 +12,7 @@ namespace hb {
 
 struct Setup {
   // Opens the backend. `hint` is as for OpenTargets.
-  Setup(Options chosen, std::string_view hint, Log output);
+  Setup(Options chosen, std::string_view hint, Logger output);
   Setup(const Setup&) = delete;
 
   const Target& target() const { return targets[0]; }
@@ -20,7 +20,7 @@ struct Setup {
   void WarnOnce(const std::string& text);
 
   const Options options;
-  const Log log;
+  const Logger log;
   const std::vector<Target> targets;
   const std::set<std::string, std::less<>> disabled_rewrites;
   const double run_timeout_s;

@@ -42,8 +42,8 @@ Ints ParseSizes(std::string_view option, std::string_view item, std::string_view
 
 void BindDim(Sizes& sizes, const std::string& name, int64_t size) {
   if (const int64_t first = sizes.dims.emplace(name, size).first->second; first != size) {
-    Fail<InvalidArgument>("The option shapes gives the dimension {} two sizes, {} and {}. Separate sets with ';'.", name,
-                          first, size);
+    Fail<InvalidArgument>("The option shapes gives the dimension {} two sizes, {} and {}. Separate sets with ';'.",
+                          name, first, size);
   }
 }
 
@@ -53,7 +53,8 @@ void BindInput(Sizes& sizes, const onnx::ValueInfo& input, const Shape& shape, s
   }
   if (!input.dims) return;
   if (input.dims->size() != shape.size()) {
-    Fail<InvalidArgument>("The option shapes cannot hold '{}': that input has {} dimensions.", item, input.dims->size());
+    Fail<InvalidArgument>("The option shapes cannot hold '{}': that input has {} dimensions.", item,
+                          input.dims->size());
   }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const onnx::Dim& dim = (*input.dims)[axis];
@@ -114,9 +115,10 @@ std::vector<Sizes> ForEveryBucket(std::vector<Sizes> sets, const BucketSizes& bu
 }
 
 // With buckets alone, nothing gives the batch a size.
-void AssumeBatchOfOne(std::vector<Sizes>& sets, const onnx::Model& model, const Log& log) {
+void AssumeBatchOfOne(std::vector<Sizes>& sets, const onnx::Model& model, const Logger& log) {
   for (const onnx::ValueInfo* input : InputsOf(model)) {
-    if (!input->dims || input->dims->empty() || input->dims->front().name.empty() || sets[0].Of(input->dims->front())) continue;
+    if (!input->dims || input->dims->empty() || input->dims->front().name.empty() || sets[0].Of(input->dims->front()))
+      continue;
     const std::string& name = input->dims->front().name;
     log.Warn("The context model is saved with {0}=1. The option shapes declares other sizes: shapes={0}=4.", name);
     for (Sizes& sizes : sets) sizes.dims[name] = 1;
@@ -175,7 +177,7 @@ BucketSizes ParseBuckets(const Options& options, const onnx::Model& model) {
   return buckets;
 }
 
-std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& model, const Log& log) {
+std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& model, const Logger& log) {
   std::vector<Sizes> sets;
   for (const std::string& text : Split(options.shapes, ';')) sets.push_back(ParseSet(text, model));
   if (InputsWithoutShape({}, model).empty()) return {Sizes()};
@@ -184,7 +186,8 @@ std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& mode
   sets = ForEveryBucket(sets.empty() ? std::vector<Sizes>(1) : sets, buckets);
   if (options.shapes.empty() && !buckets.empty()) AssumeBatchOfOne(sets, model, log);
   if (sets.size() > kMaxDeclaredSets) {
-    Fail<InvalidArgument>("shapes and shape_buckets declare more than the limit of {} sets of shapes.", kMaxDeclaredSets);
+    Fail<InvalidArgument>("shapes and shape_buckets declare more than the limit of {} sets of shapes.",
+                          kMaxDeclaredSets);
   }
   for (const Sizes& sizes : sets) {
     const std::vector<std::string> open = InputsWithoutShape(sizes, model);
@@ -192,8 +195,8 @@ std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& mode
     Fail<InvalidArgument>(
         "{}: the shape of {} is dynamic. Declare it with the option shapes, as in shapes={}=1x128, or with "
         "shape_buckets. The model's named dimensions are {}.",
-        options.context_enable ? "No context model can be written" : "The option shapes is incomplete", Enumerate(open, 6),
-        open[0], ListOrNone(DimNames(model)));
+        options.context_enable ? "No context model can be written" : "The option shapes is incomplete",
+        Enumerate(open, 6), open[0], ListOrNone(DimNames(model)));
   }
   return sets;
 }

@@ -21,6 +21,6 @@ BucketSizes ParseBuckets(const Options& options, const onnx::Model& model);
 
 // The sets of sizes to compile when the session is created: one for a model with fixed shapes, else those of the
 // option `shapes`. For a context model each is repeated for every bucket, and there must be at least one.
-std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& model, const Log& log);
+std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& model, const Logger& log);
 
 }  // namespace hb

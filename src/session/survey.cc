@@ -59,7 +59,8 @@ class DryRun {
     is_guess_[id] = !type;
     if (!type && info.dtype && info.dims) {
       type.emplace(*info.dtype, Shape());
-      for (const onnx::Dim& dim : *info.dims) type->shape.push_back(Guess(dim, type->shape.empty() && info.dims->size() > 1));
+      for (const onnx::Dim& dim : *info.dims)
+        type->shape.push_back(Guess(dim, type->shape.empty() && info.dims->size() > 1));
     }
     try {
       if (type) scope.Bind(id, graph.Input(inputs_++, *type));

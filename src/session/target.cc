@@ -41,7 +41,7 @@ qnn::Backend& OpenLibrary(const Options& options, std::string library) {
   return qnn::Backend::Open(spec);
 }
 
-qnn::Backend& OpenType(const Options& options, const std::string& type, const Log& log) {
+qnn::Backend& OpenType(const Options& options, const std::string& type, const Logger& log) {
   if (type == "ir" || type == "genie") {
     Fail<InvalidArgument>("The option backend_type cannot be '{}': DLC files and Genie are unsupported.", type);
   }
@@ -52,11 +52,12 @@ qnn::Backend& OpenType(const Options& options, const std::string& type, const Lo
       log.Warn("Qualcomm's GPU backend did not start, so our OpenCL backend takes its place. {}", error.what());
     }
   }
-  if (type == "cpu" || type == "gpu") return OpenLibrary(options, OwnLibrary(type == "cpu" ? "HexbridgeCpu" : "HexbridgeGpu"));
+  if (type == "cpu" || type == "gpu")
+    return OpenLibrary(options, OwnLibrary(type == "cpu" ? "HexbridgeCpu" : "HexbridgeGpu"));
   return OpenLibrary(options, type == "saver" ? "QnnSaver" : "QnnHtp");
 }
 
-qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const Log& log) {
+qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const Logger& log) {
   const std::string type = options.backend_type == "npu" ? "htp" : options.backend_type;
   if (const std::string& path = options.backend_path; !path.empty()) {
     const std::string implied = TypeOfLibrary(path);
@@ -65,8 +66,9 @@ qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const
     }
     // Qualcomm's wheel has a function for the path of a CPU backend that it no longer ships.
     const bool is_bare = path.find_first_of("/\\") == std::string::npos;
-    const bool means_ours = implied == "cpu" && (is_bare || (PathOf(path).parent_path().filename() == "onnxruntime_qnn" &&
-                                                             !std::filesystem::exists(PathOf(path))));
+    const bool means_ours =
+        implied == "cpu" && (is_bare || (PathOf(path).parent_path().filename() == "onnxruntime_qnn" &&
+                                         !std::filesystem::exists(PathOf(path))));
     return means_ours ? OpenType(options, "cpu", log) : OpenLibrary(options, path);
   }
   if (!type.empty() || !hint.empty()) return OpenType(options, type.empty() ? std::string(hint) : type, log);
@@ -84,7 +86,7 @@ qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const
   return OpenType(options, "cpu", log);
 }
 
-std::vector<Target> ForEachChip(const Target& base, const Options& options, const Log& log) {
+std::vector<Target> ForEachChip(const Target& base, const Options& options, const Logger& log) {
   const int device_id = static_cast<int>(options.device_id);
   const std::optional<Chip> present = base.validator->PresentChip(device_id);
   if (!present && device_id > 0) {
@@ -139,7 +141,7 @@ std::string Target::Describe() const {
   return fmt::format("{} {} {}", name, backend->is_emulator() ? "emulating" : "of", chip.Describe());
 }
 
-std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Log& log) {
+std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log) {
   Target target;
   target.backend = target.validator = &ChooseBackend(options, hint, log);
   const BackendKind kind = target.validator->kind;
@@ -169,7 +171,8 @@ const Target& CpuTarget() {
 }
 
 Path CacheFolder(const Options& options) {
-  const std::string text = options.cache_dir.empty() ? GetVariable("HEXBRIDGE_CACHE_DIR").value_or("") : options.cache_dir;
+  const std::string text =
+      options.cache_dir.empty() ? GetVariable("HEXBRIDGE_CACHE_DIR").value_or("") : options.cache_dir;
   if (text.empty()) return DefaultCacheFolder();
   for (const std::string_view off : {"off", "0", "false", "none"}) {
     if (Lowercase(text) == off) return {};

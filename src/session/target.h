@@ -24,7 +24,7 @@ struct Target {
 };
 
 // One for each chip; the first is the one that runs. `hint` is a backend_type to use if the options name no backend.
-std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Log& log);
+std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log);
 // Our CPU backend, which takes what another refuses late.
 const Target& CpuTarget();
 

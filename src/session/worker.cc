@@ -79,7 +79,8 @@ JobResult Workers::Run(std::string_view job, double timeout_s, const std::functi
     starting(in.Get<uint64_t>());
     deadline = DeadlineAfter(timeout_s);
   }
-  if (Clock::now() < deadline) throw CompileFailure(fmt::format("The compiler crashed, with {}.", child->Stop()), false);
+  if (Clock::now() < deadline)
+    throw CompileFailure(fmt::format("The compiler crashed, with {}.", child->Stop()), false);
   throw CompileFailure(fmt::format("The compiler was stopped after compile_timeout_s={}; raise that option if the "
                                    "graph is only large.",
                                    timeout_s),

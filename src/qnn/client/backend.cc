@@ -72,7 +72,8 @@ Backend& Backend::Open(const BackendSpec& spec) {
 
 Backend::Backend(BackendSpec wanted) : spec(std::move(wanted)) {
   const Path path = PathOf(spec.library);
-  if (HasNpu() && LibraryStem(spec.library) == "QnnHtp" && path.has_parent_path() && !GetVariable("ADSP_LIBRARY_PATH")) {
+  if (HasNpu() && LibraryStem(spec.library) == "QnnHtp" && path.has_parent_path() &&
+      !GetVariable("ADSP_LIBRARY_PATH")) {
     SetVariable("ADSP_LIBRARY_PATH", TextOf(path.parent_path()));
   }
   const Library library = Load(path);

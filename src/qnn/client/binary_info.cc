@@ -29,7 +29,8 @@ const abi::SystemProvider& OpenSystem(const Backend& backend) {
 std::vector<Port> PortsOf(const abi::Tensor* tensors, uint32_t count) {
   std::vector<Port> ports;
   for (uint32_t i = 0; i < count; ++i) {
-    ports.push_back({tensors[i].name ? tensors[i].name : "", DecodeType(tensors[i]), tensors[i].id, static_cast<int>(i)});
+    ports.push_back(
+        {tensors[i].name ? tensors[i].name : "", DecodeType(tensors[i]), tensors[i].id, static_cast<int>(i)});
   }
   return ports;
 }
@@ -43,7 +44,8 @@ BinaryFacts ReadBinaryFacts(const Backend& backend, const Blob& binary) {
   const std::unique_ptr<void, abi::Status (*)(abi::Handle)> owner(handle, system.free);
   const abi::BinaryInfo* info = nullptr;
   uint64_t size = 0;
-  if (const abi::Status status = system.binary_info(handle, binary.data(), binary.size, &info, &size); status || !info) {
+  if (const abi::Status status = system.binary_info(handle, binary.data(), binary.size, &info, &size);
+      status || !info) {
     Fail<InvalidBinary>("it is cut short or damaged, or is not a QNN context binary (QNN error {})", status & 0xFFFF);
   }
   if (info->version < 1 || info->version > 3) {

@@ -44,8 +44,9 @@ abi::LentWeights Lend(const Constant& constant) {
       return nullptr;
     }
   };
-  return {{constant.key().low, constant.key().high}, const_cast<Constant*>(&constant), acquire,
-          [](void* loan) { delete static_cast<Blob*>(loan); }};
+  return {{constant.key().low, constant.key().high}, const_cast<Constant*>(&constant), acquire, [](void* loan) {
+            delete static_cast<Blob*>(loan);
+          }};
 }
 
 class Composer {
@@ -61,7 +62,8 @@ class Composer {
     std::erase_if(inputs, [](Value node) { return !node.is(Op::kInput); });
     const auto index_of = [](Value input) { return static_cast<int>(input.attrs().Int(Key::kIndex)); };
     std::stable_sort(inputs.begin(), inputs.end(), [&](Value a, Value b) { return index_of(a) < index_of(b); });
-    for (Value input : inputs) ports.inputs.push_back(AddPort(input, abi::Role::kInput, names_.inputs, index_of(input)));
+    for (Value input : inputs)
+      ports.inputs.push_back(AddPort(input, abi::Role::kInput, names_.inputs, index_of(input)));
     for (int index = 0; Value output : graph_.outputs) {
       ports.outputs.push_back(AddPort(output, abi::Role::kOutput, names_.outputs, index++));
     }

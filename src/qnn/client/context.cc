@@ -107,7 +107,8 @@ void Context::Expect(const std::string& graph) {
 
 abi::Status Context::ExecuteOnce(const Request& request) {
   const auto found = graphs_.find(request.graph);
-  if (found == graphs_.end()) Fail("The NPU restarted, and the context could not be loaded again. Create a new session.");
+  if (found == graphs_.end())
+    Fail("The NPU restarted, and the context could not be loaded again. Create a new session.");
   if (backend.is_ours()) {
     return backend.extension->execute(found->second, request.inputs.data(), request.inputs.size(),
                                       request.outputs.data(), request.outputs.size(), request.profile, request.pool);

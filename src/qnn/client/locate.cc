@@ -88,7 +88,7 @@ std::string PlatformOfFile(const Path& file) {
   if (!is_elf && (std::memcmp(head, "MZ", 2) != 0 || word(word(60)) != 'P' + ('E' << 8))) return "";
   const uint16_t machine = word(is_elf ? 18 : word(60) + 4);
   constexpr std::pair<uint16_t, std::string_view> kMachines[] = {
-      {3, "x86"},       {40, "32-bit Arm"}, {62, "x86-64"},     {164, "Hexagon"},   {183, "AArch64 (Arm64)"},
+      {3, "x86"},     {40, "32-bit Arm"}, {62, "x86-64"},    {164, "Hexagon"},   {183, "AArch64 (Arm64)"},
       {0x14C, "x86"}, {0x8664, "x64"},    {0xAA64, "ARM64"}, {0xA641, "ARM64EC"}};
   std::string name = fmt::format("machine {:#x}", machine);
   for (const auto& [number, text] : kMachines) name = number == machine ? text : name;
@@ -123,7 +123,8 @@ std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
   const Path folder = htp_library.parent_path();
   std::vector<std::string> problems;
   const auto expect = [&](const std::string& file, std::string_view purpose) {
-    if (!Exists(folder / file)) problems.push_back(fmt::format("{} is missing from {}: {}.", file, TextOf(folder), purpose));
+    if (!Exists(folder / file))
+      problems.push_back(fmt::format("{} is missing from {}: {}.", file, TextOf(folder), purpose));
   };
   expect(LibraryFileName("QnnSystem"), "it reads context binaries");
   const std::string platform = PlatformOfFile(htp_library);
@@ -133,7 +134,8 @@ std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
   if (arch == 0) return problems;
   const bool is_windows = platform.starts_with("Windows");
   const std::string skel = fmt::format("libQnnHtpV{}Skel.so", arch);
-  expect(fmt::format(fmt::runtime(is_windows ? "QnnHtpV{}Stub.dll" : "libQnnHtpV{}Stub.so"), arch), "it reaches the NPU");
+  expect(fmt::format(fmt::runtime(is_windows ? "QnnHtpV{}Stub.dll" : "libQnnHtpV{}Stub.so"), arch),
+         "it reaches the NPU");
   if (is_windows && arch >= 73) expect(fmt::format("libqnnhtpv{}.cat", arch), "it signs the Skel library");
   const auto variable = GetVariable("ADSP_LIBRARY_PATH");
   const std::vector<std::string> folders = Split(variable.value_or(""), ';');

@@ -9,7 +9,7 @@ struct Mode {
   std::string_view name;
   uint32_t corner;  // the voltage, for the bus and the core alike
   uint32_t sleep_latency = 1000;
-  bool scales = true;  // whether the NPU may adjust its clocks to the load
+  bool scales = true;      // whether the NPU may adjust its clocks to the load
   uint32_t policy = 0x10;  // performance; 0x4 saves power
   uint32_t rpc_polling = 0;
 };

@@ -16,7 +16,8 @@ struct Meaning {
 
 constexpr std::string_view kDoctor = "Run `hexbridge doctor`, which checks the libraries and the driver.";
 constexpr std::string_view kRecompile = "Compile the original model again for this chip and SDK.";
-constexpr std::string_view kNarrowDown = "`hexbridge repro` finds the nodes at fault, and keep_on_cpu routes round them.";
+constexpr std::string_view kNarrowDown =
+    "`hexbridge repro` finds the nodes at fault, and keep_on_cpu routes round them.";
 
 // The first row that holds the code applies.
 constexpr Meaning kMeanings[] = {
@@ -96,8 +97,8 @@ void Check(abi::Status status, std::string_view step) {
     said += fmt::format(" Live sessions: {}.", live_sessions.load());
   }
   const Meaning& meaning = MeaningOf(code);
-  throw BackendError(fmt::format("{} failed with QNN error {} ({}).{} {}", step, code, meaning.text, said, meaning.advice),
-                     code);
+  throw BackendError(
+      fmt::format("{} failed with QNN error {} ({}).{} {}", step, code, meaning.text, said, meaning.advice), code);
 }
 
 std::string RefusalReason(abi::Status status) {

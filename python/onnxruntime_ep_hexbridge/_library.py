@@ -1,0 +1,39 @@
+"""Where the native files are."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+EP_NAME = "QNNExecutionProvider"
+
+
+def library_folder() -> Path:
+    """The folder of the provider, our backends and the native tool. HEXBRIDGE_LIBRARY_DIR points to a CMake build's."""
+    return Path(os.environ.get("HEXBRIDGE_LIBRARY_DIR") or Path(__file__).parent)
+
+
+def tool_path() -> Path:
+    return library_folder() / ("hexbridge-tool.exe" if sys.platform == "win32" else "hexbridge-tool")
+
+
+def announce_qualcomm_folder() -> None:
+    """Tell the native code where Qualcomm's wheel is, without importing it."""
+    spec = importlib.util.find_spec("onnxruntime_qnn")
+    if spec and spec.origin:
+        os.environ.setdefault("HEXBRIDGE_QNN_DIR", str(Path(spec.origin).parent))
+
+
+def get_library_path() -> str:
+    """The library to pass to `onnxruntime.register_execution_provider_library`."""
+    announce_qualcomm_folder()
+    name = "onnxruntime_ep_hexbridge.dll" if sys.platform == "win32" else "libonnxruntime_ep_hexbridge.so"
+    return str(library_folder() / name)
+
+
+def get_ep_name() -> str:
+    return EP_NAME
+
+
+def get_ep_names() -> list[str]:
+    return [EP_NAME]

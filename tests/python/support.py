@@ -1,0 +1,107 @@
+"""Small models, sessions, and the comparison with ONNX Runtime's CPU provider."""
+
+import csv
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+
+EP = "QNNExecutionProvider"
+# Of the largest magnitude in an output. The NPU computes floats as fp16.
+TOLERANCE = {"cpu": 1e-4, "gpu": 1e-4, "htp": 1e-2}
+
+
+def parse(text, opset=21, **weights):
+    """A model from ONNX's text form, such as `(float[2] x) => (float[2] y) { y = Relu(x) }`.
+
+    Keyword arguments become initializers. A node without a name is named after its first output.
+    """
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]> g {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in weights.items())
+    for node in model.graph.node:
+        node.name = node.name or node.output[0]
+    return model
+
+
+def noise(*shape, seed=0, scale=1.0):
+    return (np.random.default_rng([seed, *shape]).standard_normal(shape) * scale).astype(np.float32)
+
+
+def relu_model():
+    return parse("(float[2,8] x) => (float[2,8] y) { y = Relu(x) }")
+
+
+def cnn_model(batch=1):
+    """Convolution, pooling and a classifier, for the input `x` of [batch, 3, 8, 8]."""
+    return parse(
+        f"""(float[{batch},3,8,8] x) => (float[{batch},5] y) {{
+            conv = Conv<pads=[1,1,1,1]>(x, w, b)
+            relu = Relu(conv)
+            pool = MaxPool<kernel_shape=[2,2], strides=[2,2]>(relu)
+            flat = Flatten(pool)
+            dense = Gemm(flat, v)
+            y = Softmax(dense)
+        }}""",
+        w=noise(8, 3, 3, 3, scale=0.3),
+        b=noise(8),
+        v=noise(128, 5, scale=0.1),
+    )
+
+
+def open_session(model, backend, options=None, *, strict=True, optimise=False, keys=None, settings=None):
+    """`model` is a ModelProto, bytes or a path. `options` are provider options and `keys` session keys."""
+    settings = settings or ort.SessionOptions()
+    if not optimise:
+        settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    for key, value in {"session.disable_cpu_ep_fallback": int(strict), **(keys or {})}.items():
+        settings.add_session_config_entry(key, str(value))
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    chosen = {"backend_type": backend} if backend else {}
+    return ort.InferenceSession(source, settings, providers=[EP], provider_options=[chosen | (options or {})])
+
+
+def reference(model, feed):
+    settings = ort.SessionOptions()
+    settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(model.SerializeToString(), settings, providers=["CPUExecutionProvider"]).run(None, feed)
+
+
+def assert_close(actual, expected, tolerance):
+    for got, want in zip(actual, expected, strict=True):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype.kind == "f":
+            largest = float(np.abs(want[np.isfinite(want)]).max(initial=0))
+            np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * max(largest, 1e-3))
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+def profile_rows(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def run_whole(model, backend, *feeds, options=None, tolerance=None, optimise=False):
+    """Asserts that the backend takes every node, executes, and agrees with ORT. Returns the profile's rows."""
+    with tempfile.TemporaryDirectory() as folder:
+        profile = Path(folder, "profile.csv")
+        profiling = {"profiling_level": "basic" if backend == "htp" else "detailed", "profiling_file_path": profile}
+        session = open_session(model, backend, profiling | (options or {}), optimise=optimise)
+        for feed in feeds:
+            assert_close(session.run(None, feed), reference(model, feed), tolerance or TOLERANCE[backend])
+        rows = profile_rows(profile)
+    assert sum(row["Event Identifier"] == "QNN (execute) time" for row in rows) >= len(feeds)
+    return rows
+
+
+def run_python(code, *, env=None, timeout=120, cwd=None):
+    """Runs `code` in a fresh interpreter that can import this module."""
+    prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
+    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=cwd)
