@@ -16,18 +16,22 @@ struct Bounds {
   float low = -__builtin_huge_valf(), high = __builtin_huge_valf();
 };
 
+// How packed weights are held. Those of many models are exact in bfloat16 or fp16, and then take half the bandwidth.
+enum class Storage : uint8_t { kFloat, kBrain, kHalf };
+
 // c = clamp(a x b + bias + addend). `addend` may be `c`.
 struct Gemm {
   int64_t rows, columns;
   // A row of `a` is `segments` runs of `depth` floats. Without `taps` there is one, at a + row * a_stride. With them,
-  // run s starts at taps[row * a_stride + s].
+  // run s starts at taps[s * a_stride + row].
   int64_t depth, segments = 1;
   const float* a = nullptr;
   const float* const* taps = nullptr;
   int64_t a_stride;
-  // With no stride, as `pack` wrote it. With one, row-major, and `columns` must be a multiple of the lanes.
-  const float* b;
-  int64_t b_stride = 0;
+  const void* b;  // as `pack` wrote it
+  // Narrow storage needs a whole strip, no taps, and room for `b` as floats.
+  Storage storage = Storage::kFloat;
+  float* widened = nullptr;
   const float* bias = nullptr;
   const float* addend = nullptr;
   int64_t addend_stride = 0;
@@ -65,8 +69,7 @@ struct WindowRow {
   int64_t stride, dilation, left, input_width, input_stride;
   float* output;
   int64_t output_width, output_stride, channels;
-  const float* filter = nullptr;  // [height, width, filter_stride]
-  int64_t filter_stride = 0;
+  const float* filter = nullptr;  // [height, width, channels]
   const float* bias = nullptr;
   Bounds bounds;
   bool counts_padding = false;  // of an average
@@ -125,6 +128,11 @@ struct FloatKernels {
   void (*pack)(const Block& b, int64_t depth, int64_t columns, float* packed);
   // c[j] = a . row j of b.
   void (*dots)(const float* a, const float* b, int64_t b_stride, int64_t depth, float* c, int64_t count);
+  // c += the sum of a[i] * row i of b.
+  void (*add_rows)(const float* a, const float* b, int64_t b_stride, int64_t count, float* c, int64_t columns);
+  // The narrowest storage that is exact, and the conversion to it. `count` is a multiple of the lanes.
+  Storage (*narrowest)(const float* values, int64_t count);
+  void (*narrow)(Storage storage, const float* values, int64_t count, void* stored);
   // target[i][j] = source[j][i]. It moves any 32-bit values unchanged.
   void (*transpose)(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                     int64_t columns);

@@ -60,7 +60,7 @@ struct Weighted {
   Weighted(const WindowRow& w, int64_t channel, auto lanes)
       : start(w.bias ? lanes.Load(w.bias + channel) : Splat(0)), clamp(w.bounds) {}
   Vector Weight(const WindowRow& w, int64_t tap, int64_t channel, auto lanes) const {
-    return lanes.Load(w.filter + tap * w.filter_stride + channel);
+    return lanes.Load(w.filter + tap * w.channels + channel);
   }
   Vector Add(Vector total, Vector x, Vector weight) const { return hn::MulAdd(x, weight, total); }
   Vector Finish(const WindowRow&, Vector total, int64_t) const { return clamp(total); }
@@ -90,16 +90,17 @@ struct Averaged {
 template <int kStride>
 HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
   const Clamp clamp(w.bounds);
-  const int64_t in_stride = w.input_stride, out_stride = w.output_stride, in_width = w.input_width;
-  const float* present = w.rows[1];
+  const int64_t out_stride = w.output_stride, in_width = w.input_width;
+  static constexpr float kZeros[kLanes] = {};
   ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
-    // A row outside the image is read from the middle one and weighted by zero.
     Vector weights[3][3];
     const float* rows[3];
+    int64_t strides[3];
     HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) {
-      rows[ky] = (w.rows[ky] ? w.rows[ky] : present) + channel;
+      rows[ky] = w.rows[ky] ? w.rows[ky] + channel : kZeros;
+      strides[ky] = w.rows[ky] ? w.input_stride : 0;
       HWY_UNROLL(3) for (int kx = 0; kx < 3; ++kx) {
-        weights[ky][kx] = w.rows[ky] ? lanes.Load(w.filter + (ky * 3 + kx) * w.filter_stride + channel) : Splat(0);
+        weights[ky][kx] = lanes.Load(w.filter + (ky * 3 + kx) * w.channels + channel);
       }
     }
     const Vector bias = w.bias ? lanes.Load(w.bias + channel) : Splat(0);
@@ -108,8 +109,9 @@ HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
     };
     const auto read = [&](int64_t x) {
       if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= in_width)) return Column{Splat(0), Splat(0), Splat(0)};
-      const int64_t at = x * in_stride;
-      return Column{lanes.Load(rows[0] + at), lanes.Load(rows[1] + at), lanes.Load(rows[2] + at)};
+      Column column;
+      HWY_UNROLL(3) for (int ky = 0; ky < 3; rows[ky] += strides[ky], ++ky) column.v[ky] = lanes.Load(rows[ky]);
+      return column;
     };
     const auto add = [&](Vector sum, const Column& column, int kx) {
       HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) sum = hn::MulAdd(column.v[ky], weights[ky][kx], sum);
@@ -134,7 +136,7 @@ HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
 }
 
 inline void Depthwise(const WindowRow& w) {
-  if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2 || !w.rows[1]) return SlideRow<Weighted>(w);
+  if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2) return SlideRow<Weighted>(w);
   w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
 }
 

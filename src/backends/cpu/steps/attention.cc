@@ -8,9 +8,10 @@
 namespace hb::cpu {
 namespace {
 
-constexpr int64_t kQueryBlock = 48, kKeyBlock = 512;
+const int64_t kQueryBlock = 48, kKeyBlock = 512;
 // Up to this many queries, packing the keys and values would cost more than it saves.
 constexpr int64_t kFewQueries = 2;
+constexpr int64_t kMostQueries = 96;
 
 float* Floats(const Block& block, int64_t row, int64_t column = 0) {
   return static_cast<float*>(block.data) + row * block.row_stride + column * block.column_stride;
@@ -21,7 +22,7 @@ struct Adjustment {
   Program program;
   std::vector<std::pair<Stack, int64_t>> operands;  // each with its element size
 
-  Adjustment(Builder& builder, Value scores, const Values& nodes) {
+  Adjustment(Builder& builder, Value scores, std::span<const Value> nodes) {
     if (nodes.empty()) return;
     Values inputs{scores};
     program = Program(nodes, inputs);
@@ -44,11 +45,12 @@ struct Adjustment {
 
 struct AttentionStep {
   Stack queries, keys, values, output;  // the keys are [depth, positions]
+  std::optional<Stack> mask;            // added to the scores by the kernel of their product
   Adjustment scoring, weighting;
   float scale;
   int64_t heads, query_count, key_count, depth, width;
+  bool packs;
   int64_t key_block = 0;
-  bool packs = true;
 
   // A thread's scratch, in floats: packed keys, packed values, scaled queries, scores.
   int64_t packed_keys() const { return packs ? depth * RoundUp(key_count, 16) : 0; }
@@ -71,9 +73,10 @@ struct AttentionStep {
     }
   }
 
-  void Score(const Run& run, int64_t head, const float* q, int64_t rows, Range span, const float* packed,
+  void Score(const Run& run, int64_t head, const float* q, Range part, Range span, const float* packed,
              float* scores) const {
     const FloatKernels& kernels = run.machine.floats;
+    const int64_t rows = part.size();
     if (!packs) {
       const Block k = keys.At(run, head);
       for (int64_t i = 0; i < rows; ++i) {
@@ -82,17 +85,44 @@ struct AttentionStep {
       }
       return;
     }
+    const Block bias = mask ? mask->At(run, head) : Block();
     // A strip of keys stays in the first-level cache for all the queries.
     for (int64_t first = 0; first < span.size(); first += kStrip) {
       kernels.multiply({.rows = rows,
-                        .columns = RoundUp(std::min(kStrip, span.size() - first), kernels.lanes),
+                        .columns = std::min(kStrip, span.size() - first),
                         .depth = depth,
                         .a = q,
                         .a_stride = depth,
                         .b = packed + (span.begin + first) * depth,
+                        .addend = mask ? Floats(bias, part.begin, span.begin + first) : nullptr,
+                        .addend_stride = bias.row_stride,
                         .c = scores + first,
                         .c_stride = score_stride()});
     }
+  }
+
+  // Adds the weighted values of a block of keys to `out`. The first block starts it.
+  void Blend(const Run& run, int64_t head, const float* weights, int64_t rows, Range span, const float* packed,
+             const Block& out) const {
+    if (!packs) {
+      const Block v = values.At(run, head);
+      for (int64_t i = 0; i < rows; ++i) {
+        if (span.begin == 0) std::fill_n(Floats(out, i), width, 0);
+        run.machine.floats.add_rows(weights + i * score_stride(), Floats(v, span.begin), v.row_stride, span.size(),
+                                    Floats(out, i), width);
+      }
+      return;
+    }
+    run.machine.floats.multiply({.rows = rows,
+                                 .columns = width,
+                                 .depth = span.size(),
+                                 .a = weights,
+                                 .a_stride = score_stride(),
+                                 .b = packed + packed_keys() + span.begin * RoundUp(width, 16),
+                                 .addend = span.begin > 0 ? Floats(out, 0) : nullptr,
+                                 .addend_stride = out.row_stride,
+                                 .c = Floats(out, 0),
+                                 .c_stride = out.row_stride});
   }
 
   static void ScaleRows(const Run& run, const Block& rows, Block factors, const Block& result, int64_t count,
@@ -109,29 +139,19 @@ struct AttentionStep {
     out = {Floats(out, part.begin), out.row_stride, 1};
     ScaleRows(run, source, {const_cast<float*>(&scale), 0, 0}, {q, depth, 1}, rows, depth);
 
-    float peaks[kQueryBlock], totals[kQueryBlock] = {}, shrink[kQueryBlock];
+    float peaks[kMostQueries], totals[kMostQueries] = {}, shrink[kMostQueries];
     std::fill_n(peaks, rows, Bounds().low);
     const bool is_online = weighting.program.empty();
-    const Block block{scores, score_stride(), 1}, v = packs ? Block() : values.At(run, head);
+    const Block block{scores, score_stride(), 1};
     for (int64_t first = 0; first < key_count; first += key_block) {
       const Range span{first, std::min(first + key_block, key_count)};
-      Score(run, head, q, rows, span, packed, scores);
+      Score(run, head, q, part, span, packed, scores);
       scoring.Apply(run, head, part, span, block);
       run.machine.floats.softmax({scores, scores, rows, span.size(), score_stride(), score_stride(),
                                   is_online ? peaks : nullptr, totals, shrink});
       weighting.Apply(run, head, part, span, block);
       if (first > 0) ScaleRows(run, out, {shrink, 1, 0}, out, rows, width);
-      run.machine.floats.multiply({.rows = rows,
-                                   .columns = width,
-                                   .depth = span.size(),
-                                   .a = scores,
-                                   .a_stride = score_stride(),
-                                   .b = packs ? packed + packed_keys() + first * RoundUp(width, 16) : Floats(v, first),
-                                   .b_stride = packs ? 0 : v.row_stride,
-                                   .addend = first > 0 ? Floats(out, 0) : nullptr,
-                                   .addend_stride = out.row_stride,
-                                   .c = Floats(out, 0),
-                                   .c_stride = out.row_stride});
+      Blend(run, head, scores, rows, span, packed, out);
     }
     if (!is_online) return;
     for (int64_t i = 0; i < rows; ++i) totals[i] = 1 / totals[i];
@@ -163,23 +183,35 @@ void EmitAttention(Value node, const backend::Attention& found, Builder& builder
   const View q = WithUnitStride(builder, builder.Read(found.queries));
   const View k = ReadOperand(builder, found.keys, true), v = ReadOperand(builder, found.values, false);
   const Shape& shape = node.shape();
+  const bool packs = node.dim(-2) > kFewQueries || k.strides.end()[-2] != 1 || v.strides.back() != 1;
+  Value scores = found.product;
+  std::span<const Value> scoring = found.scoring;
+  std::optional<Stack> mask;
+  if (packs && !scoring.empty() && scoring[0].is(Op::kAdd) && IsAllFloat(scoring[0])) {
+    const Value other = scoring[0].input(scoring[0].input(0) == scores ? 1 : 0);
+    if (other.rank() > 0 && other.dim(-1) == scores.dim(-1)) {
+      mask = Stack(builder.Read(other, Layout::kInner), shape);
+      scores = scoring[0];
+      scoring = scoring.subspan(1);
+    }
+  }
   AttentionStep step{.queries = Stack(q, shape),
                      .keys = Stack(k, shape, found.keys.repeats),
                      .values = Stack(v, shape, found.values.repeats),
-                     .scoring = Adjustment(builder, found.product, found.scoring),
+                     .mask = std::move(mask),
+                     .scoring = Adjustment(builder, scores, scoring),
                      .weighting = Adjustment(builder, found.softmax, found.weighting),
                      .scale = static_cast<float>(found.scale),
                      .heads = node.count() / (node.dim(-2) * node.dim(-1)),
                      .query_count = node.dim(-2),
                      .key_count = k.shape.back(),
                      .depth = q.shape.back(),
-                     .width = node.dim(-1)};
+                     .width = node.dim(-1),
+                     .packs = packs};
   step.output = Stack(builder.Write(node, Layout::kInner), shape);
   // What follows the softmax needs its final values.
   const int64_t key_blocks = found.weighting.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
   step.key_block = RoundUp(CeilDiv(step.key_count, key_blocks), kStrip);
-  step.packs = step.query_count > kFewQueries || k.strides.end()[-2] != 1 || v.strides.back() != 1 ||
-               v.strides.end()[-2] == 0 || step.key_count == 1 || step.width % builder.machine().floats.lanes != 0;
   const size_t scratch = step.scratch_bytes();
   builder.AddStep("attention", std::move(step), scratch);
 }

@@ -1,5 +1,6 @@
 #include "backends/cpu/steps/layers.h"
 
+#include "backends/cpu/steps/chain.h"
 #include "backends/cpu/steps/linear.h"
 #include "backends/cpu/steps/selectors.h"
 #include "backends/cpu/steps/sliding.h"
@@ -7,16 +8,6 @@
 
 namespace hb::cpu {
 namespace {
-
-void EmitLinear(const Tail& tail, Builder& builder) {
-  Linear linear(builder, tail);
-  const Matrix input = linear.ReadInput(builder, tail.layer), output = builder.WriteRows(tail.result, tail.residual);
-  const size_t scratch = linear.scratch_bytes();
-  auto step = [=, linear = std::move(linear)](const Run& run) {
-    linear.ComputeAll(run, run.Get(input), run.Get(output));
-  };
-  builder.AddStep(tail.layer.is(Op::kConv) ? "conv" : "matmul", std::move(step), scratch);
-}
 
 void EmitSliding(const Tail& tail, Builder& builder) {
   const Sliding sliding(builder, tail);
@@ -38,16 +29,18 @@ bool IsLayer(Value node) {
   return node.is(Op::kConv) || (weights.is_constant() && weights.count() == weights.dim(-1) * weights.dim(-2));
 }
 
-Emit SelectLayer(Tail tail, Selection&) {
-  return [tail = std::move(tail)](Builder& builder) {
-    if (IsDepthwise(tail.layer)) return EmitSliding(tail, builder);
-    if (!EmitWinograd(tail, builder)) EmitLinear(tail, builder);
-  };
+bool IsPool(Value node) { return (node.is(Op::kMaxPool) || node.is(Op::kAvgPool)) && IsAllFloat(node); }
+
+Emit SelectLayer(Tail tail, Selection& selection) {
+  if (Emit chain = SelectChain(tail, selection)) return chain;
+  const auto emit = IsPool(tail.layer) || IsDepthwise(tail.layer) ? EmitSliding
+                    : SuitsWinograd(tail.layer)                   ? EmitWinograd
+                                                                  : EmitLinear;
+  return [emit, tail = std::move(tail)](Builder& builder) { emit(tail, builder); };
 }
 
-Emit SelectPool(Value node, Selection&) {
-  if (!(node.is(Op::kMaxPool) || node.is(Op::kAvgPool)) || !IsAllFloat(node)) return nullptr;
-  return [node](Builder& builder) { EmitSliding({.layer = node, .result = node}, builder); };
+Emit SelectPool(Value node, Selection& selection) {
+  return IsPool(node) ? SelectLayer({.layer = node, .result = node}, selection) : nullptr;
 }
 
 }  // namespace hb::cpu

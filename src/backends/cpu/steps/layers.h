@@ -7,7 +7,8 @@ namespace hb::cpu {
 
 // A convolution, or a MatMul with one constant matrix on the right.
 bool IsLayer(Value node);
-// Its kernel adds no residual.
+bool IsPool(Value node);
+// Like a pooling, its kernel adds no residual.
 bool IsDepthwise(Value node);
 Emit SelectLayer(Tail tail, Selection& selection);
 

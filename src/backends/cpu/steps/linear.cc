@@ -8,7 +8,7 @@ namespace {
 std::optional<Window> WindowIfAny(Value layer) {
   if (!layer.is(Op::kConv)) return std::nullopt;
   const Window window = WindowOf(layer);
-  return window.y.IsIdentity() && window.x.IsIdentity() ? std::nullopt : std::optional(window);
+  return window.IsIdentity() ? std::nullopt : std::optional(window);
 }
 
 int64_t GroupsOf(Value layer) { return layer.is(Op::kConv) ? layer.attrs().Int(Key::kGroup) : 1; }
@@ -39,7 +39,7 @@ Linear::Linear(Builder& builder, const Tail& tail)
       segment_depth_(JoinsPixels(tail.layer, window_) ? channels_ * window_->x.taps : channels_),
       packing_(builder.machine(), GroupsOf(tail.layer), tail.layer.input(1).count() / tail.layer.dim(-1),
                tail.layer.dim(-1) / GroupsOf(tail.layer), window_ ? segment_depth_ : 1),
-      weights_(PackWeights(builder, tail.layer.input(1), tail.layer.attrs().Int(Key::kTransposeB), packing_)),
+      weights_(PackWeights(builder, tail.layer.input(1), tail.layer.attrs().Int(Key::kTransposeB), !window_, packing_)),
       zeros_(window_ ? builder.Zeros(segment_depth_ * sizeof(float)) : Ref()),
       epilogue_(builder, tail, tail.layer.input(2)) {}
 
@@ -63,18 +63,18 @@ Matrix Linear::ReadInput(Builder& builder, Value layer) {
 void Linear::GatherTaps(const Run& run, const Rows<>& input, Range rows, int64_t group, const float** taps) const {
   const Axis x = window_->x;
   const float* zeros = run.Get(zeros_);
-  const int64_t count = segments(), across = count / window_->y.taps, step = x.stride * input.stride;
-  for (int64_t row = rows.begin, length = 0; row < rows.end; row += length, taps += length * count) {
+  const int64_t across = segments() / window_->y.taps, step = x.stride * input.stride;
+  for (int64_t row = rows.begin, length = 0; row < rows.end; row += length, taps += length) {
     const int64_t first = row % x.output;
     length = std::min(x.output - first, rows.end - row);
     for (int64_t ky = 0; ky < window_->y.taps; ++ky) {
       const int64_t line = window_->SourceLine(row / x.output, ky);
       const float* start = line < 0 ? zeros : input[line] + group * channels_;
       for (int64_t kx = 0; kx < across; ++kx) {
-        const float** tap = taps + ky * across + kx;
+        const float** tap = taps + (ky * across + kx) * rows.size();
         int64_t source = x.Source(first, kx), offset = source * input.stride;
         for (int64_t i = 0; i < length; ++i, source += x.stride, offset += step) {
-          tap[i * count] = line >= 0 && x.Inside(source) ? start + offset : zeros;
+          tap[i] = line >= 0 && x.Inside(source) ? start + offset : zeros;
         }
       }
     }
@@ -85,11 +85,14 @@ void Linear::Compute(const Run& run, const Rows<>& input, const Rows<>& output, 
                      int64_t next_strip, Worker& worker) const {
   const Range columns = packing_.ColumnsOf(strip);
   const int64_t group = packing_.GroupOf(strip);
-  const float* weights = run.Get(weights_);
+  const auto weights = [&](int64_t index) {
+    return run.Get<std::byte>(weights_) + packing_.OffsetOf(index) * packing_.element_size();
+  };
   Gemm product{.rows = rows.size(),
                .columns = columns.size(),
                .depth = segment_depth_,
-               .b = weights + packing_.OffsetOf(strip),
+               .b = weights(strip),
+               .widened = worker.Scratch(),
                .c = output[rows.begin] + columns.begin,
                .c_stride = output.stride,
                .bounds = epilogue_.bounds};
@@ -97,7 +100,7 @@ void Linear::Compute(const Run& run, const Rows<>& input, const Rows<>& output, 
     const int64_t key = rows.begin * packing_.groups + group;
     if (std::exchange(worker.held, key) != key) GatherTaps(run, input, rows, group, worker.Scratch<const float*>());
     product.taps = worker.Scratch<const float*>();
-    product.a_stride = segments();
+    product.a_stride = rows.size();
   } else {
     product.a = input[rows.begin] + group * channels_;
     product.a_stride = input.stride;
@@ -107,8 +110,18 @@ void Linear::Compute(const Run& run, const Rows<>& input, const Rows<>& output, 
     product.addend = run.Get(epilogue_.residual)[rows.begin] + columns.begin;
     product.addend_stride = epilogue_.residual.stride;
   }
-  packing_.Multiply(run.machine.floats, product, weights + packing_.OffsetOf(next_strip));
+  packing_.Multiply(run.machine.floats, product, next_strip < 0 ? nullptr : weights(next_strip));
   epilogue_.Finish(run, output, rows, columns);
+}
+
+void Linear::ComputeRows(const Run& run, const Rows<>& input, const Rows<>& output, Range rows,
+                         std::byte* scratch) const {
+  Worker worker{scratch};
+  for (int64_t first = rows.begin; first < rows.end; first += kMostRows) {
+    for (int64_t strip = 0; strip < strips(); ++strip) {
+      Compute(run, input, output, {first, std::min(first + kMostRows, rows.end)}, strip, -1, worker);
+    }
+  }
 }
 
 void Linear::ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const {
@@ -116,6 +129,16 @@ void Linear::ComputeAll(const Run& run, const Rows<>& input, const Rows<>& outpu
   run.team.For(tiling.tasks(), [&](int64_t task, Worker& worker) {
     Compute(run, input, output, tiling.RowsOf(task), tiling.StripOf(task), tiling.StripOf(task + 1), worker);
   });
+}
+
+void EmitLinear(const Tail& tail, Builder& builder) {
+  Linear linear(builder, tail);
+  const Matrix input = linear.ReadInput(builder, tail.layer), output = builder.WriteRows(tail.result, tail.residual);
+  const size_t scratch = linear.scratch_bytes();
+  auto step = [=, linear = std::move(linear)](const Run& run) {
+    linear.ComputeAll(run, run.Get(input), run.Get(output));
+  };
+  builder.AddStep(tail.layer.is(Op::kConv) ? "conv" : "matmul", std::move(step), scratch);
 }
 
 }  // namespace hb::cpu

@@ -30,17 +30,19 @@ class Linear {
 
   // The first operand, in a form that Compute takes. It may change the window.
   Matrix ReadInput(Builder& builder, Value layer);
-  size_t scratch_bytes() const { return window_ ? kMostRows * segments() * sizeof(float*) : 0; }
+  size_t scratch_bytes() const { return window_ ? kMostRows * segments() * sizeof(float*) : packing_.widened_bytes(); }
   int64_t strips() const { return packing_.strips(); }
 
-  // One strip of at most kMostRows rows. `next_strip` is the one that this thread will need next.
-  void Compute(const Run& run, const Rows<>& input, const Rows<>& output, Range rows, int64_t strip, int64_t next_strip,
-               Worker& worker) const;
+  // Some rows, on this thread.
+  void ComputeRows(const Run& run, const Rows<>& input, const Rows<>& output, Range rows, std::byte* scratch) const;
   // All of it, on all threads.
   void ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const;
 
  private:
   int64_t segments() const { return packing_.depth / segment_depth_; }
+  // One strip of at most kMostRows rows. `next_strip` is the one to prefetch, or -1.
+  void Compute(const Run& run, const Rows<>& input, const Rows<>& output, Range rows, int64_t strip, int64_t next_strip,
+               Worker& worker) const;
   void GatherTaps(const Run& run, const Rows<>& input, Range rows, int64_t group, const float** taps) const;
 
   int64_t rows_;
@@ -51,5 +53,8 @@ class Linear {
   Ref weights_, zeros_;
   Epilogue epilogue_;
 };
+
+// The layer as a step of its own.
+void EmitLinear(const Tail& tail, Builder& builder);
 
 }  // namespace hb::cpu

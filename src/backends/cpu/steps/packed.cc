@@ -1,6 +1,35 @@
 #include "backends/cpu/steps/packed.h"
 
 namespace hb::cpu {
+namespace {
+
+struct Packed {
+  Storage storage;
+  std::shared_ptr<std::byte> bytes;
+};
+
+Block WholeOf(const Packing& packing, const float* weights, bool transposed) {
+  return {const_cast<float*>(weights), transposed ? 1 : packing.groups * packing.columns,
+          transposed ? packing.depth : 1};
+}
+
+Packed PackConstant(Builder& builder, Value weights, bool transposed, bool may_narrow, Packing packing) {
+  const FloatKernels& kernels = builder.machine().floats;
+  const Blob source = weights->constant->Read();
+  const float* values = source.as<float>().data();
+  if (may_narrow && packing.columns % kStrip == 0) packing.storage = kernels.narrowest(values, weights.count());
+  const auto bytes = builder.weights().AllocatePacked(packing.OffsetOf(packing.strips()) * packing.element_size());
+  std::vector<float> wide(packing.storage == Storage::kFloat ? 0 : packing.depth * kStrip);
+  for (int64_t strip = 0; strip < packing.strips(); ++strip) {
+    void* target = bytes.get() + packing.OffsetOf(strip) * packing.element_size();
+    packing.PackStrip(kernels, WholeOf(packing, values, transposed), strip,
+                      wide.empty() ? static_cast<float*>(target) : wide.data());
+    if (!wide.empty()) kernels.narrow(packing.storage, wide.data(), std::ssize(wide), target);
+  }
+  return {packing.storage, bytes};
+}
+
+}  // namespace
 
 Packing::Packing(const Machine& machine, int64_t group_count, int64_t rows, int64_t group_columns, int64_t unit)
     : groups(group_count), depth(rows), columns(group_columns), lanes(machine.floats.lanes) {
@@ -27,9 +56,10 @@ void Packing::PackStrip(const FloatKernels& kernels, const Block& source, int64_
   }
 }
 
-void Packing::Multiply(const FloatKernels& kernels, Gemm p, const float* next) const {
+void Packing::Multiply(const FloatKernels& kernels, Gemm p, const void* next) const {
   const Bounds bounds = std::exchange(p.bounds, {});
-  const int64_t width = RoundUp(p.columns, lanes);
+  const int64_t row_bytes = RoundUp(p.columns, lanes) * element_size();
+  p.storage = storage;
   for (int64_t left = depth; left > 0; left -= block_depth) {
     const int64_t block = std::min(block_depth, left);
     const bool is_last = block == left;
@@ -39,47 +69,43 @@ void Packing::Multiply(const FloatKernels& kernels, Gemm p, const float* next) c
       p.depth = block;
     }
     if (is_last) p.bounds = bounds;
-    p.upcoming = is_last ? next : p.b + block * width;
-    p.upcoming_bytes = p.upcoming ? std::min(block_depth, is_last ? depth : left - block) * width * sizeof(float) : 0;
+    const void* following = static_cast<const std::byte*>(p.b) + block * row_bytes;
+    p.upcoming = is_last ? next : following;
+    p.upcoming_bytes = p.upcoming ? std::min(block_depth, is_last ? depth : left - block) * row_bytes : 0;
     kernels.multiply(p);
     if (p.taps) {
-      p.taps += p.segments;
+      p.taps += p.segments * p.a_stride;
     } else {
       p.a += block;
     }
-    p.b += block * width;
+    p.b = following;
     p.bias = nullptr;
     p.addend = p.c;
     p.addend_stride = p.c_stride;
   }
 }
 
-Ref PackWeights(Builder& builder, Value weights, bool transposed, const Packing& packing) {
-  const auto pack = [=](const FloatKernels& kernels, const std::byte* data, Range strips, void* packed) {
-    const Block source{const_cast<std::byte*>(data), transposed ? 1 : packing.groups * packing.columns,
-                       transposed ? packing.depth : 1};
-    for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-      packing.PackStrip(kernels, source, strip, static_cast<float*>(packed) + packing.OffsetOf(strip));
-    }
-  };
-  const int64_t size = packing.OffsetOf(packing.strips());
+Ref PackWeights(Builder& builder, Value weights, bool transposed, bool may_narrow, Packing& packing) {
   if (!weights.is_constant()) {
-    const Ref source = builder.ReadDense(weights), packed = builder.Temporary(sizeof(float), {size}).at;
+    const Ref source = builder.ReadDense(weights);
+    const Ref packed = builder.Temporary(sizeof(float), {packing.OffsetOf(packing.strips())}).at;
     builder.AddStep("pack", [=](const Run& run) {
+      const Block block = WholeOf(packing, run.Get(source), transposed);
       run.team.ForRanges(packing.strips(), packing.depth * kStrip, [&](Range strips, Worker&) {
-        pack(run.machine.floats, run.Get<std::byte>(source), strips, run.Get(packed));
+        for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+          packing.PackStrip(run.machine.floats, block, strip, run.Get(packed) + packing.OffsetOf(strip));
+        }
       });
     });
     return packed;
   }
   backend::WeightKey key("packed floats");
-  key.Add(weights->constant->key()).Add({transposed, packing.groups, packing.depth, packing.block_depth});
-  const auto packed = builder.weights().Get<std::byte>(key.digest(), [&] {
-    auto memory = builder.weights().AllocatePacked(size * sizeof(float));
-    pack(builder.machine().floats, weights->constant->Read().data(), {0, packing.strips()}, memory.get());
-    return memory;
+  key.Add(weights->constant->key()).Add({transposed, may_narrow, packing.groups, packing.depth, packing.block_depth});
+  const auto packed = builder.weights().Get<Packed>(key.digest(), [&] {
+    return std::make_shared<Packed>(PackConstant(builder, weights, transposed, may_narrow, packing));
   });
-  return builder.Keep(packed, packed.get());
+  packing.storage = packed->storage;
+  return builder.Keep(packed, packed->bytes.get());
 }
 
 }  // namespace hb::cpu

@@ -12,10 +12,13 @@ class Sliding {
   Sliding(Builder& builder, const Tail& tail);
 
   const char* name() const { return name_; }
+  const Window& window() const { return window_; }
+  int64_t channels() const { return channels_; }
   size_t scratch_bytes() const { return window_.y.taps * sizeof(float*); }
 
-  void Compute(const Run& run, const Rows<>& input, const Rows<>& output, Range lines, Range channels,
-               Worker& worker) const;
+  // `sources` are the input lines under the window, null for padding. Their pixels are `stride` apart.
+  void ComputeLine(const Run& run, const float* const* sources, int64_t stride, const Rows<>& output,
+                   int64_t line) const;
   // All of it, on all threads.
   void ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const;
 

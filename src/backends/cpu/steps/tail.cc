@@ -61,7 +61,7 @@ Value Peel(Tail& tail, auto test) {
 
 void PeelResidualAndClamp(Tail& tail) {
   Peel(tail, [&](Value node) {
-    if (!node.is(kAdd) || IsDepthwise(tail.layer)) return false;
+    if (!node.is(kAdd) || IsDepthwise(tail.layer) || IsPool(tail.layer)) return false;
     const Value other = node.input(node.input(0) == tail.clamped ? 1 : 0);
     const bool is_outside = other != tail.clamped && std::count(tail.rest.begin(), tail.rest.end(), other) == 0;
     if (is_outside && other.shape() == node.shape()) tail.residual = other;

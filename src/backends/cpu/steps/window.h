@@ -20,6 +20,7 @@ struct Window {
   int64_t batch;
   Axis y, x;
 
+  bool IsIdentity() const { return y.IsIdentity() && x.IsIdentity(); }
   int64_t lines() const { return batch * y.output; }
   int64_t pixels() const { return lines() * x.output; }
   // The first input pixel of the line under `tap` of an output line, or -1 if that is padding.

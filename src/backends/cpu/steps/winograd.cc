@@ -1,7 +1,6 @@
 #include "backends/cpu/steps/winograd.h"
 
-#include "backends/cpu/steps/packed.h"
-#include "backends/cpu/steps/window.h"
+#include "backends/cpu/steps/linear.h"
 
 namespace hb::cpu {
 namespace {
@@ -19,7 +18,7 @@ const WinogradKernels& KernelsFor(const Machine& machine, int64_t tile) {
 // In multiplications. It leaves out the batch, so that an image gets the same answer in any batch.
 int64_t ChooseTile(const Window& window, int64_t channels, int64_t outputs) {
   // Fetching a weight from memory takes as long as this many uses of it, and transforming a value as this many too.
-  constexpr int64_t kFetch = 14, kTransform = 24;
+  const int64_t kFetch = 14, kTransform = 24;
   const auto cost = [&](int64_t tile) {
     const int64_t tiles = CeilDiv(window.y.output, tile) * CeilDiv(window.x.output, tile);
     const int64_t transforms = tile == 1 ? 0 : tiles * (channels + outputs) * kTransform;
@@ -152,21 +151,24 @@ struct WinogradStep {
 
 }  // namespace
 
-bool EmitWinograd(const Tail& tail, Builder& builder) {
-  const Value conv = tail.layer, weights = conv.input(1);
-  if (!conv.is(Op::kConv) || !weights.is_constant() || conv.attrs().Int(Key::kGroup) != 1) return false;
-  const Window window = WindowOf(conv);
+bool SuitsWinograd(Value layer) {
+  if (!layer.is(Op::kConv) || !layer.input(1).is_constant() || layer.attrs().Int(Key::kGroup) != 1) return false;
+  const Window window = WindowOf(layer);
   const auto is_plain = [](const Axis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
-  const int64_t channels = weights.dim(2), outputs = weights.dim(3);
-  if (!is_plain(window.y) || !is_plain(window.x) || channels < 8) return false;
+  return is_plain(window.y) && is_plain(window.x) && layer.input(1).dim(2) >= 8;
+}
 
+void EmitWinograd(const Tail& tail, Builder& builder) {
+  const Value conv = tail.layer, weights = conv.input(1);
+  const Window window = WindowOf(conv);
+  const int64_t channels = weights.dim(2), outputs = weights.dim(3);
   // The first shape decides, so that the weights are held in one form.
   const Digest key = backend::WeightKey("winograd").Add(weights->constant->key()).Add({channels}).digest();
   const auto filter = builder.weights().Get<Filter>(key, [&] {
     return std::make_shared<Filter>(Transform(builder, weights, ChooseTile(window, channels, outputs)));
   });
   const Ref points = builder.Keep(filter, filter->points.get());
-  if (filter->tile == 0) return false;
+  if (filter->tile == 0) return EmitLinear(tail, builder);
 
   WinogradStep step{.window = window, .tile = filter->tile, .channels = channels, .outputs = outputs, .filter = points};
   // The transformed block should stay in the cache, but a large filter must serve enough tiles to be worth fetching.
@@ -179,7 +181,6 @@ bool EmitWinograd(const Tail& tail, Builder& builder) {
   step.input = builder.ReadRows(conv.input(0));
   step.output = builder.WriteRows(tail.result, tail.residual);
   builder.AddStep(step.tile == 2 ? "winograd2" : "winograd4", step, step.scratch_bytes());
-  return true;
 }
 
 }  // namespace hb::cpu

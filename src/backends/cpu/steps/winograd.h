@@ -4,7 +4,9 @@
 
 namespace hb::cpu {
 
-// Adds a 3x3 convolution by Winograd's method, and returns true, if the layer is one and would gain by it.
-bool EmitWinograd(const Tail& tail, Builder& builder);
+// Whether the layer is a 3x3 convolution that Winograd's method can do.
+bool SuitsWinograd(Value layer);
+// Adds it by that method, or directly if that would be faster.
+void EmitWinograd(const Tail& tail, Builder& builder);
 
 }  // namespace hb::cpu
