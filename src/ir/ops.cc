@@ -82,7 +82,11 @@ Value Pad(Value x, const Ints& pads, PadScheme scheme, double value) {
   if (pads.size() != 2 * x.rank()) Fail<ShapeMismatch>("{} amounts cannot pad rank {}", pads.size(), x.rank());
   Ints added, ranges;
   for (int i = 0; i < x.rank(); ++i) {
-    const int64_t before = pads[2 * i], after = pads[2 * i + 1];
+    // A crop that passes the far edge goes on into the padding there.
+    const auto left = [&](int64_t own, int64_t other) { return own + std::min<int64_t>(x.dim(i) + other, 0); };
+    int64_t before = pads[2 * i], after = pads[2 * i + 1];
+    if (after > 0) after = left(after, before);
+    if (before > 0) before = left(before, after);
     added.insert(added.end(), {std::max<int64_t>(before, 0), std::max<int64_t>(after, 0)});
     ranges.insert(ranges.end(), {-std::min<int64_t>(before, 0), x.dim(i) + std::min<int64_t>(after, 0), 1});
   }

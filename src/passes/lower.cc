@@ -14,8 +14,13 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
 }
 
 const Rewrites& General() {
-  static const Rewrites rules = Together(
-      {SimplifyMovement(), FuseActivations(), FuseNorms(), SimplifyArithmetic(), FuseLinear(), SinkTransposes()});
+  static const Rewrites rules = Together({SimplifyMovement(),
+                                          FuseActivations(),
+                                          FuseNorms(),
+                                          SimplifyArithmetic(),
+                                          FuseLinear(),
+                                          {ScaleIntegerProducts()},
+                                          SinkTransposes()});
   return rules;
 }
 

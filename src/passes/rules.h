@@ -16,6 +16,7 @@ Rewrites FuseLinear();          // fuse_linear.cc
 Rewrites SinkTransposes();      // sink_transposes.cc
 Rewrites FoldQuantization();    // quantization.cc
 Rewrite DequantizeConstants();
+Rewrite ScaleIntegerProducts();  // quantization_dynamic.cc
 Rewrite LowerRank(int max_rank);  // lower_rank.cc
 Rewrites AvoidHtpFaults();        // htp_faults.cc
 // Asks the backend about each node, and spells those that it refuses in another way.

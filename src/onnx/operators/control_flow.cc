@@ -35,6 +35,11 @@ Values If(Import& op) {
     op.Ignore(*known != 0 ? "else_branch" : "then_branch");
     return op.RunBody(*known != 0 ? "then_branch" : "else_branch", {});
   }
+  for (size_t i = 0; i < op.output_count(); ++i) {
+    if (op.Wants(i) && !StaticType(op.OutputInfo(i))) {
+      Refuse("its condition depends on the data, and the shape of its output {} is not static", i);
+    }
+  }
   Values results = RunInAnyCase(op, "then_branch");
   const Values others = RunInAnyCase(op, "else_branch");
   if (results.size() != others.size()) Refuse("its branches differ in their number of outputs");

@@ -1,0 +1,61 @@
+// Dynamic quantisation multiplies integers, casts the sums and scales them. The sums overflow half floats and no
+// backend has fast int32 products, so each scale moves on to the operand that it came from, and the product is in
+// float.
+#include <cmath>
+
+#include "ir/ops.h"
+#include "passes/rules.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+bool IsWhole(Value x, int depth = 4) {
+  if (const auto number = x.is_constant() ? ScalarOf(x) : std::nullopt) return *number == std::floor(*number);
+  if (x.is(kRound)) return true;
+  const bool keeps_whole = x.is(kMin) || x.is(kMax) || x.is(kNeg) || x.is(kSub) || x.is(kReshape) || x.is(kTranspose);
+  return keeps_whole && depth > 0 &&
+         std::all_of(x->inputs.begin(), x->inputs.end(), [&](Value input) { return IsWhole(input, depth - 1); });
+}
+
+// Floats that were only cast to integers are taken as they were.
+Value AsReal(Value x, DType dtype) {
+  if (x.is(kReshape) || x.is(kTranspose)) return Remake(x, {AsReal(x.input(0), dtype)});
+  return Cast(x.is(kCast) && IsWhole(x.input(0)) ? x.input(0) : x, dtype);
+}
+
+// `factor` shaped to scale the columns of the product's second operand, or null if it does something else.
+Value ForColumns(Value factor, Value product) {
+  if (factor.count() != 1 && (factor.count() != product.dim(-1) || factor.dim(-1) != factor.count())) return {};
+  return Reshape(factor, product.attrs().Int(Key::kTransposeB) ? Shape{factor.count(), 1} : Shape{factor.count()});
+}
+
+Value ScaleOperands(Value sums, Value scale) {
+  Value product = sums.input(0);
+  if (!(product.is(kMatMul) || product.is(kConv)) || IsFloat(product.dtype()) || TouchesQuant(product) ||
+      product.input(2) || product->uses > 1) {
+    return {};
+  }
+  while (scale.is(kReshape) && scale.count() == 1) scale = scale.input(0);
+  // Eight-bit steps are about this large.
+  constexpr double kSteps = 128;
+  const bool is_product = scale.is(kMul) && (scale.input(0).count() == 1 || scale.input(1).count() == 1);
+  Value left = is_product ? scale.input(0) : Scalar(scale, 1 / kSteps);
+  Value right = is_product ? scale.input(1) : scale * kSteps;
+  if (left.count() != 1 || (left.is_constant() && !right.is_constant() && right.count() == 1)) std::swap(left, right);
+  right = ForColumns(right, product);
+  if (!right) return {};
+  return Remake(product, {AsReal(product.input(0), sums.dtype()) * Reshape(left, {}),
+                          AsReal(product.input(1), sums.dtype()) * right});
+}
+
+}  // namespace
+
+Rewrite ScaleIntegerProducts() {
+  const Pattern scale = Any([](Value value) { return IsFloat(value.dtype()); });
+  const Pattern sums = Only(Is(kCast, {Any()}));
+  return {"scale_integer_products", sums * scale, [=](const Match& m) { return ScaleOperands(m[sums], m[scale]); }};
+}
+
+}  // namespace hb
