@@ -1,13 +1,57 @@
-"""The `hexbridge` command. Each module named in COMMANDS has `add_arguments(parser)` and `run(arguments)`."""
+"""The `hexbridge` command.
+
+Each module named in COMMANDS has `add_arguments(parser)` and `run(arguments)`, which returns the exit code. Its
+docstring is its help. Every command takes --json.
+"""
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
+from onnxruntime_ep_hexbridge import __version__
+
 COMMANDS = {
     "python": "run an unchanged script with the provider registered",
+    "run": "run a model and show its outputs",
 }
+
+EPILOGUE = """examples:
+  hexbridge demo
+  hexbridge check model.onnx --soc "X Elite"
+  hexbridge diff model.onnx --backend htp --input sample.npz
+  hexbridge COMMAND --help
+
+exit codes:
+  0  done, and all is well
+  1  done, and the answer is no: nodes are refused, outputs differ, or something needs mending
+  2  a mistake in the command or in a file that it names
+  3  the model failed to compile or to run
+"""
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="hexbridge",
+        description="Run and inspect ONNX models on Qualcomm's NPU, GPU and CPU.",
+        epilog=EPILOGUE,
+        formatter_class=layout,
+    )
+    parser.add_argument("--version", action="version", version=f"hexbridge {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=layout)
+        # Only the chosen command is imported, which keeps --help quick.
+        if words[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            command.description, _, examples = (module.__doc__ or "").partition("examples:")
+            command.epilog = f"examples:{examples}"
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            command.set_defaults(run=module.run)
+    return parser.parse_args(words or ["--help"])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -16,9 +60,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from onnxruntime_ep_hexbridge.cli.python import launch
 
         return launch(words[1:])
-    parser = argparse.ArgumentParser(prog="hexbridge")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, summary in COMMANDS.items():
-        commands.add_parser(name, help=summary)
-    parsed = parser.parse_args(words)
-    return int(importlib.import_module(f"{__name__}.{parsed.command}").run(parsed))
+
+    from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, complain
+
+    parsed = parse(words)
+    try:
+        return int(parsed.run(parsed))
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return complain(parsed, Mistake(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+    except MemoryError:
+        return complain(parsed, Failure("there is not enough memory. Try smaller inputs."))
+    except Failure as error:
+        return complain(parsed, error)

@@ -1,0 +1,137 @@
+"""A Python process that runs sessions for a command.
+
+A backend that crashes or hangs ends only that process, Ctrl-C works in the middle of a compile, and the memory that it
+uses is the session's alone.
+"""
+
+import contextlib
+import os
+import pickle
+import queue
+import re
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from typing import IO, Any, Self, TypeVar
+
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
+
+Result = TypeVar("Result")
+
+_COLOUR = re.compile(r"\x1b\[[\d;]*m|\x00")
+_LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[(?P<level>\w):onnxruntime:[^\]]*\] (?P<text>.*)")
+# ONNX Runtime's own words for what the provider has already said better.
+_REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
+
+
+class Crashed(Failure):
+    pass
+
+
+class TimedOut(Failure):
+    pass
+
+
+def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
+    with contextlib.suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(stream))
+    messages.put(None)
+
+
+class Child:
+    """It starts at the first call, and again after a crash or a timeout. `log` hears each of its warnings once."""
+
+    def __init__(self, log: Callable[[str], None] = note) -> None:
+        self._log = log
+        self._heard: set[str] = set()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._replies: queue.Queue[Any] = queue.Queue()
+        self._readers: list[threading.Thread] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def call(self, function: Callable[..., Result], *arguments: object, timeout: float | None = None) -> Result:
+        """`function` must be importable by its name. What it raises is raised here."""
+        process = self._process or self._start()
+        assert process.stdin
+        with contextlib.suppress(BrokenPipeError):
+            pickle.dump((function, arguments), process.stdin)
+            process.stdin.flush()
+        try:
+            reply = self._replies.get(timeout=timeout)
+        except queue.Empty:
+            self.stop()
+            raise TimedOut(f"there was no answer in {timeout:g} s") from None
+        if reply is None:
+            code = process.wait()
+            self.stop()
+            cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code:#x}"
+            raise Crashed(f"the session crashed, with {cause}. `hexbridge repro` finds the nodes at fault.")
+        if isinstance(reply[0], Exception):
+            raise reply[0]
+        result: Result = reply[0]
+        return result
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.wait()
+            for reader in self._readers:
+                reader.join()
+            with contextlib.suppress(OSError), process:
+                pass
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
+        self._process = process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        self._replies = queue.Queue()
+        self._readers = [
+            threading.Thread(target=_receive, args=(process.stdout, self._replies), daemon=True),
+            threading.Thread(target=self._relay, args=(process.stderr,), daemon=True),
+        ]
+        for reader in self._readers:
+            reader.start()
+        return process
+
+    def _relay(self, stream: IO[bytes]) -> None:
+        for line in stream:
+            text = _COLOUR.sub("", line.decode(errors="replace")).strip()
+            if logged := _LOG_LINE.fullmatch(text):
+                # An error is raised as well.
+                text = "" if logged["level"] == "E" else logged["text"]
+            if text and text not in self._heard and not text.startswith(_REDUNDANT):
+                self._heard.add(text)
+                self._log(text)
+
+
+def serve() -> None:
+    """The child's side. It ends as soon as its parent does, even in the middle of a run."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    requests: queue.Queue[Any] = queue.Queue()
+
+    def listen() -> None:
+        try:
+            _receive(sys.stdin.buffer, requests)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=listen, daemon=True).start()
+    while request := requests.get():
+        function, arguments = request
+        try:
+            result = function(*arguments)
+        except (Failure, OSError, MemoryError) as error:
+            result = error
+        pickle.dump((result,), replies)
+        replies.flush()

@@ -1,0 +1,241 @@
+"""A model's inputs: from files, or seeded noise of the shapes that the user gives."""
+
+import argparse
+import math
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from onnxruntime_ep_hexbridge.cli.models import Model
+from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, shape_text
+
+Array = NDArray[Any]
+Feed = dict[str, Array]
+Shapes = dict[str, tuple[int, ...]]
+MAX_ELEMENTS = 2**32
+
+
+class OpenShape(Mistake):
+    """The size of a dynamic dimension is not given."""
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("inputs (those that no file gives are seeded noise)")
+    group.add_argument(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="an .npy, .npz or .pb file, or an ONNX test-data folder; may be repeated",
+    )
+    group.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1x128",
+        help="the shape of an input, or the size of a named dimension; may be repeated",
+    )
+    group.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
+
+
+def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
+    """A size, a name, or "" for each axis. None if even the rank is open."""
+    if not value.type.tensor_type.HasField("shape"):
+        return None
+    dims = value.type.tensor_type.shape.dim
+    return [dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param for dim in dims]
+
+
+def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
+    if not value.type.tensor_type.elem_type:
+        raise Mistake(f"the input {value.name} is not a tensor, and the commands feed only tensors")
+    return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+
+
+def _read(path: Path) -> list[tuple[str, Array]]:
+    """The arrays in a file or a folder, each with its name or ""."""
+    if path.is_dir():
+        folder = path / "test_data_set_0" if (path / "test_data_set_0").is_dir() else path
+        files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
+        if not files:
+            raise Mistake(f"the folder {path} holds no input_0.pb")
+        return [entry for file in files for entry in _read(file)]
+    try:
+        if path.suffix.lower() == ".pb":
+            tensor = onnx.load_tensor(path)
+            return [(tensor.name, onnx.numpy_helper.to_array(tensor))]
+        with path.open("rb") as file:
+            loaded = np.load(file)
+            return [("", loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
+    except (ValueError, TypeError, EOFError, DecodeError, zipfile.BadZipFile):
+        raise Mistake(f"{path} is not an .npy, .npz or .pb file of plain arrays, or is cut short") from None
+
+
+def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
+    dtype = _dtype(value)
+    if array.dtype == dtype or (dtype.kind == "O" and array.dtype.kind == "U"):
+        return array
+    if array.dtype.kind in "fiub" and dtype.kind in "fiub":
+        with np.errstate(all="ignore"):
+            converted = array.astype(dtype)
+        if dtype.kind == "f" or np.array_equal(converted, array):
+            note(f"The input {value.name} is converted from {array.dtype} to {dtype}.")
+            return converted
+    raise Mistake(f"the input {value.name} takes {dtype}, which cannot hold these {array.dtype} values")
+
+
+def read_files(model: Model, items: Sequence[str]) -> Feed:
+    known = {value.name: value for value in model.proto.graph.input}
+    wanted = [value.name for value in model.inputs]
+    feed: Feed = {}
+    for item in items:
+        given, _, file = ("", "", item) if "=" not in item or Path(item).exists() else item.partition("=")
+        path = Path(file).expanduser()
+        arrays = _read(path)
+        if given and len(arrays) != 1:
+            raise Mistake(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}")
+        for stored, array in arrays:
+            is_nameless = not stored or stored.startswith("arr_") or path.suffix.lower() != ".npz"
+            name = given.strip() or stored or path.stem
+            if name not in known and not given and is_nameless:
+                name = next((free for free in wanted if free not in feed), name)
+            if name not in known:
+                raise Mistake(f"{path} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
+            if name in feed:
+                raise Mistake(f"the input {name} is given twice")
+            feed[name] = _converted(array, known[name])
+    return feed
+
+
+def _parse_shapes(items: Sequence[str]) -> Shapes:
+    """Takes `x=1x3x8x8`, `x=1,3,8,8`, `x:[1, 3, 8, 8]` and `batch=1,length=128`."""
+    sizes: dict[str, list[str]] = {}
+    for item in items:
+        name = None
+        for part in item.split(","):
+            mark = max(part.rfind("="), part.rfind(":"))
+            if mark >= 0:
+                name = part[:mark].strip()
+                if name in sizes:
+                    raise Mistake(f"--shape gives {name} twice")
+            if name is None:
+                raise Mistake(f"--shape cannot be {item!r}: it takes INPUT=1x128 or DIMENSION=128")
+            sizes.setdefault(name, []).extend(size.strip(" []()") for size in part[mark + 1 :].lower().split("x"))
+    for name, texts in sizes.items():
+        if not all(text.isdecimal() for text in texts):
+            raise Mistake(f"--shape cannot give {name} the sizes {'x'.join(texts)!r}: it takes {name}=1x128")
+    return {name: tuple(map(int, texts)) for name, texts in sizes.items()}
+
+
+def _size_of(dim: int | str, named: dict[str, int]) -> int | None:
+    """Exporters name some dimensions by a sum or a product of others."""
+    if isinstance(dim, int) or dim.isdecimal():
+        return int(dim)
+    if dim in named or not any(sign in dim for sign in "+*"):
+        return named.get(dim)
+    sign = "+" if "+" in dim else "*"
+    terms = [_size_of(term.strip(), named) for term in dim.split(sign)]
+    sizes = [size for size in terms if size is not None]
+    return None if sizes != terms else sum(sizes) if sign == "+" else math.prod(sizes)
+
+
+def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None) -> Shapes:
+    """The shape of every input, from --shape and from the arrays at hand. A batch that is left open becomes 1."""
+    declared = {value.name: declared_dims(value) for value in model.inputs}
+    names = sorted({dim for dims in declared.values() for dim in dims or [] if isinstance(dim, str) and dim})
+    shapes: Shapes = {name: array.shape for name, array in (feed or {}).items() if name in declared}
+    named: dict[str, int] = {}
+    for name, shape in _parse_shapes(items).items():
+        if name in declared:
+            if shapes.setdefault(name, shape) != shape:
+                raise Mistake(f"--shape gives {name} {shape_text(shape)}, but its file has {shape_text(shapes[name])}")
+        elif name in names and len(shape) == 1:
+            named[name] = shape[0]
+        else:
+            raise Mistake(
+                f"--shape cannot give {name}={shape_text(shape)}. The model's inputs are "
+                f"{', '.join(declared) or 'none'}, and its named dimensions are {', '.join(names) or 'none'}."
+            )
+    for name, shape in shapes.items():
+        dims = declared[name]
+        if dims is None:
+            continue
+        if len(dims) != len(shape) or any(isinstance(d, int) and d != s for d, s in zip(dims, shape, strict=True)):
+            raise Mistake(f"the input {name} takes {shape_text([d or '?' for d in dims])}, not {shape_text(shape)}")
+        for dim, size in zip(dims, shape, strict=True):
+            if isinstance(dim, str) and dim:
+                named.setdefault(dim, size)
+    for name, dims in declared.items():
+        if name not in shapes:
+            shapes[name] = _complete(name, dims, named)
+    return shapes
+
+
+def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) -> tuple[int, ...]:
+    if dims is None:
+        raise OpenShape(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
+    sizes = []
+    for axis, dim in enumerate(dims):
+        size = _size_of(dim, named)
+        if size is None and axis == 0 and len(dims) > 1:
+            note(f"{dim or f'The first axis of {name}'} is taken as 1; --shape gives another size.")
+            size = 1
+            named.update({str(dim): 1} if dim else {})
+        if size is None:
+            example = f"{dim}=128" if dim else f"{name}={shape_text([d if isinstance(d, int) else 1 for d in dims])}"
+            shape = shape_text([d or "?" for d in dims])
+            raise OpenShape(f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}")
+        sizes.append(size)
+    if math.prod(sizes) >= MAX_ELEMENTS:
+        raise Mistake(f"the input {name} would be {shape_text(sizes)}, above the limit of 2^32 elements")
+    return tuple(sizes)
+
+
+def _table_rows(model: Model, name: str) -> int | None:
+    """The rows of the smallest table that this input indexes."""
+    graph = model.proto.graph
+    rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
+    aliases, found = {name}, []
+    for node in graph.node:
+        if node.op_type == "DequantizeLinear" and node.input[0] in rows:
+            rows[node.output[0]] = rows[node.input[0]]
+        elif node.op_type in ("Reshape", "Cast", "Identity", "Unsqueeze", "Squeeze") and node.input[0] in aliases:
+            aliases.add(node.output[0])
+        elif node.op_type == "Gather" and node.input[1] in aliases and node.input[0] in rows:
+            found += [rows[node.input[0]]] if not any(attribute.i for attribute in node.attribute) else []
+    return min(found, default=None)
+
+
+def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    dtype, name = _dtype(value), value.name.lower()
+    if math.prod(shape) >= MAX_ELEMENTS:
+        raise Mistake(f"the input {value.name} would be {shape_text(shape)}, above the limit of 2^32 elements")
+    if dtype.kind not in "fiub":
+        raise Mistake(f"the input {value.name} is not numeric, so it needs a file: --input {value.name}=FILE.npy")
+    if "mask" in name:
+        return np.ones(shape, dtype)
+    if dtype.kind == "f":
+        return np.asarray(random.standard_normal(shape, np.float32), dtype)
+    if "position" in name and shape:
+        return np.broadcast_to(np.arange(shape[-1]), shape).astype(dtype, order="C")
+    is_quantised = dtype.kind in "iu" and dtype.itemsize <= 2
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if is_quantised else (0, 2)
+    rows = _table_rows(model, value.name)
+    return np.asarray(random.integers(0, rows, shape) if rows else random.integers(low, high, shape)).astype(dtype)
+
+
+def load_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
+    feed = read_files(model, arguments.input)
+    shapes = resolve_shapes(model, arguments.shape, feed)
+    random = np.random.default_rng(abs(arguments.seed))
+    missing = [value for value in model.inputs if value.name not in feed]
+    if feed and missing:
+        note(f"No file gives {', '.join(value.name for value in missing)}, so noise does.")
+    return feed | {value.name: _noise(model, value, shapes[value.name], random) for value in missing}

@@ -1,0 +1,88 @@
+"""Run a model once, and show its outputs and where it ran.
+
+examples:
+  hexbridge run model.onnx --input picture.npy
+  hexbridge run model.onnx --backend htp --input test_data_set_0 -o outputs.npz
+  hexbridge run Xenova/all-MiniLM-L6-v2 --shape sequence_length=16
+"""
+
+import argparse
+import contextlib
+import time
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxruntime_ep_hexbridge.cli import sessions, terminal
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.inputs import Feed, add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+
+SHOWN_VALUES = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_argument(parser)
+    add_output_arguments(parser, "an .npz file for the outputs")
+    add_input_arguments(parser)
+    sessions.add_session_arguments(parser)
+
+
+def answer(model: Path, setup: sessions.Setup, feed: Feed) -> tuple[Feed, float]:
+    """The outputs, and the seconds from creating the session to having them."""
+    start = time.perf_counter()
+    session = sessions.open_session(model, setup)
+    with sessions.runtime_errors():
+        values = session.run(None, feed)
+    seconds = time.perf_counter() - start
+    return sessions.tensors_of(session, values), seconds
+
+
+def describe(name: str, array: np.ndarray[Any, Any]) -> dict[str, Any]:
+    facts = {"name": name, "type": str(array.dtype), "shape": list(array.shape)}
+    if array.dtype.kind in "fiub" and array.size:
+        with np.errstate(all="ignore"):
+            facts |= {"min": array.min().item(), "max": array.max().item(), "mean": float(array.mean(dtype=float))}
+    return facts | {"first": array.ravel()[:SHOWN_VALUES].tolist()}
+
+
+def save_arrays(path: Path, arrays: Feed) -> None:
+    # numpy.savez would take an array named "file" for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array.astype(str) if array.dtype.kind == "O" else array)
+
+
+def _row(output: dict[str, Any]) -> list[str]:
+    def text(value: object) -> str:
+        return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+    figures = [text(output.get(key, "")) for key in ("min", "max", "mean")]
+    first = " ".join(map(text, output["first"]))
+    return [output["name"], output["type"], terminal.shape_text(output["shape"]), *figures, first]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = load_model(arguments.model)
+    feed = load_inputs(model, arguments)
+    saving = staged(arguments.output, arguments.force) if arguments.output else contextlib.nullcontext()
+    with saving as file, sessions.scratch_folder() as folder, terminal.progress("Running"), Child() as child:
+        setup = sessions.with_report(sessions.setup_from(arguments), folder)
+        arrays, seconds = child.call(answer, model.path, setup, feed)
+        report = sessions.read_report(setup)
+        if file:
+            save_arrays(file, arrays)
+    outputs = [describe(name, array) for name, array in arrays.items()]
+    if arguments.json:
+        where = {"target": report["target"], "summary": report["summary"]}
+        terminal.print_json({"outputs": outputs, "first_answer_s": seconds, **where})
+        return terminal.ALL_IS_WELL
+    terminal.say(f"Ran {sessions.placement_text(report)}. The first answer took {terminal.time_text(seconds)}.")
+    terminal.print_table("", ["Output", "Type", "Shape", ">Min", ">Max", ">Mean", "First values"], map(_row, outputs))
+    if arguments.output:
+        terminal.say(f"\nWrote {arguments.output}.")
+    return terminal.ALL_IS_WELL

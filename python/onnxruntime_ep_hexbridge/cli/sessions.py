@@ -1,0 +1,159 @@
+"""Sessions on the backend that a command names, and on ONNX Runtime's CPU provider."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from onnxruntime_ep_hexbridge import EP_NAME, register
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, count, positive
+
+Report = dict[str, Any]  # what the option report_path writes
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a session is made. `options` holds provider options and, with a dot in their names, session keys."""
+
+    options: dict[str, str] = field(default_factory=dict)
+    optimise: bool = True
+    threads: int = 0
+    is_reference: bool = False  # ONNX Runtime's CPU provider alone
+
+    def adding(self, options: dict[str, object]) -> "Setup":
+        return dataclasses.replace(self, options=self.options | {key: str(value) for key, value in options.items()})
+
+    def reference(self) -> "Setup":
+        return Setup({}, self.optimise, self.threads, is_reference=True)
+
+
+def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a real NPU, else cpu") -> None:
+    group = parser.add_argument_group("backend")
+    group.add_argument(
+        "-b",
+        "--backend",
+        type=lambda text: text.strip().lower(),
+        choices=["cpu", "gpu", "htp", "npu"],
+        help=f"htp and npu are the NPU, which x86 emulates (default: {default})",
+    )
+    group.add_argument("--backend-path", metavar="LIBRARY", help="a QNN backend's library")
+    group.add_argument("--soc", action="append", default=[], metavar="CHIP", help='such as "X Elite", SM8650 or 57')
+    group.add_argument(
+        "-O",
+        "--option",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a provider option or a session key; may be repeated",
+    )
+    group.add_argument("--no-optimise", "--no-optimize", action="store_true", help="turn ONNX Runtime's optimiser off")
+    group.add_argument("--threads", type=positive, default=0, metavar="N", help="(default: one for each core)")
+
+
+def setup_from(arguments: argparse.Namespace, default_backend: str = "") -> Setup:
+    flags = {"backend_type": arguments.backend, "backend_path": arguments.backend_path}
+    options = {key: value for key, value in (flags | {"soc_model": ",".join(arguments.soc)}).items() if value}
+    for item in arguments.option:
+        key, mark, value = item.partition("=")
+        key = key.strip().lower()
+        if not mark or not key:
+            raise Mistake(f"--option cannot be {item!r}: it takes KEY=VALUE")
+        if key == "keep_on_cpu" and key in options:
+            options[key] += f",{value}"
+        elif options.setdefault(key, value) != value:
+            raise Mistake(f"{key} is given twice, as {options[key]!r} and as {value!r}")
+    backend = "htp" if options.keys() & {"soc_model", "htp_arch"} else default_backend
+    if backend and not options.keys() & flags.keys():
+        options["backend_type"] = backend
+    return Setup(options, not arguments.no_optimise, arguments.threads)
+
+
+@contextlib.contextmanager
+def runtime_errors() -> Iterator[None]:
+    """Turns ONNX Runtime's exceptions, which share no base class, into a Failure with only the cause."""
+    try:
+        yield
+    except Exception as error:
+        if not type(error).__module__.startswith("onnxruntime.") and type(error) not in (RuntimeError, ValueError):
+            raise
+        text = str(error).strip()
+        is_mistake = re.search(r": (INVALID_ARGUMENT|INVALID_PROTOBUF|NO_SUCHFILE) :|The option \w+ (cannot|is)", text)
+        text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+        text = re.sub(r"^Non-zero status code returned while running \w*ExecutionProvider.*?Status Message: ", "", text)
+        raise (Mistake if is_mistake else Failure)(text) from None
+
+
+def open_session(model: Path | bytes, setup: Setup) -> Any:
+    """An InferenceSession in this process. Use it under `runtime_errors`."""
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = setup.threads
+    if not setup.optimise:
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    with runtime_errors():
+        if setup.is_reference:
+            settings.log_severity_level = 3
+            return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+        register()
+        for key in filter(lambda key: "." in key, setup.options):
+            settings.add_session_config_entry(key, setup.options[key])
+        options = {key: value for key, value in setup.options.items() if "." not in key}
+        return onnxruntime.InferenceSession(model, settings, [(EP_NAME, options)], enable_fallback=False)
+
+
+def tensors_of(session: Any, values: list[Any]) -> dict[str, np.ndarray[Any, Any]]:
+    """A run's outputs by name. A sequence or a map gives an array for each of its items, named `output[key]`."""
+    tensors = {}
+    pending = [(output.name, value) for output, value in zip(session.get_outputs(), values, strict=True)][::-1]
+    while pending:
+        name, value = pending.pop()
+        if isinstance(value, list | dict):
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            pending += [(f"{name}[{key}]", item) for key, item in items][::-1]
+        elif value is not None:
+            tensors[name] = np.asarray(value)
+    return tensors
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hexbridge-", ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
+
+
+def with_report(setup: Setup, folder: Path) -> Setup:
+    """The same, writing its report into `folder` unless the user has named a place."""
+    return setup if "report_path" in setup.options else setup.adding({"report_path": folder / "report.json"})
+
+
+def read_report(setup: Setup) -> Report:
+    path = Path(setup.options["report_path"])
+    if not path.exists():
+        raise Failure("ONNX Runtime offered the provider no node: the model folds to constants")
+    report: Report = json.loads(path.read_text(encoding="utf-8"))
+    return report
+
+
+def target_text(report: Report) -> str:
+    target = report["target"]
+    if "chip" not in target:
+        return str(target["backend"])
+    return f"{target['backend']} {'emulating' if target['emulator'] else 'of'} {target['chip']}"
+
+
+def placement_text(report: Report) -> str:
+    summary = report["summary"]
+    taken, left = summary["nodes_on_backend"], summary["nodes_refused"]
+    share = f"{taken:,} of {taken + left:,} nodes" if left else f"all {taken:,} nodes" if taken != 1 else "1 node"
+    late = {name for graph in report["graphs"] for stage in graph["stages"] for name in stage.get("nodes", [])}
+    moved = f"; the compiler then left {len(late)} of them to our CPU backend" if late else ""
+    return f"{share} on {target_text(report)}, in {count(summary['partitions'], 'partition')}{moved}"
