@@ -76,7 +76,7 @@ auto Create(std::string_view action, Function create, Arguments... arguments) {
 template <class T, class Function, class... Arguments>
 T Query(Function get, Arguments... arguments) {
   T value{};
-  Check(get(arguments..., sizeof value, &value, nullptr), "answer a query");
+  Check(get(arguments..., sizeof(T), &value, nullptr), "answer a query");  // NOLINT(bugprone-sizeof-expression)
   return value;
 }
 

@@ -52,7 +52,7 @@ class OpenClEngine : public backend::Engine {
 };
 
 const char* DescribeDevices() {
-  thread_local std::string text;
+  static thread_local std::string text;
   try {
     text = ToString(ListDevices());
   } catch (const std::exception& error) {
