@@ -54,6 +54,30 @@ def cnn_model(batch=1):
     )
 
 
+def masked_model():
+    """Attention under a mask, so that padding the dimension `length` with zeros is harmless."""
+    return parse(
+        """(float[batch,length,8] x, int64[batch,length] mask) => (float[batch,length,8] y) {
+            real = Cast<to=1>(mask)
+            hidden = Sub(one, real)
+            penalty = Mul(hidden, large)
+            bias = Unsqueeze(penalty, axis)
+            keys = Transpose<perm=[0,2,1]>(x)
+            scores = MatMul(x, keys)
+            masked = Add(scores, bias)
+            weights = Softmax(masked)
+            y = MatMul(weights, x)
+        }""",
+        one=np.float32(1),
+        large=np.float32(-1e4),
+        axis=[1],
+    )
+
+
+def masked_feed(length):
+    return {"x": noise(1, length, 8, scale=0.5), "mask": np.ones((1, length), np.int64)}
+
+
 def open_session(model, backend, options=None, *, strict=True, optimise=False, keys=None, settings=None):
     """`model` is a ModelProto, bytes or a path. `options` are provider options and `keys` session keys."""
     settings = settings or ort.SessionOptions()

@@ -1,0 +1,161 @@
+// The slots for contexts and graphs, where the faults strike.
+#include <unistd.h>
+
+#include <cstring>
+#include <mutex>
+
+#include "base/export.h"
+#include "base/library.h"
+#include "cues.h"
+
+namespace hb::shim {
+namespace {
+
+using abi::Handle;
+using abi::Status;
+
+// A graph is compiled in one process and run in another, so for the faults of a run its nodes follow the binary.
+constexpr std::string_view kTrailerMark = "\nshim nodes:";
+
+std::mutex mutex;
+std::map<Handle, Json> nodes_by_context;  // each by its graph's name
+std::map<Handle, std::pair<Handle, std::string>> graphs;
+
+Json NodesOf(Handle graph) {
+  const std::lock_guard lock(mutex);
+  const auto& [context, name] = graphs[graph];
+  return nodes_by_context[context].value(name, Json::array());
+}
+
+Status Track(Status status, Handle context, const char* name, const Handle* graph) {
+  const std::lock_guard lock(mutex);
+  if (status == abi::kSuccess) graphs[*graph] = {context, name};
+  return status;
+}
+
+Status Track(Status status, const Handle* context, Json nodes) {
+  const std::lock_guard lock(mutex);
+  if (status == abi::kSuccess) nodes_by_context[*context] = std::move(nodes);
+  return status;
+}
+
+std::string Trailer(Handle context) {
+  const Json faults = Cues().value("faults", Json::array());
+  const bool is_needed =
+      std::any_of(faults.begin(), faults.end(), [](const Json& fault) { return fault["call"] == "execute"; });
+  const std::lock_guard lock(mutex);
+  return is_needed ? std::string(kTrailerMark) + nodes_by_context[context].dump() : "";
+}
+
+// With a chip that is only pretended, the emulator is spared the configs that it would refuse.
+abi::Configs Passed(abi::Configs configs) { return Cues().contains("chip") ? nullptr : configs; }
+
+Status LoadContext(Handle backend, Handle device, abi::Configs configs, const void* binary, uint64_t size,
+                   Handle* context, Handle profile) {
+  if (const Status fault = Strike("load")) return fault;
+  const std::string_view bytes(static_cast<const char*>(binary), size);
+  const size_t mark = bytes.rfind(kTrailerMark);
+  const Status status = real.context_from_binary(backend, device, Passed(configs), binary, std::min<size_t>(mark, size),
+                                                 context, profile);
+  Record("load", {{"configs", JsonOf(configs)}, {"context", reinterpret_cast<uint64_t>(*context)}});
+  return Track(status, context,
+               mark == std::string_view::npos ? Json::object() : Json::parse(bytes.substr(mark + kTrailerMark.size())));
+}
+
+Status AddNode(Handle graph, abi::OpConfig op) {
+  const Json node = {{"op", op.type}, {"name", op.name}};
+  if (const Status fault = Strike("add_node", Json::array({node}))) return fault;
+  const std::string type = Cues().value("swap", Json::object()).value(op.type, op.type);
+  op.type = type.c_str();
+  const Status status = real.graph_add_node(graph, op);
+  const std::lock_guard lock(mutex);
+  nodes_by_context[graphs[graph].first][graphs[graph].second].push_back(node);
+  return status;
+}
+
+Status Execute(Handle graph, const abi::Tensor* given_inputs, uint32_t input_count, abi::Tensor* given_outputs,
+               uint32_t output_count, Handle profile, Handle signal) {
+  std::vector<abi::Tensor> inputs(given_inputs, given_inputs + input_count),
+      outputs(given_outputs, given_outputs + output_count);
+  Record("execute", {{"registered", ResolveMemory(inputs) + ResolveMemory(outputs)}, {"signal", signal != nullptr}});
+  if (const Status fault = Strike("execute", NodesOf(graph), reinterpret_cast<uint64_t>(signal))) return fault;
+  return real.graph_execute(graph, inputs.data(), input_count, outputs.data(), output_count, profile, nullptr);
+}
+
+void FillContextSlots(abi::Functions& slots) {
+  slots.log_create = [](abi::LogCallback callback, abi::LogLevel level, Handle* log) {
+    SetLog(callback);
+    return real.log_create(callback, level, log);
+  };
+  slots.backend_build_id = [](const char** id) {
+    thread_local std::string pretended;
+    pretended = Cues().value("build_id", "");
+    *id = pretended.c_str();
+    return pretended.empty() ? real.backend_build_id(id) : Status{abi::kSuccess};
+  };
+  slots.context_create = [](Handle backend, Handle device, abi::Configs configs, Handle* context) {
+    Record("context_create", {{"configs", JsonOf(configs)}});
+    const Status fault = Strike("context_create");
+    return fault ? fault
+                 : Track(real.context_create(backend, device, Passed(configs), context), context, Json::object());
+  };
+  slots.context_binary_size = [](Handle context, uint64_t* size) {
+    const Status status = real.context_binary_size(context, size);
+    *size += Trailer(context).size();
+    return status;
+  };
+  slots.context_binary = [](Handle context, void* buffer, uint64_t size, uint64_t* written) {
+    const std::string trailer = Trailer(context);
+    const Status status = real.context_binary(context, buffer, size - trailer.size(), written);
+    *written += trailer.copy(static_cast<char*>(buffer) + *written, trailer.size());
+    return status;
+  };
+  slots.context_from_binary = LoadContext;
+}
+
+void FillGraphSlots(abi::Functions& slots) {
+  slots.validate_op = [](Handle backend, abi::OpConfig op) {
+    const Status fault = Strike("validate", Json::array({{{"op", op.type}, {"name", op.name}}}));
+    return fault ? fault : real.validate_op(backend, op);
+  };
+  slots.graph_create = [](Handle context, const char* name, abi::Configs configs, Handle* graph) {
+    Record("graph_create", {{"configs", JsonOf(configs)}});
+    return Track(real.graph_create(context, name, configs, graph), context, name, graph);
+  };
+  slots.graph_retrieve = [](Handle context, const char* name, Handle* graph) {
+    return Track(real.graph_retrieve(context, name, graph), context, name, graph);
+  };
+  slots.graph_add_node = AddNode;
+  slots.graph_finalize = [](Handle graph, Handle profile, Handle signal) {
+    Record("finalize", {{"pid", getpid()}, {"nodes", NodesOf(graph)}});
+    const Status fault = Strike("finalize", NodesOf(graph));
+    return fault ? fault : real.graph_finalize(graph, profile, signal);
+  };
+  slots.graph_execute = Execute;
+}
+
+abi::Provider MakeProvider() {
+  const Json cues = Cues();
+  const abi::Provider** providers = nullptr;
+  uint32_t count = 0;
+  Library(PathOf(cues["real"].get<std::string>())).Find<abi::GetProviders>(abi::kGetProviders)(&providers, &count);
+  std::memcpy(&real, &providers[0]->functions, offsetof(abi::Functions, later));
+  abi::Provider provider{cues.value("backend_id", providers[0]->backend_id), "shim", providers[0]->core_version,
+                         providers[0]->backend_version, real};
+  provider.core_version.minor = cues.value("api_minor", provider.core_version.minor);
+  FillContextSlots(provider.functions);
+  FillGraphSlots(provider.functions);
+  FillDeviceSlots(provider.functions);
+  return provider;
+}
+
+}  // namespace
+}  // namespace hb::shim
+
+HEXBRIDGE_EXPORT hb::abi::Status QnnInterface_getProviders(const hb::abi::Provider*** providers, uint32_t* count) {
+  static const hb::abi::Provider provider = hb::shim::MakeProvider();
+  static const hb::abi::Provider* list[] = {&provider};
+  *providers = list;
+  *count = 1;
+  return hb::abi::kSuccess;
+}
