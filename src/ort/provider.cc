@@ -13,42 +13,36 @@ bool IsPlaced(const OrtNode* node) {
   return provider && *provider;
 }
 
-Refusals KnownRefusals(const std::vector<const OrtNode*>& nodes, const onnx::Model& model) {
+// Node names may be empty or repeated; the name of an output is not.
+std::string KeyOf(const OrtNode* node) {
+  const std::vector<const OrtValueInfo*> outputs = OutputsOf(node);
+  return outputs.empty() || !outputs[0] ? "" : NameOf(outputs[0]);
+}
+
+Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& nodes, const onnx::Model& model) {
   Refusals refusals(nodes.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
     const std::vector<int>& captures = model.main.nodes[index].captures;
     if (!captures.empty() && runtime_minor_version < 30) {
       refusals[index] = "before 1.30, ONNX Runtime does not pass a provider the outer values that a body reads";
     }
+    if (!self.opened_nodes.empty() && self.opened_nodes.contains(KeyOf(nodes[index]))) {
+      refusals[index] = "its bodies are large, so they are taken as graphs of their own";
+    }
     if (IsPlaced(nodes[index])) refusals[index] = kPlacedAlready;
   }
   return refusals;
 }
 
-// Bodies are offered before the graph that holds them. Claiming anything in one rules out taking its node whole.
-bool IsInsideOurs(Provider& self, const OrtGraph* graph) {
-  const auto* parent = Get<const OrtNode*>(api->Graph_GetParentNode, graph);
-  if (!parent) return false;
-  const auto* outer = Get<const OrtGraph*>(api->Node_GetGraph, parent);
-  return !outer || IsInsideOurs(self, outer) || [&] {
-    const auto [known, is_new] = self.takes_whole.emplace(parent, false);
-    if (!is_new) return known->second;
-    const std::vector<const OrtNode*> nodes = NodesOf(outer);
-    const auto id_of = [](const OrtNode* node) { return Get<size_t>(api->Node_GetId, node); };
-    const size_t index = std::ranges::find(nodes, id_of(parent), id_of) - nodes.begin();
-    const onnx::Model model = Snapshot(outer);
-    return known->second = index == nodes.size() || self.session.WouldTake(model, index, KnownRefusals(nodes, model));
-  }();
-}
-
 void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
   const std::vector<const OrtNode*> nodes = NodesOf(graph);
-  const bool is_body = Get<const OrtNode*>(api->Graph_GetParentNode, graph) != nullptr;
+  const auto* parent = Get<const OrtNode*>(api->Graph_GetParentNode, graph);
+  if (parent && !self.session.TakesBodyApart(nodes.size())) return;
   std::vector<std::vector<int>> groups;
   try {
-    if (IsInsideOurs(self, graph)) return;
     const onnx::Model model = Snapshot(graph);
-    groups = self.session.Claim(model, KnownRefusals(nodes, model), is_body);
+    groups = self.session.Claim(model, KnownRefusals(self, nodes, model), parent != nullptr);
+    if (parent && !groups.empty()) self.opened_nodes.insert(KeyOf(parent));
   } catch (...) {
     self.session.Remember(std::current_exception());
     const auto free = std::ranges::find_if_not(nodes, IsPlaced);

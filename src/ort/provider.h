@@ -11,8 +11,7 @@ struct Provider : OrtEp {
 
   Session session;
   std::string compatibility;
-  // For the control-flow nodes whose bodies were offered: whether we take the node whole.
-  std::map<const OrtNode*, bool> takes_whole;
+  std::set<std::string> opened_nodes;  // the If, Loop and Scan nodes in whose bodies we claimed something
 };
 
 }  // namespace hb::ort

@@ -112,13 +112,16 @@ void Open(Package& package, const onnx::Node& node, const Path& folder, const Se
   if (const std::string_view notes = TextAttribute(node, "notes"); AreOurNotes(notes)) {
     package.ours = PickVariant(DecodeNotes(CopyBlob(notes.data(), notes.size())), setup.target());
     CheckSdk(package.ours->build_id, setup);
+    if (package.ours->cpu_binary.size > 0 && setup.options.disable_cpu_ep_fallback) {
+      Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
+    }
     if (!package.ours->file.empty()) package.place = fmt::format("the binary '{}'", held = package.ours->file);
     if (package.ours->binary.size > 0) held = package.ours->binary.view();
   }
   const Path file = embeds ? Path() : InsideFolder(folder, held);
   package.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(file);
   package.spill_fill_bytes =
-      package.ours ? package.ours->spill_fill_bytes : std::max<int64_t>(IntAttribute(node, "max_size", 0), 0);
+      std::max<int64_t>(IntAttribute(node, "max_size", 0), package.ours ? package.ours->spill_fill_bytes : 0);
   if (package.ours) return CheckDigest(package, package.ours->digest, file, setup.log);
   if (package.binary.size == 0) Fail<InvalidBinary>("it is empty");
   if (setup.target().backend->is_ours()) {

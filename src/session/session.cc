@@ -57,11 +57,11 @@ void Session::Start(const onnx::Model& model) {
   options_.reset();
 }
 
-bool Session::WouldTake(const onnx::Model& model, size_t node, Refusals fixed) {
-  Start(model);
-  // A context model cannot hold partitions of bodies.
-  if (setup_->options.context_enable) return true;
-  return Place(model, {}, *setup_, std::move(fixed)).refusals[node].empty();
+bool Session::TakesBodyApart(size_t node_count) const {
+  constexpr size_t kLargeBody = 64;
+  if (failure_ || node_count < kLargeBody) return false;
+  const Options& options = setup_ ? setup_->options : *options_;
+  return !options.disable_cpu_ep_fallback && !options.context_enable;
 }
 
 std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals fixed, bool is_body) {

@@ -23,8 +23,9 @@ class Session {
 
   // The nodes of each partition. `fixed` is as for Place. Constants are read only during the call.
   std::vector<std::vector<int>> Claim(const onnx::Model& model, Refusals fixed, bool is_body);
-  // Whether Claim would take this node, with its bodies.
-  bool WouldTake(const onnx::Model& model, size_t node, Refusals fixed);
+  // Bodies are offered before the graph that holds them, with no view of it, and claiming anything in one rules out
+  // taking its node whole. So only a large body is claimed in, such as a branch of Optimum's merged decoders.
+  bool TakesBodyApart(size_t node_count) const;
   void Remember(std::exception_ptr failure);
   bool has_failed() const { return failure_ != nullptr; }
 

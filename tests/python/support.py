@@ -54,6 +54,13 @@ def cnn_model(batch=1):
     )
 
 
+def chain_model(length=8):
+    """Nodes step0, step1... that no rewrite merges, from `x` of [2, 8]."""
+    names = ["x", *(f"step{n}" for n in range(length))]
+    steps = [f"{names[n + 1]} = {['Sigmoid', 'Tanh', 'Exp'][n % 3]}({names[n]})" for n in range(length)]
+    return parse(f"(float[2,8] x) => (float[2,8] {names[-1]}) {{ {' '.join(steps)} }}")
+
+
 def masked_model():
     """Attention under a mask, so that padding the dimension `length` with zeros is harmless."""
     return parse(
@@ -83,7 +90,8 @@ def open_session(model, backend, options=None, *, strict=True, optimise=False, k
     settings = settings or ort.SessionOptions()
     if not optimise:
         settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    for key, value in {"session.disable_cpu_ep_fallback": int(strict), **(keys or {})}.items():
+    defaults = {"session.disable_cpu_ep_fallback": int(strict), "session.intra_op.allow_spinning": 0}
+    for key, value in (defaults | (keys or {})).items():
         settings.add_session_config_entry(key, str(value))
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     chosen = {"backend_type": backend} if backend else {}
@@ -93,6 +101,7 @@ def open_session(model, backend, options=None, *, strict=True, optimise=False, k
 def reference(model, feed):
     settings = ort.SessionOptions()
     settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.intra_op_num_threads = 1
     return ort.InferenceSession(model.SerializeToString(), settings, providers=["CPUExecutionProvider"]).run(None, feed)
 
 

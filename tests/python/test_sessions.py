@@ -163,11 +163,12 @@ def test_shapes_cross_between_partitions(backend):
         assert_close(session.run(None, feed), reference(model, feed), 1e-2)
 
 
-def test_the_bodies_of_a_refused_if_are_taken(tmp_path):
-    model = parse("""(bool choice, float[4] x) => (float[n] y) {
-        y = If(choice) <then_branch = a () => (float[4] one) { one = Tanh(x) },
-                        else_branch = b () => (float[8] two) { two = Concat<axis=0>(x, x) }>
-    }""")
+def test_the_large_bodies_of_a_refused_if_are_taken(tmp_path):
+    chain = " ".join(f"x{n + 1} = Neg(x{n})" for n in range(70))
+    model = parse(f"""(bool choice, float[4] x) => (float[n] y) {{
+        y = If(choice) <then_branch = a () => (float[4] one) {{ x0 = Abs(x) {chain} one = Tanh(x70) }},
+                        else_branch = b () => (float[8] two) {{ two = Concat<axis=0>(x, x) }}>
+    }}""")
     profile = tmp_path / "profile.csv"
     session = open_session(model, "cpu", {"profiling_level": "detailed", "profiling_file_path": profile}, strict=False)
     for choice in True, False:

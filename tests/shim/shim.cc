@@ -6,6 +6,7 @@
 
 #include "base/export.h"
 #include "base/library.h"
+#include "base/system.h"
 #include "cues.h"
 
 namespace hb::shim {
@@ -138,7 +139,9 @@ abi::Provider MakeProvider() {
   const Json cues = Cues();
   const abi::Provider** providers = nullptr;
   uint32_t count = 0;
-  Library(PathOf(cues["real"].get<std::string>())).Find<abi::GetProviders>(abi::kGetProviders)(&providers, &count);
+  WithoutStandardOutput([&] {
+    Library(PathOf(cues["real"].get<std::string>())).Find<abi::GetProviders>(abi::kGetProviders)(&providers, &count);
+  });
   std::memcpy(&real, &providers[0]->functions, offsetof(abi::Functions, later));
   abi::Provider provider{cues.value("backend_id", providers[0]->backend_id), "shim", providers[0]->core_version,
                          providers[0]->backend_version, real};

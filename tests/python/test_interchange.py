@@ -1,0 +1,140 @@
+"""Qualcomm's provider and libraries as the oracle for our use of QNN, in both directions."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
+from qualcomm import Qualcomm
+from shim import OUR_CPU, Shim
+from support import assert_close, cnn_model, noise, open_session, parse, profile_rows, reference, run_python
+
+HTP = {"backend_type": "htp", "soc_model": 60, "enable_htp_fp16_precision": 1}
+FEED = {"x": noise(1, 3, 8, 8)}
+
+
+@pytest.fixture(scope="module")
+def qualcomm():
+    with Qualcomm() as provider:
+        yield provider
+
+
+def encoder():
+    model = parse(
+        """(int64[1,6] ids, float[1,6,16] extra) => (float[1,6,16] y, float[1,6,6] weights) {
+            words = Gather(table, ids)
+            sum = Add(words, extra)
+            x = LayerNormalization(sum, gamma, gamma)
+            q = MatMul(x, w)
+            k = Transpose<perm=[0,2,1]>(x)
+            scores = MatMul(q, k)
+            weights = Softmax(scores)
+            mixed = MatMul(weights, x)
+            y = Gelu(mixed)
+        }""",
+        table=noise(20, 16),
+        gamma=noise(16, scale=0.5),
+        w=noise(16, 16, scale=0.1),
+    )
+    return model, {"ids": np.arange(6).reshape(1, 6) * 3, "extra": noise(1, 6, 16)}
+
+
+def quantised():
+    """Two inputs and two outputs of one type and shape, so that swapped ports show."""
+    model = parse("""(float[1,8] b, float[1,8] a) => (float[1,8] z, float[1,8] y) <float s = {0.05}, uint8 o = {128}> {
+        qa = QuantizeLinear(a, s, o)  da = DequantizeLinear(qa, s, o)
+        qb = QuantizeLinear(b, s, o)  db = DequantizeLinear(qb, s, o)
+        less = Sub(da, db)  ql = QuantizeLinear(less, s, o)  y = DequantizeLinear(ql, s, o)
+        more = Add(da, db)  qm = QuantizeLinear(more, s, o)  z = DequantizeLinear(qm, s, o)
+    }""")
+    return model, {"a": noise(1, 8), "b": noise(1, 8, seed=1)}
+
+
+def two_partitions():
+    """Qualcomm's provider leaves Sinh to ONNX Runtime."""
+    return parse("(float[1,8] x) => (float[1,8] y) { a = Tanh(x) b = Sinh(a) y = Sigmoid(b) }"), {"x": noise(1, 8)}
+
+
+MODELS = {"cnn": lambda: (cnn_model(), FEED), "encoder": encoder, "quantised": quantised}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_their_provider_runs_on_our_cpu_backend(name, qualcomm, tmp_path):
+    model, feed = MODELS[name]()
+    # It keeps quantised graphs from a backend that calls itself the CPU.
+    backend = Shim(tmp_path, OUR_CPU, backend_id=4).path if name == "quantised" else OUR_CPU
+    options = {"backend_path": backend, "offload_graph_io_quantization": 0}
+    profiling = {"profiling_level": "basic", "profiling_file_path": tmp_path / "profile.csv"}
+    outputs, left = qualcomm.run(model.SerializeToString(), feed, options | profiling)
+    assert left == []
+    assert "EXECUTE" in [row["Message"] for row in profile_rows(tmp_path / "profile.csv")]
+    assert_close(outputs, reference(model, feed), 1e-4)
+
+
+@pytest.mark.parametrize("embed", [0, 1])
+@pytest.mark.parametrize("name", MODELS)
+def test_our_context_models_load_in_their_provider(name, embed, qualcomm, tmp_path):
+    model, feed = MODELS[name]()
+    path = tmp_path / "ctx.onnx"
+    open_session(
+        model, "htp", keys={"ep.context_enable": 1, "ep.context_file_path": path, "ep.context_embed_mode": embed}
+    )
+    outputs, left = qualcomm.run(path, feed, HTP)
+    assert left == []
+    assert_close(outputs, reference(model, feed), 2e-2)
+
+
+def save_theirs(qualcomm, path, model, feed, embed=0, **options):
+    keys = {"ep.context_enable": 1, "ep.context_file_path": path, "ep.context_embed_mode": embed}
+    return qualcomm.run(model.SerializeToString(), feed, HTP | options, keys)
+
+
+@pytest.mark.parametrize("embed", [0, 1])
+@pytest.mark.parametrize("make", [*MODELS.values(), two_partitions])
+def test_their_context_models_load_in_ours(make, embed, qualcomm, tmp_path):
+    model, feed = make()
+    theirs, _ = save_theirs(qualcomm, tmp_path / "ctx.onnx", model, feed, embed, offload_graph_io_quantization=1)
+    operators = [node.op_type for node in onnx.load(tmp_path / "ctx.onnx").graph.node]
+    assert operators.count("EPContext") == (2 if make is two_partitions else 1)
+    assert ("QuantizeLinear" in operators) == (make is quantised)
+    assert_close(open_session(tmp_path / "ctx.onnx", None).run(None, feed), theirs, 2e-2)
+
+
+def wrap(path, binary):
+    """A context model as outside tools write it: names of its own, and few attributes."""
+    model = parse("(float[1,3,8,8] image) => (float[1,5] scores) { scores = com.microsoft.EPContext(image) }")
+    attributes = {"ep_cache_context": binary, "embed_mode": 0, "source": "Qnn"}
+    model.graph.node[0].attribute.extend(onnx.helper.make_attribute(*item) for item in attributes.items())
+    onnx.save(model, path)
+    return path
+
+
+def test_a_binary_wrapped_by_another_tool_loads_and_is_checked(qualcomm, tmp_path):
+    theirs, _ = save_theirs(qualcomm, tmp_path / "ctx.onnx", cnn_model(), FEED, soc_model=57)
+    path = wrap(tmp_path / "wrapped.onnx", "ctx_qnn.bin")
+    assert_close(open_session(path, "htp").run(None, {"image": FEED["x"]}), theirs, 1e-6)
+    with pytest.raises(InvalidGraph, match=r"ctx_qnn\.bin.*made for v75, and this chip is v73"):
+        open_session(path, "htp", {"soc_model": 60})
+    with pytest.raises(InvalidGraph, match="made by a newer SDK"):
+        open_session(path, None, Shim(tmp_path, build_id="v2.47.0").options)
+    whole = (tmp_path / "ctx_qnn.bin").read_bytes()
+    for size in 0, 100, len(whole) // 2, len(whole) - 64:
+        (tmp_path / "ctx_qnn.bin").write_bytes(whole[:size])
+        with pytest.raises(InvalidGraph, match=r"ctx_qnn\.bin.*(empty|cut short)"):
+            open_session(path, "htp")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["libQnnHtp.so", "libQnnCpu.so"])
+def test_the_oldest_libraries_that_we_claim_work(library):
+    """.ci/slow unpacks onnxruntime-qnn 2.3.0, which also has Qualcomm's CPU backend, into OLDEST_QNN."""
+    path = os.path.join(os.environ["OLDEST_QNN"], "onnxruntime_qnn", library)
+    done = run_python(f"""
+        import onnxruntime_ep_hexbridge, support, test_interchange
+        onnxruntime_ep_hexbridge.register()
+        for model, feed in test_interchange.encoder(), (support.cnn_model(), test_interchange.FEED):
+            session = support.open_session(model, None, {{"backend_path": {path!r}}})
+            support.assert_close(session.run(None, feed), support.reference(model, feed), 1e-2)
+    """)
+    assert done.returncode == 0, done.stderr
