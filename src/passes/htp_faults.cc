@@ -1,10 +1,8 @@
-// Routes round nodes that HTP accepts and then crashes on, cannot compile or gets wrong.
-#include <cmath>
+#include "passes/htp_faults.h"
 
-#include "ir/expand.h"
-#include "ir/op_table.h"
+#include <unordered_set>
+
 #include "ir/ops.h"
-#include "passes/rules.h"
 
 namespace hb {
 namespace {
@@ -12,33 +10,29 @@ namespace {
 using enum Op;
 using enum Key;
 
-// HTP's half floats have no infinity, and larger numbers turn into rubbish. Masks of -3.4e38 are the usual case.
-Value ClampConstants(Value node) {
-  const double limit = Highest(DType::kFloat16);
-  Values inputs = node->inputs;
-  for (Value& input : inputs) {
-    if (!input.is_constant() || !IsFloat(input.dtype())) continue;
-    const std::vector<double> values = ReadReals(input);
-    if (std::any_of(values.begin(), values.end(), [&](double value) { return std::abs(value) > limit; })) {
-      input = Min(Max(input, -limit), limit);
-    }
+bool IsNeverNegative(Value x, int depth = 6) {
+  if (x.is_constant()) {
+    const Ints values = ReadInts(x);
+    return *std::min_element(values.begin(), values.end()) >= 0;
   }
-  return inputs == node->inputs ? Value() : Remake(node, std::move(inputs));
+  if (x.is(kArgMax) || x.is(kArgMin) || x.is(kTopKIndices) || x.dtype() == DType::kBool) return true;
+  if (depth == 0 || IsFloat(x.dtype())) return false;
+  const auto operand = [&](Value input) { return IsNeverNegative(input, depth - 1); };
+  if (x.is(kRelu) || x.is(kMax)) return x.is(kRelu) || operand(x.input(1)) || operand(x.input(0));
+  const bool keeps_sign = x.is(kReshape) || x.is(kCast) || x.is(kAdd) || x.is(kMul) || x.is(kMin) || x.is(kCumSum);
+  return keeps_sign && std::all_of(x->inputs.begin(), x->inputs.end(), operand);
 }
 
-// Negative indices give zeros.
+// Negative indices give zeros, or write nothing.
 Value WrapIndices(Value node) {
   Value indices = node.input(1);
-  const int64_t size = node.input(0).dim(static_cast<int>(node.attrs().Int(kAxis)));
-  Value below = indices;
-  while (below.is(kReshape)) below = below.input(0);
-  if (below.is(kSelect) && below.input(0).is(kLess) && below.input(0).input(0) == below.input(2)) return {};
-  if (indices.is_constant()) {
-    const Ints values = ReadInts(indices);
-    if (*std::min_element(values.begin(), values.end()) >= 0) return {};
-  }
+  if (IsNeverNegative(indices)) return {};
+  const bool by_tuple = node.is(kGatherNd) || node.is(kScatterNd);
+  const int64_t first = node.attrs().Int(by_tuple ? kBatchDims : kAxis), count = by_tuple ? indices.dim(-1) : 1;
+  Value sizes =
+      IntTensor(node.graph(), count > 1 ? Shape{count} : Shape{}, Part(node.input(0).shape(), first, first + count));
   Values inputs = node->inputs;
-  inputs[1] = Select(Less(indices, 0), indices + size, indices);
+  inputs[1] = Select(Less(indices, 0), indices + sizes, indices);
   return Remake(node, std::move(inputs));
 }
 
@@ -55,47 +49,43 @@ Value ReverseByGather(Value node) {
   return {};
 }
 
-// Padding that is uneven or wider than one gives rubbish or a crash.
-Value PadBeforePooling(Value node) {
-  const Ints& pads = node.attrs().List(kPadAmount);
-  if (pads == Ints(4, 0) || pads == Ints(4, 1)) return {};
-  Value x = node.input(0).quant() ? Dequantize(node.input(0)) : node.input(0);
-  const Attrs unpadded = node.attrs().With({kPadAmount, Ints(4, 0)});
-  const auto pool = [&](Value image) {
-    return Make(kAvgPool, {Pad(image, Join(Join({0, 0}, pads), {0, 0}))}, unpadded);
-  };
-  Value y = pool(x);
-  if (!node.attrs().Int(kCountPad)) y = y * (1 / pool(Full(x.graph(), {x.dtype(), {1, x.dim(1), x.dim(2), 1}}, 1)));
-  return node.quant() ? Quantize(y, node.type()) : y;
+// Only the plain running total compiles.
+Value PlainCumSum(Value node) {
+  const bool backwards = node.attrs().Int(kReverse), exclusive = node.attrs().Int(kExclusive);
+  if (!backwards && !exclusive) return {};
+  if (TouchesQuant(node)) return InFloat(node);
+  const int axis = static_cast<int>(node.attrs().Int(kAxis));
+  const auto turned = [&](Value x) { return backwards ? Slice(x, axis, x.dim(axis) - 1, -1, -1) : x; };
+  Value x = exclusive ? PadAxis(turned(node.input(0)), axis, 1, -1) : turned(node.input(0));
+  return turned(Remake(node, {x}, node.attrs().With({kReverse, false}).With({kExclusive, false})));
 }
 
-// The bias of a quantised layer must be int32, at the product of the other two scales.
-Value QuantizeBias(Value node) {
-  Value x = node.input(0), filter = node.input(1), bias = node.input(2);
-  if (!bias.is_constant() || !x.quant() || !filter.quant()) return {};
-  auto quant = std::make_shared<Quant>(*filter.quant());
-  for (float& scale : quant->scales) scale *= x.quant()->scale();
-  quant->zero_points.assign(quant->scales.size(), 0);
-  quant->axis = quant->per_axis() ? 0 : -1;
-  const Element wanted{DType::kInt32, quant};
-  if (bias.type().element() == wanted) return {};
-  return Remake(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
+// The rule skips the nodes of that operator which it, or another rule with the same `made`, has made.
+Rewrite Once(Rewrite rule, const std::shared_ptr<std::unordered_set<int>>& made) {
+  rule.apply = [made, apply = std::move(rule.apply)](Value node) {
+    if (made->contains(node->id)) return Value();
+    const size_t mark = node.graph().size();
+    Value result = apply(node);
+    for (size_t id = mark; id < node.graph().size(); ++id) {
+      if (node.graph().at(id).is(node.op())) made->insert(static_cast<int>(id));
+    }
+    return result;
+  };
+  return rule;
 }
 
 }  // namespace
 
 Rewrites AvoidHtpFaults() {
-  return {
-      {"clamp_constants", {kAdd, kSub, kMul, kMin, kMax, kSelect, kEqual, kLess, kGreater, kConcat}, ClampConstants},
-      {"wrap_indices", {kGather, kGatherElements, kScatterElements}, WrapIndices},
-      {"reverse_by_gather", {kSlice}, ReverseByGather},
-      {"pad_before_pooling", {kAvgPool}, PadBeforePooling},
-      {"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
-      // The border that only padding reaches keeps stale memory.
-      {"transpose_conv_border", {kTransposeConv}, [](Value node) {
-         const bool has_border = node.attrs().List(kOutputPadding) != Ints{0, 0};
-         return has_border && !TouchesQuant(node) ? expand::TransposeConv(node) : Value();
-       }}};
+  Rewrites rules = FitHtpConstants(), guards = GuardHtpNumbers();
+  for (Rewrite& rule : AvoidHtpLayerFaults()) rules.push_back(std::move(rule));
+  rules.emplace_back("reverse_by_gather", std::vector{kSlice}, ReverseByGather);
+  rules.emplace_back("plain_cumulative_sum", std::vector{kCumSum}, PlainCumSum);
+  guards.emplace_back("wrap_indices", std::vector{kGather, kGatherElements, kGatherNd, kScatterElements, kScatterNd},
+                      WrapIndices);
+  const auto made = std::make_shared<std::unordered_set<int>>();
+  for (Rewrite& guard : guards) rules.push_back(Once(std::move(guard), made));
+  return rules;
 }
 
 }  // namespace hb

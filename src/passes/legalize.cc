@@ -39,21 +39,24 @@ Value Reencode(Value node, const Lowering& lowering) {
   return {};
 }
 
-Value InFloat(Value node, const Lowering& lowering) {
+// HTP multiplies two 16-bit tensors only if the second is centred on zero, which costs it one bit at most.
+Value CentreSecondOperand(Value node, const Lowering& lowering) {
+  Value second = node.input(1);
+  if (!(node.is(kMatMul) || node.is(kConv)) || !second.quant() || second.quant()->per_axis() ||
+      SizeOf(second.dtype()) != 2)
+    return {};
+  const double zero = second.quant()->zero_point();
+  const double reach = std::max(Highest(second.dtype()) - zero, zero - Lowest(second.dtype()));
+  const Element centred{DType::kInt16, PerTensor(static_cast<float>(second.quant()->scale() * reach / INT16_MAX), 0)};
   Values inputs = node->inputs;
-  bool wide = node.quant() && SizeOf(node.dtype()) > 1;
-  for (Value& input : inputs) {
-    wide = wide || (input.quant() && SizeOf(input.dtype()) == 2);
-    if (input.quant()) input = input.is_constant() ? Fold(Dequantize(input)) : Dequantize(input);
-  }
-  if (wide && lowering.capabilities.computes_in_half) {
-    lowering.warn(
-        fmt::format("The backend has no {} for these 16-bit quantised operands, so it runs in float16, which "
-                    "has 11 bits of precision.",
-                    Def(node.op()).name));
-  }
-  Value result = node.is(kConvert) ? inputs[0] : Make(node.op(), std::move(inputs), node.attrs());
-  return node.quant() ? Quantize(result, node.type()) : result;
+  inputs[1] = Recode(second, centred);
+  Value result = Remake(node, std::move(inputs));
+  if (lowering.validate(result)) result = Reencode(result, lowering);
+  if (!result) return {};
+  lowering.warn(
+      "The backend multiplies two 16-bit quantised tensors only if the second is symmetric, so that one is quantised "
+      "again, which loses up to one bit.");
+  return result;
 }
 
 // Computes on `to` where the node has `from`.
@@ -68,18 +71,43 @@ Value Through(Value node, DType from, DType to) {
 Value Remedy(Value node, const Lowering& lowering) {
   const Op op = node.op();
   if (op == kQuantize || op == kDequantize || op == kCast) return {};
+  if (Value other = Respell(node)) return other;
   if (TouchesQuant(node)) {
-    Value exact = op == kConvert ? Value() : Reencode(node, lowering);
-    return exact ? exact : InFloat(node, lowering);
+    Value other = op == kConvert ? Value() : Reencode(node, lowering);
+    if (!other) other = CentreSecondOperand(node, lowering);
+    return other ? other : InFloat(node);
   }
   if (Def(op).expand) return Def(op).expand(node);
-  if (op == kMatMul && node.input(2))
-    return Make(kMatMul, {node.input(0), node.input(1)}, node.attrs()) + node.input(2);
   const bool is_logic = op == kAnd || op == kOr || op == kXor || op == kNot;
   return is_logic ? Value() : Through(node, DType::kBool, DType::kInt32);
 }
 
 }  // namespace
+
+Value InFloat(Value node) {
+  Values inputs = node->inputs;
+  for (Value& input : inputs) {
+    if (input.quant()) input = input.is_constant() ? Fold(Dequantize(input)) : Dequantize(input);
+  }
+  Value result = node.is(kConvert) ? inputs[0] : Make(node.op(), std::move(inputs), node.attrs());
+  return node.quant() ? Quantize(result, node.type()) : result;
+}
+
+void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering) {
+  const auto is_wide = [](Value value) { return value.quant() && SizeOf(value.dtype()) == 2; };
+  std::vector<bool> was_wide(graph.size());
+  for (Value node : graph.Order()) {
+    const bool inherits =
+        std::any_of(node->inputs.begin(), node->inputs.end(), [&](Value in) { return was_wide[in->id]; });
+    if (inherits && is_wide(node)) {
+      return lowering.warn(
+          fmt::format("Between 16-bit quantised tensors, '{}' and perhaps other nodes run in float16, which has 11 "
+                      "bits of precision: the model or the backend has no quantised form of them.",
+                      graph.NameOf(node.input(0))));
+    }
+    was_wide[node->id] = IsFloat(node.dtype()) && (inherits || (node.is(kDequantize) && is_wide(node.input(0))));
+  }
+}
 
 Rewrite Legalize(const Lowering& lowering) {
   return {"legalize", OpsWith(), [&lowering](Value node) -> Value {

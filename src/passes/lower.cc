@@ -67,6 +67,14 @@ void FitBackend(Graph& graph, const Lowering& lowering) {
                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
                                  {DequantizeConstants(), Legalize(lowering)}}));
   DropBoundaryReshapes(graph, can.max_rank);
+  if (can.computes_in_half) {
+    WarnOfHalfFloats(graph, lowering);
+    // An input that is only cast to another float is left to the boundary, which keeps its NaN and infinities.
+    for (Value& output : graph.outputs) {
+      Value source = output.is(Op::kCast) ? output.input(0) : Value();
+      if (source.is(Op::kInput) && IsFloat(source.dtype()) && IsFloat(output.dtype())) output = source;
+    }
+  }
   MergeDuplicates(graph);
   for (Value node : graph.Order()) {
     if (!node.is(Op::kReshape)) continue;

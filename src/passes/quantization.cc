@@ -1,4 +1,6 @@
 // Quantize(op(Dequantize(a), ...)) becomes op on quantised tensors. What does not fit that form stays in float.
+#include <cmath>
+
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/rules.h"
@@ -32,8 +34,35 @@ bool IsActivationType(const Element& element) {
 }
 
 // The operand that the quantised form of `node` takes at `index`, or null.
+Value QuantisedOperand(Value node, size_t index);
+
+// A number that an importer brought, such as LeakyRelu's slope, stored exactly in the type of the other operand.
+Value QuantisedNumber(Value node, size_t index) {
+  const bool takes_numbers = node.is(kAdd) || node.is(kSub) || node.is(kMul) || node.is(kDiv) || node.is(kPrelu);
+  const double number = takes_numbers ? ScalarOf(node.input(index)).value_or(0) : 0, size = std::abs(number);
+  Value other =
+      size > 1e-6 && size < 1e4 && !node.input(1 - index).is_constant() ? QuantisedOperand(node, 1 - index) : Value();
+  if (!other || !other.quant()) return {};
+  const double lowest = Lowest(other.dtype()), highest = Highest(other.dtype());
+  const QuantPtr quant =
+      PerTensor(static_cast<float>(size / (highest - lowest)), static_cast<int32_t>(number > 0 ? lowest : highest));
+  return Tensor(node.graph(), {{other.dtype(), quant}, node.input(index).shape()}, {number > 0 ? highest : lowest});
+}
+
+// A product with a positive number keeps the stored values, at another scale.
+Value Rescaled(Value product) {
+  const double factor = product.input(1).is_constant() ? ScalarOf(product.input(1)).value_or(0) : 0;
+  Value real = product.input(0), number = factor > 0 && real.is(kDequantize) ? QuantisedNumber(product, 1) : Value();
+  if (!number || product->uses > 1) return {};
+  const Quant& quant = *real.input(0).quant();
+  return Make(kMul, {real.input(0), number}, {},
+              Element{number.dtype(), PerTensor(static_cast<float>(quant.scale() * factor), quant.zero_point())});
+}
+
 Value QuantisedOperand(Value node, size_t index) {
   Value input = node.input(index);
+  if (input.is(kMul) && node.is(kAdd)) return Rescaled(input);
+  if (input.is_constant() && IsFloat(input.dtype()) && index < 2) return QuantisedNumber(node, index);
   const bool is_bias =
       index == 2 && (IsLinear(node) || node.is(kLayerNorm) || node.is(kRmsNorm) || node.is(kInstanceNorm));
   if (!input.is(kDequantize)) return !IsFloat(input.dtype()) || (is_bias && input.is_constant()) ? input : Value();

@@ -16,11 +16,18 @@ Rewrites FuseLinear();          // fuse_linear.cc
 Rewrites SinkTransposes();      // sink_transposes.cc
 Rewrites FoldQuantization();    // quantization.cc
 Rewrite DequantizeConstants();
-Rewrite ScaleIntegerProducts();  // quantization_dynamic.cc
+Rewrite ScaleIntegerProducts();   // quantization_dynamic.cc
 Rewrite LowerRank(int max_rank);  // lower_rank.cc
 Rewrites AvoidHtpFaults();        // htp_faults.cc
 // Asks the backend about each node, and spells those that it refuses in another way.
 Rewrite Legalize(const Lowering& lowering);  // legalize.cc
+
+// Another spelling that holds for this node's types and sizes, or null.
+Value Respell(Value node);  // legalize_spellings.cc
+// The quantised node between a Dequantize of each operand and a Quantize.
+Value InFloat(Value node);  // legalize.cc
+// Warns if 16-bit quantised values pass through floats, for a backend whose floats have fewer bits.
+void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering);
 
 // Merges nodes that compute the same thing.
 void MergeDuplicates(Graph& graph);  // duplicates.cc

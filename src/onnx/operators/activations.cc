@@ -29,12 +29,17 @@ Value Atanh(Value x) { return (Log1p(x) - Log1p(-x)) * 0.5; }
 Value Expm1(Value x) { return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 6) + 0.5) + 1), Exp(x) - 1); }
 Value Softsign(Value x) { return x / (Abs(x) + 1); }
 Value Softplus(Value x) { return Make(Op::kSoftplus, {x}); }
-Value Mish(Value x) { return x * Tanh(Softplus(x)); }
 Value Elu(Value x, double alpha) { return Make(Op::kElu, {x}, {{Key::kAlpha, alpha}}); }
 Value LeakyRelu(Value x, double alpha) { return Binary(Op::kPrelu, x, alpha); }
 Value HardSigmoid(Value x, double alpha, double beta) { return Clip(x * alpha + beta, 0, 1); }
 Value ThresholdedRelu(Value x, double alpha) { return Select(Greater(x, alpha), x, 0); }
 Value Swish(Value x, double alpha) { return alpha == 1 ? Silu(x) : x * Sigmoid(x * alpha); }
+
+// tanh(softplus(x)) in terms of the sigmoid, which half floats compute far better.
+Value Mish(Value x) {
+  Value rising = Sigmoid(x), falling = 1 - rising;
+  return x * (rising * (falling + 1) / (falling * falling + 1));
+}
 
 // log(|x| + sqrt(x^2 + 1)), with max(|x|, 1) taken out so that nothing large is squared.
 Value Asinh(Value x) {

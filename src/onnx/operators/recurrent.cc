@@ -46,7 +46,7 @@ Values GruStep(const Layer& layer, Value input, const Values& state) {
   Value update = layer.Gate(gates, 0), reset = layer.Gate(gates, 1);
   Value recalled = layer.variant ? layer.Recur(hidden, 2, 1) * reset : layer.Recur(hidden * reset, 2, 1);
   Value candidate = layer.Fire(1, layer.Gate(input, 2) + recalled);
-  return {candidate + update * (hidden - candidate)};
+  return {(1 - update) * candidate + update * hidden};
 }
 
 // The gates are stored as input, output, forget, cell.

@@ -1,5 +1,6 @@
 // Reductions, running totals, rankings and softmax.
 #include <cfloat>
+#include <cmath>
 
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
@@ -22,7 +23,10 @@ Value LogSumExp(Value x, const Ints& axes) {
   // An infinite peak would give infinity minus infinity.
   const double limit = std::min<double>(Highest(x.dtype()), FLT_MAX);
   Value peak = Min(Max(Reduce(Op::kReduceMax, x, axes), -limit), limit);
-  return Log(Sum(Exp(x - peak), axes)) + peak;
+  // A long sum could overflow half floats, where its mean cannot.
+  const int64_t terms = x.count() / std::max<int64_t>(peak.count(), 1);
+  if (terms < 16384) return Log(Sum(Exp(x - peak), axes)) + peak;
+  return Log(Reduce(Op::kReduceMean, Exp(x - peak), axes) * 128) + std::log(terms / 128.0) + peak;
 }
 
 Ints AxesToReduce(Import& op) {
