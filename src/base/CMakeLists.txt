@@ -1,6 +1,7 @@
 hexbridge_part(base)
 if(WIN32)
   file(GLOB system_sources CONFIGURE_DEPENDS windows/*.cc)
+  target_link_libraries(hb_base PRIVATE advapi32 shell32)
 else()
   file(GLOB system_sources CONFIGURE_DEPENDS posix/*.cc)
 endif()

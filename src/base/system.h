@@ -6,14 +6,20 @@
 #include <optional>
 #include <string>
 
+#include "base/text.h"
+
 namespace hb {
 
 // Null if it is unset or empty.
 std::optional<std::string> GetVariable(const char* name);
 void SetVariable(const char* name, const std::string& value);
+// Those of `main` after the program's name. On Windows only this gives them as UTF-8.
+std::vector<std::string> ProgramArguments(int count, char** arguments);
 
 // Whether a Qualcomm NPU is present. It loads no QNN library.
 bool HasNpu();
+// The library of the NPU's driver that allocates shared memory: a path, or a name for the system to search for.
+Path FastRpcLibrary();
 // Whether this is x64 code, emulated on an Arm PC.
 bool IsX64OnArm();
 

@@ -1,5 +1,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#ifdef __aarch64__
+#include <asm/hwcap.h>
+#endif
 
 #include <fstream>
 

@@ -10,8 +10,6 @@
 #include <sys/system_properties.h>
 #endif
 
-#include "base/text.h"
-
 namespace hb {
 
 std::optional<std::string> GetVariable(const char* name) {
@@ -20,6 +18,8 @@ std::optional<std::string> GetVariable(const char* name) {
 }
 
 void SetVariable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+
+std::vector<std::string> ProgramArguments(int count, char** arguments) { return {arguments + 1, arguments + count}; }
 
 bool HasNpu() {
 #ifdef __ANDROID__
@@ -35,6 +35,8 @@ bool HasNpu() {
   return false;
 #endif
 }
+
+Path FastRpcLibrary() { return "libcdsprpc.so"; }
 
 bool IsX64OnArm() { return false; }
 

@@ -1,11 +1,9 @@
-#define NOMINMAX
-#include <windows.h>
-
 #include <algorithm>
 
 #include "base/blob.h"
 #include "base/cpu_features.h"
 #include "base/pages.h"
+#include "base/windows/win32.h"
 
 namespace hb {
 

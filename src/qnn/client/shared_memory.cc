@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "base/library.h"
+#include "base/system.h"
 #include "qnn/abi/htp.h"
 #include "qnn/client/locate.h"
 #include "qnn/client/status.h"
@@ -21,7 +22,8 @@ const FastRpc& Rpc() {
   static const FastRpc rpc = [] {
     FastRpc found;
     try {
-      const Library library(FindLibrary("libcdsprpc"));
+      const Path nearby = FindLibrary("libcdsprpc");
+      const Library library(nearby.has_parent_path() ? nearby : FastRpcLibrary());
       found.allocate = library.Find<decltype(found.allocate)>("rpcmem_alloc");
       found.free = library.Find<decltype(found.free)>("rpcmem_free");
       found.descriptor = library.Find<decltype(found.descriptor)>("rpcmem_to_fd");

@@ -1,0 +1,59 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <io.h>
+#include <sys/stat.h>
+
+#include <random>
+
+#include "base/error.h"
+#include "base/system.h"
+#include "base/windows/win32.h"
+
+namespace hb {
+
+void AppendToFile(const Path& path, std::string_view header, std::string_view text) {
+  constexpr DWORD kShared = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+  const Handle file = Own(CreateFileW(path.c_str(), GENERIC_WRITE, kShared, nullptr, OPEN_ALWAYS, 0, nullptr));
+  const auto put = [&](std::string_view part) {
+    DWORD written = 0;
+    return part.empty() || WriteFile(file.get(), part.data(), static_cast<DWORD>(part.size()), &written, nullptr);
+  };
+  // A lock bars readers too, so it is on a byte that no file reaches.
+  OVERLAPPED far_byte{};
+  far_byte.OffsetHigh = MAXLONG;
+  LARGE_INTEGER size{};
+  if (!file || !LockFileEx(file.get(), LOCKFILE_EXCLUSIVE_LOCK, 0, 1, 0, &far_byte) ||
+      !SetFilePointerEx(file.get(), {}, &size, FILE_END) || (size.QuadPart == 0 && !put(header)) || !put(text)) {
+    const std::string reason = SystemMessage();
+    Fail("cannot write {}: {}", TextOf(path), reason);
+  }
+  // Closing would free the lock too, but only when Windows gets round to it.
+  UnlockFileEx(file.get(), 0, 1, 0, &far_byte);
+}
+
+Path DefaultCacheFolder() {
+  const auto data = GetVariable("LOCALAPPDATA");
+  return data ? PathOf(*data) / "hexbridge" / "cache" : Path();
+}
+
+// The folder takes its parent's access list, which under %LOCALAPPDATA% admits the user alone.
+void MakePrivateFolder(const Path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) Fail("cannot create {}: {}", TextOf(path), error.message());
+}
+
+FILE* OpenTemporaryFile() {
+  std::error_code error;
+  const Path folder = std::filesystem::temp_directory_path(error);
+  if (error) return nullptr;
+  const Path path = folder / fmt::format("hexbridge-{:08x}.tmp", std::random_device()());
+  const int descriptor = _wopen(path.c_str(), _O_RDWR | _O_CREAT | _O_EXCL | _O_BINARY | _O_TEMPORARY | _O_NOINHERIT,
+                                _S_IREAD | _S_IWRITE);
+  return descriptor < 0 ? nullptr : _fdopen(descriptor, "w+b");
+}
+
+bool SeekFile(FILE* file, uint64_t offset) { return _fseeki64(file, offset, SEEK_SET) == 0; }
+
+}  // namespace hb
