@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+include(${PROJECT_SOURCE_DIR}/cmake/GoogleTestLibrary.cmake)
 
 # hexbridge_test(<folder> USES <part>...): the tests of one folder, as one program.
 function(hexbridge_test folder)
@@ -11,5 +11,7 @@ function(hexbridge_test folder)
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endfunction()
 
+add_subdirectory(base)
+add_subdirectory(ort)
 hexbridge_test(opencl USES opencl)
 hexbridge_test(cpu USES cpu)

@@ -1,0 +1,21 @@
+# The target GTest::gtest_main: from the given source, else as installed, else as conda-forge builds it.
+set(HEXBRIDGE_GTEST_SOURCE "" CACHE PATH "GoogleTest's source tree, which a cross build needs")
+
+if(HEXBRIDGE_GTEST_SOURCE)
+  add_library(gtest_main STATIC ${HEXBRIDGE_GTEST_SOURCE}/googletest/src/gtest-all.cc
+                                ${HEXBRIDGE_GTEST_SOURCE}/googletest/src/gtest_main.cc)
+  target_include_directories(gtest_main SYSTEM PUBLIC ${HEXBRIDGE_GTEST_SOURCE}/googletest/include
+                                               PRIVATE ${HEXBRIDGE_GTEST_SOURCE}/googletest)
+  add_library(GTest::gtest_main ALIAS gtest_main)
+  return()
+endif()
+
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  set(fetched ${CMAKE_BINARY_DIR}/gtest)
+  hexbridge_fetch(gtest ${fetched} "install GoogleTest")
+  find_package(GTest CONFIG REQUIRED PATHS ${fetched}/gtest ${fetched}/gtest/Library NO_DEFAULT_PATH)
+  # Windows has no run path.
+  file(GLOB libraries ${fetched}/gtest/Library/bin/*.dll)
+  file(COPY ${libraries} DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endif()

@@ -1,0 +1,17 @@
+set(HEXBRIDGE_WHEELS "" CACHE PATH
+    "The folder in which the onnxruntime wheel for the target is unpacked. When empty, this Python's site-packages.")
+set(wheels ${HEXBRIDGE_WHEELS})
+if(NOT wheels)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  cmake_path(SET wheels ${Python_SITEARCH})
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(ort_tests ${sources})
+target_link_libraries(ort_tests PRIVATE hb_base GTest::gtest_main)
+target_include_directories(ort_tests PRIVATE .. ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(ort_tests SYSTEM PRIVATE ${HEXBRIDGE_ORT_INCLUDE_DIR})
+target_compile_definitions(ort_tests PRIVATE ORT_API_MANUAL_INIT)
+set_source_files_properties(host.cc PROPERTIES COMPILE_DEFINITIONS HEXBRIDGE_WHEELS="${wheels}")
+add_dependencies(ort_tests onnxruntime_ep_hexbridge HexbridgeCpu hexbridge-tool)
+add_test(NAME ort COMMAND ort_tests --gtest_filter=-Slow/*)

@@ -1,0 +1,95 @@
+#include <thread>
+
+#include "base/files.h"
+#include "base/scratch.h"
+#include "ort/host.h"
+
+namespace hb {
+namespace {
+
+class Plugin : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    if (options["backend_type"] == "htp" && !HasHtp()) GTEST_SKIP() << "onnxruntime-qnn is not installed";
+  }
+
+  Settings options = {{"backend_type", GetParam()}};
+};
+
+// In threads of their own, all at once.
+void OnEightThreads(const std::function<void(int)>& body) {
+  std::vector<std::thread> threads(8);
+  for (int i = 0; i < threads.size(); ++i) {
+    threads[i] = std::thread([&, i] { EXPECT_NO_THROW(body(i)); });
+  }
+  for (std::thread& thread : threads) thread.join();
+}
+
+// First, so that the threads also race to register the plugin and to load the backend.
+TEST_P(Plugin, MakesAndRunsSessionsFromEightThreads) {
+  const ScratchFolder cache;
+  options["cache_dir"] = TextOf(cache.path);
+  OnEightThreads([&](int thread) {
+    for (int round = 0; round < 3; ++round) {
+      const int64_t batch = 1 + thread % 2;
+      Ort::Session session = OpenNetwork(OnPlugin(options), batch);
+      for (int run = 0; run < 3; ++run) EXPECT_TRUE(IsRight(Classify(session, batch), options));
+    }
+  });
+}
+
+TEST_P(Plugin, RunsOneSessionFromEightThreadsAtChangingShapes) {
+  Ort::Session session = OpenNetwork(OnPlugin(options), -1);
+  OnEightThreads([&](int thread) {
+    for (int run = 0; run < 6; ++run) {
+      const int64_t batch = 1 + (thread + run) % 3;
+      const std::vector<float> scores = Classify(session, batch);
+      EXPECT_EQ(scores.size(), batch * 10);
+      EXPECT_TRUE(IsRight(scores, options));
+    }
+  });
+}
+
+TEST_P(Plugin, WritesAProfileToAnyPath) {
+  const ScratchFolder folder;
+  const Path profile = folder.path / PathOf("профиль.csv");
+  options.insert({{"profiling_level", "basic"}, {"profiling_file_path", TextOf(profile)}});
+  Ort::Session session = OpenNetwork(OnPlugin(options));
+  EXPECT_TRUE(IsRight(Classify(session), options));
+  EXPECT_NE(ReadFile(profile).view().find("QNN (execute) time"), std::string_view::npos);
+}
+
+TEST_P(Plugin, SavesAContextModelToAnyPathAndLoadsIt) {
+  const ScratchFolder folder;
+  const Path saved = folder.path / PathOf("модель_ctx.onnx");
+  Ort::SessionOptions saving = OnPlugin(options);
+  saving.AddConfigEntry("ep.context_enable", "1").AddConfigEntry("ep.context_embed_mode", "0");
+  saving.AddConfigEntry("ep.context_file_path", TextOf(saved).c_str());
+  OpenNetwork(saving);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder.path), {}), 2);
+  Ort::Session session(Environment(), saved.c_str(), OnPlugin(options));
+  EXPECT_TRUE(IsRight(Classify(session), options));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Plugin, testing::Values("cpu", "htp"), [](const auto& row) { return row.param; });
+
+TEST(PluginErrors, ReachTheApplicationWithTheirCause) {
+  const ScratchFolder folder;
+  const std::string absent = TextOf(folder.path / "QnnHtp.dll");
+  EXPECT_TRUE(FailsWith([] { OpenNetwork(OnPlugin({{"backend_type", "dsp"}})); }, "backend_type"));
+  EXPECT_TRUE(FailsWith([&] { OpenNetwork(OnPlugin({{"backend_path", absent}})); }, absent));
+}
+
+TEST(PluginRegistration, CanBeUndoneAndRepeated) {
+  const Settings options = {{"backend_type", "cpu"}};
+  for (int round = 0; round < 2; ++round) {
+    {
+      Ort::Session session = OpenNetwork(OnPlugin(options));
+      EXPECT_TRUE(IsRight(Classify(session), options));
+    }
+    Environment().UnregisterExecutionProviderLibrary("Hexbridge");
+  }
+}
+
+}  // namespace
+}  // namespace hb
