@@ -7,10 +7,10 @@
 #include "base/system.h"
 #include "base/text.h"
 
-#if defined(_M_X64)
-#include <intrin.h>
-#elif defined(__x86_64__)
+#if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(_M_X64)
+#include <intrin.h>
 #endif
 
 namespace hb {
@@ -25,7 +25,7 @@ struct Leaf {
 
 Leaf Identify(int number) {
   Leaf leaf{};
-#ifdef _M_X64
+#ifndef __x86_64__
   __cpuidex(reinterpret_cast<int*>(&leaf), number, 0);
 #else
   __cpuid_count(number, 0, leaf.a, leaf.b, leaf.c, leaf.d);
@@ -35,7 +35,7 @@ Leaf Identify(int number) {
 
 // The groups of registers that the operating system saves.
 uint64_t SavedState() {
-#ifdef _M_X64
+#ifndef __x86_64__
   return _xgetbv(0);
 #else
   uint32_t low = 0, high = 0;

@@ -1,6 +1,7 @@
 // hexbridge-tool: the compile worker, and the commands that need no Python.
 #include <cstdio>
 
+#include "base/system.h"
 #include "onnx/operators_page.h"
 #include "session/worker.h"
 
@@ -31,7 +32,8 @@ int Run(const std::vector<std::string_view>& arguments) {
 
 int main(int count, char** arguments) {
   try {
-    return Run({arguments + 1, arguments + count});
+    const std::vector<std::string> words = hb::ProgramArguments(count, arguments);
+    return Run({words.begin(), words.end()});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hexbridge-tool: %s\n", error.what());
     return 1;

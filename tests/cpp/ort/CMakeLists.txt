@@ -14,4 +14,4 @@ target_include_directories(ort_tests SYSTEM PRIVATE ${HEXBRIDGE_ORT_INCLUDE_DIR}
 target_compile_definitions(ort_tests PRIVATE ORT_API_MANUAL_INIT)
 set_source_files_properties(host.cc PROPERTIES COMPILE_DEFINITIONS HEXBRIDGE_WHEELS="${wheels}")
 add_dependencies(ort_tests onnxruntime_ep_hexbridge HexbridgeCpu hexbridge-tool)
-add_test(NAME ort COMMAND ort_tests --gtest_filter=-Slow/*)
+add_test(NAME ort COMMAND ort_tests)

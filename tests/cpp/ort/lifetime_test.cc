@@ -58,9 +58,10 @@ TEST_P(Lifetime, LeavesNoMemoryThreadOrDescriptor) {
 const Settings kCpu = {{"backend_type", "cpu"}}, kHtp = {{"backend_type", "htp"}};
 const Settings kHtpCompiledHere = {{"backend_type", "htp"}, {"cache_dir", "off"}, {"compile_in_process", "1"}};
 
-INSTANTIATE_TEST_SUITE_P(Quick, Lifetime, testing::Values(Loop{"cpu", kCpu, 100, 600, 2}, Loop{"htp", kHtp, 20, 60, 2}),
+INSTANTIATE_TEST_SUITE_P(Quick, Lifetime, testing::Values(Loop{"cpu", kCpu, 100, 600, 4}, Loop{"htp", kHtp, 20, 80, 4}),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Slow, Lifetime,
+// To run these: ort_tests --gtest_also_run_disabled_tests --gtest_filter=*Slow*
+INSTANTIATE_TEST_SUITE_P(DISABLED_Slow, Lifetime,
                          testing::Values(Loop{"cpu", kCpu, 100, 10'000, 10}, Loop{"htp", kHtp, 100, 1'000, 10},
                                          Loop{"htp_compiled_here", kHtpCompiledHere, 100, 1'000, 10}),
                          testing::PrintToStringParamName());
