@@ -180,7 +180,7 @@ void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger
     const auto needed = options.given.find(row->needs);
     if (row->field.index() == 0) {
       log.Warn("{}={} has no effect. {}", name, value, row->help);
-    } else if (!(row->backends & backend)) {
+    } else if (!(row->backends & backend) && value != "off") {
       log.Warn("{}={} has no effect on {}: it is for {}.", name, value, DescribeBackends(backend),
                DescribeBackends(row->backends));
     } else if (!row->needs.empty() && value != row->preset &&

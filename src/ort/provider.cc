@@ -91,9 +91,9 @@ OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
   for (const auto* side : {&inputs, &outputs}) {
     for (const std::string& name : *side) names.push_back(name.c_str());
   }
-  auto* made =
-      Get<OrtNode*>(api->GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft", node.name.c_str(), names.data(),
-                    inputs.size(), names.data() + inputs.size(), outputs.size(), attributes.data(), attributes.size());
+  auto* made = Get<OrtNode*>(api->GetModelEditorApi()->CreateNode, "EPContext", "com.microsoft",
+                             Get<const char*>(api->Node_GetName, fused), names.data(), inputs.size(),
+                             names.data() + inputs.size(), outputs.size(), attributes.data(), attributes.size());
   // CreateNode nulls the attributes that it has taken over.
   for (size_t i = 0; i < owned.size(); ++i) {
     if (!attributes[i]) static_cast<void>(owned[i].release());

@@ -7,8 +7,8 @@
 
 namespace hb {
 
+// ONNX Runtime insists that it has the name of its fused node.
 struct ContextNode {
-  std::string name;
   std::vector<onnx::Attribute> attributes;
 };
 
@@ -19,6 +19,8 @@ class ContextWriter {
   ContextWriter(Setup& setup, const Path& model_path);
 
   Purpose PurposeFor(const Target& target) const;
+  // For the graph of a node's set of shapes. Qualcomm's provider finds a graph by the name of its node.
+  std::string GraphName(const std::string& node, size_t set) const;
   // In the order of the session's targets.
   void Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions);
   // Writes the files, and returns a node for each partition.

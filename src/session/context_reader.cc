@@ -209,7 +209,7 @@ Program ForeignProgram(const Source& source, qnn::GraphPorts ports, bool is_npu)
 std::unique_ptr<Partition> Extract(Setup& setup, const Package& package, const Source& source, bool is_own) {
   const onnx::Node& node = source.model->main.nodes[0];
   const auto is_named = [&](const std::string& name) {
-    return name == TextAttribute(node, "partition_name") || name == node.name;
+    return name == TextAttribute(node, "partition_name") || (name == node.name && !package.ours);
   };
   SavedPartition saved;
   if (package.ours) {

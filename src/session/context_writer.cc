@@ -41,6 +41,11 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
     Fail<InvalidArgument>("No context model can be written: {} makes no binaries.", target.backend->spec.library);
   }
   if (!setup.options.context_embed_mode) binary_path_ = BinaryPath(setup.options, model_path);
+  if (!setup.options.context_node_name_prefix.empty()) {
+    setup.WarnOnce(
+        "ep.context_node_name_prefix starts each partition_name, by which graphs are found. It has no effect on the "
+        "names of the nodes, which ONNX Runtime chooses for a plugin.");
+  }
   if (!setup.options.share_ep_contexts) return;
   const std::lock_guard lock(group_mutex);
   SharingGroup& group = Group();
@@ -62,6 +67,13 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
 
 Purpose ContextWriter::PurposeFor(const Target& target) const {
   return {&target == &setup_.target() && !setup_.options.enable_htp_prepare_only, true, shared_context_};
+}
+
+std::string ContextWriter::GraphName(const std::string& node, size_t set) const {
+  std::string name = set == 0 ? node : fmt::format("{}_shape{}", node, set);
+  // Models that come as bytes and use the same names get the same node names.
+  while (shared_context_ && shared_context_->Has(name)) name += "_again";
+  return name;
 }
 
 void ContextWriter::Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions) {
@@ -100,7 +112,7 @@ std::vector<ContextNode> ContextWriter::Finish() {
   std::vector<ContextNode> nodes;
   for (const SavedPartition& partition : first.partitions) {
     const bool is_main = nodes.empty();
-    std::vector<onnx::Attribute>& attributes = nodes.emplace_back(ContextNode{partition.name}).attributes;
+    std::vector<onnx::Attribute>& attributes = nodes.emplace_back().attributes;
     attributes = {{"main_context", int64_t{is_main}},
                   {"embed_mode", int64_t{embeds}},
                   {"ep_sdk_version", first.build_id},

@@ -94,10 +94,8 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
     std::vector<size_t> owners;
     for (size_t i = 0; i < sources.size(); ++i) {
       for (size_t set = 0; set < declared[i].size(); ++set) {
-        // Qualcomm's provider finds a graph by its node's name. Other names would only spoil the cache's key.
-        const std::string name = !writer    ? fmt::format("graph{}", drafts.size())
-                                 : set == 0 ? saved[i].name
-                                            : fmt::format("{}_shape{}", saved[i].name, set);
+        // A node's name holds a hash of the model's path, which would spoil the cache's key.
+        const std::string name = writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", drafts.size());
         drafts.emplace_back(MakeDraft(sources[i], declared[i][set], target, *setup_)).graph_name = name;
         owners.push_back(i);
       }

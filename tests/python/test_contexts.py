@@ -53,7 +53,8 @@ def test_a_context_model_is_written_and_loads(backend, embed, tmp_path):
         save(path, cnn_model(), backend, embed=embed, keys={"ep.context_node_name_prefix": "part1_"}), cnn_model()
     )
     assert sorted(file.name for file in tmp_path.iterdir()) == [path.name, *([] if embed else ["v1..2 модель_qnn.bin"])]
-    assert [(node.op_type, node.name[:6]) for node in onnx.load(path).graph.node] == [("EPContext", "part1_")]
+    (node,) = onnx.load(path).graph.node
+    assert onnx.helper.get_node_attr_value(node, "partition_name").startswith(b"part1_")
     assert_runs(open_session(path, backend), cnn_model())
     assert_runs(open_session(path, None), cnn_model())
     assert_runs(

@@ -8,7 +8,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 from qualcomm import Qualcomm
 from shim import OUR_CPU, Shim
-from support import assert_close, cnn_model, noise, open_session, parse, profile_rows, reference, run_python
+from support import assert_close, cnn_model, noise, open_session, parse,  reference, run_python
 
 HTP = {"backend_type": "htp", "soc_model": 60, "enable_htp_fp16_precision": 1}
 FEED = {"x": noise(1, 3, 8, 8)}
@@ -63,12 +63,10 @@ MODELS = {"cnn": lambda: (cnn_model(), FEED), "encoder": encoder, "quantised": q
 def test_their_provider_runs_on_our_cpu_backend(name, qualcomm, tmp_path):
     model, feed = MODELS[name]()
     # It keeps quantised graphs from a backend that calls itself the CPU.
-    backend = Shim(tmp_path, OUR_CPU, backend_id=4).path if name == "quantised" else OUR_CPU
-    options = {"backend_path": backend, "offload_graph_io_quantization": 0}
-    profiling = {"profiling_level": "basic", "profiling_file_path": tmp_path / "profile.csv"}
-    outputs, left = qualcomm.run(model.SerializeToString(), feed, options | profiling)
+    shim = Shim(tmp_path, OUR_CPU, backend_id=4 if name == "quantised" else 3)
+    outputs, left = qualcomm.run(model.SerializeToString(), feed, shim.options | {"offload_graph_io_quantization": 0})
     assert left == []
-    assert "EXECUTE" in [row["Message"] for row in profile_rows(tmp_path / "profile.csv")]
+    assert len(shim.calls("execute")) == 1
     assert_close(outputs, reference(model, feed), 1e-4)
 
 

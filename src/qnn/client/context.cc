@@ -100,6 +100,11 @@ abi::Handle Context::Retrieve(const std::string& graph) {
   return handle;
 }
 
+bool Context::Has(const std::string& graph) const {
+  const std::shared_lock lock(mutex_);
+  return graphs_.contains(graph);
+}
+
 void Context::Expect(const std::string& graph) {
   const std::lock_guard lock(mutex_);
   if (!graphs_.contains(graph)) graphs_.emplace(graph, Retrieve(graph));

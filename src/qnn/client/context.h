@@ -72,6 +72,8 @@ class Context {
   };
   // Any number of threads may call it. After an NPU restart it loads the context again, and retries once.
   void Execute(const Request& request);
+  // Whether the graph was added or expected.
+  bool Has(const std::string& graph) const;
   // Throws unless the context has the graph.
   void Expect(const std::string& graph);
   void SetPriority(uint32_t priority);
