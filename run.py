@@ -32,7 +32,7 @@ def build(with_tests: bool) -> None:
         venv.create(PROGRAMS.parent, with_pip=True)
     call("python", "-m", "pip", "install", "--quiet", "--requirement", "tests/requirements.txt")
     settings = [f"-DPython_EXECUTABLE={PROGRAMS / 'python'}", *(["-DHEXBRIDGE_TESTS=ON"] if with_tests else [])]
-    call("cmake", "-B", BUILD, "-G", "Ninja", *settings)
+    call("cmake", "-B", BUILD, "-G", "Ninja", "-DCMAKE_UNITY_BUILD=ON", *settings)
     call("cmake", "--build", BUILD)
 
 

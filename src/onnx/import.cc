@@ -135,7 +135,8 @@ Value Import::Tensor(std::string_view name) {
 int Import::Choice(std::string_view name, std::initializer_list<std::string_view> choices) {
   const std::string text = Text(name, std::string(*choices.begin()));
   const auto* found = std::find(choices.begin(), choices.end(), text);
-  if (found == choices.end()) Refuse("{}={} is not one of {}", name, text, fmt::join(choices, ", "));
+  if (found == choices.end())
+    Refuse("{}={} is not one of {}", name, text, fmt::join(choices.begin(), choices.end(), ", "));
   return static_cast<int>(found - choices.begin());
 }
 

@@ -14,7 +14,7 @@ constexpr Format kEntryFormat{"HBCACHE_", 1};
 constexpr std::string_view kEntrySuffix = ".hbcache";
 
 // Other processes work in the folder too, so any file may vanish meanwhile.
-void Trim(const Path& folder, uint64_t limit) {
+void Evict(const Path& folder, uint64_t limit) {
   std::vector<std::tuple<fs::file_time_type, uint64_t, Path>> entries;
   uint64_t total = 0;
   std::error_code gone;
@@ -65,7 +65,7 @@ void Cache::Write(const Digest& key, std::string_view label, const std::function
   try {
     if (bytes.size() > limit_bytes) Fail("its {} exceed cache_limit_mb", HumanBytes(bytes.size()));
     MakePrivateFolder(folder);
-    Trim(folder, limit_bytes - bytes.size());
+    Evict(folder, limit_bytes - bytes.size());
     WriteFileAtomically(folder / (key.Hex() + std::string(kEntrySuffix)), bytes);
   } catch (const std::runtime_error& error) {
     log.Warn("The compiled graph is not cached, so the next session compiles it again: {}. cache_dir moves the cache.",

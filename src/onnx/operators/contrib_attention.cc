@@ -48,7 +48,7 @@ Values SelfAttention(Import& op, Value x, Value weights, Value mask, Value past,
   return {MergeHeads(y), op.Wants(1) ? Stack({parts[1], parts[2]}, 0) : Value()};
 }
 
-Values Attention(Import& op) {
+Values PackedAttention(Import& op) {
   return SelfAttention(op, op.Input(0), op.Input(1), op.Optional(3), op.Optional(4), op.Optional(5));
 }
 
@@ -155,7 +155,7 @@ Values GroupQueryAttention(Import& op) {
 
 Rows ContribAttentionRows() {
   return {
-      {"com.microsoft.Attention", 1, Attention, {}, "no `do_rotary`, shared cache buffer or mask of rank 4"},
+      {"com.microsoft.Attention", 1, PackedAttention, {}, "no `do_rotary`, shared cache buffer or mask of rank 4"},
       {"com.microsoft.GroupQueryAttention", 1, GroupQueryAttention, {6}, "no quantised or windowed cache"},
       {"com.microsoft.MultiHeadAttention", 1, MultiHeadAttention, {}, "no shared cache buffer"},
       {"com.microsoft.QAttention", 1, QuantisedAttention, {}, "as Attention"},

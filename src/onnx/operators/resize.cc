@@ -8,7 +8,7 @@ namespace hb::onnx {
 namespace {
 
 enum Mode : int { kNearest, kLinear, kCubic };
-enum Mapping : int { kHalfPixel, kSymmetric, kPytorch, kAlignCorners, kAsymmetric, kTfNearest, kCrop };
+enum Mapping : int { kByCentres, kSymmetric, kPytorch, kByCorners, kAsymmetric, kTfNearest, kCrop };
 enum Rounding : int { kHalfDown, kHalfUp, kDown, kUp };
 
 struct Method {
@@ -29,13 +29,13 @@ struct Axis {
 float SourceOf(int64_t index, const Axis& axis, Mapping mapping) {
   const float i = index, from = axis.from, to = axis.to, centred = (i + 0.5f) / axis.scale - 0.5f;
   switch (mapping) {
-    case kHalfPixel:
+    case kByCentres:
       return centred;
     case kSymmetric:
       return centred + from / 2 * (1 - to / (axis.scale * from));
     case kPytorch:
       return to > 1 ? centred : 0;
-    case kAlignCorners:
+    case kByCorners:
       return to > 1 ? i * (from - 1) / (to - 1) : 0;
     case kAsymmetric:
       return i / axis.scale;
@@ -101,7 +101,7 @@ Value FillOutside(Value y, int along, const Axis& axis, const Method& method) {
 Value ByPrimitive(Value x, const std::vector<Axis>& axes, const Method& method) {
   if (method.mode != kLinear || method.mapping == kCrop || x.rank() != 4 || axes[0].changes() || axes[3].changes())
     return {};
-  for (Mapping candidate : {kHalfPixel, kAlignCorners, kAsymmetric}) {
+  for (Mapping candidate : {kByCentres, kByCorners, kAsymmetric}) {
     const auto agrees = [&](const Axis& axis) {
       const Axis derived{axis.from, axis.to, static_cast<float>(axis.to) / axis.from};
       for (int64_t i = 0; i < axis.to && axis.changes(); ++i) {
@@ -114,8 +114,8 @@ Value ByPrimitive(Value x, const std::vector<Axis>& axes, const Method& method) 
     if (!agrees(axes[1]) || !agrees(axes[2])) continue;
     return Make(Op::kResizeBilinear, {x},
                 {{Key::kShape, Shape{x.dim(0), axes[1].to, axes[2].to, x.dim(3)}},
-                 {Key::kAlignCorners, candidate == kAlignCorners},
-                 {Key::kHalfPixel, candidate == kHalfPixel}});
+                 {Key::kAlignCorners, candidate == kByCorners},
+                 {Key::kHalfPixel, candidate == kByCentres}});
   }
   return {};
 }

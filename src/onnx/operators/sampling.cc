@@ -8,7 +8,7 @@
 namespace hb::onnx {
 namespace {
 
-enum Mode : int { kLinear, kNearest, kCubic };
+enum Blend : int { kBlendLinear, kBlendNearest, kBlendCubic };
 enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
 
 // One pixel along one axis, always inside the image, and its share of the result.
@@ -23,19 +23,19 @@ Value Mirror(Value place, int64_t size, bool at_edge) {
   return Min(rest, (period - at_edge) - rest);
 }
 
-Values Weights(Value fraction, Mode mode) {
-  if (mode == kNearest) return {Scalar(fraction, 1)};
-  if (mode == kLinear) return {1 - fraction, fraction};
+Values Weights(Value fraction, Blend mode) {
+  if (mode == kBlendNearest) return {Scalar(fraction, 1)};
+  if (mode == kBlendLinear) return {1 - fraction, fraction};
   const auto inner = [](Value d) { return (d * 1.25 - 2.25) * d * d + 1; };
   const auto outer = [](Value d) { return d * (1 - d) * (1 - d) * -0.75; };
   return {outer(fraction), inner(fraction), inner(1 - fraction), outer(1 - fraction)};
 }
 
-Neighbours Around(Value coordinate, int64_t size, Mode mode, Outside outside) {
+Neighbours Around(Value coordinate, int64_t size, Blend mode, Outside outside) {
   if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
-  Value whole = mode == kNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
+  Value whole = mode == kBlendNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
   Neighbours neighbours;
-  for (int offset = mode == kCubic ? -1 : 0; Value weight : Weights(coordinate - whole, mode)) {
+  for (int offset = mode == kBlendCubic ? -1 : 0; Value weight : Weights(coordinate - whole, mode)) {
     Value place = first + offset++;
     if (outside > kBorder) place = Mirror(place, size, outside == kMirrorAtEdge);
     Value inside = Clip(place, 0, size - 1);
@@ -74,8 +74,8 @@ Value GridSample(Import& op) {
   Require(grid.rank() == x.rank() && grid.dim(-1) == rank && grid.dim(0) == x.dim(0),
           "the grid does not fit the image");
   if (!IsFloat(x.dtype())) Refuse("the image must hold floats");
-  constexpr Mode kModes[] = {kLinear, kLinear, kNearest, kCubic, kCubic};
-  const Mode mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
+  constexpr Blend kModes[] = {kBlendLinear, kBlendLinear, kBlendNearest, kBlendCubic, kBlendCubic};
+  const Blend mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const bool corners = op.Flag("align_corners");
   const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
   const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCentre : padding);
@@ -126,7 +126,7 @@ Value DeformConv(Import& op) {
     Value tap = BroadcastTo(Ramp(op.graph(), kernel[i], i, rank) * window[i].dilation, kernel);
     Value origin = BroadcastTo(Ramp(op.graph(), counts[i], i, rank) * window[i].stride - window[i].before, counts);
     Value rest = AsFloat(Reshape(tap, {taps, 1}) + Reshape(origin, {points}));
-    axes.push_back(Around(Take(offsets, 2, i) + rest, image[i], kLinear, kZeros));
+    axes.push_back(Around(Take(offsets, 2, i) + rest, image[i], kBlendLinear, kZeros));
   }
   Value seen = Blend(MoveAxis(Reshape(x, Join({planes, depth}, image)), 1, -1), Ramp(op.graph(), planes, 0, 3), axes);
   if (op.HasInput(4)) seen = seen * Reshape(op.Input(4), {planes, taps, points, 1});
@@ -152,7 +152,7 @@ Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins,
   for (const Bins& axis : bins) {
     Value sample = axis.First() + (AsFloat(Arange(images.graph(), samples)) + 0.5) * axis.width / samples;
     sample = Reshape(sample, With({which.count(), 1, 1}, std::ssize(axes) + 1, axis.count * samples));
-    axes.push_back(Around(Clip(sample, 0, axis.size - 1), axis.size, kLinear, kBorder));
+    axes.push_back(Around(Clip(sample, 0, axis.size - 1), axis.size, kBlendLinear, kBorder));
     for (Neighbour& neighbour : axes.back()) neighbour.weight = Select(axis.Counts(sample), neighbour.weight, 0);
   }
   return Make(is_max ? Op::kMaxPool : Op::kAvgPool, {Blend(images, which, axes, is_max ? Op::kMax : Op::kAdd)},

@@ -5,7 +5,7 @@
 namespace hb::cpu {
 namespace {
 
-constexpr Tolerance kSums{.of_largest = 1e-5, .absolute = 2e-6};
+constexpr Tolerance kAttentionSums{.of_largest = 1e-5, .absolute = 2e-6};
 
 // [batch, heads, positions, features], as a projection leaves it.
 Value Heads(Trial& t, int64_t batch, int64_t heads, int64_t positions, int64_t features) {
@@ -37,7 +37,7 @@ Value RandomAttention(Trial& t) {
 
 TEST(Attention, InAnySpelling) {
   const auto kernels = CheckGraphs(
-      200, [](Trial& t) -> Values { return {RandomAttention(t)}; }, kSums);
+      200, [](Trial& t) -> Values { return {RandomAttention(t)}; }, kAttentionSums);
   EXPECT_TRUE(kernels.contains("attention"));
   EXPECT_FALSE(kernels.contains("softmax"));
 }
@@ -51,7 +51,7 @@ TEST(Attention, SurvivesABlockOfKeysThatIsAllMasked) {
         const Value scores = MatMul(Heads(t, 1, 2, 5, 8), Heads(t, 1, 2, 1200, 8), false, true);
         return {MatMul(Softmax(scores + t.InputOf({DType::kFloat32, {1200}}, mask), -1), Heads(t, 1, 2, 1200, 8))};
       },
-      kSums);
+      kAttentionSums);
 }
 
 TEST(Attention, MovesNoHeads) {

@@ -5,7 +5,7 @@
 #include "opencl/trial.h"
 
 namespace hb::opencl {
-namespace {
+namespace elementwise {
 
 using enum Op;
 
@@ -103,5 +103,5 @@ TEST(OpenCl, RefusesWhatHasNoMeaning) {
   EXPECT_THROW(TestEngine(Style::kNative).Validate(Cast(t.Input({3}), DType::kFloat64)), Unsupported);
 }
 
-}  // namespace
+}  // namespace elementwise
 }  // namespace hb::opencl
