@@ -38,7 +38,7 @@ Ints AxesToReduce(Import& op) {
 }
 
 template <Op kOp>
-Value Primitive(Import& op) {
+Value PlainReduction(Import& op) {
   return Reduce(kOp, op.Input(0), AxesToReduce(op), op.Flag("keepdims", true));
 }
 
@@ -124,11 +124,11 @@ Rows ReductionRows() {
       {"ReduceL2", 1, Composed<RootOfSquares>, {1}},
       {"ReduceLogSum", 1, Composed<LogSum>, {1}},
       {"ReduceLogSumExp", 1, Composed<LogSumExp>, {1}},
-      {"ReduceMax", 1, Primitive<kReduceMax>, {1}},
-      {"ReduceMean", 1, Primitive<kReduceMean>, {1}},
-      {"ReduceMin", 1, Primitive<kReduceMin>, {1}},
-      {"ReduceProd", 1, Primitive<kReduceProd>, {1}},
-      {"ReduceSum", 1, Primitive<kReduceSum>, {1}},
+      {"ReduceMax", 1, PlainReduction<kReduceMax>, {1}},
+      {"ReduceMean", 1, PlainReduction<kReduceMean>, {1}},
+      {"ReduceMin", 1, PlainReduction<kReduceMin>, {1}},
+      {"ReduceProd", 1, PlainReduction<kReduceProd>, {1}},
+      {"ReduceSum", 1, PlainReduction<kReduceSum>, {1}},
       {"ReduceSumSquare", 1, Composed<SumOfSquares>, {1}},
       {"Softmax", 1, OverAxis<Softmax>},
       {"TopK", 1, TopK, {1}},

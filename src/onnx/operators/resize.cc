@@ -19,14 +19,14 @@ struct Method {
   double cubic = -0.75, outside = 0;
 };
 
-struct Axis {
+struct ResizedAxis {
   int64_t from, to;
   float scale = 1, crop_begin = 0, crop_end = 1;
 
   bool changes() const { return from != to || scale != 1 || crop_begin != 0 || crop_end != 1; }
 };
 
-float SourceOf(int64_t index, const Axis& axis, Mapping mapping) {
+float SourceOf(int64_t index, const ResizedAxis& axis, Mapping mapping) {
   const float i = index, from = axis.from, to = axis.to, centred = (i + 0.5f) / axis.scale - 0.5f;
   switch (mapping) {
     case kByCentres:
@@ -47,9 +47,9 @@ float SourceOf(int64_t index, const Axis& axis, Mapping mapping) {
   }
 }
 
-double Inside(double place, const Axis& axis) { return std::clamp<double>(place, 0, axis.from - 1); }
+double Inside(double place, const ResizedAxis& axis) { return std::clamp<double>(place, 0, axis.from - 1); }
 
-Value PickNearest(Value x, int along, const Axis& axis, const Method& method) {
+Value PickNearest(Value x, int along, const ResizedAxis& axis, const Method& method) {
   const Rounding rounding = method.rounding.value_or(axis.scale < 1 ? kUp : kDown);
   Ints sources(axis.to);
   for (int64_t i = 0; i < axis.to; ++i) {
@@ -66,7 +66,7 @@ double Weight(double distance, const Method& method) {
   return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
 
-Value Interpolate(Value x, int along, const Axis& axis, const Method& method) {
+Value Interpolate(Value x, int along, const ResizedAxis& axis, const Method& method) {
   const double squeeze = method.antialias ? std::min(axis.scale, 1.0f) : 1;
   const double radius = std::min<double>(std::ceil((method.mode == kLinear ? 1 : 2) / squeeze), INT32_MAX);
   const int64_t reach = static_cast<int64_t>(radius), taps = Steps(2 * reach);
@@ -91,19 +91,19 @@ Value Interpolate(Value x, int along, const Axis& axis, const Method& method) {
   return sum;
 }
 
-Value FillOutside(Value y, int along, const Axis& axis, const Method& method) {
+Value FillOutside(Value y, int along, const ResizedAxis& axis, const Method& method) {
   Ints inside(axis.to);
   for (int64_t i = 0; i < axis.to; ++i) inside[i] = Inside(SourceOf(i, axis, kCrop), axis) == SourceOf(i, axis, kCrop);
   return Select(Along(IntTensor(y.graph(), {axis.to}, inside, DType::kBool), along, y.rank()), y, method.outside);
 }
 
 // The primitive, if it looks at the same places. It derives its scales from the sizes.
-Value ByPrimitive(Value x, const std::vector<Axis>& axes, const Method& method) {
+Value ByPrimitive(Value x, const std::vector<ResizedAxis>& axes, const Method& method) {
   if (method.mode != kLinear || method.mapping == kCrop || x.rank() != 4 || axes[0].changes() || axes[3].changes())
     return {};
   for (Mapping candidate : {kByCentres, kByCorners, kAsymmetric}) {
-    const auto agrees = [&](const Axis& axis) {
-      const Axis derived{axis.from, axis.to, static_cast<float>(axis.to) / axis.from};
+    const auto agrees = [&](const ResizedAxis& axis) {
+      const ResizedAxis derived{axis.from, axis.to, static_cast<float>(axis.to) / axis.from};
       for (int64_t i = 0; i < axis.to && axis.changes(); ++i) {
         const double error =
             Inside(SourceOf(i, axis, method.mapping), axis) - Inside(SourceOf(i, derived, candidate), axis);
@@ -120,7 +120,7 @@ Value ByPrimitive(Value x, const std::vector<Axis>& axes, const Method& method) 
   return {};
 }
 
-Value Resample(Value x, const std::vector<Axis>& axes, const Method& method) {
+Value Resample(Value x, const std::vector<ResizedAxis>& axes, const Method& method) {
   if (x.rank() == 4 && !axes[1].changes() && axes[3].changes()) {
     Value y = Resample(Transpose(x, kToChannelsLast), {axes[0], axes[2], axes[3], axes[1]}, method);
     return Transpose(y, kToChannelsFirst);
@@ -135,9 +135,9 @@ Value Resample(Value x, const std::vector<Axis>& axes, const Method& method) {
   return x;
 }
 
-Value ResizeAxes(Import& op, const std::vector<Axis>& axes, const Method& method) {
+Value ResizeAxes(Import& op, const std::vector<ResizedAxis>& axes, const Method& method) {
   TensorType type(op.Stored(0).dtype(), {});
-  for (const Axis& axis : axes) type.shape.push_back(axis.to);
+  for (const ResizedAxis& axis : axes) type.shape.push_back(axis.to);
   Verify(type);
   if (type.count() == 0) return Full(op.graph(), type, 0);
   Require(op.Stored(0).count() > 0, "an empty tensor cannot grow");
@@ -146,16 +146,16 @@ Value ResizeAxes(Import& op, const std::vector<Axis>& axes, const Method& method
   return IsFloat(type.dtype) ? y : Cast(Clip(Round(y), Lowest(type.dtype), Highest(type.dtype)), type.dtype);
 }
 
-std::vector<Axis> Unchanged(Value x) {
-  std::vector<Axis> axes;
+std::vector<ResizedAxis> Unchanged(Value x) {
+  std::vector<ResizedAxis> axes;
   for (int64_t dim : x.shape()) axes.push_back({dim, dim});
   return axes;
 }
 
-void ApplyScales(std::vector<Axis>& axes, const Ints& which, const std::vector<double>& scales) {
+void ApplyScales(std::vector<ResizedAxis>& axes, const Ints& which, const std::vector<double>& scales) {
   Require(scales.size() == which.size(), "{} scales do not fit {} axes", scales.size(), which.size());
   for (size_t i = 0; i < which.size(); ++i) {
-    Axis& axis = axes[which[i]];
+    ResizedAxis& axis = axes[which[i]];
     axis.scale = static_cast<float>(scales[i]);
     Require(axis.scale > 0 && scales[i] * axis.from < INT32_MAX, "a scale cannot be {}", scales[i]);
     axis.to = static_cast<int64_t>(axis.scale * static_cast<float>(axis.from));
@@ -163,10 +163,10 @@ void ApplyScales(std::vector<Axis>& axes, const Ints& which, const std::vector<d
 }
 
 // `policy` is 0 to stretch, 1 to fit inside the sizes and 2 to cover them.
-void ApplySizes(std::vector<Axis>& axes, const Ints& which, const Ints& sizes, int policy) {
+void ApplySizes(std::vector<ResizedAxis>& axes, const Ints& which, const Ints& sizes, int policy) {
   float common = policy == 1 ? INFINITY : 0;
   for (size_t i = 0; i < which.size(); ++i) {
-    Axis& axis = axes[which[i]];
+    ResizedAxis& axis = axes[which[i]];
     axis.to = sizes[i];
     axis.scale = axis.from ? static_cast<float>(axis.to) / axis.from : 1;
     common = policy == 1 ? std::min(common, axis.scale) : std::max(common, axis.scale);
@@ -178,7 +178,7 @@ void ApplySizes(std::vector<Axis>& axes, const Ints& which, const Ints& sizes, i
 }
 
 Value Upsample(Import& op) {
-  std::vector<Axis> axes = Unchanged(op.Stored(0));
+  std::vector<ResizedAxis> axes = Unchanged(op.Stored(0));
   const std::vector<float> given = op.Reals("scales");
   ApplyScales(axes, Iota(0, std::ssize(axes)),
               op.HasInput(1) ? op.ConstantReals(1) : std::vector<double>(given.begin(), given.end()));
@@ -199,7 +199,7 @@ Value Resize(Import& op) {
   const int policy = op.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const int rank = op.Stored(0).rank();
   const Ints which = DistinctAxes(op.List("axes", Iota(0, rank)), rank);
-  std::vector<Axis> axes = Unchanged(op.Stored(0));
+  std::vector<ResizedAxis> axes = Unchanged(op.Stored(0));
   if (op.HasInput(3) && op.Stored(3).count() > 0) {
     ApplySizes(axes, which, Sizes(op.ConstantInts(3), which.size(), 0, "sizes"), policy);
   } else {

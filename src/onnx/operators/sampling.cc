@@ -8,7 +8,7 @@
 namespace hb::onnx {
 namespace {
 
-enum Blend : int { kBlendLinear, kBlendNearest, kBlendCubic };
+enum Interpolation : int { kBlendLinear, kBlendNearest, kBlendCubic };
 enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
 
 // One pixel along one axis, always inside the image, and its share of the result.
@@ -23,7 +23,7 @@ Value Mirror(Value place, int64_t size, bool at_edge) {
   return Min(rest, (period - at_edge) - rest);
 }
 
-Values Weights(Value fraction, Blend mode) {
+Values Weights(Value fraction, Interpolation mode) {
   if (mode == kBlendNearest) return {Scalar(fraction, 1)};
   if (mode == kBlendLinear) return {1 - fraction, fraction};
   const auto inner = [](Value d) { return (d * 1.25 - 2.25) * d * d + 1; };
@@ -31,7 +31,7 @@ Values Weights(Value fraction, Blend mode) {
   return {outer(fraction), inner(fraction), inner(1 - fraction), outer(1 - fraction)};
 }
 
-Neighbours Around(Value coordinate, int64_t size, Blend mode, Outside outside) {
+Neighbours Around(Value coordinate, int64_t size, Interpolation mode, Outside outside) {
   if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
   Value whole = mode == kBlendNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
   Neighbours neighbours;
@@ -74,8 +74,8 @@ Value GridSample(Import& op) {
   Require(grid.rank() == x.rank() && grid.dim(-1) == rank && grid.dim(0) == x.dim(0),
           "the grid does not fit the image");
   if (!IsFloat(x.dtype())) Refuse("the image must hold floats");
-  constexpr Blend kModes[] = {kBlendLinear, kBlendLinear, kBlendNearest, kBlendCubic, kBlendCubic};
-  const Blend mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
+  constexpr Interpolation kModes[] = {kBlendLinear, kBlendLinear, kBlendNearest, kBlendCubic, kBlendCubic};
+  const Interpolation mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const bool corners = op.Flag("align_corners");
   const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
   const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCentre : padding);
