@@ -42,3 +42,5 @@ function(hexbridge_kernels source)
 endfunction()
 
 hexbridge_kernels(kernels/float_kernels.cc portable avx2 avx512)
+hexbridge_kernels(integer/kernels/row_kernels.cc portable avx2 avx512)
+hexbridge_kernels(integer/kernels/product_kernels.cc portable avx2 avx512 avx512_vnni neon_dot neon_i8mm)

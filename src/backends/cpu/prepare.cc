@@ -34,6 +34,7 @@ Value SoftmaxOnLastAxis(Value node) {
 using Remedy = Value (*)(Value node);
 
 Remedy RemedyFor(Value node, const Machine& machine) {
+  if (integer::MayRespell(node)) return integer::Respell;
   if (node->inputs.empty() || integer::Takes(node, machine)) return nullptr;
   const OpDef& def = Def(node.op());
   if (HasQuant(node)) {

@@ -20,7 +20,7 @@ struct Fusion {
 
 void BuildPlan(const Graph& graph, WeightStore& weights, CpuPlan& plan) {
   const Values order = graph.Order();
-  Selection selection{plan.machine};
+  Selection selection{plan.machine, weights};
   Values& covered = selection.absorbed;
   std::vector<bool> is_covered(graph.size());
   std::vector<Fusion> fusions;

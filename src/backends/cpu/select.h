@@ -11,6 +11,7 @@ using Emit = std::function<void(Builder& builder)>;
 
 struct Selection {
   const Machine& machine;
+  WeightStore& weights;
   // Nodes whose work the fusion does too. Nothing outside it may use them. A selector that declines adds none.
   Values absorbed;
 };

@@ -8,6 +8,11 @@ namespace hb::cpu::integer {
 // Whether Prepare should leave the node as it is, because Select will take it.
 bool Takes(Value node, const Machine& machine);
 
+// Whether Respell may have a better form of the node.
+bool MayRespell(Value node);
+// The node in terms that Select takes, or null.
+Value Respell(Value node);
+
 // The first selector that each node is offered to.
 Emit Select(Value node, Selection& selection);
 
