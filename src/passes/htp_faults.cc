@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ir/op_table.h"
 #include "ir/ops.h"
 
 namespace hb {
@@ -49,11 +50,50 @@ Value ReverseByGather(Value node) {
   return {};
 }
 
-// Only the plain running total compiles.
+// Repeating the border ignores a change of quantisation, and is wrong along the last axis.
+Value PadByRepeating(Value node) {
+  Value x = node.input(0);
+  if (x.type().element() != node.type().element()) {
+    return Make(kConvert, {Make(kPad, {x}, node.attrs())}, {}, node.type().element());
+  }
+  return x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0) ? Def(kPad).expand(node) : Value();
+}
+
+// Padding the last axis together with another can leave stale memory in the border.
+Value PadLastAxisApart(Value node) {
+  if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
+  const Ints& pads = node.attrs().List(kPadAmount);
+  const Ints others = Join(Part(pads, 0, pads.size() - 2), {0, 0});
+  if (others == pads || others == Ints(pads.size(), 0)) return {};
+  Value x = Make(kPad, node->inputs, node.attrs().With({kPadAmount, others}), node.type().element());
+  Value fill = Tensor(x.graph(), {x.quant() ? DType::kFloat32 : x.dtype(), {}}, {node.attrs().Real(kPadValue)});
+  if (x.quant()) fill = Quantize(fill, x.type());
+  const auto border = [&](int64_t size) { return BroadcastTo(fill, With(x.shape(), x.rank() - 1, size)); };
+  return Concat({border(pads.end()[-2]), x, border(pads.back())}, -1);
+}
+
+// A quantised maximum over the last axis and others is wrong.
+Value ReduceLastAxisApart(Value node) {
+  Value x = node.input(0);
+  Ints axes = node.attrs().List(kAxes);
+  if (!x.quant() || axes.size() < 2 || axes.back() != x.rank() - 1) return {};
+  axes.pop_back();
+  const Attrs attrs{{kAxes, axes}, {kKeepDims, true}};
+  return Reshape(Make(node.op(), {Reduce(node.op(), x, {-1})}, attrs, node.type().element()), node.shape());
+}
+
+// Only constant slopes along the channels compile.
+Value SpellPrelu(Value node) {
+  Value slopes = node.input(1);
+  if (slopes.is_constant() && (slopes.count() == 1 || slopes.count() == slopes.dim(-1))) return {};
+  return TouchesQuant(node) ? InFloat(node) : Def(kPrelu).expand(node);
+}
+
+// Only the plain running total compiles, and a quantised one is wrong.
 Value PlainCumSum(Value node) {
+  if (TouchesQuant(node)) return InFloat(node);
   const bool backwards = node.attrs().Int(kReverse), exclusive = node.attrs().Int(kExclusive);
   if (!backwards && !exclusive) return {};
-  if (TouchesQuant(node)) return InFloat(node);
   const int axis = static_cast<int>(node.attrs().Int(kAxis));
   const auto turned = [&](Value x) { return backwards ? Slice(x, axis, x.dim(axis) - 1, -1, -1) : x; };
   Value x = exclusive ? PadAxis(turned(node.input(0)), axis, 1, -1) : turned(node.input(0));
@@ -77,10 +117,16 @@ Rewrite Once(Rewrite rule, const std::shared_ptr<std::unordered_set<int>>& made)
 }  // namespace
 
 Rewrites AvoidHtpFaults() {
-  Rewrites rules = FitHtpConstants(), guards = GuardHtpNumbers();
-  for (Rewrite& rule : AvoidHtpLayerFaults()) rules.push_back(std::move(rule));
-  rules.emplace_back("reverse_by_gather", std::vector{kSlice}, ReverseByGather);
-  rules.emplace_back("plain_cumulative_sum", std::vector{kCumSum}, PlainCumSum);
+  // At rank 5, many operators pass validation and then do not compile or are wrong.
+  Rewrites rules{LowerRank(4),
+                 {"reverse_by_gather", {kSlice}, ReverseByGather},
+                 {"pad_last_axis_apart", {kPad}, PadLastAxisApart},
+                 {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
+                 {"spell_prelu", {kPrelu}, SpellPrelu},
+                 {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
+  for (const Rewrites& family : {FitHtpConstants(), AvoidHtpLayerFaults()})
+    rules.insert(rules.end(), family.begin(), family.end());
+  Rewrites guards = GuardHtpNumbers();
   guards.emplace_back("wrap_indices", std::vector{kGather, kGatherElements, kGatherNd, kScatterElements, kScatterNd},
                       WrapIndices);
   const auto made = std::make_shared<std::unordered_set<int>>();

@@ -9,40 +9,82 @@ namespace {
 using enum Op;
 using enum Key;
 
-// The compiler would fold a Pad back into the layer, so the zeros are joined on.
-Value Surround(Value image, const Ints& pads) {
-  for (int axis = 1; axis < 3; ++axis) {
-    const auto zeros = [&](int64_t size) {
-      return Full(image.graph(), {image.type().element(), With(image.shape(), axis, size)},
-                  image.quant() ? image.quant()->zero_point() : 0);
-    };
-    image = Concat({zeros(pads[2 * axis - 2]), image, zeros(pads[2 * axis - 1])}, axis);
+// How much constant padding the compiler may find before a layer. It looks through transposes, and takes constants
+// that are joined on for padding too.
+int64_t PaddingBefore(Value layer) {
+  Value x = layer.input(0);
+  int64_t amount = 0;
+  while (x.is(kTranspose) || x.is(kReshape) || x.is(kConvert) || x.is(kQuantize) || x.is(kCast) || x.is(kPad) ||
+         x.is(kConcat)) {
+    if (x.is(kPad) && x.attrs().Int(kScheme) == kPadConstant) {
+      amount += *std::max_element(x.attrs().List(kPadAmount).begin(), x.attrs().List(kPadAmount).end());
+    }
+    Values live = x->inputs;
+    std::erase_if(live, [](Value input) { return input.is_constant(); });
+    if (live.size() != 1) break;
+    if (x.is(kConcat))
+      amount += x.dim(static_cast<int>(x.attrs().Int(kAxis))) - live[0].dim(static_cast<int>(x.attrs().Int(kAxis)));
+    x = live[0];
   }
-  return image;
+  return amount;
 }
 
+// The layer without padding, on an image that is already padded. A maximum that changes nothing lies between them, so
+// that the compiler cannot fold the padding back in.
 Value PadFirst(Value node) {
   Values inputs = node->inputs;
-  inputs[0] = Surround(inputs[0], node.attrs().List(kPadAmount));
+  Value x = inputs[0];
+  const double lowest = x.quant() ? Lowest(x.dtype()) : Lowest(DType::kFloat16);
+  Value least = Tensor(x.graph(), {x.type().element(), {}}, {lowest});
+  x = Pad(x, Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0}), kPadConstant,
+          node.is(kMaxPool) ? *ScalarOf(least) : 0);
+  inputs[0] = Max(x, least);
   return Remake(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
 }
 
-// Padding as wide as the filter shifts the image.
+bool IsReal(Value x) { return IsFloat(x.dtype()) || x.quant(); }
+
+// Padding wider than the filter shifts the image.
 Value PadBeforeConv(Value node) {
-  for (int i = 0; i < 4; ++i) {
-    if (node.attrs().List(kPadAmount)[i] >= node.input(1).dim(i / 2)) return PadFirst(node);
+  for (int i = 0; i < 4 && IsReal(node); ++i) {
+    const int64_t span = (node.input(1).dim(i / 2) - 1) * node.attrs().List(kDilation)[i / 2] + 1;
+    if (node.attrs().List(kPadAmount)[i] + PaddingBefore(node) >= span) return PadFirst(node);
   }
   return {};
 }
 
-// Padding that is uneven or wider than one gives rubbish or a crash.
-Value PadBeforePooling(Value node) {
-  const Ints& pads = node.attrs().List(kPadAmount);
-  if (pads == Ints(4, 0) || (pads == Ints(4, 1) && node.attrs().List(kFilterSize) == Ints{3, 3})) return {};
-  if (node.attrs().Int(kCountPad)) return PadFirst(node);
+// Padding of more than half a window gives rubbish or a crash.
+Value PadBeforeMaxPool(Value node) {
+  for (int i = 0; i < 4 && IsReal(node); ++i) {
+    const int64_t most = (node.attrs().List(kFilterSize)[i / 2] - 1 + i % 2) / 2;
+    if (node.attrs().List(kPadAmount)[i] > most || PaddingBefore(node) > 0) return PadFirst(node);
+  }
+  return {};
+}
+
+// A window of one pixel with a longer stride crashes, so the pixels that it skips are dropped first.
+Value SkipBeforePool(Value node) {
+  const Ints& stride = node.attrs().List(kStride);
+  for (int i = 0; i < 2; ++i) {
+    if (node.attrs().List(kFilterSize)[i] > 1 || stride[i] == 1) continue;
+    if (Part(node.attrs().List(kPadAmount), 2 * i, 2 * i + 2) != Ints{0, 0}) continue;
+    Value x = Slice(node.input(0), i + 1, 0, node.input(0).dim(i + 1), stride[i]);
+    return Remake(node, {x}, node.attrs().With({kStride, With(stride, i, 1)}));
+  }
+  return {};
+}
+
+// Most padding of an average gives rubbish or a crash.
+Value PadBeforeAveragePool(Value node) {
+  const Attrs& attrs = node.attrs();
+  const bool is_padded = attrs.List(kPadAmount) != Ints(4, 0);
+  const bool is_usual = attrs.List(kPadAmount) == Ints(4, 1) && attrs.List(kFilterSize) == Ints{3, 3} &&
+                        attrs.List(kStride) == Ints{1, 1};
+  if ((!is_padded || is_usual) && PaddingBefore(node) == 0) return {};
+  if (!is_padded || attrs.Int(kCountPad)) return PadFirst(node);
   if (TouchesQuant(node)) return InFloat(node);
   Value x = node.input(0), ones = Full(x.graph(), {x.dtype(), {1, x.dim(1), x.dim(2), 1}}, 1);
-  return PadFirst(node) * (1 / Max(Remake(node, {ones}, node.attrs().With({kCountPad, true})), 0x1p-14));
+  return PadFirst(node) * (1 / Max(Remake(node, {ones}, attrs.With({kCountPad, true})), 0x1p-14));
 }
 
 // The bias of a quantised layer must be int32, at the product of the other two scales.
@@ -79,19 +121,18 @@ Value ProductAsConv(Value node) {
 
 // The border that only padding reaches keeps stale memory.
 Value TransposeConvBorder(Value node) {
-  const bool has_border = node.attrs().List(kOutputPadding) != Ints{0, 0};
-  return has_border && !TouchesQuant(node) ? expand::TransposeConv(node) : Value();
+  const Ints &extra = node.attrs().List(kOutputPadding), &crops = node.attrs().List(kPadAmount);
+  if (extra[0] <= crops[1] && extra[1] <= crops[3]) return {};
+  return TouchesQuant(node) ? InFloat(node) : expand::TransposeConv(node);
 }
 
 }  // namespace
 
 Rewrites AvoidHtpLayerFaults() {
-  // A product of rank 5 passes validation, and may not compile.
-  Rewrite lower_products = LowerRank(4);
-  lower_products.roots = {kMatMul};
-  return {lower_products,
-          {"pad_before_conv", {kConv}, PadBeforeConv},
-          {"pad_before_pooling", {kAvgPool}, PadBeforePooling},
+  return {{"pad_before_conv", {kConv}, PadBeforeConv},
+          {"skip_before_pool", {kMaxPool}, SkipBeforePool},
+          {"pad_before_pool", {kMaxPool}, PadBeforeMaxPool},
+          {"pad_before_pool", {kAvgPool}, PadBeforeAveragePool},
           {"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
           {"product_as_conv", {kMatMul}, ProductAsConv},
           {"transpose_conv_border", {kTransposeConv}, TransposeConvBorder}};

@@ -129,6 +129,21 @@ Value IntegerConv(Value node) {
   return node.input(2) ? y + node.input(2) : y;
 }
 
+// Zeros between the filter's taps take the place of the dilation.
+Value SpreadFilter(Value node) {
+  const Ints& dilation = node.attrs().List(kDilation);
+  if (dilation == Ints{1, 1}) return {};
+  Values inputs = node->inputs;
+  for (int axis = 0; axis < 2; ++axis) {
+    const Shape shape = inputs[1].shape();
+    Value spread = PadAxis(Reshape(inputs[1], {Product(shape, 0, axis + 1), 1, Product(shape, axis + 1)}), 1, 0,
+                           dilation[axis] - 1);
+    inputs[1] = Slice(Reshape(spread, With(shape, axis, shape[axis] * dilation[axis])), axis, 0,
+                      (shape[axis] - 1) * dilation[axis] + 1);
+  }
+  return Remake(node, std::move(inputs), node.attrs().With({kDilation, Ints{1, 1}}));
+}
+
 Value Wrapped(Value indices, int64_t size) { return Select(Less(indices, 0), indices + size, indices); }
 
 // Any scatter is one of whole rows into a matrix.
@@ -190,6 +205,7 @@ Value Respell(Value node) {
   if (TouchesQuant(node)) return {};
   if (node.is(kMatMul) && node.input(2))
     return Make(kMatMul, {node.input(0), node.input(1)}, node.attrs()) + node.input(2);
+  if (node.is(kConv) && IsFloat(node.dtype())) return SpreadFilter(node);
   if (node.is(kReduceProd)) return ProductByHalves(node);
   if (node.is(kScatterElements) || node.is(kScatterNd)) {
     return node.dtype() != DType::kBool && node.input(1).dtype() == DType::kInt32 ? ScatterRows(node) : Value();

@@ -138,6 +138,12 @@ Value AtLowerRank(Value node, int max_rank) {
     case kTopK:
     case kTopKIndices:
       return ByRows(node);
+    case kGatherElements:
+    case kGatherNd:
+      return IsPlain(node, node.op()) ? Def(node.op()).expand(node) : Value();
+    case kScatterElements:
+    case kScatterNd:
+      return Respell(node);
     default:
       return {};
   }
