@@ -64,7 +64,8 @@ void Reduce(const Call& call, Inputs in, void* out) {
         total = Combine(call.op, total, row[i]);
       }
     });
-    const Lane count = input.count() / call.output.count();
+    const int64_t reduced = input.count() / call.output.count();
+    const auto count = static_cast<Lane>(reduced);
     if (call.op == Op::kReduceMean && count != 0) {
       for (Lane& total : totals) total /= count;
     }

@@ -18,6 +18,7 @@ const Row<Owner>* FindRow(const std::vector<Row<Owner>>& rows, std::string_view 
 template <class Owner>
 void WarnOfUnknown(const std::vector<Row<Owner>>& rows, std::string_view key, const Logger& log) {
   std::vector<std::string_view> names;
+  names.reserve(rows.size());
   for (const Row<Owner>& row : rows) names.push_back(row.name);
   log.Warn("The option '{}' is unknown and has no effect. The nearest is '{}'.", key, Nearest(key, names));
 }

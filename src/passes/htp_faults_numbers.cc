@@ -15,7 +15,7 @@ constexpr double kLargest = 65504;
 // The smallest normal number is the inverse of this one. Division multiplies by an inverse, and flushes a smaller one.
 constexpr double kInvertible = 0x1p14;
 
-bool IsReal(Value node) { return IsFloat(node.input(0).dtype()) && !TouchesQuant(node); }
+bool ReadsFloats(Value node) { return IsFloat(node.input(0).dtype()) && !TouchesQuant(node); }
 
 // Larger numbers turn into rubbish. Masks of -3.4e38 are the usual case.
 Value ClampConstants(Value node) {
@@ -35,7 +35,7 @@ Value ClampConstants(Value node) {
 
 // A factor that half floats cannot hold is applied as two. Beyond 2^24 it can only be a mask.
 Value SplitFactor(Value node) {
-  for (int side = node.is(kDiv); side < 2 && IsReal(node); ++side) {
+  for (int side = node.is(kDiv); side < 2 && ReadsFloats(node); ++side) {
     const double number = ScalarOf(node.input(side)).value_or(1), factor = node.is(kDiv) ? 1 / number : number;
     const double size = std::abs(factor), root = std::sqrt(size);
     const bool large = size > kLargest && size <= 0x1p24, small = size < 1 / kInvertible && size >= 0x1p-28;
@@ -48,7 +48,7 @@ Value SplitFactor(Value node) {
 
 // Comparisons are false for whatever lies beyond the largest number, but arithmetic brings it back.
 Value TestForOverflow(Value node) {
-  for (int side = 0; side < 2 && IsReal(node); ++side) {
+  for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
     const double bound = ScalarOf(node.input(side)).value_or(0);
     if (!std::isinf(bound)) continue;
     return Reshape(GreaterEqual(node.input(1 - side) * std::copysign(0.5, bound), kLargest / 2), node.shape());
@@ -58,13 +58,13 @@ Value TestForOverflow(Value node) {
 
 // Exp gives rubbish below about -90, and Atan beyond 32,768. Both are flat well before that.
 Value ClampOperand(Value node) {
-  if (!IsReal(node)) return {};
+  if (!ReadsFloats(node)) return {};
   return Remake(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
 }
 
 Value ShrinkDivisor(Value node) {
   Value divisor = node.input(1);
-  if (!IsReal(node)) return {};
+  if (!ReadsFloats(node)) return {};
   if (divisor.is_constant()) {
     const std::vector<double> values = ReadReals(divisor);
     if (std::all_of(values.begin(), values.end(), [](double value) { return std::abs(value) < kInvertible; }))
@@ -78,7 +78,7 @@ Value ShrinkDivisor(Value node) {
 Value ExactCast(Value node) {
   Value x = node.input(0);
   if (node.dtype() == DType::kBool) return NotEqual(x, 0);
-  if (IsFloat(node.dtype()) || !IsReal(node) || x.is(kFloor) || x.is(kCeil) || x.is(kRound)) return {};
+  if (IsFloat(node.dtype()) || !ReadsFloats(node) || x.is(kFloor) || x.is(kCeil) || x.is(kRound)) return {};
   return Cast(Select(Less(x, 0), Ceil(x), Floor(x)), node.dtype());
 }
 
@@ -107,7 +107,7 @@ Rewrites FitHtpConstants() {
           // These two are far off for operands beyond about 100, and LogSoftmax also for an axis of size one.
           {"spell_out",
            {kSoftplus, kLogSoftmax},
-           [](Value node) { return IsReal(node) ? Def(node.op()).expand(node) : Value(); }},
+           [](Value node) { return ReadsFloats(node) ? Def(node.op()).expand(node) : Value(); }},
           {"exact_integer_argument", {kArgMax}, [](Value node) {
              return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Respell(node) : Value();
            }}};

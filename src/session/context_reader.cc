@@ -39,7 +39,8 @@ Path InsideFolder(const Path& folder, std::string_view name) {
     Fail<InvalidBinary>("the model was loaded from bytes, so set ep.context_file_path to say where its binary lies");
   }
   std::error_code error;
-  const Path root = fs::weakly_canonical(folder, error), path = fs::weakly_canonical(folder / PathOf(name), error);
+  const Path root = fs::weakly_canonical(folder, error);
+  Path path = fs::weakly_canonical(folder / PathOf(name), error);
   const Path relative = path.lexically_relative(root);
   if (error || name.empty() || name.find('\0') != std::string_view::npos)
     Fail<InvalidBinary>("it is not a file's name");

@@ -136,7 +136,7 @@ std::optional<std::string> Target::Validate(Value node) const {
 }
 
 std::string Target::Describe() const {
-  const std::string name = DescribeBackends(backend->kind);
+  std::string name = DescribeBackends(backend->kind);
   if (backend->kind != kHtp) return name;
   return fmt::format("{} {} {}", name, backend->is_emulator() ? "emulating" : "of", chip.Describe());
 }

@@ -61,7 +61,8 @@ std::vector<Path> SearchFolders() {
 
 Path FindLibrary(std::string_view name) {
   RejectControlCharacters(name);
-  const Path path = PathOf(name), native = PathOf(LibraryFileName(LibraryStem(name)));
+  const Path path = PathOf(name);
+  Path native = PathOf(LibraryFileName(LibraryStem(name)));
   if (name.find_first_of("/\\") != std::string_view::npos) {
     if (Exists(path)) return std::filesystem::absolute(path).lexically_normal();
     const Path other = path.parent_path() / native;

@@ -9,7 +9,7 @@ namespace hb::cpu::integer {
 namespace {
 
 // Up to this many rows go one by one. More share the work of making floats of a piece of the weights.
-constexpr int64_t kFewRows = 5, kMostRows = 192, kPieceDepth = 128;
+constexpr int64_t kFewRows = 5, kMostBlockRows = 192, kPieceDepth = 128;
 
 struct Panels {
   std::shared_ptr<std::byte> memory;
@@ -77,7 +77,7 @@ struct BlockStep {
 
   int64_t prepared_stride() const { return panels->first.blocks * (panels->first.block_size + 1) + 16; }
   size_t scratch_bytes() const {
-    return sizeof(float) * (rows <= kFewRows ? rows * prepared_stride() : (2 * kPieceDepth + kMostRows) * kStrip);
+    return sizeof(float) * (rows <= kFewRows ? rows * prepared_stride() : (2 * kPieceDepth + kMostBlockRows) * kStrip);
   }
 
   // Panel by panel, so that all but the first row find it in the cache.
@@ -135,7 +135,7 @@ struct BlockStep {
   void operator()(const Run& run) const {
     const Places places = sink.At(run);
     if (rows <= kFewRows) return ComputeFew(run, places);
-    const int64_t parts = CeilDiv(rows, kMostRows), strips = CeilDiv(columns, kStrip);
+    const int64_t parts = CeilDiv(rows, kMostBlockRows), strips = CeilDiv(columns, kStrip);
     run.team.For(parts * strips, [&](int64_t task, Worker& worker) {
       const int64_t first = task % strips * kStrip;
       ComputeStrip(run, Share(rows, parts, task / strips), {first, std::min(first + kStrip, columns)}, places,

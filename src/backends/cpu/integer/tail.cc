@@ -10,7 +10,7 @@ using enum Op;
 constexpr size_t kMaxLinks = kMaxStages - 1;
 
 bool HoldsSteps(Value value) { return value.quant() ? IsQuantised(value) : value.dtype() == DType::kFloat32; }
-bool IsScalar(Value value) { return value.is_constant() && value.count() == 1; }
+bool IsOneNumber(Value value) { return value.is_constant() && value.count() == 1; }
 
 // Whether a stage can do the node, with the line coming in by `side`.
 bool IsStage(Value node, int side) {
@@ -18,7 +18,7 @@ bool IsStage(Value node, int side) {
     case kCast:
       return node.dtype() == DType::kFloat32 && node.input(0).type().element() == Element{DType::kInt32};
     case kDiv:
-      if (side != 0 || !IsScalar(node.input(1))) return false;
+      if (side != 0 || !IsOneNumber(node.input(1))) return false;
       [[fallthrough]];
     case kQuantize:
     case kDequantize:
@@ -64,7 +64,7 @@ TableRegion WorthwhileTable(Value node) {
   TableRegion region = FindTableRegion(node);
   const auto is_linear = [](Value inner) {
     return !inner.is(kGelu) && IsStage(inner, 0) &&
-           (inner->inputs.size() == 1 || IsScalar(inner.input(0)) || IsScalar(inner.input(1)));
+           (inner->inputs.size() == 1 || IsOneNumber(inner.input(0)) || IsOneNumber(inner.input(1)));
   };
   if (region.nodes.size() <= 2 && std::all_of(region.nodes.begin(), region.nodes.end(), is_linear)) return {};
   return region;
@@ -72,14 +72,14 @@ TableRegion WorthwhileTable(Value node) {
 
 bool IsLoneStage(Value node, int side) {
   return side < node->inputs.size() && IsStage(node, side) && (node.quant() || node.input(side).quant()) &&
-         !IsScalar(node.input(side));
+         !IsOneNumber(node.input(side));
 }
 
 }  // namespace
 
 Value Link::operand() const {
   const Value other = node.input(1 - side);
-  return other && !IsScalar(other) ? other : Value();
+  return other && !IsOneNumber(other) ? other : Value();
 }
 
 bool Tail::FollowsRows() const {
