@@ -90,12 +90,17 @@ bool TouchesQuant(Value node) {
 
 void Lower(Graph& graph, const Lowering& lowering) {
   if (!lowering.capabilities.takes_every_primitive) MergeDuplicates(graph);
-  ApplyRewrites(graph, General(), lowering.filter);
+  // The backend that takes every primitive has fast integer products.
+  const RewriteFilter filter = [&](std::string_view name) {
+    if (lowering.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
+    return !lowering.filter || lowering.filter(name);
+  };
+  ApplyRewrites(graph, General(), filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
     static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
     ApplyRewrites(graph, quantization);
     ApplyRewrites(graph, weights);
-    ApplyRewrites(graph, General(), lowering.filter);
+    ApplyRewrites(graph, General(), filter);
   }
   NarrowTypes(graph, lowering);
   if (!lowering.capabilities.takes_every_primitive) FitBackend(graph, lowering);

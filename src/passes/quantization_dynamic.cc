@@ -1,6 +1,6 @@
-// Dynamic quantisation multiplies integers, casts the sums and scales them. The sums overflow half floats and no
-// backend has fast int32 products, so each scale moves on to the operand that it came from, and the product is in
-// float.
+// Dynamic quantisation multiplies integers, casts the sums and scales them. The sums overflow half floats and only
+// our CPU backend has fast integer products, so for the others each scale moves on to the operand that it came from,
+// and the product is in float.
 #include <cmath>
 
 #include "ir/ops.h"

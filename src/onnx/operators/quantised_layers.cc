@@ -79,7 +79,18 @@ Value StepsAt(const Import& op, size_t input, int64_t axis) {
 Value ConvInteger(Import& op) { return Convolve(op, StepsAt(op, 0, 1), StepsAt(op, 1, 0), {}); }
 Value MatMulInteger(Import& op) { return MatrixProduct(StepsAt(op, 0, -2), StepsAt(op, 1, -1)); }
 
+// Whether the fused operator is a MatMulInteger of a matrix whose sums are then scaled by column.
+bool ScalesColumns(const Import& op, Value scale) {
+  return op.Stored(0).rank() >= 2 && op.Stored(1).rank() == 2 && scale.rank() <= 1 && scale.dtype() == DType::kFloat32;
+}
+
 Value MatMulIntegerToFloat(Import& op) {
+  if (Value first = op.Input(2), second = op.Input(3);
+      ScalesColumns(op, first) && ScalesColumns(op, second) && std::min(first.count(), second.count()) == 1) {
+    Value sums =
+        MatMul(Centred(op.Stored(0), {{}, op.Optional(4), -2}), Centred(op.Stored(1), {{}, op.Optional(5), -1}));
+    return Plus(Cast(sums, DType::kFloat32) * (first * second), op.Optional(6));
+  }
   // ONNX Runtime's fusion may hand the two scales over in either order.
   const bool swapped = op.Stored(2).count() > 1 && op.Stored(3).count() == 1;
   Value a = Decode(op.Stored(0), {op.Input(swapped ? 3 : 2), op.Optional(4), -2});
@@ -89,6 +100,10 @@ Value MatMulIntegerToFloat(Import& op) {
 
 Value DynamicQuantizeMatMul(Import& op) {
   const DynamicallyQuantised a = QuantizeDynamically(op.Input(0));
+  if (ScalesColumns(op, op.Input(2))) {
+    Value sums = MatMul(Cast(a.steps, DType::kInt32), Centred(op.Stored(1), EncodingAt(op, 2, -1)));
+    return Plus(Cast(sums, DType::kFloat32) * (a.scale * op.Input(2)), op.Optional(4));
+  }
   return Plus(MatrixProduct(a.steps * a.scale, Decode(op.Stored(1), EncodingAt(op, 2, -1))), op.Optional(4));
 }
 

@@ -36,6 +36,28 @@ TEST(IntegerProducts, SumsAreExact) {
   EXPECT_EQ(Computing(kernels), (Kernels{"int8_conv", "int8_depthwise", "int8_matmul"}));
 }
 
+// The last graphs have the largest weights and sums that it takes, and then larger ones.
+TEST(IntegerProducts, WinogradIsExact) {
+  const auto convolve = [](Value x, Value filter, const Ints& pads) {
+    return Values{Make(kConv, {x, filter}, {{kStride, Ints{1, 1}}, {kPadAmount, pads}, {kDilation, Ints{1, 1}}, {kGroup, 1}})};
+  };
+  const Kernels kernels = CheckGraphs(12, [&](Trial& t) {
+    const Shape shape{t.Between(1, 2), t.Between(14, 20), t.Between(24, 37), t.Pick({17, 64, 67})};
+    const Value filter = Centred(t, {3, 3, shape[3], t.Pick({5, 32, 70})}, true);
+    return convolve(Centred(t, shape, false), filter, {t.Between(0, 2), t.Between(0, 2), t.Between(0, 2), 1});
+  });
+  EXPECT_TRUE(kernels.contains("int8_winograd"));
+  for (const auto& [weight, channels] : {std::pair(227, 64), {-227, 64}, {228, 64}, {127, 116}}) {
+    const Kernels extreme = CheckGraphs(2, [&, weight = weight, channels = channels](Trial& t) {
+      std::vector<double> pixels(28 * 28 * channels, 255);
+      for (int64_t i = 0; i < 14 * 28; ++i) std::fill_n(&pixels[i * channels], channels, t.Chance() ? 0 : 255);
+      const Value x = Cast(t.InputOf({DType::kUInt8, {1, 28, 28, channels}}, pixels), DType::kInt32);
+      return convolve(x, Full(t.graph, {DType::kInt32, {3, 3, channels, 2}}, weight), {1, 1, 1, 1});
+    });
+    EXPECT_EQ(extreme.contains("int8_winograd"), std::abs(weight) == 227);
+  }
+}
+
 TEST(IntegerProducts, WeightsTooLargeForBytesAreLeftAlone) {
   const auto kernels = CheckGraphs(4, [](Trial& t) -> Values {
     return {Cast(MatMul(Centred(t, {3, 20}, false), t.Weights({DType::kInt32, {20, 9}})), DType::kFloat32)};

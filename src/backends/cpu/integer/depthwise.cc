@@ -3,7 +3,6 @@
 
 #include "backends/cpu/integer/layers.h"
 #include "backends/cpu/steps/window.h"
-#include "ir/ops.h"
 
 namespace hb::cpu::integer {
 namespace {
@@ -22,26 +21,20 @@ struct Filter {
 };
 
 std::shared_ptr<Filter> MakeFilter(Value weights, bool may_use_bytes) {
-  const Quant* quant = weights.quant().get();
   const int64_t width = weights.dim(1), channels = weights.dim(3);
-  const auto index = [&](int64_t i) { return quant->per_axis() ? i % channels : 0; };
-  Ints steps = ReadInts(weights);
-  for (int64_t i = 0; quant && i < std::ssize(steps); ++i) steps[i] -= quant->zero_points[index(i)];
+  const Ints steps = StepsOf(weights);
   const auto [lowest, highest] = std::minmax_element(steps.begin(), steps.end());
   if (*lowest < -255 || *highest > 255) return nullptr;
 
   const int64_t group = may_use_bytes && *lowest >= -128 && *highest <= 127 ? 4 : 2, bits = 32 / group;
   const int64_t stride = RoundUp(channels, 16);
-  const auto filter = std::make_shared<Filter>(Filter{group, stride});
+  const auto filter =
+      std::make_shared<Filter>(Filter{group, stride, {}, ColumnSums(steps, channels), ColumnScales(weights)});
   filter->cells.resize(CeilDiv(weights.dim(0), group) * width * stride);
-  filter->sums.resize(stride);
-  filter->scales.resize(stride, 1);
   for (int64_t i = 0; i < std::ssize(steps); ++i) {
     const int64_t channel = i % channels, x = i / channels % width, y = i / channels / width;
     const uint32_t field = static_cast<uint32_t>(steps[i]) & ((1U << bits) - 1);
     filter->cells[(y / group * width + x) * stride + channel] |= field << (y % group * bits);
-    filter->sums[channel] += static_cast<int32_t>(steps[i]);
-    if (quant) filter->scales[channel] = quant->scales[index(i)];
   }
   return filter;
 }

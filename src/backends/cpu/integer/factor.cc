@@ -126,6 +126,30 @@ backend::WeightKey KeyOf(std::string_view form, Value constant) {
   return key;
 }
 
+Ints StepsOf(Value filter) {
+  Ints steps = ReadInts(filter);
+  if (!filter.quant()) return steps;
+  const std::vector<int32_t>& zero_points = filter.quant()->zero_points;
+  for (auto step = steps.begin(); step != steps.end();) {
+    for (int32_t zero_point : zero_points) *step++ -= zero_point;
+  }
+  return steps;
+}
+
+std::vector<int32_t> ColumnSums(const Ints& steps, int64_t columns) {
+  std::vector<int32_t> sums(RoundUp(columns, 16));
+  for (auto step = steps.begin(); step != steps.end();) {
+    for (int64_t j = 0; j < columns; ++j) sums[j] += static_cast<int32_t>(*step++);
+  }
+  return sums;
+}
+
+std::vector<float> ColumnScales(Value filter) {
+  std::vector<float> scales = filter.quant() ? filter.quant()->scales : std::vector<float>{1};
+  scales.resize(RoundUp(filter.dim(-1), 16), ScaleOf(filter));
+  return scales;
+}
+
 bool HasReals(Value operand) {
   return !operand || operand.dtype() == DType::kFloat32 || (operand.is_constant() && operand.quant());
 }

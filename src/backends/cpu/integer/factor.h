@@ -47,6 +47,12 @@ int32_t InForm(Form form, DType dtype, int32_t stored);
 // For what is made from a constant's bytes and quantisation.
 backend::WeightKey KeyOf(std::string_view form, Value constant);
 
+// A constant filter, less its zero points.
+Ints StepsOf(Value filter);
+// For each index of the last axis, and padded as the kernels need.
+std::vector<int32_t> ColumnSums(const Ints& steps, int64_t columns);
+std::vector<float> ColumnScales(Value filter);
+
 // Whether ReadAsReals takes it: absent, fp32 or constant.
 bool HasReals(Value operand);
 // A bias or the like, as dense floats. Null for an absent one.

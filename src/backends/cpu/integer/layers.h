@@ -11,6 +11,8 @@ bool IsLinear(Value node);
 Emit SelectLinear(const Tail& tail, Selection& selection);
 // Null if the layer, which is linear, does not treat each channel alone.
 Emit SelectDepthwise(const Tail& tail, Selection& selection);
+// Null if Winograd's method would not pay, or could not be exact.
+Emit SelectWinograd(const Tail& tail, Selection& selection);
 
 // A product of stacks of matrices, or with 16 bits on the right; and attention that ends in one.
 bool IsBatched(Value node);

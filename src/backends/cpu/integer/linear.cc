@@ -106,6 +106,7 @@ bool IsLinear(Value node) {
 Emit SelectLinear(const Tail& tail, Selection& selection) {
   if (!tail.FollowsRows()) return nullptr;
   if (Emit depthwise = SelectDepthwise(tail, selection)) return depthwise;
+  if (Emit winograd = SelectWinograd(tail, selection)) return winograd;
   const Value layer = tail.source;
   const Factor left = *FactorOf(layer, 0), right = *FactorOf(layer, 1);
   const Packing packing = PackingOf(layer, selection.machine);

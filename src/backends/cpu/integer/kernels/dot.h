@@ -26,10 +26,17 @@ inline constexpr int64_t kFormSize = kForm == Form::kWords ? 2 : 1;
 
 // Each lane gains the products of its two words.
 HWY_INLINE IntVector DotWords(IntVector sums, IntVector a, IntVector b) {
+#if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
+  // GCC 12 copies the sums to another register and back around VNNI's intrinsics.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#elif HEXBRIDGE_VNNI
+  sums.raw = _mm512_dpwssd_epi32(sums.raw, a.raw, b.raw);
+#else
   sums += hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kWords, a), hn::BitCast(kWords, b));
 #if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
   // Or the compiler does a tile's multiplications first, and runs out of registers.
   asm volatile("" : "+v"(sums.raw));
+#endif
 #endif
   return sums;
 }
@@ -37,7 +44,6 @@ HWY_INLINE IntVector DotWords(IntVector sums, IntVector a, IntVector b) {
 // The same for values in the form, and signed ones of the same size.
 HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
 #if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
-  // GCC 12 copies the sums to another register and back around the intrinsic.
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
   return sums;
 #elif HEXBRIDGE_VNNI

@@ -70,10 +70,19 @@ struct DepthwiseKernels {
   void (*convolve)(const DepthwiseLine& line);
 };
 
+// A tile of 6x6 bytes becomes 36 points, each point is multiplied by the filter's, and the products give 4x4 sums.
+struct WinogradTransforms {
+  void (*spread)(const uint8_t* const* pixels, DType dtype, int64_t channels, int16_t* points, int64_t point_stride);
+  // Both operands are words, in groups of two.
+  void (*multiply)(const Dots& dots);
+  // The sums of a line's pixels are a strip apart.
+  void (*gather)(const int32_t* points, int64_t point_stride, int64_t columns, int32_t* sums, int64_t line_stride);
+};
+
 struct ProductKernels {
   Form form;
   int64_t group;  // this many neighbouring products go into a sum at once
-  int64_t lanes, strip, tile_rows;
+  int64_t lanes, panel, strip, tile_rows;
 
   // Writes the runs one after another in the form. The second plane of bytes is `plane` bytes after the first.
   void (*stage)(const void* stored, const Runs& runs, std::byte* staged, int64_t plane);
@@ -85,6 +94,7 @@ struct ProductKernels {
                int32_t* column_sums);
   void (*multiply)(const Dots& dots);
   DepthwiseKernels depthwise_bytes, depthwise_words;  // the first is null if the form is words
+  WinogradTransforms winograd;                        // null where words are too slow for it
 };
 
 // What makes a value one that its tensor can hold.

@@ -21,8 +21,10 @@ struct TileTask {
   int64_t upcoming_step;
 };
 
-template <int kRows, int kVectors>
+// With kWide, both operands are words.
+template <int kRows, int kVectors, bool kWide>
 struct Accumulators {
+  static constexpr int64_t kVectorBytes = kWide ? 4 * kLanes : kPackedVector;
   // smmla keeps two rows by two columns in a vector.
   static constexpr int kHeld = HEXBRIDGE_SMMLA ? (kRows + 1) / 2 * 2 : kRows;
   IntVector v[kHeld][kVectors];
@@ -49,7 +51,7 @@ struct Accumulators {
   }
 #else
   static HWY_INLINE IntVector LoadWeights(const int8_t* b) {
-    if constexpr (kForm == Form::kWords) {
+    if constexpr (kForm == Form::kWords && !kWide) {
       return hn::BitCast(kInts, hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int8_t, decltype(kWords)>(), b)));
     } else {
       return hn::BitCast(kInts, hn::LoadU(hn::ScalableTag<int8_t>(), b));
@@ -58,12 +60,13 @@ struct Accumulators {
 
   HWY_INLINE void Add(const std::byte* const (&a)[kRows], int64_t k, const int8_t* b) {
     IntVector right[kVectors];
-    Unrolled<kVectors>([&](int j) { right[j] = LoadWeights(b + j * kPackedVector); });
+    Unrolled<kVectors>([&](int j) { right[j] = LoadWeights(b + j * kVectorBytes); });
     Unrolled<kRows>([&](int i) {
       int32_t group;
       hwy::CopyBytes<4>(a[i] + k, &group);
       const IntVector left = SplatInt(group);
-      Unrolled<kVectors>([&](int j) { v[i][j] = Dot(v[i][j], left, right[j]); });
+      Unrolled<kVectors>(
+          [&](int j) { v[i][j] = kWide ? DotWords(v[i][j], left, right[j]) : Dot(v[i][j], left, right[j]); });
     });
   }
 
@@ -91,9 +94,9 @@ struct Accumulators {
 };
 
 // Moves the task's `b` and `upcoming` on.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kWide>
 HWY_FLATTEN void Tile(TileTask& task) {
-  Accumulators<kRows, kVectors> sums;
+  Accumulators<kRows, kVectors, kWide> sums;
   const std::byte* a[kRows];
   Unrolled<kRows>([&](int i) { a[i] = task.a + task.rows[i]; });
   const int8_t* b = task.b;
@@ -114,7 +117,7 @@ HWY_FLATTEN void Tile(TileTask& task) {
       Prefetch(upcoming);
       upcoming += upcoming_step;
       sums.Add(a, k, b);
-      b += kVectors * kPackedVector;
+      b += kVectors * sums.kVectorBytes;
     } while ((k += kGroupBytes) < end);
   } while (++span != task.spans_end);
   int32_t* out = task.sums;
@@ -127,17 +130,18 @@ HWY_FLATTEN void Tile(TileTask& task) {
 
 using TileFunction = void (*)(TileTask&);
 
-template <int... kIndex>
+template <bool kWide, int... kIndex>
 HWY_INLINE TileFunction TileAmong(int64_t index, std::integer_sequence<int, kIndex...> /*all sizes*/) {
-  static constexpr TileFunction kTiles[] = {Tile<kIndex / kVectorsOfTile + 1, kIndex % kVectorsOfTile + 1>...};
+  static constexpr TileFunction kTiles[] = {Tile<kIndex / kVectorsOfTile + 1, kIndex % kVectorsOfTile + 1, kWide>...};
   return kTiles[index];
 }
 
 // For the panel that has `columns` from its first to the end of the strip.
+template <bool kWide = false>
 HWY_INLINE TileFunction TileFor(int64_t rows, int64_t columns) {
   const int64_t vectors = (Lesser(columns, kPanelColumns) + kLanes - 1) / kLanes;
-  return TileAmong((rows - 1) * kVectorsOfTile + vectors - 1,
-                   std::make_integer_sequence<int, kRowsOfTile * kVectorsOfTile>());
+  return TileAmong<kWide>((rows - 1) * kVectorsOfTile + vectors - 1,
+                          std::make_integer_sequence<int, kRowsOfTile * kVectorsOfTile>());
 }
 
 // Before a sum of 16-bit values could overflow, its high bits and its low byte move to sums of their own.
@@ -166,14 +170,15 @@ HWY_INLINE void SplitTile(TileFunction tile, int64_t rows, TileTask& task) {
   task.spans = first;
 }
 
-HWY_FLATTEN inline void MultiplyDots(const Dots& p) {
+template <bool kWide>
+HWY_FLATTEN void MultiplyDots(const Dots& p) {
   TileTask task{p.a, p.rows, p.spans, p.spans + p.span_count, p.b, p.sums, reinterpret_cast<const char*>(p.b), 0};
   if (p.upcoming_bytes > 0) {
     const int64_t tiles = (p.row_count + kRowsOfTile - 1) / kRowsOfTile * ((p.columns - 1) / kPanelColumns + 1);
     task.upcoming = reinterpret_cast<const char*>(p.upcoming);
-    task.upcoming_step = Lesser((p.upcoming_bytes - 1) / (tiles * (p.depth / kGroup)) + 1, 64);
+    task.upcoming_step = Lesser((p.upcoming_bytes - 1) / (tiles * (p.depth / (kWide ? 2 : kGroup))) + 1, 64);
   }
-  const bool splits = kForm == Form::kWords && p.splits;
+  const bool splits = kForm == Form::kWords && !kWide && p.splits;
   for (int64_t row = 0, rows = 0; row < p.row_count; row += rows) {
     // A short last tile would wait for its few sums, so the last two share their rows.
     const int64_t left = p.row_count - row;
@@ -181,7 +186,7 @@ HWY_FLATTEN inline void MultiplyDots(const Dots& p) {
     task.rows = p.rows + row;
     task.b = p.b;
     for (int64_t column = 0; column < p.columns; column += kPanelColumns) {
-      const TileFunction tile = TileFor(rows, p.columns - column);
+      const TileFunction tile = TileFor<kWide>(rows, p.columns - column);
       task.sums = p.sums + (splits ? 2 * row : row) * kStripColumns + column;
       splits ? SplitTile(tile, rows, task) : tile(task);
     }
