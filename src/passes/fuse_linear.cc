@@ -59,6 +59,15 @@ Value FoldScale(Value mul) {
 
 Value FoldPadding(Value conv) {
   Value pad = conv.input(0);
+  if (IsPlain(pad, kTranspose) && IsPlain(pad.input(0), kPad) &&
+      pad.input(0).attrs().Int(Key::kScheme) == kPadConstant) {
+    // The image was padded before its change of layout.
+    Value earlier = pad.input(0);
+    Ints amounts;
+    for (int64_t axis : pad.attrs().List(Key::kPerm))
+      amounts = Join(amounts, Part(earlier.attrs().List(Key::kPadAmount), 2 * axis, 2 * axis + 2));
+    pad = Remake(earlier, {Remake(pad, {earlier.input(0)})}, earlier.attrs().With({Key::kPadAmount, amounts}));
+  }
   if (!IsPlain(pad, kPad) || pad.attrs().Int(Key::kScheme) != kPadConstant || pad.attrs().Real(Key::kPadValue) != 0) {
     return {};
   }

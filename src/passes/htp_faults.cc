@@ -50,26 +50,15 @@ Value ReverseByGather(Value node) {
   return {};
 }
 
-// Repeating the border ignores a change of quantisation, and is wrong along the last axis.
-Value PadByRepeating(Value node) {
-  Value x = node.input(0);
-  if (x.type().element() != node.type().element()) {
-    return Make(kConvert, {Make(kPad, {x}, node.attrs())}, {}, node.type().element());
-  }
-  return x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0) ? Def(kPad).expand(node) : Value();
-}
-
-// Padding the last axis together with another can leave stale memory in the border.
-Value PadLastAxisApart(Value node) {
-  if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
-  const Ints& pads = node.attrs().List(kPadAmount);
-  const Ints others = Join(Part(pads, 0, pads.size() - 2), {0, 0});
-  if (others == pads || others == Ints(pads.size(), 0)) return {};
-  Value x = Make(kPad, node->inputs, node.attrs().With({kPadAmount, others}), node.type().element());
-  Value fill = Tensor(x.graph(), {x.quant() ? DType::kFloat32 : x.dtype(), {}}, {node.attrs().Real(kPadValue)});
-  if (x.quant()) fill = Quantize(fill, x.type());
-  const auto border = [&](int64_t size) { return BroadcastTo(fill, With(x.shape(), x.rank() - 1, size)); };
-  return Concat({border(pads.end()[-2]), x, border(pads.back())}, -1);
+// Integers that are gathered along an inner axis can come out as rubbish.
+Value GatherRows(Value node) {
+  const int axis = static_cast<int>(node.attrs().Int(kAxis));
+  const Shape around = AroundAxis(node.input(0).shape(), axis);
+  if (IsFloat(node.dtype()) || node.quant() || around[0] == 1 || around[2] == 1) return {};
+  Value rows = Reshape(MoveAxis(Reshape(node.input(0), around), 1, 0), {around[1], around[0] * around[2]});
+  const int64_t count = node.input(1).count();
+  rows = Reshape(Gather(rows, Reshape(node.input(1), {count}), 0), {count, around[0], around[2]});
+  return Reshape(MoveAxis(rows, 0, 1), node.shape());
 }
 
 // A quantised maximum over the last axis and others is wrong.
@@ -120,8 +109,8 @@ Rewrites AvoidHtpFaults() {
   // At rank 5, many operators pass validation and then do not compile or are wrong.
   Rewrites rules{LowerRank(4),
                  {"reverse_by_gather", {kSlice}, ReverseByGather},
-                 {"pad_last_axis_apart", {kPad}, PadLastAxisApart},
                  {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
+                 {"gather_rows", {kGather}, GatherRows},
                  {"spell_prelu", {kPrelu}, SpellPrelu},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
   for (const Rewrites& family : {FitHtpConstants(), AvoidHtpLayerFaults()})

@@ -1,4 +1,4 @@
-// The convolutions, pools and products that HTP mishandles.
+// The padding, convolutions, pools and products that HTP mishandles.
 #include "ir/expand.h"
 #include "ir/ops.h"
 #include "passes/htp_faults.h"
@@ -29,24 +29,47 @@ int64_t PaddingBefore(Value layer) {
   return amount;
 }
 
-// The layer without padding, on an image that is already padded. A maximum that changes nothing lies between them, so
-// that the compiler cannot fold the padding back in.
+bool HoldsReals(Value x) { return IsFloat(x.dtype()) || x.quant(); }
+
+Value Least(Value x) {
+  return Tensor(x.graph(), {x.type().element(), {}}, {Lowest(IsFloat(x.dtype()) ? DType::kFloat16 : x.dtype())});
+}
+
+// It changes nothing, but the compiler cannot fold padding through it.
+Value Fence(Value x) { return Max(x, Least(x)); }
+
+// Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
+Value PadByRepeating(Value node) {
+  Value x = node.input(0);
+  if (x.type().element() != node.type().element()) {
+    return Make(kConvert, {Make(kPad, {x}, node.attrs())}, {}, node.type().element());
+  }
+  return !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0) ? expand::Pad(node) : Value();
+}
+
+// Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or
+// a Slice round it. So the padding is put at the start, and gathered from there.
+Value PadLastAxis(Value node) {
+  if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
+  Ints pads = node.attrs().List(kPadAmount);
+  const int64_t after = pads.back();
+  if (pads.end()[-2] > 0 || after == 0) return {};
+  std::swap(pads.end()[-2], pads.back());
+  Value padded = Make(kPad, node->inputs, node.attrs().With({kPadAmount, pads}), node.type().element());
+  return Gather(padded, Join(Iota(after, node.dim(-1)), Ints(after, 0)), -1);
+}
+
+// The layer without padding, on an image that is already padded.
 Value PadFirst(Value node) {
   Values inputs = node->inputs;
-  Value x = inputs[0];
-  const double lowest = x.quant() ? Lowest(x.dtype()) : Lowest(DType::kFloat16);
-  Value least = Tensor(x.graph(), {x.type().element(), {}}, {lowest});
-  x = Pad(x, Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0}), kPadConstant,
-          node.is(kMaxPool) ? *ScalarOf(least) : 0);
-  inputs[0] = Max(x, least);
+  const Ints pads = Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0});
+  inputs[0] = Fence(Pad(inputs[0], pads, kPadConstant, node.is(kMaxPool) ? *ScalarOf(Least(inputs[0])) : 0));
   return Remake(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
 }
 
-bool IsReal(Value x) { return IsFloat(x.dtype()) || x.quant(); }
-
 // Padding wider than the filter shifts the image.
 Value PadBeforeConv(Value node) {
-  for (int i = 0; i < 4 && IsReal(node); ++i) {
+  for (int i = 0; i < 4 && HoldsReals(node); ++i) {
     const int64_t span = (node.input(1).dim(i / 2) - 1) * node.attrs().List(kDilation)[i / 2] + 1;
     if (node.attrs().List(kPadAmount)[i] + PaddingBefore(node) >= span) return PadFirst(node);
   }
@@ -55,7 +78,7 @@ Value PadBeforeConv(Value node) {
 
 // Padding of more than half a window gives rubbish or a crash.
 Value PadBeforeMaxPool(Value node) {
-  for (int i = 0; i < 4 && IsReal(node); ++i) {
+  for (int i = 0; i < 4 && HoldsReals(node); ++i) {
     const int64_t most = (node.attrs().List(kFilterSize)[i / 2] - 1 + i % 2) / 2;
     if (node.attrs().List(kPadAmount)[i] > most || PaddingBefore(node) > 0) return PadFirst(node);
   }
@@ -105,10 +128,10 @@ Value QuantizeBias(Value node) {
   return Remake(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
 }
 
-// A MatMul passes validation with scales for each column of both weights and bias, and then cannot be added.
+// A quantised MatMul with a bias cannot be added if its scales vary by column, and at 16 bits it can be wrong.
 Value ProductAsConv(Value node) {
   Value x = node.input(0), weights = node.input(1), bias = node.input(2);
-  if (!bias || !bias.quant() || !bias.quant()->per_axis()) return {};
+  if (!bias || !bias.quant() || !(bias.quant()->per_axis() || SizeOf(x.dtype()) == 2)) return {};
   if (weights.rank() > 2 || !node.quant()) return InFloat(node);
   if (node.attrs().Int(kTransposeA)) x = MoveAxis(x, -1, -2);
   if (node.attrs().Int(kTransposeB)) weights = Transpose(weights, {1, 0});
@@ -129,7 +152,8 @@ Value TransposeConvBorder(Value node) {
 }  // namespace
 
 Rewrites AvoidHtpLayerFaults() {
-  return {{"pad_before_conv", {kConv}, PadBeforeConv},
+  return {{"pad_last_axis", {kPad}, PadLastAxis},
+          {"pad_before_conv", {kConv}, PadBeforeConv},
           {"skip_before_pool", {kMaxPool}, SkipBeforePool},
           {"pad_before_pool", {kMaxPool}, PadBeforeMaxPool},
           {"pad_before_pool", {kAvgPool}, PadBeforeAveragePool},

@@ -48,16 +48,20 @@ void NarrowTypes(Graph& graph, const Lowering& lowering) {
 }
 
 // A reshape to or from too high a rank can only be left at the boundary, where the bytes are the same without it.
-void DropBoundaryReshapes(Graph& graph, int max_rank) {
+// So can one of int64, which Qualcomm's backends only cast.
+void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
+  const auto fits = [&](Value value) {
+    return value.rank() <= can.max_rank && (can.takes_every_integer || value.dtype() != DType::kInt64);
+  };
   Transform(graph, [&](Value node, Values inputs) {
     if (inputs == node->inputs && !node.is(Op::kReshape)) return node;
-    if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || inputs[0].rank() <= max_rank) {
+    if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || fits(inputs[0])) {
       return Remake(node, std::move(inputs));
     }
     return Relabel(inputs[0], node.type());
   });
   for (Value& output : graph.outputs) {
-    if (output.is(Op::kReshape) && output.rank() > max_rank) output = output.input(0);
+    if (output.is(Op::kReshape) && !fits(output)) output = output.input(0);
   }
 }
 
@@ -66,7 +70,7 @@ void FitBackend(Graph& graph, const Lowering& lowering) {
   ApplyRewrites(graph, Together({{LowerRank(can.max_rank)},
                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
                                  {DequantizeConstants(), Legalize(lowering)}}));
-  DropBoundaryReshapes(graph, can.max_rank);
+  DropBoundaryReshapes(graph, can);
   if (can.computes_in_half) {
     WarnOfHalfFloats(graph, lowering);
     // An input that is only cast to another float is left to the boundary, which keeps its NaN and infinities.
