@@ -128,10 +128,10 @@ Value QuantizeBias(Value node) {
   return Remake(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
 }
 
-// A quantised MatMul with a bias cannot be added if its scales vary by column, and at 16 bits it can be wrong.
+// A quantised MatMul gets its bias wrong, or cannot be added at all if the scales vary by column.
 Value ProductAsConv(Value node) {
   Value x = node.input(0), weights = node.input(1), bias = node.input(2);
-  if (!bias || !bias.quant() || !(bias.quant()->per_axis() || SizeOf(x.dtype()) == 2)) return {};
+  if (!bias || !bias.quant()) return {};
   if (weights.rank() > 2 || !node.quant()) return InFloat(node);
   if (node.attrs().Int(kTransposeA)) x = MoveAxis(x, -1, -2);
   if (node.attrs().Int(kTransposeB)) weights = Transpose(weights, {1, 0});
