@@ -13,29 +13,43 @@ namespace fs = std::filesystem;
 constexpr Format kEntryFormat{"HBCACHE_", 1};
 constexpr std::string_view kEntrySuffix = ".hbcache";
 
-// Other processes work in the folder too, so any file may vanish meanwhile.
+// Empty for a file that is not ours.
+std::string_view KindOf(const Path& path, fs::file_time_type written) {
+  const std::string stem = TextOf(path.stem());
+  if (path.extension() == kEntrySuffix) return "graph";
+  const bool is_digest =
+      stem.size() == 2 * sizeof(Digest) && stem.find_first_not_of("0123456789abcdef") == std::string::npos;
+  if (path.extension() == ".kernel" && is_digest) return "kernel";
+  const bool is_stale = fs::file_time_type::clock::now() - written > std::chrono::minutes(10);
+  return path.extension() == kPartialSuffix && stem.starts_with("hexbridge-") && is_stale ? "partial" : "";
+}
+
 void Evict(const Path& folder, uint64_t limit) {
-  std::vector<std::tuple<fs::file_time_type, uint64_t, Path>> entries;
   uint64_t total = 0;
   std::error_code gone;
-  for (const fs::directory_entry& file : fs::directory_iterator(folder, gone)) {
-    const uint64_t size = file.file_size(gone);
-    const fs::file_time_type used = gone ? fs::file_time_type() : file.last_write_time(gone);
-    if (gone) continue;
-    if (file.path().extension() == kEntrySuffix) total += std::get<1>(entries.emplace_back(used, size, file.path()));
-    const bool is_partial =
-        file.path().extension() == kPartialSuffix && TextOf(file.path().stem()).starts_with("hexbridge-");
-    if (is_partial && fs::file_time_type::clock::now() - used > std::chrono::minutes(10)) fs::remove(file.path(), gone);
-  }
-  std::sort(entries.begin(), entries.end());
-  for (const auto& [used, size, path] : entries) {
-    if (total <= limit) break;
-    fs::remove(path, gone);
-    total -= size;
+  for (const CachedFile& file : ListCache(folder)) {
+    if (file.kind == "graph") total += file.bytes;
+    if (file.kind == "partial" || (file.kind == "graph" && total > limit)) fs::remove(file.path, gone);
   }
 }
 
 }  // namespace
+
+// Other processes work in the folder too, so any file may vanish meanwhile.
+std::vector<CachedFile> ListCache(const Path& folder) {
+  std::vector<CachedFile> files;
+  std::error_code gone;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder, gone)) {
+    const uint64_t size = file.file_size(gone);
+    const fs::file_time_type used = gone ? fs::file_time_type() : file.last_write_time(gone);
+    if (const std::string_view kind = gone ? "" : KindOf(file.path(), used); !kind.empty())
+      files.push_back({file.path(), kind, size, used});
+  }
+  std::sort(files.begin(), files.end(), [](const CachedFile& a, const CachedFile& b) { return a.used > b.used; });
+  return files;
+}
+
+std::string ReadCacheLabel(const Path& entry) { return OpenEnvelope(kEntryFormat, ReadFile(entry)).GetText(); }
 
 bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use) const {
   const Path path = folder / (key.Hex() + std::string(kEntrySuffix));

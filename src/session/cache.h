@@ -20,4 +20,16 @@ struct Cache {
   void Write(const Digest& key, std::string_view label, const std::function<void(ByteWriter&)>& fill) const;
 };
 
+// A file of ours in a cache folder.
+struct CachedFile {
+  Path path;
+  std::string_view kind;  // "graph", "kernel" (of the OpenCL backend) or "partial" (of a writer that was killed)
+  uint64_t bytes;
+  std::filesystem::file_time_type used;
+};
+// The latest first. Whatever else the folder holds is passed over, and so is a file that is still being written.
+std::vector<CachedFile> ListCache(const Path& folder);
+// What a graph's entry holds. Throws Error if it is damaged.
+std::string ReadCacheLabel(const Path& entry);
+
 }  // namespace hb

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "session/advice.h"
 #include "session/json.h"
 
 namespace hb {
@@ -9,6 +10,8 @@ namespace {
 
 // A dynamic model may bring shapes without end.
 constexpr size_t kMaxGraphs = 64;
+// The event in which HTP's compiler estimates what it writes out to DRAM between operators.
+constexpr uint32_t kSpilledBytes = 2013;
 
 void PrepareFolder(std::string_view option, const std::string& folder) {
   std::error_code error;
@@ -22,15 +25,20 @@ Path NumberedFile(const std::string& folder, std::string_view ending) {
   return PathOf(folder) / fmt::format("graph_{}{}", count++, ending);
 }
 
+bool ComputesInHalf(const Target& target) {
+  return target.capabilities.computes_in_half || target.backend->spec.half_precision;
+}
+
 Json JsonOf(const Target& target) {
   Json json = {{"backend", DescribeBackends(target.backend->kind)},
                {"library", target.backend->spec.library},
-               {"build_id", target.backend->build_id}};
+               {"build_id", target.backend->build_id},
+               {"fp16", ComputesInHalf(target)}};
   if (target.backend->kind != kHtp) return json;
   json.update({{"chip", target.chip.Describe()},
                {"soc_model", target.chip.soc_model},
                {"htp_arch", target.chip.arch},
-               {"vtcm_mb", target.compiler.vtcm_mb ? target.compiler.vtcm_mb : target.chip.vtcm_mb},
+               {"vtcm_mb", OnChipMemory(target)},
                {"emulator", target.backend->is_emulator()}});
   return json;
 }
@@ -38,12 +46,31 @@ Json JsonOf(const Target& target) {
 Json JsonOfStage(const Draft& draft, const Piece& piece, const Stage& stage, const qnn::Events& events) {
   Json json = {
       {"on_cpu", stage.on_cpu}, {"operators", piece.end - piece.begin}, {"largest_tensors", stage.largest_tensors}};
-  if (stage.on_cpu) json.update({{"nodes", SourcesOf(draft.steps[piece.begin])}, {"reason", piece.why_on_cpu}});
-  if (const auto cycles = qnn::FindEvent(events, qnn::kEstimatedCycles)) json["estimated_cycles"] = *cycles;
+  if (stage.on_cpu) {
+    json.update({{"nodes", SourcesOf(draft.steps[piece.begin])},
+                 {"reason", piece.why_on_cpu},
+                 {"remedy", RemedyFor(piece.why_on_cpu)}});
+  }
+  constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
+                                                             {"estimated_us", qnn::kEstimatedMicroseconds},
+                                                             {"spill_bytes", kSpilledBytes},
+                                                             {"unpriced_operators", qnn::kUnpricedOperators}};
+  for (const auto& [key, type] : kEstimates) {
+    if (const auto value = qnn::FindEvent(events, type)) json[key] = *value;
+  }
   json["events"] = Json::array();
   for (const qnn::Event& event : events)
     json["events"].push_back({{"type", event.type}, {"label", event.label}, {"value", event.value}});
   return json;
+}
+
+Json JsonOfNode(const onnx::Model& model, size_t index) {
+  const onnx::Node& node = model.main.nodes[index];
+  Json outputs = Json::array();
+  for (const int id : node.outputs) {
+    if (id >= 0) outputs.push_back(model.values[id].name);
+  }
+  return {{"name", node.name}, {"op_type", node.op}, {"index", index}, {"outputs", std::move(outputs)}};
 }
 
 void Append(Json& list, Json item) {
@@ -57,7 +84,8 @@ struct Report::Documents {
   std::mutex mutex;
   Json target;
   Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), warnings = Json::array(),
-       traces = Json::array();
+       traces = Json::array(), risks = Json::array();
+  std::set<std::pair<std::string_view, std::vector<std::string>>> known_risks;
 };
 
 Report::Report(const Options& options, const Target& target) : options_(options) {
@@ -89,15 +117,14 @@ void Report::AddPlacement(const onnx::Model& model, const Placement& placement) 
   if (std::find(refusals.begin(), refusals.end(), kPlacedAlready) == refusals.end()) documents_->partitions.clear();
   for (const std::vector<int>& group : placement.groups) {
     Json nodes = Json::array();
-    for (const int index : group)
-      nodes.push_back({{"name", model.main.nodes[index].name}, {"op_type", model.main.nodes[index].op}});
+    for (const int index : group) nodes.push_back(JsonOfNode(model, index));
     documents_->partitions.push_back({{"nodes", std::move(nodes)}});
   }
   documents_->refused.clear();
   for (size_t index = 0; index < refusals.size(); ++index) {
     if (refusals[index].empty() || refusals[index] == kPlacedAlready) continue;
-    const onnx::Node& node = model.main.nodes[index];
-    documents_->refused.push_back({{"name", node.name}, {"op_type", node.op}, {"reason", refusals[index]}});
+    documents_->refused.emplace_back(JsonOfNode(model, index))
+        .update({{"reason", refusals[index]}, {"remedy", RemedyFor(refusals[index])}});
   }
 }
 
@@ -112,10 +139,20 @@ void Report::AddGraph(const Target& target, const Draft& draft, const std::vecto
   for (size_t i = 0; i < draft.inputs.size(); ++i) shapes[draft.source->input_names[i]] = draft.inputs[i].type.shape;
   for (size_t i = 0; i < pieces.size(); ++i)
     stages.push_back(JsonOfStage(draft, pieces[i], cut.program.stages[i], events[i]));
+  for (const Risk& risk : is_on() ? FindRisks(draft, target, ComputesInHalf(target)) : std::vector<Risk>()) {
+    if (!documents_->known_risks.emplace(risk.kind, risk.nodes).second) continue;
+    documents_->risks.push_back(
+        {{"kind", risk.kind}, {"nodes", risk.nodes}, {"text", risk.text}, {"remedy", risk.remedy}});
+  }
+  const Memory memory = MemoryOf(draft, ComputesInHalf(target));
   Append(documents_->graphs, {{"name", draft.source->name},
                               {"target", JsonOf(target)},
                               {"shapes", shapes},
                               {"rewrites", draft.rewrites},
+                              {"memory",
+                               {{"weight_bytes", memory.weights},
+                                {"peak_activation_bytes", memory.peak_activations},
+                                {"largest_tensor_bytes", memory.largest_tensor}}},
                               {"stages", stages}});
   for (size_t i = 0; options_.enable_framework_op_trace && i < cut.graphs.size(); ++i) {
     const Json graph = JsonOf(cut.graphs[i]);
@@ -148,6 +185,7 @@ void Report::Write() {
                                              {"partitions", all.partitions},
                                              {"refused", all.refused},
                                              {"graphs", all.graphs},
+                                             {"risks", all.risks},
                                              {"warnings", all.warnings}});
   }
   if (!options_.enable_framework_op_trace) return;

@@ -4,24 +4,34 @@
 #include "base/system.h"
 #include "onnx/operators_page.h"
 #include "session/worker.h"
+#include "tool/command.h"
+#include "tool/doctor.h"
 
 namespace {
 
 constexpr std::string_view kUsage = R"(usage: hexbridge-tool COMMAND
 
+  doctor      examine this machine and each backend; the exit code is 1 if something needs mending
+              [--json] [--backend cpu|gpu|htp | --backend-path LIBRARY] [--soc CHIP] [--timeout SECONDS]
+  cache       list|clear [--json] [--cache-dir FOLDER]
   options     print the page of options
   operators   print the page of operators
   worker      compile graphs for the provider, which starts it
+  probe       try a backend for the doctor, which starts it
 )";
 
 int Run(const std::vector<std::string_view>& arguments) {
   const std::string_view command = arguments.empty() ? "" : arguments[0];
+  const bool asked = !arguments.empty() && (arguments.back() == "--help" || arguments.back() == "-h");
+  if (command == "doctor" && !asked) return hb::tool::DoctorCommand(std::span(arguments).subspan(1));
+  if (command == "cache" && !asked) return hb::tool::CacheCommand(std::span(arguments).subspan(1));
   if (command == "worker") {
     hb::ServeJobs();
+  } else if (command == "probe") {
+    hb::tool::ServeProbe();
   } else if (command == "options" || command == "operators") {
     fmt::print("{}", command == "options" ? hb::OptionsPage() : hb::onnx::OperatorsPage());
   } else {
-    const bool asked = command == "--help" || command == "-h";
     fmt::print(asked ? stdout : stderr, "{}", kUsage);
     return asked ? 0 : 2;
   }
@@ -36,6 +46,6 @@ int main(int count, char** arguments) {
     return Run({words.begin(), words.end()});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "hexbridge-tool: %s\n", error.what());
-    return 1;
+    return dynamic_cast<const hb::InvalidArgument*>(&error) ? 2 : 1;
   }
 }

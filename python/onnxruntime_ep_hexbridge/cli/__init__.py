@@ -13,8 +13,17 @@ from collections.abc import Sequence
 from onnxruntime_ep_hexbridge import __version__
 
 COMMANDS = {
+    "demo": "download a real model, run it, and time it",
+    "doctor": "examine this machine and every backend",
     "python": "run an unchanged script with the provider registered",
     "run": "run a model and show its outputs",
+    "bench": "time a model beside ONNX Runtime's CPU provider",
+    "check": "tell, with no device, whether a model will run on a chip",
+    "profile": "show the costliest layers; write an HTML page and a Chrome trace",
+    "diff": "name the first layer that departs from ONNX Runtime's CPU provider",
+    "repro": "cut a failing model down to a small one that can be shared",
+    "compile": "compile a model once, into a context model",
+    "cache": "list or clear the cache of compiled graphs",
 }
 
 EPILOGUE = """examples:

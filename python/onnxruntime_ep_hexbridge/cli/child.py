@@ -44,8 +44,8 @@ def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
 class Child:
     """It starts at the first call, and again after a crash or a timeout. `log` hears each of its warnings once."""
 
-    def __init__(self, log: Callable[[str], None] = note) -> None:
-        self._log = log
+    def __init__(self, log: Callable[[str], object] = note) -> None:
+        self.log = log
         self._heard: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._replies: queue.Queue[Any] = queue.Queue()
@@ -110,7 +110,7 @@ class Child:
                 text = "" if logged["level"] == "E" else logged["text"]
             if text and text not in self._heard and not text.startswith(_REDUNDANT):
                 self._heard.add(text)
-                self._log(text)
+                self.log(text)
 
 
 def serve() -> None:

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge.cli.models import Model
+from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, shape_text
 
-Array = NDArray[Any]
-Feed = dict[str, Array]
 Shapes = dict[str, tuple[int, ...]]
 MAX_ELEMENTS = 2**32
 
 
-class OpenShape(Mistake):
-    """The size of a dynamic dimension is not given."""
+class NoNoise(Mistake):
+    """An input cannot be made up: its size is not given, or it is not numeric."""
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,7 +53,7 @@ def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
 
 def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
     if not value.type.tensor_type.elem_type:
-        raise Mistake(f"the input {value.name} is not a tensor, and the commands feed only tensors")
+        raise NoNoise(f"the input {value.name} is not a tensor, and the commands feed only tensors")
     return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
 
 
@@ -114,7 +112,7 @@ def read_files(model: Model, items: Sequence[str]) -> Feed:
     return feed
 
 
-def _parse_shapes(items: Sequence[str]) -> Shapes:
+def parse_shapes(items: Sequence[str]) -> Shapes:
     """Takes `x=1x3x8x8`, `x=1,3,8,8`, `x:[1, 3, 8, 8]` and `batch=1,length=128`."""
     sizes: dict[str, list[str]] = {}
     for item in items:
@@ -152,7 +150,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
     names = sorted({dim for dims in declared.values() for dim in dims or [] if isinstance(dim, str) and dim})
     shapes: Shapes = {name: array.shape for name, array in (feed or {}).items() if name in declared}
     named: dict[str, int] = {}
-    for name, shape in _parse_shapes(items).items():
+    for name, shape in parse_shapes(items).items():
         if name in declared:
             if shapes.setdefault(name, shape) != shape:
                 raise Mistake(f"--shape gives {name} {shape_text(shape)}, but its file has {shape_text(shapes[name])}")
@@ -180,7 +178,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
 
 def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) -> tuple[int, ...]:
     if dims is None:
-        raise OpenShape(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
+        raise NoNoise(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
     sizes = []
     for axis, dim in enumerate(dims):
         size = _size_of(dim, named)
@@ -191,11 +189,16 @@ def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) ->
         if size is None:
             example = f"{dim}=128" if dim else f"{name}={shape_text([d if isinstance(d, int) else 1 for d in dims])}"
             shape = shape_text([d or "?" for d in dims])
-            raise OpenShape(f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}")
+            raise NoNoise(f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}")
         sizes.append(size)
-    if math.prod(sizes) >= MAX_ELEMENTS:
-        raise Mistake(f"the input {name} would be {shape_text(sizes)}, above the limit of 2^32 elements")
     return tuple(sizes)
+
+
+def shapes_option(model: Model, shapes: Shapes) -> str:
+    """As the provider option `shapes` takes them. Inputs whose shape the model fixes are left out."""
+    declared = {value.name: declared_dims(value) for value in model.proto.graph.input}
+    needed = {name: shape for name, shape in shapes.items() if shape and declared.get(name) != list(shape)}
+    return ",".join(f"{name}={shape_text(shape)}" for name, shape in needed.items())
 
 
 def _table_rows(model: Model, name: str) -> int | None:
@@ -218,7 +221,7 @@ def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], ran
     if math.prod(shape) >= MAX_ELEMENTS:
         raise Mistake(f"the input {value.name} would be {shape_text(shape)}, above the limit of 2^32 elements")
     if dtype.kind not in "fiub":
-        raise Mistake(f"the input {value.name} is not numeric, so it needs a file: --input {value.name}=FILE.npy")
+        raise NoNoise(f"the input {value.name} is not numeric, so it needs a file: --input {value.name}=FILE.npy")
     if "mask" in name:
         return np.ones(shape, dtype)
     if dtype.kind == "f":

@@ -8,16 +8,13 @@ examples:
 
 import argparse
 import contextlib
-import time
-import zipfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.inputs import Feed, add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
 from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
 
@@ -31,30 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sessions.add_session_arguments(parser)
 
 
-def answer(model: Path, setup: sessions.Setup, feed: Feed) -> tuple[Feed, float]:
-    """The outputs, and the seconds from creating the session to having them."""
-    start = time.perf_counter()
-    session = sessions.open_session(model, setup)
-    with sessions.runtime_errors():
-        values = session.run(None, feed)
-    seconds = time.perf_counter() - start
-    return sessions.tensors_of(session, values), seconds
-
-
-def describe(name: str, array: np.ndarray[Any, Any]) -> dict[str, Any]:
-    facts = {"name": name, "type": str(array.dtype), "shape": list(array.shape)}
+def describe(name: str, array: sessions.Array) -> dict[str, Any]:
+    facts: dict[str, Any] = {"name": name, "type": str(array.dtype), "shape": list(array.shape)}
     if array.dtype.kind in "fiub" and array.size:
         with np.errstate(all="ignore"):
             facts |= {"min": array.min().item(), "max": array.max().item(), "mean": float(array.mean(dtype=float))}
     return facts | {"first": array.ravel()[:SHOWN_VALUES].tolist()}
-
-
-def save_arrays(path: Path, arrays: Feed) -> None:
-    # numpy.savez would take an array named "file" for its own argument.
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array.astype(str) if array.dtype.kind == "O" else array)
 
 
 def _row(output: dict[str, Any]) -> list[str]:
@@ -72,10 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
     saving = staged(arguments.output, arguments.force) if arguments.output else contextlib.nullcontext()
     with saving as file, sessions.scratch_folder() as folder, terminal.progress("Running"), Child() as child:
         setup = sessions.with_report(sessions.setup_from(arguments), folder)
-        arrays, seconds = child.call(answer, model.path, setup, feed)
+        arrays, seconds = child.call(sessions.answer, model.path, setup, feed)
         report = sessions.read_report(setup)
         if file:
-            save_arrays(file, arrays)
+            sessions.save_arrays(file, arrays)
     outputs = [describe(name, array) for name, array in arrays.items()]
     if arguments.json:
         where = {"target": report["target"], "summary": report["summary"]}

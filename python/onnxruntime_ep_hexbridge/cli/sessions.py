@@ -3,19 +3,25 @@
 import argparse
 import contextlib
 import dataclasses
+import importlib
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge import EP_NAME, register
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, count, positive
 
+Array = NDArray[Any]
+Feed = dict[str, Array]
 Report = dict[str, Any]  # what the option report_path writes
 
 
@@ -28,8 +34,23 @@ class Setup:
     threads: int = 0
     is_reference: bool = False  # ONNX Runtime's CPU provider alone
 
-    def adding(self, options: dict[str, object]) -> "Setup":
+    def adding(self, options: Mapping[str, object]) -> "Setup":
         return dataclasses.replace(self, options=self.options | {key: str(value) for key, value in options.items()})
+
+    def owning(self, options: Mapping[str, object]) -> "Setup":
+        """As `adding`, for options that the user must leave to the command."""
+        if clashes := self.options.keys() & options.keys():
+            raise Mistake(f"this command sets {min(clashes)} itself, so leave it out of --option")
+        return self.adding(options)
+
+    def without(self, *keys: str) -> "Setup":
+        return dataclasses.replace(self, options={key: self.options[key] for key in self.options if key not in keys})
+
+    def for_variants(self, optimise: bool) -> "Setup":
+        """For models cut from the user's, which have fixed shapes and must write none of the user's files."""
+        writes = ("report_", "profiling_", "dump_", "enable_framework_op_trace", "ep.context_", "cache_dir")
+        rest = self.without("shapes", "shape_buckets", *(key for key in self.options if key.startswith(writes)))
+        return dataclasses.replace(rest, optimise=optimise)
 
     def reference(self) -> "Setup":
         return Setup({}, self.optimise, self.threads, is_reference=True)
@@ -91,17 +112,19 @@ def runtime_errors() -> Iterator[None]:
         raise (Mistake if is_mistake else Failure)(text) from None
 
 
-def open_session(model: Path | bytes, setup: Setup) -> Any:
+def open_session(model: Path | bytes, setup: Setup, profile_prefix: Path | None = None) -> Any:
     """An InferenceSession in this process. Use it under `runtime_errors`."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = setup.threads
+    if profile_prefix:
+        settings.enable_profiling, settings.profile_file_prefix = True, str(profile_prefix)
     if not setup.optimise:
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     with runtime_errors():
         if setup.is_reference:
-            settings.log_severity_level = 3
+            settings.log_severity_level = 4
             return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
         register()
         for key in filter(lambda key: "." in key, setup.options):
@@ -110,7 +133,7 @@ def open_session(model: Path | bytes, setup: Setup) -> Any:
         return onnxruntime.InferenceSession(model, settings, [(EP_NAME, options)], enable_fallback=False)
 
 
-def tensors_of(session: Any, values: list[Any]) -> dict[str, np.ndarray[Any, Any]]:
+def tensors_of(session: Any, values: list[Any]) -> Feed:
     """A run's outputs by name. A sequence or a map gives an array for each of its items, named `output[key]`."""
     tensors = {}
     pending = [(output.name, value) for output, value in zip(session.get_outputs(), values, strict=True)][::-1]
@@ -122,6 +145,33 @@ def tensors_of(session: Any, values: list[Any]) -> dict[str, np.ndarray[Any, Any
         elif value is not None:
             tensors[name] = np.asarray(value)
     return tensors
+
+
+def import_runtime() -> None:
+    """For a child to do before a step that is timed."""
+    importlib.import_module("onnxruntime")
+
+
+def create_only(model: Path, setup: Setup) -> None:
+    open_session(model, setup)
+
+
+def answer(model: Path, setup: Setup, feed: Feed) -> tuple[Feed, float]:
+    """The outputs, and the seconds from creating the session to having them."""
+    import_runtime()
+    start = time.perf_counter()
+    session = open_session(model, setup)
+    with runtime_errors():
+        values = session.run(None, feed)
+    return tensors_of(session, values), time.perf_counter() - start
+
+
+def save_arrays(path: Path, arrays: Feed) -> None:
+    # numpy.savez would take an array named "file" for its own argument.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array.astype(str) if array.dtype.kind == "O" else array)
 
 
 @contextlib.contextmanager
@@ -143,6 +193,11 @@ def read_report(setup: Setup) -> Report:
     return report
 
 
+def late_refusals(report: Report) -> list[dict[str, Any]]:
+    """The stages that passed validation, did not compile, and run on our CPU backend."""
+    return [stage for graph in report["graphs"] for stage in graph["stages"] if stage["on_cpu"]]
+
+
 def target_text(report: Report) -> str:
     target = report["target"]
     if "chip" not in target:
@@ -154,6 +209,6 @@ def placement_text(report: Report) -> str:
     summary = report["summary"]
     taken, left = summary["nodes_on_backend"], summary["nodes_refused"]
     share = f"{taken:,} of {taken + left:,} nodes" if left else f"all {taken:,} nodes" if taken != 1 else "1 node"
-    late = {name for graph in report["graphs"] for stage in graph["stages"] for name in stage.get("nodes", [])}
+    late = {name for stage in late_refusals(report) for name in stage["nodes"]}
     moved = f"; the compiler then left {len(late)} of them to our CPU backend" if late else ""
     return f"{share} on {target_text(report)}, in {count(summary['partitions'], 'partition')}{moved}"

@@ -15,7 +15,7 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 ALL_IS_WELL = 0
@@ -43,6 +43,16 @@ def plain(text: object, style: str = "") -> Text:
 
 def say(text: object = "", style: str = "") -> None:
     Console(soft_wrap=True).print(plain(text, style))
+
+
+def say_labelled(label: str, style: str, text: object) -> None:
+    console = Console()
+    if not console.is_terminal:
+        console.print(Text.assemble(plain(f"  {label:<9}", style), plain(text)), soft_wrap=True)
+        return
+    row = Table.grid(Column(width=11), Column(overflow="fold"))
+    row.add_row(plain(f"  {label}", style), plain(text))
+    console.print(row)
 
 
 def note(text: object) -> None:
@@ -82,9 +92,13 @@ def _finite(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def print_json(result: object) -> None:
+def json_text(result: object) -> str:
     """JSON has no NaN or infinity, so they become the strings "nan", "inf" and "-inf"."""
-    print(json.dumps(_finite(result), indent=1, default=str))
+    return json.dumps(_finite(result), indent=1, default=str) + "\n"
+
+
+def print_json(result: object) -> None:
+    print(json_text(result), end="")
 
 
 @contextlib.contextmanager
@@ -104,8 +118,12 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def some(items: Sequence[str], limit: int) -> str:
+    return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+
+
 def size_text(size: float) -> str:
-    for unit, scale in ("GB", 2**30), ("MB", 2**20), ("KB", 2**10):
+    for unit, scale in ("GB", 1e9), ("MB", 1e6), ("kB", 1e3):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size:.0f} B"

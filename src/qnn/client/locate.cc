@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/library.h"
 #include "base/system.h"
 
@@ -120,10 +121,31 @@ std::string ExplainLoadFailure(const Path& library, std::string_view loader_mess
       name, loader_message);
 }
 
+std::string SdkOfFile(const Path& file) {
+  constexpr std::string_view kStamp = "AISW_VERSION: ";
+  Blob bytes;
+  try {
+    bytes = ReadFile(file);
+  } catch (const Error&) {
+    return "";
+  }
+  const size_t place = bytes.view().find(kStamp);
+  const std::string_view rest = place == std::string_view::npos ? "" : bytes.view().substr(place + kStamp.size(), 16);
+  return std::string(rest.substr(0, rest.find_first_not_of("0123456789.")));
+}
+
 std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
   const Path folder = htp_library.parent_path();
   std::vector<std::string> problems;
+  const std::string sdk = SdkOfFile(htp_library);
+  const auto expect_same_sdk = [&](const Path& file) {
+    const std::string other = SdkOfFile(file);
+    if (sdk.empty() || other.empty() || other == sdk) return;
+    problems.push_back(fmt::format("SDK versions are mixed: {} is from {}, but {} is from {}. Take all from one SDK.",
+                                   TextOf(file), other, TextOf(htp_library.filename()), sdk));
+  };
   const auto expect = [&](const std::string& file, std::string_view purpose) {
+    expect_same_sdk(folder / file);
     if (!Exists(folder / file))
       problems.push_back(fmt::format("{} is missing from {}: {}.", file, TextOf(folder), purpose));
   };
@@ -140,9 +162,12 @@ std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
   if (is_windows && arch >= 73) expect(fmt::format("libqnnhtpv{}.cat", arch), "it signs the Skel library");
   const auto variable = GetVariable("ADSP_LIBRARY_PATH");
   const std::vector<std::string> folders = Split(variable.value_or(""), ';');
+  const auto holder = std::ranges::find_if(folders, [&](auto& place) { return Exists(PathOf(place) / skel); });
   if (!variable) {
     expect(skel, "it is the code that runs on the NPU");
-  } else if (std::none_of(folders.begin(), folders.end(), [&](auto& place) { return Exists(PathOf(place) / skel); })) {
+  } else if (holder != folders.end()) {
+    expect_same_sdk(PathOf(*holder) / skel);
+  } else {
     const bool has_colons = variable->find(":/") != std::string::npos && !is_windows;
     problems.push_back(fmt::format("No folder of ADSP_LIBRARY_PATH={} holds {}.{}", *variable, skel,
                                    has_colons ? " Its separator is a semicolon on every system, not a colon." : ""));

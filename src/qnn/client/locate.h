@@ -21,6 +21,9 @@ std::string ExplainLoadFailure(const Path& library, std::string_view loader_mess
 // "Linux x86-64", from the ELF or PE header. Empty if it has neither.
 std::string PlatformOfFile(const Path& file);
 
+// "2.51.0": the SDK release that a library of Qualcomm's is stamped with. Empty if it has no stamp, or cannot be read.
+std::string SdkOfFile(const Path& file);
+
 // What is wrong with the files that `htp_library` needs on a real NPU of this architecture (0 if unknown).
 std::vector<std::string> CompanionProblems(const Path& htp_library, int arch);
 

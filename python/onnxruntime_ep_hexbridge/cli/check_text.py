@@ -1,0 +1,101 @@
+"""The result of `hexbridge check`, for a person."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.sessions import Report
+from onnxruntime_ep_hexbridge.cli.terminal import count, print_table, say, say_labelled, size_text, some, time_text
+
+SHOWN_PARTITIONS = 20
+RISKS = {
+    "fp16_overflow": "fp16 overflow",
+    "fp16_underflow": "fp16 underflow",
+    "swallowed_range": "A mask swallows a quantisation range",
+    "clipped_quantisation": "Clipped quantisation",
+    "beyond_on_chip_memory": "Tensors far beyond on-chip memory",
+}
+
+
+def _tally(counts: Counter[str]) -> list[str]:
+    return [f"{name} x{number}" if number > 1 else name for name, number in counts.most_common()]
+
+
+def _show_partitions(partitions: list[dict[str, Any]]) -> None:
+    rows = []
+    for number, partition in enumerate(partitions[:SHOWN_PARTITIONS], 1):
+        nodes = partition["nodes"]
+        operators = some(_tally(Counter(node["op_type"] for node in nodes)), 5)
+        rows.append((number, len(nodes), nodes[-1]["name"], operators))
+    if rows:
+        print_table("Partitions", [">#", ">Nodes", "Ends at", "Operators"], rows)
+    if len(partitions) > SHOWN_PARTITIONS:
+        say(f"--json lists the other {len(partitions) - SHOWN_PARTITIONS}.")
+
+
+def _show_refusals(report: Report) -> None:
+    alike = defaultdict(list)
+    for node in report["refused"]:
+        alike[node["op_type"], node["reason"], node["remedy"]].append(node["name"])
+    for stage in sessions.late_refusals(report):
+        alike["Refused by the compiler", stage["reason"], stage["remedy"]] += stage["nodes"]
+    if alike:
+        say("\nRefused nodes", "bold")
+    for (op_type, reason, remedy), names in alike.items():
+        say(f"{op_type}: {', '.join(dict.fromkeys(names))}", "cyan")
+        say_labelled("reason", "", reason)
+        say_labelled("remedy", "", remedy)
+
+
+def _show_costs(report: Report) -> None:
+    rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
+    say("\nRewrites", "bold")
+    say_labelled("applied", "", ", ".join(_tally(rewrites)) or "none")
+    say("\nCost", "bold")
+    if estimate := report["estimate"]:
+        chip = (
+            f"{estimate['chip']} as a stand-in, since this chip gives none" if estimate["is_stand_in"] else "this chip"
+        )
+        text = f"{estimate['estimated_cycles']:,}, or {time_text(estimate['estimated_us'] / 1e6)}"
+        say_labelled("cycles", "", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
+        if left_out := estimate["unpriced_operators"]:
+            say_labelled("", "", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
+        say_labelled("spill", "", f"{size_text(estimate['spill_bytes'])} written to DRAM between operators")
+    memories = [graph["memory"] for graph in report["graphs"]]
+    weights = size_text(sum(memory["weight_bytes"] for memory in memories))
+    peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
+    largest = size_text(max(memory["largest_tensor_bytes"] for memory in memories))
+    say_labelled(
+        "memory", "", f"{weights} of weights, and about {peak} of activations; the largest tensor is {largest}"
+    )
+
+
+def _show_risks(report: Report) -> None:
+    alike = defaultdict(list)
+    for risk in report["risks"]:
+        alike[risk["kind"], risk["remedy"]].append(risk)
+    say("\nRisks" if alike else "\nNo risk was found.", "bold")
+    for (kind, remedy), risks in alike.items():
+        say(RISKS.get(kind, kind), "yellow")
+        for risk in risks[:3]:
+            say_labelled("at", "", f"{some(risk['nodes'], 3)}: {risk['text']}")
+        if risks[3:]:
+            say_labelled("", "", f"--json lists {len(risks) - 3} more.")
+        say_labelled("remedy", "", remedy)
+
+
+def show(report: Report) -> None:
+    if "error" in report:
+        say(f"It will not run. {report['error']}", "bold red")
+    elif report["whole"]:
+        say(f"It will run: {sessions.placement_text(report)}.", "bold green")
+    else:
+        say(f"It will run, but not whole: {sessions.placement_text(report)}.", "bold yellow")
+    _show_partitions(report["partitions"])
+    _show_refusals(report)
+    if report["graphs"]:
+        _show_costs(report)
+    elif report["partitions"] and "error" not in report:
+        say("\nNothing was compiled, so there is no estimate: the shapes are open, or the model is compiled already.")
+    if report["graphs"] or report["risks"]:
+        _show_risks(report)

@@ -1,0 +1,106 @@
+"""Compile a model once, into a context model that starts at once on the device. No device is needed.
+
+With several chips, the one that is present is picked when the model is loaded.
+
+examples:
+  hexbridge compile model.onnx --soc "X Elite" --shape input_ids=1x128 -o model_ctx.onnx
+  hexbridge compile model.onnx --soc SM8650 --soc SM8750 --embed
+  hexbridge compile model.onnx --shape length=64 --shape length=256
+  hexbridge compile model.onnx --bucket length=64,128,384
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+from onnxruntime_ep_hexbridge.cli import sessions, terminal
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.inputs import parse_shapes, resolve_shapes, shapes_option
+from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, expect_free, staged
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_argument(parser)
+    add_output_arguments(parser, "the context model (default: MODEL_ctx.onnx)")
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1x128",
+        help="the shape of an input, or the size of a named dimension; a name that comes again starts another set",
+    )
+    parser.add_argument(
+        "--bucket",
+        action="append",
+        default=[],
+        metavar="DIMENSION=64,128",
+        help="compile these sizes, and pad each run up to the next",
+    )
+    parser.add_argument("--embed", action="store_true", help="put the binaries inside the model, not beside it")
+    sessions.add_session_arguments(parser, default="htp")
+
+
+def _shape_sets(items: list[str]) -> list[list[str]]:
+    sets: list[list[str]] = []
+    for item in items:
+        for place, part in enumerate(filter(str.strip, item.split(";"))):
+            if not sets or place > 0 or parse_shapes(sets[-1]).keys() & parse_shapes([part]).keys():
+                sets.append([])
+            sets[-1].append(part)
+    return sets
+
+
+def _context_options(model: Model, arguments: argparse.Namespace, given: dict[str, str]) -> dict[str, object]:
+    options: dict[str, object] = {"ep.context_enable": 1, "enable_htp_prepare_only": 1}
+    sets = _shape_sets(arguments.shape)
+    if arguments.embed:
+        options["ep.context_embed_mode"] = 1
+    if arguments.bucket:
+        options["shape_buckets"] = ";".join(arguments.bucket)
+    if arguments.bucket or given.keys() & {"shapes", "shape_buckets"}:
+        shapes = [parse_shapes(items) for items in sets]
+    else:
+        shapes = [resolve_shapes(model, items) for items in sets or [[]]]
+    if text := ";".join(filter(None, (shapes_option(model, one) for one in shapes))):
+        options["shapes"] = text
+    return options
+
+
+def _output_path(model: Model, arguments: argparse.Namespace) -> Path:
+    folder = model.path.parent if Path(model.name).expanduser().exists() else Path()
+    path: Path = arguments.output or folder / f"{model.path.stem}_ctx.onnx"
+    if path.exists() and path.samefile(model.path):
+        raise terminal.Mistake(f"{path} is the model itself. Name another file with -o.")
+    expect_free(path, arguments.force)
+    if not arguments.embed:
+        expect_free(path.with_name(f"{path.stem}_qnn.bin"), arguments.force)
+    return path
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = load_model(arguments.model)
+    setup = sessions.setup_from(arguments, "htp")
+    setup = setup.owning(_context_options(model, arguments, setup.options))
+    path = _output_path(model, arguments)
+    start = time.perf_counter()
+    with staged(path, arguments.force) as file, sessions.scratch_folder() as folder:
+        setup = sessions.with_report(setup.owning({"ep.context_file_path": file}), folder)
+        with terminal.progress(f"Compiling {model.name}"), Child() as child:
+            child.call(sessions.create_only, model.path, setup)
+        report = sessions.read_report(setup)
+        if not file.exists():
+            raise terminal.Failure("ONNX Runtime wrote no context model, since no node was compiled")
+        files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
+    seconds = time.perf_counter() - start
+    targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
+    if arguments.json:
+        facts = {key: report[key] for key in ("summary", "refused", "risks")}
+        terminal.print_json({"model": str(path), "files": files, "targets": targets, "seconds": seconds, **facts})
+        return terminal.ALL_IS_WELL
+    taken, left = report["summary"]["nodes_on_backend"], report["summary"]["nodes_refused"]
+    terminal.say(f"Compiled {taken:,} of {taken + left:,} nodes for {' and '.join(targets)} in {seconds:.1f} s.")
+    if report["risks"]:
+        terminal.say(f"`hexbridge check` tells of {terminal.count(len(report['risks']), 'risk')} in this model.")
+    terminal.print_table("", ["File", ">Size"], [(name, terminal.size_text(size)) for name, size in files.items()])
+    return terminal.ALL_IS_WELL

@@ -1,0 +1,91 @@
+"""Download a sentence model (all-MiniLM-L6-v2, 90 MB), and find the sentence that best answers a question.
+
+The model runs as it was exported, with dynamic shapes.
+
+examples:
+  hexbridge demo
+  hexbridge demo --backend htp
+  hexbridge demo "Where is the cat?" "It sleeps on the sofa." "Rain is due at noon."
+"""
+
+import argparse
+
+import numpy as np
+
+from onnxruntime_ep_hexbridge.cli import sessions, terminal
+from onnxruntime_ep_hexbridge.cli.models import download, load_model
+from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
+from onnxruntime_ep_hexbridge.cli.timing import time_both
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+MAX_TOKENS = 256
+SENTENCES = [
+    "How do I make my laptop's battery last longer?",
+    "Dimming the screen saves a lot of power.",
+    "The train to Lisbon leaves at half past nine.",
+    "A neural processor uses less energy than a CPU.",
+    "Knead the dough until it is smooth.",
+]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sentences", nargs="*", metavar="SENTENCE", help="a question, and then those to rank")
+    sessions.add_session_arguments(parser)
+
+
+def _tokenise(sentences: list[str]) -> Feed:
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise terminal.Mistake('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
+    tokenizer = Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    encodings = tokenizer.encode_batch([sentence.encode(errors="replace").decode() for sentence in sentences])
+    if any(encoding.overflowing for encoding in encodings):
+        terminal.note(f"The model reads only the first {MAX_TOKENS} tokens of a sentence.")
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    return {name: np.array([getattr(one, field) for one in encodings], np.int64) for name, field in fields.items()}
+
+
+def _similarities(outputs: Feed, mask: Array) -> list[float]:
+    """Of each later sentence to the first: the cosine between the means of their tokens."""
+    sums = (outputs["last_hidden_state"] * mask[..., None]).sum(axis=1)
+    units = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    return [float(cosine) for cosine in units[1:] @ units[0]]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    question, *answers = sentences = arguments.sentences or SENTENCES
+    if not answers:
+        raise terminal.Mistake("give a question and at least one more sentence, each in quotes")
+    setup = sessions.setup_from(arguments)
+    model = load_model(f"{REPOSITORY}:onnx/model.onnx")
+    feed = _tokenise(sentences)
+    with sessions.scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
+        setup = sessions.with_report(setup, folder)
+        ours, theirs = time_both(model.path, setup, feed, None, 1.0, update)
+        report = sessions.read_report(setup)
+    if not theirs:
+        raise terminal.Failure("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")
+    scores = [_similarities(side.outputs, feed["attention_mask"]) for side in (ours, theirs)]
+    ranking = sorted(zip(*scores, answers, strict=True), reverse=True)
+    our_s, their_s = ours.figures()["p50_s"], theirs.figures()["p50_s"]
+    if arguments.json:
+        ranked = [dict(zip(("similarity", "cpu_provider", "sentence"), row, strict=True)) for row in ranking]
+        where = {"target": report["target"], "summary": report["summary"]}
+        terminal.print_json(
+            {"question": question, "ranking": ranked, **where, "run_s": our_s, "cpu_provider_s": their_s}
+        )
+        return terminal.ALL_IS_WELL
+    rows = [(f"{score:.3f}", f"{other:.3f}", sentence) for score, other, sentence in ranking]
+    terminal.print_table(question, [">Similarity", ">CPU provider's", "Sentence"], rows)
+    terminal.say(f"\n{REPOSITORY} ran {sessions.placement_text(report)}.")
+    batch, tokens = feed["input_ids"].shape
+    pace = "this is the emulator, not a device" if report["target"].get("emulator") else f"{their_s / our_s:.2f}x"
+    terminal.say(
+        f"{batch} sentences of {tokens} tokens take {terminal.time_text(our_s)}, against "
+        f"{terminal.time_text(their_s)} on ONNX Runtime's CPU provider: {pace}.",
+        "bold",
+    )
+    return terminal.ALL_IS_WELL

@@ -1,0 +1,115 @@
+"""Finding the first layer at which a backend departs from ONNX Runtime's CPU provider.
+
+The backend runs once with every layer's result as an output. The CPU provider then computes each layer from the
+backend's own inputs to it. What still differs is that layer's own error; the rest was inherited.
+"""
+
+import bisect
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import onnx
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.compare import TOLERANCES, departure
+from onnxruntime_ep_hexbridge.cli.layers import Layer, grids, keeping, windows
+from onnxruntime_ep_hexbridge.cli.ranges import Range, measure_ranges
+from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge.cli.surgery import Case, operands
+from onnxruntime_ep_hexbridge.cli.terminal import Mistake
+
+
+@dataclass
+class Measured:
+    layer: Layer
+    own: float
+    inherited: float
+    total: float
+    range: Range
+
+
+def default_tolerance(case: Case, report: Report) -> float:
+    if grids(case):
+        return TOLERANCES["quantised"]
+    graph = case.proto.graph
+    types = {tensor.data_type for tensor in graph.initializer} | {v.type.tensor_type.elem_type for v in graph.input}
+    return TOLERANCES["fp16" if report["target"]["fp16"] or onnx.TensorProto.FLOAT16 in types else "fp32"]
+
+
+def output_errors(case: Case, got: Feed, expected: Feed) -> dict[str, float]:
+    steps = grids(case)
+    return {name: departure(got.get(name), expected[name], steps.get(name)) for name in expected}
+
+
+def run_on(child: Child, case: Case, setup: Setup) -> Feed:
+    with case.saved() as path:
+        return child.call(sessions.answer, path, setup, case.feed)[0]
+
+
+def _each_alone(case: Case, window: list[Layer], given: Feed) -> Feed:
+    """Each layer's outputs, computed by the CPU provider from the `given` values of its inputs."""
+    names = [name for layer in window for name in layer.outputs]
+    nodes = []
+    for node in case.needed_for(names, given):
+        nodes.append(copy := onnx.NodeProto())
+        copy.CopyFrom(node)
+        copy.output[:] = [f"{name}\nalone" if name in given else name for name in node.output]
+    alone = case.variant(nodes, [f"{name}\nalone" for name in names], case.feed | given, {}).reference()
+    return {name: alone[f"{name}\nalone"] for name in names}
+
+
+def _alone_or_right(case: Case, window: list[Layer], given: Feed, right: Feed) -> Feed:
+    """A wrong index or shape from the backend can make a later layer fail. That one is given the right inputs."""
+    try:
+        return _each_alone(case, window, given)
+    except Mistake:
+        if len(window) == 1:
+            return right
+        halves = window[: len(window) // 2], window[len(window) // 2 :]
+        first, second = (_alone_or_right(case, half, given, right) for half in halves)
+        return second | {name: first[name] for layer in halves[0] for name in layer.outputs}
+
+
+def measure_layers(
+    case: Case, layers: list[Layer], arrays: set[str], setup: Setup, child: Child, update: Callable[[str], None]
+) -> list[Measured]:
+    steps = grids(case)
+    measured: list[Measured] = []
+    for window in windows(case, layers, arrays):
+        update(f"Comparing layers {len(measured) + 1} to {len(measured) + len(window)} of {len(layers)}")
+        ranges, right = measure_ranges(case, window, arrays)
+        names = [name for layer in window for name in (*layer.inputs, *layer.outputs)]
+        got = run_on(child, case.exposing(name for name in names if name in arrays), setup)
+        alone = _alone_or_right(case, window, got, right)
+        for layer, found in zip(window, ranges, strict=True):
+            own, inherited, total = (
+                max(departure(ours[name], theirs[name], steps.get(name)) for name in layer.outputs)
+                for ours, theirs in ((got, alone), (alone, right), (got, right))
+            )
+            measured.append(Measured(layer, own, inherited, total, found))
+    return measured
+
+
+def end_of_shortest_wrong_start(case: Case, layers: list[Layer], setup: Setup, child: Child, tolerance: float) -> Layer:
+    """For a fault that needs layers to be fused, and so hides when each is an output."""
+
+    def is_wrong(last: int) -> bool:
+        start = keeping(case, layers, layers[: last + 1])
+        return max(output_errors(start, run_on(child, start, setup), start.reference()).values()) > tolerance
+
+    return layers[bisect.bisect_left(range(len(layers) - 1), True, key=is_wrong)]
+
+
+def names_in_session(case: Case, layers: list[Layer], report: Report) -> list[str]:
+    """What the provider calls these layers. ONNX Runtime's optimiser may have fused them into nodes of its own."""
+    offered = [node for partition in report["partitions"] for node in partition["nodes"]] + report["refused"]
+    known = {node["name"] for node in offered}
+    # A fused node ends in the value that the last of its parts ended in.
+    heirs = {output: node["name"] for node in offered for output in node["outputs"]}
+    for node in reversed(case.nodes):
+        if heir := next((heirs[name] for name in node.output if name in heirs), None):
+            for name in operands(node):
+                heirs.setdefault(name, heir)
+    names = [layer.main.name if layer.main.name in known else heirs.get(layer.main.output[0]) for layer in layers]
+    return list(dict.fromkeys(filter(None, names)))

@@ -1,0 +1,96 @@
+"""Trying a model on a backend, and naming the way in which it fails."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.child import Child, Crashed, TimedOut
+from onnxruntime_ep_hexbridge.cli.diagnosis import default_tolerance, output_errors
+from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge.cli.surgery import Case
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+
+KINDS = ["hang", "crash", "error", "wrong", "refused"]
+# Refusals that the user asked for, or that only follow another.
+_NO_FAULT = ("keep_on_cpu names it", "op_affinity pins it", "it only serves", "offload_graph_io_quantization")
+
+_held: dict[str, Any] = {}  # in the child: its session
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    detail: str  # the stage, or the operator that is refused. With the kind, it tells one fault from another.
+    text: str
+
+    def is_like(self, other: "Fault") -> bool:
+        return (self.kind, self.detail) == (other.kind, other.detail)
+
+
+@dataclass
+class Trials:
+    setup: Setup
+    child: Child
+    compile_timeout_s: float
+    run_timeout_s: float
+    tolerance: float | None  # the first trial settles it
+    count: int = 0
+
+    def faults_of(self, case: Case, wanted: Fault | None = None) -> list[Fault]:
+        """The gravest first. With `wanted`, it looks no further than that one needs."""
+        self.count += 1
+        setup = sessions.with_report(self.setup, case.folder)
+        Path(setup.options["report_path"]).unlink(missing_ok=True)
+        stage, faults = "compiling", []
+        try:
+            self.child.call(let_go)
+            with case.saved() as path:
+                self.child.call(hold_session, path, setup, timeout=self.compile_timeout_s)
+            report = sessions.read_report(setup)
+            self.tolerance = self.tolerance or default_tolerance(case, report)
+            faults = _refusals(report)
+            if wanted and wanted.kind != "wrong" and wanted.detail != "running":
+                return faults
+            stage = "running"
+            got = self.child.call(run_session, case.feed, timeout=self.run_timeout_s)
+        except Failure as error:
+            # With no report, the backend did not open: the options or the installation are at fault, and no node.
+            if not wanted and type(error) in (Failure, Mistake) and not Path(setup.options["report_path"]).exists():
+                raise
+            kind = "hang" if isinstance(error, TimedOut) else "crash" if isinstance(error, Crashed) else "error"
+            return [Fault(kind, stage, f"While {stage}, {str(error).partition(' `hexbridge repro`')[0]}"), *faults]
+        if not wanted or wanted.kind == "wrong":
+            off = max(output_errors(case, got, case.reference()).values(), default=0)
+            if off > self.tolerance:
+                faults.append(
+                    Fault("wrong", "", f"The outputs are off by {off:.2g}; the tolerance is {self.tolerance}")
+                )
+        return sorted(faults, key=lambda fault: KINDS.index(fault.kind))
+
+    def repeat(self, case: Case, wanted: Fault) -> Fault | None:
+        return next(filter(wanted.is_like, self.faults_of(case, wanted)), None)
+
+
+def let_go() -> None:
+    """Freeing a session, and starting ONNX Runtime, are no part of a timed step."""
+    _held.clear()
+    sessions.import_runtime()
+
+
+def hold_session(model: Path, setup: Setup) -> None:
+    _held["session"] = sessions.open_session(model, setup)
+
+
+def run_session(feed: Feed) -> Feed:
+    with sessions.runtime_errors():
+        return sessions.tensors_of(_held["session"], _held["session"].run(None, feed))
+
+
+def _refusals(report: Report) -> list[Fault]:
+    faults = [
+        Fault("crash" if "crashed" in stage["reason"] else "refused", "compiling", stage["reason"])
+        for stage in sessions.late_refusals(report)
+    ]
+    refused = [node for node in report["refused"] if not node["reason"].startswith(_NO_FAULT)]
+    return faults + [Fault("refused", n["op_type"], f"{n['op_type']} is refused: {n['reason']}") for n in refused]

@@ -1,0 +1,171 @@
+"""A model as layers: the smallest groups of nodes whose results can be looked at without changing how they compute.
+
+A layer is one node, or a quantised operator with its DequantizeLinear and QuantizeLinear nodes. Arithmetic on constants
+and shapes belongs to no layer.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.compare import Grid
+from onnxruntime_ep_hexbridge.cli.surgery import REFERENCE, Case, operands
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+
+WINDOW_BYTES = 512 << 20
+QUANTISE, DEQUANTISE = "QuantizeLinear", "DequantizeLinear"
+_ARRAY_TYPES = {
+    f"tensor({name})"
+    for name in ["float", "float16", "double", "bool", "string"]
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+}
+
+
+@dataclass
+class Layer:
+    main: onnx.NodeProto  # the node that it is named after
+    last: onnx.NodeProto
+    members: list[int]  # places among the case's nodes
+    inputs: list[str]  # the model's inputs and other layers' outputs
+    outputs: list[str]
+
+
+def array_names(case: Case) -> set[str]:
+    """The values that NumPy can hold: no sequence, map or packed integer."""
+    names = [name for node in case.nodes for name in node.output if name]
+    with case.variant(case.nodes, names, case.feed, {}).saved() as path:
+        try:
+            values = sessions.open_session(path, REFERENCE).get_outputs()
+        except Failure as error:
+            raise Mistake(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
+    return {value.name for value in values if value.type in _ARRAY_TYPES}
+
+
+def fixed_values(case: Case) -> set[str]:
+    """Those that follow from constants and shapes alone."""
+    fixed = {tensor.name for tensor in case.proto.graph.initializer}
+    for node in case.nodes:
+        is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
+        if node.op_type in ("Shape", "Size") or (fixed.issuperset(operands(node)) and not is_random):
+            fixed.update(node.output)
+    return fixed
+
+
+def _inner_values(case: Case, arrays: set[str], fixed: set[str]) -> set[str]:
+    readers = defaultdict(list)
+    for node in case.nodes:
+        for name in operands(node):
+            readers[name].append(node)
+    inner, quantised = set(), set()
+    for node in reversed(case.nodes):
+        for name in filter(None, node.output):
+            # A backend folds an activation into the quantiser that follows it.
+            if readers[name] and all(
+                reader.input[:1] == [name]
+                and (
+                    reader.op_type == QUANTISE or (reader.op_type in ("Relu", "Clip") and reader.output[0] in quantised)
+                )
+                for reader in readers[name]
+            ):
+                quantised.add(name)
+            if node.op_type == DEQUANTISE or (name not in fixed and (name in quantised or name not in arrays)):
+                inner.add(name)
+    return inner
+
+
+def find_layers(case: Case, arrays: set[str]) -> list[Layer]:
+    nodes, fixed, results = case.nodes, fixed_values(case), set(case.outputs)
+    inner = _inner_values(case, arrays, fixed)
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    layers = []
+    for index, node in enumerate(nodes):
+        outputs = [
+            name for name in node.output if name and name not in fixed and (name in results or name not in inner)
+        ]
+        if not outputs:
+            continue
+        members, inputs, pending = {index}, [], operands(node)
+        while pending:
+            name = pending.pop()
+            if name in inner and producers[name] not in members:
+                members.add(producers[name])
+                pending += operands(nodes[producers[name]])
+            elif name not in inner and name not in fixed and name not in inputs:
+                inputs.append(name)
+        workers = [nodes[place] for place in sorted(members) if nodes[place].op_type not in (QUANTISE, DEQUANTISE)]
+        main = workers[0] if workers and node.op_type == QUANTISE else node
+        layers.append(Layer(main, node, sorted(members), inputs, outputs))
+    return layers
+
+
+def keeping(case: Case, layers: Sequence[Layer], kept: Sequence[Layer]) -> Case:
+    """Only the `kept` ones of the case's layers. What the others computed for them becomes inputs."""
+    all_nodes, fixed, chosen = case.nodes, fixed_values(case), set(map(id, kept))
+    nodes = [all_nodes[place] for place in sorted({place for layer in kept for place in layer.members})]
+    inside = {name for layer in kept for name in layer.inputs}
+    outside = {name for layer in layers if id(layer) not in chosen for name in layer.inputs}.union(case.outputs)
+    outputs = [name for layer in kept for name in layer.outputs if name in outside or name not in inside]
+    present = {name for node in nodes for name in node.output}.union(case.feed)
+    present.update(tensor.name for tensor in case.proto.graph.initializer)
+    missing = sorted({name for node in nodes for name in operands(node)} - present)
+    values = case.exposing(missing).reference() if missing else {}
+    feed = case.feed | {name: array for name, array in values.items() if name not in fixed}
+    return case.variant(nodes, outputs, feed, {name: array for name, array in values.items() if name in fixed})
+
+
+def windows(case: Case, layers: Sequence[Layer], arrays: set[str]) -> Iterator[list[Layer]]:
+    """The layers in runs whose outputs fit in memory together."""
+    names = [name for layer in layers for name in layer.outputs if name in arrays]
+    probes = [helper.make_node("Shape", [name], [f"{name}\nshape"]) for name in names]
+    outputs = [probe.output[0] for probe in probes]
+    shapes = case.variant(case.nodes + probes, outputs, case.feed, {}).reference() if names else {}
+    window: list[Layer] = []
+    size = 0
+    for layer in layers:
+        if not arrays.issuperset(layer.outputs):
+            continue
+        own = sum(4 * math.prod(shapes[f"{name}\nshape"].tolist()) for name in layer.outputs)
+        if window and size + own > WINDOW_BYTES:
+            yield window
+            window, size = [], 0
+        window.append(layer)
+        size += own
+    if window:
+        yield window
+
+
+def quantisers(case: Case) -> dict[str, tuple[float, float]]:
+    """The scale and zero point of each Q and DQ node that has one of each, by the name of its output."""
+    scalars = {
+        tensor.name: float(numpy_helper.to_array(tensor).item())
+        for tensor in case.proto.graph.initializer
+        if math.prod(tensor.dims) == 1 and tensor.data_type != onnx.TensorProto.STRING and not tensor.external_data
+    }
+    return {
+        node.output[0]: (scalars[node.input[1]], scalars.get(node.input[2], 0) if len(node.input) > 2 else 0)
+        for node in case.nodes
+        if node.op_type in (QUANTISE, DEQUANTISE) and node.input[1] in scalars
+    }
+
+
+def grids(case: Case) -> dict[str, Grid]:
+    """Of each quantised value, and of each real one that comes straight from such."""
+    known, found = quantisers(case), {}
+    for node in case.nodes:
+        scale, zero = known.get(node.output[0], (0, 0))
+        if node.op_type == DEQUANTISE and scale:
+            found[node.output[0]] = Grid(abs(scale))
+        elif node.op_type in (QUANTISE, "DynamicQuantizeLinear") or node.op_type.startswith("QLinear"):
+            found[node.output[0]] = Grid(1, zero)
+    return found
+
+
+def quantiser_range(scale: float, zero: float, dtype: np.dtype[np.integer]) -> tuple[float, float]:
+    limits = np.iinfo(dtype)
+    return (limits.min - zero) * scale, (limits.max - zero) * scale

@@ -1,0 +1,124 @@
+"""Show the costliest layers, and write an HTML page and a Chrome trace of a run.
+
+The page needs nothing but a browser. The trace, which is written beside it, opens in Perfetto or chrome://tracing.
+
+examples:
+  hexbridge profile model.onnx
+  hexbridge profile model.onnx --backend htp --input sample.npz -o npu.html
+  hexbridge profile model.onnx --runs 50 --top 30 --force
+"""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from onnxruntime_ep_hexbridge.cli import sessions, terminal
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, expect_free, staged
+from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
+from onnxruntime_ep_hexbridge.cli.recording import BACKEND, Step, record, typical_run
+
+# ONNX Runtime stops recording at a million events.
+MAX_RUNS = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_argument(parser)
+    add_output_arguments(parser, "the page (default: MODEL_profile.html); the trace is PAGE.trace.json")
+    parser.add_argument(
+        "--runs", type=terminal.positive, default=5, metavar="N", help="to take medians of, after a first (default: 5)"
+    )
+    parser.add_argument("--top", type=terminal.positive, default=15, metavar="N", help="layers to show (default: 15)")
+    add_input_arguments(parser)
+    sessions.add_session_arguments(parser)
+
+
+def _totals(steps: list[Step], by_layer: bool) -> list[dict[str, Any]]:
+    """The costliest first."""
+    whole = sum(step.us for step in steps) or 1
+    totals: dict[object, dict[str, Any]] = {}
+    for step in steps:
+        identity = {"op_type": step.op_type} | ({"name": step.name, "where": step.where} if by_layer else {})
+        total = totals.setdefault(tuple(identity.values()), identity | {"us": 0, "cycles": 0, "steps": 0})
+        total.update(us=total["us"] + step.us, cycles=total["cycles"] + step.cycles, steps=total["steps"] + 1)
+        total["share"] = total["us"] / whole
+        if by_layer:
+            total["nodes"] = list(dict.fromkeys([*total.get("nodes", []), *step.nodes]))
+    return sorted(totals.values(), key=lambda total: -total["us"])
+
+
+def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, Any]:
+    """Backends give durations and no start times, so the steps are laid end to end."""
+    lanes = {where: number for number, where in enumerate(dict.fromkeys(step.where for step in steps), 1)}
+    label = f"{title} (emulator, not a device)" if is_emulated else title
+    events: list[dict[str, Any]] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": label}}]
+    for where, lane in lanes.items():
+        events.append({"ph": "M", "pid": 1, "tid": lane, "name": "thread_name", "args": {"name": where}})
+    start = 0
+    for step in steps:
+        # Whole microseconds add up exactly, so no step seems to overlap the next.
+        place = {"ph": "X", "pid": 1, "tid": lanes[step.where], "ts": start, "dur": round(step.us)}
+        details = {"nodes": step.nodes} | ({"cycles": step.cycles} if step.cycles else {})
+        events.append({**place, "name": step.name, "cat": step.op_type, "args": details})
+        start += round(step.us)
+    return {"traceEvents": events}
+
+
+def _show(result: dict[str, Any], top: int) -> None:
+    def time(total: dict[str, Any]) -> list[str]:
+        return [terminal.time_text(total["us"] / 1e6), f"{total['share']:.1%}"]
+
+    terminal.say(f"Ran {result['placement']}. A run takes {terminal.time_text(result['run_us'] / 1e6)}.")
+    if result["target"].get("emulator"):
+        terminal.say(EMULATED, "yellow")
+    layers = [[*time(one), one["name"], one["op_type"], one["where"]] for one in result["layers"][:top]]
+    columns = [">Time", ">Share", "Layer", "Operator", "Where"]
+    if len({one["where"] for one in result["layers"]}) == 1:
+        layers, columns = [row[:-1] for row in layers], columns[:-1]
+    terminal.print_table(f"The costliest of {terminal.count(len(result['layers']), 'layer')}", columns, layers)
+    operators = [[*time(one), one["op_type"], one["steps"]] for one in result["operators"][:top]]
+    terminal.print_table("By operator", [">Time", ">Share", "Operator", ">Steps"], operators)
+    terminal.say(f"\nWrote {result['page']} and {result['trace']}.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    model = load_model(arguments.model)
+    feed = load_inputs(model, arguments)
+    if arguments.runs > MAX_RUNS:
+        raise terminal.Mistake(f"--runs is at most {MAX_RUNS}")
+    page = arguments.output or Path(f"{model.path.stem}_profile.html")
+    expect_free(page, arguments.force)
+    trace = page.with_suffix(".trace.json")
+    expect_free(trace, arguments.force)
+    with staged(page, arguments.force) as file, sessions.scratch_folder() as folder:
+        own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
+        own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
+        setup = sessions.with_report(sessions.setup_from(arguments).owning(own), folder)
+        with terminal.progress("Profiling"), Child(lambda text: str(folder) in text or terminal.note(text)) as child:
+            rows, runtime_profile = child.call(record, model.path, setup, feed, arguments.runs, folder)
+        report = sessions.read_report(setup)
+        steps, run_us = typical_run(rows, runtime_profile, report)
+        backend = report["target"]["backend"]
+        steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]
+        result = {
+            "model": model.name,
+            "target": report["target"],
+            "placement": sessions.placement_text(report),
+            "runs": arguments.runs,
+            "run_us": run_us,
+            "layers": _totals(steps, by_layer=True),
+            "operators": _totals(steps, by_layer=False),
+            "page": str(page),
+            "trace": str(trace),
+        }
+        file.write_text(render_page(result, steps, report), encoding="utf-8", errors="replace")
+        events = chrome_trace(steps, model.name, report["target"].get("emulator", False))
+        file.with_name(trace.name).write_text(terminal.json_text(events))
+    if arguments.json:
+        terminal.print_json(result)
+    else:
+        _show(result, arguments.top)
+    return terminal.ALL_IS_WELL

@@ -1,0 +1,44 @@
+"""What the values inside a model do on given inputs: whether they pass fp16, and whether a quantiser clips them."""
+
+from dataclasses import dataclass
+
+from onnxruntime_ep_hexbridge.cli.compare import LARGEST_HALF, clipping, magnitude
+from onnxruntime_ep_hexbridge.cli.layers import QUANTISE, Layer, quantiser_range, quantisers
+from onnxruntime_ep_hexbridge.cli.sessions import Feed
+from onnxruntime_ep_hexbridge.cli.surgery import Case
+
+# Calibration cuts off a few outliers on purpose. Clipping counts once this many values lose this much.
+CLIPPED_SHARE, CLIPPED_LOSS = 0.01, 0.25
+CLIPPING_REMEDY = "Calibrate on inputs like these, quantise to 16 bits, or leave the node out of quantisation."
+
+
+@dataclass
+class Range:
+    largest: float  # among the layer's float inputs and outputs
+    clipped: str = ""  # in words, if its quantiser clips badly
+
+    @property
+    def passes_half(self) -> bool:
+        return self.largest > LARGEST_HALF
+
+
+def measure_ranges(case: Case, window: list[Layer], arrays: set[str]) -> tuple[list[Range], Feed]:
+    """One for each layer; and the right values of the layers' inputs and outputs."""
+    known = quantisers(case)
+    names = [name for layer in window for name in (*layer.inputs, *layer.outputs) if name in arrays]
+    names += [layer.last.input[0] for layer in window if layer.last.op_type == QUANTISE]
+    values = case.feed | case.exposing(names).reference()
+    ranges = []
+    for layer in window:
+        found = Range(max(magnitude(values[name]) for name in (*layer.inputs, *layer.outputs) if name in values))
+        if layer.last.op_type == QUANTISE and layer.outputs[0] in known:
+            real = values[layer.last.input[0]]
+            low, high = quantiser_range(*known[layer.outputs[0]], values[layer.outputs[0]].dtype)
+            share, loss = clipping(real, low, high)
+            if share >= CLIPPED_SHARE and loss >= CLIPPED_LOSS:
+                found.clipped = (
+                    f"Its quantiser holds {low:.3g} to {high:.3g}, but {share:.0%} of its values lie outside, "
+                    f"as far as {magnitude(real):.3g}."
+                )
+        ranges.append(found)
+    return ranges, values

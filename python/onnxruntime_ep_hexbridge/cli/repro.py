@@ -1,0 +1,205 @@
+"""Cut a model that hangs, crashes, is refused or is wrong down to a small one that can be shared.
+
+The archive holds the small model with noise for its weights and inputs and none of its names, the options, the doctor's
+report and a script. All that remains of the original is listed. The exit code is 0 if the archive shows the fault, and
+1 if it does not or if there is no fault.
+
+examples:
+  hexbridge repro model.onnx --backend htp --input sample.npz
+  hexbridge repro model.onnx --soc SM8650 --timeout 5 -o hang.zip
+  hexbridge repro model.onnx --fault refused
+"""
+
+import argparse
+import contextlib
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from onnxruntime_ep_hexbridge import __version__
+from onnxruntime_ep_hexbridge.cli import doctor, sessions, terminal
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.diff import add_tolerance_argument
+from onnxruntime_ep_hexbridge.cli.faults import KINDS, Fault, Trials
+from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers, keeping
+from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+from onnxruntime_ep_hexbridge.cli.scrub import Scrubbed, scrub
+from onnxruntime_ep_hexbridge.cli.sessions import Setup
+from onnxruntime_ep_hexbridge.cli.surgery import Case, open_case
+
+MAX_TRIALS = 300
+NOISE_ATTEMPTS = 4
+SHOWN_LINES = 60
+MAX_MODEL_BYTES = 2**31 - 1  # of a protobuf
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_argument(parser)
+    add_output_arguments(parser, "the archive (default: hexbridge-repro.zip)")
+    parser.add_argument("--fault", type=str.lower, choices=KINDS, help="the one to pursue (default: the gravest)")
+    parser.add_argument(
+        "--timeout", type=terminal.real, metavar="SECONDS", help="a longer run hangs (default: run_timeout_s, else 60)"
+    )
+    parser.add_argument(
+        "--compile-timeout",
+        type=terminal.real,
+        metavar="SECONDS",
+        help="a longer compile hangs (default: compile_timeout_s, else 600)",
+    )
+    add_tolerance_argument(parser)
+    add_input_arguments(parser)
+    sessions.add_session_arguments(parser, default="htp")
+
+
+def _limit(flag: float | None, setup: Setup, key: str, default: float) -> float:
+    try:
+        return flag or (terminal.real(setup.options[key]) if key in setup.options else default)
+    except argparse.ArgumentTypeError as error:
+        raise terminal.Mistake(f"{key} must end a hang here, but {error}") from None
+
+
+def _shrink(case: Case, fault: Fault, trials: Trials, update: Callable[[str], None]) -> Case:
+    """Drops halves, then quarters and so on, until no single layer can go."""
+    arrays = array_names(case)
+    layers = find_layers(case, arrays)
+    size, start = (len(layers) + 1) // 2, 0
+    while len(layers) > 1 and trials.count < MAX_TRIALS:
+        if start >= len(layers):
+            if size == 1:
+                break
+            size, start = (size + 1) // 2, 0
+        rest = layers[:start] + layers[start + size :]
+        update(f"Trial {trials.count + 1}: {len(rest)} of the {len(layers)} layers that still fail")
+        smaller = keeping(case, layers, rest)
+        if trials.repeat(smaller, fault):
+            case, layers = smaller, find_layers(smaller, arrays)
+            if size >= len(layers):
+                size, start = (len(layers) + 1) // 2, 0
+        else:
+            start += size
+    return case
+
+
+def _renamed(setup: Setup, scrubbed: Scrubbed) -> Setup:
+    types = {node.op_type.lower() for node in scrubbed.case.nodes}
+    items = [item.strip() for item in setup.options.get("keep_on_cpu", "").split(",")]
+    items = [scrubbed.node_names.get(item, item if item.lower() in types else "") for item in items]
+    rest = setup.without("keep_on_cpu")
+    return rest.adding({"keep_on_cpu": ",".join(filter(None, items))}) if any(items) else rest
+
+
+def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scrubbed, Fault | None]:
+    setup = trials.setup.without("op_affinity")
+    for attempt in range(NOISE_ATTEMPTS):
+        scrubbed = scrub(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
+        if sum(len(tensor.raw_data) for tensor in scrubbed.case.proto.graph.initializer) > MAX_MODEL_BYTES:
+            raise terminal.Failure("the smallest model that fails has over 2 GB of weights, which is too much to share")
+        trials.setup = _renamed(setup, scrubbed)
+        # Noise may be an input that no provider takes, such as an index out of range.
+        with contextlib.suppress(terminal.Mistake):
+            scrubbed.case.reference()
+            if again := trials.repeat(scrubbed.case, fault):
+                return scrubbed, again
+    return scrubbed, None
+
+
+def _shared_options(trials: Trials, fault: Fault) -> dict[str, str]:
+    """With no folder's name, and with what makes the script end on this fault."""
+    is_place = ("_path", "_dir", "op_packages")
+    options = {key: value for key, value in trials.setup.options.items() if not key.endswith(is_place)}
+    if library := trials.setup.options.get("backend_path"):
+        options["backend_path"] = Path(library).name
+    if fault.kind == "hang" and fault.detail == "running":
+        options["run_timeout_s"] = f"{trials.run_timeout_s:g}"
+    elif fault.kind == "hang":
+        options["compile_timeout_s"] = f"{trials.compile_timeout_s:g}"
+    if "keep_on_cpu" not in options and (fault.kind == "refused" or fault.detail == "compiling"):
+        options["session.disable_cpu_ep_fallback"] = "1"
+    return options
+
+
+def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict[str, Any]) -> None:
+    sessions.save_arrays(case.folder / "inputs.npz", case.feed)
+    members = {
+        "model.onnx": case.proto.SerializeToString(),
+        "inputs.npz": (case.folder / "inputs.npz").read_bytes(),
+        "repro.json": terminal.json_text(doctor.without_home(summary)),
+        "doctor.json": terminal.json_text(doctor.without_home(health)),
+        "repro.py": Path(__file__).with_name("repro_script.py").read_bytes(),
+    }
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def _pursue(arguments: argparse.Namespace, file: Path, folder: Path, child: Child) -> dict[str, Any] | None:
+    model, given = load_model(arguments.model), sessions.setup_from(arguments, "htp")
+    case = open_case(model, load_inputs(model, arguments), folder)
+    compile_s = _limit(arguments.compile_timeout, given, "compile_timeout_s", 600)
+    run_s = _limit(arguments.timeout, given, "run_timeout_s", 60)
+    # The limits are kept from outside, where they hold for every backend.
+    setup = given.for_variants(given.optimise).without("run_timeout_s", "compile_timeout_s")
+    trials = Trials(setup, child, compile_s, run_s, arguments.tolerance)
+    with terminal.progress("Trying the whole model") as update:
+        case.reference()
+        fault = next((one for one in trials.faults_of(case) if arguments.fault in (None, one.kind)), None)
+        if not fault:
+            return None
+        terminal.note(fault.text)
+        small = _shrink(case, fault, trials, update)
+        update("Replacing weights and inputs with noise")
+        scrubbed, again = _disguise(small, fault, trials, arguments.seed)
+    # The original's message may hold its names.
+    text = again.text if again else "Noise does not reproduce the fault, which needs the real weights or inputs."
+    summary = {
+        "hexbridge": __version__,
+        "fault": {"kind": fault.kind, "detail": fault.detail, "text": text},
+        "reproduces": again is not None,
+        "nodes": len(scrubbed.case.nodes),
+        "options": _shared_options(trials, fault),
+        "optimise": setup.optimise,
+        "tolerance": trials.tolerance or 0.02,
+        "kept": scrubbed.kept,
+    }
+    library = setup.options.get("backend_path")
+    backend = None if library else setup.options["backend_type"]
+    _write_archive(file, scrubbed.case, summary, doctor.examine(backend, library, None, int(run_s) + 10))
+    return summary | {"original_nodes": [node.name for node in small.nodes], "trials": trials.count}
+
+
+def _show(result: dict[str, Any]) -> None:
+    nodes = terminal.count(result["nodes"], "node")
+    terminal.say(f"The fault ({result['fault']['kind']}) came down to {nodes}, in {result['trials']} trials.", "bold")
+    terminal.say(f"In your model: {terminal.some(result['original_nodes'], 10)}. These names are not in the archive.")
+    if result["reproduces"]:
+        terminal.say(f"It still fails with noise. {result['fault']['text']}", "green")
+    else:
+        terminal.say(f"{result['fault']['text']} The archive includes no real weight all the same.", "bold yellow")
+    terminal.say("\nWhat the archive keeps, to judge before you share it", "bold")
+    for line in result["kept"][:SHOWN_LINES]:
+        terminal.say(f"  {line}")
+    if len(result["kept"]) > SHOWN_LINES:
+        terminal.say(f"  and {len(result['kept']) - SHOWN_LINES} more lines, in its repro.json")
+    terminal.say(f"  options: {', '.join(f'{key}={value}' for key, value in result['options'].items())}")
+    terminal.say("  the doctor's report: versions, the chip, and libraries' paths with your home folder as ~")
+    terminal.say(f"\nWrote {result['archive']}.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # A cached graph would hide a fault of the compiler, and these variants are of no further use.
+    os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
+    path = arguments.output or Path("hexbridge-repro.zip")
+    with staged(path, arguments.force) as file, sessions.scratch_folder() as folder, Child(lambda _: None) as child:
+        result = _pursue(arguments, file, folder, child)
+    if arguments.json:
+        terminal.print_json(result | {"archive": str(path)} if result else {"fault": None, "reproduces": False})
+    elif result:
+        _show(result | {"archive": path})
+    else:
+        wanted = f"no fault of the kind {arguments.fault}" if arguments.fault else "no fault"
+        terminal.say(f"The model shows {wanted} with these inputs and options, so no archive was written.")
+    return terminal.ALL_IS_WELL if result and result["reproduces"] else terminal.ANSWER_IS_NO

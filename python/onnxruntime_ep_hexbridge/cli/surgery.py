@@ -1,0 +1,164 @@
+"""Making variants of a model: with more outputs, or with fewer nodes."""
+
+import heapq
+import itertools
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import helper, numpy_helper
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.models import Model, bodies_of
+from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+
+REFERENCE = sessions.Setup(optimise=False, is_reference=True)
+_serial_numbers = itertools.count()
+
+
+def operands(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and what its bodies read from outside."""
+    names = [name for name in node.input if name]
+    for body in bodies_of(node):
+        own = {value.name for value in (*body.input, *body.initializer)}
+        own.update(name for inner in body.node for name in inner.output)
+        read = [name for inner in body.node for name in operands(inner)] + [value.name for value in body.output]
+        names += [name for name in read if name not in own]
+    return names
+
+
+def declare(name: str, array: Array) -> onnx.ValueInfoProto:
+    kind = onnx.TensorProto.STRING if array.dtype.kind in "OU" else helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, kind, array.shape)
+
+
+@dataclass
+class Case:
+    """A model with its inputs. Its large weights lie in one file in `folder`, which all its variants share."""
+
+    proto: onnx.ModelProto
+    feed: Feed
+    folder: Path
+
+    @property
+    def nodes(self) -> list[onnx.NodeProto]:
+        return list(self.proto.graph.node)
+
+    @property
+    def outputs(self) -> list[str]:
+        return [value.name for value in self.proto.graph.output]
+
+    def variant(self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], feed: Feed, constants: Feed) -> "Case":
+        """With only those inputs and weights that the nodes read. ONNX Runtime infers the types of the outputs."""
+        nodes, outputs, old = list(nodes), list(dict.fromkeys(outputs)), self.proto.graph
+        made = {name for node in nodes for name in node.output}
+        read = {name for node in nodes for name in operands(node)}.union(outputs) - made
+        feed = {name: array for name, array in feed.items() if name in read}
+        known = {value.name: value for value in (*old.value_info, *old.output)}
+        graph = helper.make_graph(
+            nodes,
+            "variant",
+            [declare(name, array) for name, array in feed.items()],
+            [known.get(name) or onnx.ValueInfoProto(name=name) for name in outputs],
+            [tensor for tensor in old.initializer if tensor.name in read and tensor.name not in feed]
+            + [numpy_helper.from_array(array, name) for name, array in constants.items()],
+            value_info=[known[name] for name in sorted(made.intersection(known).difference(outputs))],
+            sparse_initializer=[tensor for tensor in old.sparse_initializer if tensor.values.name in read],
+        )
+        proto = helper.make_model(
+            graph, opset_imports=self.proto.opset_import, ir_version=max(self.proto.ir_version, 4)
+        )
+        return Case(proto, feed, self.folder)
+
+    def needed_for(self, names: Iterable[str], given: Container[str] = ()) -> list[onnx.NodeProto]:
+        """The nodes that compute these values from the inputs and from those `given`."""
+        wanted, nodes = set(names), []
+        for node in reversed(self.proto.graph.node):
+            if wanted.intersection(node.output):
+                nodes.append(node)
+                wanted.update(name for name in operands(node) if name not in given)
+        return nodes[::-1]
+
+    def exposing(self, names: Iterable[str]) -> "Case":
+        names = list(names)
+        return self.variant(self.needed_for(names), names, self.feed, {})
+
+    @contextmanager
+    def saved(self) -> Iterator[Path]:
+        path = self.folder / f"variant{next(_serial_numbers)}.onnx"
+        path.write_bytes(self.proto.SerializeToString())
+        try:
+            yield path
+        finally:
+            path.unlink()
+
+    def reference(self) -> Feed:
+        """The outputs from ONNX Runtime's CPU provider, with its optimiser off."""
+        with self.saved() as path:
+            try:
+                return sessions.answer(path, REFERENCE, self.feed)[0]
+            except Failure as error:
+                raise Mistake(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
+
+
+def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """ONNX Runtime takes nodes in any order, and some tools write them so."""
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    waits = [{producers[name] for name in operands(node) if name in producers} for node in nodes]
+    readers: list[list[int]] = [[] for _ in nodes]
+    for index, earlier in enumerate(waits):
+        for producer in earlier:
+            readers[producer].append(index)
+    ready, order = [index for index, earlier in enumerate(waits) if not earlier], []
+    while ready:
+        order.append(done := heapq.heappop(ready))
+        for reader in readers[done]:
+            waits[reader].remove(done)
+            if not waits[reader]:
+                heapq.heappush(ready, reader)
+    if len(order) < len(nodes):
+        raise Mistake("the model's nodes form a cycle")
+    return [nodes[index] for index in order]
+
+
+def _constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:
+    if node.op_type != "Constant" or len(node.attribute) != 1:
+        return None
+    kind, value = node.attribute[0].name, helper.get_attribute_value(node.attribute[0])
+    if kind.startswith(("value_float", "value_int")):
+        value = numpy_helper.from_array(np.array(value, np.float32 if "float" in kind else np.int64))
+    if not isinstance(value, onnx.TensorProto):
+        return None
+    value.name = node.output[0]
+    return value
+
+
+def constants_to_weights(graph: onnx.GraphProto) -> None:
+    constants = [_constant_of(node) for node in graph.node]
+    graph.initializer.extend(tensor for tensor in constants if tensor is not None)
+    for index in reversed(range(len(constants))):
+        if constants[index] is not None:
+            del graph.node[index]
+
+
+def open_case(model: Model, feed: Feed, folder: Path) -> Case:
+    """With functions inlined, nodes in order and named as the provider names them, and the inputs' shapes fixed."""
+    if any(node.op_type == "EPContext" for node in model.proto.graph.node):
+        raise Mistake(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
+    proto = model.with_weights()
+    constants_to_weights(proto.graph)
+    onnx.save(proto, folder / "weights.onnx", save_as_external_data=True, location="weights.bin")
+    # Protobuf frees a message's memory only as a whole.
+    proto = onnx.load(folder / "weights.onnx", load_external_data=False)
+    if proto.functions:
+        proto = onnx.inliner.inline_local_functions(proto)
+        constants_to_weights(proto.graph)
+    for node in proto.graph.node:
+        node.name = node.name or f"{node.op_type}_{node.output[0] if node.output else ''}"
+    case = Case(proto, feed, folder)
+    return case.variant(_in_order(case.nodes), case.outputs, feed, {})

@@ -1,0 +1,119 @@
+"""Timing a model on a backend and on ONNX Runtime's CPU provider, each in a process of its own."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.sessions import Feed, Setup
+from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
+
+ROUNDS = 5
+# ONNX Runtime's threads spin for a while after a run, and would slow the other side.
+SETTLE_S = 0.05
+
+_held: dict[str, Any] = {}  # in the child: its session and its inputs
+
+
+@dataclass
+class Timing:
+    outputs: Feed
+    first_answer_s: float  # from creating the session
+    peak_bytes: int  # sampled up to the first answer, with the compiler's process
+    held_bytes: int = 0  # after the runs. Both are beyond what the process held before the session.
+    latencies: list[float] = field(default_factory=list)
+
+    def figures(self) -> dict[str, float]:
+        marks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+        return {
+            "runs": len(self.latencies),
+            **{f"{name}_s": float(np.percentile(self.latencies, mark)) for name, mark in marks.items()},
+            "first_answer_s": self.first_answer_s,
+            "peak_bytes": self.peak_bytes,
+            "held_bytes": self.held_bytes,
+        }
+
+
+def hold_inputs(feed: Feed) -> int:
+    sessions.import_runtime()
+    _held["feed"] = feed
+    return psutil.Process().pid
+
+
+def answer_first(model: Path, setup: Setup) -> tuple[Feed, float]:
+    start = time.perf_counter()
+    session = _held["session"] = sessions.open_session(model, setup)
+    with sessions.runtime_errors():
+        values = session.run(None, _held["feed"])
+    return sessions.tensors_of(session, values), time.perf_counter() - start
+
+
+def time_runs(count: int | None, seconds: float) -> list[float]:
+    latencies: list[float] = []
+    end = time.perf_counter() + seconds
+    with sessions.runtime_errors():
+        while len(latencies) < count if count is not None else not latencies or time.perf_counter() < end:
+            start = time.perf_counter()
+            _held["session"].run(None, _held["feed"])
+            latencies.append(time.perf_counter() - start)
+    return latencies
+
+
+@contextlib.contextmanager
+def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
+    samples = [process.memory_info().rss]
+    done = threading.Event()
+
+    def sample() -> None:
+        family, turn = [process], 0
+        while not done.wait(0.005):
+            with contextlib.suppress(psutil.Error):
+                # Finding children reads the table of all processes.
+                family = [process, *process.children()] if (turn := turn + 1) % 40 == 0 else family
+                samples.append(sum(member.memory_info().rss for member in family))
+
+    sampler = threading.Thread(target=sample, daemon=True)
+    sampler.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
+def time_both(
+    model: Path, setup: Setup, feed: Feed, runs: int | None, seconds: float, update: Callable[[str], None]
+) -> tuple[Timing, Timing | None]:
+    """Ours, and the CPU provider's unless it cannot run the model. They take turns, so that both meet the same load."""
+    with Child() as ours, Child() as theirs:
+        sides = []
+        for child, chosen in (ours, setup), (theirs, setup.reference()):
+            process = psutil.Process(child.call(hold_inputs, feed))
+            try:
+                with _sampled_memory(process) as samples:
+                    outputs, first_s = child.call(answer_first, model, chosen)
+            except Failure as error:
+                if child is ours:
+                    raise
+                note(f"ONNX Runtime's CPU provider cannot run this model, so it is left out: {error}")
+                continue
+            sides.append((child, process, samples[0], Timing(outputs, first_s, max(samples) - samples[0])))
+            time.sleep(SETTLE_S)
+        update("Timing")
+        for turn in range(ROUNDS):
+            for child, _, _, timing in sides:
+                share = None if runs is None else len(range(turn, runs, ROUNDS))
+                timing.latencies += child.call(time_runs, share, seconds / ROUNDS)
+                time.sleep(SETTLE_S)
+        for _, process, before, timing in sides:
+            timing.held_bytes = max(process.memory_info().rss - before, 0)
+            timing.peak_bytes = max(timing.peak_bytes, timing.held_bytes)
+    return sides[0][-1], sides[1][-1] if len(sides) > 1 else None

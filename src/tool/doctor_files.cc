@@ -1,0 +1,85 @@
+// The doctor's look at the machine, the environment and the files around a backend.
+#include <algorithm>
+
+#include "base/cpu_features.h"
+#include "base/library.h"
+#include "base/system.h"
+#include "qnn/client/locate.h"
+#include "tool/doctor.h"
+
+namespace hb::tool {
+namespace {
+
+bool IsFile(const Path& path) {
+  std::error_code unreadable;
+  return std::filesystem::is_regular_file(path, unreadable);
+}
+
+void ExamineVariables(Json& section) {
+  section["variables"] = Json::object();
+  for (const char* name : {"HEXBRIDGE_QNN_DIR", "HEXBRIDGE_CACHE_DIR", "HEXBRIDGE_CPU_ISA", "ADSP_LIBRARY_PATH"}) {
+    if (const auto value = GetVariable(name)) section["variables"][name] = *value;
+  }
+  const std::string adsp = GetVariable("ADSP_LIBRARY_PATH").value_or("");
+  // After one letter, a colon ends a Windows drive.
+  const auto has_colons = [](const std::string& folder) { return folder.find(':', 2) != std::string::npos; };
+  if (std::ranges::any_of(Split(adsp, ';'), has_colons)) {
+    AddFinding(section, kProblem,
+               fmt::format("ADSP_LIBRARY_PATH={} has colons. Its separator is a semicolon on every system.", adsp));
+  } else if (!adsp.empty()) {
+    AddFinding(section, kNote, fmt::format("The NPU takes its Skel library from ADSP_LIBRARY_PATH={}.", adsp));
+  }
+  std::error_code unreadable;
+  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR");
+      folder && !std::filesystem::is_directory(PathOf(*folder), unreadable)) {
+    AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR={} is not a folder. Mend it or unset it.", *folder));
+  }
+}
+
+}  // namespace
+
+Json ExamineMachine() {
+  const std::string platform = qnn::PlatformOfFile(FileHolding(reinterpret_cast<const void*>(&ExamineMachine)));
+  Json section = {{"name", "machine"}, {"platform", platform}, {"has_npu", HasNpu()}};
+  AddFinding(section, kFine, fmt::format("Hexbridge {} on {}.", HEXBRIDGE_VERSION, platform));
+  try {
+    AddFinding(section, kFine, fmt::format("The CPU backend's instruction set is {}.", NameOf(ChosenIsa())));
+  } catch (const Error& error) {
+    AddFinding(section, kProblem, error.what());
+  }
+  AddFinding(
+      section, HasNpu() ? kFine : kNote,
+      HasNpu() ? "A Qualcomm NPU is present." : "There is no Qualcomm NPU. On x86-64, HTP compiles and emulates.");
+  if (IsX64OnArm()) {
+    AddFinding(section, kProblem,
+               "This is x64 code on an Arm PC, which cannot reach the NPU. Install the ARM64 build of Python, and "
+               "Hexbridge into that.");
+  }
+  ExamineVariables(section);
+  std::vector<std::string> places;
+  for (const Path& folder : qnn::SearchFolders()) places.push_back(TextOf(folder));
+  section["searched"] = places;
+  AddFinding(section, kFine,
+             fmt::format("Libraries are sought in {}, and then in the system's folders.", Enumerate(places, SIZE_MAX)));
+  return section;
+}
+
+void ExamineCompanions(const Path& htp_library, int arch, Json& section) {
+  const std::vector<std::string> problems = qnn::CompanionProblems(htp_library, arch);
+  for (const std::string& problem : problems) AddFinding(section, kProblem, problem);
+  if (problems.empty()) AddFinding(section, kFine, "The files that it needs are beside it.");
+}
+
+void ExamineCopies(const Path& library, Json& section) {
+  std::set<Path> seen;
+  for (const Path& folder : qnn::SearchFolders()) {
+    const Path copy = folder / library.filename();
+    std::error_code unreadable;
+    if (!IsFile(copy) || std::filesystem::equivalent(copy, library, unreadable) || !seen.insert(copy).second) continue;
+    const std::string sdk = qnn::SdkOfFile(copy);
+    AddFinding(section, kNote,
+               fmt::format("Another copy, {}{}, is not used.", TextOf(copy), sdk.empty() ? "" : " from SDK " + sdk));
+  }
+}
+
+}  // namespace hb::tool
