@@ -10,6 +10,8 @@ namespace {
 // Bounds the work of passing names along a chain that collapses into one node.
 constexpr size_t kMaxOrigins = 32;
 
+bool OnlyMoves(Value node) { return node.is(Op::kTranspose) || node.is(Op::kReshape); }
+
 class Sweep {
  public:
   Sweep(Graph& graph, const std::vector<Rewrite>& rewrites, const RewriteFilter& filter)
@@ -70,7 +72,8 @@ class Sweep {
       node->uses += change;
       if (was_live == (node->uses > 0)) continue;
       for (Value input : node->inputs) work_.push_back(Current(input));
-      if (!heir) continue;
+      // Layout changes carry the names of the nodes around them, whose work a neighbour does not take over.
+      if (!heir || (OnlyMoves(node) && !OnlyMoves(heir))) continue;
       for (int origin : node->origins) {
         std::vector<int>& origins = heir->origins;
         const auto place = std::lower_bound(origins.begin(), origins.end(), origin);

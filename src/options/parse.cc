@@ -106,8 +106,8 @@ void CheckTogether(const Options& options) {
   const auto conflict = [](bool found, std::string_view why) {
     if (found) Fail<InvalidArgument>("{}.", why);
   };
-  conflict(options.enable_htp_prepare_only && !options.context_enable,
-           "enable_htp_prepare_only=1 needs the session key ep.context_enable=1, or nothing would be saved");
+  conflict(options.enable_htp_prepare_only && !options.context_enable && options.report_path.empty(),
+           "enable_htp_prepare_only=1 needs the session key ep.context_enable=1 or a report_path, or nothing is saved");
   conflict(options.enable_htp_prepare_only && options.enable_htp_prepare_and_load,
            "enable_htp_prepare_only and enable_htp_prepare_and_load exclude each other");
   conflict(options.share_ep_contexts && options.context_enable && options.context_embed_mode,

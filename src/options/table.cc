@@ -97,7 +97,7 @@ const std::vector<Row<Options>>& ProviderRows() {
        kCompilesBinaries | kOwnGpu},
       {"cache_limit_mb", &O::cache_limit_mb, Range{1, 1 << 30}, "4096", "The size of the cache.", kCompilesBinaries},
       {"enable_htp_prepare_only", &O::enable_htp_prepare_only, Flag{}, "0",
-       "Compiles and saves a context model without loading it, so runs fail."},
+       "Compiles for a context model or a report, and loads nothing, so runs fail."},
       {"enable_htp_prepare_and_load", &O::enable_htp_prepare_and_load, Flag{}, "0",
        "Compiles to a binary and loads that, which every session on Qualcomm's backends does.", kCompilesBinaries},
       {"share_weights", &O::share_weights, Flag{}, "0",

@@ -100,7 +100,7 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
         owners.push_back(i);
       }
     }
-    const Purpose purpose = writer ? writer->PurposeFor(target) : Purpose();
+    const Purpose purpose = writer ? writer->PurposeFor(target) : Purpose{!options.enable_htp_prepare_only};
     const Built built = Build(*setup_, target, drafts, purpose);
     std::vector<SavedPartition> for_target = saved;
     for (size_t i = 0; i < owners.size(); ++i) {

@@ -79,6 +79,7 @@ void RunTinyGraph(const Target& target, const Element& element) {
       StoreElement(port.type.dtype, tensor.data, i, zero + static_cast<double>(port.index == 0 ? 2 * i : 16));
     tensors.push_back(tensor);
   }
+  context->Expect(ports.name);
   context->Execute({ports.name, std::span(tensors).first(2), std::span(tensors).last(1), nullptr, nullptr, nullptr});
   for (int64_t i = 0; i < kCount; ++i) {
     const double got = LoadElement<double>(ports.outputs[0].type.dtype, tensors[2].data, i) - zero;
