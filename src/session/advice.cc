@@ -10,8 +10,6 @@
 namespace hb {
 namespace {
 
-using enum Op;
-
 // The first row whose words are in the reason applies.
 constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
     {kGoesAlong, "None is needed: it follows the node that it serves."},
@@ -67,13 +65,13 @@ std::optional<double> BeyondHalf(Value constant) {
 }
 
 bool IsSquare(Value node) {
-  return (node.is(kMul) && node.input(0) == node.input(1)) || (node.is(kPow) && ScalarOf(node.input(1)) == 2);
+  return (node.is(Op::kMul) && node.input(0) == node.input(1)) || (node.is(Op::kPow) && ScalarOf(node.input(1)) == 2);
 }
 
 // x - max(x), and -x where x is not negative, cannot make Exp overflow.
 bool IsNeverPositive(Value x) {
-  if (x.is(kSub)) return x.input(1).is(kReduceMax) && x.input(1).input(0) == x.input(0);
-  return x.is(kNeg) && (x.input(0).is(kAbs) || IsSquare(x.input(0)));
+  if (x.is(Op::kSub)) return x.input(1).is(Op::kReduceMax) && x.input(1).input(0) == x.input(0);
+  return x.is(Op::kNeg) && (x.input(0).is(Op::kAbs) || IsSquare(x.input(0)));
 }
 
 void FindHalfRisks(Value node, std::vector<Risk>& risks) {
@@ -81,13 +79,13 @@ void FindHalfRisks(Value node, std::vector<Risk>& risks) {
   const auto overflows = [&](Value place, std::string text) {
     risks.push_back({"fp16_overflow", SourcesOf(place), std::move(text), kOverflowRemedy});
   };
-  if ((node.is(kReduceSum) || node.is(kReduceMean)) && IsSquare(node.input(0))) {
+  if ((node.is(Op::kReduceSum) || node.is(Op::kReduceMean)) && IsSquare(node.input(0))) {
     overflows(node.input(0), "It squares values for a sum, and a square passes fp16's 65504 from 256 on.");
   }
-  if (node.is(kExp) && !IsNeverPositive(node.input(0))) overflows(node, "Exp passes fp16's 65504 from 11.1 on.");
+  if (node.is(Op::kExp) && !IsNeverPositive(node.input(0))) overflows(node, "Exp passes fp16's 65504 from 11.1 on.");
   for (Value input : node->inputs) {
     if (!input.is_constant() || !IsFloat(input.dtype())) continue;
-    const bool is_bound = node.is(kMin) || node.is(kMax);
+    const bool is_bound = node.is(Op::kMin) || node.is(Op::kMax);
     if (const auto value = is_bound ? std::nullopt : BeyondHalf(input)) {
       overflows(node, *value == kLargestHalf ? "A constant is cut to 65504, where fp16 ends."
                                              : fmt::format("A constant holds {:.3g}, and fp16 ends at 65504.", *value));
@@ -102,9 +100,9 @@ void FindHalfRisks(Value node, std::vector<Risk>& risks) {
 
 // Scores that differ by 1 should have weights that differ by a factor of e.
 void FindSwallowedRange(Value node, std::vector<Risk>& risks) {
-  if (!node.is(kSoftmax) && !node.is(kLogSoftmax)) return;
+  if (!node.is(Op::kSoftmax) && !node.is(Op::kLogSoftmax)) return;
   Value scores = node.input(0);
-  while (!scores.quant() && (scores.is(kDequantize) || scores.is(kReshape) || scores.is(kTranspose)))
+  while (!scores.quant() && (scores.is(Op::kDequantize) || scores.is(Op::kReshape) || scores.is(Op::kTranspose)))
     scores = scores.input(0);
   if (!scores.quant() || scores.quant()->scale() < 1) return;
   const double step = scores.quant()->scale();
@@ -121,7 +119,7 @@ void FindOversized(Value node, const Target& target, std::vector<Risk>& risks) {
   constexpr int kUsualMegabytes = 8, kFarBeyond = 4;
   const uint64_t megabytes = OnChipMemory(target) ? OnChipMemory(target) : kUsualMegabytes;
   const uint64_t bytes = StoredBytes(node, true);
-  if (node.is(kReshape) || bytes < (kFarBeyond * megabytes << 20)) return;
+  if (node.is(Op::kReshape) || bytes < (kFarBeyond * megabytes << 20)) return;
   risks.push_back(
       {"beyond_on_chip_memory", SourcesOf(node),
        fmt::format("Its result {} takes {}, against {}{} MB of on-chip memory, so it spills to DRAM.",
@@ -155,7 +153,7 @@ Memory MemoryOf(const Draft& draft, bool computes_in_half) {
   std::set<std::string> weights;
   for (Value node : draft.graph->Order()) {
     uses_left[node->id] = node->uses;
-    if (node.is(kInput)) live += StoredBytes(node, computes_in_half);
+    if (node.is(Op::kInput)) live += StoredBytes(node, computes_in_half);
     if (node.is_constant() && weights.insert(node->constant->key().Hex()).second)
       memory.weights += StoredBytes(node, computes_in_half);
   }

@@ -14,7 +14,7 @@ std::string LabelOf(const CachedFile& file) {
   }
 }
 
-Json Describe(const CachedFile& file) {
+Json JsonOfFile(const CachedFile& file) {
   const auto idle = std::filesystem::file_time_type::clock::now() - file.used;
   return {{"file", TextOf(file.path.filename())},
           {"kind", file.kind},
@@ -44,7 +44,7 @@ int CacheCommand(Words words) {
   Json entries = Json::array();
   uint64_t total = 0;
   for (const CachedFile& file : ListCache(folder)) {
-    entries.push_back(Describe(file));
+    entries.push_back(JsonOfFile(file));
     total += file.bytes;
     std::error_code error;
     if (action == "clear") std::filesystem::remove(file.path, error);

@@ -33,7 +33,7 @@ bool ListOpenClDevices(const std::string& library, const Tell& tell) {
   return true;
 }
 
-void Describe(const Target& target, const Tell& tell) {
+void Introduce(const Target& target, const Tell& tell) {
   const qnn::Backend& backend = *target.backend;
   tell({{"library", backend.spec.library}, {"build_id", backend.build_id}});
   Find(tell, kFine, fmt::format("Loaded {}, build {}.", backend.spec.library, backend.build_id));
@@ -88,7 +88,7 @@ void RunTinyGraph(const Target& target, const Element& element) {
   }
 }
 
-void Examine(const Entries& given, const Tell& tell) {
+void TryBackend(const Entries& given, const Tell& tell) {
   const std::string& library = given.at("backend_path");
   if (qnn::LibraryStem(library) == "HexbridgeGpu" && !ListOpenClDevices(library, tell))
     return tell({{"status", "absent"}});
@@ -96,7 +96,7 @@ void Examine(const Entries& given, const Tell& tell) {
   Entries entries;
   for (const auto& [key, value] : given) entries["ep." + key] = value;
   const Target target = OpenTargets(ParseOptions(entries, {"ep."}, {}), "", {}).at(0);
-  Describe(target, tell);
+  Introduce(target, tell);
   std::vector<std::pair<std::string_view, Element>> trials;
   if (target.chip.has_fp16) trials.emplace_back("float", Element{DType::kFloat32});
   if (target.backend->kind == kHtp) trials.emplace_back("quantised", Element{DType::kUInt8, PerTensor(1, 128)});
@@ -122,7 +122,7 @@ void ServeProbe() {
   const std::optional<Blob> request = parent->Receive(DeadlineAfter(0));
   if (!request) return;
   try {
-    Examine(Json::from_msgpack(request->view()).get<Entries>(), tell);
+    TryBackend(Json::from_msgpack(request->view()).get<Entries>(), tell);
   } catch (const std::exception& error) {
     Find(tell, kProblem, error.what());
   }
