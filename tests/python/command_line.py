@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
-from support import noise, parse
-
 from onnxruntime_ep_hexbridge.cli import main
+from support import noise, parse
 
 
 @dataclass
@@ -54,7 +53,9 @@ def deep_model(middle, blocks=52, **weights):
             f"secret_block{i} = Sub({x}, secret_relu{i})",
         ]
         x = f"secret_block{i}"
-    model = parse(f"(float[secret_batch,16] secret_input) => (float[secret_batch,16] {x}) {{ {' '.join(lines)} }}", **weights)
+    model = parse(
+        f"(float[secret_batch,16] secret_input) => (float[secret_batch,16] {x}) {{ {' '.join(lines)} }}", **weights
+    )
     model.doc_string = model.producer_name = model.graph.name = "secret"
     model.metadata_props.add(key="secret", value="secret")
     for node in model.graph.node:

@@ -1,8 +1,7 @@
 import os
 
-import pytest
-
 import onnxruntime_ep_hexbridge
+import pytest
 
 os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
 onnxruntime_ep_hexbridge.register()
@@ -16,3 +15,8 @@ def warm_compiler():
     session = open_session(relu_model(), "cpu")
     yield
     del session
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

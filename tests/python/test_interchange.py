@@ -8,7 +8,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidGraph
 from qualcomm import Qualcomm
 from shim import OUR_CPU, Shim
-from support import assert_close, cnn_model, noise, open_session, parse,  reference, run_python
+from support import assert_close, cnn_model, noise, open_session, parse, reference, run_python
 
 HTP = {"backend_type": "htp", "soc_model": 60, "enable_htp_fp16_precision": 1}
 FEED = {"x": noise(1, 3, 8, 8)}

@@ -128,8 +128,9 @@ def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
         if found := whole.first_departure(measured, probing):
             depth, cause = found
             first = layers[depth] | {"cause": cause, "explanation": EXPLANATIONS[cause].format(**layers[depth])}
-            update("Trying a remedy")
-            remedy = whole.remedy(_suspects(measured, depth, cause, whole.tolerance))
+            if suspects := _suspects(measured, depth, cause, whole.tolerance):
+                update("Trying a remedy")
+                remedy = whole.remedy(suspects)
     return {
         "target": whole.report["target"],
         "placement": sessions.placement_text(whole.report),
@@ -153,8 +154,11 @@ def _show_verdict(result: dict[str, Any], is_noise: bool) -> None:
         terminal.say("No layer departs.")
         return
     place = f"{first['name']} ({first['op_type']}), layer {first['depth']} of {len(result['layers'])}"
-    terminal.say(f"The first layer that departs is {place}.", "bold")
-    terminal.say(f"Its own error is {first['own_error']:.2g}, and it inherited {first['inherited_error']:.2g}.")
+    if first["cause"] == "clipped_quantisation":
+        terminal.say(f"The first layer that loses its values is {place}.", "bold")
+    else:
+        terminal.say(f"The first layer that departs is {place}.", "bold")
+        terminal.say(f"Its own error is {first['own_error']:.2g}, and it inherited {first['inherited_error']:.2g}.")
     terminal.say(first["explanation"])
     if first["cause"] == "clipped_quantisation":
         terminal.say("The inputs were noise, so try real ones with --input." if is_noise else CLIPPING_REMEDY)

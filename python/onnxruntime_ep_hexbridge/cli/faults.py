@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli import held, sessions
 from onnxruntime_ep_hexbridge.cli.child import Child, Crashed, TimedOut
 from onnxruntime_ep_hexbridge.cli.diagnosis import default_tolerance, output_errors
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge.cli.sessions import Report, Setup
 from onnxruntime_ep_hexbridge.cli.surgery import Case
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
 
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
 # Refusals that the user asked for, or that only follow another.
 _NO_FAULT = ("keep_on_cpu names it", "op_affinity pins it", "it only serves", "offload_graph_io_quantization")
-
-_held: dict[str, Any] = {}  # in the child: its session
 
 
 @dataclass(frozen=True)
@@ -44,16 +41,16 @@ class Trials:
         Path(setup.options["report_path"]).unlink(missing_ok=True)
         stage, faults = "compiling", []
         try:
-            self.child.call(let_go)
+            self.child.call(held.prepare, case.feed)
             with case.saved() as path:
-                self.child.call(hold_session, path, setup, timeout=self.compile_timeout_s)
+                self.child.call(held.create, path, setup, timeout=self.compile_timeout_s)
             report = sessions.read_report(setup)
             self.tolerance = self.tolerance or default_tolerance(case, report)
             faults = _refusals(report)
             if wanted and wanted.kind != "wrong" and wanted.detail != "running":
                 return faults
             stage = "running"
-            got = self.child.call(run_session, case.feed, timeout=self.run_timeout_s)
+            got, _ = self.child.call(held.run, timeout=self.run_timeout_s)
         except Failure as error:
             # With no report, the backend did not open: the options or the installation are at fault, and no node.
             if not wanted and type(error) in (Failure, Mistake) and not Path(setup.options["report_path"]).exists():
@@ -70,21 +67,6 @@ class Trials:
 
     def repeat(self, case: Case, wanted: Fault) -> Fault | None:
         return next(filter(wanted.is_like, self.faults_of(case, wanted)), None)
-
-
-def let_go() -> None:
-    """Freeing a session, and starting ONNX Runtime, are no part of a timed step."""
-    _held.clear()
-    sessions.import_runtime()
-
-
-def hold_session(model: Path, setup: Setup) -> None:
-    _held["session"] = sessions.open_session(model, setup)
-
-
-def run_session(feed: Feed) -> Feed:
-    with sessions.runtime_errors():
-        return sessions.tensors_of(_held["session"], _held["session"].run(None, feed))
 
 
 def _refusals(report: Report) -> list[Fault]:

@@ -62,7 +62,7 @@ def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles:
     label = row["Event Identifier"]
     if not nodes:
         kernel = label.partition(" OpId")[0].partition(":")[0]
-        return Step(f"({kernel})", "(data movement)", (), BACKEND, us, cycles)
+        return Step(f"({kernel or 'unnamed'})", "(data movement)", (), BACKEND, us, cycles)
 
     def weight(name: str) -> int:
         op_type = op_types.get(name, "")

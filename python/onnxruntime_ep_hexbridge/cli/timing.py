@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
 
-from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli import held
 from onnxruntime_ep_hexbridge.cli.child import Child
 from onnxruntime_ep_hexbridge.cli.sessions import Feed, Setup
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
@@ -19,8 +18,6 @@ from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
 ROUNDS = 5
 # ONNX Runtime's threads spin for a while after a run, and would slow the other side.
 SETTLE_S = 0.05
-
-_held: dict[str, Any] = {}  # in the child: its session and its inputs
 
 
 @dataclass
@@ -40,31 +37,6 @@ class Timing:
             "peak_bytes": self.peak_bytes,
             "held_bytes": self.held_bytes,
         }
-
-
-def hold_inputs(feed: Feed) -> int:
-    sessions.import_runtime()
-    _held["feed"] = feed
-    return psutil.Process().pid
-
-
-def answer_first(model: Path, setup: Setup) -> tuple[Feed, float]:
-    start = time.perf_counter()
-    session = _held["session"] = sessions.open_session(model, setup)
-    with sessions.runtime_errors():
-        values = session.run(None, _held["feed"])
-    return sessions.tensors_of(session, values), time.perf_counter() - start
-
-
-def time_runs(count: int | None, seconds: float) -> list[float]:
-    latencies: list[float] = []
-    end = time.perf_counter() + seconds
-    with sessions.runtime_errors():
-        while len(latencies) < count if count is not None else not latencies or time.perf_counter() < end:
-            start = time.perf_counter()
-            _held["session"].run(None, _held["feed"])
-            latencies.append(time.perf_counter() - start)
-    return latencies
 
 
 @contextlib.contextmanager
@@ -96,22 +68,23 @@ def time_both(
     with Child() as ours, Child() as theirs:
         sides = []
         for child, chosen in (ours, setup), (theirs, setup.reference()):
-            process = psutil.Process(child.call(hold_inputs, feed))
+            process = psutil.Process(child.call(held.prepare, feed))
             try:
                 with _sampled_memory(process) as samples:
-                    outputs, first_s = child.call(answer_first, model, chosen)
+                    create_s = child.call(held.create, model, chosen)
+                    outputs, run_s = child.call(held.run)
             except Failure as error:
                 if child is ours:
                     raise
                 note(f"ONNX Runtime's CPU provider cannot run this model, so it is left out: {error}")
                 continue
-            sides.append((child, process, samples[0], Timing(outputs, first_s, max(samples) - samples[0])))
+            sides.append((child, process, samples[0], Timing(outputs, create_s + run_s, max(samples) - samples[0])))
             time.sleep(SETTLE_S)
         update("Timing")
         for turn in range(ROUNDS):
             for child, _, _, timing in sides:
                 share = None if runs is None else len(range(turn, runs, ROUNDS))
-                timing.latencies += child.call(time_runs, share, seconds / ROUNDS)
+                timing.latencies += child.call(held.time_runs, share, seconds / ROUNDS)
                 time.sleep(SETTLE_S)
         for _, process, before, timing in sides:
             timing.held_bytes = max(process.memory_info().rss - before, 0)

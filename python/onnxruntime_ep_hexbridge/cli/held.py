@@ -1,0 +1,45 @@
+"""A session that a Child holds between calls, so that creating it and running it are timed apart."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from onnxruntime_ep_hexbridge.cli import sessions
+from onnxruntime_ep_hexbridge.cli.sessions import Feed, Setup
+
+_held: dict[str, Any] = {}
+
+
+def prepare(feed: Feed) -> int:
+    """Does what is no part of a timed step, such as freeing the last session. Returns the id of the process."""
+    sessions.import_runtime()
+    _held.clear()
+    _held["feed"] = feed
+    return os.getpid()
+
+
+def create(model: Path, setup: Setup) -> float:
+    start = time.perf_counter()
+    _held["session"] = sessions.open_session(model, setup)
+    return time.perf_counter() - start
+
+
+def run() -> tuple[Feed, float]:
+    start = time.perf_counter()
+    with sessions.runtime_errors():
+        values = _held["session"].run(None, _held["feed"])
+    seconds = time.perf_counter() - start
+    return sessions.tensors_of(_held["session"], values), seconds
+
+
+def time_runs(count: int | None, seconds: float) -> list[float]:
+    """Of `count` runs, or else of as many as fill the seconds."""
+    latencies: list[float] = []
+    end = time.perf_counter() + seconds
+    with sessions.runtime_errors():
+        while len(latencies) < count if count is not None else not latencies or time.perf_counter() < end:
+            start = time.perf_counter()
+            _held["session"].run(None, _held["feed"])
+            latencies.append(time.perf_counter() - start)
+    return latencies
