@@ -64,7 +64,7 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"op_packages", &O::op_packages, Text{"`OpType:path:symbol[:target]`, with commas"}, "",
        "Registers op packages with the backend, for context models that use them.", kQualcomm},
       {"gpu_precision", &O::gpu_precision, OneOf{{"fp32", "fp16"}}, "fp32",
-       "With `fp16`, floats are computed in half precision where the GPU can.", kOwnGpu},
+       "With `fp16`, floats are computed in half precision where the GPU can.", kOwnGpu | kAdreno},
 
       {"offload_graph_io_quantization", &O::offload_graph_io_quantization, Flag{}, "0",
        "Leaves the QuantizeLinear of each input and the DequantizeLinear of each output to ONNX Runtime, unless CPU "

@@ -68,6 +68,15 @@ Value Through(Value node, DType from, DType to) {
   return inputs == node->inputs ? Value() : Cast(Make(node.op(), std::move(inputs), node.attrs()), node.dtype());
 }
 
+// The product on a matrix and without its bias, or null if it is that already.
+Value PlainBlockProduct(Value node) {
+  Value x = node.input(0), bias = node.input(4);
+  if (x.rank() == 2 && !bias) return {};
+  Value rows = Reshape(x, {x.count() / x.dim(-1), x.dim(-1)});
+  Value y = Reshape(Remake(node, {rows, node.input(1), node.input(2), node.input(3)}), node.shape());
+  return bias ? y + bias : y;
+}
+
 Value Remedy(Value node, const Lowering& lowering) {
   const Op op = node.op();
   if (op == kQuantize || op == kDequantize || op == kCast) return {};
@@ -76,6 +85,9 @@ Value Remedy(Value node, const Lowering& lowering) {
     Value other = op == kConvert ? Value() : Reencode(node, lowering);
     if (!other) other = CentreSecondOperand(node, lowering);
     return other ? other : InFloat(node);
+  }
+  if (op == kBlockMatMul && lowering.capabilities.takes_block_weights) {
+    if (Value plain = PlainBlockProduct(node)) return plain;
   }
   if (Def(op).expand) return Def(op).expand(node);
   const bool is_logic = op == kAnd || op == kOr || op == kXor || op == kNot;

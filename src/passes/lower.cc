@@ -39,6 +39,9 @@ void NarrowTypes(Graph& graph, const Lowering& lowering) {
       Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
     }
   }
+  if (lowering.capabilities.narrows_floats) {
+    RetypeInside(graph, [](DType dtype) { return dtype == DType::kFloat32 ? DType::kFloat16 : dtype; });
+  }
   if (lowering.capabilities.takes_every_integer) return;
   Retype(graph, [](DType dtype) {
     return IsFloat(dtype) || dtype == DType::kBool || dtype == DType::kInt64 ? dtype : DType::kInt32;
@@ -102,7 +105,8 @@ void Lower(Graph& graph, const Lowering& lowering) {
   ApplyRewrites(graph, General(), filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
     static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
-    ApplyRewrites(graph, quantization);
+    static const Rewrites only_weights = FoldWeightQuantization();
+    ApplyRewrites(graph, lowering.capabilities.has_float_activations ? only_weights : quantization);
     ApplyRewrites(graph, weights);
     ApplyRewrites(graph, General(), filter);
   }

@@ -14,7 +14,10 @@ struct Capabilities {
   bool takes_scalars = true;
   bool takes_every_integer = true;  // else int32 alone, with int64 only as a graph input or output
   bool takes_every_primitive = true;
-  bool computes_in_half = false;  // floats have the range and precision of fp16
+  bool computes_in_half = false;       // floats have the range and precision of fp16
+  bool narrows_floats = false;         // float32 is to be computed as float16, which the backend does not do by itself
+  bool has_float_activations = false;  // only the weights of products stay quantised
+  bool takes_block_weights = false;    // a BlockMatMul may pass as a product of matrices with no bias
   bool has_htp_faults = false;
   bool prefers_npu_layouts = false;
 };

@@ -109,7 +109,20 @@ Value Stored(Value real, const Element& element, int depth) {
   return Make(real.op(), std::move(inputs), real.attrs(), element);
 }
 
+Value WithStoredWeights(Value product) {
+  Value real = product.input(1);
+  if (!real.is(kDequantize) || !real.input(0).is_constant() || SizeOf(real.input(0).dtype()) > 1) return {};
+  Values inputs = product->inputs;
+  inputs[1] = QuantisedOperand(product, 1);
+  return inputs[1] ? Remake(product, std::move(inputs)) : Value();
+}
+
 }  // namespace
+
+Rewrites FoldWeightQuantization() {
+  return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
+          {"quantize_weights", {kConv, kMatMul}, WithStoredWeights}};
+}
 
 Rewrites FoldQuantization() {
   return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},

@@ -15,6 +15,7 @@ Rewrites FuseNorms();           // fuse_norms.cc
 Rewrites FuseLinear();          // fuse_linear.cc
 Rewrites SinkTransposes();      // sink_transposes.cc
 Rewrites FoldQuantization();    // quantization.cc
+Rewrites FoldWeightQuantization();
 Rewrite DequantizeConstants();
 Rewrite ScaleIntegerProducts();   // quantization_dynamic.cc
 Rewrite LowerRank(int max_rank);  // lower_rank.cc

@@ -9,11 +9,23 @@
 namespace hb {
 namespace {
 
-Capabilities CapabilitiesOf(BackendKind kind) {
+Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
   if (kind == kOwnCpu) return {};
-  if (kind == kOwnGpu) return {.takes_every_primitive = false};
+  if (kind == kOwnGpu) return {.takes_every_primitive = false, .has_float_activations = true};
+  if (kind == kAdreno) {
+    // By default it computes in the types that it is given.
+    const bool half = options.gpu_precision == "fp16";
+    return {.max_rank = 4,
+            .takes_scalars = false,
+            .takes_every_integer = false,
+            .takes_every_primitive = false,
+            .computes_in_half = half,
+            .narrows_floats = half,
+            .has_float_activations = true,
+            .takes_block_weights = true};
+  }
   const bool is_npu = kind == kHtp;
-  return {.max_rank = kind == kAdreno ? 4 : 5,
+  return {.max_rank = 5,
           .takes_scalars = false,
           .takes_every_integer = false,
           .takes_every_primitive = false,
@@ -145,7 +157,7 @@ std::vector<Target> OpenTargets(const Options& options, std::string_view hint, c
   Target target;
   target.backend = target.validator = &ChooseBackend(options, hint, log);
   const BackendKind kind = target.validator->kind;
-  target.capabilities = CapabilitiesOf(kind);
+  target.capabilities = CapabilitiesOf(kind, options);
   WarnOfIdleOptions(options, kind, log);
   if (!options.qnn_saver_path.empty() && target.backend->is_ours()) {
     log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());

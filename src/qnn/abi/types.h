@@ -47,6 +47,7 @@ enum class DataType : uint32_t {
   kFloat16 = 0x216,
   kFloat32 = 0x232,
   kFloat64 = 0x264,
+  kFixed4 = 0x304,  // two to a byte, the first in the low bits
   kFixed8 = 0x308,
   kFixed16 = 0x316,
   kFixed32 = 0x332,
@@ -71,7 +72,14 @@ struct ScaleOffset {
 inline constexpr uint32_t kUndefined = 0x7FFFFFFF;
 
 struct Encoding {
-  enum Kind : uint32_t { kPerTensor = 0, kPerAxis = 1, kNarrowPerTensor = 2, kNarrowPerAxis = 3, kNone = kUndefined };
+  enum Kind : uint32_t {
+    kPerTensor = 0,
+    kPerAxis = 1,
+    kNarrowPerTensor = 2,
+    kNarrowPerAxis = 3,
+    kPerBlock = 4,
+    kNone = kUndefined
+  };
   struct PerAxis {
     int32_t axis;
     uint32_t count;
@@ -89,6 +97,10 @@ struct Encoding {
     const float* scales;
     const int32_t* offsets;  // null for zeros
   };
+  struct PerBlock {
+    const uint32_t* block;  // its size along each axis
+    const ScaleOffset* pairs;
+  };
 
   uint32_t defined = kUndefined;  // 1 when given
   Kind kind = kNone;
@@ -96,6 +108,7 @@ struct Encoding {
     NarrowPerAxis narrow_per_axis{};
     NarrowPerTensor narrow_per_tensor;
     PerAxis per_axis;
+    PerBlock per_block;
     ScaleOffset per_tensor;
   };
 };

@@ -9,6 +9,7 @@
 #include "qnn/abi/htp.h"
 #include "qnn/client/locate.h"
 #include "qnn/client/status.h"
+#include "qnn/codec/blocks.h"
 #include "qnn/codec/encode.h"
 
 namespace hb::qnn {
@@ -202,6 +203,14 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
     }
     return tensor;
   };
+  const auto ask = [&](const abi::OpConfig& config) {
+    TakeLogLines();
+    const abi::Status status = call.validate_op(handle, config);
+    return status == abi::kSuccess ? std::nullopt : std::optional(RefusalReason(status));
+  };
+  if (kind == kAdreno && FitsBlockEncoding(node)) {
+    return ask(EncodedBlockProduct(node, "node", describe(node.input(0)), describe(node)).config);
+  }
   std::vector<abi::Tensor> inputs;
   for (Value input : node->inputs) inputs.push_back(describe(input));
   const EncodedOp op(node, "node", std::move(inputs), describe(node), [](abi::Tensor&) {});
@@ -211,9 +220,7 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
   if (kind == kHtp && latest_device != std::pair<const Backend*, DeviceSpec>(this, device)) {
     call.device_free(CreateDevice(device));
   }
-  TakeLogLines();
-  const abi::Status status = call.validate_op(handle, op.config);
-  return status == abi::kSuccess ? std::nullopt : std::optional(RefusalReason(status));
+  return ask(op.config);
 }
 
 }  // namespace hb::qnn

@@ -7,6 +7,7 @@
 
 #include "qnn/abi/htp.h"
 #include "qnn/client/status.h"
+#include "qnn/codec/blocks.h"
 #include "qnn/codec/encode.h"
 
 namespace hb::qnn {
@@ -67,14 +68,22 @@ class Composer {
     for (int index = 0; Value output : graph_.outputs) {
       ports.outputs.push_back(AddPort(output, abi::Role::kOutput, names_.outputs, index++));
     }
+    std::vector<int> inner_uses(graph_.size());  // of constants that travel inside a product
+    for (Value node : order) {
+      if (!IsEncodedInBlocks(node)) continue;
+      for (size_t i = 1; i < node->inputs.size(); ++i) ++inner_uses[node.input(i)->id];
+    }
     for (size_t place = 0; place < order.size(); ++place) {
-      if (order[place].is_constant()) AddConstant(order[place], place);
+      if (order[place].is_constant() && order[place]->uses > inner_uses[order[place]->id])
+        AddConstant(order[place], place);
       if (!order[place]->inputs.empty()) AddNode(order[place], place);
     }
     return ports;
   }
 
  private:
+  bool IsEncodedInBlocks(Value node) const { return backend_.kind == kAdreno && FitsBlockEncoding(node); }
+
   abi::Tensor& Describe(Value value, std::string name, abi::Role role) {
     const TensorType& type = value.type();
     OwnedTensor& owned = owned_.emplace_back(std::move(name), role, backend_.is_ours() ? type : WireType(type));
@@ -115,12 +124,20 @@ class Composer {
 
   void AddNode(Value node, size_t place) {
     if (!tensors_[node->id]) Declare(Describe(node, fmt::format("hb_t{}", place), abi::Role::kInternal));
+    std::string name = NodeName(place, backend_.is_ours() ? "" : graph_.NameOf(node));
+    const auto declare = [&](abi::Tensor& tensor) { Declare(tensor); };
+    if (IsEncodedInBlocks(node)) {
+      return Submit(
+          node, blocks_.emplace_back(node, name, *tensors_[node.input(0)->id], *tensors_[node->id], declare).config);
+    }
     std::vector<abi::Tensor> inputs;
     inputs.reserve(node->inputs.size());
     for (Value input : node->inputs) inputs.push_back(*tensors_[input->id]);
-    const EncodedOp op(node, NodeName(place, backend_.is_ours() ? "" : graph_.NameOf(node)), std::move(inputs),
-                       *tensors_[node->id], [&](abi::Tensor& tensor) { Declare(tensor); });
-    if (const abi::Status status = backend_.call.graph_add_node(handle_, op.config)) {
+    Submit(node, EncodedOp(node, std::move(name), std::move(inputs), *tensors_[node->id], declare).config);
+  }
+
+  void Submit(Value node, const abi::OpConfig& config) const {
+    if (const abi::Status status = backend_.call.graph_add_node(handle_, config)) {
       Check(status, fmt::format("Adding node '{}', {},", graph_.NameOf(node), Signature(node)));
     }
   }
@@ -133,6 +150,7 @@ class Composer {
   std::vector<abi::Tensor*> tensors_;  // by node id
   std::deque<OwnedTensor> owned_;
   std::deque<abi::LentWeights> loans_;
+  std::deque<EncodedBlockProduct> blocks_;
   std::vector<Blob> held_;
   std::unordered_set<std::string> port_names_;
 };
