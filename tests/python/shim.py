@@ -7,6 +7,7 @@ Cues:
   swap        {"Tanh": "Sigmoid"} builds another operator than the one that was asked for
   chip        {"soc_model": 57, "arch": 75} reports two real NPUs
   signals     True makes timeout signals work, as they do on a device
+  blocks      True lets block-encoded weights pass validation, as they do on an Adreno
   api_minor, backend_id, build_id   replace what the backend reports
 """
 

@@ -114,8 +114,29 @@ void FillContextSlots(abi::Functions& slots) {
   slots.context_from_binary = LoadContext;
 }
 
+bool IsInBlocks(const abi::Tensor& tensor) { return tensor.encoding.kind == abi::Encoding::kPerBlock; }
+
+// No library that runs here takes such a matrix, so it can only be recorded.
+void RecordBlocks(const abi::Tensor& matrix) {
+  const auto [block, pairs] = matrix.encoding.per_block;
+  const auto* bytes = static_cast<const uint8_t*>(matrix.data);
+  Json details = {{"type", matrix.type},
+                  {"dims", {matrix.dims[0], matrix.dims[1]}},
+                  {"block", {block[0], block[1]}},
+                  {"bytes", std::vector(bytes, bytes + matrix.size)}};
+  for (size_t i = 0; i < matrix.dims[0] / block[0] * (matrix.dims[1] / block[1]); ++i) {
+    details["pairs"].push_back({pairs[i].scale, pairs[i].offset});
+  }
+  Record("blocks", details);
+}
+
 void FillGraphSlots(abi::Functions& slots) {
-  slots.validate_op = [](Handle backend, abi::OpConfig op) {
+  slots.tensor_create = [](Handle graph, abi::Tensor* tensor) {
+    if (IsInBlocks(*tensor)) RecordBlocks(*tensor);
+    return real.tensor_create(graph, tensor);
+  };
+  slots.validate_op = [](Handle backend, abi::OpConfig op) -> Status {
+    if (op.input_count > 1 && IsInBlocks(op.inputs[1]) && Cues().value("blocks", false)) return abi::kSuccess;
     const Status fault = Strike("validate", Json::array({{{"op", op.type}, {"name", op.name}}}));
     return fault ? fault : real.validate_op(backend, op);
   };

@@ -70,7 +70,7 @@ std::vector<int> OriginsOf(const Group& group) {
 class Placement {
  public:
   Placement(const Graph& graph, const std::vector<Group>& groups, Scheduler& scheduler)
-      : scheduler_(scheduler), is_factor_(graph.size()), windows_(graph.size()) {
+      : scheduler_(scheduler), is_factor_(graph.size()), is_output_(graph.size()), windows_(graph.size()) {
     for (const Group& group : groups) {
       Value head = group.head;
       if (head.is(kConcat)) NoteWindows(head);
@@ -81,7 +81,7 @@ class Placement {
         is_factor_[Underlying(factor)->id] = true;
       }
     }
-    for (Value output : graph.outputs) is_factor_[Underlying(output)->id] = false;
+    for (Value output : graph.outputs) is_output_[Underlying(output)->id] = true;
   }
 
   View ResultOf(Value root) {
@@ -102,17 +102,20 @@ class Placement {
     }
   }
 
-  // In half precision, what a product reads is stored as halves. Masks and running sums keep their range.
+  // Between steps floats are float32, so that fusion changes neither their range nor their rounding. Only in half
+  // precision, and only what a product reads, is stored as halves; masks and running sums keep their range there too.
+  DType StoredType(Value value) const {
+    if (!IsFloat(value.dtype()) || is_output_[value->id]) return value.dtype();
+    return is_factor_[value->id] && scheduler_.target.half_precision ? DType::kFloat16 : DType::kFloat32;
+  }
+
   View Whole(Value value) {
-    if (!scheduler_.IsPlaced(value)) {
-      const DType dtype = is_factor_[value->id] ? scheduler_.FactorType(value) : value.dtype();
-      scheduler_.Place(value, scheduler_.NewTensor(dtype, value.shape()));
-    }
+    if (!scheduler_.IsPlaced(value)) scheduler_.Place(value, scheduler_.NewTensor(StoredType(value), value.shape()));
     return scheduler_.ViewOf(value);
   }
 
   Scheduler& scheduler_;
-  std::vector<bool> is_factor_;
+  std::vector<bool> is_factor_, is_output_;
   std::vector<std::pair<Value, int64_t>> windows_;
 };
 

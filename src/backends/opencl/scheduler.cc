@@ -38,10 +38,6 @@ View Scheduler::ConstantTensor(const Digest& key, DType dtype, const Shape& shap
   return view;
 }
 
-DType Scheduler::FactorType(Value value) const {
-  return target.half_precision && value.dtype() == DType::kFloat32 ? DType::kFloat16 : value.dtype();
-}
-
 void Scheduler::Touch(int buffer) {
   Buffer& touched = schedule.buffers[buffer];
   touched.last = static_cast<int>(schedule.steps.size());

@@ -20,8 +20,6 @@ class Scheduler {
   View NewTensor(DType dtype, const Shape& shape);
   // Dense. `make` runs only if no plan of the engine has a constant with this key.
   View ConstantTensor(const Digest& key, DType dtype, const Shape& shape, const std::function<Blob()>& make);
-  // The type in which the value is stored if it is an operand of a product.
-  DType FactorType(Value value) const;
   // Keeps the buffer until the step that is being made.
   void Touch(int buffer);
 

@@ -60,7 +60,7 @@ void ReadWeights(Launch& launch, Value weights, const Sizes& sizes, const std::f
   if (weights.is_constant() && sizes.columns * 4 >= panels.span) {
     const View layout = arrange(DenseView(-1, weights.dtype(), weights.shape()));
     const int lead = layout.rank() - 2;
-    const DType dtype = scheduler.FactorType(weights);
+    const DType dtype = scheduler.target.half_precision && IsFloat(weights.dtype()) ? DType::kFloat16 : weights.dtype();
     backend::WeightKey key("opencl panels");
     key.Add(weights->constant->key()).AddArray<int64_t>(layout.shape).AddArray<int64_t>(layout.strides);
     key.Add({panels.width(), static_cast<int64_t>(weights.dtype()), static_cast<int64_t>(dtype)});

@@ -9,7 +9,7 @@ namespace hb::opencl {
 
 struct View {
   int buffer = -1;                // among those of a Schedule
-  DType dtype = DType::kFloat32;  // as stored, which can be narrower than the value's type
+  DType dtype = DType::kFloat32;  // as stored, which for floats need not be the value's type
   int64_t offset = 0;             // this and the strides count elements
   Shape shape;
   Ints strides;
