@@ -124,7 +124,7 @@ class Composer {
 
   void AddNode(Value node, size_t place) {
     if (!tensors_[node->id]) Declare(Describe(node, fmt::format("hb_t{}", place), abi::Role::kInternal));
-    std::string name = NodeName(place, backend_.is_ours() ? "" : graph_.NameOf(node));
+    std::string name = NodeName(place, backend_.kind == kOwnCpu ? "" : graph_.NameOf(node));
     const auto declare = [&](abi::Tensor& tensor) { Declare(tensor); };
     if (IsEncodedInBlocks(node)) {
       return Submit(
