@@ -5,6 +5,9 @@
 
 namespace hb::cpu::integer {
 
+// Of any instruction set.
+inline constexpr int64_t kWidestStrip = 64;
+
 const ProductKernels& ProductKernelsOf(const Machine& machine);
 const RowKernels& RowKernelsOf(const Machine& machine);
 

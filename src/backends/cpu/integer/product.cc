@@ -5,7 +5,7 @@
 namespace hb::cpu::integer {
 namespace {
 
-constexpr int64_t kMostRows = 432, kWidestStrip = 64;
+constexpr int64_t kMostRows = 432;
 
 // The input that `count` outputs read.
 int64_t Extent(const Axis& axis, int64_t count) {

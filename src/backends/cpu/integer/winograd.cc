@@ -7,7 +7,7 @@
 namespace hb::cpu::integer {
 namespace {
 
-constexpr int64_t kPoints = 36, kMostTiles = 30, kTilesOfRun = 7, kWidestStrip = 64;
+constexpr int64_t kPoints = 36, kMostTiles = 30, kTilesOfRun = 7;
 
 // 24 times the filter's transform, but 6 times in the last row.
 constexpr int kFilterFactors[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
@@ -16,7 +16,7 @@ constexpr int64_t kLargestWeight = 227;
 // The transforms use up 6 of a sum's 32 bits.
 constexpr int64_t kLargestSum = (1 << 25) - 1;
 
-struct Filter {
+struct WinogradFilter {
   std::shared_ptr<std::byte> points;  // words: for each strip and point, panels of [depth / 2][columns][2]
   std::vector<int32_t> sums;
   std::vector<float> scales;
@@ -54,14 +54,14 @@ int64_t PointStride(const ProductKernels& kernels, int64_t channels, int64_t col
   return RoundUp(channels, 2) * RoundUp(columns, kernels.lanes) + 32;
 }
 
-std::shared_ptr<Filter> MakeFilter(WeightStore& store, const ProductKernels& kernels, Value weights) {
+std::shared_ptr<WinogradFilter> MakeWinogradFilter(WeightStore& store, const ProductKernels& kernels, Value weights) {
   const int64_t channels = weights.dim(2), columns = weights.dim(3), depth = RoundUp(channels, 2);
   const Ints steps = StepsOf(weights);
   if (!IsSmallEnough(steps, columns)) return nullptr;
   const int64_t strip_words = kPoints * PointStride(kernels, channels, kernels.strip);
   const size_t bytes = CeilDiv(columns, kernels.strip) * strip_words * sizeof(int16_t);
-  const auto filter =
-      std::make_shared<Filter>(Filter{store.AllocatePacked(bytes), ColumnSums(steps, columns), ColumnScales(weights)});
+  const auto filter = std::make_shared<WinogradFilter>(
+      WinogradFilter{store.AllocatePacked(bytes), ColumnSums(steps, columns), ColumnScales(weights)});
   std::memset(filter->points.get(), 0, bytes);
   for (int64_t first = 0; first < columns; first += kernels.panel) {
     const int64_t count = std::min(kernels.panel, columns - first), inside = first % kernels.strip;
@@ -82,7 +82,7 @@ int64_t TilesOf(const Window& window) {
 
 class WinogradStep {
  public:
-  WinogradStep(Builder& builder, const Tail& tail, const Factor& left, std::shared_ptr<const Filter> filter)
+  WinogradStep(Builder& builder, const Tail& tail, const Factor& left, std::shared_ptr<const WinogradFilter> filter)
       : kernels_(ProductKernelsOf(builder.machine())),
         filter_(std::move(filter)),
         window_(WindowOf(tail.source)),
@@ -206,7 +206,7 @@ class WinogradStep {
   }
 
   const ProductKernels& kernels_;
-  std::shared_ptr<const Filter> filter_;
+  std::shared_ptr<const WinogradFilter> filter_;
   Window window_;
   int64_t channels_, columns_, across_, down_;  // the last two count tiles
   DType dtype_;
@@ -243,8 +243,8 @@ Emit SelectWinograd(const Tail& tail, Selection& selection) {
   const Factor left = *FactorOf(tail.source, 0);
   if (left.is_wide() || !SuitsWinograd(tail.source, kernels)) return nullptr;
   const Digest key = KeyOf("winograd integers", weights).Add({weights.dim(2)}).digest();
-  const auto filter =
-      selection.weights.Get<Filter>(key, [&] { return MakeFilter(selection.weights, kernels, weights); });
+  const auto filter = selection.weights.Get<WinogradFilter>(
+      key, [&] { return MakeWinogradFilter(selection.weights, kernels, weights); });
   if (!filter) return nullptr;
   selection.absorbed.insert(selection.absorbed.end(), left.nodes.begin(), left.nodes.end());
   return [=](Builder& builder) {
