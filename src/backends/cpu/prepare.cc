@@ -41,7 +41,7 @@ Remedy RemedyFor(Value node, const Machine& machine) {
     const bool stays = Has(node.op(), kDeclaresType) || IsProgrammable(node) || MovesStoredValues(node);
     if (!stays) return OnRealValues;
   }
-  if (!def.reference) return Expanded;
+  if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
   if (node.dtype() != DType::kFloat32) return nullptr;
   if (node.is(Op::kLogSoftmax)) return Expanded;
   if (node.is(Op::kSoftmax) && node.attrs().Int(Key::kAxis) != node.rank() - 1) return SoftmaxOnLastAxis;

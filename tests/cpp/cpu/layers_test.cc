@@ -58,6 +58,23 @@ TEST(MatMul, WithConstantWeights) {
   EXPECT_EQ(kernels, (Kernels{"copy", "elementwise", "matmul"}));
 }
 
+TEST(MatMul, WithWeightsThatAreExactInSixteenBits) {
+  CheckGraphs(60,
+              [](Trial& t) -> Values {
+                const int64_t m = t.Pick({1, 3, 6, 7, 40}), k = t.Between(1, 300), n = t.Pick({64, 128});
+                // Eight significant bits fit bfloat16, and eleven fit fp16. One weight that does not fit must keep all
+                // wide.
+                const int64_t steps = t.Pick({256, 2048});
+                std::vector<double> values(k * n);
+                for (double& value : values) value = static_cast<double>(t.Between(-steps, steps)) / steps;
+                if (t.Chance(3)) values.back() = t.Pick({1 + 0x1p-12, 65536.0 + 64});
+                const bool tb = t.Chance();
+                const Value weights = Tensor(t.graph, {DType::kFloat32, Oriented({}, k, n, tb)}, values);
+                return {RandomTail(t, MatMul(t.Input(Shape{m, k}, 0.3), weights, false, tb))};
+              },
+              {.of_largest = 2e-6, .absolute = 5e-6});
+}
+
 TEST(MatMul, OfBatchesThatBroadcast) {
   const auto kernels = CheckGraphs(
       150,
@@ -125,7 +142,7 @@ TEST(Pool, OfAnyGeometry) {
 }
 
 TEST(Conv, InChainsOfLayers) {
-  CheckGraphs(
+  const auto kernels = CheckGraphs(
       40,
       [](Trial& t) -> Values {
         const int64_t channels = t.Pick({3, 8, 24}), wide = t.Pick({16, 72, 96}), stride = t.Between(1, 2),
@@ -144,6 +161,7 @@ TEST(Conv, InChainsOfLayers) {
         return {y.shape() == x.shape() ? y + x : RandomTail(t, y)};
       },
       kSums);
+  EXPECT_TRUE(kernels.contains("chain"));
 }
 
 TEST(Conv, TakesItsTailAndWritesIntoAConcat) {

@@ -32,9 +32,10 @@ Value Expand(Value node) {
 }
 
 void RunOnThreads(void*, void (*task)(void*, size_t), size_t count, void* argument) {
-  std::vector<std::jthread> threads;
+  std::vector<std::thread> threads;
   for (size_t i = 1; i < count; ++i) threads.emplace_back(task, argument, i);
   task(argument, 0);
+  for (std::thread& thread : threads) thread.join();
 }
 
 testing::AssertionResult Agree(const TensorType& type, const Blob& actual, const Blob& expected, Tolerance tolerance) {

@@ -24,6 +24,7 @@ extern const FloatKernels kFloatKernels{
     .depthwise = Depthwise,
     .max_pool = SlideRow<Largest>,
     .average_pool = SlideRow<Averaged>,
+    .resize = Resize,
     .winograd2 = {TransformFilter<4>, TransformInput<4>, TransformOutput<4>},
     .winograd4 = {TransformFilter<6>, TransformInput<6>, TransformOutput<6>},
     .norm = Norm,

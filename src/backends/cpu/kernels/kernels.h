@@ -75,6 +75,22 @@ struct WindowRow {
   bool counts_padding = false;  // of an average
 };
 
+// A place between two pixels. `weight` is the share of the one above.
+struct Sample {
+  int64_t below, above;
+  float weight;
+};
+
+// One output row of a bilinear resize.
+struct ResizeRow {
+  const float *below, *above;
+  float weight;
+  int64_t input_stride;
+  const Sample* columns;
+  float* output;
+  int64_t output_width, output_stride, channels;
+};
+
 // A Winograd tile of m x m outputs reads (m + 2) x (m + 2) inputs, and has as many points in the transformed domain.
 struct WinogradInput {
   const float* const* pixels;  // row by row
@@ -146,6 +162,7 @@ struct FloatKernels {
   void (*depthwise)(const WindowRow& row);
   void (*max_pool)(const WindowRow& row);
   void (*average_pool)(const WindowRow& row);
+  void (*resize)(const ResizeRow& row);
   WinogradKernels winograd2, winograd4;
 
   void (*norm)(const NormRows& rows);

@@ -81,12 +81,14 @@ struct Sums {
         HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) v[i][j] += load(addend, j);
       }
     }
-    const Clamp clamp(p.bounds);
+    if (!(p.bounds.low == -kInfinity && p.bounds.high == kInfinity)) {
+      ForEach([&, clamp = Clamp(p.bounds)](int i, int j) { v[i][j] = clamp(v[i][j]); });
+    }
     const int64_t c_stride = p.c_stride;
     float* c = p.c + at.row * c_stride + at.column;
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i, c += c_stride) {
-      HWY_UNROLL(4) for (int j = 0; j + 1 < kVectors; ++j) Whole().Store(clamp(v[i][j]), c + j * kLanes);
-      last.Store(clamp(v[i][kVectors - 1]), c + (kVectors - 1) * kLanes);
+      HWY_UNROLL(4) for (int j = 0; j + 1 < kVectors; ++j) Whole().Store(v[i][j], c + j * kLanes);
+      last.Store(v[i][kVectors - 1], c + (kVectors - 1) * kLanes);
     }
   }
 };

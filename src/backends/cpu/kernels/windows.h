@@ -1,4 +1,4 @@
-// Depthwise convolution and pooling, one output row at a time.
+// Depthwise convolution, pooling and resizing, one output row at a time.
 #pragma once
 
 #include "backends/cpu/kernels/vector.h"
@@ -138,6 +138,20 @@ HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
 inline void Depthwise(const WindowRow& w) {
   if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2) return SlideRow<Weighted>(w);
   w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
+}
+
+HWY_FLATTEN inline void Resize(const ResizeRow& row) {
+  const ResizeRow r = row;
+  const auto mix = [](Vector a, Vector b, float weight) { return hn::MulAdd(b, Splat(weight), a * Splat(1 - weight)); };
+  for (int64_t x = 0; x < r.output_width; ++x) {
+    const int64_t left = r.columns[x].below * r.input_stride, right = r.columns[x].above * r.input_stride;
+    ForEachVector(r.channels, [&, weight = r.columns[x].weight](int64_t c, auto lanes) {
+      const auto across = [&](const float* line) {
+        return mix(lanes.Load(line + left + c), lanes.Load(line + right + c), weight);
+      };
+      lanes.Store(mix(across(r.below), across(r.above), r.weight), r.output + x * r.output_stride + c);
+    });
+  }
 }
 
 }  // namespace hb::cpu::HEXBRIDGE_ISA

@@ -8,10 +8,9 @@
 namespace hb::cpu {
 namespace {
 
-const int64_t kQueryBlock = 48, kKeyBlock = 512;
 // Up to this many queries, packing the keys and values would cost more than it saves.
 constexpr int64_t kFewQueries = 2;
-constexpr int64_t kMostQueries = 96;
+constexpr int64_t kQueryBlock = 48, kKeyBlock = 512;
 
 float* Floats(const Block& block, int64_t row, int64_t column = 0) {
   return static_cast<float*>(block.data) + row * block.row_stride + column * block.column_stride;
@@ -139,7 +138,7 @@ struct AttentionStep {
     out = {Floats(out, part.begin), out.row_stride, 1};
     ScaleRows(run, source, {const_cast<float*>(&scale), 0, 0}, {q, depth, 1}, rows, depth);
 
-    float peaks[kMostQueries], totals[kMostQueries] = {}, shrink[kMostQueries];
+    float peaks[kQueryBlock], totals[kQueryBlock] = {}, shrink[kQueryBlock];
     std::fill_n(peaks, rows, Bounds().low);
     const bool is_online = weighting.program.empty();
     const Block block{scores, score_stride(), 1};

@@ -72,7 +72,7 @@ bool IsPointwise(Value node) { return IsDense(node) && (node.is(Op::kMatMul) || 
 // The layer, with its tail, that makes the first operand of `user` and nothing else. `nodes` gains all their nodes.
 std::optional<Tail> FindFeeder(Value user, bool (*is_wanted)(Value), const Machine& machine, Values& nodes) {
   Value value = user.input(0);
-  if (value->uses != 1 || value.type().bytes() <= machine.caches.level2 * 4 / 4) return std::nullopt;
+  if (value->uses != 1 || value.type().bytes() <= machine.caches.level2) return std::nullopt;
   const size_t count = nodes.size();
   if (value.is(Op::kReshape) && value.input(0).rank() > 0 && value.dim(-1) == value.input(0).dim(-1)) {
     nodes.push_back(std::exchange(value, value.input(0)));

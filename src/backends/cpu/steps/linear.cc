@@ -23,8 +23,8 @@ bool JoinsPixels(Value layer, const std::optional<Window>& window) {
 Tiling::Tiling(const Run& run, int64_t row_count, int64_t strip_count, int64_t depth, int64_t most_rows)
     : rows(row_count), strips(strip_count), unit(run.machine.floats.tile_rows) {
   const int64_t threads = run.team.size();
-  // Each thread reads all of one operand and its share of the other, so the larger one is shared out.
-  by_strips = rows <= most_rows && strips * kStrip > rows;
+  // Each thread reads all of one operand and its share of the other. Weights are prefetched, so they count half.
+  by_strips = rows <= most_rows && strips * kStrip > 2 * rows;
   const int64_t cached_rows = std::max<int64_t>(run.machine.caches.level2 / 4 / (depth * sizeof(float)), 96);
   blocks = CeilDiv(CeilDiv(rows, unit), std::min(most_rows, by_strips ? most_rows : cached_rows) / unit);
   const int64_t most_blocks = std::max(blocks, rows / (2 * unit));

@@ -17,6 +17,7 @@ Emit SelectWithTail(Value node, Selection& selection);
 // A product of two computed operands.
 Emit SelectMatMul(Value node, Selection& selection);
 Emit SelectPool(Value node, Selection& selection);
+Emit SelectResize(Value node, Selection& selection);
 Emit SelectNorm(Value node, Selection& selection);
 Emit SelectSoftmax(Value node, Selection& selection);
 Emit SelectReduce(Value node, Selection& selection);

@@ -17,12 +17,14 @@ const WinogradKernels& KernelsFor(const Machine& machine, int64_t tile) {
 
 // In multiplications. It leaves out the batch, so that an image gets the same answer in any batch.
 int64_t ChooseTile(const Window& window, int64_t channels, int64_t outputs) {
-  // Fetching a weight from memory takes as long as this many uses of it, and transforming a value as this many too.
-  const int64_t kFetch = 14, kTransform = 24;
+  // Fetching a weight takes as long as `fetch` uses of it: more in a filter too large to stay in the last cache from
+  // one run to the next. Transforming a value takes as long as kTransform uses.
+  constexpr int64_t kTransform = 24, kLargeFilter = 56000;
+  const int64_t fetch = channels * outputs > kLargeFilter ? 26 : 14;
   const auto cost = [&](int64_t tile) {
     const int64_t tiles = CeilDiv(window.y.output, tile) * CeilDiv(window.x.output, tile);
     const int64_t transforms = tile == 1 ? 0 : tiles * (channels + outputs) * kTransform;
-    return (tile + 2) * (tile + 2) * (std::max(tiles, kFetch) * channels * outputs + transforms);
+    return (tile + 2) * (tile + 2) * (std::max(tiles, fetch) * channels * outputs + transforms);
   };
   // The transformed filter is larger, so a small gain is not worth it.
   const int64_t best = cost(4) < cost(2) * 9 / 10 ? 4 : 2;
@@ -174,7 +176,7 @@ void EmitWinograd(const Tail& tail, Builder& builder) {
   // The transformed block should stay in the cache, but a large filter must serve enough tiles to be worth fetching.
   const int64_t level2 = builder.machine().caches.level2, point_bytes = step.points() * sizeof(float);
   const int64_t cached = level2 / 2 / (point_bytes * (channels + kStrip));
-  const int64_t least = point_bytes * channels * outputs > level2 / 2 ? 30 : 12;
+  const int64_t least = point_bytes * channels * outputs > level2 / 2 ? 48 : 12;
   step.most_tiles = std::min(std::clamp<int64_t>(cached, least, 48), window.batch * step.down() * step.across());
   step.zeros = builder.Zeros(channels * sizeof(float));
   step.epilogue = Epilogue(builder, tail, conv.input(2));
