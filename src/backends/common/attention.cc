@@ -61,6 +61,7 @@ void PeelRepeats(AttentionOperand& operand, Attention& attention) {
       tiled.dim(-2) != merged.dim(-2) || tiled.dim(-4) * repeats != merged.dim(-3) || merged.quant()) {
     return;
   }
+  if (repeats == 1 || !std::equal(merged.shape().begin(), merged.shape().end() - 3, tiled.shape().begin())) return;
   attention.absorbed.insert(attention.absorbed.end(), {merged, tiled});
   operand.source = single;
   operand.repeats = repeats;

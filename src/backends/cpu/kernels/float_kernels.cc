@@ -22,7 +22,7 @@ extern const FloatKernels kFloatKernels{
     .load = Load,
     .store = Store,
     .depthwise = Depthwise,
-    .max_pool = SlideRow<Largest>,
+    .max_pool = MaxPool,
     .average_pool = SlideRow<Averaged>,
     .resize = Resize,
     .winograd2 = {TransformFilter<4>, TransformInput<4>, TransformOutput<4>},

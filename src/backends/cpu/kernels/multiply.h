@@ -13,6 +13,17 @@ inline constexpr bool kMasksAreFree = HWY_ARCH_X86 && kLanes == 16;
 // Each turn of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
 inline constexpr int kTurnDepth = kLanes == 16 ? 2 : 4, kTurnLines = kLanes == 16 ? 4 : 2;
 
+// Left to choose among the forms of this instruction, GCC moves sums between registers and spills one.
+HWY_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 struct TilePlace {
   int64_t row, column;
   const void* b;
@@ -39,7 +50,7 @@ struct Sums {
     }
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
       const Vector left = Splat(a[i][k]);
-      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) v[i][j] = hn::MulAdd(left, right[j], v[i][j]);
+      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Accumulate(v[i][j], left, right[j]);
     }
   }
 

@@ -140,6 +140,35 @@ inline void Depthwise(const WindowRow& w) {
   w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
 }
 
+// Each column's maximum is found once. Rows outside the image repeat the middle one.
+template <int kStride>
+HWY_FLATTEN void MaxPool3x3(const WindowRow& row) {
+  const WindowRow w = row;
+  const float *middle = w.rows[1], *top = w.rows[0] ? w.rows[0] : middle, *bottom = w.rows[2] ? w.rows[2] : middle;
+  ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+    const auto column = [&](int64_t x) {
+      Vector largest = Splat(-kInfinity);
+      if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= w.input_width)) return largest;
+      const int64_t at = x * w.input_stride + channel;
+      return AtLeast(AtLeast(AtLeast(largest, lanes.Load(top + at)), lanes.Load(middle + at)), lanes.Load(bottom + at));
+    };
+    int64_t x = -w.left;
+    Vector first = column(x++), second = kStride == 1 ? column(x++) : first;
+    for (int64_t i = 0; i < w.output_width; ++i) {
+      if constexpr (kStride == 2) second = column(x++);
+      const Vector third = column(x++);
+      lanes.Store(AtLeast(AtLeast(first, second), third), w.output + i * w.output_stride + channel);
+      first = kStride == 1 ? second : third;
+      second = third;
+    }
+  });
+}
+
+inline void MaxPool(const WindowRow& w) {
+  if (w.height != 3 || w.width != 3 || w.stride > 2 || !w.rows[1]) return SlideRow<Largest>(w);
+  w.stride == 1 ? MaxPool3x3<1>(w) : MaxPool3x3<2>(w);
+}
+
 HWY_FLATTEN inline void Resize(const ResizeRow& row) {
   const ResizeRow r = row;
   const auto mix = [](Vector a, Vector b, float weight) { return hn::MulAdd(b, Splat(weight), a * Splat(1 - weight)); };
