@@ -20,7 +20,7 @@ TEST(Library, NamesAMissingDependencyAndFindsItBesideItself) {
   EXPECT_TRUE(FailsWith([&] { return Library(plugin); }, LibraryFileName("dependency")));
 
   CopyFixture("dependency", folder.path);
-  const Library library(Path(std::filesystem::relative(plugin).generic_u8string()));
+  const Library library(Path(std::filesystem::proximate(plugin).generic_u8string()));
   const auto times_six = library.Find<int (*)(int)>("TimesSix");
   ASSERT_TRUE(times_six);
   EXPECT_EQ(times_six(7), 42);
