@@ -5,8 +5,7 @@ option(HEXBRIDGE_TESTS "Build the C++ tests and the libraries that the Python te
 set(HEXBRIDGE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 set(HEXBRIDGE_LIBRARY_DIR lib/hexbridge CACHE STRING "Where the libraries and the tool are installed, under the prefix")
 
-# Besides CMake's build types there is Quick, for cross checks and sanitizers: it precompiles the common headers and
-# optimises only the kernels.
+# Besides CMake's build types there is Quick, for cross checks and sanitizers, which optimises only the kernels.
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()

@@ -6,6 +6,7 @@ if(HEXBRIDGE_GTEST_SOURCE)
                                 ${HEXBRIDGE_GTEST_SOURCE}/googletest/src/gtest_main.cc)
   target_include_directories(gtest_main SYSTEM PUBLIC ${HEXBRIDGE_GTEST_SOURCE}/googletest/include
                                                PRIVATE ${HEXBRIDGE_GTEST_SOURCE}/googletest)
+  set_target_properties(gtest_main PROPERTIES UNITY_BUILD OFF)
   add_library(GTest::gtest_main ALIAS gtest_main)
   return()
 endif()

@@ -5,13 +5,6 @@ function(hexbridge_part name)
   add_library(hb_${name} STATIC ${sources})
   list(TRANSFORM ARG_USES PREPEND hb_)
   target_link_libraries(hb_${name} PUBLIC hexbridge_settings ${ARG_USES})
-  if(CMAKE_BUILD_TYPE STREQUAL "Quick" AND name STREQUAL "base")
-    # Only what nearly every file includes anyway, so that a missing include still shows.
-    target_precompile_headers(hb_base PRIVATE <fmt/format.h> <algorithm> <functional> <memory> <optional> <span> <vector>
-                              <filesystem>)
-  elseif(CMAKE_BUILD_TYPE STREQUAL "Quick")
-    target_precompile_headers(hb_${name} REUSE_FROM hb_base)
-  endif()
 endfunction()
 
 # hexbridge_module(<name> SOURCES <file>... USES <part>... EXPORTS <symbol>...): a library that is loaded at run time

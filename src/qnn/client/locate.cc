@@ -26,9 +26,9 @@ void RejectControlCharacters(std::string_view name) {
   std::string typed;
   for (const char letter : name) {
     const size_t place = kControls.find(letter);
-    typed += place != std::string_view::npos ? fmt::format("\\{}", kLetters[place])
-             : letter >= 0 && letter < ' '   ? fmt::format("\\{:o}", letter)
-                                             : std::string(1, letter);
+    typed += place != std::string_view::npos            ? fmt::format("\\{}", kLetters[place])
+             : static_cast<unsigned char>(letter) < ' ' ? fmt::format("\\{:o}", letter)
+                                                        : std::string(1, letter);
   }
   Fail(
       "The path '{0}' holds control characters: its backslashes were read as escapes. Write it as a raw string, "
