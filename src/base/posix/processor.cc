@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #ifdef __aarch64__
@@ -40,6 +41,10 @@ std::vector<Isa> ArmExtensions() {
 
 std::shared_ptr<std::byte> AllocatePages(size_t size) {
   if (size < kHugePage) return Allocate(std::max<size_t>(size, 1024));
+#ifdef __GLIBC__
+  // Loading a model leaves much of the heap free but resident. These pages cannot reuse that, so it is given back.
+  if (size >= 2 * kHugePage) malloc_trim(0);
+#endif
   const size_t mapped = size + kHugePage;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
