@@ -30,14 +30,14 @@ struct Options {
   bool enable_htp_fp16_precision, enable_htp_spill_fill_buffer, enable_htp_shared_memory_allocator, extended_udma;
   std::string gpu_precision;
 
-  bool offload_graph_io_quantization;
+  bool offload_graph_io_quantization, npu_rewrites;
   std::string op_affinity, keep_on_cpu, disable_rewrites;
 
   std::string shapes, shape_buckets;
   int64_t max_cached_shapes;
 
   bool compile_in_process;
-  double compile_timeout_s, run_timeout_s, progress_after_s;
+  double compile_timeout_s, run_timeout_s, progress_after_s, tune_s;
   std::string cache_dir;
   int64_t cache_limit_mb;
   bool enable_htp_prepare_only, enable_htp_prepare_and_load, share_weights;

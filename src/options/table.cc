@@ -75,6 +75,12 @@ const std::vector<Row<Options>>& ProviderRows() {
        "Leaves these nodes to ONNX Runtime's CPU provider."},
       {"disable_rewrites", &O::disable_rewrites, Text{"names with commas, or `all`"}, "",
        "Turns optional graph rewrites off."},
+      {"npu_rewrites", &O::npu_rewrites, Flag{}, "",
+       "Whether the rewrites for the NPU apply. The default is on HTP alone; 1 on the CPU backend checks them at full "
+       "precision and speed."},
+      {"tune_s", &O::tune_s, Seconds{}, "0",
+       "How long to search for the layout and compiler settings that make the model fastest. The choice is cached.",
+       kHtp},
 
       {"shapes", &O::shapes, Text{"`input_ids=1x128` or `batch=1,length=128`; sets with semicolons"}, "",
        "Shapes of a dynamic model to compile when the session is created, and to save in a context model."},

@@ -1,6 +1,7 @@
 #include "passes/lower.h"
 
 #include "ir/ops.h"
+#include "passes/npu.h"
 #include "passes/retype.h"
 #include "passes/rules.h"
 
@@ -19,9 +20,22 @@ const Rewrites& General() {
                                           FuseNorms(),
                                           SimplifyArithmetic(),
                                           FuseLinear(),
-                                          {ScaleIntegerProducts()},
+                                          {ScaleIntegerProducts(), NarrowToSlices()},
                                           SinkTransposes()});
   return rules;
+}
+
+Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkProducts()}); }
+Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid)}); }
+
+void RewriteForNpu(Graph& graph, const Lowering& lowering) {
+  const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, lowering.filter); };
+  sweep(Together({NpuArithmetic(), SimplifyMovement()}));
+  sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear()}));
+  MergeDuplicates(graph);
+  FoldTokens(graph, lowering.token_grid, lowering.filter);
+  sweep(SimplifyMovement());
+  sweep(EaseMovement());
 }
 
 bool AnyNode(Graph& graph, auto test) {
@@ -110,13 +124,14 @@ void Lower(Graph& graph, const Lowering& lowering) {
     ApplyRewrites(graph, weights);
     ApplyRewrites(graph, General(), filter);
   }
+  if (lowering.capabilities.prefers_npu_layouts) RewriteForNpu(graph, lowering);
   NarrowTypes(graph, lowering);
   if (!lowering.capabilities.takes_every_primitive) FitBackend(graph, lowering);
 }
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names;
-  for (const Rewrite& rewrite : General()) {
+  std::vector<std::string_view> names{kFoldTokens};
+  for (const Rewrite& rewrite : Together({General(), NpuArithmetic(), NpuShapes({}), EaseMovement()})) {
     if (std::find(names.begin(), names.end(), rewrite.name) == names.end()) names.push_back(rewrite.name);
   }
   return names;

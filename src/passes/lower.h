@@ -22,6 +22,9 @@ struct Capabilities {
   bool prefers_npu_layouts = false;
 };
 
+// The proportions of the image that a sequence of tokens is folded to.
+enum class TokenGrid : uint8_t { kUsual, kWide, kTall };
+
 struct Lowering {
   Capabilities capabilities;
   // The backend's reason for refusing a node, if it does. Unused when it takes every primitive.
@@ -32,6 +35,7 @@ struct Lowering {
   std::function<void(const std::string& text)> warn;
   // Sees the optional rewrites.
   RewriteFilter filter;
+  TokenGrid token_grid = TokenGrid::kUsual;
 };
 
 // Inputs and outputs keep their order and their element counts. Their element types and ranks may change.

@@ -14,6 +14,7 @@ Rewrites FuseActivations();     // fuse_activations.cc
 Rewrites FuseNorms();           // fuse_norms.cc
 Rewrites FuseLinear();          // fuse_linear.cc
 Rewrites SinkTransposes();      // sink_transposes.cc
+Rewrite NarrowToSlices();       // parts.cc
 Rewrites FoldQuantization();    // quantization.cc
 Rewrites FoldWeightQuantization();
 Rewrite DequantizeConstants();

@@ -9,6 +9,9 @@
 namespace hb {
 namespace {
 
+// The compiler's own default is 2. Its estimates are lower at 3 for almost every model, at about the same compile time.
+constexpr int32_t kDefaultLevel = 3;
+
 Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
   if (kind == kOwnCpu) return {};
   if (kind == kOwnGpu) return {.takes_every_primitive = false, .has_float_activations = true};
@@ -115,7 +118,8 @@ std::vector<Target> ForEachChip(const Target& base, const Options& options, cons
     target.chip = is_present ? *present : chips[i];
     target.chip_is_assumed = !present && options.chips.empty();
     target.device = {target.chip.soc_model, device_id};
-    target.compiler = {VtcmFor(options, i), static_cast<int32_t>(options.htp_graph_finalization_optimization_mode),
+    const auto level = static_cast<int32_t>(options.htp_graph_finalization_optimization_mode);
+    target.compiler = {VtcmFor(options, i), level > 0 ? level : kDefaultLevel,
                        static_cast<int32_t>(options.htp_num_cores)};
     target.validator->Device(target.device);
     if (present && target.chip.arch == present->arch) std::swap(targets.front(), targets.back());
@@ -158,6 +162,7 @@ std::vector<Target> OpenTargets(const Options& options, std::string_view hint, c
   target.backend = target.validator = &ChooseBackend(options, hint, log);
   const BackendKind kind = target.validator->kind;
   target.capabilities = CapabilitiesOf(kind, options);
+  if (options.given.contains("npu_rewrites")) target.capabilities.prefers_npu_layouts = options.npu_rewrites;
   WarnOfIdleOptions(options, kind, log);
   if (!options.qnn_saver_path.empty() && target.backend->is_ours()) {
     log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());

@@ -1,0 +1,47 @@
+// One branch for each head of attention. A head's scores then stay in on-chip memory, no transpose is left, grouped
+// heads read the same keys and values, and the queries can keep the grid that npu_tokens.cc gives them.
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/npu.h"
+#include "passes/parts.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+// The nearest `op` that gives `value` its shape through elementwise operators and reshapes, or null.
+Value Behind(Value value, Op op, int depth = 8) {
+  if (value.is(op)) return value;
+  if (depth == 0 || value->uses > 1 || !(Has(value.op(), kElementwise) || value.is(kReshape))) return {};
+  for (Value input : value->inputs) {
+    if (Value found = input.count() == value.count() ? Behind(input, op, depth - 1) : Value()) return found;
+  }
+  return {};
+}
+
+Value Split(Value result) {
+  // Each branch takes the compiler time, and short queries gain nothing.
+  constexpr int64_t kMaxHeads = 64;
+  if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(Key::kTransposeA)) return {};
+  const int axis = result.rank() - 3;
+  const int64_t batch = Product(result.shape(), 0, axis), heads = result.dim(axis), queries = result.dim(-2);
+  if (heads < 2 || heads > kMaxHeads || queries < Knob("minq", 16)) return {};
+  Value softmax = Behind(result.input(0), kSoftmax);
+  Value scores = softmax ? Behind(softmax.input(0), kMatMul) : Value();
+  if (!scores) return {};
+  const Box whole(result.shape());
+  Parts parts(result, whole.Cut(axis, 0, 1));
+  if (!parts.Opens(scores)) return {};
+  Values branches;
+  for (int64_t head = 0; head < heads; ++head) branches.push_back(parts.Take(result, whole.Cut(axis, head, head + 1)));
+  // The model's own merging of the heads cancels this transpose.
+  Value merged = Reshape(Concat(std::move(branches), -1), {batch, queries, heads, result.dim(-1)});
+  return Reshape(Transpose(merged, {0, 2, 1, 3}), result.shape());
+}
+
+}  // namespace
+
+Rewrite SplitHeads() { return {"split_heads", {kMatMul}, Split}; }
+
+}  // namespace hb

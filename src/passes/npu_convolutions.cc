@@ -1,0 +1,144 @@
+// Convolutions whose images suit the NPU badly: those of a few channels, and those of one row.
+#include "ir/ops.h"
+#include "passes/npu.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+
+constexpr int64_t kFewChannels = 4;
+
+// `filter` with the rows of its [taps * inputs, outputs] matrix in another order. A pick of -1 is a row of zeros.
+Value PickRows(Value filter, Ints picks, const Shape& shape) {
+  const int64_t outputs = filter.dim(3), rows = filter.count() / outputs;
+  Ints zeros(outputs);
+  for (int64_t i = 0; filter.quant() && i < outputs; ++i) {
+    zeros[i] = filter.quant()->zero_points[filter.quant()->per_axis() ? i : 0];
+  }
+  std::replace(picks.begin(), picks.end(), int64_t{-1}, rows);
+  Value stored = Relabel(filter, {filter.dtype(), {rows, outputs}});
+  Value picked = Gather(Concat({stored, IntTensor(filter.graph(), {1, outputs}, zeros, filter.dtype())}, 0), picks, 0);
+  return Relabel(picked, {filter.type().element(), shape});
+}
+
+// The convolution of stride `block`, on its image after SpaceToDepth.
+Value OnBlocks(Value conv, Value blocks, int64_t block) {
+  Value filter = conv.input(1);
+  Ints taps, shifts, pads;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t padding = conv.attrs().List(kPadAmount)[2 * axis], before = CeilDiv(padding, block);
+    shifts.push_back(before * block - padding);
+    taps.push_back(CeilDiv(shifts[axis] + filter.dim(axis), block));
+    const int64_t needed = conv.dim(axis + 1) + taps[axis] - 1 - before;
+    blocks = Slice(blocks, axis + 1, 0, std::min(needed, blocks.dim(axis + 1)));
+    pads.insert(pads.end(), {before, needed - blocks.dim(axis + 1)});
+  }
+  Ints picks;
+  for (int64_t tap = 0; tap < Product(taps); ++tap) {
+    for (int64_t place = 0; place < block * block; ++place) {
+      const int64_t y = tap / taps[1] * block + place / block - shifts[0];
+      const int64_t x = tap % taps[1] * block + place % block - shifts[1];
+      const bool is_inside = y >= 0 && y < filter.dim(0) && x >= 0 && x < filter.dim(1);
+      for (int64_t c = 0; c < filter.dim(2); ++c) {
+        picks.push_back(is_inside ? (y * filter.dim(1) + x) * filter.dim(2) + c : -1);
+      }
+    }
+  }
+  Values inputs = conv->inputs;
+  inputs[0] = blocks;
+  inputs[1] = PickRows(filter, std::move(picks), {taps[0], taps[1], blocks.dim(3), filter.dim(3)});
+  return Remake(conv, std::move(inputs), PointwiseAttrs().With({kPadAmount, pads}));
+}
+
+// The stride of a plain convolution on a picture of a few channels, else 0.
+int64_t StemStride(Value conv) {
+  Value x = conv.input(0), filter = conv.input(1);
+  const Ints &stride = conv.attrs().List(kStride), &pads = conv.attrs().List(kPadAmount);
+  const bool is_plain = filter.is_constant() && IsReal(x) && conv.attrs().Int(kGroup) == 1 &&
+                        conv.attrs().List(kDilation) == Ints{1, 1} && stride[0] == stride[1];
+  const bool fits = x.dim(3) <= kFewChannels && std::min(x.dim(1), x.dim(2)) >= 32 &&
+                    std::min(filter.dim(0), filter.dim(1)) >= stride[0] &&
+                    std::max(pads[0], pads[1]) < filter.dim(0) && std::max(pads[2], pads[3]) < filter.dim(1);
+  return is_plain && fits ? stride[0] : 0;
+}
+
+Value StemByBlocks(Value conv) {
+  const int64_t block = StemStride(conv);
+  Value x = conv.input(0);
+  // The compiler does this itself for patches, which do not overlap.
+  if (block < 2 || block > 4 || conv.input(1).dim(0) == block) return {};
+  x = Pad(x, {0, 0, 0, RoundUp(x.dim(1), block) - x.dim(1), 0, RoundUp(x.dim(2), block) - x.dim(2), 0, 0});
+  return OnBlocks(conv, Make(kSpaceToDepth, {x}, {{kBlockSize, Ints{block, block}}, {kMode, int{kDepthColumnRow}}}), block);
+}
+
+// A 1x1 convolution whose channel i is channel sources[i] of `x`, exactly.
+Value Shuffle(Value x, const Ints& sources) {
+  const int64_t count = std::ssize(sources);
+  Ints ones(count * count);
+  for (int64_t i = 0; i < count; ++i) ones[sources[i] * count + i] = 1;
+  const TensorType type(x.quant() ? Element{DType::kInt8, PerTensor(1, 0)} : Element{x.dtype()}, {1, 1, count, count});
+  Value filter = Relabel(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
+  return Make(kConv, {x, filter}, PointwiseAttrs(), x.type().element());
+}
+
+// Transposing a picture to three channels costs more than the layer that reads it. So runs of pixels from each plane
+// are read as channels, which needs no transpose, and the matrix unit puts them in order.
+Value StemFromPlanes(Value conv) {
+  const int64_t block = StemStride(conv);
+  Value x = conv.input(0);
+  if (block == 0 || block > Knob("maxblock", 4) || !IsPlain(x, kTranspose) || x.attrs().List(kPerm) != kToChannelsLast || x->uses > 1 ||
+      x.dim(0) > 1) {
+    return {};
+  }
+  const int64_t run = RoundUp(Knob("run", 32), block), planes = x.dim(3), height = CeilDiv(x.dim(1), block);
+  const int64_t runs = CeilDiv(x.dim(2), run);
+  Value padded = Pad(x.input(0), {0, 0, 0, 0, 0, height * block - x.dim(1), 0, runs * run - x.dim(2)});
+  Value rows = Reshape(padded, {planes, height, block * runs, run});
+  Values parts;
+  for (int64_t plane = 0; plane < planes; ++plane) {
+    for (int64_t y = 0; y < block; ++y) {
+      parts.push_back(Slice(rows, {plane, plane + 1, 1, 0, height, 1, y * runs, (y + 1) * runs, 1, 0, run, 1}));
+    }
+  }
+  Ints sources;
+  for (int64_t left = 0; left < run; left += block) {
+    for (int64_t place = 0; place < block * block; ++place) {
+      for (int64_t plane = 0; plane < planes; ++plane) {
+        sources.push_back((plane * block + place / block) * run + left + place % block);
+      }
+    }
+  }
+  Value ordered = Shuffle(Concat(std::move(parts), 3), sources);
+  return OnBlocks(conv, Reshape(ordered, {1, height, runs * run / block, block * block * planes}), block);
+}
+
+// The row is cut into the lines of a grid, and each line also gets the start of the next, as far as the filter reaches.
+Value FoldRow(Value conv, TokenGrid preferred) {
+  Value x = conv.input(0);
+  const Ints& pads = conv.attrs().List(kPadAmount);
+  if (x.dim(1) != 1 || conv.input(1).dim(0) != 1 || pads[0] + pads[1] > 0 || !IsReal(x) || IsPointwise(conv)) return {};
+  const Shape grid = GridFor(conv.dim(2), x.dtype(), preferred);
+  const int64_t batch = x.dim(0), stride = conv.attrs().List(kStride)[1], line = grid[1] * stride;
+  const int64_t overlap = (conv.input(1).dim(1) - 1) * conv.attrs().List(kDilation)[1] + 1 - stride;
+  // The compiler has a good way of its own with quantised depthwise rows.
+  if (grid[0] == 1 || overlap > line || (x.quant() && conv.input(1).dim(2) == 1 && x.dim(3) > 1)) return {};
+  const int64_t lines = grid[0] + (overlap > 0);
+  Value image = Reshape(PadAxis(x, 2, pads[2], lines * line - pads[2] - x.dim(2)), {batch, lines, line, x.dim(3)});
+  if (overlap > 0) image = Concat({Slice(image, 1, 0, grid[0]), Slice(Slice(image, 1, 1, lines), 2, 0, overlap)}, 2);
+  Values inputs = conv->inputs;
+  inputs[0] = image;
+  Value y = Remake(conv, std::move(inputs), conv.attrs().With({kPadAmount, Ints(4, 0)}).With({kStride, Ints{1, stride}}));
+  return Slice(Reshape(y, {batch, 1, Product(grid), y.dim(3)}), 2, 0, conv.dim(2));
+}
+
+}  // namespace
+
+Rewrites ReshapeConvolutions(TokenGrid preferred) {
+  return {{"stem_from_planes", {kConv}, StemFromPlanes},
+          {"stem_space_to_depth", {kConv}, StemByBlocks},
+          {"fold_conv1d", {kConv}, [preferred](Value conv) { return FoldRow(conv, preferred); }}};
+}
+
+}  // namespace hb

@@ -1,0 +1,110 @@
+// Scales and biases that the general rewrites leave: attention's, and those of quantised layers.
+#include <cmath>
+
+#include "ir/ops.h"
+#include "passes/npu.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+// The same stored values mean `factor` times as much.
+Element Times(const Element& element, double factor) {
+  if (!element.quant) return element;
+  auto quant = std::make_shared<Quant>(*element.quant);
+  for (float& scale : quant->scales) scale = static_cast<float>(scale * factor);
+  return {element.dtype, quant};
+}
+
+Value ScaledConstant(Value constant, double factor) {
+  return constant.quant() ? Relabel(constant, {Times(constant.type(), factor), constant.shape()}) : constant * factor;
+}
+
+// factor * x at no cost, by a change to the weights behind it. Null if there are none that serve x alone.
+Value Scaled(Value x, double factor, int depth = 12) {
+  if (x.is_constant()) return ScaledConstant(x, factor);
+  if (x->uses > 1 || depth == 0 || !IsReal(x)) return {};
+  Values inputs = x->inputs;
+  const auto scale = [&](size_t i) {
+    Value scaled = Scaled(inputs[i], factor, depth - 1);
+    if (scaled) inputs[i] = scaled;
+    return !!scaled;
+  };
+  bool done = false;
+  if (x.is(kReshape) || x.is(kTranspose) || x.is(kSlice) || x.is(kConvert)) done = scale(0);
+  if (x.is(kAdd) || x.is(kSub)) done = scale(0) && scale(1);
+  if (x.is(kMul)) done = scale(1) || scale(0);
+  if (x.is(kMatMul) || x.is(kConv)) {
+    done = (inputs[1].is_constant() ? scale(1) : scale(0) || scale(1)) && (inputs.size() == 2 || scale(2));
+  }
+  return done ? Make(x.op(), std::move(inputs), x.attrs(), Times(x.type(), factor)) : Value();
+}
+
+bool HaveSameRange(const Element& a, const Element& b) {
+  if (!a.quant || !b.quant || a.dtype != b.dtype) return a == b;
+  const double steps = Highest(a.dtype) - Lowest(a.dtype);
+  return std::abs(a.quant->zero_point() - b.quant->zero_point()) <= 1 &&
+         std::abs(a.quant->scale() / b.quant->scale() - 1) * steps <= 2;
+}
+
+Value FoldFactor(Value node) {
+  for (int side = 0; side < (node.is(kMul) ? 2 : 1); ++side) {
+    Value x = node.input(side), number = node.input(1 - side);
+    if (!IsReal(node) || !number.is_constant() || number.count() != 1 || x.shape() != node.shape()) continue;
+    const double factor = std::pow(ScalarOf(number).value_or(0), node.is(kMul) ? 1 : -1);
+    // Weights are rounded to fp16, whose range is short at both ends.
+    if (!(factor >= 1.0 / 32 && factor <= 1) || !HaveSameRange(Times(x.type(), factor), node.type())) continue;
+    Value y = Scaled(x, factor);
+    if (y && y.type() == node.type()) return y;
+    if (y && (y.is(kMatMul) || y.is(kConv))) return Make(y.op(), y->inputs, y.attrs(), node.type().element());
+    // Queries are fewer than scores.
+    if (x.is(kMatMul) && x->uses == 1 && !x.input(2) && !TouchesQuant(x) && x.input(0).count() < x.count()) {
+      return Remake(x, {x.input(0) * factor, x.input(1)});
+    }
+  }
+  return {};
+}
+
+// Quantisers drop a Relu or a Clip and leave its work to the range, which then starts or ends at zero.
+bool MayStandForClamp(Value x) {
+  const int32_t zero = x.quant()->zero_point();
+  return zero <= Lowest(x.dtype()) || zero >= Highest(x.dtype());
+}
+
+// The bias is stored as int32, at the product of the other two scales.
+bool FitsAccumulator(Value bias, Value layer, Value sum) {
+  const std::vector<float>& scales = layer.input(1).quant()->scales;
+  const std::vector<double> values = ReadReals(bias);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double step = double{layer.input(0).quant()->scale()} * scales[i % scales.size()];
+    if (!(std::abs(values[i]) < step * (1 << 30)) || step > sum.quant()->scale()) return false;
+  }
+  return true;
+}
+
+Value FoldQuantisedBias(Value add) {
+  for (int side = 0; side < 2 && add.quant(); ++side) {
+    Value layer = add.input(side), bias = add.input(1 - side);
+    if (!(layer.is(kMatMul) || layer.is(kConv)) || layer->uses > 1 || layer.input(2) || layer.shape() != add.shape() ||
+        !layer.input(1).is_constant() || !layer.quant() || MayStandForClamp(layer)) {
+      continue;
+    }
+    if (!bias.is_constant() || !bias.quant() || bias.rank() == 0 || bias.count() != add.dim(-1) ||
+        bias.dim(-1) != add.dim(-1)) {
+      continue;
+    }
+    bias = Reshape(Fold(Dequantize(bias)), {bias.count()});
+    if (!FitsAccumulator(bias, layer, add)) continue;
+    return Make(layer.op(), {layer.input(0), layer.input(1), bias}, layer.attrs(), add.type().element());
+  }
+  return {};
+}
+
+}  // namespace
+
+Rewrites FoldScalesAndBiases() {
+  return {{"fold_quantised_bias", {kAdd}, FoldQuantisedBias}, {"fold_attention_scale", {kMul, kDiv}, FoldFactor}};
+}
+
+}  // namespace hb

@@ -1,0 +1,209 @@
+// Most of a transformer treats each token alone, so the tokens may lie in any arrangement. Values that such operators
+// join form a group, and each group gets one grid: the picture's, if its tokens are pixels, else one that fills tiles.
+#include <cmath>
+#include <numeric>
+
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/npu.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+
+int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / value.dim(-1); }
+
+// How many matrices a product has: one for all tokens, or one for each sequence. Zero for any other node.
+int64_t MatricesOf(Value node) {
+  if (!node.is(kMatMul) || node.attrs().Int(kTransposeA)) return IsPointwise(node);
+  const int64_t matrices = TokensOf(node.input(1)) / node.input(1).dim(-2);
+  return matrices == 1 || matrices == TokensOf(node) / node.dim(-2) ? matrices : 0;
+}
+
+// How many of the node's first operands may carry its tokens. Zero if it mixes tokens.
+size_t TokenOperands(Value node) {
+  const int last = node.rank() - 1;
+  if (last < 1 || node->inputs.empty() || !IsReal(node) || TokensOf(node) == 1) return 0;
+  if (Has(node.op(), kElementwise)) {
+    const auto fits = [](Value input) { return !input.quant() || IsReal(input); };
+    return std::all_of(node->inputs.begin(), node->inputs.end(), fits) ? node->inputs.size() : 0;
+  }
+  if (!IsReal(node.input(0)) || TokensOf(node.input(0)) != TokensOf(node)) return 0;
+  if (node.is(kConcat)) return node->inputs.size();
+  if (node.is(kSoftmax) || node.is(kLogSoftmax)) return node.attrs().Int(kAxis) == last;
+  if (node.is(kSlice)) {
+    const Ints& ranges = node.attrs().List(kRanges);
+    for (int axis = 0; axis < last; ++axis) {
+      if (ranges[3 * axis + 2] != 1) return 0;
+    }
+    return 1;
+  }
+  const bool by_rows = node.is(kLayerNorm) || node.is(kRmsNorm) || node.attrs().Int(kKeepDims);
+  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || IsPlain(node, kReshape) || MatricesOf(node) > 0;
+}
+
+bool IsImageOperator(Value node) {
+  return node.is(kConv) || node.is(kTransposeConv) || node.is(kMaxPool) || node.is(kAvgPool) ||
+         node.is(kResizeBilinear) || node.is(kSpaceToDepth) || node.is(kDepthToSpace) || node.is(kInstanceNorm);
+}
+
+// The image whose first pixels `value` is, as fold_conv1d leaves it. Null if there is none.
+Value UncutImage(Value value) {
+  if (!IsPlain(value, kSlice) || !IsPlain(value.input(0), kReshape)) return {};
+  Value image = value.input(0).input(0);
+  if (!image.is(kConv)) return {};
+  const Ints prefix{0, image.dim(0), 1, 0, 1, 1, 0, TokensOf(value) / image.dim(0), 1, 0, image.dim(3), 1};
+  const Shape row{image.dim(0), 1, image.dim(1) * image.dim(2), image.dim(3)};
+  return value.input(0).shape() == row && value.attrs().List(kRanges) == prefix ? image : Value();
+}
+
+class Folder {
+ public:
+  Folder(Graph& graph, TokenGrid preferred, const RewriteFilter& filter)
+      : graph_(graph), order_(graph.Order()), leaders_(graph.size()), grids_(graph.size()), folded_(graph.size()) {
+    std::iota(leaders_.begin(), leaders_.end(), 0);
+    for (Value node : order_) {
+      for (size_t i = 0, count = TokenOperands(node); i < count; ++i) {
+        Value input = node.input(i);
+        if (TokensOf(input) == TokensOf(node) && !input.is_constant()) leaders_[Leader(input)] = Leader(node);
+      }
+    }
+    ChooseGrids(preferred);
+    DropIdleGrids(filter);
+  }
+
+  void Run() {
+    Transform(graph_, [&](Value node, Values inputs) {
+      const Shape& grid = grids_[Leader(node)];
+      const bool fits = !grid.empty() && (MatricesOf(node) <= 1 || MatricesOf(node) == grid[0]);
+      const size_t count = fits ? TokenOperands(node) : 0;
+      if (count == 0) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+      for (size_t i = 0; i < count; ++i) inputs[i] = Enter(node, node.input(i), inputs[i], grid);
+      Value image = folded_[node->id] = OnGrid(node, std::move(inputs));
+      if (Product(grid) == TokensOf(node)) return Reshape(image, node.shape());
+      Value rows = Reshape(image, {grid[0], 1, grid[1] * grid[2], node.dim(-1)});
+      return Reshape(Slice(rows, 2, 0, TokensOf(node) / grid[0]), node.shape());
+    });
+  }
+
+ private:
+  int Leader(Value value) {
+    int id = value->id;
+    while (leaders_[id] != id) id = leaders_[id] = leaders_[leaders_[id]];
+    return id;
+  }
+
+  // The first offer to a group stands.
+  void ChooseGrids(TokenGrid preferred) {
+    const auto offer = [&](Value member, Value image) {
+      Shape& grid = grids_[Leader(member)];
+      if (grid.empty() && image.rank() == 4 && image.dim(1) > 1 && image.dim(2) > 1) grid = Part(image.shape(), 0, 3);
+    };
+    for (Value node : order_) {
+      if (Value image = UncutImage(node)) offer(node, image);
+      if (!IsImageOperator(node)) continue;
+      offer(node, node);
+      offer(node.input(0), node.input(0));
+    }
+    for (const bool per_sequence : {true, false}) {
+      for (Value node : order_) {
+        const int64_t matrices = TokenOperands(node) > 0 ? MatricesOf(node) : 0;
+        if (matrices == 0 || (matrices > 1) != per_sequence) continue;
+        if (!per_sequence) offer(node, node);
+        const Shape grid = GridFor(TokensOf(node) / matrices, node.dtype(), preferred);
+        if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({matrices}, grid);
+      }
+    }
+  }
+
+  // A group that lies on its grid already is left as it is.
+  void DropIdleGrids(const RewriteFilter& filter) {
+    std::vector<bool> changes(grids_.size());
+    for (Value node : order_) {
+      const int leader = Leader(node);
+      if (grids_[leader].empty() || node.is(kReshape) || TokenOperands(node) == 0) continue;
+      if (node.is(kMatMul) || Part(node.shape(), 0, node.rank() - 1) != grids_[leader]) changes[leader] = true;
+    }
+    for (size_t id = 0; id < grids_.size(); ++id) {
+      if (!changes[id] || (filter && !filter(kFoldTokens))) grids_[id].clear();
+    }
+  }
+
+  // An operand of `user` on the grid. `current` is what `operand` has become.
+  Value Enter(Value user, Value operand, Value current, const Shape& grid) {
+    if (TokensOf(operand) == 1) return operand.rank() > 4 ? Reshape(current, {operand.count()}) : current;
+    if (TokensOf(operand) != TokensOf(user)) return EnterBroadcast(user, current, grid);
+    if (folded_[operand->id]) return folded_[operand->id];
+    if (Value image = UncutImage(current); image && Part(image.shape(), 0, 3) == grid) return image;
+    Value image = Arrange(current, grid);
+    if (!operand.is_constant()) folded_[operand->id] = image;
+    return image;
+  }
+
+  static Value Arrange(Value x, const Shape& grid) {
+    const int64_t tokens = TokensOf(x) / grid[0], missing = grid[1] * grid[2] - tokens;
+    if (missing > 0) x = PadAxis(Reshape(x, {grid[0], 1, tokens, x.dim(-1)}), 2, 0, missing);
+    return Reshape(x, Join(grid, {x.dim(-1)}));
+  }
+
+  // What is the same for a whole sequence, or for all sequences, still broadcasts.
+  static Value EnterBroadcast(Value user, Value x, const Shape& grid) {
+    const Shape own = PadRank(x.shape(), user.rank()), &all = user.shape();
+    const size_t last = all.size() - 1;
+    for (size_t split = 0; split <= last; ++split) {
+      if (Product(all, 0, split) != grid[0]) continue;
+      if (Product(own, 0, split) == grid[0] && TokensOf(x) == grid[0]) return Reshape(x, {grid[0], 1, 1, x.dim(-1)});
+      if (Product(own, 0, split) == 1 && TokensOf(x) * grid[0] == TokensOf(user)) return Arrange(x, With(grid, 0, 1));
+    }
+    return Arrange(BroadcastTo(x, With(all, static_cast<int>(last), x.dim(-1))), grid);
+  }
+
+  static Value OnGrid(Value node, Values inputs) {
+    if (node.is(kReshape)) return inputs[0];
+    if (node.is(kSlice)) {
+      const Ints range = Part(node.attrs().List(kRanges), 3 * (node.rank() - 1));
+      return Make(kSlice, inputs, {{kRanges, Join({0, inputs[0].dim(0), 1, 0, inputs[0].dim(1), 1, 0, inputs[0].dim(2), 1}, range)}},
+                  node.type().element());
+    }
+    if (node.is(kMatMul)) {
+      inputs[1] = Reshape(inputs[1], {MatricesOf(node), 1, inputs[1].dim(-2), inputs[1].dim(-1)});
+      if (inputs[1].is_constant() && inputs[1].dim(0) == 1 && Knob("conv", 1)) {
+        if (node.attrs().Int(kTransposeB)) inputs[1] = Transpose(inputs[1], {0, 1, 3, 2});
+        return Make(kConv, std::move(inputs), PointwiseAttrs(), node.type().element());
+      }
+    }
+    Attrs attrs = node.attrs();
+    for (Attr& attr : attrs.items) {
+      if (attr.key == kAxis) attr.integer = 3;
+      if (attr.key == kAxes) attr.list = {3};
+    }
+    return Remake(node, std::move(inputs), std::move(attrs));
+  }
+
+  Graph& graph_;
+  const Values order_;
+  std::vector<int> leaders_;  // by node id: a member of the same group that is nearer its leader
+  std::vector<Shape> grids_;  // by leader: batch, height and width. Empty to leave the group alone.
+  Values folded_;             // by node id
+};
+
+}  // namespace
+
+Shape GridFor(int64_t tokens, DType dtype, TokenGrid preferred) {
+  constexpr int64_t kStrip = 8;
+  if (tokens < Knob("mint", 32)) return {1, tokens};
+  int64_t strips = std::max<int64_t>(std::llround(std::sqrt(tokens) / 10), 1);
+  if (preferred == TokenGrid::kTall) strips *= 2;
+  if (preferred == TokenGrid::kWide) strips = CeilDiv(strips, 2);
+  if (Knob("w", 0)) return {CeilDiv(tokens, Knob("w", 0)), Knob("w", 0)};
+  strips = Knob("strips", strips);
+  return {strips * kStrip, CeilDiv(tokens, strips * kStrip)};
+}
+
+void FoldTokens(Graph& graph, TokenGrid preferred, const RewriteFilter& filter) {
+  Folder(graph, preferred, filter).Run();
+}
+
+}  // namespace hb
