@@ -38,6 +38,14 @@ void RewriteForNpu(Graph& graph, const Lowering& lowering) {
   sweep(EaseMovement());
 }
 
+std::vector<std::string_view> NamesOf(const Rewrites& rewrites) {
+  std::vector<std::string_view> names;
+  for (const Rewrite& rewrite : rewrites) {
+    if (std::find(names.begin(), names.end(), rewrite.name) == names.end()) names.push_back(rewrite.name);
+  }
+  return names;
+}
+
 bool AnyNode(Graph& graph, auto test) {
   for (size_t id = 0; id < graph.size(); ++id) {
     if (test(graph.at(id))) return true;
@@ -130,10 +138,17 @@ void Lower(Graph& graph, const Lowering& lowering) {
 }
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names{kFoldTokens};
-  for (const Rewrite& rewrite : Together({General(), NpuArithmetic(), NpuShapes({}), EaseMovement()})) {
-    if (std::find(names.begin(), names.end(), rewrite.name) == names.end()) names.push_back(rewrite.name);
-  }
+  std::vector<std::string_view> names = NamesOf(General());
+  names.insert(names.end(), NpuRewriteNames().begin(), NpuRewriteNames().end());
+  return names;
+}
+
+const std::vector<std::string_view>& NpuRewriteNames() {
+  static const std::vector<std::string_view> names = [] {
+    std::vector<std::string_view> all = NamesOf(Together({NpuShapes({}), EaseMovement(), NpuArithmetic()}));
+    all.insert(all.begin(), kFoldTokens);
+    return all;
+  }();
   return names;
 }
 

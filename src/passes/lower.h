@@ -43,5 +43,7 @@ void Lower(Graph& graph, const Lowering& lowering);
 
 // The names of the optional rewrites.
 std::vector<std::string_view> RewriteNames();
+// Those of them that need Capabilities::prefers_npu_layouts.
+const std::vector<std::string_view>& NpuRewriteNames();
 
 }  // namespace hb

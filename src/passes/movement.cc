@@ -75,6 +75,8 @@ Value GatherToSlice(Value node) {
   return Reshape(Slice(x, axis, first, first + std::ssize(picks)), node.shape());
 }
 
+Value DropResize(Value node) { return node.type() == node.input(0).type() ? node.input(0) : Value(); }
+
 // Elementwise operators broadcast by themselves.
 Value DropBroadcast(Value node) {
   for (size_t i = 0; i < node->inputs.size(); ++i) {
@@ -98,6 +100,7 @@ Rewrites SimplifyMovement() {
   return {{"merge_reshapes", {kReshape}, MergeReshapes},
           {"merge_transposes", {kTranspose}, MergeTransposes},
           {"gather_to_slice", {kGather}, GatherToSlice},
+          {"drop_resize", {kResizeBilinear}, DropResize},
           {"drop_broadcast", OpsWith(kElementwise), DropBroadcast}};
 }
 

@@ -4,24 +4,22 @@
 // the work by strips of 8 rows. So a tensor of one row, or of three channels, leaves most of it idle.
 #pragma once
 
-#include <cstdlib>  //LAB
 #include "passes/rules.h"
 
 namespace hb {
 
-inline int Knob(const char* name, int usual) { const char* v = getenv((std::string("K_") + name).c_str()); return v ? atoi(v) : usual; }  //LAB
-Rewrites FoldScalesAndBiases();                    // npu_scales.cc
-Rewrites ShrinkProducts();                         // npu_products.cc
-Rewrite SplitHeads();                              // npu_attention.cc
+Rewrites FoldScalesAndBiases();                     // npu_scales.cc
+Rewrites ShrinkProducts();                          // npu_products.cc
+Rewrite SplitHeads();                               // npu_attention.cc
 Rewrites ReshapeConvolutions(TokenGrid preferred);  // npu_convolutions.cc
-Rewrites EaseMovement();                           // npu_movement.cc
+Rewrites EaseMovement();                            // npu_movement.cc
 
 // Lays the tokens of a sequence out as an image, through every operator that treats them one by one.
 void FoldTokens(Graph& graph, TokenGrid preferred, const RewriteFilter& filter);  // npu_tokens.cc
 inline constexpr std::string_view kFoldTokens = "fold_tokens";
 
-// {height, width} with room for `tokens` of this type. The height is 1 if they are too few to fold.
-Shape GridFor(int64_t tokens, DType dtype, TokenGrid preferred);
+// {height, width} with room for `tokens` rows like those of `sample`. The height is 1 if they are too few to fold.
+Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred);
 
 // Floats, or integers under one scale.
 inline bool IsReal(Value value) { return value.quant() ? !value.quant()->per_axis() : IsFloat(value.dtype()); }

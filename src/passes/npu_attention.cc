@@ -22,11 +22,11 @@ Value Behind(Value value, Op op, int depth = 8) {
 
 Value Split(Value result) {
   // Each branch takes the compiler time, and short queries gain nothing.
-  constexpr int64_t kMaxHeads = 64;
+  constexpr int64_t kMaxHeads = 64, kFewestQueries = 16;
   if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(Key::kTransposeA)) return {};
   const int axis = result.rank() - 3;
   const int64_t batch = Product(result.shape(), 0, axis), heads = result.dim(axis), queries = result.dim(-2);
-  if (heads < 2 || heads > kMaxHeads || queries < Knob("minq", 16)) return {};
+  if (heads < 2 || heads > kMaxHeads || queries < kFewestQueries) return {};
   Value softmax = Behind(result.input(0), kSoftmax);
   Value scores = softmax ? Behind(softmax.input(0), kMatMul) : Value();
   if (!scores) return {};

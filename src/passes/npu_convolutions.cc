@@ -59,8 +59,8 @@ int64_t StemStride(Value conv) {
   const bool is_plain = filter.is_constant() && IsReal(x) && conv.attrs().Int(kGroup) == 1 &&
                         conv.attrs().List(kDilation) == Ints{1, 1} && stride[0] == stride[1];
   const bool fits = x.dim(3) <= kFewChannels && std::min(x.dim(1), x.dim(2)) >= 32 &&
-                    std::min(filter.dim(0), filter.dim(1)) >= stride[0] &&
-                    std::max(pads[0], pads[1]) < filter.dim(0) && std::max(pads[2], pads[3]) < filter.dim(1);
+                    std::min(filter.dim(0), filter.dim(1)) >= stride[0] && std::max(pads[0], pads[1]) < filter.dim(0) &&
+                    std::max(pads[2], pads[3]) < filter.dim(1);
   return is_plain && fits ? stride[0] : 0;
 }
 
@@ -70,7 +70,8 @@ Value StemByBlocks(Value conv) {
   // The compiler does this itself for patches, which do not overlap.
   if (block < 2 || block > 4 || conv.input(1).dim(0) == block) return {};
   x = Pad(x, {0, 0, 0, RoundUp(x.dim(1), block) - x.dim(1), 0, RoundUp(x.dim(2), block) - x.dim(2), 0, 0});
-  return OnBlocks(conv, Make(kSpaceToDepth, {x}, {{kBlockSize, Ints{block, block}}, {kMode, int{kDepthColumnRow}}}), block);
+  return OnBlocks(conv, Make(kSpaceToDepth, {x}, {{kBlockSize, Ints{block, block}}, {kMode, int{kDepthColumnRow}}}),
+                  block);
 }
 
 // A 1x1 convolution whose channel i is channel sources[i] of `x`, exactly.
@@ -88,11 +89,13 @@ Value Shuffle(Value x, const Ints& sources) {
 Value StemFromPlanes(Value conv) {
   const int64_t block = StemStride(conv);
   Value x = conv.input(0);
-  if (block == 0 || block > Knob("maxblock", 4) || !IsPlain(x, kTranspose) || x.attrs().List(kPerm) != kToChannelsLast || x->uses > 1 ||
+  if (block == 0 || block > 4 || !IsPlain(x, kTranspose) || x.attrs().List(kPerm) != kToChannelsLast || x->uses > 1 ||
       x.dim(0) > 1) {
     return {};
   }
-  const int64_t run = RoundUp(Knob("run", 32), block), planes = x.dim(3), height = CeilDiv(x.dim(1), block);
+  // Wider elements transpose well enough, unless the blocks are large.
+  if (SizeOf(x.dtype()) > 1 && block < 4) return {};
+  const int64_t run = RoundUp(32, block), planes = x.dim(3), height = CeilDiv(x.dim(1), block);
   const int64_t runs = CeilDiv(x.dim(2), run);
   Value padded = Pad(x.input(0), {0, 0, 0, 0, 0, height * block - x.dim(1), 0, runs * run - x.dim(2)});
   Value rows = Reshape(padded, {planes, height, block * runs, run});
@@ -119,7 +122,7 @@ Value FoldRow(Value conv, TokenGrid preferred) {
   Value x = conv.input(0);
   const Ints& pads = conv.attrs().List(kPadAmount);
   if (x.dim(1) != 1 || conv.input(1).dim(0) != 1 || pads[0] + pads[1] > 0 || !IsReal(x) || IsPointwise(conv)) return {};
-  const Shape grid = GridFor(conv.dim(2), x.dtype(), preferred);
+  const Shape grid = GridFor(conv.dim(2), conv, preferred);
   const int64_t batch = x.dim(0), stride = conv.attrs().List(kStride)[1], line = grid[1] * stride;
   const int64_t overlap = (conv.input(1).dim(1) - 1) * conv.attrs().List(kDilation)[1] + 1 - stride;
   // The compiler has a good way of its own with quantised depthwise rows.
@@ -129,7 +132,8 @@ Value FoldRow(Value conv, TokenGrid preferred) {
   if (overlap > 0) image = Concat({Slice(image, 1, 0, grid[0]), Slice(Slice(image, 1, 1, lines), 2, 0, overlap)}, 2);
   Values inputs = conv->inputs;
   inputs[0] = image;
-  Value y = Remake(conv, std::move(inputs), conv.attrs().With({kPadAmount, Ints(4, 0)}).With({kStride, Ints{1, stride}}));
+  Value y =
+      Remake(conv, std::move(inputs), conv.attrs().With({kPadAmount, Ints(4, 0)}).With({kStride, Ints{1, stride}}));
   return Slice(Reshape(y, {batch, 1, Product(grid), y.dim(3)}), 2, 0, conv.dim(2));
 }
 

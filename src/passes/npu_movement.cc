@@ -31,8 +31,42 @@ Value LookUpByColumn(Value gather) {
   return Reshape(Remake(gather, {table, Reshape(indices, column)}), gather.shape());
 }
 
+// The compiler has a better way with floats when the mean is a pooling.
+Value MeanByPooling(Value mean) {
+  Value x = mean.input(0);
+  if (x.rank() != 4 || mean.attrs().List(kAxes) != Ints{1, 2} || !IsFloat(x.dtype()) || mean.quant() ||
+      x.dim(1) * x.dim(2) > 1024)
+    return {};
+  const Ints window = Part(x.shape(), 1, 3);
+  const Attrs attrs{{kFilterSize, window}, {kStride, window}, {kPadAmount, Ints(4, 0)}, {kCountPad, false}};
+  return Reshape(Make(kAvgPool, {x}, attrs, mean.type().element()), mean.shape());
+}
+
+// On quantised tensors, adding a row to each row takes up to five times as long as adding equals. Attention's mask is
+// added in each head of each layer, so it pays to repeat it once.
+Value ExpandSharedMask(Value add, Ints& expanded) {
+  constexpr int kManyUses = 4;
+  constexpr int64_t kMaxElements = 1 << 18;
+  if (!add.quant() || add.count() > kMaxElements) return {};
+  for (int side = 0; side < 2; ++side) {
+    Value mask = add.input(side), scores = add.input(1 - side);
+    const bool is_shared = mask->uses >= kManyUses || Contains(expanded, mask->id);
+    if (!is_shared || !IsReal(mask) || mask.count() == 1 || mask.count() == add.count() ||
+        scores.shape() != add.shape())
+      continue;
+    if (!Contains(expanded, mask->id)) expanded.push_back(mask->id);
+    return Remake(add, {scores, BroadcastTo(mask, add.shape())});
+  }
+  return {};
+}
+
 }  // namespace
 
-Rewrites EaseMovement() { return {ToRankFour(), {"lookup_by_column", {kGather}, LookUpByColumn}}; }
+Rewrites EaseMovement() {
+  return {ToRankFour(),
+          {"lookup_by_column", {kGather}, LookUpByColumn},
+          {"mean_by_pooling", {kReduceMean}, MeanByPooling},
+          {"expand_mask", {kAdd}, [expanded = Ints()](Value add) mutable { return ExpandSharedMask(add, expanded); }}};
+}
 
 }  // namespace hb

@@ -112,7 +112,7 @@ class Folder {
         const int64_t matrices = TokenOperands(node) > 0 ? MatricesOf(node) : 0;
         if (matrices == 0 || (matrices > 1) != per_sequence) continue;
         if (!per_sequence) offer(node, node);
-        const Shape grid = GridFor(TokensOf(node) / matrices, node.dtype(), preferred);
+        const Shape grid = GridFor(TokensOf(node) / matrices, node, preferred);
         if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({matrices}, grid);
       }
     }
@@ -164,15 +164,14 @@ class Folder {
     if (node.is(kReshape)) return inputs[0];
     if (node.is(kSlice)) {
       const Ints range = Part(node.attrs().List(kRanges), 3 * (node.rank() - 1));
-      return Make(kSlice, inputs, {{kRanges, Join({0, inputs[0].dim(0), 1, 0, inputs[0].dim(1), 1, 0, inputs[0].dim(2), 1}, range)}},
+      return Make(kSlice, inputs,
+                  {{kRanges, Join({0, inputs[0].dim(0), 1, 0, inputs[0].dim(1), 1, 0, inputs[0].dim(2), 1}, range)}},
                   node.type().element());
     }
     if (node.is(kMatMul)) {
-      inputs[1] = Reshape(inputs[1], {MatricesOf(node), 1, inputs[1].dim(-2), inputs[1].dim(-1)});
-      if (inputs[1].is_constant() && inputs[1].dim(0) == 1 && Knob("conv", 1)) {
-        if (node.attrs().Int(kTransposeB)) inputs[1] = Transpose(inputs[1], {0, 1, 3, 2});
-        return Make(kConv, std::move(inputs), PointwiseAttrs(), node.type().element());
-      }
+      const Shape matrix = Part(inputs[1].shape(), inputs[1].rank() - 2);
+      const bool is_layer = inputs[1].is_constant() && MatricesOf(node) == 1;
+      inputs[1] = Reshape(inputs[1], is_layer ? matrix : Join({MatricesOf(node), 1}, matrix));
     }
     Attrs attrs = node.attrs();
     for (Attr& attr : attrs.items) {
@@ -191,14 +190,14 @@ class Folder {
 
 }  // namespace
 
-Shape GridFor(int64_t tokens, DType dtype, TokenGrid preferred) {
-  constexpr int64_t kStrip = 8;
-  if (tokens < Knob("mint", 32)) return {1, tokens};
-  int64_t strips = std::max<int64_t>(std::llround(std::sqrt(tokens) / 10), 1);
-  if (preferred == TokenGrid::kTall) strips *= 2;
+Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred) {
+  constexpr int64_t kStrip = 8, kFewestTokens = 32;
+  if (tokens < kFewestTokens) return {1, tokens};
+  // Near a square, in as many strips as share evenly among the threads. Wide float layers gain from a second sooner.
+  int64_t strips = IsFloat(sample.dtype()) && sample.dim(-1) >= 512 && tokens >= 128 ? 2 : 1;
+  while (192 * strips * strips <= tokens) strips *= 2;
+  if (preferred == TokenGrid::kTall && tokens >= 8 * strips * kStrip) strips *= 2;
   if (preferred == TokenGrid::kWide) strips = CeilDiv(strips, 2);
-  if (Knob("w", 0)) return {CeilDiv(tokens, Knob("w", 0)), Knob("w", 0)};
-  strips = Knob("strips", strips);
   return {strips * kStrip, CeilDiv(tokens, strips * kStrip)};
 }
 

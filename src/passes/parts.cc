@@ -129,7 +129,8 @@ std::optional<Boxes> OperandBoxes(Value node, const Box& box) {
 
 Ints RangesOf(const Box& box) {
   Ints ranges;
-  for (size_t axis = 0; axis < box.begin.size(); ++axis) ranges.insert(ranges.end(), {box.begin[axis], box.end[axis], 1});
+  for (size_t axis = 0; axis < box.begin.size(); ++axis)
+    ranges.insert(ranges.end(), {box.begin[axis], box.end[axis], 1});
   return ranges;
 }
 
@@ -184,7 +185,8 @@ Parts::Parts(Value root, const Box& sample) {
     for (size_t i = 0; i < boxes->size(); ++i) {
       Value input = node.input(i);
       const Box& part = (*boxes)[i];
-      if (part.shape() != input.shape() && ++requests[{input->id, part}] == input->uses) ready.emplace_back(input, part);
+      if (part.shape() != input.shape() && ++requests[{input->id, part}] == input->uses)
+        ready.emplace_back(input, part);
     }
   }
 }

@@ -31,7 +31,7 @@ void RunOnCpu(const Source& source, Arguments arguments, const Io& io, Setup& se
   for (size_t i = 0; i < arguments.size(); ++i)
     arguments[i].type.shape.assign(io.inputs[i].shape.begin(), io.inputs[i].shape.end());
   std::vector<Draft> drafts;
-  drafts.push_back(MakeDraft(source, std::move(arguments), CpuTarget(), setup));
+  drafts.push_back(MakeDraft(source, std::move(arguments), CpuTarget(), setup, {}));
   Built built = Build(setup, CpuTarget(), drafts, {});
   Executable(setup, source.name, source.input_names, std::move(built.programs[0]), built.context, nullptr).Run(io);
 }

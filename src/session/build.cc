@@ -3,11 +3,17 @@
 #include "base/files.h"
 #include "session/compile.h"
 #include "session/setup.h"
+#include "session/tune.h"
 
 namespace hb {
 namespace {
 
 using Plan = std::vector<std::vector<Piece>>;  // for each draft
+
+// The compiler failed on a graph that the NPU rewrites or tuning had changed.
+struct AdaptationFailure {
+  CompileFailure cause;
+};
 
 class Builder {
  public:
@@ -92,7 +98,7 @@ class Builder {
       const NamedGraph& named = cuts_[i].graphs[stage];
       const qnn::Profile profile(*target.backend, setup_.profile.level);
       const bool lend = target.backend->is_ours() && !purpose_.save;
-      cuts_[i].SetPorts(stage, context->Add(*named.graph, named.names, target.compiler, lend, profile.handle));
+      cuts_[i].SetPorts(stage, context->Add(*named.graph, named.names, named.compiler, lend, profile.handle));
       events_[i][stage] = profile.Read();
     });
     if (context && purpose_.save && !is_shared) binary = context->Binary();
@@ -149,6 +155,7 @@ class Builder {
       try {
         return CompileAndCache(std::move(job), key);
       } catch (const CompileFailure& failure) {
+        if (std::ranges::any_of(drafts_, &Draft::is_adapted)) throw AdaptationFailure{failure};
         setup_.log.Warn("Compiling {} failed, so the nodes at fault are being sought. {}", what_, failure.what());
         for (size_t i = 0; i < drafts_.size(); ++i) {
           plan_[i] = Bisect(setup_, target_, drafts_[i], plan_[i], failure, graph_count_ == 1);
@@ -207,7 +214,17 @@ class Builder {
 }  // namespace
 
 Built Build(Setup& setup, const Target& target, const std::vector<Draft>& drafts, const Purpose& purpose) {
-  return drafts.empty() ? Built() : Builder(setup, target, drafts, purpose).Run();
+  if (drafts.empty()) return {};
+  std::vector<Draft> plain;
+  try {
+    return Builder(setup, target, drafts, purpose).Run();
+  } catch (const AdaptationFailure& failure) {
+    setup.WarnOnce(fmt::format("Compiling {} failed, so it is tried without the NPU rewrites. {}",
+                               drafts[0].source->name, failure.cause.what()));
+    // What ran out of time may compile under another limit.
+    for (const Draft& draft : drafts) plain.push_back(PlainDraft(draft, target, setup, !failure.cause.timed_out));
+  }
+  return Builder(setup, target, plain, purpose).Run();
 }
 
 std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary,

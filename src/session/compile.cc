@@ -51,7 +51,7 @@ class Bisection {
   void Assume(size_t begin, size_t end, const std::string& reason) { verdicts_[{begin, end}] = reason; }
 
   void ExpectWorkingCompiler() {
-    NamedGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}};
+    NamedGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}, target_.compiler};
     Value x = probe.graph->Input(0, {Element{DType::kUInt8, PerTensor(1, 128)}, {1, 2, 2, 8}});
     probe.graph->outputs = {Make(Op::kRelu, {x}, {}, x.type().element())};
     if (Attempt(probe, "")) GiveUp("It fails on a graph of one operator too, so no node is to blame.");
@@ -88,7 +88,7 @@ class Bisection {
 }  // namespace
 
 JobResult Compile(Setup& setup, const Target& target, const std::string& job, const std::string& what,
-                  const std::string& largest_tensors) {
+                  const std::string& largest_tensors, std::optional<double> timeout_s) {
   std::atomic<size_t> started = 0;
   const auto starting = [&](size_t graph) { started = graph + 1; };
   const Watcher::Watch watch(*setup.watcher, setup.options.progress_after_s, [&](double seconds) {
@@ -97,7 +97,8 @@ JobResult Compile(Setup& setup, const Target& target, const std::string& job, co
                    ExplainSlowness(target, largest_tensors));
   });
   try {
-    if (!setup.options.compile_in_process) return setup.workers->Run(job, setup.options.compile_timeout_s, starting);
+    if (!setup.options.compile_in_process)
+      return setup.workers->Run(job, timeout_s.value_or(setup.options.compile_timeout_s), starting);
   } catch (const NoWorker& error) {
     setup.WarnOnce(
         fmt::format("Compiling inside this process, where compile_timeout_s does not hold and a crash of "

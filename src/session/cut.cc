@@ -85,7 +85,7 @@ class Cutter {
     for (Value node : with_sources ? graph->Order() : Values()) {
       stage.sources.push_back(fmt::to_string(fmt::join(SourcesOf(node), ";")));
     }
-    cut_.graphs.push_back({std::move(graph), std::move(names)});
+    cut_.graphs.push_back({std::move(graph), std::move(names), draft_.compiler});
   }
 
   const Draft& draft_;

@@ -28,8 +28,17 @@ std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs) {
   return graph;
 }
 
-Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup) {
+namespace {
+
+Draft Follow(const Recipe& recipe, const Source& source, Arguments inputs, const Target& target, Setup& setup) {
   Draft draft{&source, "graph", std::move(inputs)};
+  draft.recipe = recipe;
+  draft.compiler = target.compiler;
+  if (recipe.level > 0) draft.compiler.optimization_level = recipe.level;
+  draft.compiler.preset = recipe.preset;
+  draft.is_adapted = recipe.level > 0 || recipe.preset >= 0;
+  Capabilities capabilities = target.capabilities;
+  capabilities.prefers_npu_layouts = capabilities.prefers_npu_layouts && recipe.npu_rewrites;
   draft.graph = ImportAt(source, draft.inputs);
   Graph& graph = *draft.graph;
   for (Value output : graph.outputs) draft.outputs.emplace_back(output.dtype(), output.shape());
@@ -37,13 +46,14 @@ Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Se
   const auto validate = [&](Value node) { return target.Validate(node); };
   bool any_refused = false;
   const auto filter = [&](std::string_view rewrite) {
-    if (setup.disabled_rewrites.contains(rewrite)) return false;
+    if (setup.disabled_rewrites.contains(rewrite) || recipe.without.contains(rewrite)) return false;
+    if (capabilities.prefers_npu_layouts && std::ranges::count(NpuRewriteNames(), rewrite) > 0) draft.is_adapted = true;
     if (setup.report.is_on()) ++draft.rewrites[std::string(rewrite)];
     return true;
   };
   try {
-    Lower(graph, {target.capabilities, validate, [&](Value, const std::string&) { any_refused = true; },
-                  [&](const std::string& text) { setup.WarnOnce(text); }, filter});
+    Lower(graph, {capabilities, validate, [&](Value, const std::string&) { any_refused = true; },
+                  [&](const std::string& text) { setup.WarnOnce(text); }, filter, recipe.token_grid});
   } catch (const Unsupported& refusal) {
     Fail("{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.", source.name,
          target.Describe(), DescribeShapes(source.input_names, draft.inputs),
@@ -55,6 +65,30 @@ Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Se
   for (size_t i = 0; any_refused && i < draft.steps.size(); ++i) {
     if (auto reason = validate(draft.steps[i])) draft.refusals[i] = std::move(*reason);
   }
+  return draft;
+}
+
+}  // namespace
+
+Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup, const Recipe& recipe) {
+  if (!target.capabilities.prefers_npu_layouts || !recipe.npu_rewrites) {
+    return Follow(recipe, source, std::move(inputs), target, setup);
+  }
+  std::optional<Draft> adapted;
+  std::string cause;
+  try {
+    adapted = Follow(recipe, source, inputs, target, setup);
+    if (adapted->refusals.empty() || !adapted->is_adapted) return std::move(*adapted);
+    cause = adapted->refusals.begin()->second;
+  } catch (const Error& error) {
+    cause = error.what();
+  }
+  Recipe plain = recipe;
+  plain.npu_rewrites = false;
+  Draft draft = Follow(plain, source, std::move(inputs), target, setup);
+  if (adapted && adapted->refusals.size() <= draft.refusals.size()) return std::move(*adapted);
+  setup.WarnOnce(fmt::format("{} goes without the NPU rewrites, because with them: {}", source.name, cause));
+  draft.recipe = recipe;
   return draft;
 }
 

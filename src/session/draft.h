@@ -3,6 +3,7 @@
 
 #include "onnx/model.h"
 #include "session/job.h"
+#include "session/recipe.h"
 
 namespace hb {
 
@@ -27,9 +28,15 @@ struct Draft {
   Values steps;                            // the live nodes that compute something, in order
   std::map<size_t, std::string> refusals;  // by place in `steps`: what the backend refuses at these shapes
   std::map<std::string, int> rewrites;     // how often each applied
+  Recipe recipe;
+  qnn::CompilerSettings compiler;  // the target's, as the recipe changes them
+  bool is_adapted = false;         // an NPU rewrite or a tuned setting applies
+  Digest tuning_key{};             // in the cache
+  std::optional<Tuning> tuning;
 };
 
-Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup);
+// Goes without the NPU rewrites if the backend refuses more with them.
+Draft MakeDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup, const Recipe& recipe);
 
 // The steps [begin, end), as one QNN graph.
 struct Piece {

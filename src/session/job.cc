@@ -12,12 +12,12 @@ std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings
   PutTexts(out, {HEXBRIDGE_VERSION, target.backend->build_id, spec.library, spec.op_packages});
   out.Put(spec.skip_version_check);
   out.Put(target.device);
-  out.Put(target.compiler);
   out.Put(settings.share_weights);
   out.Put(settings.extended_udma);
   out.Put(profiling);
   WrittenConstants constants;
   PutEach(out, graphs, [&](const NamedGraph* named) {
+    out.Put(named->compiler);
     out.PutText(named->names.graph);
     PutTexts(out, named->names.inputs);
     PutTexts(out, named->names.outputs);
@@ -32,7 +32,6 @@ JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
   if (texts.at(0) != HEXBRIDGE_VERSION) Fail("hexbridge-tool is from another release. Install the package again.");
   qnn::Backend& backend = qnn::Backend::Open({texts.at(2), texts.at(3), in.Get<bool>()});
   qnn::ContextSettings settings{in.Get<qnn::DeviceSpec>()};
-  const auto compiler = in.Get<qnn::CompilerSettings>();
   settings.share_weights = in.Get<bool>();
   settings.extended_udma = in.Get<bool>();
   const auto profiling = in.Get<qnn::Profiling>();
@@ -43,6 +42,7 @@ JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
   try {
     for (size_t i = 0, count = in.GetCount(); i < count; ++i) {
       starting(i);
+      const auto compiler = in.Get<qnn::CompilerSettings>();
       const qnn::GraphNames names{in.GetText(), GetTexts(in), GetTexts(in)};
       const qnn::Profile profile(backend, profiling);
       qnn::GraphPorts ports = context.Add(*GetGraph(in, constants), names, compiler, false, profile.handle);

@@ -9,6 +9,7 @@ namespace hb {
 struct NamedGraph {
   std::unique_ptr<Graph> graph;
   qnn::GraphNames names;
+  qnn::CompilerSettings compiler;
 };
 
 // Graphs that go into one context.

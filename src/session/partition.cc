@@ -4,6 +4,7 @@
 #include "session/build.h"
 #include "session/setup.h"
 #include "session/survey.h"
+#include "session/tune.h"
 
 namespace hb {
 
@@ -65,7 +66,7 @@ Partition::ExecutablePtr Partition::Specialise(std::span<const InputTensor> inpu
         ++compiled_ > 3 && buckets_.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
   }
   std::vector<Draft> drafts;
-  drafts.push_back(MakeDraft(source_, std::move(arguments), target, setup_));
+  drafts.push_back(TunedDraft(source_, std::move(arguments), target, setup_));
   Built built = Build(setup_, target, drafts, {});
   auto executable = std::make_shared<Executable>(setup_, source_.name, source_.input_names,
                                                  std::move(built.programs[0]), built.context, built.cpu_context);

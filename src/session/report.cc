@@ -73,6 +73,22 @@ Json JsonOfNode(const onnx::Model& model, size_t index) {
   return {{"name", node.name}, {"op_type", node.op}, {"index", index}, {"outputs", std::move(outputs)}};
 }
 
+Json JsonOf(const Tuning& tuning) {
+  Json trials = Json::array();
+  for (const Trial& trial : tuning.trials) {
+    trials.push_back({{"candidate", trial.recipe.Describe()},
+                      {"cost", trial.cost > 0 ? Json(trial.cost) : Json()},
+                      {"seconds", trial.seconds},
+                      {"refusal", trial.refusal.empty() ? Json() : Json(trial.refusal)}});
+  }
+  return {{"chosen", tuning.chosen.Describe()},
+          {"measure", tuning.is_timed ? "microseconds" : "estimated_cycles"},
+          {"stand_in_soc", tuning.stand_in ? Json(tuning.stand_in) : Json()},
+          {"complete", tuning.is_complete},
+          {"from_cache", tuning.from_cache},
+          {"trials", trials}};
+}
+
 void Append(Json& list, Json item) {
   if (list.size() == kMaxGraphs) list.erase(0);
   list.push_back(std::move(item));
@@ -153,6 +169,7 @@ void Report::AddGraph(const Target& target, const Draft& draft, const std::vecto
                                {{"weight_bytes", memory.weights},
                                 {"peak_activation_bytes", memory.peak_activations},
                                 {"largest_tensor_bytes", memory.largest_tensor}}},
+                              {"tuning", draft.tuning ? JsonOf(*draft.tuning) : Json()},
                               {"stages", stages}});
   for (size_t i = 0; options_.enable_framework_op_trace && i < cut.graphs.size(); ++i) {
     const Json graph = JsonOf(cut.graphs[i]);

@@ -1,6 +1,7 @@
 // The session's Compile: from fused graphs to partitions that run.
 #include "base/files.h"
 #include "session/session.h"
+#include "session/tune.h"
 
 namespace hb {
 namespace {
@@ -89,6 +90,7 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
             .emplace_back(std::make_unique<Partition>(*setup_, std::move(kept), std::move(baked), std::move(buckets)))
             .get());
   }
+  TuningBudget budget(*setup_, declared);
   for (const Target& target : setup_->targets) {
     std::vector<Draft> drafts;
     std::vector<size_t> owners;
@@ -96,7 +98,7 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
       for (size_t set = 0; set < declared[i].size(); ++set) {
         // A node's name holds a hash of the model's path, which would spoil the cache's key.
         const std::string name = writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", drafts.size());
-        drafts.emplace_back(MakeDraft(sources[i], declared[i][set], target, *setup_)).graph_name = name;
+        drafts.emplace_back(TunedDraft(sources[i], declared[i][set], target, *setup_, budget.Next())).graph_name = name;
         owners.push_back(i);
       }
     }

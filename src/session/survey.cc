@@ -34,8 +34,11 @@ class DryRun {
         if (refusals[origin].empty()) refusals[origin] = reason;
       }
     };
+    // The NPU rewrites are dropped where they would cause a refusal.
+    Capabilities capabilities = target.capabilities;
+    capabilities.prefers_npu_layouts = false;
     try {
-      hb::Lower(*copy, {target.capabilities, [&](Value node) { return target.Validate(node); },
+      hb::Lower(*copy, {capabilities, [&](Value node) { return target.Validate(node); },
                         [&](Value node, const std::string& reason) { blame(node->origins, reason); },
                         [](const std::string&) {},
                         [&](std::string_view rewrite) { return !setup.disabled_rewrites.contains(rewrite); }});

@@ -24,6 +24,7 @@ COMMANDS = {
     "repro": "cut a failing model down to a small one that can be shared",
     "compile": "compile a model once, into a context model",
     "cache": "list or clear the cache of compiled graphs",
+    "tune": "search for the layout and compiler settings that make a model fastest on the NPU",
 }
 
 EPILOGUE = """examples:
