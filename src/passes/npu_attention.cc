@@ -22,21 +22,28 @@ Value Behind(Value value, Op op, int depth = 8) {
 
 Value Split(Value result) {
   // Each branch takes the compiler time, and short queries gain nothing.
-  constexpr int64_t kMaxHeads = 64, kFewestQueries = 16;
+  constexpr int64_t kMaxBranches = 64, kFewestQueries = 16, kFewestQueriesInBatch = 64;
   if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(Key::kTransposeA)) return {};
   const int axis = result.rank() - 3;
   const int64_t batch = Product(result.shape(), 0, axis), heads = result.dim(axis), queries = result.dim(-2);
-  if (heads < 2 || heads > kMaxHeads || queries < kFewestQueries) return {};
+  if (batch * heads < 2 || batch * heads > kMaxBranches) return {};
+  if (queries < (batch > 1 ? kFewestQueriesInBatch : kFewestQueries)) return {};
   Value softmax = Behind(result.input(0), kSoftmax);
   Value scores = softmax ? Behind(softmax.input(0), kMatMul) : Value();
   if (!scores) return {};
-  const Box whole(result.shape());
-  Parts parts(result, whole.Cut(axis, 0, 1));
+  const auto branch = [&](int64_t sequence, int64_t head) {
+    return Box(result.shape()).Cut(0, sequence, sequence + 1).Cut(axis, head, head + 1);
+  };
+  Parts parts(result, branch(0, 0));
   if (!parts.Opens(scores)) return {};
-  Values branches;
-  for (int64_t head = 0; head < heads; ++head) branches.push_back(parts.Take(result, whole.Cut(axis, head, head + 1)));
+  Values sequences;
+  for (int64_t sequence = 0; sequence < batch; ++sequence) {
+    Values branches;
+    for (int64_t head = 0; head < heads; ++head) branches.push_back(parts.Take(result, branch(sequence, head)));
+    sequences.push_back(Concat(std::move(branches), -1));
+  }
   // The model's own merging of the heads cancels this transpose.
-  Value merged = Reshape(Concat(std::move(branches), -1), {batch, queries, heads, result.dim(-1)});
+  Value merged = Reshape(Concat(std::move(sequences), 0), {batch, queries, heads, result.dim(-1)});
   return Reshape(Transpose(merged, {0, 2, 1, 3}), result.shape());
 }
 

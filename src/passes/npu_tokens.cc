@@ -15,11 +15,10 @@ using enum Key;
 
 int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / value.dim(-1); }
 
-// How many matrices a product has: one for all tokens, or one for each sequence. Zero for any other node.
-int64_t MatricesOf(Value node) {
-  if (!node.is(kMatMul) || node.attrs().Int(kTransposeA)) return IsPointwise(node);
-  const int64_t matrices = TokensOf(node.input(1)) / node.input(1).dim(-2);
-  return matrices == 1 || matrices == TokensOf(node) / node.dim(-2) ? matrices : 0;
+// A product of every token with one matrix.
+bool IsProduct(Value node) {
+  if (!node.is(kMatMul)) return IsPointwise(node);
+  return !node.attrs().Int(kTransposeA) && TokensOf(node.input(1)) == node.input(1).dim(-2);
 }
 
 // How many of the node's first operands may carry its tokens. Zero if it mixes tokens.
@@ -41,7 +40,7 @@ size_t TokenOperands(Value node) {
     return 1;
   }
   const bool by_rows = node.is(kLayerNorm) || node.is(kRmsNorm) || node.attrs().Int(kKeepDims);
-  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || IsPlain(node, kReshape) || MatricesOf(node) > 0;
+  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || IsPlain(node, kReshape) || IsProduct(node);
 }
 
 bool IsImageOperator(Value node) {
@@ -77,8 +76,7 @@ class Folder {
   void Run() {
     Transform(graph_, [&](Value node, Values inputs) {
       const Shape& grid = grids_[Leader(node)];
-      const bool fits = !grid.empty() && (MatricesOf(node) <= 1 || MatricesOf(node) == grid[0]);
-      const size_t count = fits ? TokenOperands(node) : 0;
+      const size_t count = grid.empty() ? 0 : TokenOperands(node);
       if (count == 0) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
       for (size_t i = 0; i < count; ++i) inputs[i] = Enter(node, node.input(i), inputs[i], grid);
       Value image = folded_[node->id] = OnGrid(node, std::move(inputs));
@@ -107,14 +105,11 @@ class Folder {
       offer(node, node);
       offer(node.input(0), node.input(0));
     }
-    for (const bool per_sequence : {true, false}) {
-      for (Value node : order_) {
-        const int64_t matrices = TokenOperands(node) > 0 ? MatricesOf(node) : 0;
-        if (matrices == 0 || (matrices > 1) != per_sequence) continue;
-        if (!per_sequence) offer(node, node);
-        const Shape grid = GridFor(TokensOf(node) / matrices, node, preferred);
-        if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({matrices}, grid);
-      }
+    for (Value node : order_) {
+      if (!IsProduct(node) || TokenOperands(node) == 0) continue;
+      if (node.dim(0) == 1) offer(node, node);
+      const Shape grid = GridFor(TokensOf(node), node, preferred);
+      if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({1}, grid);
     }
   }
 
@@ -124,7 +119,7 @@ class Folder {
     for (Value node : order_) {
       const int leader = Leader(node);
       if (grids_[leader].empty() || node.is(kReshape) || TokenOperands(node) == 0) continue;
-      if (node.is(kMatMul) || Part(node.shape(), 0, node.rank() - 1) != grids_[leader]) changes[leader] = true;
+      if (Part(node.shape(), 0, node.rank() - 1) != grids_[leader]) changes[leader] = true;
     }
     for (size_t id = 0; id < grids_.size(); ++id) {
       if (!changes[id] || (filter && !filter(kFoldTokens))) grids_[id].clear();
@@ -134,7 +129,9 @@ class Folder {
   // An operand of `user` on the grid. `current` is what `operand` has become.
   Value Enter(Value user, Value operand, Value current, const Shape& grid) {
     if (TokensOf(operand) == 1) return operand.rank() > 4 ? Reshape(current, {operand.count()}) : current;
-    if (TokensOf(operand) != TokensOf(user)) return EnterBroadcast(user, current, grid);
+    if (TokensOf(operand) != TokensOf(user)) {
+      return Arrange(BroadcastTo(current, With(user.shape(), user.rank() - 1, operand.dim(-1))), grid);
+    }
     if (folded_[operand->id]) return folded_[operand->id];
     if (Value image = UncutImage(current); image && Part(image.shape(), 0, 3) == grid) return image;
     Value image = Arrange(current, grid);
@@ -148,18 +145,6 @@ class Folder {
     return Reshape(x, Join(grid, {x.dim(-1)}));
   }
 
-  // What is the same for a whole sequence, or for all sequences, still broadcasts.
-  static Value EnterBroadcast(Value user, Value x, const Shape& grid) {
-    const Shape own = PadRank(x.shape(), user.rank()), &all = user.shape();
-    const size_t last = all.size() - 1;
-    for (size_t split = 0; split <= last; ++split) {
-      if (Product(all, 0, split) != grid[0]) continue;
-      if (Product(own, 0, split) == grid[0] && TokensOf(x) == grid[0]) return Reshape(x, {grid[0], 1, 1, x.dim(-1)});
-      if (Product(own, 0, split) == 1 && TokensOf(x) * grid[0] == TokensOf(user)) return Arrange(x, With(grid, 0, 1));
-    }
-    return Arrange(BroadcastTo(x, With(all, static_cast<int>(last), x.dim(-1))), grid);
-  }
-
   static Value OnGrid(Value node, Values inputs) {
     if (node.is(kReshape)) return inputs[0];
     if (node.is(kSlice)) {
@@ -170,8 +155,7 @@ class Folder {
     }
     if (node.is(kMatMul)) {
       const Shape matrix = Part(inputs[1].shape(), inputs[1].rank() - 2);
-      const bool is_layer = inputs[1].is_constant() && MatricesOf(node) == 1;
-      inputs[1] = Reshape(inputs[1], is_layer ? matrix : Join({MatricesOf(node), 1}, matrix));
+      inputs[1] = Reshape(inputs[1], inputs[1].is_constant() ? matrix : PadRank(matrix, 4));
     }
     Attrs attrs = node.attrs();
     for (Attr& attr : attrs.items) {

@@ -1,0 +1,43 @@
+// Lowers a graph, and compares what it computes before and after by the reference kernels.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <set>
+
+#include "ir/ops.h"
+#include "passes/lower.h"
+
+namespace hb {
+
+// A graph under construction. Its inputs and weights are seeded noise.
+class Sample {
+ public:
+  explicit Sample(uint32_t seed = 0) : random_(seed) {}
+
+  // From `low` to `high`, both included.
+  int64_t Between(int64_t low, int64_t high) { return low + random_() % (high - low + 1); }
+  Value Input(const TensorType& type);
+  Value Input(const Shape& shape) { return Input({DType::kFloat32, shape}); }
+  Value Weights(const TensorType& type);
+  Value Weights(const Shape& shape) { return Weights({DType::kFloat32, shape}); }
+  Value Linear(Value x, int64_t outputs);
+
+  Graph graph;
+  std::vector<ConstantPtr> inputs;
+
+ private:
+  std::mt19937 random_;
+};
+
+inline Element Bytes(float scale, int32_t zero_point = 128) { return {DType::kUInt8, PerTensor(scale, zero_point)}; }
+Attrs ConvAttrs(Ints stride = {1, 1}, Ints pads = {0, 0, 0, 0}, Ints dilation = {1, 1}, int64_t group = 1);
+int CountOf(const Graph& graph, Op op);
+
+// Lowers the graph with `result` as its output, with the NPU's rewrites and without the one named `disabled`. The
+// result must not change by more than rounding, or `steps` quantisation steps. Returns the rewrites that applied.
+std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std::string_view disabled = "",
+                                              double steps = 0, TokenGrid grid = TokenGrid::kUsual);
+
+}  // namespace hb

@@ -1,0 +1,216 @@
+// A row for each rewrite: a graph that it applies to, and what must be left of an operator afterwards.
+#include <numbers>
+
+#include "passes/before_after.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+
+struct Row {
+  std::string_view rewrite;
+  Op op;
+  int count;  // of `op` afterwards. Without the rewrite there must be another number.
+  Value (*build)(Sample& s);
+  double steps = 0;
+};
+
+Value Heads(Sample& s, Value x, int64_t heads) {
+  return Transpose(Reshape(s.Linear(x, 4 * heads), {1, x.dim(1), heads, 4}), {0, 2, 1, 3});
+}
+
+Value Attention(Sample& s) {
+  Value x = s.Input({1, 20, 8}), queries = Heads(s, x, 3), keys = Heads(s, x, 3);
+  Value y = MatMul(Softmax(MatMul(queries, keys, false, true) / 2, -1), Heads(s, x, 3));
+  return Reshape(Transpose(y, {0, 2, 1, 3}), {1, 20, 12});
+}
+
+Value Stem(Sample& s, const Element& pixels) {
+  Value x = Transpose(s.Input({pixels, {1, 3, 32, 32}}), kToChannelsLast);
+  Value filter = s.Weights({pixels.quant ? Bytes(0.002F, 120) : pixels, {3, 3, 3, 4}});
+  return Make(kConv, {x, filter}, ConvAttrs({2, 2}, {1, 1, 1, 1}), pixels);
+}
+
+Value Pointwise(Sample& s, Value x, int64_t outputs) {
+  return Make(kConv, {x, s.Weights({1, 1, x.dim(3), outputs}), s.Weights(Shape{outputs})}, ConvAttrs());
+}
+
+Value Resize(Value x, int64_t side) {
+  return Make(kResizeBilinear, {x},
+              {{kShape, Ints{1, side, side, x.dim(3)}}, {kAlignCorners, false}, {kHalfPixel, true}});
+}
+
+Value QuantisedLayer(Sample& s, int32_t zero_point) {
+  Value y = Make(kMatMul, {s.Input({Bytes(0.01F), {4, 8}}), s.Weights({Bytes(0.004F), {8, 6}})}, {},
+                 Bytes(0.02F, zero_point));
+  return Make(kAdd, {y, s.Weights({Bytes(0.002F), {6}})}, {}, Bytes(0.025F));
+}
+
+Value Mean(Value x) { return Reduce(kReduceMean, x, {-1}); }
+
+const Row kRows[] = {
+    {"merge_reshapes", kReshape, 0,
+     [](Sample& s) {
+       return Make(kReshape, {Reshape(Exp(s.Input({2, 6})), {3, 4})}, {{kShape, Ints{2, 6}}});
+     }},
+    {"merge_transposes", kTranspose, 1,
+     [](Sample& s) {
+       return Transpose(Transpose(s.Input({2, 3, 4}), {1, 0, 2}), {0, 2, 1});
+     }},
+    {"gather_to_slice", kGather, 0,
+     [](Sample& s) {
+       return Gather(s.Input({5, 3}), Ints{-3, -2}, 0);
+     }},
+    {"drop_resize", kResizeBilinear, 0,
+     [](Sample& s) {
+       return Resize(s.Input({1, 4, 4, 2}), 4);
+     }},
+    {"drop_broadcast", kTile, 0,
+     [](Sample& s) {
+       return Tile(s.Input({1, 3}), {4, 1}) + s.Input({4, 3});
+     }},
+    {"fuse_gelu", kErf, 0,
+     [](Sample& s) {
+       Value x = s.Input({2, 5});
+       return x * (Erf(x / std::numbers::sqrt2) + 1) * 0.5;
+     }},
+    {"fuse_hard_swish", kHardSwish, 1,
+     [](Sample& s) {
+       Value x = s.Input({2, 9}) * 9;
+       return x * Clip(x + 3, 0, 6) / 6;
+     }},
+    {"fuse_layer_norm", kLayerNorm, 1,
+     [](Sample& s) {
+       Value x = s.Input({3, 8}), centred = x - Mean(x);
+       return centred / Sqrt(Mean(centred * centred) + 0.01);
+     }},
+    {"fuse_rms_norm", kRmsNorm, 1,
+     [](Sample& s) {
+       Value x = s.Input({3, 8});
+       return x / Sqrt(Mean(x * x) + 0.01);
+     }},
+    {"drop_identity", kAdd, 0,
+     [](Sample& s) {
+       return Exp(s.Input({2, 3})) + 0;
+     }},
+    {"small_power", kPow, 0,
+     [](Sample& s) {
+       return Pow(s.Input({2, 3}), 3);
+     }},
+    {"reciprocal_root", kRsqrt, 1,
+     [](Sample& s) {
+       return 1 / Sqrt(Exp(s.Input({2, 3})));
+     }},
+    {"merge_casts", kCast, 1,
+     [](Sample& s) {
+       return Cast(Cast(s.Input({DType::kInt8, {6}}), DType::kInt32), DType::kFloat32);
+     }},
+    {"constant_condition", kSelect, 0,
+     [](Sample& s) {
+       return Select(IntTensor(s.graph, {}, {0}, DType::kBool), s.Input({2, 3}), s.Input({1, 3}));
+     }},
+    {"fold_bias", kAdd, 0,
+     [](Sample& s) {
+       return s.Linear(s.Input({2, 3}), 4);
+     }},
+    {"fold_scale", kMul, 0,
+     [](Sample& s) {
+       return s.Linear(s.Input({2, 3}), 4) * s.Weights(Shape{4});
+     }},
+    {"fold_padding", kPad, 0,
+     [](Sample& s) {
+       return Make(kConv, {Pad(s.Input({1, 4, 4, 2}), {0, 0, 1, 0, 2, 1, 0, 0}), s.Weights({3, 3, 2, 2})}, ConvAttrs());
+     }},
+    {"transpose_flags", kTranspose, 0,
+     [](Sample& s) {
+       return MatMul(s.Input({2, 3}), Transpose(s.Input({4, 3}), {1, 0}));
+     }},
+    {"scale_integer_products", kCast, 4,
+     [](Sample& s) {
+       const auto steps = [&](const Shape& shape) { return Cast(s.Input({DType::kInt8, shape}), DType::kInt32); };
+       return Cast(MatMul(steps({2, 3}), steps({3, 4})), DType::kFloat32) * (s.Input(Shape{}) * s.Input(Shape{4}));
+     }},
+    {"sink_transposes", kTranspose, 0,
+     [](Sample& s) {
+       return Transpose(Relu(Transpose(s.Input({1, 2, 3, 4}), kToChannelsFirst)), kToChannelsLast);
+     }},
+    {"narrow_to_slice", kSlice, 2,
+     [](Sample& s) {
+       return Slice(Tanh(s.Linear(s.Input({2, 5, 3}), 4)) + s.Input({2, 5, 4}), 1, 1, 2);
+     }},
+
+    {"fold_tokens", kPad, 1,
+     [](Sample& s) {
+       return s.Linear(Gelu(s.Linear(s.Input({1, 37, 4}), 8)), 4);
+     }},
+    {"split_heads", kTranspose, 0, Attention},
+    {"fold_attention_scale", kDiv, 0, Attention},
+    {"fold_attention_scale", kDiv, 0,
+     [](Sample& s) {
+       Value queries =
+           Make(kMatMul, {s.Input({Bytes(0.01F), {4, 8}}), s.Weights({Bytes(0.004F), {8, 6}})}, {}, Bytes(0.02F));
+       Value scores = Make(kMatMul, {queries, s.Input({Bytes(0.01F), {6, 5}})}, {}, Bytes(0.04F));
+       return Make(kDiv, {scores, Tensor(s.graph, {Bytes(1, 0), {}}, {8})}, {}, Bytes(0.005F));
+     }},
+    {"fold_quantised_bias", kAdd, 0, [](Sample& s) { return QuantisedLayer(s, 128); }, 1},
+    {"stem_space_to_depth", kSpaceToDepth, 1, [](Sample& s) { return Stem(s, {DType::kFloat32}); }},
+    {"stem_from_planes", kTranspose, 0, [](Sample& s) { return Stem(s, Bytes(0.02F)); }},
+    {"fold_conv1d", kConcat, 1,
+     [](Sample& s) {
+       return Make(kConv, {s.Input({1, 1, 90, 3}), s.Weights({1, 3, 3, 4})}, ConvAttrs({1, 2}, {0, 0, 1, 1}));
+     }},
+    {"project_before_resize", kConcat, 0,
+     [](Sample& s) {
+       return Pointwise(s, Concat({Resize(s.Input({1, 3, 3, 4}), 6), s.Input({1, 6, 6, 5})}, 3), 4);
+     }},
+    {"merge_projections", kConv, 1,
+     [](Sample& s) {
+       return Pointwise(s, Pointwise(s, s.Input({1, 2, 3, 4}), 8), 5);
+     }},
+    {"lower_to_rank_4", kTranspose, 2,
+     [](Sample& s) {
+       return Transpose(s.Input({2, 3, 2, 3, 2}), {1, 0, 2, 4, 3});
+     }},
+    {"lookup_by_column", kReshape, 2,
+     [](Sample& s) {
+       Value indices = Cast(Abs(s.Input({1, 5}) * 999), DType::kInt32);
+       return Gather(s.Weights({1 << 14, 64}), indices, 0);
+     }},
+    {"mean_by_pooling", kAvgPool, 1,
+     [](Sample& s) {
+       return Reduce(kReduceMean, s.Input({2, 3, 5, 4}), {1, 2}, false);
+     }},
+    {"expand_mask", kTile, 4,
+     [](Sample& s) {
+       Value mask = s.Input({Bytes(0.01F), {1, 6}}), x = s.Input({Bytes(0.1F), {4, 6}});
+       for (int i = 0; i < 4; ++i) x = Make(kAdd, {x, mask}, {}, Bytes(0.1F));
+       return x;
+     }},
+};
+
+TEST(Rewrites, EachAppliesKeepsTheResultAndCanBeTurnedOff) {
+  for (const Row& row : kRows) {
+    SCOPED_TRACE(row.rewrite);
+    Sample with, without;
+    EXPECT_TRUE(ExpectSameAfterLowering(with, row.build(with), "", row.steps).contains(std::string(row.rewrite)));
+    EXPECT_EQ(CountOf(with.graph, row.op), row.count) << ToString(with.graph);
+    ExpectSameAfterLowering(without, row.build(without), row.rewrite, row.steps);
+    EXPECT_NE(CountOf(without.graph, row.op), row.count) << ToString(without.graph);
+  }
+}
+
+TEST(Rewrites, EachHasARow) {
+  for (const std::string_view name : RewriteNames()) {
+    EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
+  }
+}
+
+TEST(Rewrites, ABiasStaysBehindARangeThatDoesTheWorkOfARelu) {
+  Sample s;
+  EXPECT_FALSE(ExpectSameAfterLowering(s, QuantisedLayer(s, 0)).contains("fold_quantised_bias"));
+}
+
+}  // namespace
+}  // namespace hb
