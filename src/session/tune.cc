@@ -49,13 +49,14 @@ class Search {
 
   void Run() {
     if (tuning_.trials.empty()) Begin();
-    if (tuning_.trials[0].cost == 0) return;
     const bool may_change_level = setup_.options.htp_graph_finalization_optimization_mode == 0;
     for (size_t known = 0; std::exchange(known, tuning_.trials.size()) < tuning_.trials.size();) {
       for (const Move& move : Moves(may_change_level)) {
         Recipe recipe = tuning_.chosen;
         move(recipe);
         if (!Try(recipe)) return;
+        // Neither the default nor the untouched graph has a price.
+        if (Best().cost == 0) break;
       }
     }
     tuning_.is_complete = true;
@@ -91,14 +92,15 @@ class Search {
     if (trial.refusal.empty()) trial.refusal = Objection(trial, draft);
     // A timing must win by more than its noise.
     const double margin = tuning_.is_timed ? 0.98 : 1;
-    if (trial.refusal.empty() && trial.cost < Best().cost * margin) tuning_.chosen = recipe;
+    if (trial.refusal.empty() && (Best().cost == 0 || trial.cost < Best().cost * margin)) tuning_.chosen = recipe;
     Record(std::move(trial), draft);
     return true;
   }
 
   std::string Objection(const Trial& trial, const Draft& draft) const {
     constexpr double kWidestSpread = 2;
-    const Trial& usual = tuning_.trials[0];
+    const auto first = std::ranges::find(tuning_.trials, "", &Trial::refusal);
+    const Trial& usual = first == tuning_.trials.end() ? trial : *first;
     if (draft.refusals.size() > usual_.refusals.size()) return "it leaves more operators to the CPU";
     if (trial.unpriced > usual.unpriced) return fmt::format("{} of its operators have no price", trial.unpriced);
     if (trial.spread <= std::max(kWidestSpread, usual.spread)) return "";

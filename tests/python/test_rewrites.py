@@ -92,10 +92,13 @@ def quantised_stem():
 def audio():
     model = parse(
         """(float[1,32,1000] x) => (float[1,64,500] y) {
-            conv = Conv<strides=[2], pads=[1,1]>(x, w)
-            y = Gelu(conv)
+            first = Conv<strides=[2], pads=[1,1]>(x, w)
+            gelu = Gelu(first)
+            second = Conv<pads=[1,1]>(gelu, v)
+            y = Gelu(second)
         }""",
         w=noise(64, 32, 3, scale=0.1),
+        v=noise(64, 64, 3, scale=0.1),
     )
     return model, {"x": noise(1, 32, 1000)}
 
@@ -167,7 +170,9 @@ def test_the_cpu_backend_runs_the_rewritten_graph(tmp_path, case):
 
 def test_reordering_pixels_on_the_matrix_unit_is_exact():
     model, feed = quantised_stem()
-    outputs = [open_session(model, "htp", {"disable_rewrites": off}).run(None, feed) for off in ("", "stem_from_planes")]
+    outputs = [
+        open_session(model, "htp", {"disable_rewrites": off}).run(None, feed) for off in ("", "stem_from_planes")
+    ]
     np.testing.assert_array_equal(*outputs)
 
 

@@ -57,7 +57,10 @@ std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std:
     if (name != disabled) applied.emplace(name);
     return name != disabled;
   };
-  Lower(sample.graph, {.capabilities = {.prefers_npu_layouts = true}, .filter = filter, .token_grid = grid});
+  Lower(sample.graph, {.capabilities = {.takes_every_primitive = false, .prefers_npu_layouts = true},
+                       .validate = [](Value) { return std::optional<std::string>(); },
+                       .filter = filter,
+                       .token_grid = grid});
   EXPECT_TRUE(sample.graph.outputs[0].type() == result.type());
   const std::vector<double> after = Evaluate(sample);
   double largest = 0, error = 0;

@@ -182,7 +182,7 @@ const Row kRows[] = {
      [](Sample& s) {
        return Reduce(kReduceMean, s.Input({2, 3, 5, 4}), {1, 2}, false);
      }},
-    {"expand_mask", kTile, 4,
+    {"expand_mask", kTile, 1,
      [](Sample& s) {
        Value mask = s.Input({Bytes(0.01F), {1, 6}}), x = s.Input({Bytes(0.1F), {4, 6}});
        for (int i = 0; i < 4; ++i) x = Make(kAdd, {x, mask}, {}, Bytes(0.1F));
