@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved
 from onnxruntime_ep_hexbridge.cli import layers
+from onnxruntime_ep_hexbridge.cli.child import Child
 from onnxruntime_ep_hexbridge.cli.compare import Grid, clipping, departure
+from onnxruntime_ep_hexbridge.cli.diagnosis import end_of_shortest_wrong_start
+from onnxruntime_ep_hexbridge.cli.models import load_model
+from onnxruntime_ep_hexbridge.cli.sessions import Setup
+from onnxruntime_ep_hexbridge.cli.surgery import open_case
 from shim import OUR_CPU, Shim
 from support import noise, parse
 
@@ -52,26 +57,18 @@ def test_clipped_quantisation_is_recognised(step, clipped):
     assert outcome.code == clipped
 
 
-def test_a_fault_that_needs_fusion_is_found(tmp_path):
-    model = parse(
-        """(float[2,8] x) => (float[2,8] y) {
-            wave = Sin(x)
-            scaled = Div(wave, root) erf = Erf(scaled) sum = Add(erf, one) both = Mul(wave, sum) gelu = Mul(both, half)
-            y = Cos(gelu)
-        }""",
-        root=np.float32(2**0.5),
-        one=np.float32(1),
-        half=np.float32(0.5),
-    )
-    shim = Shim(tmp_path, OUR_CPU, swap={"Gelu": "Tanh"})
-    result = hexbridge("diff", saved(model), "--backend-path", shim.path, "--no-optimise", "--json").json
-    assert (result["first"]["name"], result["first"]["cause"]) == ("gelu", "wrong_when_fused")
-    assert result["remedy"]["mends"]
+def test_bisecting_finds_a_fault_without_exposing_each_layer(tmp_path):
+    model = load_model(saved(deep_model("next = Tanh(half)", blocks=4)))
+    case = open_case(model, {"secret_input": noise(1, 16)}, tmp_path)
+    found = layers.find_layers(case, layers.array_names(case))
+    setup = Setup(Shim(tmp_path, OUR_CPU, swap={"Tanh": "Sigmoid"}).options)
+    with Child() as child:
+        assert end_of_shortest_wrong_start(case, found, setup, child, 1e-3).main.name == "next"
 
 
 def test_branches_sequences_shapes_and_nameless_nodes_are_layers_too(tmp_path):
     model = parse(
-        """(float[n,8] x, bool flag) => (float[n,8] y, seq(float) parts) {
+        """(float[n,8] x, bool flag) => (float[n,8] y, seq(float[1,8]) parts) {
             shape = Shape(x)
             same = Reshape(x, shape)
             parts = SplitToSequence(same)

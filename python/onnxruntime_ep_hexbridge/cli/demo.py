@@ -35,14 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _tokenise(sentences: list[str]) -> Feed:
     try:
-        from tokenizers import Tokenizer
+        from tokenizers import Padding, Tokenizer, Truncation
     except ImportError:
         raise terminal.Mistake('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
-    tokenizer = Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
-    tokenizer.enable_padding()
-    tokenizer.enable_truncation(MAX_TOKENS)
-    encodings = tokenizer.encode_batch([sentence.encode(errors="replace").decode() for sentence in sentences])
-    if any(encoding.overflowing for encoding in encodings):
+    tokenizer = Tokenizer.from_file(download(REPOSITORY, "tokenizer.json")).compile()
+    texts = [sentence.encode(errors="replace").decode() for sentence in sentences]
+    encodings = tokenizer.encode_batch(texts, padding=Padding(), truncation=Truncation(MAX_TOKENS))
+    if len(encodings[0]) == MAX_TOKENS:
         terminal.note(f"The model reads only the first {MAX_TOKENS} tokens of a sentence.")
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {name: np.array([getattr(one, field) for one in encodings], np.int64) for name, field in fields.items()}
