@@ -195,7 +195,7 @@ MASKED = """q = QuantizeLinear(x, step, top) real = DequantizeLinear(q, step, to
     [
         ("fp16_overflow", "2,8", "risky = Exp(x) y = Sin(risky)"),
         ("fp16_overflow", "2,8", "risky = Mul(x, x) sum = ReduceMean<keepdims=1>(risky) y = Add(x, sum)"),
-        ("fp16_overflow", "2,8", "risky = Mul(x, huge) y = Sin(risky)"),
+        ("fp16_overflow", "2,8", "risky = Add(x, huge) y = Sin(risky)"),
         ("fp16_underflow", "2,8", "risky = Add(x, tiny) y = Sin(risky)"),
         ("swallowed_range", "2,8", MASKED),
         ("beyond_on_chip_memory", "1,2048,1024,8", "risky = Relu(x) y = Identity(risky)"),

@@ -76,11 +76,11 @@ def test_a_refusal_comes_down_to_its_node():
 
 
 def test_a_fault_that_noise_does_not_show_lets_no_weight_out(tmp_path):
-    # An overflow that needs one large input to meet one large weight.
-    spike = np.full(4096, 0.01, np.float32) + noise(4096, scale=1e-3)
-    spike[7] = 1000
-    np.save("x.npy", spike)
-    model = parse("(float[4096] x) => (float[4096] y) { y = Mul(x, secret) }", secret=spike * np.float32(1.5))
+    # The sum overflows only because the signs of the inputs and of the weights agree.
+    signs = np.sign(noise(1, 2048))
+    np.save("x.npy", signs * 10 + noise(1, 2048, seed=1))
+    weights = signs.T * 10 + noise(2048, 8)
+    model = parse("(float[1,2048] x) => (float[1,8] y) { y = MatMul(x, secret) }", secret=weights)
     outcome = hexbridge("repro", saved(model), "-b", "htp", "-i", "x.npy")
     assert outcome.code == 1
     assert "Noise does not reproduce" in outcome.out

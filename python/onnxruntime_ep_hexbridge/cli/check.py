@@ -111,7 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
     with sessions.scratch_folder() as folder, terminal.progress(f"Compiling {model.name}") as update:
         setup = sessions.with_report(setup.adding({"enable_htp_prepare_only": 1}), folder)
         # The tables say more than the provider's one line on placement.
-        with Child(lambda text: "`hexbridge check` lists" in text or terminal.note(text)) as child:
+        with Child(ignored="`hexbridge check` lists") as child:
             report = _compile(model, setup, child)
         report["estimate"] = _estimate(report)
         if report["graphs"] and "chip" in report["target"] and not report["estimate"] and not arguments.no_estimate:

@@ -42,10 +42,14 @@ def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
 
 
 class Child:
-    """It starts at the first call, and again after a crash or a timeout. `log` hears each of its warnings once."""
+    """It starts at the first call, and again after a crash or a timeout.
 
-    def __init__(self, log: Callable[[str], object] = note) -> None:
+    `log` hears each of its warnings once, unless that holds the text `ignored`.
+    """
+
+    def __init__(self, log: Callable[[str], object] = note, ignored: str = "") -> None:
         self.log = log
+        self._ignored = (*_REDUNDANT, ignored) if ignored else _REDUNDANT
         self._heard: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
         self._replies: queue.Queue[Any] = queue.Queue()
@@ -108,7 +112,7 @@ class Child:
             if logged := _LOG_LINE.fullmatch(text):
                 # An error is raised as well.
                 text = "" if logged["level"] == "E" else logged["text"]
-            if text and text not in self._heard and not text.startswith(_REDUNDANT):
+            if text and text not in self._heard and not any(words in text for words in self._ignored):
                 self._heard.add(text)
                 self.log(text)
 

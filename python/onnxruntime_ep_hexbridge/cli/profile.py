@@ -97,7 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
         own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
         own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
         setup = sessions.with_report(sessions.setup_from(arguments).owning(own), folder)
-        with terminal.progress("Profiling"), Child(lambda text: str(folder) in text or terminal.note(text)) as child:
+        with terminal.progress("Profiling"), Child(ignored=str(folder)) as child:
             rows, runtime_profile = child.call(record, model.path, setup, feed, arguments.runs, folder)
         report = sessions.read_report(setup)
         steps, run_us = typical_run(rows, runtime_profile, report)

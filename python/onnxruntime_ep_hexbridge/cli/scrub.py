@@ -53,7 +53,7 @@ def noise_like(array: Array, random: np.random.Generator, is_even: bool) -> Arra
         return np.asarray(np.rint(drawn).clip(low, high)).astype(np.int64).astype(array.dtype)
     low, high, mean, spread = (_rounded(figure) for figure in (usual.min(), usual.max(), usual.mean(), usual.std()))
     if low == high:
-        low, high, is_even = min(0.8 * low, low), max(0.8 * low, low), True
+        low, high, is_even = min(0.95 * low, low), max(0.95 * low, low), True
     drawn = random.uniform(low, high, array.shape) if is_even else random.normal(mean, spread, array.shape)
     # Values at the ends are drawn again, since a rounded end may be a true weight. Zeros, as after a Relu, stay.
     again = np.where(((drawn < low) & (low == 0)), 0, random.uniform(low, high, array.shape))
@@ -147,7 +147,8 @@ class _Scrubber:
 
 def scrub(case: Case, seed: int, is_even: bool) -> Scrubbed:
     """Its weights are inside the model."""
-    structural, learned = set(), set()
+    structural: set[str] = set()
+    learned: set[str] = set()
     for graph in graphs_of(case.proto.graph):
         constants_to_weights(graph)
         for node in graph.node:
