@@ -1,0 +1,202 @@
+"""Quantised layers between stored integers, and the operators that take such integers themselves."""
+
+import zlib
+
+import numpy as np
+import onnx
+from graphs import Case, Graph
+from operator_rows import Live, i32, ints, row, w, x
+
+U8, I8, U16, I16 = np.uint8, np.int8, np.uint16, np.int16
+
+
+class Layer(Graph):
+    """One operator between DequantizeLinear and QuantizeLinear, fed with stored integers."""
+
+    def __init__(self, name, dtype):
+        super().__init__(zlib.crc32(name.encode()))
+        self.dtype = dtype
+
+    def x(self, *shape, low=-3.0, high=4.0):
+        limits = np.iinfo(self.dtype)
+        scale = np.float32((high - low) / (limits.max - limits.min))
+        stored = self.input(
+            f"x{len(self.inputs)}", self.rng.integers(limits.min, limits.max + 1, shape).astype(self.dtype)
+        )
+        return self._dequantize(stored, scale, np.array(limits.min + round(-low / scale), self.dtype))
+
+    def filtered(self, kind, shape, *, axis=0, dtype=I8, size=(1, 8, 7, 7), **attributes):
+        image, kernel = self.x(*size), self.weight(self.normal(*shape), dtype, axis)
+        outputs = shape[1 if kind == "ConvTranspose" else 0]
+        return self.op(kind, image, kernel, self.bias(self.normal(outputs), image, kernel), **attributes)
+
+    def asymmetric_gemm(self):
+        rows = self.x(16, 64)
+        matrix = self._dequantize(self.rng.integers(0, 256, (64, 40), U8), np.float32(0.01), U8(99))
+        return self.op("Gemm", rows, matrix, self.bias(self.normal(40, std=9), rows, matrix))
+
+    def normalised(self, kind, count, dtype=I8, size=(2, 8, 5, 16)):
+        image, gamma = self.x(*size), self.weight(self.normal(count, mean=1, std=0.3), dtype)
+        return self.op(kind, image, gamma, self.bias(self.normal(count), image, gamma))
+
+    def int4(self, *shape, axis, block=0):
+        """A weight of 4 bits, with scales along `axis` or in blocks along it."""
+        grid = (
+            [-(-size // block) if index == axis else size for index, size in enumerate(shape)]
+            if block
+            else [shape[axis]]
+        )
+        name = f"nibbles{len(self.constants)}"
+        self.constants.append(
+            onnx.helper.make_tensor(name, onnx.TensorProto.INT4, shape, self.rng.integers(-8, 8, shape).ravel())
+        )
+        return self.op("DequantizeLinear", name, self.rng.uniform(0.05, 0.2, grid), axis=axis, block_size=block)
+
+    def finish(self, y, dtype=None) -> Case:
+        self.qdq(y, dtype or self.dtype)
+        return self.case(self.nodes.pop().input[0], tolerance=0)
+
+
+# fmt: off
+PRODUCTS = {
+    "conv": lambda g: g.filtered("Conv", (6, 8, 3, 3), pads=[1] * 4),
+    "conv-per-tensor": lambda g: g.filtered("Conv", (6, 8, 3, 3), axis=None, dtype=U8, strides=[2, 2]),
+    "conv-unsigned-per-channel": lambda g: g.filtered("Conv", (6, 8, 1, 1), dtype=U8),
+    "conv-depthwise": lambda g: g.filtered("Conv", (8, 1, 3, 3), group=8, pads=[1] * 4),
+    "conv-grouped": lambda g: g.filtered("Conv", (6, 4, 3, 3), group=2, dilations=[2, 2]),
+    "conv-1d": lambda g: g.filtered("Conv", (6, 8, 3), size=(2, 8, 9)),
+    "conv-relu": lambda g: g.op("Relu", g.filtered("Conv", (6, 8, 3, 3))),
+    "conv-int4": lambda g: g.op("Conv", g.x(1, 8, 5, 5), g.int4(6, 8, 3, 3, axis=0)),
+    "gemm": lambda g: g.filtered("Gemm", (6, 32), size=(5, 32), transB=1),
+    "gemm-per-tensor": lambda g: g.filtered("Gemm", (64, 64), axis=None, dtype=U8, size=(16, 64)),
+    "gemm-asymmetric": lambda g: g.asymmetric_gemm(),
+    "matmul": lambda g: g.op("MatMul", g.x(2, 5, 32), g.weight(g.normal(32, 6), axis=1)),
+    "matmul-per-tensor": lambda g: g.op("MatMul", g.x(2, 5, 32), g.weight(g.normal(32, 6), U8)),
+    "matmul-live": lambda g: g.op("MatMul", g.x(1, 2, 5, 16), g.x(1, 2, 16, 6, low=-1)),
+}
+
+OTHER_LAYERS = {
+    "conv-wide-weights": lambda g: g.filtered("Conv", (6, 8, 3, 3), dtype=I16, axis=None),
+    "conv-wide-padding": lambda g: g.filtered("Conv", (6, 8, 1, 3), pads=[2, 4, 1, 0]),
+    "conv-after-pad": lambda g: g.op("Conv", g.qdq_like(g.op("Pad", x := g.x(1, 8, 9, 7), [0, 0, 4, 0, 0, 0, 2, 2]), x),
+        g.weight(g.normal(4, 8, 3, 3))),
+    "conv-3d": lambda g: g.filtered("Conv", (3, 2, 2, 2, 2), size=(1, 2, 4, 4, 4)),
+    "conv-transpose": lambda g: g.filtered("ConvTranspose", (8, 4, 3, 3), axis=1, strides=[2, 2]),
+    "conv-transpose-border": lambda g: g.filtered("ConvTranspose", (8, 4, 3, 3), axis=1, strides=[2, 2],
+        output_padding=[1, 1]),
+    "matmul-blocks": lambda g: g.op("MatMul", g.x(5, 40), g.int4(40, 6, axis=0, block=16)),
+    "add": lambda g: g.op("Add", g.x(2, 4, 9), g.x(4, 1, low=-1)),
+    "add-constant": lambda g: g.op("Add", g.x(2, 4, 9), g.weight(g.normal(9), g.dtype)),
+    "sub": lambda g: g.op("Sub", g.x(2, 4, 9), g.x(2, 4, 9, low=-1)),
+    "mul": lambda g: g.op("Mul", g.x(2, 4, 9), g.x(9, low=-1)),
+    "div-constant": lambda g: g.op("Div", g.x(2, 4, 9), g.weight(np.array(2.5, np.float32), g.dtype)),
+    "max": lambda g: g.op("Max", g.x(2, 4, 9), g.x(2, 4, 9, low=-1)),
+    "requantise": lambda g: g.op("Clip", g.x(4, 30), -1.0, 2.0),
+    "relu": lambda g: g.op("Relu", g.x(4, 30)),
+    "leaky-relu": lambda g: g.op("LeakyRelu", g.x(4, 30), alpha=0.1),
+    "sigmoid": lambda g: g.op("Sigmoid", g.x(4, 30)),
+    "tanh": lambda g: g.op("Tanh", g.x(4, 30)),
+    "gelu": lambda g: g.op("Gelu", g.x(4, 30)),
+    "hard-swish": lambda g: g.op("HardSwish", g.x(4, 30)),
+    "hard-sigmoid": lambda g: g.op("HardSigmoid", g.x(4, 30)),
+    "erf": lambda g: g.op("Erf", g.x(4, 30)),
+    "softmax": lambda g: g.op("Softmax", g.x(2, 4, 12)),
+    "layer-norm": lambda g: g.normalised("LayerNormalization", 16),
+    "instance-norm": lambda g: g.normalised("InstanceNormalization", 8, U8),
+    "mean": lambda g: g.op("ReduceMean", g.x(2, 6, 9), [1]),
+    "largest": lambda g: g.op("ReduceMax", g.x(1, 33, 1), keepdims=0),
+    "running-total": lambda g: g.op("CumSum", g.x(9, 2), np.int64(0)),
+    "pad-reflect": lambda g: g.op("Pad", g.x(2, 3, 5, 4, high=9), [0, 1, 2, 0, 0, 0, 1, 0], mode="reflect"),
+    "prelu": lambda g: g.op("PRelu", g.x(3, 2, 9), g.x(3, 2, 9, low=-1)),
+    "global-pool": lambda g: g.op("GlobalAveragePool", g.x(2, 8, 5, 5)),
+    "average-pool": lambda g: g.op("AveragePool", g.x(1, 8, 7, 7), kernel_shape=[3, 3], pads=[1] * 4),
+    "average-pool-uneven": lambda g: g.op("AveragePool", g.x(1, 8, 7, 7), kernel_shape=[3, 3], pads=[0, 2, 1, 0]),
+    "max-pool": lambda g: g.op("MaxPool", g.x(1, 8, 7, 7), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+    "concat": lambda g: g.op("Concat", g.x(2, 4, 9), g.x(2, 3, 9, low=-1), axis=1),
+    "pad": lambda g: g.op("Pad", g.x(1, 3, 4, 5), [0, 0, 1, 2, 0, 0, 2, 0], 1.5),
+    "resize": lambda g: g.op("Resize", g.x(1, 4, 5, 5), "", [1.0, 1.0, 2.0, 2.0], mode="linear"),
+    "transpose": lambda g: g.op("Transpose", g.x(2, 3, 2, 3, 2, 2), perm=[5, 0, 3, 1, 4, 2]),
+    "where": lambda g: g.op("Where", g.input("c", g.normal(4, 9) > 0), g.x(4, 9), g.x(4, 9, low=-1)),
+}
+# fmt: on
+
+LAYERS = PRODUCTS | OTHER_LAYERS
+
+
+def layer(name, dtype, result=None) -> Case:
+    g = Layer(name, dtype)
+    return g.finish(LAYERS[name](g), result)
+
+
+def stored(*shape, dtype=U8, live=True):
+    return ints(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, *shape, dtype=dtype, live=live)
+
+
+def real(*shape, scale=0.03, zero=120):
+    """Stored integers with their scale and zero point."""
+    return stored(*shape), scale, U8(zero)
+
+
+def weights(*shape):
+    """Seven bits, because ONNX Runtime's own sums of eight saturate on some processors."""
+    return ints(-64, 64, *shape, dtype=I8, live=False)
+
+
+def scales(*shape):
+    return w(*shape, low=0.02, scale=0.003)
+
+
+def packed(*shape):
+    return stored(*shape, live=False)
+
+
+BIAS = ints(-3000, 3000, 4, dtype=np.int32, live=False)
+ZEROS = np.zeros(4, I8)
+
+# fmt: off
+OPERATORS = [
+    *(row(f"QuantizeLinear {np.dtype(t).name}", x(3, 40, scale=4), 0.05, t(9)) for t in (U8, I8, U16, I16)),
+    *(row(f"DequantizeLinear {np.dtype(t).name}", stored(3, 40, dtype=t), 0.05, t(9)) for t in (U8, I8, U16, I16)),
+    row("QuantizeLinear per axis", x(3, 4, 5), scales(4), U8([100, 120, 3, 250])),
+    row("QuantizeLinear blocks", x(3, 10), scales(3, 3), weights(3, 3), block_size=4),
+    row("QuantizeLinear live scale", x(3, 10), Live(0.03, np.float32), Live(7, I8)),
+    row("QuantizeLinear half", x(3, 10, dtype=np.float16), np.float16(0.03), U8(128)),
+    row("DequantizeLinear per axis", stored(3, 4, 5), scales(5), packed(5), axis=-1),
+    row("DequantizeLinear blocks", stored(10, 3), scales(3, 3), packed(3, 3), axis=0, block_size=4),
+    row("DequantizeLinear int32", ints(-9999, 9999, 3, 4, dtype=np.int32), 0.01),
+    row("QLinearConv", *real(1, 3, 6, 6), weights(4, 3, 3, 3), scales(4), ZEROS, 0.3, U8(110), BIAS, pads=[1] * 4),
+    row("QLinearMatMul", *real(2, 3, 16), weights(16, 4), scales(4), ZEROS, 0.2, U8(110)),
+    row("ms.QGemm", *real(3, 16), weights(4, 16), scales(4), ZEROS, BIAS, 0.2, U8(110), transB=1),
+    row("ms.QGemm to floats", *real(16, 3), weights(16, 4), 0.02, I8(0), BIAS, transA=1, alpha=0.5),
+    row("ms.QLinearAdd", *real(3, 8), *real(8, zero=20), 0.06, U8(70)),
+    row("ms.QLinearMul", *real(3, 8), *real(3, 1, zero=20), 0.2, U8(120)),
+    row("ms.QLinearSigmoid", *real(3, 8), 1 / 256, U8(0)),
+    row("ms.QLinearLeakyRelu", *real(3, 8), 0.02, U8(40), alpha=0.2),
+    row("ms.QLinearConcat", 0.04, U8(100), *real(3, 8), *real(2, 8, zero=20), axis=0),
+    row("ms.QLinearWhere", ints(0, 2, 3, 8, dtype=bool), *real(3, 8), *real(8, zero=20), 0.04, U8(100)),
+    row("ms.QLinearAveragePool", *real(1, 5, 5, 8), 0.02, U8(120), kernel_shape=[2, 2], channels_last=1),
+    row("ms.QLinearGlobalAveragePool", *real(2, 8, 3, 3), 0.02, U8(120)),
+    row("ConvInteger", stored(1, 4, 6, 6), packed(6, 2, 3, 3), U8(120), U8(131), pads=[1] * 4, group=2),
+    row("MatMulInteger", stored(2, 3, 40), weights(40, 4), U8(120), I8([1, -2, 3, 0])),
+    row("ms.DynamicQuantizeMatMul", x(2, 3, 40), weights(40, 4), scales(4), ZEROS, w(4)),
+    row("ms.MatMulIntegerToFloat", stored(2, 3, 40), weights(40, 4), Live(0.03, np.float32), scales(4), Live(120, U8),
+        ZEROS, w(4)),
+    row("ms.QAttention", stored(2, 5, 8), weights(8, 24), w(24), 0.01, 0.01, i32(5, 3), U8(120), I8(0), num_heads=2),
+    row("ms.QEmbedLayerNormalization", ints(0, 9, 2, 4, dtype=np.int32), ints(0, 2, 2, 4, dtype=np.int32), packed(9, 8),
+        packed(6, 8), packed(2, 8), packed(8), packed(8), i32([1, 1, 1, 0], [1, 1, 0, 0]), *[0.01] * 5, *[U8(120)] * 5,
+        outputs=2),
+    row("ms.MatMulNBits", x(2, 3, 64), packed(6, 2, 16), scales(6, 2), K=64, N=6, block_size=32),
+    row("ms.MatMulNBits with zero points", x(3, 40), packed(6, 3, 8), scales(18), packed(6, 2), "", w(6), K=40, N=6,
+        block_size=16),
+    row("ms.MatMulNBits with float zero points", x(1, 32), packed(6, 2, 8), scales(6, 2), w(6, 2, low=8), K=32, N=6,
+        block_size=16),
+    row("ms.MatMulNBits of 8 bits", x(3, 64), packed(6, 2, 32), scales(6, 2), packed(6, 2), K=64, N=6, block_size=32,
+        bits=8),
+    row("ms.MatMulNBits of 2 bits", x(3, 64), packed(6, 2, 8), scales(6, 2), K=64, N=6, block_size=32, bits=2),
+    row("ms.GatherBlockQuantized", packed(9, 24), Live([[0, -1], [4, 4]]), scales(9, 3), block_size=16),
+    row("ms.GatherBlockQuantized with zero points", packed(9, 24), Live([3, 8]), scales(9, 3), packed(9, 2),
+        block_size=16),
+    row("ms.GatherBlockQuantized of 8 bits", packed(9, 32), Live([3, 9, -10]), scales(9, 2), packed(9, 2),
+        block_size=16, bits=8),
+]
+# fmt: on
