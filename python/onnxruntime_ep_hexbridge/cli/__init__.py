@@ -6,6 +6,7 @@ docstring is its help. Every command takes --json.
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -73,6 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, complain
 
+    # A model's names need not fit the encoding of a pipe.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parse(words)
     try:
         return int(parsed.run(parsed))

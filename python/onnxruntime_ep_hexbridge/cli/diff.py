@@ -175,12 +175,13 @@ def _show(result: dict[str, Any], is_noise: bool) -> None:
     if layers := result["layers"]:
         own, total = ([layer[key] for layer in layers] for key in ("own_error", "total_error"))
         plot_errors(own, total, result["tolerance"], result["first"] and result["first"]["depth"] - 1)
-        worst = sorted(layers, key=lambda layer: -layer["own_error"])[:SHOWN_LAYERS]
+        worst = sorted((one for one in layers if one["own_error"]), key=lambda one: -one["own_error"])[:SHOWN_LAYERS]
         rows = [
             (one["depth"], one["name"], one["op_type"], *(f"{one[f'{k}_error']:.1e}" for k in ("own", "inherited")))
             for one in sorted(worst, key=lambda layer: layer["depth"])
         ]
-        terminal.print_table("The largest own errors", [">Depth", "Layer", "Operator", ">Own", ">Inherited"], rows)
+        if rows:
+            terminal.print_table("The largest own errors", [">Depth", "Layer", "Operator", ">Own", ">Inherited"], rows)
     _show_verdict(result, is_noise)
     if clipped := [layer["name"] for layer in layers if layer["clipped"]]:
         terminal.say(f"\nQuantisers clip at {terminal.count(len(clipped), 'layer')}: {terminal.some(clipped, 5)}.")

@@ -33,7 +33,8 @@ def _lanes(blocks: list[tuple[str, float, str, str]]) -> str:
         extent = f"left:{start / whole:.3%};width:{length / whole:.3%}"
         rows.setdefault(place, []).append(f'<i class="{style}" style="{extent}" title="{_text(tooltip)}"></i>')
         start += length
-    return "\n".join(f"<span>{_text(place)}</span><div>{''.join(row)}</div>" for place, row in rows.items())
+    lanes = sorted(rows.items(), key=lambda lane: (lane[0] == RUNTIME, lane[0] == LATE))
+    return "\n".join(f"<span>{_text(place)}</span><div>{''.join(row)}</div>" for place, row in lanes)
 
 
 def _placement(report: Report) -> str:
