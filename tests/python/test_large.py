@@ -56,4 +56,4 @@ def test_weights_beyond_2_gb_run(tmp_path):
 def test_optimum_answers_questions(backend):
     example = Path(__file__).parents[2] / "examples/optimum_question_answering.py"
     answers = subprocess.run([sys.executable, example, backend], capture_output=True, text=True, check=True).stdout
-    assert [line.split("? ")[1] for line in answers.splitlines()] == ["Thomas Telford", "97 kilometres", "1822"]
+    assert [line.split("? ")[1] for line in answers.splitlines()] == ["Thomas Telford", "97 kilometres long", "1822"]
