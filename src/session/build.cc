@@ -64,6 +64,10 @@ class Builder {
         if (std::find(names.begin(), names.end(), "'" + name + "'") == names.end()) names.push_back("'" + name + "'");
       }
     }
+    if (reason.empty() && pieces.size() > 1) {
+      setup_.WarnOnce(fmt::format("The compiler fails on {} as a whole, so it runs on {} in {} pieces.",
+                                  draft.source->name, target_.Describe(), pieces.size()));
+    }
     if (reason.empty()) return;
     if (setup_.options.disable_cpu_ep_fallback) {
       Fail(

@@ -11,13 +11,16 @@ class Bisection {
   Bisection(Setup& setup, const Target& target, const Draft& draft, const CompileFailure& failure)
       : setup_(setup), target_(target), draft_(draft), failure_(failure) {}
 
-  // Appends pieces that cover [begin, end), which fails as a whole for `reason`.
-  void Split(size_t begin, size_t end, const std::string& reason, std::vector<Piece>& pieces) {
-    if (end - begin == 1) return pieces.push_back({begin, end, reason});
+  // Appends pieces that cover [begin, end), which fails as a whole.
+  void Split(size_t begin, size_t end, const CompileFailure& failure, std::vector<Piece>& pieces) {
+    if (end - begin == 1) return pieces.push_back({begin, end, failure.what()});
     const size_t middle = (begin + end) / 2;
     for (const auto& [first, last] : {std::pair(begin, middle), std::pair(middle, end)}) {
-      const std::optional<std::string> why = Try(first, last);
+      const std::optional<CompileFailure> why = Try(first, last);
       why ? Split(first, last, *why, pieces) : pieces.push_back({first, last});
+    }
+    if (failure.timed_out && !Try(begin, middle) && !Try(middle, end)) {
+      GiveUp("Its parts compile in time, so no node is to blame.");
     }
   }
 
@@ -41,14 +44,14 @@ class Bisection {
   }
 
   // Why the steps do not compile, if they do not.
-  std::optional<std::string> Try(size_t begin, size_t end) {
+  std::optional<CompileFailure> Try(size_t begin, size_t end) {
     const auto [known, is_new] = verdicts_.try_emplace({begin, end});
     if (!is_new) return known->second;
     const Cut cut = CutInto(draft_, {{begin, end}}, false);
     return known->second = Attempt(cut.graphs[0], cut.program.stages[0].largest_tensors);
   }
 
-  void Assume(size_t begin, size_t end, const std::string& reason) { verdicts_[{begin, end}] = reason; }
+  void Assume(size_t begin, size_t end) { verdicts_[{begin, end}] = failure_; }
 
   void ExpectWorkingCompiler() {
     NamedGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}, target_.compiler};
@@ -58,7 +61,7 @@ class Bisection {
   }
 
  private:
-  std::optional<std::string> Attempt(const NamedGraph& graph, const std::string& largest_tensors) {
+  std::optional<CompileFailure> Attempt(const NamedGraph& graph, const std::string& largest_tensors) {
     // A failure that only waits for the time limit costs far more than one that is reported.
     constexpr int kPatience = 1024, kCostOfTimeout = 32;
     try {
@@ -68,7 +71,7 @@ class Bisection {
     } catch (const CompileFailure& failure) {
       spent_ += failure.timed_out ? kCostOfTimeout : 1;
       if (spent_ > kPatience) GiveUp("So many of its parts fail that the search for the nodes at fault was given up.");
-      return failure.what();
+      return failure;
     }
   }
 
@@ -81,7 +84,7 @@ class Bisection {
   const Target& target_;
   const Draft& draft_;
   const CompileFailure& failure_;
-  std::map<std::pair<size_t, size_t>, std::optional<std::string>> verdicts_;
+  std::map<std::pair<size_t, size_t>, std::optional<CompileFailure>> verdicts_;
   int spent_ = 0;
 };
 
@@ -116,8 +119,8 @@ std::vector<Piece> Bisect(Setup& setup, const Target& target, const Draft& draft
   Bisection bisection(setup, target, draft, failure);
   std::vector<Piece> found;
   for (const Piece& piece : pieces) {
-    if (known_to_fail && piece.why_on_cpu.empty()) bisection.Assume(piece.begin, piece.end, failure.what());
-    const std::optional<std::string> why =
+    if (known_to_fail && piece.why_on_cpu.empty()) bisection.Assume(piece.begin, piece.end);
+    const std::optional<CompileFailure> why =
         piece.why_on_cpu.empty() ? bisection.Try(piece.begin, piece.end) : std::nullopt;
     if (why) bisection.ExpectWorkingCompiler();
     why ? bisection.Split(piece.begin, piece.end, *why, found) : found.push_back(piece);

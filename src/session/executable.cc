@@ -82,11 +82,12 @@ const void* Executable::InputAs(size_t index, const InputTensor& input, DType dt
 void Executable::Run(const Io& io) const {
   std::vector<void*> slots(program.slot_count), outputs(program.outputs.size());
   for (size_t i = 0; i < io.inputs.size(); ++i) slots[i] = const_cast<void*>(io.inputs[i].data);
-  // A stage writes straight into an output where it can.
+  // A stage writes straight into an output where it can. With IO binding, an output may be the buffer of an input.
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Result& result = program.outputs[i];
     outputs[i] = io.output(i, result.type);
-    if (result.slot >= std::ssize(io.inputs) && slot_types_[result.slot] == result.type.dtype)
+    const bool is_an_input = std::ranges::find(io.inputs, outputs[i], &InputTensor::data) != io.inputs.end();
+    if (result.slot >= std::ssize(io.inputs) && slot_types_[result.slot] == result.type.dtype && !is_an_input)
       slots[result.slot] = outputs[i];
   }
   std::vector<Blob> scratch;

@@ -79,6 +79,12 @@ def test_a_graph_that_fails_only_as_a_whole_stays_on_the_npu_in_pieces(tmp_path)
     assert len(shim.calls("execute")) == 2
 
 
+def test_a_graph_that_is_only_too_slow_names_the_option(tmp_path):
+    shim = Shim(tmp_path, faults=[{"call": "finalize", "at_least": 6, "do": "hang"}])
+    with pytest.raises(Fail, match=r"compile_timeout_s=3.*no node is to blame"):
+        open_session(chain_model(), None, shim.options | {"compile_timeout_s": 3}, strict=False)
+
+
 def test_a_late_refusal_is_remembered(tmp_path, capfd):
     shim = Shim(tmp_path, faults=[{"call": "finalize", "node": "step2", "do": 1002}])
     options = shim.options | {"cache_dir": tmp_path / "cache"}

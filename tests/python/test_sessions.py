@@ -218,6 +218,15 @@ def test_io_binding_works():
     assert_close([result], reference(model, feed), 1e-4)
 
 
+def test_an_output_may_be_bound_to_the_buffer_of_an_input():
+    session = open_session(parse("(float[64,64] x) => (float[64,64] y) { y = Transpose(x) }"), "cpu")
+    binding, buffer = session.io_binding(), noise(64, 64)
+    binding.bind_input("x", "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+    binding.bind_output("y", "cpu", 0, np.float32, buffer.shape, buffer.ctypes.data)
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(buffer, noise(64, 64).T)
+
+
 def test_attaching_the_device_works():
     settings = ort.SessionOptions()
     settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
