@@ -47,6 +47,8 @@ endif()
 if(HEXBRIDGE_SANITIZE)
   target_compile_options(hexbridge_settings INTERFACE -fsanitize=${HEXBRIDGE_SANITIZE} -fno-sanitize-recover=all -g1)
   target_link_options(hexbridge_settings INTERFACE -fsanitize=${HEXBRIDGE_SANITIZE})
+  # Under a sanitizer Highway turns on checks that need its library, and we use only its headers.
+  target_compile_definitions(hexbridge_settings INTERFACE HWY_IS_DEBUG_BUILD=0)
 endif()
 
 foreach(part base ir onnx passes qnn/abi qnn/codec options qnn/client session ort tool backends/common backends/cpu backends/opencl)
