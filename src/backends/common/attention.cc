@@ -28,6 +28,14 @@ Value Climb(Value value, Op op, const std::function<bool(Value)>& can_fuse, Valu
   return {};
 }
 
+// Select(IsNan(softmax), 0, softmax), with no other users.
+bool IsNanGuard(Value node) {
+  if (!node.is(Op::kSelect) || node->uses != 1) return false;
+  const Value test = node.input(0), softmax = node.input(2);
+  return softmax.is(Op::kSoftmax) && softmax->uses == 2 && softmax.type() == node.type() && test.is(Op::kIsNan) &&
+         test->uses == 1 && test.input(0) == softmax && ScalarOf(node.input(1)) == 0;
+}
+
 // Moves a multiplication or division by a number into the scale.
 Value PeelScale(Value value, Attention& attention) {
   if (value->uses != 1 || value.quant() || !(value.is(Op::kMul) || value.is(Op::kDiv))) return value;
@@ -69,10 +77,13 @@ void PeelRepeats(AttentionOperand& operand, Attention& attention) {
 
 }  // namespace
 
-std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse) {
+std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, bool can_zero_nan) {
   if (!IsPlainProduct(result) || result.input(1).is_constant()) return std::nullopt;
   Attention found;
-  found.softmax = Climb(result.input(0), Op::kSoftmax, can_fuse, found.weighting);
+  const Value weights = result.input(0);
+  found.zeroes_nan = can_zero_nan && IsNanGuard(weights);
+  if (found.zeroes_nan) found.absorbed = {weights, weights.input(0)};
+  found.softmax = found.zeroes_nan ? weights.input(2) : Climb(weights, Op::kSoftmax, can_fuse, found.weighting);
   if (!found.softmax || found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) return std::nullopt;
   if (result.rank() != found.softmax.rank() ||
       result.count() / result.dim(-1) != found.softmax.count() / found.softmax.dim(-1)) {

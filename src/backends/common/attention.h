@@ -25,10 +25,14 @@ struct Attention {
   Value softmax;     // along the last axis
   Values weighting;  // the same, from the softmax to `result`
   Values absorbed;   // every node whose work this does, `result` apart. Nothing else uses them.
+  // Weights that are NaN count as zero. PyTorch adds this for queries whose keys are all masked.
+  bool zeroes_nan = false;
 };
 
 // `result` is the second MatMul. Node::uses must be exact. `can_fuse` says which elementwise nodes the backend can run
 // between the products. Quantised nodes do not match; explicit Quantize and Dequantize nodes do.
-std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse);
+// Attention::zeroes_nan is set only for a backend that `can_zero_nan`, and then `weighting` is empty.
+std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse,
+                                        bool can_zero_nan = false);
 
 }  // namespace hb::backend

@@ -30,7 +30,11 @@ Value RandomAttention(Trial& t) {
   if (t.Chance()) scores = scores + t.Input(Shape{batch, 1, t.Chance() ? 1 : queries, keys}, 5);
   if (t.Chance(3)) scores = Select(t.Input({DType::kBool, {queries, keys}}), scores, -INFINITY);
   Value weights = Softmax(scores, -1);
-  if (t.Chance(5)) weights = weights * t.Input(Shape{heads * repeats, 1, 1});
+  if (t.Chance(3)) {
+    weights = Select(Make(Op::kIsNan, {weights}), 0, weights);
+  } else if (t.Chance(4)) {
+    weights = weights * t.Input(Shape{heads * repeats, 1, 1});
+  }
   const Value y = MatMul(weights, Repeated(Heads(t, batch, heads, keys, width), repeats));
   return Reshape(Transpose(y, {0, 2, 1, 3}), {batch, queries, heads * repeats * width});
 }

@@ -1,6 +1,8 @@
 // Attention, head by head. Scores exist only for a block of queries and a block of keys at a time.
 #include "backends/common/attention.h"
 
+#include <cmath>
+
 #include "backends/cpu/steps/program.h"
 #include "backends/cpu/steps/selectors.h"
 #include "backends/cpu/steps/stack.h"
@@ -48,7 +50,7 @@ struct AttentionStep {
   Adjustment scoring, weighting;
   float scale;
   int64_t heads, query_count, key_count, depth, width;
-  bool packs;
+  bool packs, zeroes_nan;
   int64_t key_block = 0;
 
   // A thread's scratch, in floats: packed keys, packed values, scaled queries, scores.
@@ -155,6 +157,10 @@ struct AttentionStep {
     if (!is_online) return;
     for (int64_t i = 0; i < rows; ++i) totals[i] = 1 / totals[i];
     ScaleRows(run, out, {totals, 1, 0}, out, rows, width);
+    // A row's weights are all NaN, or none is.
+    for (int64_t i = 0; i < rows && zeroes_nan; ++i) {
+      if (!std::isfinite(totals[i])) std::fill_n(Floats(out, i), width, 0);
+    }
   }
 
   void operator()(const Run& run) const {
@@ -206,7 +212,8 @@ void EmitAttention(Value node, const backend::Attention& found, Builder& builder
                      .key_count = k.shape.back(),
                      .depth = q.shape.back(),
                      .width = node.dim(-1),
-                     .packs = packs};
+                     .packs = packs,
+                     .zeroes_nan = found.zeroes_nan};
   step.output = Stack(builder.Write(node, Layout::kInner), shape);
   // What follows the softmax needs its final values.
   const int64_t key_blocks = found.weighting.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
@@ -226,7 +233,7 @@ bool FitsProgram(const Values& chain) {
 
 Emit SelectAttention(Value node, Selection& selection) {
   if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
-  std::optional<backend::Attention> found = backend::MatchAttention(node, IsProgrammableInside);
+  std::optional<backend::Attention> found = backend::MatchAttention(node, IsProgrammableInside, true);
   if (!found || !IsAllFloat(found->product) || !IsAllFloat(found->softmax) || !FitsProgram(found->scoring) ||
       !FitsProgram(found->weighting)) {
     return nullptr;
