@@ -72,8 +72,10 @@ class Import {
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) { return Get(name, fallback); }
   bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
   double Real(std::string_view name, std::optional<float> fallback = {}) { return Get(name, fallback); }
-  std::string Text(std::string_view name, std::optional<std::string> fallback = {}) { return Get(name, fallback); }
-  Ints List(std::string_view name, std::optional<Ints> fallback = {}) { return Get(name, fallback); }
+  std::string Text(std::string_view name, const std::optional<std::string>& fallback = {}) {
+    return Get(name, fallback);
+  }
+  Ints List(std::string_view name, const std::optional<Ints>& fallback = {}) { return Get(name, fallback); }
   std::vector<float> Reals(std::string_view name) { return Get<std::vector<float>>(name, {{}}); }
   std::vector<std::string> Texts(std::string_view name) { return Get<std::vector<std::string>>(name, {{}}); }
   Value Tensor(std::string_view name);
