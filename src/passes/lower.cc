@@ -34,7 +34,7 @@ void RewriteForNpu(Graph& graph, const Lowering& lowering) {
   sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear()}));
   MergeDuplicates(graph);
   FoldTokens(graph, lowering.token_grid, lowering.filter);
-  sweep(SimplifyMovement());
+  sweep(Together({SimplifyMovement(), FuseLinear()}));
   sweep(EaseMovement());
 }
 

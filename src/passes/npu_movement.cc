@@ -1,4 +1,5 @@
 // Data movement in the spellings that the NPU is quick at.
+#include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/npu.h"
 
@@ -34,12 +35,23 @@ Value LookUpByColumn(Value gather) {
 // The compiler has a better way with floats when the mean is a pooling.
 Value MeanByPooling(Value mean) {
   Value x = mean.input(0);
-  if (x.rank() != 4 || mean.attrs().List(kAxes) != Ints{1, 2} || !IsFloat(x.dtype()) || mean.quant() ||
-      x.dim(1) * x.dim(2) > 1024)
-    return {};
+  if (x.rank() != 4 || mean.attrs().List(kAxes) != Ints{1, 2} || !IsFloat(x.dtype()) || mean.quant()) return {};
   const Ints window = Part(x.shape(), 1, 3);
   const Attrs attrs{{kFilterSize, window}, {kStride, window}, {kPadAmount, Ints(4, 0)}, {kCountPad, false}};
   return Reshape(Make(kAvgPool, {x}, attrs, mean.type().element()), mean.shape());
+}
+
+// A transpose of one pixel is a reshape, so the gates of squeeze-and-excite blocks escape sink_transposes.
+Value KeepChannelsLast(Value node) {
+  if (node.rank() != 4 || node.dim(1) == 1 || node.dim(2) * node.dim(3) != 1 || !IsReal(node)) return {};
+  const Shape pixel{node.dim(0), 1, 1, node.dim(1)};
+  Values inputs = node->inputs;
+  for (Value& input : inputs) {
+    if (input.count() == 1) continue;
+    if (!IsPlain(input, kReshape) || input.shape() != node.shape() || input.input(0).shape() != pixel) return {};
+    input = input.input(0);
+  }
+  return Reshape(Remake(node, std::move(inputs)), node.shape());
 }
 
 // On quantised tensors, adding a row to each row takes up to five times as long as adding equals. Attention's mask is
@@ -66,6 +78,7 @@ Rewrites EaseMovement() {
   return {ToRankFour(),
           {"lookup_by_column", {kGather}, LookUpByColumn},
           {"mean_by_pooling", {kReduceMean}, MeanByPooling},
+          {"keep_channels_last", OpsWith(kElementwise), KeepChannelsLast},
           {"expand_mask", {kAdd}, [expanded = Ints()](Value add) mutable { return ExpandSharedMask(add, expanded); }}};
 }
 

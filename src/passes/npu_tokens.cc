@@ -106,7 +106,8 @@ class Folder {
       offer(node.input(0), node.input(0));
     }
     for (Value node : order_) {
-      if (!IsProduct(node) || TokenOperands(node) == 0) continue;
+      // GELU takes ten times as long on one row.
+      if (!(IsProduct(node) || node.is(kGelu)) || TokenOperands(node) == 0) continue;
       if (node.dim(0) == 1) offer(node, node);
       const Shape grid = GridFor(TokensOf(node), node, preferred);
       if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({1}, grid);

@@ -13,6 +13,7 @@ constexpr uint32_t kUpperEstimate = 2008;
 double Time(qnn::Context& context, const qnn::GraphPorts& ports) {
   constexpr size_t kFewestRuns = 5, kMostRuns = 101;
   constexpr double kSeconds = 0.5;
+  context.Expect(ports.name);
   std::deque<qnn::OwnedTensor> descriptions;
   std::deque<std::vector<std::byte>> buffers;
   const auto describe = [&](const std::vector<qnn::Port>& side, abi::Role role) {

@@ -182,6 +182,11 @@ const Row kRows[] = {
      [](Sample& s) {
        return Reduce(kReduceMean, s.Input({2, 3, 5, 4}), {1, 2}, false);
      }},
+    {"keep_channels_last", kReshape, 1,
+     [](Sample& s) {
+       Value gate = Reshape(s.Input({2, 1, 1, 5}), {2, 5, 1, 1});
+       return gate * Sigmoid(gate) + Reshape(s.Input({2, 1, 1, 5}), {2, 5, 1, 1});
+     }},
     {"expand_mask", kTile, 1,
      [](Sample& s) {
        Value mask = s.Input({Bytes(0.01F), {1, 6}}), x = s.Input({Bytes(0.1F), {4, 6}});
