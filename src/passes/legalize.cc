@@ -53,9 +53,7 @@ Value CentreSecondOperand(Value node, const Lowering& lowering) {
   Value result = Remake(node, std::move(inputs));
   if (lowering.validate(result)) result = Reencode(result, lowering);
   if (!result) return {};
-  lowering.warn(
-      "The backend multiplies two 16-bit quantised tensors only if the second is symmetric, so that one is quantised "
-      "again, which loses up to one bit.");
+  lowering.warn(std::string(kCentringWarning));
   return result;
 }
 

@@ -29,7 +29,12 @@ Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkProduct
 Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid)}); }
 
 void RewriteForNpu(Graph& graph, const Lowering& lowering) {
-  const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, lowering.filter); };
+  const RewriteFilter filter = [&](std::string_view name) {
+    const bool applies = !lowering.filter || lowering.filter(name);
+    if (applies && name == kCentreAtSource) lowering.warn(std::string(kCentringWarning));
+    return applies;
+  };
+  const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, filter); };
   sweep(Together({NpuArithmetic(), SimplifyMovement()}));
   sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear()}));
   MergeDuplicates(graph);

@@ -16,7 +16,7 @@ Rewrites EaseMovement();                            // npu_movement.cc
 
 // Lays the tokens of a sequence out as an image, through every operator that treats them one by one.
 void FoldTokens(Graph& graph, TokenGrid preferred, const RewriteFilter& filter);  // npu_tokens.cc
-inline constexpr std::string_view kFoldTokens = "fold_tokens";
+inline constexpr std::string_view kFoldTokens = "fold_tokens", kCentreAtSource = "centre_at_source";
 
 // {height, width} with room for `tokens` rows like those of `sample`. The height is 1 if they are too few to fold.
 Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred);

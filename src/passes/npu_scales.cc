@@ -101,10 +101,34 @@ Value FoldQuantisedBias(Value add) {
   return {};
 }
 
+// `x` as the layer behind it would write it with `element`, or null.
+Value WrittenAs(Value x, const Element& element, int depth = 6) {
+  if (x->uses > 1 || depth == 0) return {};
+  if (x.is(kMatMul) || x.is(kConv)) return Make(x.op(), x->inputs, x.attrs(), element);
+  Value source = IsPlain(x, kReshape) || IsPlain(x, kTranspose) ? WrittenAs(x.input(0), element, depth - 1) : Value();
+  return source ? Remake(x, {source}) : Value();
+}
+
+// The NPU multiplies two 16-bit tensors only if the second is centred on zero. Converting it rounds twice, and in each
+// head; its own layer can write it so.
+Value CentreAtSource(Value product) {
+  constexpr int32_t kCentre = 32768;
+  Value x = product.input(1);
+  if (x.dtype() != DType::kUInt16 || !IsReal(x) || x.quant()->zero_point() == kCentre || MayStandForClamp(x) ||
+      product.input(2)) {
+    return {};
+  }
+  const double zero = x.quant()->zero_point(), reach = std::max(zero, UINT16_MAX - zero);
+  x = WrittenAs(x, {x.dtype(), PerTensor(static_cast<float>(x.quant()->scale() * reach / INT16_MAX), kCentre)});
+  return x ? Remake(product, {product.input(0), x}) : Value();
+}
+
 }  // namespace
 
 Rewrites FoldScalesAndBiases() {
-  return {{"fold_quantised_bias", {kAdd}, FoldQuantisedBias}, {"fold_attention_scale", {kMul, kDiv}, FoldFactor}};
+  return {{"fold_quantised_bias", {kAdd}, FoldQuantisedBias},
+          {"fold_attention_scale", {kMul, kDiv}, FoldFactor},
+          {kCentreAtSource, {kMatMul}, CentreAtSource}};
 }
 
 }  // namespace hb

@@ -31,6 +31,10 @@ Value InFloat(Value node);  // legalize.cc
 // Warns if 16-bit quantised values pass through floats, for a backend whose floats have fewer bits.
 void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering);
 
+inline constexpr std::string_view kCentringWarning =
+    "The backend multiplies two 16-bit quantised tensors only if the second is symmetric, so that one is quantised "
+    "again, which loses up to one bit.";
+
 // Merges nodes that compute the same thing.
 void MergeDuplicates(Graph& graph);  // duplicates.cc
 

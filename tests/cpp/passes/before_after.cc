@@ -59,6 +59,7 @@ std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std:
   };
   Lower(sample.graph, {.capabilities = {.takes_every_primitive = false, .prefers_npu_layouts = true},
                        .validate = [](Value) { return std::optional<std::string>(); },
+                       .warn = [](const std::string&) {},
                        .filter = filter,
                        .token_grid = grid});
   EXPECT_TRUE(sample.graph.outputs[0].type() == result.type());

@@ -206,8 +206,20 @@ TEST(Rewrites, EachAppliesKeepsTheResultAndCanBeTurnedOff) {
   }
 }
 
+TEST(Rewrites, ALayerWritesTheSecondOperandOfAWideProductCentred) {
+  for (const std::string_view disabled : {"", "centre_at_source"}) {
+    Sample s;
+    const Element words{DType::kUInt16, PerTensor(1e-4F, 30000)};
+    Value keys = Make(kMatMul, {s.Input({words, {5, 8}}), s.Weights({Bytes(0.001F), {8, 4}})}, {}, words);
+    Value y = Make(kMatMul, {s.Input({words, {3, 5}}), keys}, {}, Element{words.dtype, PerTensor(1e-3F, 30000)});
+    ExpectSameAfterLowering(s, y, disabled, 1);
+    EXPECT_EQ(s.graph.outputs[0].input(1).quant()->zero_point(), disabled.empty() ? 32768 : 30000);
+  }
+}
+
 TEST(Rewrites, EachHasARow) {
   for (const std::string_view name : RewriteNames()) {
+    if (name == "centre_at_source") continue;
     EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
   }
 }
