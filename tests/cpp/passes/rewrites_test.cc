@@ -53,7 +53,7 @@ Value Mean(Value x) { return Reduce(kReduceMean, x, {-1}); }
 const Row kRows[] = {
     {"merge_reshapes", kReshape, 0,
      [](Sample& s) {
-       return Make(kReshape, {Reshape(Exp(s.Input({2, 6})), {3, 4})}, {{kShape, Ints{2, 6}}});
+       return Reshape(Transpose(Reshape(s.Input({6, 4}), {2, 3, 4}), {2, 0, 1}), {4, 6});
      }},
     {"merge_transposes", kTranspose, 1,
      [](Sample& s) {
@@ -127,7 +127,7 @@ const Row kRows[] = {
      [](Sample& s) {
        return MatMul(s.Input({2, 3}), Transpose(s.Input({4, 3}), {1, 0}));
      }},
-    {"scale_integer_products", kCast, 4,
+    {"scale_integer_products", kCast, 2,
      [](Sample& s) {
        const auto steps = [&](const Shape& shape) { return Cast(s.Input({DType::kInt8, shape}), DType::kInt32); };
        return Cast(MatMul(steps({2, 3}), steps({3, 4})), DType::kFloat32) * (s.Input(Shape{}) * s.Input(Shape{4}));
