@@ -11,7 +11,8 @@ void ReadContext(const hb::Blob& bytes) {
   hb::ReadConstants constants;
   for (size_t left = in.GetCount(); left > 0; --left) {
     in.GetText();
-    for (int side = 0; side < 2; ++side) hb::GetEach(in, [&] { return std::pair{in.Get<uint32_t>(), hb::GetType(in)}; });
+    for (int side = 0; side < 2; ++side)
+      hb::GetEach(in, [&] { return std::pair{in.Get<uint32_t>(), hb::GetType(in)}; });
     hb::GetGraph(in, constants);
   }
 }

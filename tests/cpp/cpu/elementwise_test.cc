@@ -24,9 +24,10 @@ TEST(Elementwise, UnaryFunctionsAreAccurateEverywhere) {
                                      [&](Trial& t) -> Values {
                                        Values inputs{Special(t, {std::ssize(kSpecial)}), t.Input(Shape{999}, 1),
                                                      t.Input(Shape{999}, 8), t.Input(Shape{99}, 80)};
-                                       // At minus infinity the formula of GELU gives NaN, and the kernel gives the limit.
-          if (op == kGelu) inputs[0] = Max(inputs[0], -3e38);
-          for (Value& x : inputs) x = Make(op, {x}, attrs);
+                                       // At minus infinity the formula of GELU gives NaN, and the kernel gives the
+                                       // limit.
+                                       if (op == kGelu) inputs[0] = Max(inputs[0], -3e38);
+                                       for (Value& x : inputs) x = Make(op, {x}, attrs);
                                        return inputs;
                                      },
                                      {0, op == kSigmoid ? 1e-5 : 1e-6, op == kGelu || op == kHardSwish ? 4e-7 : 2e-38});

@@ -28,7 +28,8 @@ TEST(IntegerElementwise, ConversionsAndConcatenation) {
   const auto kernels = CheckGraphs(80, [](Trial& t) -> Values {
     const Value x = AnyTensor(t, AnyStored(t)), other = StoredInput(t, x.dtype(), x.shape());
     const Value joined = Calibrated(t, x.dtype(), kConcat, {x, other}, {{Key::kAxis, t.Between(0, x.rank() - 1)}});
-    return {joined, Calibrated(t, AnyStored(t), kConvert, {x}), Dequantize(x), Calibrated(t, AnyStored(t), kQuantize, {t.Input(x.shape())})};
+    return {joined, Calibrated(t, AnyStored(t), kConvert, {x}), Dequantize(x),
+            Calibrated(t, AnyStored(t), kQuantize, {t.Input(x.shape())})};
   });
   EXPECT_EQ(Computing(kernels), (Kernels{"int8_elementwise", "int16_elementwise"}));
 }
@@ -37,8 +38,8 @@ void ExpectSameBytes(const Trial& t) {
   const std::vector<Blob> expected = ReferenceOutputs(t);
   for (Isa isa : RunnableIsas()) {
     const auto engine = MakeEngine(MachineFor(isa));
-    EXPECT_TRUE(RunPlan(*engine->Compile(*Clone(t.graph)), t)[0].view() == expected[0].view())
-        << NameOf(isa) << " on\n" << ToString(t.graph);
+    EXPECT_TRUE(RunPlan(*engine->Compile(*Clone(t.graph)), t)[0].view() == expected[0].view()) << NameOf(isa) << " on\n"
+                                                                                               << ToString(t.graph);
   }
 }
 
@@ -67,7 +68,8 @@ TEST(IntegerElementwise, UnaryChainsAreOneExactTable) {
 }
 
 TEST(IntegerElementwise, ChainsKeepEveryRounding) {
-  CheckFusions(100, [](Trial& t) { return RandomTail(t, Calibrated(t, AnyStored(t), kConvert, {AnyTensor(t, AnyStored(t))})); });
+  CheckFusions(
+      100, [](Trial& t) { return RandomTail(t, Calibrated(t, AnyStored(t), kConvert, {AnyTensor(t, AnyStored(t))})); });
 }
 
 }  // namespace

@@ -53,20 +53,23 @@ Value WeightedProduct(Trial& t) {
   const Value a = StoredInput(t, AnyStored(t), swaps_left ? Shape{depth, rows} : Shape{t.Between(1, 2), rows, depth});
   const Shape shape = swaps_right ? Shape{columns, depth} : Shape{depth, columns};
   const Value b = t.Chance(5) ? StoredInput(t, AnyByte(t), shape) : StoredWeights(t, shape, swaps_right ? 0 : 1);
-  return Calibrated(t, a.dtype(), kMatMul, WithBias(t, {a, b}, columns), {{kTransposeA, swaps_left}, {kTransposeB, swaps_right}});
+  return Calibrated(t, a.dtype(), kMatMul, WithBias(t, {a, b}, columns),
+                    {{kTransposeA, swaps_left}, {kTransposeB, swaps_right}});
 }
 
 Value BatchedProduct(Trial& t) {
   const int64_t rows = t.Pick({1, 7, 53}), depth = t.Pick({1, 16, 45}), columns = t.Pick({1, 20, 67});
   const bool swaps_left = t.Chance(4), swaps_right = t.Chance();
-  const Value a = StoredInput(t, AnyStored(t), Join({t.Between(1, 2), 1}, swaps_left ? Shape{depth, rows} : Shape{rows, depth}));
+  const Value a =
+      StoredInput(t, AnyStored(t), Join({t.Between(1, 2), 1}, swaps_left ? Shape{depth, rows} : Shape{rows, depth}));
   const Value b = StoredInput(t, AnyStored(t), swaps_right ? Shape{3, columns, depth} : Shape{3, depth, columns});
   return Calibrated(t, a.dtype(), kMatMul, {a, b}, {{kTransposeA, swaps_left}, {kTransposeB, swaps_right}});
 }
 
 Value RandomPool(Trial& t) {
   const Value x = Picture(t, AnyStored(t), t.Pick({1, 5, 64, 70, 270}), 4);
-  const Attrs attrs = Sliding(t, 1).With({kFilterSize, t.Chance() ? Ints{3, 3} : Ints{t.Between(2, 4), t.Between(2, 4)}});
+  const Attrs attrs =
+      Sliding(t, 1).With({kFilterSize, t.Chance() ? Ints{3, 3} : Ints{t.Between(2, 4), t.Between(2, 4)}});
   if (t.Chance(3)) return Make(kMaxPool, {x}, attrs);
   if (t.Chance()) return Calibrated(t, x.dtype(), kAvgPool, {x}, attrs.With({kCountPad, t.Chance()}));
   return Calibrated(t, x.dtype(), kReduceMean, {x}, {{kAxes, Ints{1, 2}}, {kKeepDims, t.Chance()}});
@@ -77,7 +80,8 @@ Value RandomRowwise(Trial& t) {
   if (t.Chance(3)) return Calibrated(t, x.dtype(), kSoftmax, {x}, {{kAxis, 1}});
   const Value gamma = t.Weights({RandomElement(t, DType::kUInt8), {x.dim(1)}});
   const Value beta = t.Weights({{DType::kInt32, PerTensor(1e-5f, 0)}, {x.dim(1)}});
-  return Calibrated(t, x.dtype(), t.Chance() ? kLayerNorm : kRmsNorm, {x, gamma, beta}, {{kAxes, Ints{1}}, {kEpsilon, 1e-5}});
+  return Calibrated(t, x.dtype(), t.Chance() ? kLayerNorm : kRmsNorm, {x, gamma, beta},
+                    {{kAxes, Ints{1}}, {kEpsilon, 1e-5}});
 }
 
 Kernels CheckLayers(int seeds, Value (*layer)(Trial&)) {
@@ -103,7 +107,8 @@ TEST(IntegerLayers, ProductOfStacks) {
 }
 
 TEST(IntegerLayers, Pooling) {
-  EXPECT_EQ(CheckLayers(80, RandomPool), (Kernels{"int8_max_pool", "int16_max_pool", "int8_average_pool", "int16_average_pool"}));
+  EXPECT_EQ(CheckLayers(80, RandomPool),
+            (Kernels{"int8_max_pool", "int16_max_pool", "int8_average_pool", "int16_average_pool"}));
 }
 
 TEST(IntegerLayers, SoftmaxAndNorms) {
@@ -123,7 +128,8 @@ TEST(IntegerLayers, ExtremeSumsAreExact) {
     const auto [left, left_values] = extreme(AnyStored(t), {1, depth});
     const auto [right, right_values] = extreme(AnyByte(t), {depth, 2});
     const DType result = depth > 32768 ? DType::kUInt8 : DType::kUInt16;
-    const Value product = Calibrated(t, result, kMatMul, {t.InputOf(left, left_values), Tensor(t.graph, right, right_values)});
+    const Value product =
+        Calibrated(t, result, kMatMul, {t.InputOf(left, left_values), Tensor(t.graph, right, right_values)});
     const Element roomy{result, PerTensor(product.quant()->scale() * 1.5f, product.quant()->zero_point())};
     return {Make(kMatMul, product->inputs, {}, roomy)};
   });
@@ -132,7 +138,8 @@ TEST(IntegerLayers, ExtremeSumsAreExact) {
 
 TEST(IntegerLayers, TailsKeepEveryRounding) {
   CheckFusions(180, [](Trial& t) {
-    return RandomTail(t, t.Pick({DenseConv, DepthwiseConv, WeightedProduct, BatchedProduct, RandomPool, RandomRowwise})(t));
+    return RandomTail(
+        t, t.Pick({DenseConv, DepthwiseConv, WeightedProduct, BatchedProduct, RandomPool, RandomRowwise})(t));
   });
 }
 
@@ -144,8 +151,10 @@ TEST(IntegerLayers, AttentionKeepsEveryRounding) {
       return Transpose(StoredInput(t, t.Chance(4) ? AnyByte(t) : dtype, {2, positions, 2, depth}), {0, 2, 1, 3});
     };
     Value scores = Calibrated(t, dtype, kMatMul, {heads(queries), heads(keys)}, {{kTransposeB, true}});
-    if (t.Chance()) scores = Calibrated(t, dtype, kDiv, {scores, Tensor(t.graph, {{dtype, PerTensor(0.1f, 0)}, {}}, {57})});
-    if (t.Chance()) scores = Calibrated(t, dtype, kAdd, {scores, StoredInput(t, dtype, {2, 1, t.Chance() ? 1 : queries, keys})});
+    if (t.Chance())
+      scores = Calibrated(t, dtype, kDiv, {scores, Tensor(t.graph, {{dtype, PerTensor(0.1f, 0)}, {}}, {57})});
+    if (t.Chance())
+      scores = Calibrated(t, dtype, kAdd, {scores, StoredInput(t, dtype, {2, 1, t.Chance() ? 1 : queries, keys})});
     Value weights = Calibrated(t, dtype, kSoftmax, {scores}, {{kAxis, 3}});
     if (t.Chance(4)) weights = Calibrated(t, AnyStored(t), kConvert, {weights});
     return Transpose(Calibrated(t, dtype, kMatMul, {weights, heads(keys)}), {0, 2, 1, 3});
@@ -158,7 +167,8 @@ TEST(IntegerLayers, ResidualsActivationsAndConcatenationCostNoStep) {
   const Attrs attrs{{kStride, Ints{1, 1}}, {kPadAmount, Ints{0, 0, 0, 0}}, {kDilation, Ints{1, 1}}, {kGroup, 1}};
   const Value x = StoredInput(t, DType::kUInt8, {1, 5, 5, 8});
   const auto conv = [&] { return Calibrated(t, DType::kUInt8, kConv, {x, StoredWeights(t, {1, 1, 8, 8}, 3)}, attrs); };
-  const Value left = Calibrated(t, DType::kUInt8, kAdd, {conv(), x}), right = Calibrated(t, DType::kUInt8, kSigmoid, {conv()});
+  const Value left = Calibrated(t, DType::kUInt8, kAdd, {conv(), x}),
+              right = Calibrated(t, DType::kUInt8, kSigmoid, {conv()});
   t.graph.outputs = {Calibrated(t, DType::kUInt8, kConcat, {left, right}, {{kAxis, 3}})};
   EXPECT_EQ(KernelsOf(t), "int8_conv int8_conv");
 }

@@ -39,7 +39,8 @@ TEST(IntegerProducts, SumsAreExact) {
 // The last graphs have the largest weights and sums that it takes, and then larger ones.
 TEST(IntegerProducts, WinogradIsExact) {
   const auto convolve = [](Value x, Value filter, const Ints& pads) {
-    return Values{Make(kConv, {x, filter}, {{kStride, Ints{1, 1}}, {kPadAmount, pads}, {kDilation, Ints{1, 1}}, {kGroup, 1}})};
+    return Values{
+        Make(kConv, {x, filter}, {{kStride, Ints{1, 1}}, {kPadAmount, pads}, {kDilation, Ints{1, 1}}, {kGroup, 1}})};
   };
   const Kernels kernels = CheckGraphs(12, [&](Trial& t) {
     const Shape shape{t.Between(1, 2), t.Between(14, 20), t.Between(24, 37), t.Pick({17, 64, 67})};
@@ -68,7 +69,8 @@ TEST(IntegerProducts, WeightsTooLargeForBytesAreLeftAlone) {
 TEST(IntegerProducts, DynamicQuantisation) {
   const auto kernels = CheckGraphs(30, [](Trial& t) -> Values {
     const Value x = t.Input(Shape{1, 8, 6, 20}) + t.Pick({0.0, 0.5, 2.0});
-    const Value low = Min(Reduce(kReduceMin, x, Iota(0, 4), false), 0), high = Max(Reduce(kReduceMax, x, Iota(0, 4), false), 0);
+    const Value low = Min(Reduce(kReduceMin, x, Iota(0, 4), false), 0),
+                high = Max(Reduce(kReduceMax, x, Iota(0, 4), false), 0);
     const Value scale = (high - low) / 255, zero_point = Round(Clip(-low / scale, 0, 255));
     const Value steps = Cast(Min(Max(Round(x / scale), -zero_point), 255 - zero_point), DType::kInt32);
     Values results;
@@ -88,14 +90,16 @@ Value RandomBlockProduct(Trial& t) {
   const Shape grid{columns, CeilDiv(depth, block)};
   Value zeros = Abs(t.Weights(grid, (1 << bits) - 1));
   if (!t.Chance(4)) zeros = Round(zeros);
-  Values inputs{t.Input(Shape{1, rows, depth}), t.Weights({DType::kUInt8, Join(grid, {block * bits / 8})}), t.Weights(grid), zeros};
+  Values inputs{t.Input(Shape{1, rows, depth}), t.Weights({DType::kUInt8, Join(grid, {block * bits / 8})}),
+                t.Weights(grid), zeros};
   if (t.Chance()) inputs.push_back(t.Weights(Shape{columns}));
   const Value y = Make(kBlockMatMul, inputs, {{kBits, bits}, {kBlockSize, block}});
   return t.Chance() ? y + t.Input(y.shape()) : y;
 }
 
 TEST(IntegerProducts, BlocksOfWeights) {
-  const auto kernels = CheckGraphs(100, [](Trial& t) { return Values{RandomBlockProduct(t)}; }, {.of_largest = 4e-6, .absolute = 1e-4});
+  const auto kernels =
+      CheckGraphs(100, [](Trial& t) { return Values{RandomBlockProduct(t)}; }, {.of_largest = 4e-6, .absolute = 1e-4});
   EXPECT_EQ(kernels, (Kernels{"int4_block_matmul", "int8_block_matmul"}));
 }
 

@@ -39,7 +39,8 @@ testing::AssertionResult FollowsReference(const Trial& trial, const Values& node
     const auto wanted = Numbers(node.type(), expected.get()), got = Numbers(node.type(), bytes_of(node).data());
     for (size_t i = 0; i < got.size(); ++i) {
       if (std::abs(got[i] - wanted[i]) <= (node.quant() ? 1 : 1e-6 * (1 + std::abs(wanted[i])))) continue;
-      return testing::AssertionFailure() << Signature(node) << ": element " << i << " is " << got[i] << ", not " << wanted[i];
+      return testing::AssertionFailure() << Signature(node) << ": element " << i << " is " << got[i] << ", not "
+                                         << wanted[i];
     }
   }
   return testing::AssertionSuccess();
@@ -55,7 +56,8 @@ testing::AssertionResult NearlyEqual(const TensorType& type, const Blob& fused, 
     changed += a[i] != b[i];
     if (!(std::abs(a[i] - b[i]) <= largest)) largest = std::abs(a[i] - b[i]);
   }
-  if (changed <= 1 + a.size() / 50 && largest <= (*highest - *lowest) / 100 + (type.quant ? 1 : 0)) return testing::AssertionSuccess();
+  if (changed <= 1 + a.size() / 50 && largest <= (*highest - *lowest) / 100 + (type.quant ? 1 : 0))
+    return testing::AssertionSuccess();
   return testing::AssertionFailure() << "fusing changes " << changed << " values, by up to " << largest;
 }
 
