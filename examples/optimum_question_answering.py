@@ -7,10 +7,9 @@ python examples/optimum_question_answering.py [QnnCpu.dll | QnnHtp.dll]
 import sys
 
 import onnxruntime
+import onnxruntime_ep_hexbridge
 from optimum.onnxruntime import ORTModelForQuestionAnswering
 from transformers import AutoTokenizer, pipeline
-
-import onnxruntime_ep_hexbridge
 
 MODEL = "deepset/roberta-base-squad2"
 PASSAGE = "The canal was opened in 1822 and is 97 kilometres long. Thomas Telford built it to join the two coasts."

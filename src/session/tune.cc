@@ -52,9 +52,11 @@ class Search {
     const bool may_change_level = setup_.options.htp_graph_finalization_optimization_mode == 0;
     for (size_t known = 0; std::exchange(known, tuning_.trials.size()) < tuning_.trials.size();) {
       for (const Move& move : Moves(may_change_level)) {
-        Recipe recipe = tuning_.chosen;
-        move(recipe);
-        if (!Try(recipe)) return;
+        // While the untouched graph leads, another layout or one rewrite less may still beat it.
+        for (Recipe recipe : {tuning_.chosen, tuning_.chosen.npu_rewrites ? tuning_.chosen : Recipe()}) {
+          move(recipe);
+          if (!Try(recipe)) return;
+        }
         // Neither the default nor the untouched graph has a price.
         if (Best().cost == 0) break;
       }

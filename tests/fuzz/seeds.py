@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 import onnx
-
 import onnxruntime_ep_hexbridge
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "python"))

@@ -129,7 +129,8 @@ def test_contexts_share_a_spill_fill_buffer(npu, tmp_path):
     assert second["configs"] == [["custom", 2, first["context"], 1 << 20]]
 
 
-def test_tensors_in_shared_memory_are_registered_once(npu):
+def test_tensors_in_shared_memory_are_registered_once(tmp_path):
+    npu = Shim(tmp_path, chip={"soc_model": 57, "arch": 75}, signals=True)
     done = run_python(
         f"""
         import numpy as np, onnxruntime as ort, onnxruntime_ep_hexbridge, support

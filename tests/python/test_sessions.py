@@ -260,7 +260,8 @@ import sys, numpy, onnxruntime as ort
 settings = ort.SessionOptions()
 settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
 settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-options = {"backend_path": "QnnHtp.dll", "htp_arch": "73", "enable_htp_fp16_precision": "1", "disable_fallback": "false"}
+options = {"backend_path": "QnnHtp.dll", "htp_arch": "73",
+           "enable_htp_fp16_precision": "1", "disable_fallback": "false"}
 session = ort.InferenceSession(sys.argv[1], settings, providers=["QNNExecutionProvider"], provider_options=[options])
 print(session.get_providers()[0], round(float(session.run(None, {"x": numpy.ones((1, 3, 8, 8), "f")})[0].sum()), 1))
 """)
