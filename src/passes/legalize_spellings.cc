@@ -183,7 +183,7 @@ Value OnIntegers(Value node) {
     case kBitXor:
       return Bitwise(node);
     case kReduceMean:
-      return Make(kReduceSum, node->inputs, node.attrs()) / (node.input(0).count() / node.count());
+      return Make(kReduceSum, node->inputs, node.attrs()) / (static_cast<double>(node.input(0).count()) / node.count());
     case kArgMax:
     case kArgMin:
       return FirstExtreme(node);

@@ -105,7 +105,7 @@ const View& Builder::Read(Value value, Layout layout) {
   }
   if (Touch(view).Fits(layout)) return view;
   // Later readers get the copy too.
-  const View source = std::move(view);
+  const View source = std::exchange(view, {});
   AddCopy(*this, source, Write(value, layout));
   return view;
 }

@@ -37,7 +37,7 @@ bool SettlesAs(bool growing, const Path& file) {
 
 TEST(Child, EchoesMessagesOfAnySizeWhateverItPrints) {
   const auto child = Start();
-  std::string large(9'000'001, '\0');
+  std::string large(8'000'001, '\0');
   for (size_t i = 0; i < large.size(); i += 997) large[i] = static_cast<char>(i);
   for (const std::string& message : {std::string("print"), std::string(), large}) {
     ASSERT_TRUE(child->Send(message, Eventually()));

@@ -28,8 +28,7 @@ std::shared_ptr<Filter> MakeFilter(Value weights, bool may_use_bytes) {
 
   const int64_t group = may_use_bytes && *lowest >= -128 && *highest <= 127 ? 4 : 2, bits = 32 / group;
   const int64_t stride = RoundUp(channels, 16);
-  const auto filter =
-      std::make_shared<Filter>(Filter{group, stride, {}, ColumnSums(steps, channels), ColumnScales(weights)});
+  auto filter = std::make_shared<Filter>(Filter{group, stride, {}, ColumnSums(steps, channels), ColumnScales(weights)});
   filter->cells.resize(CeilDiv(weights.dim(0), group) * width * stride);
   for (int64_t i = 0; i < std::ssize(steps); ++i) {
     const int64_t channel = i % channels, x = i / channels % width, y = i / channels / width;

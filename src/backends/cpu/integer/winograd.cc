@@ -60,7 +60,7 @@ std::shared_ptr<WinogradFilter> MakeWinogradFilter(WeightStore& store, const Pro
   if (!IsSmallEnough(steps, columns)) return nullptr;
   const int64_t strip_words = kPoints * PointStride(kernels, channels, kernels.strip);
   const size_t bytes = CeilDiv(columns, kernels.strip) * strip_words * sizeof(int16_t);
-  const auto filter = std::make_shared<WinogradFilter>(
+  auto filter = std::make_shared<WinogradFilter>(
       WinogradFilter{store.AllocatePacked(bytes), ColumnSums(steps, columns), ColumnScales(weights)});
   std::memset(filter->points.get(), 0, bytes);
   for (int64_t first = 0; first < columns; first += kernels.panel) {
