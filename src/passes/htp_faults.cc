@@ -89,6 +89,13 @@ Value PlainCumSum(Value node) {
   return turned(Remake(node, {x}, node.attrs().With({kReverse, false}).With({kExclusive, false})));
 }
 
+// Of equal values the last comes first, where the standard wants the first.
+Value FirstOfEquals(Value node) {
+  Value x = node.input(0);
+  const int64_t last = x.dim(-1) - 1;
+  return last == 0 ? Value() : last - Remake(node, {Slice(x, -1, last, -1, -1)});
+}
+
 // The rule skips the nodes of that operator which it, or another rule with the same `made`, has made.
 Rewrite Once(Rewrite rule, const std::shared_ptr<std::unordered_set<int>>& made) {
   rule.apply = [made, apply = std::move(rule.apply)](Value node) {
@@ -118,6 +125,7 @@ Rewrites AvoidHtpFaults() {
   Rewrites guards = GuardHtpNumbers();
   guards.emplace_back("wrap_indices", std::vector{kGather, kGatherElements, kGatherNd, kScatterElements, kScatterNd},
                       WrapIndices);
+  guards.emplace_back("first_of_equals", std::vector{kTopKIndices}, FirstOfEquals);
   const auto made = std::make_shared<std::unordered_set<int>>();
   for (Rewrite& guard : guards) rules.push_back(Once(std::move(guard), made));
   return rules;

@@ -210,6 +210,8 @@ INDEXING = [
     row("Add rank 7", x(2, 1, 2, 1, 2, 1, 3), x(1, 2, 1, 3, 1, 2, 3)),
     row("ReduceMean rank 6", x(2, 3, 2, 3, 2, 3), [0, 2, 5], keepdims=0),
     row("Softmax rank 6", x(2, 3, 2, 3, 2, 3), axis=2),
+    row("TopK among equals", ints(0, 3, 2, 40, dtype=np.float32), [7], outputs=2),
+    row("TopK smallest among equals", ints(0, 3, 40, 2, dtype=np.int32), [7], outputs=2, axis=0, largest=0),
     row("CumSum int64", ints(-9999, 9999, 3, 40), np.int64(1)),
     row("ReduceSum int64", ints(-9999, 9999, 3, 40), [1]),
     row("ReduceMax int32", ints(-10**8, 10**8, 3, 40, dtype=np.int32), [1]),

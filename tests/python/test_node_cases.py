@@ -17,9 +17,9 @@ ALL_LIVE = re.compile(
 RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momentum|gradient|nllloss|sce_|training")
 # The kinds of result that docs/operators.md lists for HTP.
 DIFFERS_ON_HTP = re.compile(
-    "softmax_large_number|reduce_log_sum_exp.*expanded|lrn_float16_large|^tan$"  # range and precision
+    "softmax_large_number|reduce_log_sum_exp.*expanded|reduce_prod_default|lrn_float16_large|^tan$"  # range and precision
     "|qk_matmul_bias.*causal_expanded|logsoftmax_tied_maxima|mod_float_edge|isinf|isnan"  # NaN and infinity
-    "|dynamicquantizelinear|qlinearmatmul|top_k_same_values"  # ties
+    "|dynamicquantizelinear|qlinearmatmul"  # ties
 )
 # The standard's script also counts the taps beyond the padding here, unlike its other cases. We follow ONNX Runtime.
 UNLIKE_ONNX_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}

@@ -42,8 +42,9 @@ Values PlainStep(const Layer& layer, Value input, const Values& state) {
 }
 
 Values GruStep(const Layer& layer, Value input, const Values& state) {
-  Value hidden = state[0], gates = layer.Fire(0, layer.Gate(input, 0, 2) + layer.Recur(hidden, 0, 2));
-  Value update = layer.Gate(gates, 0), reset = layer.Gate(gates, 1);
+  Value hidden = state[0], gates = layer.Gate(input, 0, 2) + layer.Recur(hidden, 0, 2);
+  // Gate by gate, since HTP gives a sigmoid straight after a product too few bits for 1 - update.
+  Value update = layer.Fire(0, layer.Gate(gates, 0)), reset = layer.Fire(0, layer.Gate(gates, 1));
   Value recalled = layer.variant ? layer.Recur(hidden, 2, 1) * reset : layer.Recur(hidden * reset, 2, 1);
   Value candidate = layer.Fire(1, layer.Gate(input, 2) + recalled);
   return {(1 - update) * candidate + update * hidden};
