@@ -156,6 +156,17 @@ Value Norm(Value node) {
   return node.input(2) ? x + node.input(2) : x;
 }
 
+// Channel by channel first, so that the image keeps its layout.
+Value GroupNorm(Value node) {
+  const int64_t batch = node.dim(0), channels = node.dim(3), groups = node.attrs().Int(kGroup);
+  const auto mean = [&](Value image) {
+    Value means = Reshape(Reduce(Op::kReduceMean, image, {1, 2}), {batch, groups, channels / groups});
+    return Reshape(BroadcastTo(Reduce(Op::kReduceMean, means, {2}), means.shape()), {batch, 1, 1, channels});
+  };
+  Value x = node.input(0) - mean(node.input(0));
+  return x * (Make(Op::kRsqrt, {mean(x * x) + node.attrs().Real(kEpsilon)}) * node.input(1)) + node.input(2);
+}
+
 // One convolution computes every phase of the stride as channels of its own, so no inserted zero is multiplied.
 Value TransposeConv(Value node) {
   const Ints &stride = node.attrs().List(kStride), &pads = node.attrs().List(kPadAmount);
@@ -181,6 +192,20 @@ Value TransposeConv(Value node) {
 
 Value ResizeBilinear(Value node) {
   return ResizeAxis(ResizeAxis(node.input(0), 2, node.dim(2), node.attrs()), 1, node.dim(1), node.attrs());
+}
+
+Value ResizeNearest(Value node) {
+  Value x = node.input(0);
+  for (const int axis : {2, 1}) {
+    const int64_t from = x.dim(axis), to = node.dim(axis);
+    Ints sources = Iota(0, to);
+    for (int64_t& i : sources) {
+      i = node.attrs().Int(kAlignCorners) && to > 1 ? (2 * i * (from - 1) + to - 1) / (2 * (to - 1))
+                                                    : (2 * i + node.attrs().Int(kHalfPixel)) * from / (2 * to);
+    }
+    x = Gather(x, sources, axis);
+  }
+  return x;
 }
 
 Value BlockMatMul(Value node) {

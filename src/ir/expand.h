@@ -28,8 +28,10 @@ Value SpaceToDepth(Value node);
 Value DepthToSpace(Value node);
 Value LogSoftmax(Value node);
 Value Norm(Value node);
+Value GroupNorm(Value node);
 Value TransposeConv(Value node);
 Value ResizeBilinear(Value node);
+Value ResizeNearest(Value node);
 Value BlockMatMul(Value node);
 
 }  // namespace hb::expand

@@ -100,6 +100,7 @@ enum class Op : uint8_t {
   kLayerNorm,     // (x, gamma, beta); axes, which are the last ones; epsilon
   kRmsNorm,       // (x, gamma, beta?); axes, epsilon
   kInstanceNorm,  // (x NHWC, gamma, beta); epsilon
+  kGroupNorm,     // the same; group. Gamma and beta are by channel.
 
   // Images are NHWC and filters are [height, width, inputs per group, outputs]. pad_amount is top, bottom, left, right.
   kConv,            // (x, filter, bias?); stride, pad_amount, dilation, group
@@ -107,6 +108,7 @@ enum class Op : uint8_t {
   kMaxPool,         // filter_size, stride, pad_amount
   kAvgPool,         // filter_size, stride, pad_amount, count_pad_for_edges
   kResizeBilinear,  // shape, align_corners, half_pixel_centers
+  kResizeNearest,   // the same
 
   kMatMul,  // (a, b, bias [N]?); transpose_in0, transpose_in1. Ranks from 2; leading axes broadcast.
   // (x [..., K], packed uint8 [N, blocks, block_size * bits / 8], scales [N, blocks], zero points as floats

@@ -139,6 +139,8 @@ std::vector<OpDef> Rows() {
       {kRmsNorm, "RmsNorm", 2, 3, 0, rule::Norm, reference::Norm, {axes, epsilon}, expand::Norm},
       {kInstanceNorm, "InstanceNorm", 3, 3, 0, rule::InstanceNorm, nullptr, {{kEpsilon, Wire::kFloat, 1e-12}},
        expand::Norm},
+      {kGroupNorm, "GroupNorm", 3, 3, 0, rule::GroupNorm, nullptr, {{kEpsilon, Wire::kFloat, 1e-5}, group},
+       expand::GroupNorm},
 
       {kConv, "Conv2d", 2, 3, 0, rule::Conv, reference::Conv, {stride, pads, {kDilation, Wire::kList}, group}},
       {kTransposeConv, "TransposeConv2d", 2, 3, 0, rule::TransposeConv, nullptr,
@@ -147,6 +149,8 @@ std::vector<OpDef> Rows() {
       {kAvgPool, "PoolAvg2d", 1, 1, 0, rule::Pool, reference::Pool, {window, stride, pads, {kCountPad, Wire::kBool}}},
       {kResizeBilinear, "ResizeBilinear", 1, 1, 0, rule::Resize, nullptr,
        {shape, {kAlignCorners, Wire::kBool}, {kHalfPixel, Wire::kBool}}, expand::ResizeBilinear},
+      {kResizeNearest, "ResizeNearestNeighbor", 1, 1, kMovesValues, rule::Resize, nullptr,
+       {shape, {kAlignCorners, Wire::kBool}, {kHalfPixel, Wire::kBool}}, expand::ResizeNearest},
       {kMatMul, "MatMul", 2, 3, 0, rule::MatMul, reference::MatMul,
        {{kTransposeA, Wire::kBool}, {kTransposeB, Wire::kBool}}},
       {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,

@@ -101,4 +101,11 @@ inline Value Gelu(Value x) { return Make(Op::kGelu, {x}); }
 
 inline const Ints kToChannelsLast{0, 2, 3, 1}, kToChannelsFirst{0, 3, 1, 2};
 
+// Applies a function that keeps the shape of a channel-last image to `x`, which is [batch, channels, ...].
+Value AsImage(Value x, const auto& function) {
+  const int64_t width = x.rank() > 2 ? x.dim(-1) : 1;
+  Value image = Reshape(x, {x.dim(0), x.dim(1), x.rank() > 2 ? Product(x.shape(), 2, x.rank() - 1) : 1, width});
+  return Reshape(Transpose(function(Transpose(image, kToChannelsLast)), kToChannelsFirst), x.shape());
+}
+
 }  // namespace hb

@@ -280,6 +280,13 @@ TensorType InstanceNorm(const Values& in, const Attrs&) {
   return Like(in[0], in[0].shape());
 }
 
+TensorType GroupNorm(const Values& in, const Attrs& attrs) {
+  TensorType type = InstanceNorm(in, attrs);
+  Expect(attrs.Int(kGroup) > 0 && in[0].dim(3) % attrs.Int(kGroup) == 0, in,
+         "the channels do not make that many groups");
+  return type;
+}
+
 TensorType Conv(const Values& in, const Attrs& attrs) {
   ExpectFilter(in, attrs);
   return Like(in[0], Windows(in, attrs, Part(in[1].shape(), 0, 2), attrs.List(kDilation), in[1].dim(3)));

@@ -29,6 +29,7 @@ TensorType TopK(const Values& in, const Attrs& attrs);
 TensorType TopKIndices(const Values& in, const Attrs& attrs);
 TensorType Norm(const Values& in, const Attrs& attrs);
 TensorType InstanceNorm(const Values& in, const Attrs& attrs);
+TensorType GroupNorm(const Values& in, const Attrs& attrs);
 TensorType Conv(const Values& in, const Attrs& attrs);
 TensorType TransposeConv(const Values& in, const Attrs& attrs);
 TensorType Pool(const Values& in, const Attrs& attrs);

@@ -11,7 +11,7 @@ using enum Op;
 
 bool IsAffine(Value node) {
   return (node.is(kConv) || node.is(kTransposeConv) || node.is(kMatMul) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
-          node.is(kInstanceNorm) || node.is(kBlockMatMul)) &&
+          node.is(kInstanceNorm) || node.is(kGroupNorm) || node.is(kBlockMatMul)) &&
          node->uses == 1 && IsFloat(node.dtype()) && !TouchesQuant(node) && node.attrs().List(Key::kAxes).size() <= 1;
 }
 

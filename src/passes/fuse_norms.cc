@@ -20,6 +20,32 @@ Value Norm(Op op, Value x, Value mean, Value epsilon) {
               {{Key::kAxes, axes}, {Key::kEpsilon, *ScalarOf(epsilon)}});
 }
 
+// PyTorch makes each group one channel, and normalises instances.
+Value FuseGroups(Value norm) {
+  const int64_t groups = norm.dim(3);
+  Value rows = norm.input(0);
+  if (IsPlain(rows, Op::kTranspose) && rows.attrs().List(Key::kPerm) == kToChannelsLast) {
+    rows = rows.input(0);
+  } else if (groups > 1) {
+    return {};
+  }
+  if (norm.dim(1) > 1 || !IsPlain(rows, Op::kReshape)) return {};
+  Value x = rows.input(0);
+  if (x.rank() < 3 || x.dim(0) != norm.dim(0) || x.dim(1) % groups != 0 || x.dim(1) == groups) return {};
+  Ints group_of = Iota(0, x.dim(1));
+  for (int64_t& channel : group_of) channel /= x.dim(1) / groups;
+  Values inputs = norm->inputs;
+  for (const int i : {1, 2}) {
+    if (inputs[i].quant() && inputs[i].quant()->per_axis()) return {};
+    inputs[i] = Gather(inputs[i], group_of, 0);
+  }
+  Value y = AsImage(x, [&](Value image) {
+    return Make(Op::kGroupNorm, {image, inputs[1], inputs[2]}, norm.attrs().With({Key::kGroup, groups}),
+                norm.type().element());
+  });
+  return Transpose(Reshape(y, Permute(norm.shape(), kToChannelsFirst)), kToChannelsLast);
+}
+
 }  // namespace
 
 Rewrites FuseNorms() {
@@ -29,7 +55,7 @@ Rewrites FuseNorms() {
   const auto spellings = [&](const Pattern& numerator, const Pattern& squares) {
     return std::array{numerator / Is(Op::kSqrt, {squares + epsilon}), numerator * Is(Op::kRsqrt, {squares + epsilon})};
   };
-  Rewrites rules;
+  Rewrites rules{{"fuse_group_norm", {Op::kInstanceNorm}, FuseGroups}};
   for (const Pattern& pattern : spellings(centred, variance)) {
     rules.emplace_back("fuse_layer_norm", pattern, [=](const Match& m) {
       return m[mean].attrs() == m[variance].attrs() ? Norm(Op::kLayerNorm, m[x], m[mean], m[epsilon]) : Value();

@@ -11,4 +11,9 @@ Rewrites GuardHtpNumbers();  // htp_faults_numbers.cc
 Rewrites FitHtpConstants();
 Rewrites AvoidHtpLayerFaults();  // htp_faults_layers.cc
 
+// An exact 1x1 convolution whose channel i is channel sources[i] of the real image `x`, or zero for -1. Up to this many
+// channels it is much cheaper than a Gather.
+inline constexpr int64_t kMaxPickedChannels = 1024;
+Value PickChannels(Value x, const Ints& sources);
+
 }  // namespace hb

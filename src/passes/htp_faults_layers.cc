@@ -2,6 +2,7 @@
 #include "ir/expand.h"
 #include "ir/ops.h"
 #include "passes/htp_faults.h"
+#include "passes/npu.h"
 
 namespace hb {
 namespace {
@@ -48,12 +49,17 @@ Value PadByRepeating(Value node) {
 }
 
 // Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or
-// a Slice round it. So the padding is put at the start, and gathered from there.
+// a Slice round it. So a convolution adds an image's zeros. Other padding is put at the start, and gathered from there.
 Value PadLastAxis(Value node) {
   if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
   Ints pads = node.attrs().List(kPadAmount);
   const int64_t after = pads.back();
   if (pads.end()[-2] > 0 || after == 0) return {};
+  if (Value x = node.input(0); x.rank() == 4 && IsReal(x) && IsReal(node) && node.attrs().Real(kPadValue) == 0 &&
+                               node.dim(3) <= kMaxPickedChannels) {
+    if (!IsPlain(node, kPad)) x = Make(kConvert, {x}, {}, node.type().element());
+    return Pad(PickChannels(x, Join(Iota(0, x.dim(3)), Ints(after, -1))), With(pads, 7, 0));
+  }
   std::swap(pads.end()[-2], pads.back());
   Value padded = Make(kPad, node->inputs, node.attrs().With({kPadAmount, pads}), node.type().element());
   return Gather(padded, Join(Iota(after, node.dim(-1)), Ints(after, 0)), -1);
@@ -136,9 +142,8 @@ Value ProductAsConv(Value node) {
   if (node.attrs().Int(kTransposeA)) x = MoveAxis(x, -1, -2);
   if (node.attrs().Int(kTransposeB)) weights = Transpose(weights, {1, 0});
   x = Reshape(x, {1, Product(x.shape(), 0, x.rank() - 2), x.dim(-2), x.dim(-1)});
-  const Attrs pointwise{{kStride, Ints{1, 1}}, {kPadAmount, Ints(4, 0)}, {kDilation, Ints{1, 1}}, {kGroup, 1}};
   return Reshape(
-      Make(kConv, {x, Reshape(weights, PadRank(weights.shape(), 4)), bias}, pointwise, node.type().element()),
+      Make(kConv, {x, Reshape(weights, PadRank(weights.shape(), 4)), bias}, PointwiseAttrs(), node.type().element()),
       node.shape());
 }
 
@@ -150,6 +155,19 @@ Value TransposeConvBorder(Value node) {
 }
 
 }  // namespace
+
+Value PickChannels(Value x, const Ints& sources) {
+  // With a stored weight of 1, 16-bit values would lose their low byte.
+  const int64_t count = std::ssize(sources), one = x.quant() ? 64 : 1;
+  Ints ones(x.dim(3) * count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (sources[i] >= 0) ones[sources[i] * count + i] = one;
+  }
+  const TensorType type(x.quant() ? Element{DType::kInt8, PerTensor(1.0F / one, 0)} : Element{x.dtype()},
+                        {1, 1, x.dim(3), count});
+  Value filter = Relabel(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
+  return Make(kConv, {x, filter}, PointwiseAttrs(), x.type().element());
+}
 
 Rewrites AvoidHtpLayerFaults() {
   return {{"pad_last_axis", {kPad}, PadLastAxis},

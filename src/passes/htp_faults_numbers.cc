@@ -62,14 +62,23 @@ Value ClampOperand(Value node) {
   return Remake(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
 }
 
+// A bound on the size of the values.
+double Reach(Value x, int depth = 4) {
+  if (x.is_constant()) {
+    const std::vector<double> values = ReadReals(x);
+    return std::max(std::ranges::max(values), -std::ranges::min(values));
+  }
+  if (x.is(kSigmoid) || x.is(kTanh) || x.is(kSoftmax)) return 1;
+  if (x.is(kSqrt)) return std::sqrt(2 * kLargest);
+  const auto operand = [&](int i) { return depth > 0 && !TouchesQuant(x) ? Reach(x.input(i), depth - 1) : INFINITY; };
+  if (x.is(kAdd) || x.is(kMax)) return operand(0) + operand(1);
+  if (x.is(kClip)) return std::max(-x.attrs().Real(Key::kMinValue), x.attrs().Real(Key::kMaxValue));
+  return Has(x.op(), kMovesValues) ? operand(0) : INFINITY;
+}
+
 Value ShrinkDivisor(Value node) {
   Value divisor = node.input(1);
-  if (!ReadsFloats(node)) return {};
-  if (divisor.is_constant()) {
-    const std::vector<double> values = ReadReals(divisor);
-    if (std::all_of(values.begin(), values.end(), [](double value) { return std::abs(value) < kInvertible; }))
-      return {};
-  }
+  if (!ReadsFloats(node) || Reach(divisor) < kInvertible) return {};
   Value unit = Select(Less(Abs(divisor), kInvertible / 2), Scalar(divisor, 1), 0x1p-4);
   return node.input(0) / (divisor * unit) * unit;
 }

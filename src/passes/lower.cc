@@ -25,8 +25,16 @@ const Rewrites& General() {
   return rules;
 }
 
+// These must see the model's own spelling, which the general rules would change.
+Rewrites NpuOperators() { return Together({RecogniseShuffles(), {TanhGeluAsGelu()}}); }
+
+const Rewrites& GeneralForNpu() {
+  static const Rewrites rules = Together({NpuOperators(), General()});
+  return rules;
+}
+
 Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkProducts()}); }
-Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid)}); }
+Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid), ReplaceGathers()}); }
 
 void RewriteForNpu(Graph& graph, const Lowering& lowering) {
   const RewriteFilter filter = [&](std::string_view name) {
@@ -129,13 +137,14 @@ void Lower(Graph& graph, const Lowering& lowering) {
     if (lowering.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
     return !lowering.filter || lowering.filter(name);
   };
-  ApplyRewrites(graph, General(), filter);
+  const Rewrites& general = lowering.capabilities.prefers_npu_layouts ? GeneralForNpu() : General();
+  ApplyRewrites(graph, general, filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
     static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
     static const Rewrites only_weights = FoldWeightQuantization();
     ApplyRewrites(graph, lowering.capabilities.has_float_activations ? only_weights : quantization);
     ApplyRewrites(graph, weights);
-    ApplyRewrites(graph, General(), filter);
+    ApplyRewrites(graph, general, filter);
   }
   if (lowering.capabilities.prefers_npu_layouts) RewriteForNpu(graph, lowering);
   NarrowTypes(graph, lowering);
@@ -150,7 +159,8 @@ std::vector<std::string_view> RewriteNames() {
 
 const std::vector<std::string_view>& NpuRewriteNames() {
   static const std::vector<std::string_view> names = [] {
-    std::vector<std::string_view> all = NamesOf(Together({NpuShapes({}), EaseMovement(), NpuArithmetic()}));
+    std::vector<std::string_view> all =
+        NamesOf(Together({NpuShapes({}), EaseMovement(), NpuArithmetic(), NpuOperators()}));
     all.insert(all.begin(), kFoldTokens);
     return all;
   }();

@@ -13,6 +13,9 @@ Rewrites ShrinkProducts();                          // npu_products.cc
 Rewrite SplitHeads();                               // npu_attention.cc
 Rewrites ReshapeConvolutions(TokenGrid preferred);  // npu_convolutions.cc
 Rewrites EaseMovement();                            // npu_movement.cc
+Rewrites RecogniseShuffles();                       // npu_images.cc
+Rewrites ReplaceGathers();
+Rewrite TanhGeluAsGelu();  // npu_activations.cc
 
 // Lays the tokens of a sequence out as an image, through every operator that treats them one by one.
 void FoldTokens(Graph& graph, TokenGrid preferred, const RewriteFilter& filter);  // npu_tokens.cc

@@ -1,5 +1,6 @@
 // Convolutions whose images suit the NPU badly: those of a few channels, and those of one row.
 #include "ir/ops.h"
+#include "passes/htp_faults.h"
 #include "passes/npu.h"
 
 namespace hb {
@@ -74,16 +75,6 @@ Value StemByBlocks(Value conv) {
                   block);
 }
 
-// A 1x1 convolution whose channel i is channel sources[i] of `x`, exactly.
-Value Shuffle(Value x, const Ints& sources) {
-  const int64_t count = std::ssize(sources);
-  Ints ones(count * count);
-  for (int64_t i = 0; i < count; ++i) ones[sources[i] * count + i] = 1;
-  const TensorType type(x.quant() ? Element{DType::kInt8, PerTensor(1, 0)} : Element{x.dtype()}, {1, 1, count, count});
-  Value filter = Relabel(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
-  return Make(kConv, {x, filter}, PointwiseAttrs(), x.type().element());
-}
-
 // Transposing a picture to three channels costs more than the layer that reads it. So runs of pixels from each plane
 // are read as channels, which needs no transpose, and the matrix unit puts them in order.
 Value StemFromPlanes(Value conv) {
@@ -113,7 +104,7 @@ Value StemFromPlanes(Value conv) {
       }
     }
   }
-  Value ordered = Shuffle(Concat(std::move(parts), 3), sources);
+  Value ordered = PickChannels(Concat(std::move(parts), 3), sources);
   return OnBlocks(conv, Reshape(ordered, {1, height, runs * run / block, block * block * planes}), block);
 }
 

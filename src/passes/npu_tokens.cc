@@ -45,7 +45,8 @@ size_t TokenOperands(Value node) {
 
 bool IsImageOperator(Value node) {
   return node.is(kConv) || node.is(kTransposeConv) || node.is(kMaxPool) || node.is(kAvgPool) ||
-         node.is(kResizeBilinear) || node.is(kSpaceToDepth) || node.is(kDepthToSpace) || node.is(kInstanceNorm);
+         node.is(kResizeBilinear) || node.is(kSpaceToDepth) || node.is(kDepthToSpace) || node.is(kInstanceNorm) ||
+         node.is(kGroupNorm) || node.is(kResizeNearest);
 }
 
 // The image whose first pixels `value` is, as fold_conv1d leaves it. Null if there is none.

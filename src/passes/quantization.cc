@@ -63,8 +63,8 @@ Value QuantisedOperand(Value node, size_t index) {
   Value input = node.input(index);
   if (input.is(kMul) && node.is(kAdd)) return Rescaled(input);
   if (input.is_constant() && IsFloat(input.dtype()) && index < 2) return QuantisedNumber(node, index);
-  const bool is_bias =
-      index == 2 && (IsLinear(node) || node.is(kLayerNorm) || node.is(kRmsNorm) || node.is(kInstanceNorm));
+  const bool is_bias = index == 2 && (IsLinear(node) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
+                                      node.is(kInstanceNorm) || node.is(kGroupNorm));
   if (!input.is(kDequantize)) return !IsFloat(input.dtype()) || (is_bias && input.is_constant()) ? input : Value();
   Value stored = input.input(0);
   if (IsActivationType(stored.type()) || (is_bias && stored.is_constant())) return stored;

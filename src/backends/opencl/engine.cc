@@ -14,7 +14,7 @@ namespace {
 bool NeedsFloats(Op op) {
   using enum Op;
   return op == kSoftmax || op == kLogSoftmax || op == kLayerNorm || op == kRmsNorm || op == kInstanceNorm ||
-         op == kResizeBilinear || op == kBlockMatMul;
+         op == kGroupNorm || op == kResizeBilinear || op == kBlockMatMul;
 }
 
 class OpenClEngine : public backend::Engine {

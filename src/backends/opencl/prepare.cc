@@ -90,7 +90,7 @@ Value TileByBroadcasting(Value tile) {
 void Prepare(Graph& graph) {
   static const Rewrites rules = {
       {"in_float", OpsWith(), InFloat},
-      {"expand", {kSpaceToDepth, kDepthToSpace, kInstanceNorm, kTransposeConv}, Expand},
+      {"expand", {kSpaceToDepth, kDepthToSpace, kInstanceNorm, kGroupNorm, kResizeNearest, kTransposeConv}, Expand},
       {"pad_by_gathering", {kPad}, PadByGathering},
       {"expand_live_blocks", {kBlockMatMul}, ExpandLiveBlocks},
       {"normalise_last_axis", {kLayerNorm, kRmsNorm}, NormaliseLastAxis},

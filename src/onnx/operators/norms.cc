@@ -29,24 +29,22 @@ Value BatchNormalization(Import& op) {
 Value InstanceNormalization(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 3, kMaxRank);
-  Value image = Reshape(x, {x.dim(0), x.dim(1), Product(x.shape(), 2, x.rank() - 1), x.dim(-1)});
-  Value y = Make(Op::kInstanceNorm, {Transpose(image, kToChannelsLast), op.Input(1), op.Input(2)},
-                 {{kEpsilon, op.Real("epsilon", 1e-5f)}});
-  return Reshape(Transpose(y, kToChannelsFirst), x.shape());
+  return AsImage(x, [&](Value image) {
+    return Make(Op::kInstanceNorm, {image, op.Input(1), op.Input(2)}, {{kEpsilon, op.Real("epsilon", 1e-5f)}});
+  });
 }
 
 // Gamma and beta have a value for each channel, or for each group.
 Value NormalizeGroups(Value x, Value gamma, Value beta, int64_t groups, double epsilon) {
   RequireRank(x, 2, kMaxRank);
   Require(groups > 0 && x.dim(1) % groups == 0, "{} channels do not make {} groups", x.dim(1), groups);
-  const int64_t width = x.dim(1) / groups;
-  Value y =
-      Normalize(Op::kLayerNorm, Reshape(x, {x.dim(0), groups, width * Product(x.shape(), 2)}), {}, {}, 2, epsilon);
   const auto by_channel = [&](Value v) {
-    if (v.count() == groups) v = Tile(Reshape(v, {groups, 1}), {1, width});
-    return Along(Reshape(Cast(v, x.dtype()), {x.dim(1)}), 1, x.rank());
+    if (v.count() == groups) v = Tile(Reshape(v, {groups, 1}), {1, x.dim(1) / groups});
+    return Reshape(Cast(v, x.dtype()), {x.dim(1)});
   };
-  return Reshape(y, x.shape()) * by_channel(gamma) + by_channel(beta);
+  return AsImage(x, [&](Value image) {
+    return Make(Op::kGroupNorm, {image, by_channel(gamma), by_channel(beta)}, {{kEpsilon, epsilon}, {kGroup, groups}});
+  });
 }
 
 Value GroupNormalization(Import& op) {

@@ -43,7 +43,7 @@ Events Profile::Read() const {
 
 std::optional<uint64_t> FindEvent(const Events& events, uint32_t type) {
   for (const Event& event : events) {
-    if (event.type == type) return event.value;
+    if (event.type == type && event.value <= INT64_MAX) return event.value;
   }
   return std::nullopt;
 }

@@ -32,7 +32,8 @@ class Profile {
   const Backend& backend_;
 };
 
-// The value of the first event of this type, such as kEstimatedCycles.
+// The value of the first event of this type, such as kEstimatedCycles. The compiler's estimate for some graphs is
+// negative, which counts as none.
 std::optional<uint64_t> FindEvent(const Events& events, uint32_t type);
 // What HTP's compiler reports as it finalizes, for some chips.
 inline constexpr uint32_t kEstimatedCycles = 2006, kUnpricedOperators = 2017, kEstimatedMicroseconds = 2019;

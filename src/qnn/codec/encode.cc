@@ -57,6 +57,13 @@ EncodedOp::EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inpu
       param.scalar = ScalarAs(dtype, attrs.Int(key));
     }
   }
+  if (node.is(Op::kSoftplus) && node.quant()) {
+    // HTP has a quantised form only under this name.
+    config.type = "ElementWiseNeuron";
+    abi::Param& operation = params_.emplace_back();
+    operation.name = "operation";
+    operation.scalar = ScalarAs(DType::kUInt32, int64_t{7});
+  }
   if (node.is(Op::kTopK) || node.is(Op::kTopKIndices)) {
     // QNN's operator gives both results. One goes unused.
     const Element other = node.is(Op::kTopK) ? Element{DType::kInt32} : node.input(0).type().element();

@@ -50,6 +50,18 @@ Value QuantisedLayer(Sample& s, int32_t zero_point) {
 
 Value Mean(Value x) { return Reduce(kReduceMean, x, {-1}); }
 
+Value GroupsAsInstances(Sample& s, int64_t groups) {
+  Value y = AsImage(Reshape(s.Input({2, 6, 4, 5}), {2, groups, 120 / groups}), [&](Value image) {
+    return Make(kInstanceNorm, {image, s.Weights(Shape{groups}), s.Weights(Shape{groups})}, {{kEpsilon, 0.01}});
+  });
+  return Reshape(y, {2, 6, 4, 5}) * s.Weights({6, 1, 1});
+}
+
+// On an image of [2, 12, 4, 6].
+Value Reordered(Sample& s, const Shape& split, const Ints& perm) {
+  return Transpose(Reshape(s.Input({2, 12, 4, 6}), split), perm);
+}
+
 const Row kRows[] = {
     {"merge_reshapes", kReshape, 0,
      [](Sample& s) {
@@ -91,6 +103,8 @@ const Row kRows[] = {
        Value x = s.Input({3, 8});
        return x / Sqrt(Mean(x * x) + 0.01);
      }},
+    {"fuse_group_norm", kGroupNorm, 1, [](Sample& s) { return GroupsAsInstances(s, 3); }},
+    {"fuse_group_norm", kGroupNorm, 1, [](Sample& s) { return GroupsAsInstances(s, 1); }},
     {"drop_identity", kAdd, 0,
      [](Sample& s) {
        return Exp(s.Input({2, 3})) + 0;
@@ -186,6 +200,43 @@ const Row kRows[] = {
      [](Sample& s) {
        Value gate = Reshape(s.Input({2, 1, 1, 5}), {2, 5, 1, 1});
        return gate * Sigmoid(gate) + Reshape(s.Input({2, 1, 1, 5}), {2, 5, 1, 1});
+     }},
+    {"channel_shuffle", kConv, 1,
+     [](Sample& s) {
+       return Reordered(s, {2, 3, 4, 4, 6}, {0, 2, 1, 3, 4});
+     }},
+    {"pixel_shuffle", kDepthToSpace, 1,
+     [](Sample& s) {
+       return Reordered(s, {2, 3, 2, 2, 4, 6}, {0, 1, 4, 2, 5, 3});
+     }},
+    {"pixel_shuffle", kDepthToSpace, 1,
+     [](Sample& s) {
+       return Reordered(s, {2, 2, 2, 3, 4, 6}, {0, 3, 4, 1, 5, 2});
+     }},
+    {"pixel_shuffle", kSpaceToDepth, 1,
+     [](Sample& s) {
+       return Reordered(s, {2, 12, 2, 2, 3, 2}, {0, 1, 3, 5, 2, 4});
+     }},
+    {"pixel_shuffle", kSpaceToDepth, 1,
+     [](Sample& s) {
+       return Reordered(s, {2, 12, 2, 2, 3, 2}, {0, 3, 5, 1, 2, 4});
+     }},
+    {"resize_nearest", kGather, 0,
+     [](Sample& s) {
+       return Gather(Gather(s.Input({1, 2, 3, 4}), Ints{0, 0, 1, 1, 2}, 2), Ints{0, 0, 1, 1}, 1);
+     }},
+    {"resize_nearest", kGather, 0,
+     [](Sample& s) {
+       return Gather(Gather(s.Input({1, 2, 2, 4}), Ints{0, 0, 0, 1, 1, 1}, 2), Ints{0, 0, 1, 1}, 1);
+     }},
+    {"channels_by_product", kGather, 0,
+     [](Sample& s) {
+       return Gather(s.Input({Bytes(0.02F), {1, 2, 3, 5}}), Ints{4, -2, 0, 0}, 3);
+     }},
+    {"tanh_gelu_as_gelu", kGelu, 1,
+     [](Sample& s) {
+       Value x = s.Input({4, 9}) * 40;
+       return x * 0.5 * (Tanh((x + Pow(x, 3) * 0.044715) * 0.7978846) + 1);
      }},
     {"expand_mask", kTile, 1,
      [](Sample& s) {
