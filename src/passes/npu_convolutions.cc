@@ -70,6 +70,8 @@ Value StemByBlocks(Value conv) {
   Value x = conv.input(0);
   // The compiler does this itself for patches, which do not overlap.
   if (block < 2 || block > 4 || conv.input(1).dim(0) == block) return {};
+  // Padding the picture costs more than the blocks gain, but for a large float filter.
+  if ((x.dim(1) % block != 0 || x.dim(2) % block != 0) && (x.quant() || conv.input(1).dim(0) <= 3)) return {};
   x = Pad(x, {0, 0, 0, RoundUp(x.dim(1), block) - x.dim(1), 0, RoundUp(x.dim(2), block) - x.dim(2), 0, 0});
   return OnBlocks(conv, Make(kSpaceToDepth, {x}, {{kBlockSize, Ints{block, block}}, {kMode, int{kDepthColumnRow}}}),
                   block);
@@ -86,10 +88,9 @@ Value StemFromPlanes(Value conv) {
   }
   // Wider elements transpose well enough, unless the blocks are large.
   if (SizeOf(x.dtype()) > 1 && block < 4) return {};
-  const int64_t run = RoundUp(32, block), planes = x.dim(3), height = CeilDiv(x.dim(1), block);
-  const int64_t runs = CeilDiv(x.dim(2), run);
-  Value padded = Pad(x.input(0), {0, 0, 0, 0, 0, height * block - x.dim(1), 0, runs * run - x.dim(2)});
-  Value rows = Reshape(padded, {planes, height, block * runs, run});
+  const int64_t run = RoundUp(32, block), planes = x.dim(3), height = x.dim(1) / block, runs = x.dim(2) / run;
+  if (x.dim(1) % block != 0 || x.dim(2) % run != 0) return {};
+  Value rows = Reshape(x.input(0), {planes, height, block * runs, run});
   Values parts;
   for (int64_t plane = 0; plane < planes; ++plane) {
     for (int64_t y = 0; y < block; ++y) {

@@ -54,6 +54,18 @@ Value KeepChannelsLast(Value node) {
   return Reshape(Remake(node, std::move(inputs)), node.shape());
 }
 
+// The heads of detectors take a softmax over a few short rows for each anchor, and the narrow axis goes outwards next.
+Value WidenSoftmax(Value transpose) {
+  constexpr int64_t kNarrow = 8;
+  Value softmax = transpose.input(0);
+  if (!IsPlain(transpose, kTranspose) || transpose.attrs().List(kPerm) != Ints{0, 2, 1, 3} || !softmax.is(kSoftmax) ||
+      softmax->uses > 1 || softmax.attrs().Int(kAxis) != 3 || softmax.dim(2) >= kNarrow || softmax.dim(1) < kNarrow ||
+      SizeOf(softmax.dtype()) > 1) {
+    return {};
+  }
+  return Remake(softmax, {Transpose(softmax.input(0), {0, 2, 1, 3})});
+}
+
 // On quantised tensors, adding a row to each row takes up to five times as long as adding equals. Attention's mask is
 // added in each head of each layer, so it pays to repeat it once.
 Value ExpandSharedMask(Value add, Ints& expanded) {
@@ -79,6 +91,7 @@ Rewrites EaseMovement() {
           {"lookup_by_column", {kGather}, LookUpByColumn},
           {"mean_by_pooling", {kReduceMean}, MeanByPooling},
           {"keep_channels_last", OpsWith(kElementwise), KeepChannelsLast},
+          {"widen_softmax", {kTranspose}, WidenSoftmax},
           {"expand_mask", {kAdd}, [expanded = Ints()](Value add) mutable { return ExpandSharedMask(add, expanded); }}};
 }
 

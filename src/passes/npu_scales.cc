@@ -101,6 +101,29 @@ Value FoldQuantisedBias(Value add) {
   return {};
 }
 
+bool IsAll(Value constant, double number) {
+  if (!constant.is_constant()) return false;
+  const std::vector<double> values = ReadReals(constant.quant() ? Fold(Dequantize(constant)) : constant);
+  return std::ranges::all_of(values, [&](double value) { return std::abs(value - number) < 1e-6; });
+}
+
+// PyTorch gives a group norm ones and zeros, and then multiplies and adds by channel.
+Value FoldIntoGroupNorm(Value node) {
+  for (int side = 0; side < 2 && node.quant(); ++side) {
+    Value norm = node.input(side), term = node.input(1 - side);
+    if (!norm.is(kGroupNorm) || norm->uses > 1 || !norm.quant() || MayStandForClamp(norm) || !term.is_constant() ||
+        !IsReal(term) || term.rank() == 0 || term.rank() > 4 || term.count() != norm.dim(3) ||
+        term.dim(-1) != norm.dim(3)) {
+      continue;
+    }
+    if (!IsAll(norm.input(2), 0) || (node.is(kMul) && !IsAll(norm.input(1), 1))) continue;
+    Values inputs = norm->inputs;
+    inputs[node.is(kMul) ? 1 : 2] = Reshape(term, {term.count()});
+    return Make(kGroupNorm, std::move(inputs), norm.attrs(), node.type().element());
+  }
+  return {};
+}
+
 // `x` as the layer behind it would write it with `element`, or null.
 Value WrittenAs(Value x, const Element& element, int depth = 6) {
   if (x->uses > 1 || depth == 0) return {};
@@ -127,6 +150,7 @@ Value CentreAtSource(Value product) {
 
 Rewrites FoldScalesAndBiases() {
   return {{"fold_quantised_bias", {kAdd}, FoldQuantisedBias},
+          {"fold_quantised_bias", {kMul, kAdd}, FoldIntoGroupNorm},
           {"fold_attention_scale", {kMul, kDiv}, FoldFactor},
           {kCentreAtSource, {kMatMul}, CentreAtSource}};
 }

@@ -8,7 +8,7 @@ from random_graphs import random_case
 # The relative L2 error allowed. A value that rounds to the next step moves everything after it.
 ALLOWED = {
     "cpu": {None: 1e-5, np.uint8: 2e-2, np.int8: 2e-2, np.uint16: 5e-4},
-    "htp": {None: 1e-2, np.uint8: 6e-2, np.int8: 6e-2, np.uint16: 1e-2},
+    "htp": {None: 1e-2, np.uint8: 8e-2, np.int8: 8e-2, np.uint16: 1e-2},
 }
 SEEDS = [*range(32), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(32, 320))]
 

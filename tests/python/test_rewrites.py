@@ -129,7 +129,38 @@ def decoder():
     return model, {"x": noise(1, 32, 8, 8)}
 
 
+def between_convolutions(body, **weights):
+    """`body` turns the 64 channels of `a` into the 64 of `b`."""
+    model = parse(
+        f"(float[1,32,24,24] x) => (float[1,32,h,w] y) {{ a = Conv(x, first) {body} y = Conv(b, last) }}",
+        first=noise(64, 32, 1, 1, scale=0.2),
+        last=noise(32, 64, 1, 1, scale=0.1),
+        **weights,
+    )
+    return model, {"x": noise(1, 32, 24, 24)}
+
+
+def reordered(split, perm, merge, then="b = Identity(merged)"):
+    body = f"parts = Reshape(a, split) moved = Transpose<perm={perm}>(parts) merged = Reshape(moved, merge) {then}"
+    return between_convolutions(body, split=split, merge=merge)
+
+
+def upsampler():
+    return between_convolutions("b = Resize(a, , factors)", factors=np.float32([1, 1, 3, 2]))
+
+
+def pixel_shuffle():
+    then = "b = Concat<axis=1>(merged, merged, merged, merged)"
+    return reordered([1, 16, 2, 2, 24, 24], [0, 1, 4, 2, 5, 3], [1, 16, 48, 48], then)
+
+
 CASES = {
+    "upsampler": (upsampler, {"resize_nearest"}),
+    "pixel_shuffle": (pixel_shuffle, {"pixel_shuffle"}),
+    "channel_shuffle": (
+        lambda: reordered([1, 2, 32, 24, 24], [0, 2, 1, 3, 4], [1, 64, 24, 24]),
+        {"channel_shuffle", "channels_by_product"},
+    ),
     "attention": (attention, {"split_heads", "fold_tokens", "fold_attention_scale"}),
     "attention16": (lambda: attention(wide=True), {"fold_quantised_bias", "fold_attention_scale", "expand_mask"}),
     "stem": (stem, {"stem_space_to_depth"}),
@@ -174,6 +205,40 @@ def test_reordering_pixels_on_the_matrix_unit_is_exact():
         open_session(model, "htp", {"disable_rewrites": off}).run(None, feed) for off in ("", "stem_from_planes")
     ]
     np.testing.assert_array_equal(*outputs)
+
+
+def test_picking_channels_keeps_sixteen_bits():
+    model = parse(
+        """(uint16[1,8,8,48] x) => (uint16[1,8,8,48] y) {
+            real = DequantizeLinear(x, scale, zero)
+            picked = Gather<axis=3>(real, order)
+            y = QuantizeLinear(picked, scale, zero)
+        }""",
+        scale=np.float32(1e-4),
+        zero=np.uint16(30000),
+        order=np.arange(48)[::-1].copy(),
+    )
+    x = np.random.default_rng(0).integers(0, 65536, (1, 8, 8, 48), np.uint16)
+    (y,) = open_session(model, "htp").run(None, {"x": x})
+    assert np.abs(y.astype(int) - x[..., ::-1]).max() <= 4
+
+
+@pytest.mark.parametrize("backend", ["cpu", "gpu", "htp"])
+@pytest.mark.parametrize("groups", [1, 8])
+def test_pytorchs_group_norm_is_one_operator(tmp_path, backend, groups):
+    model, feed = between_convolutions(
+        """rows = Reshape(a, split) normal = InstanceNormalization(rows, ones, zeros) back = Reshape(normal, merge)
+           scaled = Mul(back, gamma) b = Add(scaled, beta)""",
+        split=[0, groups, -1],
+        merge=[1, 64, 24, 24],
+        ones=np.ones(groups, np.float32),
+        zeros=np.zeros(groups, np.float32),
+        gamma=noise(64, 1, 1),
+        beta=noise(64, 1, 1, seed=1),
+    )
+    session, graph = reported(tmp_path, model, backend, {})
+    assert {"fuse_group_norm", "fold_scale", "fold_bias"} <= graph["rewrites"].keys()
+    assert_close(session.run(None, feed), reference(model, feed), 1e-2 if backend == "htp" else 1e-5)
 
 
 def test_a_rewrite_is_turned_off_by_name(tmp_path):

@@ -238,6 +238,15 @@ const Row kRows[] = {
        Value x = s.Input({4, 9}) * 40;
        return x * 0.5 * (Tanh((x + Pow(x, 3) * 0.044715) * 0.7978846) + 1);
      }},
+    {"fold_quantised_bias", kMul, 0,
+     [](Sample& s) {
+       Value ones = Full(s.graph, {Bytes(0.01F, 0), {6}}, 100), zeros = Full(s.graph, {DType::kFloat32, {6}}, 0);
+       Value y = Make(kGroupNorm, {s.Input({Bytes(0.01F), {1, 3, 4, 6}}), ones, zeros}, {{kEpsilon, 0.01}, {kGroup, 2}},
+                      Bytes(0.02F));
+       y = Make(kMul, {y, s.Weights({Bytes(0.008F), {6}})}, {}, Bytes(0.02F));
+       return Make(kAdd, {y, s.Weights({Bytes(0.002F), {1, 1, 6}})}, {}, Bytes(0.025F));
+     },
+     1},
     {"expand_mask", kTile, 1,
      [](Sample& s) {
        Value mask = s.Input({Bytes(0.01F), {1, 6}}), x = s.Input({Bytes(0.1F), {4, 6}});
@@ -268,9 +277,18 @@ TEST(Rewrites, ALayerWritesTheSecondOperandOfAWideProductCentred) {
   }
 }
 
+TEST(Rewrites, ANarrowSoftmaxFollowsItsTranspose) {
+  for (const std::string_view disabled : {"", "widen_softmax"}) {
+    Sample s;
+    Value shares = Make(kSoftmax, {s.Input({Bytes(0.02F), {1, 9, 4, 16}})}, {{kAxis, 3}}, Bytes(1.0F / 256, 0));
+    ExpectSameAfterLowering(s, Transpose(shares, {0, 2, 1, 3}), disabled);
+    EXPECT_EQ(s.graph.outputs[0].op(), disabled.empty() ? kSoftmax : kTranspose);
+  }
+}
+
 TEST(Rewrites, EachHasARow) {
   for (const std::string_view name : RewriteNames()) {
-    if (name == "centre_at_source") continue;
+    if (name == "centre_at_source" || name == "widen_softmax") continue;  // They change no count.
     EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
   }
 }
