@@ -9,6 +9,7 @@ examples:
 """
 
 import argparse
+from typing import Any
 
 import numpy as np
 
@@ -35,12 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _tokenise(sentences: list[str]) -> Feed:
     try:
-        from tokenizers import Padding, Tokenizer, Truncation
+        import tokenizers
     except ImportError:
         raise terminal.Mistake('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
-    tokenizer = Tokenizer.from_file(download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer: Any = tokenizers.Tokenizer.from_file(download(REPOSITORY, "tokenizer.json"))
     texts = [sentence.encode(errors="replace").decode() for sentence in sentences]
-    encodings = tokenizer.encode_batch(texts, padding=Padding(), truncation=Truncation(MAX_TOKENS))
+    if tokenizers.__version__.startswith("0."):  # Optimum needs these releases, which have another interface.
+        tokenizer.enable_padding()
+        tokenizer.enable_truncation(MAX_TOKENS)
+        encodings = tokenizer.encode_batch(texts)
+    else:
+        limits = {"padding": tokenizers.Padding(), "truncation": tokenizers.Truncation(MAX_TOKENS)}
+        encodings = tokenizer.compile().encode_batch(texts, **limits)
     if len(encodings[0]) == MAX_TOKENS:
         terminal.note(f"The model reads only the first {MAX_TOKENS} tokens of a sentence.")
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
