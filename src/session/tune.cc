@@ -70,7 +70,8 @@ class Search {
 
   // The default is priced whatever that takes, since nothing can be compared without it.
   void Begin() {
-    tuning_ = {.is_timed = CanTime(target_, setup_)};
+    tuning_ = Tuning();
+    tuning_.is_timed = CanTime(target_, setup_);
     tuning_.stand_in = tuning_.is_timed ? 0 : StandInFor(target_.chip);
     if (tuning_.stand_in) {
       setup_.WarnOnce(fmt::format("The compiler estimates no cycles for {}, so tuning uses those of SoC {} instead.",

@@ -75,6 +75,18 @@ TEST(MatMul, WithWeightsThatAreExactInSixteenBits) {
               {.of_largest = 2e-6, .absolute = 5e-6});
 }
 
+TEST(MatMul, GivesEqualColumnsTheSameBits) {
+  CheckGraphs(40,
+              [](Trial& t) -> Values {
+                const int64_t m = t.Pick({1, 5, 14}), k = t.Between(50, 300), n = t.Between(2, 150);
+                std::vector<double> values;
+                while (std::ssize(values) < k * n) values.resize(values.size() + n, t.Between(-999, 999) / 999.0);
+                const Value y = MatMul(t.Input(Shape{m, k}), Tensor(t.graph, {DType::kFloat32, {k, n}}, values));
+                return {y - Slice(y, -1, 0, 1)};
+              },
+              {.of_largest = 0});
+}
+
 TEST(MatMul, OfBatchesThatBroadcast) {
   const auto kernels = CheckGraphs(
       150,

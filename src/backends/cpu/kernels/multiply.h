@@ -54,10 +54,9 @@ struct Sums {
     }
   }
 
-  // Every other row of `b` goes to `odd`, which may be these sums.
   template <class Stored>
-  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened, Sums& odd) {
-    HWY_UNROLL(4) for (int i = 0; i < kTurnDepth; ++i)(i % 2 ? odd : *this).Add(a, k + i, b + i * kWidth, widened);
+  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
+    HWY_UNROLL(4) for (int i = 0; i < kTurnDepth; ++i) Add(a, k + i, b + i * kWidth, widened);
   }
 
 #if HWY_TARGET_IS_NEON
@@ -69,13 +68,13 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const float* b, float*, Sums& odd) {
+  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const float* b, float*) {
     float32x4_t left[kRows];
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) left[i] = vld1q_f32(a[i] + k);
     AddLane<0>(left, b);
-    odd.AddLane<1>(left, b);
+    AddLane<1>(left, b);
     AddLane<2>(left, b);
-    odd.AddLane<3>(left, b);
+    AddLane<3>(left, b);
   }
 #endif
 
@@ -117,12 +116,12 @@ HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePlace& at, const 
   }
 }
 
-// `taps` holds the start of each row of `a`, segment by segment.
+// `taps` holds the start of each row of `a`, segment by segment. Tiles of all sizes add in one order, so equal columns
+// give equal bits, which a Softmax or an ArgMax of large values depends on.
 template <int kRows, int kVectors, class Stored>
 HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* taps) {
-  // A tile of one vector has too few sums to hide the latency of adding to them, so it keeps two sets.
-  Sums<kRows, kVectors> sums, second, &odd = kVectors == 1 ? second : sums;
-  sums.ForEach([&](int i, int j) { sums.v[i][j] = odd.v[i][j] = hn::Zero(kFloats); });
+  Sums<kRows, kVectors> sums;
+  sums.ForEach([&](int i, int j) { sums.v[i][j] = hn::Zero(kFloats); });
   const auto* b = static_cast<const Stored*>(at.b);
   const char* upcoming = at.upcoming;
   int64_t segments = p.segments;
@@ -136,11 +135,10 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* ta
         Prefetch(upcoming + 64 * line);
       }
       upcoming += at.upcoming_step;
-      sums.AddTurn(a, k, b, at.widened, odd);
+      sums.AddTurn(a, k, b, at.widened);
     }
     HWY_UNROLL(1) for (; k < p.depth; ++k, b += sums.kWidth) sums.Add(a, k, b, at.widened);
   } while (--segments > 0);
-  if (kVectors == 1) sums.ForEach([&](int i, int j) { sums.v[i][j] += odd.v[i][j]; });
 
   const int64_t last = Lesser(p.columns - at.column - (kVectors - 1) * kLanes, kLanes);
   if constexpr (kMasksAreFree) {
