@@ -6,6 +6,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/pages.h"
 
 namespace hb {
 
@@ -13,7 +14,7 @@ Blob ReadFile(const Path& path) {
   std::error_code error;
   const uint64_t size = std::filesystem::file_size(path, error);
   if (error) Fail("cannot read {}: {}", TextOf(path), error.message());
-  auto bytes = Allocate(size);
+  auto bytes = AllocatePages(size);
   if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(bytes.get()), size)) {
     Fail("cannot read {}: {}", TextOf(path), std::strerror(errno));
   }

@@ -52,9 +52,9 @@ ConstantPtr GetConstant(ByteReader& in, ReadConstants& read) {
 // Keys differ from one process to the next, so equal constants are found by their bytes.
 void PutConstant(ByteWriter& out, const Constant& constant, WrittenConstants& written) {
   const Blob bytes = constant.Read();
-  const auto [entry, is_new] = written.emplace(Hash(bytes.view()), written.size());
+  const auto [entry, is_new] = written.numbers.emplace(Hash(bytes.view()), written.numbers.size());
   out.Put(entry->second);
-  if (is_new) out.PutAligned(bytes.view());
+  if (is_new) written.as_digests ? out.Put(entry->first) : out.PutAligned(bytes.view());
 }
 
 Value GetNode(ByteReader& in, Graph& graph, const Values& earlier, ReadConstants& read) {
@@ -112,7 +112,7 @@ void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written) {
     out.PutList(list);
   };
   size_t weights = 0;
-  for (Value node : order) weights += node.is_constant() ? node.type().bytes() : 0;
+  for (Value node : order) weights += node.is_constant() && !written.as_digests ? node.type().bytes() : 0;
   out.bytes.reserve(out.bytes.size() + weights + weights / 16 + 512 * order.size());
   out.Put<uint64_t>(order.size());
   for (uint32_t place = 0; Value node : order) {

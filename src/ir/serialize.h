@@ -12,7 +12,11 @@ namespace hb {
 void Put(ByteWriter& out, const TensorType& type);
 void Put(ByteWriter& out, const Call& call);
 // The constants that a stream has carried so far. Graphs that share weights hold them once.
-using WrittenConstants = std::unordered_map<Digest, uint32_t>;
+struct WrittenConstants {
+  // Digests stand in for the bytes. Such a stream identifies its graphs, and cannot be read back.
+  bool as_digests = false;
+  std::unordered_map<Digest, uint32_t> numbers;
+};
 using ReadConstants = std::vector<ConstantPtr>;
 
 // The live nodes, with the bytes of their constants.

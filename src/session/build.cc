@@ -1,5 +1,7 @@
 #include "session/build.h"
 
+#include <future>
+
 #include "base/files.h"
 #include "session/compile.h"
 #include "session/setup.h"
@@ -109,18 +111,22 @@ class Builder {
     return context;
   }
 
-  // Empty if no stage is on the backend.
-  std::string Job() {
-    std::vector<const NamedGraph*> graphs;
-    ForEachStage(false, [&](size_t i, size_t stage) { graphs.push_back(&cuts_[i].graphs[stage]); });
+  // Gathers the stages that are on the backend. Without a cache, or with no such stage, the key is zero.
+  Digest GatherJob() {
+    graphs_.clear();
+    ForEachStage(false, [&](size_t i, size_t stage) { graphs_.push_back(&cuts_[i].graphs[stage]); });
+    return graphs_.empty() || setup_.cache.folder.empty() ? Digest()
+                                                          : KeyOfJob(target_, JobSettings(), profiling_, graphs_);
+  }
+
+  qnn::ContextSettings JobSettings() const {
     qnn::ContextSettings settings = setup_.device.SettingsFor(target_);
     settings.share_weights = purpose_.save && setup_.options.share_weights;
-    graph_count_ = graphs.size();
-    return graphs.empty() ? "" : EncodeJob(target_, settings, profiling_, graphs);
+    return settings;
   }
 
   void Accept(JobResult result) {
-    if (result.graphs.size() != graph_count_) Fail<InvalidBinary>("it holds another number of graphs");
+    if (result.graphs.size() != graphs_.size()) Fail<InvalidBinary>("it holds another number of graphs");
     if (purpose_.load && !purpose_.shared_context) built_.context = LoadBinary(setup_, target_, result.binary);
     if (purpose_.save && !purpose_.shared_context) built_.binary = result.binary;
     auto graph = result.graphs.begin();
@@ -141,38 +147,37 @@ class Builder {
                        target_.chip.Describe());
   }
 
-  void CompileAndCache(std::string job, const Digest& key) {
+  void CompileAndCache(const Digest& key) {
     const auto has_stages = [](const Cut& cut) { return !cut.graphs.empty(); };
     const Stage& first = std::find_if(cuts_.begin(), cuts_.end(), has_stages)->program.stages[0];
-    JobResult result = Compile(setup_, target_, std::exchange(job, {}), what_, first.largest_tensors);
+    JobResult result =
+        Compile(setup_, target_, EncodeJob(target_, JobSettings(), profiling_, graphs_), what_, first.largest_tensors);
     setup_.cache.Write(key, Label(), [&](ByteWriter& out) { Put(out, result); });
     Accept(std::move(result));
   }
 
   void CompileBinary() {
-    std::string job = Job();
-    const Digest key = Hash(job.empty() || setup_.cache.folder.empty() ? "" : std::string_view(job));
-    if (job.empty() || TakeFromCache(key)) return;
+    const Digest key = GatherJob();
+    if (graphs_.empty() || TakeFromCache(key)) return;
     // What ran out of time may compile under another limit.
     const Digest plan_key = Hash(fmt::format("late refusals {} {}", key.Hex(), setup_.options.compile_timeout_s));
     if (!setup_.cache.Read(plan_key, [&](ByteReader& in) { plan_ = GetPlan(in); })) {
       try {
-        return CompileAndCache(std::move(job), key);
+        return CompileAndCache(key);
       } catch (const CompileFailure& failure) {
         if (std::ranges::any_of(drafts_, &Draft::is_adapted)) throw AdaptationFailure{failure};
         setup_.log.Warn("Compiling {} failed, so the nodes at fault are being sought. {}", what_, failure.what());
         for (size_t i = 0; i < drafts_.size(); ++i) {
-          plan_[i] = Bisect(setup_, target_, drafts_[i], plan_[i], failure, graph_count_ == 1);
+          plan_[i] = Bisect(setup_, target_, drafts_[i], plan_[i], failure, graphs_.size() == 1);
         }
         setup_.cache.Write(plan_key, "late refusals of " + Label(), [&](ByteWriter& out) { PutPlan(out); });
       }
     }
     CutAll();
-    job = Job();
-    const Digest second_key = Hash(job);
-    if (job.empty() || TakeFromCache(second_key)) return;
+    const Digest second_key = GatherJob();
+    if (graphs_.empty() || TakeFromCache(second_key)) return;
     try {
-      CompileAndCache(std::move(job), second_key);
+      CompileAndCache(second_key);
     } catch (const CompileFailure& failure) {
       Fail("Compiling {} for {} failed, although each part compiles alone. {}", what_, target_.Describe(),
            failure.what());
@@ -211,7 +216,7 @@ class Builder {
   Plan plan_;
   std::vector<Cut> cuts_;
   std::vector<std::vector<qnn::Events>> events_;  // for each draft and stage
-  size_t graph_count_ = 0;                        // of the latest job
+  std::vector<const NamedGraph*> graphs_;         // of the latest job
   Built built_;
 };
 
@@ -236,8 +241,15 @@ std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, con
   qnn::ContextSettings settings = setup.device.SettingsFor(target);
   settings.spill_fill_bytes = spill_fill_bytes;
   const qnn::Profile profile(*target.backend, setup.profile.level);
-  auto reload = target.backend->kind == kHtp ? std::make_shared<Parking>()->Park(binary.view()) : nullptr;
+  // The copy for a restart is written while the backend loads.
+  std::shared_future<std::function<Blob()>> parked;
+  std::function<Blob()> reload;
+  if (target.backend->kind == kHtp) {
+    parked = std::async([&] { return std::make_shared<Parking>()->Park(binary.view()); });
+    reload = [parked] { return parked.get()(); };
+  }
   auto context = std::make_shared<qnn::Context>(*target.backend, settings, binary, std::move(reload), profile.handle);
+  if (parked.valid()) parked.wait();
   setup.device.Adopt(context);
   setup.profile.Append(profile.Read(), {}, false);
   return context;

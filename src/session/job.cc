@@ -4,9 +4,10 @@
 #include "qnn/client/status.h"
 
 namespace hb {
+namespace {
 
-std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                      const std::vector<const NamedGraph*>& graphs) {
+std::string EncodeJobWith(WrittenConstants constants, const Target& target, const qnn::ContextSettings& settings,
+                          qnn::Profiling profiling, const std::vector<const NamedGraph*>& graphs) {
   ByteWriter out;
   const qnn::BackendSpec& spec = target.backend->spec;
   PutTexts(out, {HEXBRIDGE_VERSION, target.backend->build_id, spec.library, spec.op_packages});
@@ -15,7 +16,6 @@ std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings
   out.Put(settings.share_weights);
   out.Put(settings.extended_udma);
   out.Put(profiling);
-  WrittenConstants constants;
   PutEach(out, graphs, [&](const NamedGraph* named) {
     out.Put(named->compiler);
     out.PutText(named->names.graph);
@@ -24,6 +24,18 @@ std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings
     Put(out, *named->graph, constants);
   });
   return std::move(out.bytes);
+}
+
+}  // namespace
+
+std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                      const std::vector<const NamedGraph*>& graphs) {
+  return EncodeJobWith({}, target, settings, profiling, graphs);
+}
+
+Digest KeyOfJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                const std::vector<const NamedGraph*>& graphs) {
+  return Hash(EncodeJobWith({.as_digests = true}, target, settings, profiling, graphs));
 }
 
 JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {

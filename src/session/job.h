@@ -15,6 +15,9 @@ struct NamedGraph {
 // Graphs that go into one context.
 std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
                       const std::vector<const NamedGraph*>& graphs);
+// Equal for equal jobs. It makes no copy of the weights, which would be most of the cost of a start from the cache.
+Digest KeyOfJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                const std::vector<const NamedGraph*>& graphs);
 
 struct CompiledGraph {
   qnn::GraphPorts ports;
