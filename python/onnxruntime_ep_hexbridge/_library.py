@@ -10,7 +10,7 @@ EP_NAME = "QNNExecutionProvider"
 
 def library_folder() -> Path:
     """The folder of the provider, our backends and the native tool. HEXBRIDGE_LIBRARY_DIR points to a CMake build's."""
-    return Path(os.environ.get("HEXBRIDGE_LIBRARY_DIR") or Path(__file__).parent)
+    return Path(os.environ.get("HEXBRIDGE_LIBRARY_DIR") or Path(__file__).parent).absolute()
 
 
 def tool_path() -> Path:

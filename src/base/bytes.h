@@ -23,9 +23,9 @@ struct ByteWriter {
     static_assert(std::is_trivially_copyable_v<T>);
     bytes.append(reinterpret_cast<const char*>(&field), sizeof field);
   }
-  template <class T>
-  void PutList(const std::vector<T>& list) {
-    PutText({reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T)});
+  template <class List>
+  void PutList(const List& list) {
+    PutText({reinterpret_cast<const char*>(list.data()), list.size() * sizeof(typename List::value_type)});
   }
   void PutText(std::string_view text) {
     Put<uint64_t>(text.size());
@@ -49,10 +49,10 @@ class ByteReader {
     std::memcpy(&field, Take(sizeof field).data(), sizeof field);
     return field;
   }
-  template <class T>
-  std::vector<T> GetList() {
+  template <class T, class List = std::vector<T>>
+  List GetList() {
     const Blob part = Take(Get<uint64_t>());
-    std::vector<T> list(part.size / sizeof(T));
+    List list(part.size / sizeof(T));
     if (!list.empty()) std::memcpy(list.data(), part.data(), list.size() * sizeof(T));
     return list;
   }

@@ -22,14 +22,16 @@ Value Graph::Const(TensorType type, ConstantPtr bytes) {
 
 Value Graph::Add(Op op, Values inputs, Attrs attrs, TensorType type) {
   Verify(type);
-  nodes_.push_back({this, static_cast<int>(nodes_.size()), op, std::move(inputs), std::move(attrs), std::move(type)});
-  if (op != Op::kConstant) nodes_.back().origins = current_origins;
-  return Value(&nodes_.back());
+  if (size_ % kBlockSize == 0) blocks_.emplace_back().reserve(kBlockSize);
+  blocks_.back().push_back({this, static_cast<int>(size_), op, std::move(inputs), std::move(attrs), std::move(type)});
+  const Value node = at(size_++);
+  if (op != Op::kConstant) node->origins = current_origins;
+  return node;
 }
 
 Values Graph::Order(const Values& roots) const {
   Values order;
-  std::vector<bool> seen(nodes_.size());
+  std::vector<bool> seen(size_);
   std::vector<std::pair<Value, size_t>> path;  // a node, and how many of its inputs are done
   const auto use = [&](Value value) {
     if (!seen[value->id]) {
@@ -56,7 +58,7 @@ Values Graph::Order(const Values& roots) const {
 
 Values Graph::Inputs() const {
   Values inputs = Order();
-  std::erase_if(inputs, [](Value node) { return !node.is(Op::kInput); });
+  EraseIf(inputs, [](Value node) { return !node.is(Op::kInput); });
   std::stable_sort(inputs.begin(), inputs.end(),
                    [](Value a, Value b) { return a.attrs().Int(Key::kIndex) < b.attrs().Int(Key::kIndex); });
   return inputs;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <any>
-#include <deque>
 #include <functional>
 #include <optional>
 #include <string>
@@ -45,7 +44,9 @@ class Value {
  private:
   Node* node_ = nullptr;
 };
-using Values = std::vector<Value>;
+using Values = SmallVector<Value, 3>;
+// The source nodes that a node does the work of: indices into Graph::origin_names.
+using Origins = SmallVector<int, 4>;
 
 struct Node {
   Graph* graph;
@@ -55,9 +56,9 @@ struct Node {
   Attrs attrs;
   TensorType type;
   ConstantPtr constant;
-  std::any payload;          // of Op::kFused
-  std::vector<int> origins;  // the source nodes that it does the work of: indices into Graph::origin_names
-  int uses = 0;              // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
+  std::any payload;  // of Op::kFused
+  Origins origins;
+  int uses = 0;  // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
 };
 
 // Single assignment. Nodes are only ever added; those that no output needs are dead and are skipped.
@@ -78,17 +79,19 @@ class Graph {
   Values Order(const Values& roots) const;
   // The live input nodes, by index.
   Values Inputs() const;
-  size_t size() const { return nodes_.size(); }
-  Value at(size_t id) { return Value(&nodes_[id]); }
+  size_t size() const { return size_; }
+  Value at(size_t id) { return Value(&blocks_[id / kBlockSize][id % kBlockSize]); }
   // The name of the first source node, else of the operator.
   std::string NameOf(Value value) const;
 
   Values outputs;
   std::shared_ptr<const std::vector<std::string>> origin_names;
-  std::vector<int> current_origins;  // given to each new node
+  Origins current_origins;  // given to each new node
 
  private:
-  std::deque<Node> nodes_;
+  static constexpr size_t kBlockSize = 64;
+  std::vector<std::vector<Node>> blocks_;  // none grows beyond its first capacity, so nodes never move
+  size_t size_ = 0;
 };
 
 // Replaces each live node, in order, by what `convert` makes of it and of its converted inputs. Types may change.

@@ -15,8 +15,7 @@ namespace {
 constexpr int64_t kEagerElements = 64;
 
 Blob EvaluateBlobs(const Call& call, const std::vector<Blob>& operands) {
-  std::vector<const void*> pointers;
-  pointers.reserve(operands.size());
+  SmallVector<const void*, 4> pointers;
   for (const Blob& operand : operands) pointers.push_back(operand.data());
   auto result = Allocate(call.output.bytes());
   Evaluate(call, pointers, result.get());
@@ -63,21 +62,21 @@ Value WithEmptyOperand(Op op, Values& inputs, const TensorType& type) {
     return inputs.size() > 2 ? BroadcastTo(inputs[2], type.shape) : Full(inputs[0].graph(), type, 0);
   }
   if (op != Op::kConcat) Fail<ShapeMismatch>("{} reads from an empty tensor", Def(op).name);
-  std::erase_if(inputs, empty);
+  EraseIf(inputs, empty);
   return inputs.size() == 1 && inputs[0].type() == type ? inputs[0] : Value();
 }
 
-template <class Lane>
-Value Store(Graph& graph, TensorType type, const std::vector<Lane>& values) {
+template <class List>
+Value Store(Graph& graph, TensorType type, const List& values) {
   const size_t size = values.size() * SizeOf(type.dtype);
   auto bytes = Allocate(size);
   StoreElements(type.dtype, bytes.get(), 0, 1, values.size(), values.data());
   return graph.Const(std::move(type), Constant::Of({std::move(bytes), size}));
 }
 
-template <class Lane>
-std::vector<Lane> Load(Value constant) {
-  std::vector<Lane> values(constant.count());
+template <class List>
+List Load(Value constant) {
+  List values(constant.count());
   LoadElements(constant.dtype(), constant->constant->Read().data(), 0, 1, values.size(), values.data());
   return values;
 }
@@ -163,8 +162,8 @@ Value Relabel(Value value, const TensorType& type) {
   return value.graph().Input(static_cast<int>(value.attrs().Int(Key::kIndex)), type);
 }
 
-std::vector<double> ReadReals(Value constant) { return Load<double>(constant); }
-Ints ReadInts(Value constant) { return Load<int64_t>(constant); }
+std::vector<double> ReadReals(Value constant) { return Load<std::vector<double>>(constant); }
+Ints ReadInts(Value constant) { return Load<Ints>(constant); }
 
 std::optional<double> ScalarOf(Value value) {
   if (value.is(Op::kDequantize)) value = value.input(0);

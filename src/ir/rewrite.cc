@@ -75,7 +75,7 @@ class Sweep {
       // Layout changes carry the names of the nodes around them, whose work a neighbour does not take over.
       if (!heir || (OnlyMoves(node) && !OnlyMoves(heir))) continue;
       for (int origin : node->origins) {
-        std::vector<int>& origins = heir->origins;
+        Origins& origins = heir->origins;
         const auto place = std::lower_bound(origins.begin(), origins.end(), origin);
         if (origins.size() < kMaxOrigins && (place == origins.end() || *place != origin)) origins.insert(place, origin);
       }

@@ -29,7 +29,7 @@ Attrs GetAttrs(ByteReader& in) {
     Attr& attr = attrs.items.emplace_back(KeyNamed(in.GetText()), 0);
     attr.integer = in.Get<int64_t>();
     attr.real = in.Get<double>();
-    attr.list = in.GetList<int64_t>();
+    attr.list = in.GetList<int64_t, Ints>();
   }
   return attrs;
 }
@@ -63,7 +63,7 @@ Value GetNode(ByteReader& in, Graph& graph, const Values& earlier, ReadConstants
   Attrs attrs = GetAttrs(in);
   TensorType type = GetType(in);
   Values inputs = GetValues(in, earlier);
-  graph.current_origins = in.GetList<int>();
+  graph.current_origins = in.GetList<int, Origins>();
   for (int origin : graph.current_origins) {
     if (origin < 0 || origin >= graph.origin_names->size()) Fail<InvalidBinary>("a node's name is missing");
   }
@@ -121,7 +121,7 @@ void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written) {
     Put(out, node.attrs());
     Put(out, node.type());
     put_values(node->inputs);
-    std::vector<int> origins = node->origins;
+    Origins origins = node->origins;
     for (int& origin : origins) origin = renumbered[origin];
     out.PutList(origins);
     if (node.is_constant()) PutConstant(out, *node->constant, written);
@@ -132,7 +132,7 @@ void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written) {
 TensorType GetType(ByteReader& in) {
   TensorType type;
   type.dtype = in.Get<DType>();
-  type.shape = in.GetList<int64_t>();
+  type.shape = in.GetList<int64_t, Ints>();
   if (in.Get<uint8_t>()) {
     type.quant = std::make_shared<Quant>(Quant{in.GetList<float>(), in.GetList<int32_t>(), in.Get<int32_t>()});
   }

@@ -6,9 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/small_vector.h"
+
 namespace hb {
 
-using Ints = std::vector<int64_t>;
+using Ints = SmallVector<int64_t, 5>;
 using Shape = Ints;
 
 inline constexpr int kMaxRank = 16;

@@ -83,10 +83,10 @@ std::string RawAttribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
   return bytes;
 }
 
-template <class T>
-std::vector<T> ListAttribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
+template <class T, class List = std::vector<T>>
+List ListAttribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
   const std::string bytes = RawAttribute(attribute, type);
-  std::vector<T> list(bytes.size() / sizeof(T));
+  List list(bytes.size() / sizeof(T));
   if (!list.empty()) std::memcpy(list.data(), bytes.data(), list.size() * sizeof(T));
   return list;
 }
@@ -96,7 +96,7 @@ decltype(onnx::Attribute::value) ValueOf(const OrtOpAttr* attribute) {
   api->ReleaseStatus(api->OpAttr_GetType(attribute, &type));
   if (type == ORT_OP_ATTR_INT) return ListAttribute<int64_t>(attribute, type).at(0);
   if (type == ORT_OP_ATTR_FLOAT) return ListAttribute<float>(attribute, type).at(0);
-  if (type == ORT_OP_ATTR_INTS) return ListAttribute<int64_t>(attribute, type);
+  if (type == ORT_OP_ATTR_INTS) return ListAttribute<int64_t, Ints>(attribute, type);
   if (type == ORT_OP_ATTR_FLOATS) return ListAttribute<float>(attribute, type);
   if (type == ORT_OP_ATTR_STRING) return RawAttribute(attribute, type);
   if (type == ORT_OP_ATTR_STRINGS) {

@@ -21,7 +21,7 @@ int64_t PaddingBefore(Value layer) {
       amount += *std::max_element(x.attrs().List(kPadAmount).begin(), x.attrs().List(kPadAmount).end());
     }
     Values live = x->inputs;
-    std::erase_if(live, [](Value input) { return input.is_constant(); });
+    EraseIf(live, [](Value input) { return input.is_constant(); });
     if (live.size() != 1) break;
     if (x.is(kConcat))
       amount += x.dim(static_cast<int>(x.attrs().Int(kAxis))) - live[0].dim(static_cast<int>(x.attrs().Int(kAxis)));

@@ -60,7 +60,7 @@ Draft Follow(const Recipe& recipe, const Source& source, Arguments inputs, const
          graph.current_origins.empty() ? "?" : (*graph.origin_names)[graph.current_origins[0]], refusal.what());
   }
   draft.steps = graph.Order();
-  std::erase_if(draft.steps, [](Value node) { return node->inputs.empty(); });
+  EraseIf(draft.steps, [](Value node) { return node->inputs.empty(); });
   // Later passes replace nodes, so those that were refused are found again.
   for (size_t i = 0; any_refused && i < draft.steps.size(); ++i) {
     if (auto reason = validate(draft.steps[i])) draft.refusals[i] = std::move(*reason);

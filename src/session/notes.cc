@@ -20,7 +20,7 @@ void Put(ByteWriter& out, const SavedPartition& partition) {
 
 SavedPartition GetPartition(ByteReader& in) {
   const auto bucket = [&] {
-    return Bucket{in.GetText(), in.GetList<int64_t>(), in.GetList<Bucket::Axis>(), in.GetList<Bucket::Axis>()};
+    return Bucket{in.GetText(), in.GetList<int64_t, Ints>(), in.GetList<Bucket::Axis>(), in.GetList<Bucket::Axis>()};
   };
   SavedPartition partition{in.GetText(), GetEach(in, bucket), GetEach(in, [&] { return GetProgram(in); })};
   for (const auto& [dim, sizes, inputs, outputs] : partition.buckets) {

@@ -1,5 +1,7 @@
 #include "session/price.h"
 
+#include <deque>
+
 #include "qnn/codec/tensor.h"
 #include "session/compile.h"
 #include "session/setup.h"

@@ -29,7 +29,7 @@ class DryRun {
   // Refuses the nodes that the target cannot take in any spelling.
   void Lower(const Target& target, const Setup& setup) {
     const std::unique_ptr<Graph> copy = Clone(graph);
-    const auto blame = [&](const std::vector<int>& origins, const std::string& reason) {
+    const auto blame = [&](const Origins& origins, const std::string& reason) {
       for (const int origin : origins) {
         if (refusals[origin].empty()) refusals[origin] = reason;
       }

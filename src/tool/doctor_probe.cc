@@ -1,5 +1,6 @@
 // Trying a backend in a child process, which may crash or hang.
 #include <cmath>
+#include <deque>
 
 #include "base/library.h"
 #include "base/process.h"

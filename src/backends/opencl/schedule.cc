@@ -55,11 +55,11 @@ Value Underlying(Value value) {
   return value;
 }
 
-std::vector<int> OriginsOf(const Group& group) {
+Origins OriginsOf(const Group& group) {
   Values nodes = group.chain;
   if (group.head) nodes.push_back(group.head);
   if (group.attention) nodes.insert(nodes.end(), group.attention->absorbed.begin(), group.attention->absorbed.end());
-  std::vector<int> origins;
+  Origins origins;
   for (Value node : nodes) origins.insert(origins.end(), node->origins.begin(), node->origins.end());
   std::sort(origins.begin(), origins.end());
   origins.erase(std::unique(origins.begin(), origins.end()), origins.end());

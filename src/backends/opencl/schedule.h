@@ -46,7 +46,7 @@ struct Step {
   bool can_fail = false;
   std::vector<Operand> operands;
   std::vector<Number> numbers;
-  std::vector<int> origins;
+  Origins origins;
 };
 
 // An input or output of the graph. Its view is dense.

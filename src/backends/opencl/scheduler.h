@@ -27,7 +27,7 @@ class Scheduler {
 
   Target& target;
   Schedule schedule;
-  std::vector<int> origins;  // for the steps that are made next
+  Origins origins;  // for the steps that are made next
 
  private:
   std::vector<View> views_;

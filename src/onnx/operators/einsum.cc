@@ -40,7 +40,7 @@ Ints Labels(std::string_view text, int64_t under_ellipsis) {
 }
 
 Ints Those(Ints labels, const Ints& others, bool inside) {
-  std::erase_if(labels, [&](int64_t label) { return Contains(others, label) != inside; });
+  EraseIf(labels, [&](int64_t label) { return Contains(others, label) != inside; });
   return labels;
 }
 

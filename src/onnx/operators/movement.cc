@@ -43,7 +43,7 @@ Value Concatenate(Import& op) {
   const int axis = NormalizeAxis(op.Int("axis"), parts[0].rank());
   // Exporters start a cache from an empty tensor whose other axes need not fit.
   const auto empty = [](Value part) { return part.count() == 0; };
-  if (!std::all_of(parts.begin(), parts.end(), empty)) std::erase_if(parts, empty);
+  if (!std::all_of(parts.begin(), parts.end(), empty)) EraseIf(parts, empty);
   return Concat(std::move(parts), axis);
 }
 

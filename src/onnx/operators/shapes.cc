@@ -30,7 +30,7 @@ Value ReshapeTo(Import& op) {
     } else {
       // As in ONNX Runtime, the axes that are not empty decide.
       const auto filled = [](Shape dims) {
-        std::erase(dims, 0);
+        EraseIf(dims, [](int64_t size) { return size == 0; });
         return Product(dims);
       };
       *open = filled(x.shape()) / filled(shape);

@@ -3,6 +3,7 @@
 #include <cctype>
 #include <charconv>
 #include <deque>
+#include <memory_resource>
 #include <unordered_set>
 
 #include "qnn/abi/htp.h"
@@ -60,7 +61,7 @@ class Composer {
     const Values order = graph_.Order();
     // Inputs and outputs are declared first and in order, which is how other clients of a binary expect them.
     Values inputs = order;
-    std::erase_if(inputs, [](Value node) { return !node.is(Op::kInput); });
+    EraseIf(inputs, [](Value node) { return !node.is(Op::kInput); });
     const auto index_of = [](Value input) { return static_cast<int>(input.attrs().Int(Key::kIndex)); };
     std::stable_sort(inputs.begin(), inputs.end(), [&](Value a, Value b) { return index_of(a) < index_of(b); });
     for (Value input : inputs)
@@ -148,7 +149,8 @@ class Composer {
   const GraphNames& names_;
   bool lend_;
   std::vector<abi::Tensor*> tensors_;  // by node id
-  std::deque<OwnedTensor> owned_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::deque<OwnedTensor> owned_{&memory_};
   std::deque<abi::LentWeights> loans_;
   std::deque<EncodedBlockProduct> blocks_;
   std::vector<Blob> held_;

@@ -24,7 +24,7 @@ class OwnedTensor {
 
  private:
   std::string name_;
-  std::vector<uint32_t> dims_;
+  SmallVector<uint32_t, 6> dims_;
   std::vector<abi::ScaleOffset> pairs_;
 };
 

@@ -124,7 +124,7 @@ std::set<std::string> CheckFusions(int seeds, const std::function<Value(Trial&)>
     Trial trial(seed);
     const Value result = build(trial);
     Values nodes = trial.graph.Order({result});
-    std::erase_if(nodes, [](Value node) { return node->inputs.empty(); });
+    EraseIf(nodes, [](Value node) { return node->inputs.empty(); });
     for (Isa isa : RunnableIsas()) {
       const auto engine = MakeEngine(MachineFor(isa, seed % 2 ? CacheSizes{8 << 10, 64 << 10} : CacheSizes()));
       trial.graph.outputs = nodes;

@@ -27,7 +27,7 @@ TableRegion FindTableRegion(Value node) {
   };
   for (Value next = IsProgrammable(node) ? node : Value(); next && nodes.size() < kMaxNodes;) {
     nodes.push_back(next);
-    std::erase(reads, next);
+    EraseIf(reads, [&](Value read) { return read == next; });
     std::remove_copy_if(next->inputs.begin(), next->inputs.end(), std::back_inserter(reads), IsScalar);
     if (reads.empty()) break;
     const Value first = reads[0];
