@@ -85,9 +85,9 @@ class Composer {
  private:
   bool IsEncodedInBlocks(Value node) const { return backend_.kind == kAdreno && FitsBlockEncoding(node); }
 
-  abi::Tensor& Describe(Value value, std::string name, abi::Role role) {
+  abi::Tensor& Describe(Value value, const std::string& name, abi::Role role) {
     const TensorType& type = value.type();
-    OwnedTensor& owned = owned_.emplace_back(std::move(name), role, backend_.is_ours() ? type : WireType(type));
+    OwnedTensor& owned = owned_.emplace_back(name, role, backend_.is_ours() ? type : WireType(type));
     return *(tensors_[value->id] = &owned.tensor);
   }
 
