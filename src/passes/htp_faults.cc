@@ -71,6 +71,30 @@ Value ReduceLastAxisApart(Value node) {
   return Reshape(Make(node.op(), {Reduce(node.op(), x, {-1})}, attrs, node.type().element()), node.shape());
 }
 
+// An 8-bit part that was sliced and reshaped is joined on without being brought to the result's quantisation.
+Value ConvertBeforeConcat(Value node) {
+  if (!node.quant() || SizeOf(node.dtype()) > 1) return {};
+  Values parts = node->inputs;
+  for (Value& part : parts) {
+    if (!part.quant() || !Has(part.op(), kMovesValues) || part.type().element() == node.type().element()) continue;
+    part = Make(kConvert, {part}, {}, node.type().element());
+  }
+  return parts == node->inputs ? Value() : Remake(node, std::move(parts));
+}
+
+// The 8-bit softmax resolves about a thousandth, whatever its result's scale. The 16-bit one follows that scale.
+Value FineSoftmax(Value node) {
+  if (!node.quant() || !node.input(0).quant() || SizeOf(node.dtype()) > 1 || node.quant()->scale() >= 0x1p-10)
+    return {};
+  const auto widened = [](Value x) {
+    const int32_t zero = x.quant()->zero_point() + (IsSigned(x.dtype()) ? 128 : 0);
+    return Element{DType::kUInt16, PerTensor(x.quant()->scale() / 256, zero * 256)};
+  };
+  Value x = node.input(0);
+  if (SizeOf(x.dtype()) == 1) x = Make(kConvert, {x}, {}, widened(x));
+  return Make(kConvert, {Make(kSoftmax, {x}, node.attrs(), widened(node))}, {}, node.type().element());
+}
+
 // Only constant slopes along the channels compile.
 Value SpellPrelu(Value node) {
   Value slopes = node.input(1);
@@ -117,6 +141,8 @@ Rewrites AvoidHtpFaults() {
   Rewrites rules{LowerRank(4),
                  {"reverse_by_gather", {kSlice}, ReverseByGather},
                  {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
+                 {"convert_before_concat", {kConcat}, ConvertBeforeConcat},
+                 {"fine_softmax", {kSoftmax}, FineSoftmax},
                  {"gather_rows", {kGather}, GatherRows},
                  {"spell_prelu", {kPrelu}, SpellPrelu},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};

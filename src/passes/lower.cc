@@ -86,14 +86,17 @@ void NarrowTypes(Graph& graph, const Lowering& lowering) {
 }
 
 // A reshape to or from too high a rank can only be left at the boundary, where the bytes are the same without it.
-// So can one of int64, which Qualcomm's backends only cast.
+// So can one of int64, which Qualcomm's backends only cast. HTP misreads a signed quantised input of rank 5.
 void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   const auto fits = [&](Value value) {
     return value.rank() <= can.max_rank && (can.takes_every_integer || value.dtype() != DType::kInt64);
   };
+  const auto is_misread = [&](Value input) {
+    return can.has_htp_faults && input.rank() > 4 && input.quant() && IsSigned(input.dtype());
+  };
   Transform(graph, [&](Value node, Values inputs) {
     if (inputs == node->inputs && !node.is(Op::kReshape)) return node;
-    if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || fits(inputs[0])) {
+    if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || (fits(inputs[0]) && !is_misread(inputs[0]))) {
       return Remake(node, std::move(inputs));
     }
     return Relabel(inputs[0], node.type());

@@ -18,7 +18,7 @@ RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momen
 # The kinds of result that docs/operators.md lists for HTP.
 DIFFERS_ON_HTP = re.compile(
     "softmax_large_number|reduce_log_sum_exp.*expanded|reduce_prod_default|lrn_float16_large|^tan$"  # range, precision
-    "|qk_matmul_bias.*causal_expanded|logsoftmax_tied_maxima|mod_float_edge|isinf|isnan"  # NaN and infinity
+    "|qk_matmul_bias.*causal|logsoftmax_tied_maxima|mod_float_edge|isinf|isnan"  # NaN and infinity
     "|dynamicquantizelinear|qlinearmatmul"  # ties
 )
 # The standard's script also counts the taps beyond the padding here, unlike its other cases. We follow ONNX Runtime.

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from graphs import BACKENDS, reference, run
+from graphs import BACKENDS, Graph, reference, run
 from quantised_rows import I8, I16, LAYERS, OPERATORS, PRODUCTS, U8, U16, layer
 from support import TOLERANCE, assert_close, profile_rows
 
@@ -33,6 +33,38 @@ def test_layer(backend, dtype, name):
 def test_mixed_precision(backend, dtype, result, name):
     case = layer(name, dtype, result)
     assert steps_apart(run(case, backend)[0][0], reference(case)[0][0]) <= allowed_steps(backend, result)
+
+
+def assert_within_a_step_on_htp(g, result, options=None):
+    """Of the stored values behind `result`, which HTP would dequantise in half floats."""
+    (stored,) = (node.input[0] for node in g.nodes if node.output[0] == result)
+    case = g.case(stored, tolerance=0)
+    assert steps_apart(run(case, "htp", options=options or {})[0][0], reference(case)[0][0]) <= 1
+
+
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_a_sliced_and_reshaped_part_is_requantised_for_a_concat(dtype):
+    g = Graph(1)
+    x = g.qdq(g.op("Tanh", g.qdq(g.input("x", g.normal(1, 1, 104, 6)), dtype, (-2, 2))), dtype, (-2, 2))
+    part = g.op("Reshape", g.op("Slice", x, [0], [98], [2]), [2, 7, 7, 6])
+    joined = g.op("Concat", part, g.qdq(g.input("y", g.normal(2, 1, 7, 6)), dtype, (-4, 8)), axis=1)
+    assert_within_a_step_on_htp(g, g.qdq(joined, dtype, (-4, 8)), {"disable_rewrites": "all"})
+
+
+@pytest.mark.parametrize("width", [80, 1000])
+@pytest.mark.parametrize("dtype", [U8, I8])
+def test_a_flat_softmax_keeps_its_fine_steps(dtype, width):
+    g = Graph(1)
+    x = g.qdq(g.input("x", g.normal(1, 2, 8, width, std=0.1)), dtype)
+    assert_within_a_step_on_htp(g, g.qdq(g.op("Softmax", x), dtype))
+
+
+@pytest.mark.parametrize("dtype", [I8, I16])
+def test_a_signed_input_of_rank_five(dtype):
+    g = Graph(1)
+    stored = g.input("x", g.rng.integers(-100, 100, (2, 2, 2, 4, 4)).astype(dtype))
+    x = g.op("DequantizeLinear", stored, np.float32(0.03), np.array(19, dtype))
+    assert_within_a_step_on_htp(g, g.qdq(g.op("Neg", x), U8))
 
 
 @pytest.mark.parametrize("name", PRODUCTS)

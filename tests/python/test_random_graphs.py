@@ -5,9 +5,10 @@ import pytest
 from graphs import BACKENDS, reference, run
 from random_graphs import random_case
 
-# The relative L2 error allowed. A value that rounds to the next step moves everything after it.
+# The relative L2 error allowed. A value that rounds to the next step moves everything after it, and an average
+# between scales of two to one is a tie in half of its values.
 ALLOWED = {
-    "cpu": {None: 1e-5, np.uint8: 2e-2, np.int8: 2e-2, np.uint16: 5e-4},
+    "cpu": {None: 1e-5, np.uint8: 3e-2, np.int8: 3e-2, np.uint16: 5e-4},
     "htp": {None: 1e-2, np.uint8: 8e-2, np.int8: 8e-2, np.uint16: 1e-2},
 }
 SEEDS = [*range(32), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(32, 320))]

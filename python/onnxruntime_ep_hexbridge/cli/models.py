@@ -54,15 +54,15 @@ def download(repository: str, *files: str, folder: Path | None = None) -> Path:
     """The first of `files` that the repository has."""
     try:
         from huggingface_hub import hf_hub_download
-        from huggingface_hub.errors import RemoteEntryNotFoundError
+        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
     except ImportError:
         raise Mistake(f'downloading {repository} needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
     for file in files:
         try:
             return Path(hf_hub_download(repository, file, local_dir=folder))
-        except RemoteEntryNotFoundError:
-            continue
         except Exception as error:  # the hub's client and its HTTP library share no base class
+            if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+                continue
             cause = str(error).strip().partition("\n")[0]
             raise Mistake(f"{repository} is not a file here, and the hub does not give it: {cause}") from None
     raise Mistake(f"{repository} on the hub has no {' or '.join(files)}. Name the file: {repository}:FILE.onnx")
