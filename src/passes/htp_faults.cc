@@ -95,6 +95,20 @@ Value FineSoftmax(Value node) {
   return Make(kConvert, {Make(kSoftmax, {x}, node.attrs(), widened(node))}, {}, node.type().element());
 }
 
+// The compiler drops a quantised Clip that follows arithmetic, and takes the result's range for its bounds.
+Value ClipByExtremes(Value node) {
+  if (!node.quant() || !node.input(0).quant()) return {};
+  const Element& element = node.type().element();
+  Value x = IsPlain(node, kClip) ? node.input(0) : Make(kConvert, {node.input(0)}, {}, element);
+  for (const auto& [op, key] : {std::pair(kMax, kMinValue), std::pair(kMin, kMaxValue)}) {
+    const double stored = std::nearbyint(node.attrs().Real(key) / node.quant()->scale()) + node.quant()->zero_point();
+    const double bound = std::clamp(stored, Lowest(element.dtype), Highest(element.dtype));
+    if (bound == (op == kMax ? Lowest(element.dtype) : Highest(element.dtype))) continue;
+    x = Make(op, {x, Tensor(node.graph(), {element, {}}, {bound})}, {}, element);
+  }
+  return x;
+}
+
 // Only constant slopes along the channels compile.
 Value SpellPrelu(Value node) {
   Value slopes = node.input(1);
@@ -143,6 +157,7 @@ Rewrites AvoidHtpFaults() {
                  {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
                  {"convert_before_concat", {kConcat}, ConvertBeforeConcat},
                  {"fine_softmax", {kSoftmax}, FineSoftmax},
+                 {"clip_by_extremes", {kClip}, ClipByExtremes},
                  {"gather_rows", {kGather}, GatherRows},
                  {"spell_prelu", {kPrelu}, SpellPrelu},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};

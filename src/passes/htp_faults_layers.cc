@@ -40,12 +40,15 @@ Value Least(Value x) {
 Value Fence(Value x) { return Max(x, Least(x)); }
 
 // Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
+// Repeating the edge itself also fills some corners wrongly.
 Value PadByRepeating(Value node) {
   Value x = node.input(0);
   if (x.type().element() != node.type().element()) {
     return Make(kConvert, {Make(kPad, {x}, node.attrs())}, {}, node.type().element());
   }
-  return !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0) ? expand::Pad(node) : Value();
+  return node.attrs().Int(kScheme) == kPadEdge || !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0)
+             ? expand::Pad(node)
+             : Value();
 }
 
 // Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or

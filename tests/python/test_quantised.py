@@ -51,6 +51,24 @@ def test_a_sliced_and_reshaped_part_is_requantised_for_a_concat(dtype):
     assert_within_a_step_on_htp(g, g.qdq(joined, dtype, (-4, 8)), {"disable_rewrites": "all"})
 
 
+@pytest.mark.parametrize("span", [(-0.7, 1), (-0.5, 1.3), (-3, 3)])
+@pytest.mark.parametrize("dtype", [U8, U16, I8])
+def test_a_clip_after_arithmetic_keeps_its_bounds(dtype, span):
+    g = Graph(1)
+    x, y = (g.qdq(g.input(name, g.normal(1, 4, 8, 8)), dtype, (-4, 4)) for name in "xy")
+    result = g.qdq(g.op("Clip", g.qdq(g.op("Sub", x, y), dtype), -0.5, 1.0), dtype, span)
+    clipped = run(g.case(result, tolerance=0), "htp")[0][0]
+    assert [clipped.min(), clipped.max()] == pytest.approx([-0.5, 1], abs=0.02)
+
+
+@pytest.mark.parametrize(("shape", "pads"), [((2, 7, 10, 8), (3, 2, 2, 0)), ((1, 9, 13, 3), (2, 3, 1, 0))])
+@pytest.mark.parametrize("dtype", [U8, U16])
+def test_edge_padding_fills_its_corners(dtype, shape, pads):
+    g = Graph(1)
+    x = g.qdq(g.input("x", g.normal(*shape)), dtype)
+    assert_within_a_step_on_htp(g, g.qdq_like(g.op("Pad", x, [0, *pads[:2], 0, 0, *pads[2:], 0], mode="edge"), x))
+
+
 @pytest.mark.parametrize("width", [80, 1000])
 @pytest.mark.parametrize("dtype", [U8, I8])
 def test_a_flat_softmax_keeps_its_fine_steps(dtype, width):
