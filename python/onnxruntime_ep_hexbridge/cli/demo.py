@@ -39,7 +39,7 @@ def _tokenise(sentences: list[str]) -> Feed:
         import tokenizers
     except ImportError:
         raise terminal.Mistake('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
-    tokenizer: Any = tokenizers.Tokenizer.from_file(download(REPOSITORY, "tokenizer.json"))
+    tokenizer: Any = tokenizers.Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
     texts = [sentence.encode(errors="replace").decode() for sentence in sentences]
     if tokenizers.__version__.startswith("0."):  # Optimum needs these releases, which have another interface.
         tokenizer.enable_padding()
