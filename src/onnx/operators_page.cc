@@ -38,6 +38,7 @@ These were seen on Qualcomm's x86 emulator. No device has run them.
 |---|---|
 | Precision | Floats are computed in float16, which has 11 bits: whole numbers are exact up to 2,048. |
 | 8-bit softmax | Over rows of 80 to 1,000 values it was 2 to 9 steps off. Below a scale of 1/1024 it is computed in 16 bits. |
+| Saturation | A quantisation that only changes the scale of another may be merged into the next operator, and then no longer cuts values off at its range. A Clip always does. |
 | Sigmoid | Straight after a product or a convolution it is up to 0.004 off. |
 | Sine and cosine | They lose precision from about 30 radians on, and Tan does near its poles. |
 | 16-bit quantisation | Results are not within one step: activations and softmax are up to 20 steps off, and a layer with a large bias about 100. Nodes that must run in float16 between 16-bit tensors are named in a warning. |

@@ -7,8 +7,10 @@ namespace hb {
 
 // These make a node of the same operator that is safe, and must not be applied to it again. One for each operator.
 Rewrites GuardHtpNumbers();  // htp_faults_numbers.cc
+Rewrite GuardHtpClip();      // htp_faults_quantised.cc
 // These end by themselves.
 Rewrites FitHtpConstants();
+Rewrites AvoidHtpQuantisedFaults();
 Rewrites AvoidHtpLayerFaults();  // htp_faults_layers.cc
 
 // An exact 1x1 convolution whose channel i is channel sources[i] of the real image `x`, or zero for -1. Up to this many

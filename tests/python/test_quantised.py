@@ -61,6 +61,15 @@ def test_a_clip_after_arithmetic_keeps_its_bounds(dtype, span):
     assert [clipped.min(), clipped.max()] == pytest.approx([-0.5, 1], abs=0.02)
 
 
+@pytest.mark.parametrize("dtype", [U8, U16])
+def test_a_clip_at_the_ends_of_its_range_survives_a_wider_range(dtype):
+    g = Graph(1)
+    x, y = (g.qdq(g.input(name, g.normal(1, 4, 8, 8)), dtype) for name in "xy")
+    clipped = g.qdq(g.op("Clip", g.qdq(g.op("Add", x, y), dtype), 0.0, 1.0), dtype, (0, 1))
+    result = run(g.case(g.qdq(clipped, dtype, (-4, 4)), tolerance=0), "htp")[0][0]
+    assert [result.min(), result.max()] == pytest.approx([0, 1], abs=0.04)
+
+
 @pytest.mark.parametrize(("shape", "pads"), [((2, 7, 10, 8), (3, 2, 2, 0)), ((1, 9, 13, 3), (2, 3, 1, 0))])
 @pytest.mark.parametrize("dtype", [U8, U16])
 def test_edge_padding_fills_its_corners(dtype, shape, pads):
