@@ -55,6 +55,8 @@ Value MatMul(Value a, Value b, bool transpose_a = false, bool transpose_b = fals
 Value Cast(Value x, DType dtype);
 Value Quantize(Value x, Element element);
 Value Dequantize(Value x, DType dtype = DType::kFloat32);
+// From one quantisation to another.
+Value Recode(Value x, Element element);
 // Infinite bounds are allowed.
 Value Clip(Value x, double low, double high);
 

@@ -65,6 +65,9 @@ struct Element {
   }
 };
 
+// What a per-tensor quantised element stores for `real`: the nearest step, saturated.
+double NearestStored(const Element& element, double real);
+
 // Dense and row-major.
 struct TensorType : Element {
   Shape shape;

@@ -44,7 +44,7 @@ Value Fence(Value x) { return Max(x, Least(x)); }
 Value PadByRepeating(Value node) {
   Value x = node.input(0);
   if (x.type().element() != node.type().element()) {
-    return Make(kConvert, {Make(kPad, {x}, node.attrs())}, {}, node.type().element());
+    return Recode(Make(kPad, {x}, node.attrs()), node.type().element());
   }
   return node.attrs().Int(kScheme) == kPadEdge || !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0)
              ? expand::Pad(node)
@@ -60,7 +60,7 @@ Value PadLastAxis(Value node) {
   if (pads.end()[-2] > 0 || after == 0) return {};
   if (Value x = node.input(0); x.rank() == 4 && IsReal(x) && IsReal(node) && node.attrs().Real(kPadValue) == 0 &&
                                node.dim(3) <= kMaxPickedChannels) {
-    if (!IsPlain(node, kPad)) x = Make(kConvert, {x}, {}, node.type().element());
+    if (!IsPlain(node, kPad)) x = Recode(x, node.type().element());
     return Pad(PickChannels(x, Join(Iota(0, x.dim(3)), Ints(after, -1))), With(pads, 7, 0));
   }
   std::swap(pads.end()[-2], pads.back());

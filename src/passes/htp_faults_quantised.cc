@@ -1,6 +1,4 @@
 // The quantised operators whose results HTP gets wrong.
-#include <cmath>
-
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp_faults.h"
@@ -27,7 +25,7 @@ Value ConvertBeforeConcat(Value node) {
   Values parts = node->inputs;
   for (Value& part : parts) {
     if (!part.quant() || !Has(part.op(), kMovesValues) || part.type().element() == node.type().element()) continue;
-    part = Make(kConvert, {part}, {}, node.type().element());
+    part = Recode(part, node.type().element());
   }
   return parts == node->inputs ? Value() : Remake(node, std::move(parts));
 }
@@ -41,8 +39,8 @@ Value FineSoftmax(Value node) {
     return Element{DType::kUInt16, PerTensor(x.quant()->scale() / 256, zero * 256)};
   };
   Value x = node.input(0);
-  if (SizeOf(x.dtype()) == 1) x = Make(kConvert, {x}, {}, widened(x));
-  return Make(kConvert, {Make(kSoftmax, {x}, node.attrs(), widened(node))}, {}, node.type().element());
+  if (SizeOf(x.dtype()) == 1) x = Recode(x, widened(x));
+  return Recode(Make(kSoftmax, {x}, node.attrs(), widened(node)), node.type().element());
 }
 
 // The compiler drops a quantised Clip that follows arithmetic, and takes the result's range for its bounds.
@@ -53,8 +51,7 @@ Value ClipByExtremes(Value node) {
   const Value kept = Remake(node, node->inputs);
   Value x = kept;
   for (const auto& [op, key] : {std::pair(kMax, kMinValue), std::pair(kMin, kMaxValue)}) {
-    const double stored = std::nearbyint(node.attrs().Real(key) / node.quant()->scale()) + node.quant()->zero_point();
-    const double bound = std::clamp(stored, Lowest(element.dtype), Highest(element.dtype));
+    const double bound = NearestStored(element, node.attrs().Real(key));
     if (bound == (op == kMax ? Lowest(element.dtype) : Highest(element.dtype))) continue;
     x = Make(op, {x, Tensor(node.graph(), {element, {}}, {bound})}, {}, element);
   }

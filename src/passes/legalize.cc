@@ -19,7 +19,6 @@ Element OtherSign(const Element& element) {
 }
 
 bool IsSignedCode(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
-Value Recode(Value value, const Element& element) { return Make(kConvert, {value}, {}, element); }
 
 // Tries the exact re-encodings: of the constants alone, then of the activations too.
 Value Reencode(Value node, const Lowering& lowering) {

@@ -96,7 +96,7 @@ Value Stored(Value real, const Element& element, int depth) {
   if (real.is(kDequantize)) {
     Value stored = real.input(0);
     if (stored.type().element() == element) return stored;
-    return IsActivationType(stored.type()) ? Make(kConvert, {stored}, {}, element) : Value();
+    return IsActivationType(stored.type()) ? Recode(stored, element) : Value();
   }
   if (real->uses > 1 || depth == 0) return {};
   if (Value whole = Quantised(real, element)) return whole;

@@ -169,7 +169,7 @@ Values Split(Reader& op) {
   for (size_t i = 0; i + 1 < cuts.size(); ++i) {
     Value part = Slice(op.inputs[0], axis, cuts[i], cuts[i + 1]);
     const Element& wanted = op.outputs.at(i);
-    parts.push_back(part.quant() && part.type().element() != wanted ? Make(kConvert, {part}, {}, wanted) : part);
+    parts.push_back(part.quant() && part.type().element() != wanted ? Recode(part, wanted) : part);
   }
   return parts;
 }

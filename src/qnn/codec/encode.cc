@@ -1,7 +1,5 @@
 #include "qnn/codec/encode.h"
 
-#include <cmath>
-
 #include "ir/elements.h"
 #include "ir/op_table.h"
 
@@ -18,8 +16,7 @@ abi::Scalar ScalarAs(DType dtype, Lane value) {
 abi::Scalar Stored(double real, const TensorType& type) {
   if (IsFloat(type.dtype)) return ScalarAs(DType::kFloat32, real);
   if (!type.quant) return ScalarAs(SizeOf(type.dtype) == 8 ? type.dtype : DType::kInt32, real);
-  const double stored = std::nearbyint(real / type.quant->scale()) + type.quant->zero_point();
-  return ScalarAs(DType::kInt32, std::clamp(stored, Lowest(type.dtype), Highest(type.dtype)));
+  return ScalarAs(DType::kInt32, NearestStored(type, real));
 }
 
 bool IsDepthwise(Value node) {

@@ -39,7 +39,7 @@ Value ConvertPartsFirst(Value concat) {
   Values parts = concat->inputs;
   const Element& element = concat.type();
   for (Value& part : parts) {
-    if (part.type().element() != element) part = Make(kConvert, {part}, {}, element);
+    if (part.type().element() != element) part = Recode(part, element);
   }
   return Remake(concat, std::move(parts));
 }
