@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/pages.h"
+#include "base/paths.h"
 
 namespace hb {
 
@@ -22,8 +23,15 @@ Blob ReadFile(const Path& path) {
 }
 
 void WriteFileAtomically(const Path& path, std::string_view bytes) {
+  ExpectRegularOrAbsent(path);
   const Path partial = path.parent_path() / fmt::format("hexbridge-{:08x}{}", std::random_device()(), kPartialSuffix);
   std::ofstream file(partial, std::ios::binary);
+  // A file that its owner made private stays so.
+  std::error_code absent;
+  if (const auto old = std::filesystem::status(path, absent); file && !absent) {
+    std::filesystem::permissions(partial, old.permissions() | std::filesystem::perms::owner_write, absent);
+  }
+  if (file) errno = 0;
   file.write(bytes.data(), bytes.size());
   file.close();
   std::error_code error(file ? 0 : errno ? errno : EIO, std::generic_category()), ignored;

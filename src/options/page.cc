@@ -48,7 +48,7 @@ std::string OptionsPage() {
   return "# Options\n\n<!-- Made by `hexbridge-tool options` from src/options/table.cc. -->\n\n"
          "Letter case and surrounding spaces do not matter in keys, flags, choices and chip names. A bad value is an\n"
          "exception that names the key, the value and what is allowed. An unknown or misplaced key is a warning, and\n"
-         "so is an option that has no effect on the backend in use.\n" +
+         "so is an option that has no effect on the backend in use. A path may start with `~`, for the home folder.\n" +
          Section("Provider options", "Pass them as `provider_options`, or to `add_provider_for_devices`.",
                  ProviderRows(), false, false) +
          Section("Session keys", "Set them with `SessionOptions.add_session_config_entry`.", SessionRows()) +

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "options/table.h"
 
@@ -35,6 +36,14 @@ std::optional<double> ParseSeconds(const std::string& text) {
   return in >> seconds && in.eof() && seconds >= 0 && seconds <= 1e8 ? std::optional(seconds) : std::nullopt;
 }
 
+std::string ParsePath(std::string_view key, std::string_view value) {
+  try {
+    return TextOf(ExpandHome(Trim(value)));
+  } catch (const InvalidArgument& error) {
+    Reject(key, value, error.what());
+  }
+}
+
 // Checks and stores a value, and returns it as the table spells it.
 template <class Owner>
 std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
@@ -46,7 +55,9 @@ std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
   const auto is_any = [&](const std::vector<std::string_view>& choices) {
     return std::find(choices.begin(), choices.end(), text) != choices.end();
   };
-  if (std::holds_alternative<Text>(row.allowed)) return put(std::string(Trim(value)));
+  if (const auto* form = std::get_if<Text>(&row.allowed)) {
+    return put(form->is_path ? ParsePath(row.name, value) : std::string(Trim(value)));
+  }
   if (const auto* one = std::get_if<OneOf>(&row.allowed); one && is_any(one->choices)) return put(text);
   if (const auto* range = std::get_if<Range>(&row.allowed)) {
     const auto number = ParseInteger(text);
@@ -167,6 +178,12 @@ Options ParseOptions(const Entries& entries, const std::vector<std::string>& pre
           FindRow(RunRows(), name) ? "RunOptions.add_run_config_entry" : "SessionOptions.add_session_config_entry");
     } else {
       WarnOfUnknown(ProviderRows(), name, log);
+    }
+  }
+  // ONNX Runtime writes the context model at the path as it was typed, and its binary must lie beside it.
+  if (const auto typed = entries.find("ep.context_file_path"); options.context_enable && typed != entries.end()) {
+    if (Trim(typed->second) != options.context_file_path) {
+      Reject(typed->first, typed->second, "ONNX Runtime writes this file, and does not expand ~. Write the path out");
     }
   }
   ResolveChips(options);

@@ -10,7 +10,9 @@ namespace hb {
 struct Flag {};
 struct Text {
   std::string_view form;  // for the docs
+  bool is_path = false;   // it may start with ~
 };
+constexpr Text PathText(std::string_view form) { return {form, true}; }
 struct OneOf {
   std::vector<std::string_view> choices;
 };

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/library.h"
+#include "base/paths.h"
 #include "base/system.h"
 #include "qnn/client/locate.h"
 
@@ -192,9 +193,13 @@ Path CacheFolder(const Options& options) {
       options.cache_dir.empty() ? GetVariable("HEXBRIDGE_CACHE_DIR").value_or("") : options.cache_dir;
   if (text.empty()) return DefaultCacheFolder();
   for (const std::string_view off : {"off", "0", "false", "none"}) {
-    if (Lowercase(text) == off) return {};
+    if (Lowercase(Trim(text)) == off) return {};
   }
-  return PathOf(text);
+  try {
+    return ExpandHome(Trim(text));
+  } catch (const InvalidArgument& error) {
+    Fail<InvalidArgument>("The cache folder cannot be '{}': {}.", text, error.what());
+  }
 }
 
 }  // namespace hb

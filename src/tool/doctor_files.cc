@@ -3,6 +3,7 @@
 
 #include "base/cpu_features.h"
 #include "base/library.h"
+#include "base/paths.h"
 #include "base/system.h"
 #include "qnn/client/locate.h"
 #include "tool/doctor.h"
@@ -31,7 +32,7 @@ void ExamineVariables(Json& section) {
   }
   std::error_code unreadable;
   if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR");
-      folder && !std::filesystem::is_directory(PathOf(*folder), unreadable)) {
+      folder && !std::filesystem::is_directory(ExpandHome(*folder), unreadable)) {
     AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR={} is not a folder. Mend it or unset it.", *folder));
   }
 }

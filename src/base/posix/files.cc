@@ -24,6 +24,8 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
   }
 }
 
+Path HomeFolder() { return GetVariable("HOME").value_or(""); }
+
 Path DefaultCacheFolder() {
   if (const auto cache = GetVariable("XDG_CACHE_HOME")) return Path(*cache) / "hexbridge";
   if (const auto home = GetVariable("HOME")) return Path(*home) / ".cache" / "hexbridge";

@@ -32,6 +32,8 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
   UnlockFileEx(file.get(), 0, 1, 0, &far_byte);
 }
 
+Path HomeFolder() { return PathOf(GetVariable("USERPROFILE").value_or("")); }
+
 Path DefaultCacheFolder() {
   const auto data = GetVariable("LOCALAPPDATA");
   return data ? PathOf(*data) / "hexbridge" / "cache" : Path();

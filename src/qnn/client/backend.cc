@@ -5,6 +5,7 @@
 #include <list>
 
 #include "base/library.h"
+#include "base/paths.h"
 #include "base/system.h"
 #include "qnn/abi/htp.h"
 #include "qnn/client/locate.h"
@@ -44,6 +45,7 @@ std::vector<std::string> PackageFields(const std::string& entry) {
   if (fields.size() < 3 || fields.size() > 4) {
     Fail<InvalidArgument>("The option op_packages cannot hold '{}': it must be OpType:path:symbol[:target].", entry);
   }
+  fields[1] = TextOf(ExpandHome(fields[1]));
   return fields;
 }
 

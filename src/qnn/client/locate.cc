@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/library.h"
+#include "base/paths.h"
 #include "base/system.h"
 
 namespace hb::qnn {
@@ -53,7 +54,7 @@ std::string LibraryStem(std::string_view name) {
 std::vector<Path> SearchFolders() {
   // The Python package sets the variable to the folder of Qualcomm's wheel, unless the user has set it.
   std::vector<Path> folders;
-  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR")) folders.push_back(PathOf(*folder));
+  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR")) folders.push_back(ExpandHome(*folder));
   folders.push_back(OwnFolder());
   folders.push_back(OwnFolder().parent_path() / "onnxruntime_qnn");
   for (Path& folder : LibrarySearchPath()) folders.push_back(std::move(folder));
@@ -62,7 +63,7 @@ std::vector<Path> SearchFolders() {
 
 Path FindLibrary(std::string_view name) {
   RejectControlCharacters(name);
-  const Path path = PathOf(name);
+  const Path path = ExpandHome(name);
   Path native = PathOf(LibraryFileName(LibraryStem(name)));
   if (name.find_first_of("/\\") != std::string_view::npos) {
     if (Exists(path)) return std::filesystem::absolute(path).lexically_normal();
