@@ -40,6 +40,7 @@ std::vector<CachedFile> ListCache(const Path& folder) {
   std::vector<CachedFile> files;
   std::error_code gone;
   for (const fs::directory_entry& file : fs::directory_iterator(folder, gone)) {
+    if (file.is_symlink(gone)) continue;
     const uint64_t size = file.file_size(gone);
     const fs::file_time_type used = gone ? fs::file_time_type() : file.last_write_time(gone);
     if (const std::string_view kind = gone ? "" : KindOf(file.path(), used); !kind.empty())
@@ -64,7 +65,7 @@ bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use)
     return true;
   } catch (const Error& error) {
     log.Warn("The cache entry {} is damaged or stale, and is rebuilt: {}", TextOf(path), error.what());
-    fs::remove(path, ignored);
+    if (fs::is_regular_file(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
     return false;
   }
 }

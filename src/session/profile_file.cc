@@ -3,6 +3,7 @@
 #include <fstream>
 
 #include "base/files.h"
+#include "base/paths.h"
 
 namespace hb {
 namespace {
@@ -57,6 +58,22 @@ std::pair<std::string, std::string> Relabel(std::string_view label, const std::v
   return {joined + (joined.empty() || rest.starts_with(':') ? "" : ":") + rest, joined};
 }
 
+// The header of the profile at `path`; empty if there is no profile yet. Throws if rows appended there would spoil
+// another kind of file, or would block on a pipe.
+std::string ExistingHeader(const Path& path) {
+  std::error_code absent;
+  if (std::filesystem::is_character_file(path, absent)) return "";
+  ExpectRegularOrAbsent(FollowLinks(path));
+  if (std::filesystem::is_empty(path, absent) || absent) return "";
+  // A spreadsheet that saves the file puts a byte order mark in front.
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string head(256, '\0');
+  head.resize(std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head)).gcount());
+  if (head.starts_with(kByteOrderMark)) head.erase(0, kByteOrderMark.size());
+  if (!head.starts_with(kHeader)) Fail("{} exists and is not a profile, so it is left as it is", TextOf(path));
+  return std::string(Trim(head.substr(0, head.find('\n'))));
+}
+
 }  // namespace
 
 ProfileFile::ProfileFile(const Options& options, const Target& target, const Logger& log) {
@@ -69,14 +86,16 @@ ProfileFile::ProfileFile(const Options& options, const Target& target, const Log
       PathOf(options.profiling_file_path.empty() ? "qnn_profile.csv" : options.profiling_file_path));
   has_sources_ = options.enable_framework_op_trace && level == qnn::Profiling::kDetailed;
   header_ = fmt::format("{}{}\n", kHeader, has_sources_ ? kSourcesColumn : "");
+  std::string existing;
   try {
+    existing = ExistingHeader(path);
     AppendToFile(path, header_, "");
   } catch (const Error& error) {
     Fail<InvalidArgument>("The option profiling_file_path is unusable: {}.", error.what());
   }
   // Rows take the columns that the file has already.
-  if (std::string first; std::filesystem::is_regular_file(path) && std::getline(std::ifstream(path), first)) {
-    const bool wanted = std::exchange(has_sources_, Trim(first).ends_with(kSourcesColumn));
+  if (!existing.empty()) {
+    const bool wanted = std::exchange(has_sources_, existing.ends_with(kSourcesColumn));
     if (wanted && !has_sources_) log.Warn("{} exists with seven columns, so it gets no eighth.", TextOf(path));
   }
   log.Warn("The profile is written to {}.{}", TextOf(path),

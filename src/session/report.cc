@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "session/advice.h"
-#include "session/json.h"
+#include "session/json_file.h"
 
 namespace hb {
 namespace {
@@ -13,16 +13,35 @@ constexpr size_t kMaxGraphs = 64;
 // The event in which HTP's compiler estimates what it writes out to DRAM between operators.
 constexpr uint32_t kSpilledBytes = 2013;
 
+constexpr JsonKind kReportKind{"a report", {"/target/backend", "/summary/nodes_on_backend", "/refused"}};
+constexpr JsonKind kTraceKind{"an op trace", {"/schema_version", "/summary", "/subgraph_traces"}};
+constexpr JsonKind kQnnGraphKind{"a dump of a QNN graph", {"/name", "/graph/nodes", "/graph/tensors"}};
+constexpr JsonKind kInputGraphKind{"a dump of an ONNX graph", {"/inputs", "/nodes", "/values"}};
+
 void PrepareFolder(std::string_view option, const std::string& folder) {
   std::error_code error;
   std::filesystem::create_directories(PathOf(folder), error);
   if (error) Fail<InvalidArgument>("The option {} cannot be '{}': {}.", option, folder, error.message());
 }
 
-// Numbers files through the process, so that sessions do not overwrite each other's.
-Path NumberedFile(const std::string& folder, std::string_view ending) {
+// Dumps are numbered through the process, so that sessions do not overwrite each other's. A number whose name belongs
+// to another kind of file is skipped.
+void WriteNumbered(const JsonKind& kind, const std::string& folder, std::string_view ending, const Json& json) {
   static std::atomic<int> count;
-  return PathOf(folder) / fmt::format("graph_{}{}", count++, ending);
+  Path path;
+  do {
+    path = PathOf(folder) / fmt::format("graph_{}{}", count++, ending);
+  } while (!IsFreeFor(kind, path));
+  WriteJson(kind, path, json);
+}
+
+// Writes the file that `option` asks for, and names that option if it cannot.
+void WriteFor(std::string_view option, const JsonKind& kind, const Path& path, const Json& json) {
+  try {
+    WriteJson(kind, path, json);
+  } catch (const Error& error) {
+    Fail<InvalidArgument>("The option {} is unusable: {}.", option, error.what());
+  }
 }
 
 bool ComputesInHalf(const Target& target) {
@@ -98,6 +117,7 @@ void Append(Json& list, Json item) {
 
 struct Report::Documents {
   std::mutex mutex;
+  Path report_file, trace_file;  // absolute, since the working folder may change while the session lives
   Json target;
   Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), warnings = Json::array(),
        traces = Json::array(), risks = Json::array();
@@ -112,19 +132,16 @@ Report::Report(const Options& options, const Target& target) : options_(options)
   if (!is_on() && !options.enable_framework_op_trace) return;
   documents_ = std::make_unique<Documents>();
   documents_->target = JsonOf(target);
-  try {
-    Write();
-  } catch (const Error& error) {
-    Fail<InvalidArgument>("The option {} is unusable: {}.", is_on() ? "report_path" : "framework_op_trace_dir",
-                          error.what());
-  }
+  if (is_on()) documents_->report_file = std::filesystem::absolute(PathOf(options.report_path));
+  documents_->trace_file = std::filesystem::absolute(PathOf(options.framework_op_trace_dir) / "qnn_op_trace.json");
+  Write();
 }
 
 Report::~Report() = default;
 
 void Report::AddPlacement(const onnx::Model& model, const Placement& placement) {
   if (options_.dump_qnn_ep_input_graph) {
-    WriteJson(NumberedFile(options_.dump_qnn_ep_input_graph_dir, "_qnn_ep_input_graph.json"), JsonOf(model));
+    WriteNumbered(kInputGraphKind, options_.dump_qnn_ep_input_graph_dir, "_qnn_ep_input_graph.json", JsonOf(model));
   }
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
@@ -147,7 +164,7 @@ void Report::AddPlacement(const onnx::Model& model, const Placement& placement) 
 void Report::AddGraph(const Target& target, const Draft& draft, const std::vector<Piece>& pieces, const Cut& cut,
                       const std::vector<qnn::Events>& events) {
   for (size_t i = 0; options_.dump_json_qnn_graph && i < cut.graphs.size(); ++i) {
-    WriteJson(NumberedFile(options_.json_qnn_graph_dir, ".json"), JsonOf(cut.graphs[i]));
+    WriteNumbered(kQnnGraphKind, options_.json_qnn_graph_dir, ".json", JsonOf(cut.graphs[i]));
   }
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
@@ -196,22 +213,23 @@ void Report::Write() {
   const Json summary = {
       {"nodes_on_backend", taken}, {"nodes_refused", all.refused.size()}, {"partitions", all.partitions.size()}};
   if (is_on()) {
-    WriteJson(PathOf(options_.report_path), {{"version", 1},
-                                             {"target", all.target},
-                                             {"summary", summary},
-                                             {"partitions", all.partitions},
-                                             {"refused", all.refused},
-                                             {"graphs", all.graphs},
-                                             {"risks", all.risks},
-                                             {"warnings", all.warnings}});
+    WriteFor("report_path", kReportKind, all.report_file,
+             {{"version", 1},
+              {"target", all.target},
+              {"summary", summary},
+              {"partitions", all.partitions},
+              {"refused", all.refused},
+              {"graphs", all.graphs},
+              {"risks", all.risks},
+              {"warnings", all.warnings}});
   }
   if (!options_.enable_framework_op_trace) return;
-  WriteJson(PathOf(options_.framework_op_trace_dir) / "qnn_op_trace.json",
-            {{"schema_version", 2},
-             {"summary", summary},
-             {"subgraph_traces", all.traces},
-             {"unsupported_nodes", all.refused},
-             {"soc_traces", Json::array({{{"compilation_target", all.target}}})}});
+  WriteFor("framework_op_trace_dir", kTraceKind, all.trace_file,
+           {{"schema_version", 2},
+            {"summary", summary},
+            {"subgraph_traces", all.traces},
+            {"unsupported_nodes", all.refused},
+            {"soc_traces", Json::array({{{"compilation_target", all.target}}})}});
 }
 
 }  // namespace hb
