@@ -36,6 +36,12 @@ std::pair<Pins, Pins> ReadAffinity(const std::string& path, BackendKind kind) {
       if (key != "op_type" && key != "op_name") Fail("it holds '{}', where only op_type and op_name are known", key);
     }
     return {ReadPins(root, "op_type", kind), ReadPins(root, "op_name", kind)};
+  } catch (const nlohmann::json::parse_error& error) {
+    // The parser's own text quotes the file's bytes, and Python cannot raise a message that is not UTF-8.
+    Fail<InvalidArgument>(
+        "The option op_affinity cannot be '{}': it is not JSON in UTF-8, from byte {} on. Mend it there, or, if it is "
+        "in UTF-16 as Windows PowerShell writes, save it as UTF-8.",
+        path, error.byte);
   } catch (const std::exception& error) {
     Fail<InvalidArgument>("The option op_affinity cannot be '{}': {}.", path, error.what());
   }
@@ -49,14 +55,14 @@ void ApplyAffinity(const onnx::Model& model, Setup& setup, Refusals& refusals) {
   const auto [by_type, by_name] = ReadAffinity(options.op_affinity, setup.target().backend->kind);
   // The whole text is tried as a name too, since a name may hold a comma.
   const std::vector<std::string> items = Split(options.keep_on_cpu, ',');
-  std::set<std::string> names(items.begin(), items.end()), types, seen;
+  std::set<std::string> names(items.begin(), items.end()), types, seen_names, seen_types;
   for (const std::string& item : items) types.insert(Lowercase(item));
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
     const std::string type = Lowercase(node.op);
-    seen.insert({node.name, type});
+    seen_names.insert(node.name);
+    seen_types.insert(type);
     const bool is_whole = node.name == options.keep_on_cpu;
-    if (is_whole) seen.insert(items.begin(), items.end());
     if (refusals[index] == kPlacedAlready) continue;
     if (is_whole || names.contains(node.name) || types.contains(type)) {
       refusals[index] = "keep_on_cpu names it";
@@ -65,13 +71,19 @@ void ApplyAffinity(const onnx::Model& model, Setup& setup, Refusals& refusals) {
     }
   }
   if (std::find(refusals.begin(), refusals.end(), kPlacedAlready) != refusals.end()) return;
-  for (const auto& [name, on_cpu] : by_name) names.insert(name);
-  for (const std::string& name : names) {
-    if (seen.contains(name) || seen.contains(Lowercase(name))) continue;
+  const auto warn_if_absent = [&](std::string_view what, const std::string& name, const std::set<std::string>& seen) {
+    if (seen.contains(name)) return;
     setup.WarnOnce(
-        fmt::format("No node or operator is named '{}', so pinning it has no effect. ONNX Runtime's "
-                    "optimiser may have fused it. The nearest is '{}'.",
-                    name, Nearest(name, {seen.begin(), seen.end()})));
+        fmt::format("No {} is named '{}', so pinning it has no effect. ONNX Runtime's optimiser may have fused it. The "
+                    "nearest is '{}'.",
+                    what, name, Nearest(name, {seen.begin(), seen.end()})));
+  };
+  for (const auto& [name, on_cpu] : by_name) warn_if_absent("node", name, seen_names);
+  for (const auto& [type, on_cpu] : by_type) warn_if_absent("operator", type, seen_types);
+  if (seen_names.contains(options.keep_on_cpu)) return;
+  seen_names.insert(seen_types.begin(), seen_types.end());
+  for (const std::string& name : names) {
+    if (!seen_types.contains(Lowercase(name))) warn_if_absent("node or operator", name, seen_names);
   }
 }
 

@@ -162,6 +162,26 @@ def test_op_affinity_pins_types_and_names(tmp_path):
         open_session(cnn_model(), "htp", options)
 
 
+@pytest.mark.parametrize(
+    ("pins", "warning"),
+    [
+        ({"op_type": {"Rellu": "cpu"}}, "No operator is named 'rellu'"),
+        ({"op_type": {"y": "cpu"}}, "No operator is named 'y'"),
+        ({"op_name": {"Relu": "cpu"}}, "No node is named 'Relu'"),
+    ],
+)
+def test_a_pin_that_has_no_effect_gets_a_warning(pins, warning, tmp_path):
+    (tmp_path / "pins.json").write_text(json.dumps(pins), encoding="utf-8-sig")
+    assert warning in report_of(tmp_path, {"op_affinity": tmp_path / "pins.json"}, "cpu")["warnings"][0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_an_affinity_file_in_another_encoding_is_named(encoding, tmp_path):
+    (tmp_path / "pins.json").write_text('{"op_name": {"é": "cpu"}}', encoding=encoding)
+    with pytest.raises(InvalidArgument, match=r"op_affinity cannot be .*not JSON in UTF-8"):
+        open_session(relu_model(), "cpu", {"op_affinity": tmp_path / "pins.json"})
+
+
 def test_io_quantization_can_be_left_to_ort(tmp_path, capfd):
     model = parse("""(float[8] x) => (float[8] y) <float s = {0.1}, uint8 z = {128}> {
         q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  r = Add(d, d)
