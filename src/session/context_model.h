@@ -28,9 +28,11 @@ class ContextWriter {
 
  private:
   void WriteSharedBinary();
+  void WriteOwnBinaries();
 
   Setup& setup_;
-  Path binary_path_;  // empty when embedding
+  Path binary_path_;                   // empty when embedding
+  std::vector<Path> replaced_models_;  // the context model that ONNX Runtime will write, if its path is known
   std::shared_ptr<qnn::Context> shared_context_;
   std::vector<Variant> variants_;
   std::vector<Blob> binaries_;
@@ -47,7 +49,5 @@ std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::ve
 // Text that says which chips a context model is for, and whether `arch` is one of them.
 std::string CompatibilityInfo(const Setup& setup);
 std::optional<bool> IsCompatible(std::string_view info, int arch);
-
-inline constexpr std::string_view kChecksumSuffix = ".checksum";
 
 }  // namespace hb

@@ -1,12 +1,11 @@
 #include "base/files.h"
 #include "qnn/client/binary_info.h"
+#include "session/context_files.h"
 #include "session/context_model.h"
 #include "session/setup.h"
 
 namespace hb {
 namespace {
-
-namespace fs = std::filesystem;
 
 template <class T>
 const T* Find(const onnx::Node& node, std::string_view name) {
@@ -33,23 +32,6 @@ struct Package {
   uint64_t spill_fill_bytes = 0;
   std::shared_ptr<qnn::Context> context, cpu_context;
 };
-
-Path InsideFolder(const Path& folder, std::string_view name) {
-  if (folder.empty()) {
-    Fail<InvalidBinary>("the model was loaded from bytes, so set ep.context_file_path to say where its binary lies");
-  }
-  std::error_code error;
-  const Path root = fs::weakly_canonical(folder, error);
-  Path path = fs::weakly_canonical(folder / PathOf(name), error);
-  const Path relative = path.lexically_relative(root);
-  if (error || name.empty() || name.find('\0') != std::string_view::npos)
-    Fail<InvalidBinary>("it is not a file's name");
-  if (PathOf(name).has_root_path() || relative.empty() || *relative.begin() == "..") {
-    Fail<InvalidBinary>("its path must be relative and stay inside the model's folder, but it leads to {}",
-                        TextOf(path));
-  }
-  return path;
-}
 
 Variant PickVariant(std::vector<Variant> variants, const Target& target) {
   if (variants[0].backend_kind != target.backend->kind) {
@@ -91,11 +73,13 @@ void CheckForeign(const qnn::BinaryFacts& facts, const Setup& setup) {
                  target.chip.arch);
 }
 
-void CheckDigest(const Package& package, const Digest& digest, const Path& file, const Logger& log) {
+void CheckDigest(const Package& package, const Digest& digest, const Path& model, std::string_view name,
+                 const Logger& log) {
   std::string wanted = digest.Hex();
   if (digest == Digest()) {
-    const Path beside = PathOf(TextOf(file) + std::string(kChecksumSuffix));
-    if (!fs::exists(beside)) return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), package.place);
+    const Path beside = ResolveContextFile(model, fmt::format("{}{}", name, kChecksumSuffix));
+    if (!std::filesystem::exists(beside))
+      return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), package.place);
     wanted = Trim(ReadFile(beside).view());
   }
   if (wanted != Hash(package.binary.view()).Hex()) {
@@ -103,7 +87,7 @@ void CheckDigest(const Package& package, const Digest& digest, const Path& file,
   }
 }
 
-void Open(Package& package, const onnx::Node& node, const Path& folder, const Setup& setup) {
+void Open(Package& package, const onnx::Node& node, const Path& model, const Setup& setup) {
   if (const std::string type = Lowercase(TextAttribute(node, "ep_context_type")); !type.empty() && type != "bin") {
     Fail<InvalidBinary>("it is of the type '{}'; DLC files and Genie are unsupported", type);
   }
@@ -119,11 +103,10 @@ void Open(Package& package, const onnx::Node& node, const Path& folder, const Se
     if (!package.ours->file.empty()) package.place = fmt::format("the binary '{}'", held = package.ours->file);
     if (package.ours->binary.size > 0) held = package.ours->binary.view();
   }
-  const Path file = embeds ? Path() : InsideFolder(folder, held);
-  package.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(file);
+  package.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(ResolveContextFile(model, held));
   package.spill_fill_bytes =
       std::max<int64_t>(IntAttribute(node, "max_size", 0), package.ours ? package.ours->spill_fill_bytes : 0);
-  if (package.ours) return CheckDigest(package, package.ours->digest, file, setup.log);
+  if (package.ours) return CheckDigest(package, package.ours->digest, model, held, setup.log);
   if (package.binary.size == 0) Fail<InvalidBinary>("it is empty");
   if (setup.target().backend->is_ours()) {
     Fail<InvalidBinary>("it was not made for {}; set backend_type=htp", setup.target().Describe());
@@ -264,7 +247,6 @@ std::string_view BackendOfContexts(const onnx::Model& model) {
 std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources,
                                                      const Path& model_path) {
   const Path model = model_path.empty() ? PathOf(setup.options.context_file_path) : model_path;
-  const Path folder = model.empty() ? model : fs::absolute(model).parent_path();
   std::map<size_t, Package> packages;  // by source
   uint64_t spill_fill_bytes = 0;
   for (size_t i = 0; i < sources.size(); ++i) {
@@ -273,7 +255,7 @@ std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::ve
     Package& package = packages[i];
     package.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
                                        : "the context model " + TextOf(model_path);
-    Explaining(package, [&] { Open(package, node, folder, setup); });
+    Explaining(package, [&] { Open(package, node, model, setup); });
     if (setup.options.enable_htp_spill_fill_buffer)
       spill_fill_bytes = std::max(spill_fill_bytes, package.spill_fill_bytes);
   }

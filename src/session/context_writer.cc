@@ -1,5 +1,6 @@
 #include "base/files.h"
 #include "qnn/client/binary_info.h"
+#include "session/context_files.h"
 #include "session/context_model.h"
 #include "session/setup.h"
 
@@ -11,6 +12,7 @@ struct SharingGroup {
   std::shared_ptr<qnn::Context> context;
   qnn::DeviceSpec device;
   Path binary_path;
+  std::vector<Path> models;  // the context models of its sessions
 };
 std::mutex group_mutex;
 SharingGroup& Group() {
@@ -28,6 +30,45 @@ Path BinaryPath(const Options& options, const Path& model_path) {
   return std::filesystem::absolute(model).parent_path() / PathOf(TextOf(model.stem()) + "_qnn.bin");
 }
 
+Path ChipBinaryPath(const Path& first, int soc_model) {
+  return first.parent_path() / PathOf(fmt::format("{}_soc{}.bin", TextOf(first.stem()), soc_model));
+}
+
+Path ChecksumPath(const Path& binary) { return PathOf(TextOf(binary) + std::string(kChecksumSuffix)); }
+
+// `wanted`, or if `why_taken` objects to that, the first of <stem>_2.bin, <stem>_3.bin... that it accepts.
+Path FreeBinaryPath(const Path& wanted, Setup& setup, const std::function<std::string(const Path&)>& why_taken) {
+  const std::string reason = why_taken(wanted);
+  if (reason.empty()) return wanted;
+  for (int number = 2;; ++number) {
+    Path other = wanted.parent_path() / PathOf(fmt::format("{}_{}.bin", TextOf(wanted.stem()), number));
+    if (!why_taken(other).empty()) continue;
+    setup.WarnOnce(fmt::format("{}, so the new context model's binary is {}.", reason, TextOf(other.filename())));
+    return other;
+  }
+}
+
+std::string WhySharedBinaryTaken(const Path& binary, const std::vector<Path>& replaced_models) {
+  const std::string reason = WhyTaken(binary, replaced_models);
+  return reason.empty() ? WhyTaken(ChecksumPath(binary), {}) : reason;
+}
+
+// A group's first session must name the binary before the other members are known. If it replaces a model that uses
+// the binary, the group is being compiled again, and all of its users are expected to be replaced.
+Path SharedBinaryPath(const Path& wanted, Setup& setup, const std::vector<Path>& replaced_models) {
+  return FreeBinaryPath(wanted, setup, [&](const Path& binary) {
+    const std::vector<Path> users = std::filesystem::exists(binary) ? ModelsUsing(binary) : std::vector<Path>();
+    const bool is_again = std::ranges::find_first_of(users, replaced_models) != users.end();
+    return WhySharedBinaryTaken(binary, is_again ? users : replaced_models);
+  });
+}
+
+bool HoldsAlready(const Path& file, const Blob& bytes) {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(std::filesystem::symlink_status(file, absent)) &&
+         std::filesystem::file_size(file, absent) == bytes.size && ReadFile(file).view() == bytes.view();
+}
+
 std::string ArchitectureOf(const Variant& variant) {
   if (variant.backend_kind == kHtp) return fmt::format("v{}", variant.arch);
   return variant.backend_kind == kOwnCpu ? "cpu" : "gpu";
@@ -41,6 +82,9 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
     Fail<InvalidArgument>("No context model can be written: {} makes no binaries.", target.backend->spec.library);
   }
   if (!setup.options.context_embed_mode) binary_path_ = BinaryPath(setup.options, model_path);
+  if (!setup.options.context_file_path.empty()) {
+    replaced_models_ = {std::filesystem::absolute(PathOf(setup.options.context_file_path))};
+  }
   if (!setup.options.context_node_name_prefix.empty()) {
     setup.WarnOnce(
         "ep.context_node_name_prefix starts each partition_name, by which graphs are found. It has no effect on the "
@@ -52,7 +96,8 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
   if (!group.context) {
     qnn::ContextSettings settings = setup.device.SettingsFor(target);
     settings.share_weights = true;
-    group = {std::make_shared<qnn::Context>(*target.backend, settings), target.device, binary_path_};
+    group = {std::make_shared<qnn::Context>(*target.backend, settings), target.device,
+             SharedBinaryPath(binary_path_, setup, replaced_models_)};
   }
   if (&group.context->backend != target.backend || group.device != target.device ||
       group.binary_path.parent_path() != binary_path_.parent_path()) {
@@ -63,6 +108,7 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
   }
   shared_context_ = group.context;
   binary_path_ = group.binary_path;
+  group.models.insert(group.models.end(), replaced_models_.begin(), replaced_models_.end());
 }
 
 Purpose ContextWriter::PurposeFor(const Target& target) const {
@@ -89,24 +135,42 @@ void ContextWriter::Add(const Target& target, const Built& built, std::vector<Sa
 }
 
 void ContextWriter::WriteSharedBinary() {
-  if (const std::lock_guard lock(group_mutex); Group().context == shared_context_) Group() = {};
+  if (const std::lock_guard lock(group_mutex); Group().context == shared_context_) {
+    replaced_models_ = std::exchange(Group(), {}).models;
+  }
   const Blob binary = shared_context_->Binary();
+  const std::string reason = HoldsAlready(binary_path_, binary) ? WhyTaken(ChecksumPath(binary_path_), {})
+                                                                : WhySharedBinaryTaken(binary_path_, replaced_models_);
+  if (!reason.empty()) {
+    Fail<InvalidArgument>("The group's binary cannot be written: {}. Compile the whole group into another folder.",
+                          reason);
+  }
   WriteFileAtomically(binary_path_, binary.view());
-  WriteFileAtomically(PathOf(TextOf(binary_path_) + std::string(kChecksumSuffix)), Hash(binary.view()).Hex() + "\n");
+  WriteFileAtomically(ChecksumPath(binary_path_), Hash(binary.view()).Hex() + "\n");
+}
+
+void ContextWriter::WriteOwnBinaries() {
+  const auto path_of = [&](const Path& first, size_t i) {
+    return i == 0 ? first : ChipBinaryPath(first, variants_[i].soc_model);
+  };
+  binary_path_ = FreeBinaryPath(binary_path_, setup_, [&](const Path& first) {
+    std::string reason;
+    for (size_t i = 0; i < variants_.size() && reason.empty(); ++i) {
+      if (!HoldsAlready(path_of(first, i), binaries_[i])) reason = WhyTaken(path_of(first, i), replaced_models_);
+    }
+    return reason;
+  });
+  for (size_t i = 0; i < variants_.size(); ++i) {
+    if (i > 0) variants_[i].file = TextOf(path_of(binary_path_, i).filename());
+    WriteFileAtomically(path_of(binary_path_, i), binaries_[i].view());
+  }
 }
 
 std::vector<ContextNode> ContextWriter::Finish() {
   const bool embeds = binary_path_.empty();
-  for (size_t i = 1; i < variants_.size(); ++i) {
-    if (embeds) {
-      variants_[i].binary = binaries_[i];
-      continue;
-    }
-    variants_[i].file = fmt::format("{}_soc{}.bin", TextOf(binary_path_.stem()), variants_[i].soc_model);
-    WriteFileAtomically(binary_path_.parent_path() / PathOf(variants_[i].file), binaries_[i].view());
-  }
+  for (size_t i = 1; embeds && i < variants_.size(); ++i) variants_[i].binary = binaries_[i];
   if (shared_context_ && setup_.options.stop_share_ep_contexts) WriteSharedBinary();
-  if (!shared_context_ && !embeds) WriteFileAtomically(binary_path_, binaries_[0].view());
+  if (!shared_context_ && !embeds) WriteOwnBinaries();
 
   const Variant& first = variants_[0];
   std::vector<ContextNode> nodes;

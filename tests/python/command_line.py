@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -95,3 +96,22 @@ def quantised_model(step):
         step=np.float32(step),
         zero=np.uint8(128),
     )
+
+
+def as_hub_snapshot(folder, is_shared=False):
+    """Moves the files of `folder` into a Hugging Face cache, and returns the snapshot's folder of links to them.
+
+    With `is_shared`, each blob is a further link, into the store that all repositories share.
+    """
+    repository = Path(folder).parent / "hub" / "models--owner--name"
+    snapshot = repository / "snapshots" / "revision"
+    snapshot.mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    for number, file in enumerate(sorted(Path(folder).iterdir())):
+        blob = repository / "blobs" / f"{number:064x}"
+        if is_shared:
+            (repository.parent / "blobs" / f"{number:02x}").mkdir(parents=True)
+            blob.symlink_to(f"../../blobs/{number:02x}/{blob.name}")
+        file.rename(blob.resolve())
+        (snapshot / file.name).symlink_to(f"../../blobs/{blob.name}")
+    return snapshot

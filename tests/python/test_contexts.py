@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 import pytest
+from command_line import as_hub_snapshot
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 from shim import Shim
 from support import (
@@ -75,6 +76,84 @@ def test_a_second_save_spoils_nothing(tmp_path):
     with pytest.raises(Exception, match="exists already"):
         save(tmp_path / "ctx.onnx", relu_model(), "cpu")
     assert_runs(open_session(tmp_path / "ctx.onnx", "cpu"), cnn_model())
+
+
+def compile_to(path, model, backend="cpu", keys=None):
+    """Unlike a session, ModelCompiler replaces a context model that exists."""
+    settings = ort.SessionOptions()
+    settings.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_name == EP], {"backend_type": backend})
+    for key, value in (keys or {}).items():
+        settings.add_session_config_entry(key, str(value))
+    ort.ModelCompiler(settings, model.SerializeToString()).compile_to_file(str(path))
+
+
+def save_group(folder, models):
+    for name, model in zip("ab", models, strict=True):
+        keys = {"ep.share_ep_contexts": 1, "ep.stop_share_ep_contexts": int(name == "b")}
+        compile_to(folder / f"{name}.onnx", model, keys=keys)
+
+
+@BOTH
+def test_compiling_again_to_the_same_path_keeps_the_names(backend, tmp_path):
+    path = tmp_path / "ctx.onnx"
+    save(path, relu_model(), backend)
+    path.unlink()
+    save(path, chain_model(), "cpu")
+    compile_to(path, cnn_model(), backend)
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["ctx.onnx", "ctx_qnn.bin"]
+    assert_runs(open_session(path, backend), cnn_model())
+
+
+@pytest.mark.parametrize("name", ["kept.onnx", "ctx.onnx.bak"])
+def test_a_new_context_model_spares_the_binaries_of_an_older_one(name, tmp_path, capfd):
+    path = tmp_path / "ctx.onnx"
+    save(path, cnn_model(), options={"soc_model": "60,57"})
+    path.rename(tmp_path / name)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    save(path, relu_model(), options={"soc_model": "60,57"})
+    assert f"belongs to {name}, so the new context model's binary is ctx_qnn_2.bin" in capfd.readouterr().err
+    assert {file: file.read_bytes() for file in before} == before
+    assert_runs(open_session(path, "htp", {"soc_model": 57}), relu_model(), {"x": noise(2, 8)})
+
+
+def test_a_binary_replaces_no_other_kind_of_file(tmp_path):
+    (tmp_path / "ctx_qnn.bin").write_text("mine")
+    (tmp_path / "ctx_qnn_2.bin").symlink_to("absent")
+    save(tmp_path / "ctx.onnx", cnn_model(), "cpu")
+    assert (tmp_path / "ctx_qnn.bin").read_text() == "mine"
+    assert (tmp_path / "ctx_qnn_2.bin").is_symlink()
+    assert_runs(open_session(tmp_path / "ctx.onnx", "cpu"), cnn_model())
+
+
+def test_a_group_is_compiled_again_and_spares_an_older_one(tmp_path):
+    save_group(tmp_path, [relu_model(), chain_model()])
+    save_group(tmp_path, [relu_model(), cnn_model()])
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["a.onnx", "a_qnn.bin", "a_qnn.bin.checksum", "b.onnx"]
+    for name in "ab":
+        (tmp_path / f"{name}.onnx").rename(tmp_path / f"kept_{name}.onnx")
+    save_group(tmp_path, [cnn_model(), relu_model()])
+    for name in "kept_b", "a":
+        assert_runs(open_session(tmp_path / f"{name}.onnx", "cpu"), cnn_model())
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_context_model_loads_from_a_hub_snapshot(is_shared, tmp_path, capfd):
+    (tmp_path / "made").mkdir()
+    save_group(tmp_path / "made", [relu_model(), cnn_model()])
+    snapshot = as_hub_snapshot(tmp_path / "made", is_shared)
+    assert_runs(open_session(snapshot / "b.onnx", "cpu"), cnn_model())
+    assert "cannot be verified" not in capfd.readouterr().err
+
+    # Neither a name nor a link may lead anywhere else.
+    blob = (snapshot / "a_qnn.bin").readlink()
+    set_attribute(snapshot / "a.onnx", "ep_cache_context", str(blob))
+    with pytest.raises(InvalidGraph, match="stay inside the model's folder"):
+        open_session(snapshot / "a.onnx", "cpu")
+    (snapshot / blob).resolve().rename(tmp_path / "private.bin")
+    (snapshot / blob).unlink(missing_ok=True)
+    (snapshot / blob).symlink_to(tmp_path / "private.bin")
+    with pytest.raises(InvalidGraph, match="stay inside the model's folder"):
+        open_session(snapshot / "b.onnx", "cpu")
 
 
 def test_model_compiler_works(tmp_path):
