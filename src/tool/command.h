@@ -17,5 +17,6 @@ std::string JsonText(const Json& json);
 
 int CacheCommand(Words words);
 int DoctorCommand(Words words);
+int TablesCommand(Words words);
 
 }  // namespace hb::tool

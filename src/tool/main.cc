@@ -16,6 +16,7 @@ constexpr std::string_view kUsage = R"(usage: hexbridge-tool COMMAND
   cache       list|clear [--json] [--cache-dir FOLDER]
   options     print the page of options
   operators   print the page of operators
+  tables      print the operators' fixed inputs and the options' kinds as JSON, for `hexbridge repro`
   worker      compile graphs for the provider, which starts it
   probe       try a backend for the doctor, which starts it
 )";
@@ -25,6 +26,7 @@ int Run(const std::vector<std::string_view>& arguments) {
   const bool asked = !arguments.empty() && (arguments.back() == "--help" || arguments.back() == "-h");
   if (command == "doctor" && !asked) return hb::tool::DoctorCommand(std::span(arguments).subspan(1));
   if (command == "cache" && !asked) return hb::tool::CacheCommand(std::span(arguments).subspan(1));
+  if (command == "tables" && !asked) return hb::tool::TablesCommand(std::span(arguments).subspan(1));
   if (command == "worker") {
     hb::ServeJobs();
   } else if (command == "probe") {
