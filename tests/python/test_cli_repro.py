@@ -1,7 +1,10 @@
 """Faults that are planted in a model, and what `hexbridge repro` lets out of it."""
 
+import itertools
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -13,8 +16,9 @@ import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved, split_model
 from onnxruntime_ep_hexbridge.cli.models import graphs_of, load_model
 from onnxruntime_ep_hexbridge.cli.scrub import noise_like, scrub
-from onnxruntime_ep_hexbridge.cli.surgery import open_case
+from onnxruntime_ep_hexbridge.cli.surgery import Case, open_case
 from onnxruntime_ep_hexbridge.cli.terminal import Failure
+from operator_rows import ROWS
 from shim import OUR_CPU, Shim
 from support import noise, parse, relu_model
 
@@ -98,12 +102,118 @@ def scrubbed(model, feed, folder):
     return scrub(open_case(load_model(saved(model)), feed, folder), 0, is_even=False)
 
 
-def test_scales_are_kept_and_listed_and_quantised_weights_are_not(tmp_path):
+def constants_of(proto):
+    return [onnx.numpy_helper.to_array(tensor) for graph in graphs_of(proto.graph) for tensor in graph.initializer]
+
+
+def documented_rows():
+    """Each row of the operator table, as the manual shows it: the name, the first opset and the fixed inputs."""
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    rows = re.findall(r"^\| ([\w.]+) \| (\d+) \| ([\d, ]*) \|", page, re.MULTILINE)
+    return [(name, int(opset), {int(place) for place in re.findall(r"\d+", fixed)}) for name, opset, fixed in rows]
+
+
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_every_operator_keeps_only_the_constants_that_shape_it(is_fed, tmp_path):
+    random = np.random.default_rng(0)
+    draws = [lambda: random.normal(size=6).astype(np.float32), lambda: random.integers(1000, 9999, 1)]
+    assert len(documented_rows()) > 200
+    for (name, opset, fixed), draw in itertools.product(documented_rows(), draws):
+        domain, _, op_type = name.rpartition(".")
+        arrays = {f"secret{place}": draw() for place in range(16)}
+        node = onnx.helper.make_node(op_type, list(arrays), ["secret_y"], "secret", "secret", domain, secret="secret")
+        weights = [onnx.numpy_helper.from_array(array, key) for key, array in arrays.items() if not is_fed]
+        graph = onnx.helper.make_graph([node], "secret", [], [onnx.ValueInfoProto(name="secret_y")], weights)
+        model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid(domain, opset)])
+        result = scrub(Case(model, arrays if is_fed else {}, tmp_path), 0, is_even=False)
+        new = result.case.feed.values() if is_fed else constants_of(result.case.proto)
+        same = {place for place, pair in enumerate(zip(arrays.values(), new, strict=True)) if np.array_equal(*pair)}
+        assert same == (set() if is_fed else fixed), name
+        assert sum("the true values" in line for line in result.kept) == len(same)
+        assert b"secret" not in result.case.proto.SerializeToString() + "".join(result.kept).encode()
+
+
+def test_no_weight_or_input_of_a_real_node_is_kept(tmp_path):
+    shaped = {name.rpartition(".")[2] for name, _, fixed in documented_rows() if fixed}
+    for row in ROWS:
+        case = row.case()
+        result = scrub(Case(case.model, case.feeds[0], tmp_path), 0, is_even=False)
+        shared = result.case.proto.SerializeToString() + b"".join(a.tobytes() for a in result.case.feed.values())
+        weights = [] if case.model.graph.node[0].op_type in shaped else constants_of(case.model)
+        for array in *case.feeds[0].values(), *weights:
+            assert len(np.unique(array)) < 4 or array.tobytes() not in shared, row.name
+
+
+def test_a_quantised_model_keeps_neither_weights_nor_scales_and_still_runs(tmp_path):
     model = quantised_model(0.25)
     result = scrubbed(model, {"x": noise(4, 16)}, tmp_path)
-    assert any("the true values [0.25]" in line for line in result.kept)
-    assert model.graph.initializer[0].raw_data[:8] not in result.case.proto.SerializeToString()
+    pairs = zip(model.graph.initializer, result.case.proto.graph.initializer, strict=True)
+    assert [old.name for old, new in pairs if old.raw_data == new.raw_data] == ["zero"]
     assert result.case.reference()
+
+
+def test_a_name_that_is_a_shape_in_one_branch_is_still_a_weight_in_the_other(tmp_path):
+    model = parse(
+        """(int64[1] x, bool flag) => (int64[n] y) {
+            y = If(flag) <
+                then_branch = a () => (int64[n] p) <int64[3] k = {4001, 5002, 6003}> { p = Mul(x, k) },
+                else_branch = b () => (int64[n] q) <int64[1] k = {7}> { q = Expand(x, k) }>
+        }"""
+    )
+    weight, shape = constants_of(scrubbed(model, {"x": np.array([1]), "flag": np.array(True)}, tmp_path).case.proto)
+    assert shape == [7]
+    assert not np.isin(weight, [4001, 5002, 6003]).any()
+
+
+def test_data_in_attributes_is_replaced(tmp_path):
+    model = parse(
+        """(int64[1] x) => (float[n] y, string text) {
+            y = ConstantOfShape<value = float[1] {0.123456}>(x)
+            text = Constant<value_string = "secret">()
+        }"""
+    )
+    shared = scrubbed(model, {"x": np.array([4])}, tmp_path).case.proto.SerializeToString()
+    assert b"secret" not in shared
+    assert np.float32(0.123456).tobytes() not in shared
+    model = parse('(string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "secret">(x) }')
+    with pytest.raises(Failure, match="pattern"):
+        scrubbed(model, {"x": np.array(["a"])}, tmp_path)
+
+
+def test_no_path_or_name_from_an_option_is_in_the_archive(tmp_path, monkeypatch):
+    folder = tmp_path / "secret project" / "secret libraries"
+    folder.mkdir(parents=True)
+    monkeypatch.setenv("ADSP_LIBRARY_PATH", f"{folder.parent};secret_relative/skels")
+    Path("secret.json").write_text('{"op_name": {"secret": "cpu"}}')
+    options = ["report_pth=secret.json", "secret=1", "op_affinity=secret.json", "keep_on_cpu=secret"]
+    options += ["session.optimized_model_external_initializers_file_name=secret/weights.bin", "session.logid=secret"]
+    options += [
+        "ep.qnnexecutionprovider.json_qnn_graph_dir=secret",
+        "max_cached_shapes=3",
+        "session.use_env_allocators=0",
+    ]
+    library = Path(shutil.copy(OUR_CPU, folder)).relative_to(tmp_path)
+    words = ["--backend-path", library, *(word for option in options for word in ("-O", option))]
+    result = hexbridge("repro", saved(split_model(), "secret.onnx"), *words, "--json").json
+    unpacked(split_model())
+    assert result["reproduces"]
+    assert result["options"].keys() >= {"backend_path", "max_cached_shapes", "session.use_env_allocators"}
+    assert tmp_path.name not in Path("repro/doctor.json").read_text()
+
+
+def test_shape_arithmetic_and_squares_survive_the_noise():
+    model = parse(
+        """(float[2,24] x) => (float[2,6,4] y) {
+            size = Shape<end=1>(x)
+            shape = Concat<axis=0>(size, rest)
+            y = Reshape(x, shape)
+        }""",
+        rest=[6, 4],
+    )
+    shim = Shim(Path.cwd(), OUR_CPU, faults=[{"call": "execute", "do": "crash"}])
+    assert hexbridge("repro", saved(model), "--backend-path", shim.path, "--no-optimise").code == 0
+    square = parse("(float[4] x) => (float[4] y) { y = Pow(x, two) }", two=np.float32(2))
+    assert constants_of(scrubbed(square, {"x": noise(4)}, Path.cwd()).case.proto) == [2]
 
 
 def test_bodies_and_constant_nodes_are_scrubbed(tmp_path):

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 
 from onnxruntime_ep_hexbridge import __version__
+from onnxruntime_ep_hexbridge.cli.signals import Terminated, raising_on_termination
 
 COMMANDS = {
     "demo": "download a real model, run it, and time it",
@@ -79,7 +80,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parse(words)
     try:
-        return int(parsed.run(parsed))
+        with raising_on_termination():
+            return int(parsed.run(parsed))
+    except Terminated as ending:
+        return ending.exit_code
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -10,6 +10,7 @@ import argparse
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.compare import departure
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
 from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
 from onnxruntime_ep_hexbridge.cli.timing import time_both
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments)
-    with sessions.scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
+    with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
         setup = sessions.with_report(sessions.setup_from(arguments), folder)
         ours, theirs = time_both(model.path, setup, feed, arguments.runs, arguments.seconds, update)
         report = sessions.read_report(setup)

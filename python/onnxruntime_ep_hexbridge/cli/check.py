@@ -16,6 +16,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge.cli import check_text, sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.folders import weights_folder
 from onnxruntime_ep_hexbridge.cli.inputs import NoNoise, add_input_arguments, load_inputs, shapes_option
 from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers, windows
 from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
@@ -41,7 +42,7 @@ def _compile(model: Model, setup: Setup, child: Child) -> Report:
     except terminal.Mistake:
         raise
     except terminal.Failure as error:
-        report = sessions.read_report(setup) if Path(setup.options["report_path"]).exists() else None
+        report = sessions.read_report(setup) if Path(setup.options["report_path"]).is_file() else None
         if not report or not (report["partitions"] or report["refused"]):
             raise
         return report | {"error": str(error)}
@@ -108,7 +109,7 @@ def run(arguments: argparse.Namespace) -> int:
     feed = _inputs(model, arguments)
     if shapes := shapes_option(model, {name: array.shape for name, array in (feed or {}).items()}):
         setup = setup.adding({"shapes": setup.options.get("shapes", shapes)})
-    with sessions.scratch_folder() as folder, terminal.progress(f"Compiling {model.name}") as update:
+    with weights_folder() as folder, terminal.progress(f"Compiling {model.name}") as update:
         setup = sessions.with_report(setup.adding({"enable_htp_prepare_only": 1}), folder)
         # The tables say more than the provider's one line on placement.
         with Child(ignored="`hexbridge check` lists") as child:

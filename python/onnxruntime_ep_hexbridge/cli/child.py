@@ -137,5 +137,7 @@ def serve() -> None:
             result = function(*arguments)
         except (Failure, OSError, MemoryError) as error:
             result = error
+        except Exception as error:  # left uncaught, it would end this process and be reported as a backend's crash
+            result = Failure(f"{type(error).__name__}: {error}")
         pickle.dump((result,), replies)
         replies.flush()

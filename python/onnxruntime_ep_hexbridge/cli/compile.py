@@ -15,9 +15,10 @@ from pathlib import Path
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
 from onnxruntime_ep_hexbridge.cli.inputs import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, expect_free, staged
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,24 +68,24 @@ def _context_options(model: Model, arguments: argparse.Namespace, given: dict[st
     return options
 
 
-def _output_path(model: Model, arguments: argparse.Namespace) -> Path:
-    folder = model.path.parent if Path(model.name).expanduser().exists() else Path()
-    path: Path = arguments.output or folder / f"{model.path.stem}_ctx.onnx"
-    if path.exists() and path.samefile(model.path):
-        raise terminal.Mistake(f"{path} is the model itself. Name another file with -o.")
-    expect_free(path, arguments.force)
+def _output(model: Model, arguments: argparse.Namespace, setup: sessions.Setup) -> Output:
+    folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
+    path: Path = arguments.output or folder / f"{model.origin.stem}_ctx.onnx"
+    output = Output(path, arguments.force, [*model.files, *sessions.files_read(setup)], is_context_model=True)
+    output.expect_free(path)
     if not arguments.embed:
-        expect_free(path.with_name(f"{path.stem}_qnn.bin"), arguments.force)
-    return path
+        output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
+    return output
 
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     setup = sessions.setup_from(arguments, "htp")
     setup = setup.owning(_context_options(model, arguments, setup.options))
-    path = _output_path(model, arguments)
+    output = _output(model, arguments, setup)
+    path = output.path
     start = time.perf_counter()
-    with staged(path, arguments.force) as file, sessions.scratch_folder() as folder:
+    with output.staged() as file, scratch_folder() as folder:
         setup = sessions.with_report(setup.owning({"ep.context_file_path": file}), folder)
         with terminal.progress(f"Compiling {model.name}"), Child() as child:
             child.call(sessions.create_only, model.path, setup)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
 from onnxruntime_ep_hexbridge.cli.models import download, load_model
 from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.timing import time_both
@@ -68,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     setup = sessions.setup_from(arguments)
     model = load_model(f"{REPOSITORY}:onnx/model.onnx")
     feed = _tokenise(sentences)
-    with sessions.scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
+    with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
         setup = sessions.with_report(setup, folder)
         ours, theirs = time_both(model.path, setup, feed, None, 1.0, update)
         report = sessions.read_report(setup)

@@ -17,6 +17,7 @@ from typing import Any
 from onnxruntime_ep_hexbridge.cli import diagnosis, sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
 from onnxruntime_ep_hexbridge.cli.diagnosis import Measured
+from onnxruntime_ep_hexbridge.cli.folders import weights_folder
 from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers
 from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
@@ -116,7 +117,7 @@ class Comparison:
 
 def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
     setup = sessions.setup_from(arguments, "htp")
-    with sessions.scratch_folder() as folder, terminal.progress("Running the whole model") as update, Child() as child:
+    with weights_folder() as folder, terminal.progress("Running the whole model") as update, Child() as child:
         whole = Comparison(arguments, setup, folder, child)
         child.log = lambda _: None
         whole.setup = setup.without("report_path", "profiling_level", "profiling_file_path")

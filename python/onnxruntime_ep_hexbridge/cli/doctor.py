@@ -21,7 +21,8 @@ from onnxruntime_ep_hexbridge import register
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
 from onnxruntime_ep_hexbridge.cli.native import ask_tool
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge.cli.private_paths import without_home
 
 Section = dict[str, Any]
 TITLES = {
@@ -133,20 +134,9 @@ def _sections(report: dict[str, Any]) -> list[Section]:
     return [report["machine"], report["python"], *report["backends"]]
 
 
-def without_home(value: Any) -> Any:
-    """A home folder's name is usually its owner's."""
-    if isinstance(value, dict):
-        return {key: without_home(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [without_home(item) for item in value]
-    home = Path.home()
-    if not isinstance(value, str) or home == home.parent:
-        return value
-    return value.replace(str(home), "~").replace(home.as_posix(), "~")
-
-
 def run(arguments: argparse.Namespace) -> int:
-    with staged(arguments.output, arguments.force) if arguments.output else contextlib.nullcontext() as file:
+    output = Output(arguments.output, arguments.force, [Path(arguments.backend_path)] if arguments.backend_path else [])
+    with output.staged() if arguments.output else contextlib.nullcontext() as file:
         report = examine(arguments.backend, arguments.backend_path, arguments.soc, arguments.timeout)
         if file:
             file.write_text(terminal.json_text(without_home(report)))

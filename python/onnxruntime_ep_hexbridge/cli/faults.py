@@ -21,6 +21,10 @@ class Fault:
     detail: str  # the stage, or the operator that is refused. With the kind, it tells one fault from another.
     text: str
 
+    @property
+    def needs_a_run(self) -> bool:
+        return self.kind == "wrong" or self.detail == "running"
+
     def is_like(self, other: "Fault") -> bool:
         return (self.kind, self.detail) == (other.kind, other.detail)
 
@@ -47,7 +51,7 @@ class Trials:
             report = sessions.read_report(setup)
             self.tolerance = self.tolerance or default_tolerance(case, report)
             faults = _refusals(report)
-            if wanted and wanted.kind != "wrong" and wanted.detail != "running":
+            if wanted and not wanted.needs_a_run:
                 return faults
             stage = "running"
             got, _ = self.child.call(held.run, timeout=self.run_timeout_s)

@@ -2,15 +2,13 @@
 
 import argparse
 import math
-import zipfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
+from onnxruntime_ep_hexbridge.cli.input_files import match_files
 from onnxruntime_ep_hexbridge.cli.models import Model
 from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, shape_text
@@ -57,25 +55,6 @@ def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
     return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
 
 
-def _read(path: Path) -> list[tuple[str, Array]]:
-    """The arrays in a file or a folder, each with its name or ""."""
-    if path.is_dir():
-        folder = path / "test_data_set_0" if (path / "test_data_set_0").is_dir() else path
-        files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
-        if not files:
-            raise Mistake(f"the folder {path} holds no input_0.pb")
-        return [entry for file in files for entry in _read(file)]
-    try:
-        if path.suffix.lower() == ".pb":
-            tensor = onnx.load_tensor(path)
-            return [(tensor.name, onnx.numpy_helper.to_array(tensor))]
-        with path.open("rb") as file:
-            loaded = np.load(file)
-            return [("", loaded)] if isinstance(loaded, np.ndarray) else list(loaded.items())
-    except (ValueError, TypeError, EOFError, DecodeError, zipfile.BadZipFile):
-        raise Mistake(f"{path} is not an .npy, .npz or .pb file of plain arrays, or is cut short") from None
-
-
 def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
     dtype = _dtype(value)
     if array.dtype == dtype or (dtype.kind == "O" and array.dtype.kind == "U"):
@@ -91,25 +70,7 @@ def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
 
 def read_files(model: Model, items: Sequence[str]) -> Feed:
     known = {value.name: value for value in model.proto.graph.input}
-    wanted = [value.name for value in model.inputs]
-    feed: Feed = {}
-    for item in items:
-        given, _, file = ("", "", item) if "=" not in item or Path(item).exists() else item.partition("=")
-        path = Path(file).expanduser()
-        arrays = _read(path)
-        if given and len(arrays) != 1:
-            raise Mistake(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}")
-        for stored, array in arrays:
-            is_nameless = not stored or stored.startswith("arr_") or path.suffix.lower() != ".npz"
-            name = given.strip() or stored or path.stem
-            if name not in known and not given and is_nameless:
-                name = next((free for free in wanted if free not in feed), name)
-            if name not in known:
-                raise Mistake(f"{path} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
-            if name in feed:
-                raise Mistake(f"the input {name} is given twice")
-            feed[name] = _converted(array, known[name])
-    return feed
+    return {name: _converted(array, known[name]) for name, array in match_files(model, items).items()}
 
 
 def parse_shapes(items: Sequence[str]) -> Shapes:
@@ -161,6 +122,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
                 f"--shape cannot give {name}={shape_text(shape)}. The model's inputs are "
                 f"{', '.join(declared) or 'none'}, and its named dimensions are {', '.join(names) or 'none'}."
             )
+    asked = dict(named)
     for name, shape in shapes.items():
         dims = declared[name]
         if dims is None:
@@ -169,6 +131,10 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
             raise Mistake(f"the input {name} takes {shape_text([d or '?' for d in dims])}, not {shape_text(shape)}")
         for dim, size in zip(dims, shape, strict=True):
             if isinstance(dim, str) and dim:
+                if _size_of(dim, asked) not in (None, size):
+                    raise Mistake(
+                        f"--shape makes {dim} {_size_of(dim, asked)}, but the input {name} is {shape_text(shape)}"
+                    )
                 named.setdefault(dim, size)
     for name, dims in declared.items():
         if name not in shapes:

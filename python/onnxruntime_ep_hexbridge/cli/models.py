@@ -1,16 +1,20 @@
 """Finding the model that a command names: a file, a folder or a repository on the Hugging Face hub."""
 
 import argparse
+import contextlib
 import re
+import shutil
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake, progress
+from onnxruntime_ep_hexbridge.cli import model_files
+from onnxruntime_ep_hexbridge.cli.folders import weights_folder
+from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, progress
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")
 
@@ -18,8 +22,14 @@ HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")
 @dataclass
 class Model:
     name: str  # as the user gave it
-    path: Path
+    origin: Path  # where it was found
+    path: Path  # what sessions open: the origin, or a copy that ONNX Runtime accepts
     proto: onnx.ModelProto  # without its external data
+
+    @property
+    def files(self) -> list[Path]:
+        """The model's own file, and those beside it that it may read."""
+        return [self.origin, *(self.origin.parent / name for name in model_files.companion_names(self.proto))]
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:
@@ -28,10 +38,9 @@ class Model:
         return [value for value in self.proto.graph.input if value.name not in weights]
 
     def with_weights(self) -> onnx.ModelProto:
-        try:
-            return onnx.load(self.path, format="protobuf")
-        except (onnx.checker.ValidationError, ValueError) as error:
-            raise Mistake(f"the weights of {self.name} cannot be read: {error}") from None
+        proto = _read(self.path)
+        model_files.load_external_data(proto, self.path)
+        return proto
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
@@ -69,6 +78,12 @@ def download(repository: str, *files: str, folder: Path | None = None) -> Path:
 
 
 def _read(path: Path) -> onnx.ModelProto:
+    with path.open("rb") as file:
+        head = file.read(32)
+    if head[4:8] == b"ORTM":
+        raise Mistake(f"{path} is in the ORT format, which the commands do not read. Give the .onnx it was made from.")
+    if head.startswith(b"version https://git-lfs"):
+        raise Mistake(f"{path} is only a Git LFS pointer to the model. Fetch the model: git lfs pull")
     try:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
@@ -81,18 +96,34 @@ def _read(path: Path) -> onnx.ModelProto:
 def _from_hub(repository: str, file: str | None) -> Path:
     with progress(f"Fetching {repository}"):
         path = download(repository, *([file] if file else ["onnx/model.onnx", "model.onnx"]))
-        tensors = [tensor for graph in graphs_of(_read(path).graph) for tensor in graph.initializer]
-        weights = {ExternalDataInfo(tensor).location for tensor in tensors if uses_external_data(tensor)}
-        if not weights:
-            return path
-        # The hub's cache is made of links, and ONNX refuses external data behind a link.
-        from huggingface_hub import cached_assets_path
-
-        folder = cached_assets_path("hexbridge", repository)
         inside = Path(file or ("onnx/model.onnx" if path.parent.name == "onnx" else "model.onnx"))
-        for location in weights:
-            download(repository, (inside.parent / location).as_posix(), folder=folder)
-        return download(repository, inside.as_posix(), folder=folder)
+        proto, folder = _read(path), None
+        weights, binaries = model_files.external_data_names(proto), model_files.binary_names(proto)
+        if weights:
+            # The hub's cache is made of links, which ONNX Runtime may refuse for external data.
+            from huggingface_hub import cached_assets_path
+
+            folder = cached_assets_path("hexbridge", repository)
+        for name in weights | binaries:
+            download(repository, (inside.parent / name).as_posix(), folder=folder)
+        for name in binaries:
+            with contextlib.suppress(Mistake):  # only a shared binary has a checksum file
+                download(repository, (inside.parent / name).as_posix() + model_files.CHECKSUM_SUFFIX, folder=folder)
+        return download(repository, inside.as_posix(), folder=folder) if folder else path
+
+
+def _copy_to_one_folder(model: Model) -> None:
+    """The hub's cache may keep a model and its weights in different folders, and ONNX Runtime refuses such weights."""
+    note(f"ONNX Runtime refuses the links to the weights of {model.name}, so they are copied to a temporary folder.")
+    stack = contextlib.ExitStack()
+    weakref.finalize(model, stack.close)
+    folder = stack.enter_context(weights_folder())
+    model.path = Path(shutil.copyfile(model.origin, folder / model.origin.name))
+    for name in model_files.companion_names(model.proto):
+        if (model.origin.parent / name).exists():
+            source = model_files.resolve_companion(model.origin, name)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / name)
 
 
 def load_model(name: str) -> Model:
@@ -108,4 +139,10 @@ def load_model(name: str) -> Model:
         if not hub or hub["repository"].lower().endswith(".onnx") or Path(name.partition("/")[0]).exists():
             raise Mistake(f"there is no file {name}")
         path = _from_hub(hub["repository"], hub["file"])
-    return Model(name, path, _read(path))
+    model = Model(name, path, path, _read(path))
+    weights = [file for file in model_files.external_data_names(model.proto) if (path.parent / file).exists()]
+    if refused := [file for file in weights if not model_files.runtime_reads(path, file)]:
+        for file in refused:
+            model_files.resolve_companion(path, file)
+        _copy_to_one_folder(model)
+    return model

@@ -1,8 +1,9 @@
 """Asking the native tool, which alone reads the cache and loads backends without ONNX Runtime."""
 
+import functools
 import json
 import subprocess
-from typing import Any
+from typing import Any, Literal
 
 from onnxruntime_ep_hexbridge._library import announce_qualcomm_folder, tool_path
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
@@ -21,3 +22,23 @@ def ask_tool(*words: str, **flags: object) -> dict[str, Any]:
         raise (Mistake if done.returncode == 2 else Failure)(cause or f"{tool_path()} ended with {done.returncode}")
     answer: dict[str, Any] = json.loads(done.stdout)
     return answer
+
+
+@functools.cache
+def _tables() -> dict[str, Any]:
+    return ask_tool("tables")
+
+
+def option_kinds() -> dict[str, Literal["setting", "path", "text"]]:
+    """The provider's options and session keys. A setting is a flag, a number or a choice, which the provider checks."""
+    return dict(_tables()["options"])
+
+
+@functools.cache
+def fixed_inputs(operator: str, opset: int) -> frozenset[int] | None:
+    """The inputs whose values shape such a node, by the importer's table; None if the importer lacks the operator.
+
+    `operator` is "Reshape", or "com.microsoft.Attention".
+    """
+    rows = [row for row in _tables()["operators"] if row["name"] == operator and row["first_opset"] <= opset]
+    return frozenset(max(rows, key=lambda row: row["first_opset"])["fixed_inputs"]) if rows else None

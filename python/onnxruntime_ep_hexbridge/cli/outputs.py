@@ -2,10 +2,11 @@
 
 import argparse
 import contextlib
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge.cli.folders import weights_folder
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake
 
 
@@ -14,29 +15,62 @@ def add_output_arguments(parser: argparse.ArgumentParser, meaning: str) -> None:
     parser.add_argument("-f", "--force", action="store_true", help="replace files that exist")
 
 
-def expect_free(path: Path, force: bool) -> None:
-    if path.is_dir():
-        raise Mistake(f"{path} is a folder. Name a file.")
-    if not path.absolute().parent.is_dir():
-        raise Mistake(f"there is no folder {path.parent}")
-    if path.exists() and not force:
-        raise Mistake(f"{path} exists. Name another file with -o, or replace it with --force.")
+@dataclass(frozen=True)
+class Output:
+    """A file that a command writes, with any that belong beside it.
 
+    `force` allows replacing a regular file, but never one of the `sources` that the command reads, a model, or a file
+    that a model needs. The exception is a context model, which a new one replaces together with its binaries.
+    """
 
-@contextlib.contextmanager
-def staged(path: Path, force: bool) -> Iterator[Path]:
-    """Yields a place to write `path` at. If all goes well, each file in that place's folder moves in beside `path`."""
-    expect_free(path, force)
-    folder = path.absolute().parent
-    try:
-        stage = tempfile.TemporaryDirectory(prefix=".hexbridge-", dir=folder)
-    except OSError as error:
-        raise Mistake(f"nothing can be written in {folder}: {error.strerror}") from None
-    with stage:
-        yield Path(stage.name, path.name)
-        # The file that refers to the others comes last.
-        files = sorted(Path(stage.name).iterdir(), key=lambda file: file.name == path.name)
-        for file in files:
-            expect_free(path.with_name(file.name), force)
-        for file in files:
-            file.replace(folder / file.name)
+    path: Path
+    force: bool
+    sources: Collection[Path] = ()
+    is_context_model: bool = False
+
+    def expect_free(self, path: Path) -> None:
+        if path.is_dir():
+            raise Mistake(f"{path} is a folder. Name a file.")
+        if not path.absolute().parent.is_dir():
+            raise Mistake(f"there is no folder {path.parent}")
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            kind = f"a link to {path.readlink()}" if path.is_symlink() else "a pipe or a device"
+            raise Mistake(f"{path} is {kind}, which is never replaced. Name a regular file with -o.")
+        if not path.exists():
+            return
+        if reason := self._why_kept(path):
+            raise Mistake(f"{path} {reason}, so it is never replaced. Name another file with -o.")
+        if not self.force:
+            raise Mistake(f"{path} exists. Name another file with -o, or replace it with --force.")
+
+    def _why_kept(self, path: Path) -> str:
+        if any(source.exists() and path.samefile(source) for source in self.sources):
+            return "is the model itself, or another file that this command reads"
+        try:
+            from onnxruntime_ep_hexbridge.cli import model_files
+        except ImportError as error:  # the doctor runs even when ONNX is broken
+            return f"cannot be told from a model ({error})"
+        proto = model_files.read_if_model(path)
+        if proto and not (self.is_context_model and model_files.is_context_model(proto)):
+            return "is a model"
+        replaced = self.path.resolve() if self.is_context_model else None
+        users = [model.name for model in model_files.models_using(path) if model.resolve() != replaced]
+        return f"belongs to the model {users[0]}" if users else ""
+
+    @contextlib.contextmanager
+    def staged(self) -> Iterator[Path]:
+        """Yields a place to write the file at. If all goes well, each file in that place's folder is moved in."""
+        self.expect_free(self.path)
+        folder = self.path.absolute().parent
+        with contextlib.ExitStack() as stack:
+            try:
+                stage = stack.enter_context(weights_folder(folder))
+            except OSError as error:
+                raise Mistake(f"nothing can be written in {folder}: {error.strerror}") from None
+            yield stage / self.path.name
+            # The file that refers to the others comes last.
+            files = sorted(stage.iterdir(), key=lambda file: file.name == self.path.name)
+            for file in files:
+                self.expect_free(self.path.with_name(file.name))
+            for file in files:
+                file.replace(folder / file.name)

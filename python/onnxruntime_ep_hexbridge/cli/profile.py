@@ -15,9 +15,11 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
+from onnxruntime_ep_hexbridge.cli.input_files import input_paths
 from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, expect_free, staged
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
 from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
 from onnxruntime_ep_hexbridge.cli.recording import BACKEND, Step, record, typical_run
 
@@ -90,13 +92,15 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.runs > MAX_RUNS:
         raise terminal.Mistake(f"--runs is at most {MAX_RUNS}")
     page = arguments.output or Path(f"{model.path.stem}_profile.html")
-    expect_free(page, arguments.force)
+    setup = sessions.setup_from(arguments)
+    output = Output(page, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(setup)])
+    output.expect_free(page)
     trace = page.with_suffix(".trace.json")
-    expect_free(trace, arguments.force)
-    with staged(page, arguments.force) as file, sessions.scratch_folder() as folder:
+    output.expect_free(trace)
+    with output.staged() as file, scratch_folder() as folder:
         own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
         own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
-        setup = sessions.with_report(sessions.setup_from(arguments).owning(own), folder)
+        setup = sessions.with_report(setup.owning(own), folder)
         with terminal.progress("Profiling"), Child(ignored=str(folder)) as child:
             rows, runtime_profile = child.call(record, model.path, setup, feed, arguments.runs, folder)
         report = sessions.read_report(setup)

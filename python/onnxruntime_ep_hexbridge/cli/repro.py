@@ -13,6 +13,7 @@ examples:
 import argparse
 import contextlib
 import os
+import re
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -23,10 +24,14 @@ from onnxruntime_ep_hexbridge.cli import doctor, sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
 from onnxruntime_ep_hexbridge.cli.diff import add_tolerance_argument
 from onnxruntime_ep_hexbridge.cli.faults import KINDS, Fault, Trials
+from onnxruntime_ep_hexbridge.cli.folders import weights_folder
+from onnxruntime_ep_hexbridge.cli.input_files import input_paths
 from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers, keeping
-from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge.cli.native import option_kinds
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge.cli.private_paths import without_folders
 from onnxruntime_ep_hexbridge.cli.scrub import Scrubbed, scrub
 from onnxruntime_ep_hexbridge.cli.sessions import Setup
 from onnxruntime_ep_hexbridge.cli.surgery import Case, open_case
@@ -35,6 +40,10 @@ MAX_TRIALS = 300
 NOISE_ATTEMPTS = 4
 SHOWN_LINES = 60
 MAX_MODEL_BYTES = 2**31 - 1  # of a protobuf
+# Options that take free text, but only names of chips and of optimisations.
+SHAREABLE_TEXTS = ("soc_model", "htp_arch", "vtcm_mb", "disable_rewrites", "optimization.disable_specified_optimizers")
+# How ONNX Runtime's own session keys start.
+RUNTIME_KEYS = ("session.", "optimization.", "mlas.", "ep.")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -81,7 +90,27 @@ def _shrink(case: Case, fault: Fault, trials: Trials, update: Callable[[str], No
                 size, start = (len(layers) + 1) // 2, 0
         else:
             start += size
+    # Noise would spoil the constants of shape arithmetic, whose results are kept where they shape a node.
+    if layers and len((folded := keeping(case, layers, layers)).nodes) < len(case.nodes):
+        return folded if trials.repeat(folded, fault) else case
     return case
+
+
+def _is_shareable(key: str, value: str) -> bool:
+    """Whether an option is known to hold no path and no name. One that is misspelt may hold anything."""
+    if option_kinds().get(key) == "setting" or key in SHAREABLE_TEXTS:
+        return True
+    return key not in option_kinds() and key.startswith(RUNTIME_KEYS) and value.isdecimal()
+
+
+def _folders_of(setup: Setup, health: dict[str, Any], scratch: Path) -> list[str | Path]:
+    """The folders that the doctor's report or the text of an error may name."""
+    machine = health["machine"]
+    variables = [value for name, value in machine["variables"].items() if name.endswith(("_DIR", "_PATH"))]
+    lists = [*variables, setup.options.get("op_packages", "")]
+    listed = [part for text in lists for part in (text, *re.split(r"[;,]|:(?!\\)", text)) if re.search(r"[/\\]", part)]
+    libraries = [section.get("library", "") for section in health["backends"]] + [setup.options.get("backend_path", "")]
+    return [Path.home(), Path.cwd(), scratch, *machine["searched"], *listed, *(Path(one).parent for one in libraries)]
 
 
 def _renamed(setup: Setup, scrubbed: Scrubbed) -> Setup:
@@ -93,7 +122,10 @@ def _renamed(setup: Setup, scrubbed: Scrubbed) -> Setup:
 
 
 def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scrubbed, Fault | None]:
-    setup = trials.setup.without("op_affinity")
+    # The last trials use what the archive will, so that it is known to show the fault.
+    needed = ("backend_path", "op_packages", "keep_on_cpu")
+    private = [key for key, value in trials.setup.options.items() if not _is_shareable(key, value)]
+    setup = trials.setup.without(*(key for key in private if key not in needed))
     for attempt in range(NOISE_ATTEMPTS):
         scrubbed = scrub(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
         if sum(len(tensor.raw_data) for tensor in scrubbed.case.proto.graph.initializer) > MAX_MODEL_BYTES:
@@ -101,7 +133,8 @@ def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scru
         trials.setup = _renamed(setup, scrubbed)
         # Noise may be an input that no provider takes, such as an index out of range.
         with contextlib.suppress(terminal.Mistake):
-            scrubbed.case.reference()
+            if fault.needs_a_run:
+                scrubbed.case.reference()
             if again := trials.repeat(scrubbed.case, fault):
                 return scrubbed, again
     return scrubbed, None
@@ -109,8 +142,8 @@ def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scru
 
 def _shared_options(trials: Trials, fault: Fault) -> dict[str, str]:
     """With no folder's name, and with what makes the script end on this fault."""
-    is_place = ("_path", "_dir", "op_packages")
-    options = {key: value for key, value in trials.setup.options.items() if not key.endswith(is_place)}
+    given = trials.setup.options
+    options = {key: value for key, value in given.items() if _is_shareable(key, value) or key == "keep_on_cpu"}
     if library := trials.setup.options.get("backend_path"):
         options["backend_path"] = Path(library).name
     if fault.kind == "hang" and fault.detail == "running":
@@ -127,8 +160,8 @@ def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict
     members = {
         "model.onnx": case.proto.SerializeToString(),
         "inputs.npz": (case.folder / "inputs.npz").read_bytes(),
-        "repro.json": terminal.json_text(doctor.without_home(summary)),
-        "doctor.json": terminal.json_text(doctor.without_home(health)),
+        "repro.json": terminal.json_text(summary),
+        "doctor.json": terminal.json_text(health),
         "repro.py": Path(__file__).with_name("repro_script.py").read_bytes(),
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -136,8 +169,9 @@ def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict
             archive.writestr(name, content)
 
 
-def _pursue(arguments: argparse.Namespace, file: Path, folder: Path, child: Child) -> dict[str, Any] | None:
-    model, given = load_model(arguments.model), sessions.setup_from(arguments, "htp")
+def _pursue(
+    arguments: argparse.Namespace, model: Model, given: Setup, file: Path, folder: Path, child: Child
+) -> dict[str, Any] | None:
     case = open_case(model, load_inputs(model, arguments), folder)
     compile_s = _limit(arguments.compile_timeout, given, "compile_timeout_s", 600)
     run_s = _limit(arguments.timeout, given, "run_timeout_s", 60)
@@ -167,7 +201,10 @@ def _pursue(arguments: argparse.Namespace, file: Path, folder: Path, child: Chil
     }
     library = setup.options.get("backend_path")
     backend = None if library else setup.options["backend_type"]
-    _write_archive(file, scrubbed.case, summary, doctor.examine(backend, library, None, int(run_s) + 10))
+    health = doctor.examine(backend, library, None, int(run_s) + 10)
+    folders = _folders_of(setup, health, folder)
+    summary["fault"] = without_folders(summary["fault"], folders)
+    _write_archive(file, scrubbed.case, summary, without_folders(health, folders))
     return summary | {"original_nodes": [node.name for node in small.nodes], "trials": trials.count}
 
 
@@ -185,7 +222,7 @@ def _show(result: dict[str, Any]) -> None:
     if len(result["kept"]) > SHOWN_LINES:
         terminal.say(f"  and {len(result['kept']) - SHOWN_LINES} more lines, in its repro.json")
     terminal.say(f"  options: {', '.join(f'{key}={value}' for key, value in result['options'].items())}")
-    terminal.say("  the doctor's report: versions, the chip, and libraries' paths with your home folder as ~")
+    terminal.say("  the doctor's report: versions, the chip, and the names of libraries without their folders")
     terminal.say(f"\nWrote {result['archive']}.")
 
 
@@ -193,8 +230,10 @@ def run(arguments: argparse.Namespace) -> int:
     # A cached graph would hide a fault of the compiler, and these variants are of no further use.
     os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
     path = arguments.output or Path("hexbridge-repro.zip")
-    with staged(path, arguments.force) as file, sessions.scratch_folder() as folder, Child(lambda _: None) as child:
-        result = _pursue(arguments, file, folder, child)
+    model, given = load_model(arguments.model), sessions.setup_from(arguments, "htp")
+    output = Output(path, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(given)])
+    with output.staged() as file, weights_folder() as folder, Child(lambda _: None) as child:
+        result = _pursue(arguments, model, given, file, folder, child)
     if arguments.json:
         terminal.print_json(result | {"archive": str(path)} if result else {"fault": None, "reproduces": False})
     elif result:

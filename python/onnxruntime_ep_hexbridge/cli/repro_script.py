@@ -23,13 +23,14 @@ def main() -> int:
 
     plain = onnxruntime.SessionOptions()
     plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    expected = onnxruntime.InferenceSession(model, plain, ["CPUExecutionProvider"]).run(None, feed)
+    reference = onnxruntime.InferenceSession(model, plain, ["CPUExecutionProvider"])
 
     onnxruntime_ep_hexbridge.register()
     settings = onnxruntime.SessionOptions() if case["optimise"] else plain
     for key in [key for key in options if "." in key]:
         settings.add_session_config_entry(key, options.pop(key))
     session = onnxruntime.InferenceSession(model, settings, [("QNNExecutionProvider", options)], enable_fallback=False)
+    expected = reference.run(None, feed)
     is_right = True
     for output, got, right in zip(session.get_outputs(), session.run(None, feed), expected, strict=True):
         if isinstance(right, np.ndarray) and right.dtype.kind in "fiub":

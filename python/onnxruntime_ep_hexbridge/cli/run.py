@@ -14,9 +14,11 @@ import numpy as np
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
+from onnxruntime_ep_hexbridge.cli.input_files import input_paths
 from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
 
 SHOWN_VALUES = 6
 
@@ -48,9 +50,13 @@ def _row(output: dict[str, Any]) -> list[str]:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments)
-    saving = staged(arguments.output, arguments.force) if arguments.output else contextlib.nullcontext()
-    with saving as file, sessions.scratch_folder() as folder, terminal.progress("Running"), Child() as child:
-        setup = sessions.with_report(sessions.setup_from(arguments), folder)
+    setup = sessions.setup_from(arguments)
+    sources = [*model.files, *input_paths(arguments.input), *sessions.files_read(setup)]
+    saving = (
+        Output(arguments.output, arguments.force, sources).staged() if arguments.output else contextlib.nullcontext()
+    )
+    with saving as file, scratch_folder() as folder, terminal.progress("Running"), Child() as child:
+        setup = sessions.with_report(setup, folder)
         arrays, seconds = child.call(sessions.answer, model.path, setup, feed)
         report = sessions.read_report(setup)
         if file:

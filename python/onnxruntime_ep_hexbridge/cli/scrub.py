@@ -3,24 +3,33 @@
 The copy is built anew from the few fields that it needs, so a field that is not mentioned here is not in it.
 """
 
-import re
+import decimal
+import functools
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from onnxruntime_ep_hexbridge.cli.models import graphs_of
+from onnxruntime_ep_hexbridge.cli.models import bodies_of, graphs_of
+from onnxruntime_ep_hexbridge.cli.native import fixed_inputs
 from onnxruntime_ep_hexbridge.cli.sessions import Array
 from onnxruntime_ep_hexbridge.cli.surgery import Case, constants_to_weights, declare
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, shape_text
 
-# The inputs, as ONNX's schemas name them, that say what a node does rather than what it has learned.
-_STRUCTURAL = re.compile(
-    r"shape|axes|axis|starts|ends|steps|pads|constant_value|scales|sizes|roi|repeats|split|[Kk]|min|max|depth|size|M"
-    r"|start|limit|delta|cond|ratio|training_mode|\w+_(scale|zero_point|shape|length|step|threshold|per_class)"
-)
-_ALSO_STRUCTURAL = {("Pow", 1), ("ConstantOfShape", 0), ("OneHot", 2), ("BitShift", 1)}
+# A constant that is one of these numbers tells nothing of a model, and noise would change what its node does: a square
+# would become a power that gives NaN, and the number of an axis would fall out of range.
+_COMMON_NUMBERS = (-1, 0, 0.5, 1, 2, 3)
+# An operator that the importer lacks may keep its data in attributes. Of its lists and texts, only these are settings.
+_COMMON_SETTINGS = {
+    *("activation", "activation_params", "activation_type", "auto_pad", "axes", "coordinate_transformation_mode"),
+    *("dilations", "kernel_shape", "mode", "pads", "reduction", "scales", "shape", "strides"),
+}
+_MAX_SETTING_LENGTH = 32
+_REDRAWS = 8
 _SHOWN_VALUES = 8
 
 
@@ -35,22 +44,38 @@ def _rounded(value: float) -> float:
     return float(f"{value:.1e}")
 
 
-def noise_like(array: Array, random: np.random.Generator, is_even: bool) -> Array:
-    """Of about the same range; bell-shaped with about the same mean and spread, unless `is_even`."""
-    if array.dtype.kind in "OU":
-        return np.full(array.shape, "text", object)
-    if array.dtype.kind == "b":
-        return np.asarray(random.random(array.shape) < _rounded(float(array.mean()) if array.size else 0))
+def _two_digits(number: int, rounding: str) -> float:
+    return float(decimal.Context(prec=2, rounding=rounding).create_decimal(number))
+
+
+def _integer_noise(array: Array, random: np.random.Generator, is_even: bool) -> Array:
+    """The range is rounded inward, so that an index stays inside its table."""
+    values = array.astype(np.float64)
+    mean, spread = _rounded(values.mean()), _rounded(values.std())
+    low, high = (
+        _two_digits(int(values.min()), decimal.ROUND_CEILING),
+        _two_digits(int(values.max()), decimal.ROUND_FLOOR),
+    )
+    if low >= high:
+        # One number, or a few close ones. The middle of an unsigned type is the zero of a symmetric quantisation.
+        is_middle = array.dtype.kind == "u" and (array == 1 << (8 * array.itemsize - 1)).all()
+        if is_middle or np.abs(values).max() <= 1:
+            return array
+        near = _two_digits(int(values.flat[np.abs(values).argmax()]), decimal.ROUND_DOWN)
+        inner = near - np.sign(near)
+        low, high, is_even = *sorted((inner, math.trunc(0.97 * inner))), True
+    even = random.uniform(low - 0.5, high + 0.5, array.shape)
+    drawn = even if is_even else random.normal(mean, spread, array.shape)
+    drawn = np.where((drawn < low - 0.5) | (drawn > high + 0.5), even, drawn)
+    whole = np.asarray(np.rint(drawn).clip(low, high))
+    return whole.astype(np.uint64 if low >= 0 else np.int64).astype(array.dtype)
+
+
+def _float_noise(array: Array, random: np.random.Generator, is_even: bool) -> Array:
     values = array.astype(np.float64)
     # What is not finite, and masks, would swamp the range of the rest.
     is_special = ~np.isfinite(values) | (values < -1e30)
     usual = values[~is_special] if not is_special.all() else np.zeros(1)
-    if "int" in array.dtype.name:
-        low, high, mean, spread = usual.min(), usual.max(), usual.mean(), usual.std()
-        drawn = (
-            random.uniform(low - 0.5, high + 0.5, array.shape) if is_even else random.normal(mean, spread, array.shape)
-        )
-        return np.asarray(np.rint(drawn).clip(low, high)).astype(np.int64).astype(array.dtype)
     low, high, mean, spread = (_rounded(figure) for figure in (usual.min(), usual.max(), usual.mean(), usual.std()))
     if low == high:
         low, high, is_even = min(0.95 * low, low), max(0.95 * low, low), True
@@ -63,17 +88,71 @@ def noise_like(array: Array, random: np.random.Generator, is_even: bool) -> Arra
     return np.asarray(drawn).astype(array.dtype)
 
 
-def _is_structural(node: onnx.NodeProto, place: int) -> bool:
-    if not onnx.defs.has(node.op_type):
-        return False
-    formal = onnx.defs.get_schema(node.op_type).inputs
-    is_named = place < len(formal) and _STRUCTURAL.fullmatch(formal[place].name)
-    return bool(is_named) or (node.op_type, place) in _ALSO_STRUCTURAL
+def _bool_noise(array: Array, random: np.random.Generator, _: bool) -> Array:
+    return np.asarray(random.random(array.shape) < _rounded(float(array.mean())))
 
 
-def _values_text(array: Array) -> str:
-    shown = ", ".join(map(str, array.ravel()[:_SHOWN_VALUES]))
-    return f"[{shown}{f' and {array.size - _SHOWN_VALUES} more' if array.size > _SHOWN_VALUES else ''}]"
+def noise_like(array: Array, random: np.random.Generator, is_even: bool) -> Array:
+    """Of about the same range; bell-shaped with about the same mean and spread, unless `is_even`.
+
+    It equals `array` only if that is one plain value throughout, such as zeros or a mask of ones.
+    """
+    if array.dtype.kind in "OUS":
+        return np.full(array.shape, "text", object)
+    draw = _bool_noise if array.dtype.kind == "b" else _integer_noise if "int" in array.dtype.name else _float_noise
+    new = array
+    for _ in range(_REDRAWS if array.size else 0):
+        new = draw(array, random, is_even)
+        if not np.array_equal(new, array):
+            break
+    return new
+
+
+def _fixed_inputs(node: onnx.NodeProto, opsets: Mapping[str, int]) -> frozenset[int] | None:
+    domain = _domain(node.domain)
+    return fixed_inputs(f"{domain}.{node.op_type}" if domain else node.op_type, opsets.get(domain, 1))
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _uses(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> Iterator[tuple[str, bool]]:
+    """Each read of a value in the graph, or from inside its bodies, and whether that read shapes the reading node."""
+    yield from ((value.name, False) for value in graph.output)
+    for node in graph.node:
+        fixed = _fixed_inputs(node, opsets) or frozenset()
+        yield from ((name, place in fixed) for place, name in enumerate(node.input))
+        for body in bodies_of(node):
+            own = {value.name for value in (*body.input, *body.initializer)}
+            own.update(name for inner in body.node for name in inner.output)
+            yield from (use for use in _uses(body, opsets) if use[0] not in own)
+
+
+def _shaping_constants(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> set[str]:
+    """The graph's own constants that are kept, because the importer's table says that they shape a node."""
+    uses = set(_uses(graph, opsets))
+    # A single number is often shared between an axis and a sum. Anything larger that is also data is treated as data.
+    return {
+        tensor.name
+        for tensor in graph.initializer
+        if (tensor.name, True) in uses and ((tensor.name, False) not in uses or math.prod(tensor.dims) <= 1)
+    }
+
+
+@functools.cache
+def _known_attributes() -> set[tuple[str, str, str]]:
+    """The domain, operator and name of each attribute that ONNX Runtime defines. Some operators let any other pass."""
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    return {(schema.domain, schema.name, name) for schema in get_all_operator_schema() for name in schema.attributes}
+
+
+def _content_text(old: Array, new: Array) -> str:
+    if not np.array_equal(new, old):
+        return "noise of like range"
+    shown = ", ".join(map(str, old.ravel()[:_SHOWN_VALUES]))
+    return f"the true values [{shown}{f' and {old.size - _SHOWN_VALUES} more' if old.size > _SHOWN_VALUES else ''}]"
 
 
 @dataclass
@@ -81,7 +160,8 @@ class _Scrubber:
     source: Case
     random: np.random.Generator
     is_even: bool
-    structural: set[str]
+    opsets: Mapping[str, int]
+    drawn: dict[object, Array] = field(default_factory=dict)
     values: dict[str, str] = field(default_factory=dict)
     node_names: dict[str, str] = field(default_factory=dict)
     node_count: int = 0
@@ -90,17 +170,28 @@ class _Scrubber:
     def name(self, old: str) -> str:
         return old and self.values.setdefault(old, f"t{len(self.values)}")
 
-    def array(self, role: str, old: str, array: Array) -> Array:
-        new = array if old in self.structural else noise_like(array, self.random, self.is_even)
-        content = f"the true values {_values_text(array)}" if np.array_equal(new, array) else "noise of like range"
-        self.kept.append(f"{role} {self.name(old)}: {array.dtype} {shape_text(array.shape)}, {content}")
+    def noise(self, array: Array) -> Array:
+        """Equal tensors get equal noise, so that a QuantizeLinear still matches its DequantizeLinear."""
+        key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
+        if key not in self.drawn:
+            self.drawn[key] = noise_like(array, self.random, self.is_even)
+        return self.drawn[key]
+
+    def constant(self, array: Array) -> Array:
+        return array if array.size == 1 and array.item() in _COMMON_NUMBERS else self.noise(array)
+
+    def listed(self, role: str, old_name: str, old: Array, new: Array) -> Array:
+        self.kept.append(
+            f"{role} {self.name(old_name)}: {old.dtype} {shape_text(old.shape)}, {_content_text(old, new)}"
+        )
         return new
 
-    def weight(self, tensor: onnx.TensorProto) -> onnx.TensorProto:
+    def weight(self, tensor: onnx.TensorProto, shapes_a_node: bool) -> onnx.TensorProto:
         copy = onnx.TensorProto()
         copy.CopyFrom(tensor)
-        array = numpy_helper.to_array(copy, str(self.source.folder))
-        return numpy_helper.from_array(self.array("constant", tensor.name, array), self.name(tensor.name))
+        old = numpy_helper.to_array(copy, str(self.source.folder))
+        new = self.listed("constant", tensor.name, old, old if shapes_a_node else self.constant(old))
+        return numpy_helper.from_array(new, self.name(tensor.name))
 
     def value(self, old: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         kind = old.type.tensor_type
@@ -117,9 +208,13 @@ class _Scrubber:
             return helper.make_attribute(old.name, self.graph(value, [self.value(v) for v in value.input])), "a graph"
         if old.type == AttributeProto.TENSOR and node.op_type == "ConstantOfShape":
             array = numpy_helper.to_array(value)
-            return helper.make_attribute(old.name, numpy_helper.from_array(array)), _values_text(array)
-        is_setting = old.type in (AttributeProto.INT, AttributeProto.FLOAT, AttributeProto.STRING) or (
-            isinstance(value, list) and len(value) <= 32 and (not old.strings or old.name == "activations")
+            new = self.constant(array)
+            return helper.make_attribute(old.name, numpy_helper.from_array(new)), _content_text(array, new)
+        is_imported = _fixed_inputs(node, self.opsets) is not None
+        is_list = old.type in (AttributeProto.INTS, AttributeProto.FLOATS, AttributeProto.STRINGS)
+        is_short = old.type == AttributeProto.STRING or (is_list and len(value) <= _MAX_SETTING_LENGTH)
+        is_setting = old.type in (AttributeProto.INT, AttributeProto.FLOAT) or (
+            is_short and (is_imported or old.name in _COMMON_SETTINGS)
         )
         if not is_setting or node.domain == "ai.onnx.ml":
             raise Failure(f"{node.op_type} holds its data in the attribute {old.name}, where noise cannot replace it")
@@ -131,7 +226,8 @@ class _Scrubber:
         self.node_count += 1
         inputs, outputs = list(map(self.name, old.input)), list(map(self.name, old.output))
         node = helper.make_node(old.op_type, inputs, outputs, name, domain=old.domain)
-        attributes = [self.attribute(old, attribute) for attribute in old.attribute]
+        known = [one for one in old.attribute if (_domain(old.domain), old.op_type, one.name) in _known_attributes()]
+        attributes = [self.attribute(old, attribute) for attribute in known]
         node.attribute.extend(attribute for attribute, _ in attributes)
         words = ", ".join([*inputs, *(f"{attribute.name}={text}" for attribute, text in attributes)])
         self.kept.append(f"node {name}: {', '.join(outputs)} = {old.domain}{old.domain and '.'}{old.op_type}({words})")
@@ -140,25 +236,23 @@ class _Scrubber:
     def graph(self, old: onnx.GraphProto, inputs: list[onnx.ValueInfoProto]) -> onnx.GraphProto:
         if old.sparse_initializer:
             raise Failure("the model has sparse weights, which noise cannot replace")
-        weights = [self.weight(tensor) for tensor in old.initializer]
+        shaping = _shaping_constants(old, self.opsets)
+        weights = [self.weight(tensor, tensor.name in shaping) for tensor in old.initializer]
         nodes = [self.node(node) for node in old.node]
         return helper.make_graph(nodes, "repro", inputs, [self.value(value) for value in old.output], weights)
 
 
 def scrub(case: Case, seed: int, is_even: bool) -> Scrubbed:
     """Its weights are inside the model."""
-    structural: set[str] = set()
-    learned: set[str] = set()
     for graph in graphs_of(case.proto.graph):
         constants_to_weights(graph)
-        for node in graph.node:
-            for place, name in enumerate(node.input):
-                (structural if _is_structural(node, place) else learned).add(name)
-    # A single number, such as 0 or -1, is often shared between an axis and a sum.
-    sizes = {t.name: np.prod(t.dims) for graph in graphs_of(case.proto.graph) for t in graph.initializer}
-    structural -= {name for name in learned if sizes.get(name, 2) > 1}
-    scrubber = _Scrubber(case, np.random.default_rng(seed), is_even, structural)
-    feed = {scrubber.name(name): scrubber.array("input", name, array) for name, array in case.feed.items()}
+    versions = {_domain(opset.domain): opset.version for opset in case.proto.opset_import}
+    scrubber = _Scrubber(case, np.random.default_rng(seed), is_even, versions)
+    # An input is the user's data, so it becomes noise even where it shapes a node.
+    feed = {
+        scrubber.name(name): scrubber.listed("input", name, array, scrubber.noise(array))
+        for name, array in case.feed.items()
+    }
     graph = scrubber.graph(case.proto.graph, [declare(name, array) for name, array in feed.items()])
     domains = {node.domain for body in graphs_of(graph) for node in body.node} | {"", "ai.onnx"}
     opsets = [helper.make_opsetid(one.domain, one.version) for one in case.proto.opset_import if one.domain in domains]

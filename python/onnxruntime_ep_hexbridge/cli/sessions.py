@@ -5,8 +5,8 @@ import contextlib
 import dataclasses
 import importlib
 import json
+import os
 import re
-import tempfile
 import time
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge import EP_NAME, register
+from onnxruntime_ep_hexbridge.cli.native import option_kinds
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, count, positive
 
 Array = NDArray[Any]
@@ -84,9 +85,11 @@ def setup_from(arguments: argparse.Namespace, default_backend: str = "") -> Setu
     options = {key: value for key, value in (flags | {"soc_model": ",".join(arguments.soc)}).items() if value}
     for item in arguments.option:
         key, mark, value = item.partition("=")
-        key = key.strip().lower()
+        key = key.strip().lower().removeprefix(f"ep.{EP_NAME.lower()}.")
         if not mark or not key:
             raise Mistake(f"--option cannot be {item!r}: it takes KEY=VALUE")
+        if value.strip().startswith("~") and option_kinds().get(key) == "path":
+            value = os.path.expanduser(value.strip())
         if key == "keep_on_cpu" and key in options:
             options[key] += f",{value}"
         elif options.setdefault(key, value) != value:
@@ -112,10 +115,33 @@ def runtime_errors() -> Iterator[None]:
         raise (Mistake if is_mistake else Failure)(text) from None
 
 
+def _expect_utf_8(*values: object) -> None:
+    for text in (str(value) for value in values if isinstance(value, str | Path)):
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise Mistake(f"ONNX Runtime takes only text in UTF-8, which {text} is not. Rename it.") from None
+
+
+def _expect_weights_file_free(model: Path | bytes, setup: Setup) -> None:
+    """ONNX Runtime writes the weights that a context model keeps over whatever has the name that this key gives."""
+    key = "ep.context_model_external_initializers_file_name"
+    context = setup.options.get("ep.context_file_path") or (model if isinstance(model, Path) else "")
+    if setup.options.get(key) and os.path.lexists(file := Path(context).parent / setup.options[key]):
+        raise Mistake(f"{key} names {file}, which exists. Name another file.")
+
+
+def files_read(setup: Setup) -> list[Path]:
+    """The files that the options make a session read."""
+    return [Path(setup.options[key].strip()) for key in ("op_affinity", "backend_path") if key in setup.options]
+
+
 def open_session(model: Path | bytes, setup: Setup, profile_prefix: Path | None = None) -> Any:
     """An InferenceSession in this process. Use it under `runtime_errors`."""
     import onnxruntime
 
+    _expect_utf_8(model, profile_prefix, *setup.options.values())
+    _expect_weights_file_free(model, setup)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = setup.threads
     if profile_prefix:
@@ -174,22 +200,21 @@ def save_arrays(path: Path, arrays: Feed) -> None:
                 np.save(file, array.astype(str) if array.dtype.kind == "O" else array)
 
 
-@contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="hexbridge-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
-
-
 def with_report(setup: Setup, folder: Path) -> Setup:
     """The same, writing its report into `folder` unless the user has named a place."""
-    return setup if "report_path" in setup.options else setup.adding({"report_path": folder / "report.json"})
+    return (
+        setup if setup.options.get("report_path", "").strip() else setup.adding({"report_path": folder / "report.json"})
+    )
 
 
 def read_report(setup: Setup) -> Report:
-    path = Path(setup.options["report_path"])
-    if not path.exists():
+    path = Path(setup.options["report_path"].strip())
+    if not path.is_file():
         raise Failure("ONNX Runtime offered the provider no node: the model folds to constants")
-    report: Report = json.loads(path.read_text(encoding="utf-8"))
+    try:
+        report: Report = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError:
+        raise Mistake(f"report_path names {path}, which is not a report") from None
     return report
 
 

@@ -11,13 +11,16 @@ import numpy as np
 import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.models import Model, bodies_of
+from onnxruntime_ep_hexbridge.cli.model_files import is_context_model
+from onnxruntime_ep_hexbridge.cli.models import Model, bodies_of, graphs_of
 from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
 
 REFERENCE = sessions.Setup(optimise=False, is_reference=True)
+SMALLEST_EXTERNAL_BYTES = 1024
 _serial_numbers = itertools.count()
 
 
@@ -132,6 +135,9 @@ def _constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:
     kind, value = node.attribute[0].name, helper.get_attribute_value(node.attribute[0])
     if kind.startswith(("value_float", "value_int")):
         value = numpy_helper.from_array(np.array(value, np.float32 if "float" in kind else np.int64))
+    elif kind.startswith("value_string"):
+        dims, texts = ([len(value)], value) if isinstance(value, list) else ([], [value])
+        value = onnx.TensorProto(data_type=onnx.TensorProto.STRING, dims=dims, string_data=texts)
     if not isinstance(value, onnx.TensorProto):
         return None
     value.name = node.output[0]
@@ -148,11 +154,15 @@ def constants_to_weights(graph: onnx.GraphProto) -> None:
 
 def open_case(model: Model, feed: Feed, folder: Path) -> Case:
     """With functions inlined, nodes in order and named as the provider names them, and the inputs' shapes fixed."""
-    if any(node.op_type == "EPContext" for node in model.proto.graph.node):
+    if is_context_model(model.proto):
         raise Mistake(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
     proto = model.with_weights()
     constants_to_weights(proto.graph)
-    onnx.save(proto, folder / "weights.onnx", save_as_external_data=True, location="weights.bin")
+    # onnx.save would do this itself, but it fails if the working folder has a file of the same name.
+    for tensor in (tensor for graph in graphs_of(proto.graph) for tensor in graph.initializer):
+        if len(tensor.raw_data) >= SMALLEST_EXTERNAL_BYTES:
+            set_external_data(tensor, "weights.bin")
+    onnx.save(proto, folder / "weights.onnx")
     # Protobuf frees a message's memory only as a whole.
     proto = onnx.load(folder / "weights.onnx", load_external_data=False)
     if proto.functions:

@@ -16,9 +16,10 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge.cli import sessions, terminal
 from onnxruntime_ep_hexbridge.cli.child import Child
+from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
 from onnxruntime_ep_hexbridge.cli.inputs import declared_dims, resolve_shapes
 from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import add_output_arguments, staged
+from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
 
 DEFAULT_SECONDS = 120
 
@@ -93,11 +94,14 @@ def _show(graph: dict[str, Any]) -> None:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     setup = _setup(model, arguments)
-    saving = staged(arguments.output, arguments.force) if arguments.output else contextlib.nullcontext()
-    with saving as file, sessions.scratch_folder() as folder, terminal.progress("Tuning") as show:
+    output = Output(
+        arguments.output, arguments.force, [*model.files, *sessions.files_read(setup)], is_context_model=True
+    )
+    saving = output.staged() if arguments.output else contextlib.nullcontext()
+    with saving as file, scratch_folder() as folder, terminal.progress("Tuning") as show:
         setup = sessions.with_report(setup, folder)
         if file:
-            setup = setup.adding({"ep.context_enable": 1, "ep.context_embed_mode": 1, "ep.context_file_path": file})
+            setup = setup.owning({"ep.context_enable": 1, "ep.context_embed_mode": 1, "ep.context_file_path": file})
         with Child(lambda text: (show if text.startswith("Tuning ") else terminal.note)(text)) as child:
             child.call(search, model.path, setup)
         report = sessions.read_report(setup)
