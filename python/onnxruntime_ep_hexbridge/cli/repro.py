@@ -131,9 +131,9 @@ def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scru
         if sum(len(tensor.raw_data) for tensor in scrubbed.case.proto.graph.initializer) > MAX_MODEL_BYTES:
             raise terminal.Failure("the smallest model that fails has over 2 GB of weights, which is too much to share")
         trials.setup = _renamed(setup, scrubbed)
-        # Noise may be an input that no provider takes, such as an index out of range.
+        # Noise may be an input that no provider takes, such as an index out of range. That error is not the fault.
         with contextlib.suppress(terminal.Mistake):
-            if fault.needs_a_run:
+            if fault.needs_a_run or fault.kind == "error":
                 scrubbed.case.reference()
             if again := trials.repeat(scrubbed.case, fault):
                 return scrubbed, again
