@@ -5,13 +5,13 @@ import shlex
 import numpy as np
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved
-from onnxruntime_ep_hexbridge.cli import layers
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.compare import Grid, clipping, departure
-from onnxruntime_ep_hexbridge.cli.diagnosis import end_of_shortest_wrong_start
-from onnxruntime_ep_hexbridge.cli.models import load_model
-from onnxruntime_ep_hexbridge.cli.sessions import Setup
-from onnxruntime_ep_hexbridge.cli.surgery import open_case
+from onnxruntime_ep_hexbridge._model import layers
+from onnxruntime_ep_hexbridge._model.compare import Grid, clipping, departure
+from onnxruntime_ep_hexbridge._model.models import load_model
+from onnxruntime_ep_hexbridge._model.surgery import open_case
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.sessions import Setup
+from onnxruntime_ep_hexbridge._tools.diagnosis import end_of_shortest_wrong_start
 from shim import OUR_CPU, Shim
 from support import noise, parse
 

@@ -15,8 +15,8 @@ import onnxruntime as ort
 import pytest
 from command_line import as_hub_snapshot, hexbridge, saved
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from onnxruntime_ep_hexbridge.cli.inputs import read_files
-from onnxruntime_ep_hexbridge.cli.models import load_model
+from onnxruntime_ep_hexbridge._model.inputs import read_files
+from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake
 from shim import OUR_CPU, Shim
 from support import assert_close, noise, open_session, parse, profile_rows, reference, relu_model

@@ -14,9 +14,9 @@ import numpy as np
 import onnx
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved, split_model
-from onnxruntime_ep_hexbridge.cli.models import graphs_of, load_model
-from onnxruntime_ep_hexbridge.cli.scrub import noise_like, scrub
-from onnxruntime_ep_hexbridge.cli.surgery import Case, open_case
+from onnxruntime_ep_hexbridge._model.models import graphs_of, load_model
+from onnxruntime_ep_hexbridge._model.scrub import noise_like, scrub
+from onnxruntime_ep_hexbridge._model.surgery import Case, open_case
 from onnxruntime_ep_hexbridge.cli.terminal import Failure
 from operator_rows import ROWS
 from shim import OUR_CPU, Shim

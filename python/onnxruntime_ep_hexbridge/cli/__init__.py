@@ -57,7 +57,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         command = commands.add_parser(name, help=summary, formatter_class=layout)
         # Only the chosen command is imported, which keeps --help quick.
         if words[:1] == [name]:
-            module = importlib.import_module(f"{__name__}.{name}")
+            module = importlib.import_module(f"{__name__}.commands.{name}")
             command.description, _, examples = (module.__doc__ or "").partition("examples:")
             command.epilog = f"examples:{examples}"
             module.add_arguments(command)
@@ -69,7 +69,7 @@ def parse(words: list[str]) -> argparse.Namespace:
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["python"]:
-        from onnxruntime_ep_hexbridge.cli.python import launch
+        from onnxruntime_ep_hexbridge.cli.commands.python import launch
 
         return launch(words[1:])
 

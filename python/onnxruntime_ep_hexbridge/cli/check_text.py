@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.sessions import Report
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.sessions import Report
 from onnxruntime_ep_hexbridge.cli.terminal import count, print_table, say, say_labelled, size_text, some, time_text
 
 SHOWN_PARTITIONS = 20

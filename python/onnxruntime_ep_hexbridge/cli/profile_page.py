@@ -6,9 +6,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.recording import LATE, RUNTIME, Step
-from onnxruntime_ep_hexbridge.cli.sessions import Report
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.sessions import Report
+from onnxruntime_ep_hexbridge._tools.recording import LATE, RUNTIME, Step
 from onnxruntime_ep_hexbridge.cli.terminal import count, plain, some, time_text
 
 EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."

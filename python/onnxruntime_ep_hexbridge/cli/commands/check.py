@@ -14,15 +14,16 @@ import collections
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import check_text, sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.inputs import NoNoise, add_input_arguments, load_inputs, shapes_option
-from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers, windows
-from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.ranges import CLIPPING_REMEDY, measure_ranges
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
-from onnxruntime_ep_hexbridge.cli.surgery import open_case
+from onnxruntime_ep_hexbridge._model.inputs import NoNoise, add_input_arguments, load_inputs, shapes_option
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
+from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.surgery import open_case
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
+from onnxruntime_ep_hexbridge.cli import check_text, terminal
 
 # A v73 with 8 MB of on-chip memory, and one of the few chips for which Qualcomm's compiler gives an estimate.
 STAND_IN = 52

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from onnxruntime_ep_hexbridge.cli import held
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Setup
+from onnxruntime_ep_hexbridge._runner import held
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Setup
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
 
 ROUNDS = 5

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import EP_NAME
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
 from onnxruntime_ep_hexbridge.cli.terminal import Failure
 
 Row = dict[str, str]

@@ -8,12 +8,13 @@ examples:
 
 import argparse
 
-from onnxruntime_ep_hexbridge.cli import sessions, terminal
-from onnxruntime_ep_hexbridge.cli.compare import departure
-from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
-from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.timing import time_both
+from onnxruntime_ep_hexbridge._model.compare import departure
+from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._tools.timing import time_both
+from onnxruntime_ep_hexbridge.cli import terminal
 
 ROWS = {
     "min_s": "Fastest run",

@@ -20,21 +20,23 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import __version__
-from onnxruntime_ep_hexbridge.cli import doctor, sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.diff import add_tolerance_argument
-from onnxruntime_ep_hexbridge.cli.faults import KINDS, Fault, Trials
-from onnxruntime_ep_hexbridge.cli.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.input_files import input_paths
-from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers, keeping
-from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.native import option_kinds
-from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
-from onnxruntime_ep_hexbridge.cli.private_paths import without_folders
-from onnxruntime_ep_hexbridge.cli.scrub import Scrubbed, scrub
-from onnxruntime_ep_hexbridge.cli.sessions import Setup
-from onnxruntime_ep_hexbridge.cli.surgery import Case, open_case
+from onnxruntime_ep_hexbridge._model.input_files import input_paths
+from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, keeping
+from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.scrub import Scrubbed, scrub
+from onnxruntime_ep_hexbridge._model.surgery import Case, open_case
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.native import option_kinds
+from onnxruntime_ep_hexbridge._runner.sessions import Setup
+from onnxruntime_ep_hexbridge._tools.faults import KINDS, Fault, Trials
+from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._tools.private_paths import without_folders
+from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.commands import doctor
+from onnxruntime_ep_hexbridge.cli.commands.diff import add_tolerance_argument
 
 MAX_TRIALS = 300
 NOISE_ATTEMPTS = 4
@@ -162,7 +164,7 @@ def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict
         "inputs.npz": (case.folder / "inputs.npz").read_bytes(),
         "repro.json": terminal.json_text(summary),
         "doctor.json": terminal.json_text(health),
-        "repro.py": Path(__file__).with_name("repro_script.py").read_bytes(),
+        "repro.py": (Path(__file__).parents[2] / "_tools" / "repro_script.py").read_bytes(),
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():

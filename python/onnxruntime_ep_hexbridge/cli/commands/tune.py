@@ -14,12 +14,13 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
-from onnxruntime_ep_hexbridge.cli.inputs import declared_dims, resolve_shapes
-from onnxruntime_ep_hexbridge.cli.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._model.inputs import declared_dims, resolve_shapes
+from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge.cli import terminal
 
 DEFAULT_SECONDS = 120
 

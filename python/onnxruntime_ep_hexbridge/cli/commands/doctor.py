@@ -18,11 +18,11 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import register
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.native import ask_tool
+from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._tools.private_paths import without_home
 from onnxruntime_ep_hexbridge.cli import terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.native import ask_tool
-from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
-from onnxruntime_ep_hexbridge.cli.private_paths import without_home
 
 Section = dict[str, Any]
 TITLES = {
@@ -94,7 +94,7 @@ def _examine_python(child: Child, timeout: float) -> Section:
 
 def try_model(options: dict[str, str], is_quantised: bool) -> dict[str, Any]:
     # Imported in the child alone, so that the doctor still reports when NumPy or ONNX is broken.
-    from onnxruntime_ep_hexbridge.cli.tiny_model import run_tiny_model
+    from onnxruntime_ep_hexbridge._tools.tiny_model import run_tiny_model
 
     return run_tiny_model(options, is_quantised)
 

@@ -14,10 +14,10 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
-from onnxruntime_ep_hexbridge.cli.models import bodies_of, graphs_of
-from onnxruntime_ep_hexbridge.cli.native import fixed_inputs
-from onnxruntime_ep_hexbridge.cli.sessions import Array
-from onnxruntime_ep_hexbridge.cli.surgery import Case, constants_to_weights, declare
+from onnxruntime_ep_hexbridge._model.models import bodies_of, graphs_of
+from onnxruntime_ep_hexbridge._model.surgery import Case, constants_to_weights, declare
+from onnxruntime_ep_hexbridge._runner.native import fixed_inputs
+from onnxruntime_ep_hexbridge._runner.sessions import Array
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, shape_text
 
 # A constant that is one of these numbers tells nothing of a model, and noise would change what its node does: a square

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from onnxruntime_ep_hexbridge.cli.compare import LARGEST_HALF, clipping, magnitude
-from onnxruntime_ep_hexbridge.cli.layers import QUANTISE, Layer, quantiser_range, quantisers
-from onnxruntime_ep_hexbridge.cli.sessions import Feed
-from onnxruntime_ep_hexbridge.cli.surgery import Case
+from onnxruntime_ep_hexbridge._model.compare import LARGEST_HALF, clipping, magnitude
+from onnxruntime_ep_hexbridge._model.layers import QUANTISE, Layer, quantiser_range, quantisers
+from onnxruntime_ep_hexbridge._model.surgery import Case
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 # Calibration cuts off a few outliers on purpose. Clipping counts once this many values lose this much.
 CLIPPED_SHARE, CLIPPED_LOSS = 0.01, 0.25

@@ -8,8 +8,8 @@ examples:
 import argparse
 import os
 
+from onnxruntime_ep_hexbridge._runner.native import ask_tool
 from onnxruntime_ep_hexbridge.cli import terminal
-from onnxruntime_ep_hexbridge.cli.native import ask_tool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxruntime_ep_hexbridge.cli.models import Model
-from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
+from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note
 
 # ONNX's test data numbers its files by the place of the input.

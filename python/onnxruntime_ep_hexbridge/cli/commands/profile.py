@@ -13,15 +13,16 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
-from onnxruntime_ep_hexbridge.cli.input_files import input_paths
-from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._model.input_files import input_paths
+from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._tools.recording import BACKEND, Step, record, typical_run
+from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
-from onnxruntime_ep_hexbridge.cli.recording import BACKEND, Step, record, typical_run
 
 # ONNX Runtime stops recording at a million events.
 MAX_RUNS = 1000

@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from onnxruntime_ep_hexbridge.cli import sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
-from onnxruntime_ep_hexbridge.cli.input_files import input_paths
-from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge.cli.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._model.input_files import input_paths
+from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge.cli import terminal
 
 SHOWN_VALUES = 6
 

@@ -13,9 +13,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.compare import Grid
-from onnxruntime_ep_hexbridge.cli.surgery import REFERENCE, Case, operands
+from onnxruntime_ep_hexbridge._model.compare import Grid
+from onnxruntime_ep_hexbridge._model.surgery import REFERENCE, Case, operands
+from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
 
 WINDOW_BYTES = 512 << 20

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge import EP_NAME, register
-from onnxruntime_ep_hexbridge.cli.native import option_kinds
+from onnxruntime_ep_hexbridge._runner.native import option_kinds
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, count, positive
 
 Array = NDArray[Any]

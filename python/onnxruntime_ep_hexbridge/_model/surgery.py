@@ -13,10 +13,10 @@ import onnx.inliner
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.model_files import is_context_model
-from onnxruntime_ep_hexbridge.cli.models import Model, bodies_of, graphs_of
-from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
+from onnxruntime_ep_hexbridge._model.model_files import is_context_model
+from onnxruntime_ep_hexbridge._model.models import Model, bodies_of, graphs_of
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
 
 REFERENCE = sessions.Setup(optimise=False, is_reference=True)

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Setup
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Setup
 
 _held: dict[str, Any] = {}
 

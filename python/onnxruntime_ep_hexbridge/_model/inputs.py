@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from onnxruntime_ep_hexbridge.cli.input_files import match_files
-from onnxruntime_ep_hexbridge.cli.models import Model
-from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
+from onnxruntime_ep_hexbridge._model.input_files import match_files
+from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, shape_text
 
 Shapes = dict[str, tuple[int, ...]]

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxruntime_ep_hexbridge.cli import held, sessions
-from onnxruntime_ep_hexbridge.cli.child import Child, Crashed, TimedOut
-from onnxruntime_ep_hexbridge.cli.diagnosis import default_tolerance, output_errors
-from onnxruntime_ep_hexbridge.cli.sessions import Report, Setup
-from onnxruntime_ep_hexbridge.cli.surgery import Case
+from onnxruntime_ep_hexbridge._model.surgery import Case
+from onnxruntime_ep_hexbridge._runner import held, sessions
+from onnxruntime_ep_hexbridge._runner.child import Child, Crashed, TimedOut
+from onnxruntime_ep_hexbridge._runner.sessions import Report, Setup
+from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_errors
 from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
 
 KINDS = ["hang", "crash", "error", "wrong", "refused"]

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import onnx
 
-from onnxruntime_ep_hexbridge.cli import sessions
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.compare import TOLERANCES, departure
-from onnxruntime_ep_hexbridge.cli.layers import Layer, grids, keeping, windows
-from onnxruntime_ep_hexbridge.cli.ranges import Range, measure_ranges
-from onnxruntime_ep_hexbridge.cli.sessions import Feed, Report, Setup
-from onnxruntime_ep_hexbridge.cli.surgery import Case, operands
+from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, departure
+from onnxruntime_ep_hexbridge._model.layers import Layer, grids, keeping, windows
+from onnxruntime_ep_hexbridge._model.surgery import Case, operands
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge._tools.ranges import Range, measure_ranges
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from onnxruntime_ep_hexbridge.cli import model_files
-from onnxruntime_ep_hexbridge.cli.folders import weights_folder
+from onnxruntime_ep_hexbridge._model import model_files
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, progress
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")

@@ -14,17 +14,19 @@ import os
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge.cli import diagnosis, sessions, terminal
-from onnxruntime_ep_hexbridge.cli.child import Child
-from onnxruntime_ep_hexbridge.cli.diagnosis import Measured
-from onnxruntime_ep_hexbridge.cli.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge.cli.layers import array_names, find_layers
-from onnxruntime_ep_hexbridge.cli.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
+from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.surgery import open_case
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.sessions import Setup
+from onnxruntime_ep_hexbridge._tools import diagnosis
+from onnxruntime_ep_hexbridge._tools.diagnosis import Measured
+from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY
+from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.plot import plot_errors
-from onnxruntime_ep_hexbridge.cli.ranges import CLIPPING_REMEDY
-from onnxruntime_ep_hexbridge.cli.sessions import Setup
-from onnxruntime_ep_hexbridge.cli.surgery import open_case
 
 SHOWN_LAYERS = 8
 EXPLANATIONS = {

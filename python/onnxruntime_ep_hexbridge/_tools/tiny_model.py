@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from onnxruntime_ep_hexbridge.cli.sessions import Setup, open_session, runtime_errors
+from onnxruntime_ep_hexbridge._runner.sessions import Setup, open_session, runtime_errors
 
 
 def _build(is_quantised: bool) -> bytes:

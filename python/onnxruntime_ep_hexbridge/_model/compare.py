@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnxruntime_ep_hexbridge.cli.sessions import Array
+from onnxruntime_ep_hexbridge._runner.sessions import Array
 
 LARGEST_HALF = 65504.0
 # Values below this are masks. They work the same when fp16 cuts them to its lowest number.

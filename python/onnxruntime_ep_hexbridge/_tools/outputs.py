@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxruntime_ep_hexbridge.cli.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 from onnxruntime_ep_hexbridge.cli.terminal import Mistake
 
 
@@ -47,7 +47,7 @@ class Output:
         if any(source.exists() and path.samefile(source) for source in self.sources):
             return "is the model itself, or another file that this command reads"
         try:
-            from onnxruntime_ep_hexbridge.cli import model_files
+            from onnxruntime_ep_hexbridge._model import model_files
         except ImportError as error:  # the doctor runs even when ONNX is broken
             return f"cannot be told from a model ({error})"
         proto = model_files.read_if_model(path)

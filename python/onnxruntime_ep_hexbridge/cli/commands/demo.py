@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from onnxruntime_ep_hexbridge.cli import sessions, terminal
-from onnxruntime_ep_hexbridge.cli.folders import scratch_folder
-from onnxruntime_ep_hexbridge.cli.models import download, load_model
-from onnxruntime_ep_hexbridge.cli.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.timing import time_both
+from onnxruntime_ep_hexbridge._model.models import download, load_model
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
+from onnxruntime_ep_hexbridge._tools.timing import time_both
+from onnxruntime_ep_hexbridge.cli import terminal
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256

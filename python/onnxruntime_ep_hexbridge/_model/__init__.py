@@ -1,0 +1,1 @@
+"""Loading, feeding and editing ONNX models."""

@@ -1,0 +1,1 @@
+"""Running sessions, in this process or in a child."""
