@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved
 from onnxruntime_ep_hexbridge._model import layers
-from onnxruntime_ep_hexbridge._model.compare import Grid, clipping, departure
+from onnxruntime_ep_hexbridge._model.compare import QuantParams, clipping, divergence
+from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge._model.surgery import open_case
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import Setup
-from onnxruntime_ep_hexbridge._tools.diagnosis import end_of_shortest_wrong_start
+from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
+from onnxruntime_ep_hexbridge._tools.diagnosis import bisect_fused_fault
 from shim import OUR_CPU, Shim
 from support import noise, parse
 
@@ -59,11 +59,11 @@ def test_clipped_quantisation_is_recognised(step, clipped):
 
 def test_bisecting_finds_a_fault_without_exposing_each_layer(tmp_path):
     model = load_model(saved(deep_model("next = Tanh(half)", blocks=4)))
-    case = open_case(model, {"secret_input": noise(1, 16)}, tmp_path)
+    case = prepare_for_editing(model, {"secret_input": noise(1, 16)}, tmp_path)
     found = layers.find_layers(case, layers.array_names(case))
-    setup = Setup(Shim(tmp_path, OUR_CPU, swap={"Tanh": "Sigmoid"}).options)
+    config = SessionConfig(Shim(tmp_path, OUR_CPU, swap={"Tanh": "Sigmoid"}).options)
     with Child() as child:
-        assert end_of_shortest_wrong_start(case, found, setup, child, 1e-3).main.name == "next"
+        assert bisect_fused_fault(case, found, config, child, 1e-3).main.name == "next"
 
 
 def test_branches_sequences_shapes_and_nameless_nodes_are_layers_too(tmp_path):
@@ -86,7 +86,7 @@ def test_branches_sequences_shapes_and_nameless_nodes_are_layers_too(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("got", "expected", "grid", "error"),
+    ("got", "expected", "quant", "error"),
     [
         ([1.0, 3.0], [1.0, 4.0], None, 0.25),
         ([np.nan, np.inf], [np.nan, np.inf], None, 0),
@@ -95,12 +95,12 @@ def test_branches_sequences_shapes_and_nameless_nodes_are_layers_too(tmp_path):
         ([-65504.0], [-131008.0], None, 0.5),
         ([1.0], [1.0, 1.0], None, np.inf),
         ([1, 2, 3, 9], [1, 2, 3, 4], None, 0.25),
-        ([130, 228], [128, 228], Grid(1, 128), 0),
-        ([140, 228], [128, 228], Grid(1, 128), 0.1),
+        ([130, 228], [128, 228], QuantParams(1, 128), 0),
+        ([140, 228], [128, 228], QuantParams(1, 128), 0.1),
     ],
 )
-def test_departure(got, expected, grid, error):
-    assert departure(np.array(got), np.array(expected), grid) == pytest.approx(error)
+def test_divergence(got, expected, quant, error):
+    assert divergence(np.array(got), np.array(expected), quant) == pytest.approx(error)
 
 
 def test_a_folded_activation_is_no_clipping():

@@ -17,7 +17,7 @@ from command_line import as_hub_snapshot, hexbridge, saved
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 from onnxruntime_ep_hexbridge._model.inputs import read_files
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 from shim import OUR_CPU, Shim
 from support import assert_close, noise, open_session, parse, profile_rows, reference, relu_model
 
@@ -248,7 +248,7 @@ def test_numbers_count_in_a_test_data_folder():
     ],
 )
 def test_a_file_that_could_be_either_input_is_refused(inputs, file, name, cause):
-    with pytest.raises(Mistake, match=cause):
+    with pytest.raises(UsageError, match=cause):
         read_files(pair_model(*inputs), [save_value(file, 1, name)])
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import onnx
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved, split_model
+from onnxruntime_ep_hexbridge._model.anonymize import anonymize, noise_like
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.models import graphs_of, load_model
-from onnxruntime_ep_hexbridge._model.scrub import noise_like, scrub
-from onnxruntime_ep_hexbridge._model.surgery import Case, open_case
-from onnxruntime_ep_hexbridge.cli.terminal import Failure
+from onnxruntime_ep_hexbridge.cli.terminal import RunError
 from operator_rows import ROWS
 from shim import OUR_CPU, Shim
 from support import noise, parse, relu_model
@@ -98,8 +98,8 @@ def test_a_sound_model_gives_no_archive():
     assert "no fault" in outcome.out
 
 
-def scrubbed(model, feed, folder):
-    return scrub(open_case(load_model(saved(model)), feed, folder), 0, is_even=False)
+def anonymized(model, feed, folder):
+    return anonymize(prepare_for_editing(load_model(saved(model)), feed, folder), 0, is_even=False)
 
 
 def constants_of(proto):
@@ -125,7 +125,7 @@ def test_every_operator_keeps_only_the_constants_that_shape_it(is_fed, tmp_path)
         weights = [onnx.numpy_helper.from_array(array, key) for key, array in arrays.items() if not is_fed]
         graph = onnx.helper.make_graph([node], "secret", [], [onnx.ValueInfoProto(name="secret_y")], weights)
         model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid(domain, opset)])
-        result = scrub(Case(model, arrays if is_fed else {}, tmp_path), 0, is_even=False)
+        result = anonymize(ModelWithInputs(model, arrays if is_fed else {}, tmp_path), 0, is_even=False)
         new = result.case.feed.values() if is_fed else constants_of(result.case.proto)
         same = {place for place, pair in enumerate(zip(arrays.values(), new, strict=True)) if np.array_equal(*pair)}
         assert same == (set() if is_fed else fixed), name
@@ -137,7 +137,7 @@ def test_no_weight_or_input_of_a_real_node_is_kept(tmp_path):
     shaped = {name.rpartition(".")[2] for name, _, fixed in documented_rows() if fixed}
     for row in ROWS:
         case = row.case()
-        result = scrub(Case(case.model, case.feeds[0], tmp_path), 0, is_even=False)
+        result = anonymize(ModelWithInputs(case.model, case.feeds[0], tmp_path), 0, is_even=False)
         shared = result.case.proto.SerializeToString() + b"".join(a.tobytes() for a in result.case.feed.values())
         weights = [] if case.model.graph.node[0].op_type in shaped else constants_of(case.model)
         for array in *case.feeds[0].values(), *weights:
@@ -146,7 +146,7 @@ def test_no_weight_or_input_of_a_real_node_is_kept(tmp_path):
 
 def test_a_quantised_model_keeps_neither_weights_nor_scales_and_still_runs(tmp_path):
     model = quantised_model(0.25)
-    result = scrubbed(model, {"x": noise(4, 16)}, tmp_path)
+    result = anonymized(model, {"x": noise(4, 16)}, tmp_path)
     pairs = zip(model.graph.initializer, result.case.proto.graph.initializer, strict=True)
     assert [old.name for old, new in pairs if old.raw_data == new.raw_data] == ["zero"]
     assert result.case.reference()
@@ -160,7 +160,7 @@ def test_a_name_that_is_a_shape_in_one_branch_is_still_a_weight_in_the_other(tmp
                 else_branch = b () => (int64[n] q) <int64[1] k = {7}> { q = Expand(x, k) }>
         }"""
     )
-    weight, shape = constants_of(scrubbed(model, {"x": np.array([1]), "flag": np.array(True)}, tmp_path).case.proto)
+    weight, shape = constants_of(anonymized(model, {"x": np.array([1]), "flag": np.array(True)}, tmp_path).case.proto)
     assert shape == [7]
     assert not np.isin(weight, [4001, 5002, 6003]).any()
 
@@ -172,12 +172,12 @@ def test_data_in_attributes_is_replaced(tmp_path):
             text = Constant<value_string = "secret">()
         }"""
     )
-    shared = scrubbed(model, {"x": np.array([4])}, tmp_path).case.proto.SerializeToString()
+    shared = anonymized(model, {"x": np.array([4])}, tmp_path).case.proto.SerializeToString()
     assert b"secret" not in shared
     assert np.float32(0.123456).tobytes() not in shared
     model = parse('(string[1] x) => (bool[1] y) { y = RegexFullMatch<pattern = "secret">(x) }')
-    with pytest.raises(Failure, match="pattern"):
-        scrubbed(model, {"x": np.array(["a"])}, tmp_path)
+    with pytest.raises(RunError, match="pattern"):
+        anonymized(model, {"x": np.array(["a"])}, tmp_path)
 
 
 def test_no_path_or_name_from_an_option_is_in_the_archive(tmp_path, monkeypatch):
@@ -213,7 +213,7 @@ def test_shape_arithmetic_and_squares_survive_the_noise():
     shim = Shim(Path.cwd(), OUR_CPU, faults=[{"call": "execute", "do": "crash"}])
     assert hexbridge("repro", saved(model), "--backend-path", shim.path, "--no-optimise").code == 0
     square = parse("(float[4] x) => (float[4] y) { y = Pow(x, two) }", two=np.float32(2))
-    assert constants_of(scrubbed(square, {"x": noise(4)}, Path.cwd()).case.proto) == [2]
+    assert constants_of(anonymized(square, {"x": noise(4)}, Path.cwd()).case.proto) == [2]
 
 
 def test_bodies_and_constant_nodes_are_scrubbed(tmp_path):
@@ -225,7 +225,7 @@ def test_bodies_and_constant_nodes_are_scrubbed(tmp_path):
                 else_branch = secret_b () => (float[4] secret_q) { secret_q = Cos(secret_x) }>
         }"""
     )
-    result = scrubbed(model, {"secret_x": noise(4), "secret_flag": np.array(True)}, tmp_path)
+    result = anonymized(model, {"secret_x": noise(4), "secret_flag": np.array(True)}, tmp_path)
     assert b"secret" not in result.case.proto.SerializeToString()
     (weight,) = (onnx.numpy_helper.to_array(t) for g in graphs_of(result.case.proto.graph) for t in g.initializer)
     assert not np.isin(weight, [1.5, 2.5, 3.5, 4.5]).any()
@@ -234,8 +234,8 @@ def test_bodies_and_constant_nodes_are_scrubbed(tmp_path):
 
 def test_weights_in_attributes_stop_the_archive(tmp_path):
     model = parse("(float[1,2] x) => (float[1,1] y) { y = ai.onnx.ml.LinearRegressor<coefficients=[1.0, 2.0]>(x) }")
-    with pytest.raises(Failure, match="coefficients"):
-        scrubbed(model, {"x": noise(1, 2)}, tmp_path)
+    with pytest.raises(RunError, match="coefficients"):
+        anonymized(model, {"x": noise(1, 2)}, tmp_path)
 
 
 @pytest.mark.parametrize("is_even", [False, True])

@@ -7,20 +7,20 @@ import numpy as np
 
 from onnxruntime_ep_hexbridge._runner.sessions import Array
 
-LARGEST_HALF = 65504.0
+FP16_MAX = 65504.0
 # Values below this are masks. They work the same when fp16 cuts them to its lowest number.
-MASK = -1e8
+MASK_THRESHOLD = -1e8
 # Two right implementations of a quantised operator may round this many steps apart.
-FREE_STEPS = 2
+FREE_LEVELS = 2
 TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "quantised": 5e-2}
 
 
 @dataclass(frozen=True)
-class Grid:
+class QuantParams:
     """The quantisation of a tensor: the size of a step and the value that means 0, in the tensor's own numbers."""
 
-    step: float = 1
-    zero: float = 0
+    scale: float = 1
+    zero_point: float = 0
 
 
 def magnitude(array: Array) -> float:
@@ -28,25 +28,25 @@ def magnitude(array: Array) -> float:
     if array.dtype.kind != "f":
         return 0.0
     values = array.astype(np.float32) if array.dtype == np.float16 else array
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values) & (values > MASK)))
+    return float(np.abs(values).max(initial=0, where=np.isfinite(values) & (values > MASK_THRESHOLD)))
 
 
-def departure(got: Array | None, expected: Array, grid: Grid | None = None) -> float:
+def divergence(got: Array | None, expected: Array, quant: QuantParams | None = None) -> float:
     """The largest difference, as a share of the largest expected value. For plain integers, the share that differ."""
     if got is None or got.shape != expected.shape:
         return math.inf
-    if expected.dtype.kind != "f" and not grid:
+    if expected.dtype.kind != "f" and not quant:
         return float(np.mean(got != expected)) if got.size else 0.0
     wide = np.promote_types(expected.dtype, np.float32)
     got, expected = got.astype(wide), expected.astype(wide)
     with np.errstate(all="ignore"):
-        is_mask = (expected <= MASK) & (got <= -LARGEST_HALF / 2)
+        is_mask = (expected <= MASK_THRESHOLD) & (got <= -FP16_MAX / 2)
         counts = ~(is_mask | (got == expected) | (np.isnan(got) & np.isnan(expected)))
         largest = float(np.abs(got - expected).max(initial=0, where=counts))
     if not math.isfinite(largest):
         return math.inf
-    if grid:
-        return max(largest - FREE_STEPS * grid.step, 0) / max(magnitude(expected - grid.zero), grid.step)
+    if quant:
+        return max(largest - FREE_LEVELS * quant.scale, 0) / max(magnitude(expected - quant.zero_point), quant.scale)
     # The floor keeps rounding in a tensor that should be all zeros from looking endless.
     return largest / max(magnitude(expected), 1e-4)
 
@@ -56,7 +56,7 @@ def clipping(values: Array, low: float, high: float) -> tuple[float, float]:
 
     A range that starts at 0 or ends at 6 stands for the Relu or Relu6 that a quantiser folded into it.
     """
-    values = values[np.isfinite(values) & (values > MASK)].astype(np.float32)
+    values = values[np.isfinite(values) & (values > MASK_THRESHOLD)].astype(np.float32)
     if low == 0:
         values = values.clip(0, high if math.isclose(high, 6, rel_tol=0.01) else None)
     losses = np.abs(values - values.clip(low, high))

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note
 
 # ONNX's test data numbers its files by the place of the input.
 _NUMBERED = re.compile(r"input_(\d+)\.pb", re.IGNORECASE)
@@ -39,7 +39,7 @@ def _files_at(path: Path) -> list[Path]:
     folder = path / "test_data_set_0" if (path / "test_data_set_0").is_dir() else path
     files = sorted(folder.glob("input_*.pb"), key=lambda file: (len(file.name), file.name))
     if not files:
-        raise Mistake(f"the folder {path} holds no input_0.pb")
+        raise UsageError(f"the folder {path} holds no input_0.pb")
     return files
 
 
@@ -60,7 +60,7 @@ def _read(file: Path, is_test_data: bool) -> list[_StoredArray]:
                 return [_StoredArray(loaded, file)]
             return [_StoredArray(array, file, name, len(loaded) == 1) for name, array in loaded.items()]
     except (ValueError, TypeError, EOFError, DecodeError, zipfile.BadZipFile, onnx.checker.ValidationError):
-        raise Mistake(f"{file} is not an .npy, .npz or .pb file of plain arrays, or is cut short") from None
+        raise UsageError(f"{file} is not an .npy, .npz or .pb file of plain arrays, or is cut short") from None
 
 
 def _input_of(stored: _StoredArray, known: Sequence[str], wanted: Sequence[str]) -> str | None:
@@ -77,11 +77,13 @@ def _input_of(stored: _StoredArray, known: Sequence[str], wanted: Sequence[str])
         if stored.name:
             note(f"{file} calls its array {stored.name}, which is no input. Its number makes it {candidates[0]}.")
     elif numbered and (stored.is_test_data or not by_file):
-        raise Mistake(f"{file} is input {numbered[1]}, counted from 0, but the model's inputs are {', '.join(wanted)}")
+        raise UsageError(
+            f"{file} is input {numbered[1]}, counted from 0, but the model's inputs are {', '.join(wanted)}"
+        )
     else:
         candidates = by_file
     if len(set(candidates)) > 1:
-        raise Mistake(f"{file} could be {' or '.join(dict.fromkeys(candidates))}. Say which: --input NAME={file}")
+        raise UsageError(f"{file} could be {' or '.join(dict.fromkeys(candidates))}. Say which: --input NAME={file}")
     return candidates[0] if candidates else None
 
 
@@ -93,20 +95,20 @@ def match_files(model: Model, items: Sequence[str]) -> Feed:
     for given, path in map(_split, items):
         arrays = [stored for file in _files_at(path) for stored in _read(file, path.is_dir())]
         if not arrays or (given and len(arrays) > 1):
-            raise Mistake(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}".strip())
+            raise UsageError(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}".strip())
         for stored in arrays:
             name = given or _input_of(stored, known, wanted)
             if name is None:
                 nameless.append(stored)
             elif name not in known:
-                raise Mistake(f"{path} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
+                raise UsageError(f"{path} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
             elif feed.setdefault(name, stored.array) is not stored.array:
-                raise Mistake(f"the input {name} is given twice")
+                raise UsageError(f"the input {name} is given twice")
     for stored in nameless:
         what = f"{stored.file}" if stored.is_alone else f"{stored.name} of {stored.file}"
         name = next((free for free in wanted if free not in feed), None)
         if name is None:
-            raise Mistake(f"no input is left for {what}: the model's inputs are {', '.join(wanted) or 'none'}")
+            raise UsageError(f"no input is left for {what}: the model's inputs are {', '.join(wanted) or 'none'}")
         if len(wanted) > 1:
             note(f"{what} names no input, so it goes to {name}, the first that is free. --input NAME=FILE chooses.")
         feed[name] = stored.array

@@ -11,13 +11,13 @@ import onnx
 from onnxruntime_ep_hexbridge._model.input_files import match_files
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, shape_text
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note, shape_text
 
 Shapes = dict[str, tuple[int, ...]]
 MAX_ELEMENTS = 2**32
 
 
-class NoNoise(Mistake):
+class CannotGenerateInput(UsageError):
     """An input cannot be made up: its size is not given, or it is not numeric."""
 
 
@@ -51,7 +51,7 @@ def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
 
 def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
     if not value.type.tensor_type.elem_type:
-        raise NoNoise(f"the input {value.name} is not a tensor, and the commands feed only tensors")
+        raise CannotGenerateInput(f"the input {value.name} is not a tensor, and the commands feed only tensors")
     return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
 
 
@@ -65,7 +65,7 @@ def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
         if dtype.kind == "f" or np.array_equal(converted, array):
             note(f"The input {value.name} is converted from {array.dtype} to {dtype}.")
             return converted
-    raise Mistake(f"the input {value.name} takes {dtype}, which cannot hold these {array.dtype} values")
+    raise UsageError(f"the input {value.name} takes {dtype}, which cannot hold these {array.dtype} values")
 
 
 def read_files(model: Model, items: Sequence[str]) -> Feed:
@@ -83,13 +83,13 @@ def parse_shapes(items: Sequence[str]) -> Shapes:
             if mark >= 0:
                 name = part[:mark].strip()
                 if name in sizes:
-                    raise Mistake(f"--shape gives {name} twice")
+                    raise UsageError(f"--shape gives {name} twice")
             if name is None:
-                raise Mistake(f"--shape cannot be {item!r}: it takes INPUT=1x128 or DIMENSION=128")
+                raise UsageError(f"--shape cannot be {item!r}: it takes INPUT=1x128 or DIMENSION=128")
             sizes.setdefault(name, []).extend(size.strip(" []()") for size in part[mark + 1 :].lower().split("x"))
     for name, texts in sizes.items():
         if not all(text.isdecimal() for text in texts):
-            raise Mistake(f"--shape cannot give {name} the sizes {'x'.join(texts)!r}: it takes {name}=1x128")
+            raise UsageError(f"--shape cannot give {name} the sizes {'x'.join(texts)!r}: it takes {name}=1x128")
     return {name: tuple(map(int, texts)) for name, texts in sizes.items()}
 
 
@@ -114,11 +114,13 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
     for name, shape in parse_shapes(items).items():
         if name in declared:
             if shapes.setdefault(name, shape) != shape:
-                raise Mistake(f"--shape gives {name} {shape_text(shape)}, but its file has {shape_text(shapes[name])}")
+                raise UsageError(
+                    f"--shape gives {name} {shape_text(shape)}, but its file has {shape_text(shapes[name])}"
+                )
         elif name in names and len(shape) == 1:
             named[name] = shape[0]
         else:
-            raise Mistake(
+            raise UsageError(
                 f"--shape cannot give {name}={shape_text(shape)}. The model's inputs are "
                 f"{', '.join(declared) or 'none'}, and its named dimensions are {', '.join(names) or 'none'}."
             )
@@ -128,11 +130,11 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
         if dims is None:
             continue
         if len(dims) != len(shape) or any(isinstance(d, int) and d != s for d, s in zip(dims, shape, strict=True)):
-            raise Mistake(f"the input {name} takes {shape_text([d or '?' for d in dims])}, not {shape_text(shape)}")
+            raise UsageError(f"the input {name} takes {shape_text([d or '?' for d in dims])}, not {shape_text(shape)}")
         for dim, size in zip(dims, shape, strict=True):
             if isinstance(dim, str) and dim:
                 if _size_of(dim, asked) not in (None, size):
-                    raise Mistake(
+                    raise UsageError(
                         f"--shape makes {dim} {_size_of(dim, asked)}, but the input {name} is {shape_text(shape)}"
                     )
                 named.setdefault(dim, size)
@@ -144,7 +146,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
 
 def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) -> tuple[int, ...]:
     if dims is None:
-        raise NoNoise(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
+        raise CannotGenerateInput(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
     sizes = []
     for axis, dim in enumerate(dims):
         size = _size_of(dim, named)
@@ -155,7 +157,9 @@ def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) ->
         if size is None:
             example = f"{dim}=128" if dim else f"{name}={shape_text([d if isinstance(d, int) else 1 for d in dims])}"
             shape = shape_text([d or "?" for d in dims])
-            raise NoNoise(f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}")
+            raise CannotGenerateInput(
+                f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}"
+            )
         sizes.append(size)
     return tuple(sizes)
 
@@ -185,17 +189,19 @@ def _table_rows(model: Model, name: str) -> int | None:
 def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], random: np.random.Generator) -> Array:
     dtype, name = _dtype(value), value.name.lower()
     if math.prod(shape) >= MAX_ELEMENTS:
-        raise Mistake(f"the input {value.name} would be {shape_text(shape)}, above the limit of 2^32 elements")
+        raise UsageError(f"the input {value.name} would be {shape_text(shape)}, above the limit of 2^32 elements")
     if dtype.kind not in "fiub":
-        raise NoNoise(f"the input {value.name} is not numeric, so it needs a file: --input {value.name}=FILE.npy")
+        raise CannotGenerateInput(
+            f"the input {value.name} is not numeric, so it needs a file: --input {value.name}=FILE.npy"
+        )
     if "mask" in name:
         return np.ones(shape, dtype)
     if dtype.kind == "f":
         return np.asarray(random.standard_normal(shape, np.float32), dtype)
     if "position" in name and shape:
         return np.broadcast_to(np.arange(shape[-1]), shape).astype(dtype, order="C")
-    is_quantised = dtype.kind in "iu" and dtype.itemsize <= 2
-    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if is_quantised else (0, 2)
+    is_quantized = dtype.kind in "iu" and dtype.itemsize <= 2
+    low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max + 1) if is_quantized else (0, 2)
     rows = _table_rows(model, value.name)
     return np.asarray(random.integers(0, rows, shape) if rows else random.integers(low, high, shape)).astype(dtype)
 

@@ -13,13 +13,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnxruntime_ep_hexbridge._model.compare import Grid
-from onnxruntime_ep_hexbridge._model.surgery import REFERENCE, Case, operands
+from onnxruntime_ep_hexbridge._model.compare import QuantParams
+from onnxruntime_ep_hexbridge._model.edit import REFERENCE, ModelWithInputs, operands
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 WINDOW_BYTES = 512 << 20
-QUANTISE, DEQUANTISE = "QuantizeLinear", "DequantizeLinear"
+QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
 _ARRAY_TYPES = {
     f"tensor({name})"
     for name in ["float", "float16", "double", "bool", "string"]
@@ -36,18 +36,18 @@ class Layer:
     outputs: list[str]
 
 
-def array_names(case: Case) -> set[str]:
+def array_names(case: ModelWithInputs) -> set[str]:
     """The values that NumPy can hold: no sequence, map or packed integer."""
     names = [name for node in case.nodes for name in node.output if name]
     with case.variant(case.nodes, names, case.feed, {}).saved() as path:
         try:
             values = sessions.open_session(path, REFERENCE).get_outputs()
-        except Failure as error:
-            raise Mistake(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
+        except RunError as error:
+            raise UsageError(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
     return {value.name for value in values if value.type in _ARRAY_TYPES}
 
 
-def fixed_values(case: Case) -> set[str]:
+def fixed_values(case: ModelWithInputs) -> set[str]:
     """Those that follow from constants and shapes alone."""
     fixed = {tensor.name for tensor in case.proto.graph.initializer}
     for node in case.nodes:
@@ -57,29 +57,29 @@ def fixed_values(case: Case) -> set[str]:
     return fixed
 
 
-def _inner_values(case: Case, arrays: set[str], fixed: set[str]) -> set[str]:
+def _inner_values(case: ModelWithInputs, arrays: set[str], fixed: set[str]) -> set[str]:
     readers = defaultdict(list)
     for node in case.nodes:
         for name in operands(node):
             readers[name].append(node)
-    inner, quantised = set(), set()
+    inner, quantized = set(), set()
     for node in reversed(case.nodes):
         for name in filter(None, node.output):
             # A backend folds an activation into the quantiser that follows it.
             if readers[name] and all(
                 reader.input[:1] == [name]
                 and (
-                    reader.op_type == QUANTISE or (reader.op_type in ("Relu", "Clip") and reader.output[0] in quantised)
+                    reader.op_type == QUANTIZE or (reader.op_type in ("Relu", "Clip") and reader.output[0] in quantized)
                 )
                 for reader in readers[name]
             ):
-                quantised.add(name)
-            if node.op_type == DEQUANTISE or (name not in fixed and (name in quantised or name not in arrays)):
+                quantized.add(name)
+            if node.op_type == DEQUANTIZE or (name not in fixed and (name in quantized or name not in arrays)):
                 inner.add(name)
     return inner
 
 
-def find_layers(case: Case, arrays: set[str]) -> list[Layer]:
+def find_layers(case: ModelWithInputs, arrays: set[str]) -> list[Layer]:
     nodes, fixed, results = case.nodes, fixed_values(case), set(case.outputs)
     inner = _inner_values(case, arrays, fixed)
     producers = {name: index for index, node in enumerate(nodes) for name in node.output}
@@ -98,13 +98,13 @@ def find_layers(case: Case, arrays: set[str]) -> list[Layer]:
                 pending += operands(nodes[producers[name]])
             elif name not in inner and name not in fixed and name not in inputs:
                 inputs.append(name)
-        workers = [nodes[place] for place in sorted(members) if nodes[place].op_type not in (QUANTISE, DEQUANTISE)]
-        main = workers[0] if workers and node.op_type == QUANTISE else node
+        workers = [nodes[place] for place in sorted(members) if nodes[place].op_type not in (QUANTIZE, DEQUANTIZE)]
+        main = workers[0] if workers and node.op_type == QUANTIZE else node
         layers.append(Layer(main, node, sorted(members), inputs, outputs))
     return layers
 
 
-def keeping(case: Case, layers: Sequence[Layer], kept: Sequence[Layer]) -> Case:
+def keep_layers(case: ModelWithInputs, layers: Sequence[Layer], kept: Sequence[Layer]) -> ModelWithInputs:
     """Only the `kept` ones of the case's layers. What the others computed for them becomes inputs."""
     all_nodes, fixed, chosen = case.nodes, fixed_values(case), set(map(id, kept))
     nodes = [all_nodes[place] for place in sorted({place for layer in kept for place in layer.members})]
@@ -119,7 +119,7 @@ def keeping(case: Case, layers: Sequence[Layer], kept: Sequence[Layer]) -> Case:
     return case.variant(nodes, outputs, feed, {name: array for name, array in values.items() if name in fixed})
 
 
-def windows(case: Case, layers: Sequence[Layer], arrays: set[str]) -> Iterator[list[Layer]]:
+def windows(case: ModelWithInputs, layers: Sequence[Layer], arrays: set[str]) -> Iterator[list[Layer]]:
     """The layers in runs whose outputs fit in memory together."""
     names = [name for layer in layers for name in layer.outputs if name in arrays]
     probes = [helper.make_node("Shape", [name], [f"{name}\nshape"]) for name in names]
@@ -140,7 +140,7 @@ def windows(case: Case, layers: Sequence[Layer], arrays: set[str]) -> Iterator[l
         yield window
 
 
-def quantisers(case: Case) -> dict[str, tuple[float, float]]:
+def quantizers(case: ModelWithInputs) -> dict[str, tuple[float, float]]:
     """The scale and zero point of each Q and DQ node that has one of each, by the name of its output."""
     scalars = {
         tensor.name: float(numpy_helper.to_array(tensor).item())
@@ -150,22 +150,22 @@ def quantisers(case: Case) -> dict[str, tuple[float, float]]:
     return {
         node.output[0]: (scalars[node.input[1]], scalars.get(node.input[2], 0) if len(node.input) > 2 else 0)
         for node in case.nodes
-        if node.op_type in (QUANTISE, DEQUANTISE) and node.input[1] in scalars
+        if node.op_type in (QUANTIZE, DEQUANTIZE) and node.input[1] in scalars
     }
 
 
-def grids(case: Case) -> dict[str, Grid]:
+def quant_params(case: ModelWithInputs) -> dict[str, QuantParams]:
     """Of each quantised value, and of each real one that comes straight from such."""
-    known, found = quantisers(case), {}
+    known, found = quantizers(case), {}
     for node in case.nodes:
         scale, zero = known.get(node.output[0], (0, 0))
-        if node.op_type == DEQUANTISE and scale:
-            found[node.output[0]] = Grid(abs(scale))
-        elif node.op_type in (QUANTISE, "DynamicQuantizeLinear") or node.op_type.startswith("QLinear"):
-            found[node.output[0]] = Grid(1, zero)
+        if node.op_type == DEQUANTIZE and scale:
+            found[node.output[0]] = QuantParams(abs(scale))
+        elif node.op_type in (QUANTIZE, "DynamicQuantizeLinear") or node.op_type.startswith("QLinear"):
+            found[node.output[0]] = QuantParams(1, zero)
     return found
 
 
-def quantiser_range(scale: float, zero: float, dtype: np.dtype[np.integer]) -> tuple[float, float]:
+def quantizer_range(scale: float, zero: float, dtype: np.dtype[np.integer]) -> tuple[float, float]:
     limits = np.iinfo(dtype)
     return (limits.min - zero) * scale, (limits.max - zero) * scale

@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 
 CHECKSUM_SUFFIX = ".checksum"
 
@@ -82,9 +82,9 @@ def resolve_companion(model: Path, name: str) -> Path:
     file = Path(os.path.realpath(model.parent / name))
     is_stored = runtime_reads(model, name) or any(map(file.is_relative_to, _hub_blob_folders(model.parent.resolve())))
     if not is_stored or Path(name).anchor or Path(os.path.normpath(name)).parts[:1] == ("..",):
-        raise Mistake(f"{model} names the file {name}, which is outside its folder")
+        raise UsageError(f"{model} names the file {name}, which is outside its folder")
     if not file.is_file():
-        raise Mistake(f"{model} needs the file {name}, which is not beside it")
+        raise UsageError(f"{model} needs the file {name}, which is not beside it")
     return file
 
 
@@ -95,7 +95,7 @@ def load_external_data(proto: onnx.ModelProto, model: Path) -> None:
         with resolve_companion(model, place.location).open("rb") as file:
             available = file.seek(0, os.SEEK_END) - (place.offset or 0)
             if available < (place.length or 0):
-                raise Mistake(f"{place.location}, which holds the weights of {model}, is cut short")
+                raise UsageError(f"{place.location}, which holds the weights of {model}, is cut short")
             file.seek(place.offset or 0)
             tensor.raw_data = file.read(place.length or available)
         tensor.ClearField("data_location")

@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from onnxruntime_ep_hexbridge._model import model_files
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake, note, progress
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note, progress
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")
 
@@ -65,7 +65,7 @@ def download(repository: str, *files: str, folder: Path | None = None) -> Path:
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
     except ImportError:
-        raise Mistake(f'downloading {repository} needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
+        raise UsageError(f'downloading {repository} needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
     for file in files:
         try:
             return Path(hf_hub_download(repository, file, local_dir=folder))
@@ -73,23 +73,25 @@ def download(repository: str, *files: str, folder: Path | None = None) -> Path:
             if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
                 continue
             cause = str(error).strip().partition("\n")[0]
-            raise Mistake(f"{repository} is not a file here, and the hub does not give it: {cause}") from None
-    raise Mistake(f"{repository} on the hub has no {' or '.join(files)}. Name the file: {repository}:FILE.onnx")
+            raise UsageError(f"{repository} is not a file here, and the hub does not give it: {cause}") from None
+    raise UsageError(f"{repository} on the hub has no {' or '.join(files)}. Name the file: {repository}:FILE.onnx")
 
 
 def _read(path: Path) -> onnx.ModelProto:
     with path.open("rb") as file:
         head = file.read(32)
     if head[4:8] == b"ORTM":
-        raise Mistake(f"{path} is in the ORT format, which the commands do not read. Give the .onnx it was made from.")
+        raise UsageError(
+            f"{path} is in the ORT format, which the commands do not read. Give the .onnx it was made from."
+        )
     if head.startswith(b"version https://git-lfs"):
-        raise Mistake(f"{path} is only a Git LFS pointer to the model. Fetch the model: git lfs pull")
+        raise UsageError(f"{path} is only a Git LFS pointer to the model. Fetch the model: git lfs pull")
     try:
         proto = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError:
-        raise Mistake(f"{path} is not an ONNX model, or is cut short") from None
+        raise UsageError(f"{path} is not an ONNX model, or is cut short") from None
     if not proto.graph.output:
-        raise Mistake(f"{path} is not an ONNX model: it has no graph with outputs")
+        raise UsageError(f"{path} is not an ONNX model: it has no graph with outputs")
     return proto
 
 
@@ -107,7 +109,7 @@ def _from_hub(repository: str, file: str | None) -> Path:
         for name in weights | binaries:
             download(repository, (inside.parent / name).as_posix(), folder=folder)
         for name in binaries:
-            with contextlib.suppress(Mistake):  # only a shared binary has a checksum file
+            with contextlib.suppress(UsageError):  # only a shared binary has a checksum file
                 download(repository, (inside.parent / name).as_posix() + model_files.CHECKSUM_SUFFIX, folder=folder)
         return download(repository, inside.as_posix(), folder=folder) if folder else path
 
@@ -131,13 +133,13 @@ def load_model(name: str) -> Model:
     if path.is_dir():
         found = sorted(path.glob("*.onnx"))
         if len(found) != 1:
-            raise Mistake(f"the folder {name} holds {len(found)} .onnx files. Name the model's file.")
+            raise UsageError(f"the folder {name} holds {len(found)} .onnx files. Name the model's file.")
         path = found[0]
     elif not path.exists():
         hub = HUB_NAME.fullmatch(name.strip())
         # A mistyped path must not be sent to the hub.
         if not hub or hub["repository"].lower().endswith(".onnx") or Path(name.partition("/")[0]).exists():
-            raise Mistake(f"there is no file {name}")
+            raise UsageError(f"there is no file {name}")
         path = _from_hub(hub["repository"], hub["file"])
     model = Model(name, path, path, _read(path))
     weights = [file for file in model_files.external_data_names(model.proto) if (path.parent / file).exists()]

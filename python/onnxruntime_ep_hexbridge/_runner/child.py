@@ -16,21 +16,21 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, Self, TypeVar
 
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, note
 
 Result = TypeVar("Result")
 
-_COLOUR = re.compile(r"\x1b\[[\d;]*m|\x00")
+_COLOR = re.compile(r"\x1b\[[\d;]*m|\x00")
 _LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[(?P<level>\w):onnxruntime:[^\]]*\] (?P<text>.*)")
 # ONNX Runtime's own words for what the provider has already said better.
 _REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
 
 
-class Crashed(Failure):
+class Crashed(RunError):
     pass
 
 
-class TimedOut(Failure):
+class TimedOut(RunError):
     pass
 
 
@@ -108,7 +108,7 @@ class Child:
 
     def _relay(self, stream: IO[bytes]) -> None:
         for line in stream:
-            text = _COLOUR.sub("", line.decode(errors="replace")).strip()
+            text = _COLOR.sub("", line.decode(errors="replace")).strip()
             if logged := _LOG_LINE.fullmatch(text):
                 # An error is raised as well.
                 text = "" if logged["level"] == "E" else logged["text"]
@@ -135,9 +135,9 @@ def serve() -> None:
         function, arguments = request
         try:
             result = function(*arguments)
-        except (Failure, OSError, MemoryError) as error:
+        except (RunError, OSError, MemoryError) as error:
             result = error
         except Exception as error:  # left uncaught, it would end this process and be reported as a backend's crash
-            result = Failure(f"{type(error).__name__}: {error}")
+            result = RunError(f"{type(error).__name__}: {error}")
         pickle.dump((result,), replies)
         replies.flush()

@@ -6,27 +6,27 @@ import subprocess
 from typing import Any, Literal
 
 from onnxruntime_ep_hexbridge._library import announce_qualcomm_folder, tool_path
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 
-def ask_tool(*words: str, **flags: object) -> dict[str, Any]:
+def call_native_tool(*words: str, **flags: object) -> dict[str, Any]:
     """A flag that is None is left out."""
     announce_qualcomm_folder()
     given = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
     try:
         done = subprocess.run([tool_path(), *words, *given, "--json"], capture_output=True, stdin=subprocess.DEVNULL)
     except OSError as error:
-        raise Failure(f"{tool_path()} does not start: {error.strerror}. Install the package again.") from None
+        raise RunError(f"{tool_path()} does not start: {error.strerror}. Install the package again.") from None
     if not done.stdout:
         cause = done.stderr.decode(errors="replace").strip().removeprefix("hexbridge-tool: ")
-        raise (Mistake if done.returncode == 2 else Failure)(cause or f"{tool_path()} ended with {done.returncode}")
+        raise (UsageError if done.returncode == 2 else RunError)(cause or f"{tool_path()} ended with {done.returncode}")
     answer: dict[str, Any] = json.loads(done.stdout)
     return answer
 
 
 @functools.cache
 def _tables() -> dict[str, Any]:
-    return ask_tool("tables")
+    return call_native_tool("tables")
 
 
 def option_kinds() -> dict[str, Literal["setting", "path", "text"]]:

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 
 import onnx
 
-from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, departure
-from onnxruntime_ep_hexbridge._model.layers import Layer, grids, keeping, windows
-from onnxruntime_ep_hexbridge._model.surgery import Case, operands
+from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, divergence
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, operands
+from onnxruntime_ep_hexbridge._model.layers import Layer, keep_layers, quant_params, windows
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
 from onnxruntime_ep_hexbridge._tools.ranges import Range, measure_ranges
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 
 
 @dataclass
-class Measured:
+class LayerMeasurement:
     layer: Layer
     own: float
     inherited: float
@@ -29,25 +29,25 @@ class Measured:
     range: Range
 
 
-def default_tolerance(case: Case, report: Report) -> float:
-    if grids(case):
+def default_tolerance(case: ModelWithInputs, report: Report) -> float:
+    if quant_params(case):
         return TOLERANCES["quantised"]
     graph = case.proto.graph
     types = {tensor.data_type for tensor in graph.initializer} | {v.type.tensor_type.elem_type for v in graph.input}
     return TOLERANCES["fp16" if report["target"]["fp16"] or onnx.TensorProto.FLOAT16 in types else "fp32"]
 
 
-def output_errors(case: Case, got: Feed, expected: Feed) -> dict[str, float]:
-    steps = grids(case)
-    return {name: departure(got.get(name), expected[name], steps.get(name)) for name in expected}
+def output_errors(case: ModelWithInputs, got: Feed, expected: Feed) -> dict[str, float]:
+    steps = quant_params(case)
+    return {name: divergence(got.get(name), expected[name], steps.get(name)) for name in expected}
 
 
-def run_on(child: Child, case: Case, setup: Setup) -> Feed:
+def run_on(child: Child, case: ModelWithInputs, config: SessionConfig) -> Feed:
     with case.saved() as path:
-        return child.call(sessions.answer, path, setup, case.feed)[0]
+        return child.call(sessions.run_once, path, config, case.feed)[0]
 
 
-def _each_alone(case: Case, window: list[Layer], given: Feed) -> Feed:
+def _each_alone(case: ModelWithInputs, window: list[Layer], given: Feed) -> Feed:
     """Each layer's outputs, computed by the CPU provider from the `given` values of its inputs."""
     names = [name for layer in window for name in layer.outputs]
     nodes = []
@@ -59,11 +59,11 @@ def _each_alone(case: Case, window: list[Layer], given: Feed) -> Feed:
     return {name: alone[f"{name}\nalone"] for name in names}
 
 
-def _alone_or_right(case: Case, window: list[Layer], given: Feed, right: Feed) -> Feed:
+def _alone_or_right(case: ModelWithInputs, window: list[Layer], given: Feed, right: Feed) -> Feed:
     """A wrong index or shape from the backend can make a later layer fail. That one is given the right inputs."""
     try:
         return _each_alone(case, window, given)
-    except Mistake:
+    except UsageError:
         if len(window) == 1:
             return right
         halves = window[: len(window) // 2], window[len(window) // 2 :]
@@ -72,36 +72,43 @@ def _alone_or_right(case: Case, window: list[Layer], given: Feed, right: Feed) -
 
 
 def measure_layers(
-    case: Case, layers: list[Layer], arrays: set[str], setup: Setup, child: Child, update: Callable[[str], None]
-) -> list[Measured]:
-    steps = grids(case)
-    measured: list[Measured] = []
+    case: ModelWithInputs,
+    layers: list[Layer],
+    arrays: set[str],
+    config: SessionConfig,
+    child: Child,
+    update: Callable[[str], None],
+) -> list[LayerMeasurement]:
+    steps = quant_params(case)
+    measured: list[LayerMeasurement] = []
     for window in windows(case, layers, arrays):
         update(f"Comparing layers {len(measured) + 1} to {len(measured) + len(window)} of {len(layers)}")
         ranges, right = measure_ranges(case, window, arrays)
         names = [name for layer in window for name in (*layer.inputs, *layer.outputs)]
-        got = run_on(child, case.exposing(name for name in names if name in arrays), setup)
+        got = run_on(child, case.exposing(name for name in names if name in arrays), config)
         alone = _alone_or_right(case, window, got, right)
         for layer, found in zip(window, ranges, strict=True):
             own, inherited, total = (
-                max(departure(ours[name], theirs[name], steps.get(name)) for name in layer.outputs)
+                max(divergence(ours[name], theirs[name], steps.get(name)) for name in layer.outputs)
                 for ours, theirs in ((got, alone), (alone, right), (got, right))
             )
-            measured.append(Measured(layer, own, inherited, total, found))
+            measured.append(LayerMeasurement(layer, own, inherited, total, found))
     return measured
 
 
-def end_of_shortest_wrong_start(case: Case, layers: list[Layer], setup: Setup, child: Child, tolerance: float) -> Layer:
+def bisect_fused_fault(
+    case: ModelWithInputs, layers: list[Layer], config: SessionConfig, child: Child, tolerance: float
+) -> Layer:
     """For a fault that needs layers to be fused, and so hides when each is an output."""
 
     def is_wrong(last: int) -> bool:
-        start = keeping(case, layers, layers[: last + 1])
-        return max(output_errors(start, run_on(child, start, setup), start.reference()).values()) > tolerance
+        start = keep_layers(case, layers, layers[: last + 1])
+        return max(output_errors(start, run_on(child, start, config), start.reference()).values()) > tolerance
 
     return layers[bisect.bisect_left(range(len(layers) - 1), True, key=is_wrong)]
 
 
-def names_in_session(case: Case, layers: list[Layer], report: Report) -> list[str]:
+def names_in_session(case: ModelWithInputs, layers: list[Layer], report: Report) -> list[str]:
     """What the provider calls these layers. ONNX Runtime's optimiser may have fused them into nodes of its own."""
     offered = [node for partition in report["partitions"] for node in partition["nodes"]] + report["refused"]
     known = {node["name"] for node in offered}

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnxruntime_ep_hexbridge._model.surgery import Case
-from onnxruntime_ep_hexbridge._runner import held, sessions
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs
+from onnxruntime_ep_hexbridge._runner import sessions, worker_state
 from onnxruntime_ep_hexbridge._runner.child import Child, Crashed, TimedOut
-from onnxruntime_ep_hexbridge._runner.sessions import Report, Setup
+from onnxruntime_ep_hexbridge._runner.sessions import Report, SessionConfig
 from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_errors
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
 # Refusals that the user asked for, or that only follow another.
@@ -31,33 +31,37 @@ class Fault:
 
 @dataclass
 class Trials:
-    setup: Setup
+    config: SessionConfig
     child: Child
     compile_timeout_s: float
     run_timeout_s: float
     tolerance: float | None  # the first trial settles it
     count: int = 0
 
-    def faults_of(self, case: Case, wanted: Fault | None = None) -> list[Fault]:
+    def faults_of(self, case: ModelWithInputs, wanted: Fault | None = None) -> list[Fault]:
         """The gravest first. With `wanted`, it looks no further than that one needs."""
         self.count += 1
-        setup = sessions.with_report(self.setup, case.folder)
-        Path(setup.options["report_path"]).unlink(missing_ok=True)
+        config = sessions.with_report(self.config, case.folder)
+        Path(config.options["report_path"]).unlink(missing_ok=True)
         stage, faults = "compiling", []
         try:
-            self.child.call(held.prepare, case.feed)
+            self.child.call(worker_state.prepare, case.feed)
             with case.saved() as path:
-                self.child.call(held.create, path, setup, timeout=self.compile_timeout_s)
-            report = sessions.read_report(setup)
+                self.child.call(worker_state.create, path, config, timeout=self.compile_timeout_s)
+            report = sessions.read_report(config)
             self.tolerance = self.tolerance or default_tolerance(case, report)
             faults = _refusals(report)
             if wanted and not wanted.needs_a_run:
                 return faults
             stage = "running"
-            got, _ = self.child.call(held.run, timeout=self.run_timeout_s)
-        except Failure as error:
+            got, _ = self.child.call(worker_state.run, timeout=self.run_timeout_s)
+        except RunError as error:
             # With no report, the backend did not open: the options or the installation are at fault, and no node.
-            if not wanted and type(error) in (Failure, Mistake) and not Path(setup.options["report_path"]).exists():
+            if (
+                not wanted
+                and type(error) in (RunError, UsageError)
+                and not Path(config.options["report_path"]).exists()
+            ):
                 raise
             kind = "hang" if isinstance(error, TimedOut) else "crash" if isinstance(error, Crashed) else "error"
             return [Fault(kind, stage, f"While {stage}, {str(error).partition(' `hexbridge repro`')[0]}"), *faults]
@@ -69,14 +73,14 @@ class Trials:
                 )
         return sorted(faults, key=lambda fault: KINDS.index(fault.kind))
 
-    def repeat(self, case: Case, wanted: Fault) -> Fault | None:
+    def repeat(self, case: ModelWithInputs, wanted: Fault) -> Fault | None:
         return next(filter(wanted.is_like, self.faults_of(case, wanted)), None)
 
 
 def _refusals(report: Report) -> list[Fault]:
     faults = [
         Fault("crash" if "crashed" in stage["reason"] else "refused", "compiling", stage["reason"])
-        for stage in sessions.late_refusals(report)
+        for stage in sessions.compiler_refusals(report)
     ]
     refused = [node for node in report["refused"] if not node["reason"].startswith(_NO_FAULT)]
     return faults + [Fault("refused", n["op_type"], f"{n['op_type']} is refused: {n['reason']}") for n in refused]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.terminal import Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -30,18 +30,18 @@ class Output:
 
     def expect_free(self, path: Path) -> None:
         if path.is_dir():
-            raise Mistake(f"{path} is a folder. Name a file.")
+            raise UsageError(f"{path} is a folder. Name a file.")
         if not path.absolute().parent.is_dir():
-            raise Mistake(f"there is no folder {path.parent}")
+            raise UsageError(f"there is no folder {path.parent}")
         if path.is_symlink() or (path.exists() and not path.is_file()):
             kind = f"a link to {path.readlink()}" if path.is_symlink() else "a pipe or a device"
-            raise Mistake(f"{path} is {kind}, which is never replaced. Name a regular file with -o.")
+            raise UsageError(f"{path} is {kind}, which is never replaced. Name a regular file with -o.")
         if not path.exists():
             return
         if reason := self._why_kept(path):
-            raise Mistake(f"{path} {reason}, so it is never replaced. Name another file with -o.")
+            raise UsageError(f"{path} {reason}, so it is never replaced. Name another file with -o.")
         if not self.force:
-            raise Mistake(f"{path} exists. Name another file with -o, or replace it with --force.")
+            raise UsageError(f"{path} exists. Name another file with -o, or replace it with --force.")
 
     def _why_kept(self, path: Path) -> str:
         if any(source.exists() and path.samefile(source) for source in self.sources):
@@ -66,7 +66,7 @@ class Output:
             try:
                 stage = stack.enter_context(weights_folder(folder))
             except OSError as error:
-                raise Mistake(f"nothing can be written in {folder}: {error.strerror}") from None
+                raise UsageError(f"nothing can be written in {folder}: {error.strerror}") from None
             yield stage / self.path.name
             # The file that refers to the others comes last.
             files = sorted(stage.iterdir(), key=lambda file: file.name == self.path.name)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from onnxruntime_ep_hexbridge._model.compare import LARGEST_HALF, clipping, magnitude
-from onnxruntime_ep_hexbridge._model.layers import QUANTISE, Layer, quantiser_range, quantisers
-from onnxruntime_ep_hexbridge._model.surgery import Case
+from onnxruntime_ep_hexbridge._model.compare import FP16_MAX, clipping, magnitude
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs
+from onnxruntime_ep_hexbridge._model.layers import QUANTIZE, Layer, quantizer_range, quantizers
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 # Calibration cuts off a few outliers on purpose. Clipping counts once this many values lose this much.
@@ -18,22 +18,22 @@ class Range:
     clipped: str = ""  # in words, if its quantiser clips badly
 
     @property
-    def passes_half(self) -> bool:
-        return self.largest > LARGEST_HALF
+    def exceeds_fp16(self) -> bool:
+        return self.largest > FP16_MAX
 
 
-def measure_ranges(case: Case, window: list[Layer], arrays: set[str]) -> tuple[list[Range], Feed]:
+def measure_ranges(case: ModelWithInputs, window: list[Layer], arrays: set[str]) -> tuple[list[Range], Feed]:
     """One for each layer; and the right values of the layers' inputs and outputs."""
-    known = quantisers(case)
+    known = quantizers(case)
     names = [name for layer in window for name in (*layer.inputs, *layer.outputs) if name in arrays]
-    names += [layer.last.input[0] for layer in window if layer.last.op_type == QUANTISE]
+    names += [layer.last.input[0] for layer in window if layer.last.op_type == QUANTIZE]
     values = case.feed | case.exposing(names).reference()
     ranges = []
     for layer in window:
         found = Range(max(magnitude(values[name]) for name in (*layer.inputs, *layer.outputs) if name in values))
-        if layer.last.op_type == QUANTISE and layer.outputs[0] in known:
+        if layer.last.op_type == QUANTIZE and layer.outputs[0] in known:
             real = values[layer.last.input[0]]
-            low, high = quantiser_range(*known[layer.outputs[0]], values[layer.outputs[0]].dtype)
+            low, high = quantizer_range(*known[layer.outputs[0]], values[layer.outputs[0]].dtype)
             share, loss = clipping(real, low, high)
             if share >= CLIPPED_SHARE and loss >= CLIPPED_LOSS:
                 found.clipped = (

@@ -11,11 +11,11 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge import EP_NAME
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
-from onnxruntime_ep_hexbridge.cli.terminal import Failure
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
+from onnxruntime_ep_hexbridge.cli.terminal import RunError
 
 Row = dict[str, str]
-BACKEND, LATE, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
+BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
 # A step that does the work of several nodes is counted under the first of these that it has.
 _HEAVY = ("Softmax", "Attention", "Conv", "MatMul", "Gemm", "LSTM", "GRU", "Norm", "Pool", "Resize", "Reduce", "Gather")
 _LIGHT = ("QuantizeLinear", "DequantizeLinear", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")
@@ -33,11 +33,11 @@ class Step:
     cycles: int = 0
 
 
-def record(model: Path, setup: Setup, feed: Feed, runs: int, folder: Path) -> tuple[list[list[Row]], Path]:
+def record(model: Path, config: SessionConfig, feed: Feed, runs: int, folder: Path) -> tuple[list[list[Row]], Path]:
     """The CSV's rows for each run after a first one, and the file of ONNX Runtime's own profile."""
-    session = sessions.open_session(model, setup, profile_prefix=folder / "runtime")
+    session = sessions.open_session(model, config, profile_prefix=folder / "runtime")
     rows = []
-    with open(setup.options["profiling_file_path"], encoding="utf-8", errors="replace", newline="") as file:
+    with open(config.options["profiling_file_path"], encoding="utf-8", errors="replace", newline="") as file:
         columns = next(csv.reader([file.readline()]))
         for _ in range(runs + 1):
             file.read()
@@ -73,7 +73,7 @@ def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles:
     op_type = "Attention" if {"Softmax", "MatMul"} <= types else op_types.get(main, "?")
     if label.endswith(":copy") and op_type not in _LIGHT and weight(main) < len(_HEAVY):
         op_type = "(data movement)"
-    return Step(main, op_type, nodes, LATE if main in late else BACKEND, us, cycles)
+    return Step(main, op_type, nodes, CPU_FALLBACK if main in late else BACKEND, us, cycles)
 
 
 def _executions(rows: list[Row], op_types: dict[str, str], late: set[str]) -> list[list[Step]]:
@@ -125,11 +125,11 @@ def typical_run(rows: list[list[Row]], runtime_profile: Path, report: Report) ->
     for number, partition in enumerate(report["partitions"]):
         for node in partition["nodes"]:
             partition_of[node["name"]], op_types[node["name"]] = number, node["op_type"]
-    late = {name for stage in sessions.late_refusals(report) for name in stage["nodes"]}
+    late = {name for stage in sessions.compiler_refusals(report) for name in stage["nodes"]}
     try:
         events = json.loads(runtime_profile.read_text(encoding="utf-8", errors="replace"), strict=False)
     except json.JSONDecodeError as error:
-        raise Failure(f"ONNX Runtime wrote a profile that is not JSON: {error}") from None
+        raise RunError(f"ONNX Runtime wrote a profile that is not JSON: {error}") from None
     wholes: list[float] = []
     kernels: list[list[dict[str, Any]]] = [[]]
     for event in events:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from onnxruntime_ep_hexbridge._runner import held
+from onnxruntime_ep_hexbridge._runner import worker_state
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Setup
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, note
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, SessionConfig
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, note
 
 ROUNDS = 5
 # ONNX Runtime's threads spin for a while after a run, and would slow the other side.
@@ -62,18 +62,18 @@ def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
 
 
 def time_both(
-    model: Path, setup: Setup, feed: Feed, runs: int | None, seconds: float, update: Callable[[str], None]
+    model: Path, config: SessionConfig, feed: Feed, runs: int | None, seconds: float, update: Callable[[str], None]
 ) -> tuple[Timing, Timing | None]:
     """Ours, and the CPU provider's unless it cannot run the model. They take turns, so that both meet the same load."""
     with Child() as ours, Child() as theirs:
         sides = []
-        for child, chosen in (ours, setup), (theirs, setup.reference()):
-            process = psutil.Process(child.call(held.prepare, feed))
+        for child, chosen in (ours, config), (theirs, config.reference()):
+            process = psutil.Process(child.call(worker_state.prepare, feed))
             try:
                 with _sampled_memory(process) as samples:
-                    create_s = child.call(held.create, model, chosen)
-                    outputs, run_s = child.call(held.run)
-            except Failure as error:
+                    create_s = child.call(worker_state.create, model, chosen)
+                    outputs, run_s = child.call(worker_state.run)
+            except RunError as error:
                 if child is ours:
                     raise
                 note(f"ONNX Runtime's CPU provider cannot run this model, so it is left out: {error}")
@@ -84,7 +84,7 @@ def time_both(
         for turn in range(ROUNDS):
             for child, _, _, timing in sides:
                 share = None if runs is None else len(range(turn, runs, ROUNDS))
-                timing.latencies += child.call(held.time_runs, share, seconds / ROUNDS)
+                timing.latencies += child.call(worker_state.time_runs, share, seconds / ROUNDS)
                 time.sleep(SETTLE_S)
         for _, process, before, timing in sides:
             timing.held_bytes = max(process.memory_info().rss - before, 0)

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from onnxruntime_ep_hexbridge._runner.sessions import Setup, open_session, runtime_errors
+from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig, open_session, runtime_errors
 
 
-def _build(is_quantised: bool) -> bytes:
+def _build(is_quantized: bool) -> bytes:
     random = np.random.default_rng(0)
     constants: dict[str, Any] = {
         "filter": random.normal(0, 0.2, (8, 3, 3, 3)).astype(np.float32),
@@ -19,7 +19,7 @@ def _build(is_quantised: bool) -> bytes:
     nodes = []
 
     def stored(name: str, step: float, zero: int = 128) -> str:
-        if not is_quantised:
+        if not is_quantized:
             return name
         constants.update({f"{name}_step": np.float32(step), f"{name}_zero": np.uint8(zero)})
         parameters = [f"{name}_step", f"{name}_zero"]
@@ -47,12 +47,12 @@ def _build(is_quantised: bool) -> bytes:
     )
 
 
-def run_tiny_model(options: dict[str, str], is_quantised: bool) -> dict[str, Any]:
-    model = _build(is_quantised)
+def run_tiny_model(options: dict[str, str], is_quantized: bool) -> dict[str, Any]:
+    model = _build(is_quantized)
     feed = {"x": np.random.default_rng(1).standard_normal((1, 3, 8, 8), np.float32)}
-    setup = Setup(options | {"session.disable_cpu_ep_fallback": "1"}, optimise=False)
+    config = SessionConfig(options | {"session.disable_cpu_ep_fallback": "1"}, optimize=False)
     start = time.perf_counter()
-    session = open_session(model, setup)
+    session = open_session(model, config)
     create_s = time.perf_counter() - start
     times = []
     with runtime_errors():
@@ -60,6 +60,6 @@ def run_tiny_model(options: dict[str, str], is_quantised: bool) -> dict[str, Any
             start = time.perf_counter()
             (got,) = session.run(None, feed)
             times.append(time.perf_counter() - start)
-        (expected,) = open_session(model, setup.reference()).run(None, feed)
+        (expected,) = open_session(model, config.reference()).run(None, feed)
     error = float(np.abs(got - expected).max())
     return {"error": error, "is_right": error < 0.03, "create_s": create_s, "run_s": statistics.median(times)}

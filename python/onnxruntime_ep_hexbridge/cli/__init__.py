@@ -29,7 +29,7 @@ COMMANDS = {
     "tune": "search for the layout and compiler settings that make a model fastest on the NPU",
 }
 
-EPILOGUE = """examples:
+EPILOG = """examples:
   hexbridge demo
   hexbridge check model.onnx --soc "X Elite"
   hexbridge diff model.onnx --backend htp --input sample.npz
@@ -48,7 +48,7 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="hexbridge",
         description="Run and inspect ONNX models on Qualcomm's NPU, GPU and CPU.",
-        epilog=EPILOGUE,
+        epilog=EPILOG,
         formatter_class=layout,
     )
     parser.add_argument("--version", action="version", version=f"hexbridge {__version__}")
@@ -73,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         return launch(words[1:])
 
-    from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake, complain
+    from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError, complain
 
     # A model's names need not fit the encoding of a pipe.
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -90,8 +90,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        return complain(parsed, Mistake(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+        return complain(parsed, UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
     except MemoryError:
-        return complain(parsed, Failure("there is not enough memory. Try smaller inputs."))
-    except Failure as error:
+        return complain(parsed, RunError("there is not enough memory. Try smaller inputs."))
+    except RunError as error:
         return complain(parsed, error)

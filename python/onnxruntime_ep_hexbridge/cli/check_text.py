@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.sessions import Report
-from onnxruntime_ep_hexbridge.cli.terminal import count, print_table, say, say_labelled, size_text, some, time_text
+from onnxruntime_ep_hexbridge.cli.terminal import count, print_table, say, say_labeled, size_text, some, time_text
 
 SHOWN_PARTITIONS = 20
 RISKS = {
@@ -37,37 +37,35 @@ def _show_refusals(report: Report) -> None:
     alike = defaultdict(list)
     for node in report["refused"]:
         alike[node["op_type"], node["reason"], node["remedy"]].append(node["name"])
-    for stage in sessions.late_refusals(report):
+    for stage in sessions.compiler_refusals(report):
         alike["Refused by the compiler", stage["reason"], stage["remedy"]] += stage["nodes"]
     if alike:
         say("\nRefused nodes", "bold")
     for (op_type, reason, remedy), names in alike.items():
         say(f"{op_type}: {', '.join(dict.fromkeys(names))}", "cyan")
-        say_labelled("reason", "", reason)
-        say_labelled("remedy", "", remedy)
+        say_labeled("reason", "", reason)
+        say_labeled("remedy", "", remedy)
 
 
 def _show_costs(report: Report) -> None:
     rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
     say("\nRewrites", "bold")
-    say_labelled("applied", "", ", ".join(_tally(rewrites)) or "none")
+    say_labeled("applied", "", ", ".join(_tally(rewrites)) or "none")
     say("\nCost", "bold")
     if estimate := report["estimate"]:
         chip = (
             f"{estimate['chip']} as a stand-in, since this chip gives none" if estimate["is_stand_in"] else "this chip"
         )
         text = f"{estimate['estimated_cycles']:,}, or {time_text(estimate['estimated_us'] / 1e6)}"
-        say_labelled("cycles", "", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
+        say_labeled("cycles", "", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
         if left_out := estimate["unpriced_operators"]:
-            say_labelled("", "", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
-        say_labelled("spill", "", f"{size_text(estimate['spill_bytes'])} written to DRAM between operators")
+            say_labeled("", "", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
+        say_labeled("spill", "", f"{size_text(estimate['spill_bytes'])} written to DRAM between operators")
     memories = [graph["memory"] for graph in report["graphs"]]
     weights = size_text(sum(memory["weight_bytes"] for memory in memories))
     peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
     largest = size_text(max(memory["largest_tensor_bytes"] for memory in memories))
-    say_labelled(
-        "memory", "", f"{weights} of weights, and about {peak} of activations; the largest tensor is {largest}"
-    )
+    say_labeled("memory", "", f"{weights} of weights, and about {peak} of activations; the largest tensor is {largest}")
 
 
 def _show_risks(report: Report) -> None:
@@ -78,10 +76,10 @@ def _show_risks(report: Report) -> None:
     for (kind, remedy), risks in alike.items():
         say(RISKS.get(kind, kind), "yellow")
         for risk in risks[:3]:
-            say_labelled("at", "", f"{some(risk['nodes'], 3)}: {risk['text']}")
+            say_labeled("at", "", f"{some(risk['nodes'], 3)}: {risk['text']}")
         if risks[3:]:
-            say_labelled("", "", f"--json lists {len(risks) - 3} more.")
-        say_labelled("remedy", "", remedy)
+            say_labeled("", "", f"--json lists {len(risks) - 3} more.")
+        say_labeled("remedy", "", remedy)
 
 
 def show(report: Report) -> None:

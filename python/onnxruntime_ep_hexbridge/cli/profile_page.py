@@ -8,11 +8,11 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.sessions import Report
-from onnxruntime_ep_hexbridge._tools.recording import LATE, RUNTIME, Step
+from onnxruntime_ep_hexbridge._tools.recording import CPU_FALLBACK, RUNTIME, Step
 from onnxruntime_ep_hexbridge.cli.terminal import count, plain, some, time_text
 
 EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."
-COLOURS = 8  # the page's classes c0 to c7; further operators share c8
+COLORS = 8  # the page's classes c0 to c7; further operators share c8
 OPEN_LAYERS = 15
 
 
@@ -33,19 +33,19 @@ def _lanes(blocks: list[tuple[str, float, str, str]]) -> str:
         extent = f"left:{start / whole:.3%};width:{length / whole:.3%}"
         rows.setdefault(place, []).append(f'<i class="{style}" style="{extent}" title="{_text(tooltip)}"></i>')
         start += length
-    lanes = sorted(rows.items(), key=lambda lane: (lane[0] == RUNTIME, lane[0] == LATE))
+    lanes = sorted(rows.items(), key=lambda lane: (lane[0] == RUNTIME, lane[0] == CPU_FALLBACK))
     return "\n".join(f"<span>{_text(place)}</span><div>{''.join(row)}</div>" for place, row in lanes)
 
 
 def _placement(report: Report) -> str:
-    late = {name for stage in sessions.late_refusals(report) for name in stage["nodes"]}
+    late = {name for stage in sessions.compiler_refusals(report) for name in stage["nodes"]}
     placed = [(node["index"], RUNTIME, node) for node in report["refused"]]
     for node in (node for partition in report["partitions"] for node in partition["nodes"]):
-        placed.append((node["index"], LATE if node["name"] in late else report["target"]["backend"], node))
+        placed.append((node["index"], CPU_FALLBACK if node["name"] in late else report["target"]["backend"], node))
     blocks: list[tuple[str, float, str, str]] = []
     for place, group in itertools.groupby(sorted(placed, key=lambda entry: entry[0]), key=lambda entry: entry[1]):
         names = [node["name"] for _, _, node in group]
-        style = "away" if place in (RUNTIME, LATE) else "home"
+        style = "away" if place in (RUNTIME, CPU_FALLBACK) else "home"
         blocks.append((place, len(names), style, f"{count(len(names), 'node')}: {some(names, 4)}"))
     return _lanes(blocks)
 
@@ -64,7 +64,7 @@ def _layer_row(layer: dict[str, Any], largest: float, style: str) -> str:
 
 
 def _refusals(report: Report) -> str:
-    late = [{"name": ", ".join(stage["nodes"]), "op_type": ""} | stage for stage in sessions.late_refusals(report)]
+    late = [{"name": ", ".join(stage["nodes"]), "op_type": ""} | stage for stage in sessions.compiler_refusals(report)]
     rows = [
         "<tr>" + "".join(f"<td>{_text(node[key])}</td>" for key in ("name", "op_type", "reason", "remedy")) + "</tr>"
         for node in report["refused"] + late
@@ -75,7 +75,7 @@ def _refusals(report: Report) -> str:
 
 def render_page(result: dict[str, Any], steps: list[Step], report: Report) -> str:
     layers, operators = result["layers"], result["operators"]
-    styles = {one["op_type"]: f"c{min(rank, COLOURS)}" for rank, one in enumerate(operators)}
+    styles = {one["op_type"]: f"c{min(rank, COLORS)}" for rank, one in enumerate(operators)}
     layer_rows = [_layer_row(layer, layers[0]["us"], styles[layer["op_type"]]) for layer in layers]
     operator_rows = [
         f'<tr><td>{_text(one["op_type"])}</td><td class="figure">{one["steps"]}</td>'

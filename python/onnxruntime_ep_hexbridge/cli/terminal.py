@@ -25,13 +25,13 @@ _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\
 _errors = Console(stderr=True, soft_wrap=True)
 
 
-class Failure(Exception):
+class RunError(Exception):
     """The model failed to compile or to run. The text is all that the user sees."""
 
     exit_code = 3
 
 
-class Mistake(Failure):
+class UsageError(RunError):
     """The command, or a file that it names, cannot be right."""
 
     exit_code = 2
@@ -45,7 +45,7 @@ def say(text: object = "", style: str = "") -> None:
     Console(soft_wrap=True).print(plain(text, style))
 
 
-def say_labelled(label: str, style: str, text: object) -> None:
+def say_labeled(label: str, style: str, text: object) -> None:
     console = Console()
     if not console.is_terminal:
         console.print(Text.assemble(plain(f"  {label:<9}", style), plain(text)), soft_wrap=True)
@@ -59,7 +59,7 @@ def note(text: object) -> None:
     _errors.print(plain(text, "yellow"))
 
 
-def complain(arguments: argparse.Namespace, error: Failure) -> int:
+def complain(arguments: argparse.Namespace, error: RunError) -> int:
     _errors.print(plain(f"hexbridge {arguments.command}: {error}", "red"))
     if arguments.json:
         print_json({"error": str(error), "exit_code": error.exit_code})

@@ -8,7 +8,7 @@ examples:
 
 import argparse
 
-from onnxruntime_ep_hexbridge._model.compare import departure
+from onnxruntime_ep_hexbridge._model.compare import divergence
 from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
 from onnxruntime_ep_hexbridge._runner import sessions
@@ -41,14 +41,14 @@ def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments)
     with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
-        setup = sessions.with_report(sessions.setup_from(arguments), folder)
-        ours, theirs = time_both(model.path, setup, feed, arguments.runs, arguments.seconds, update)
-        report = sessions.read_report(setup)
+        config = sessions.with_report(sessions.config_from(arguments), folder)
+        ours, theirs = time_both(model.path, config, feed, arguments.runs, arguments.seconds, update)
+        report = sessions.read_report(config)
     sides = {"hexbridge": ours.figures()}
     comparison = {}
     if theirs:
         sides["cpu_provider"] = theirs.figures()
-        errors = [departure(ours.outputs.get(name), expected) for name, expected in theirs.outputs.items()]
+        errors = [divergence(ours.outputs.get(name), expected) for name, expected in theirs.outputs.items()]
         speedup = sides["cpu_provider"]["p50_s"] / sides["hexbridge"]["p50_s"]
         comparison = {"speedup": speedup, "error": max(errors, default=0)}
     if arguments.json:

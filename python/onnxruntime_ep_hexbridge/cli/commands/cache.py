@@ -8,7 +8,7 @@ examples:
 import argparse
 import os
 
-from onnxruntime_ep_hexbridge._runner.native import ask_tool
+from onnxruntime_ep_hexbridge._runner.native import call_native_tool
 from onnxruntime_ep_hexbridge.cli import terminal
 
 
@@ -30,7 +30,7 @@ def _age(seconds: int) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cache = ask_tool("cache", arguments.action, cache_dir=arguments.cache_dir)
+    cache = call_native_tool("cache", arguments.action, cache_dir=arguments.cache_dir)
     entries = cache["entries"]
     if arguments.json:
         terminal.print_json(cache)

@@ -14,19 +14,19 @@ import collections
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge._model.inputs import NoNoise, add_input_arguments, load_inputs, shapes_option
+from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
+from onnxruntime_ep_hexbridge._model.inputs import CannotGenerateInput, add_input_arguments, load_inputs, shapes_option
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
 from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge._model.surgery import open_case
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, Setup
+from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
 from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
 from onnxruntime_ep_hexbridge.cli import check_text, terminal
 
 # A v73 with 8 MB of on-chip memory, and one of the few chips for which Qualcomm's compiler gives an estimate.
-STAND_IN = 52
+PROXY_SOC = 52
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,18 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sessions.add_session_arguments(parser, default="htp")
 
 
-def _compile(model: Model, setup: Setup, child: Child) -> Report:
+def _compile(model: Model, config: SessionConfig, child: Child) -> Report:
     """A model that the provider refuses as a whole has a report too, with the cause under "error"."""
     try:
-        child.call(sessions.create_only, model.path, setup)
-    except terminal.Mistake:
+        child.call(sessions.create_only, model.path, config)
+    except terminal.UsageError:
         raise
-    except terminal.Failure as error:
-        report = sessions.read_report(setup) if Path(setup.options["report_path"]).is_file() else None
+    except terminal.RunError as error:
+        report = sessions.read_report(config) if Path(config.options["report_path"]).is_file() else None
         if not report or not (report["partitions"] or report["refused"]):
             raise
         return report | {"error": str(error)}
-    return sessions.read_report(setup)
+    return sessions.read_report(config)
 
 
 def _estimate(report: Report) -> dict[str, Any] | None:
@@ -61,27 +61,27 @@ def _estimate(report: Report) -> dict[str, Any] | None:
     return {"chip": report["target"]["chip"], "is_stand_in": False, **totals}
 
 
-def _stand_in_estimate(model: Model, setup: Setup, folder: Path) -> dict[str, Any] | None:
+def _proxy_estimate(model: Model, config: SessionConfig, folder: Path) -> dict[str, Any] | None:
     of_this_chip = ("htp_arch", "vtcm_mb", "htp_num_cores", "report_path")
-    other = setup.without(*of_this_chip).adding({"soc_model": STAND_IN, "report_path": folder / "stand-in.json"})
+    other = config.without(*of_this_chip).adding({"soc_model": PROXY_SOC, "report_path": folder / "stand-in.json"})
     with Child(log=lambda _: None) as child:
         try:
             estimate = _estimate(_compile(model, other, child))
-        except terminal.Failure as error:
+        except terminal.RunError as error:
             terminal.note(f"There is no estimate, because the stand-in chip fails: {error}")
             return None
     return estimate and estimate | {"is_stand_in": True}
 
 
 def _measured_risks(model: Model, feed: Feed, report: Report, is_noise: bool, folder: Path) -> list[dict[str, Any]]:
-    case = open_case(model, feed, folder)
+    case = prepare_for_editing(model, feed, folder)
     arrays = array_names(case)
     source = "On seeded noise" if is_noise else "On the given inputs"
     risks = []
     for window in windows(case, find_layers(case, arrays), arrays):
         for layer, found in zip(window, measure_ranges(case, window, arrays)[0], strict=True):
             risk = {"nodes": [layer.main.name], "measured": True}
-            if found.passes_half and report["target"]["fp16"]:
+            if found.exceeds_fp16 and report["target"]["fp16"]:
                 text = f"{source}, its values reach {found.largest:.3g}, and fp16 ends at 65504."
                 remedy = "Rescale the values. `hexbridge diff` prints the option that keeps these nodes on the CPU."
                 risks.append({"kind": "fp16_overflow", **risk, "text": text, "remedy": remedy})
@@ -95,7 +95,7 @@ def _inputs(model: Model, arguments: argparse.Namespace) -> Feed | None:
     """None if the user has given nothing, and noise cannot be made."""
     try:
         return load_inputs(model, arguments)
-    except NoNoise as error:
+    except CannotGenerateInput as error:
         if arguments.input or arguments.shape:
             raise
         terminal.note(f"Only what needs no inputs is checked, because {error}")
@@ -104,28 +104,28 @@ def _inputs(model: Model, arguments: argparse.Namespace) -> Feed | None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    setup = sessions.setup_from(arguments, "htp")
-    if "," in setup.options.get("soc_model", ""):
-        raise terminal.Mistake("check takes one chip at a time")
+    config = sessions.config_from(arguments, "htp")
+    if "," in config.options.get("soc_model", ""):
+        raise terminal.UsageError("check takes one chip at a time")
     feed = _inputs(model, arguments)
     if shapes := shapes_option(model, {name: array.shape for name, array in (feed or {}).items()}):
-        setup = setup.adding({"shapes": setup.options.get("shapes", shapes)})
+        config = config.adding({"shapes": config.options.get("shapes", shapes)})
     with weights_folder() as folder, terminal.progress(f"Compiling {model.name}") as update:
-        setup = sessions.with_report(setup.adding({"enable_htp_prepare_only": 1}), folder)
+        config = sessions.with_report(config.adding({"enable_htp_prepare_only": 1}), folder)
         # The tables say more than the provider's one line on placement.
         with Child(ignored="`hexbridge check` lists") as child:
-            report = _compile(model, setup, child)
+            report = _compile(model, config, child)
         report["estimate"] = _estimate(report)
         if report["graphs"] and "chip" in report["target"] and not report["estimate"] and not arguments.no_estimate:
-            update(f"This chip gives no estimate, so compiling for SoC {STAND_IN} as a stand-in")
-            report["estimate"] = _stand_in_estimate(model, setup, folder)
+            update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
+            report["estimate"] = _proxy_estimate(model, config, folder)
         if feed is not None and (report["target"]["fp16"] or arguments.input):
             update("Measuring the ranges of values on the CPU")
             try:
                 report["risks"] = _measured_risks(model, feed, report, not arguments.input, folder) + report["risks"]
-            except terminal.Failure as error:
+            except terminal.RunError as error:
                 terminal.note(f"The ranges of values were not measured: {error}")
-    report["whole"] = not (report["refused"] or sessions.late_refusals(report) or "error" in report)
+    report["whole"] = not (report["refused"] or sessions.compiler_refusals(report) or "error" in report)
     if arguments.json:
         terminal.print_json(report)
     else:

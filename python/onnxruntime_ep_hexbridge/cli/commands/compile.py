@@ -69,10 +69,10 @@ def _context_options(model: Model, arguments: argparse.Namespace, given: dict[st
     return options
 
 
-def _output(model: Model, arguments: argparse.Namespace, setup: sessions.Setup) -> Output:
+def _output(model: Model, arguments: argparse.Namespace, config: sessions.SessionConfig) -> Output:
     folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
     path: Path = arguments.output or folder / f"{model.origin.stem}_ctx.onnx"
-    output = Output(path, arguments.force, [*model.files, *sessions.files_read(setup)], is_context_model=True)
+    output = Output(path, arguments.force, [*model.files, *sessions.files_read(config)], is_context_model=True)
     output.expect_free(path)
     if not arguments.embed:
         output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
@@ -81,18 +81,18 @@ def _output(model: Model, arguments: argparse.Namespace, setup: sessions.Setup) 
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    setup = sessions.setup_from(arguments, "htp")
-    setup = setup.owning(_context_options(model, arguments, setup.options))
-    output = _output(model, arguments, setup)
+    config = sessions.config_from(arguments, "htp")
+    config = config.adding_reserved(_context_options(model, arguments, config.options))
+    output = _output(model, arguments, config)
     path = output.path
     start = time.perf_counter()
     with output.staged() as file, scratch_folder() as folder:
-        setup = sessions.with_report(setup.owning({"ep.context_file_path": file}), folder)
+        config = sessions.with_report(config.adding_reserved({"ep.context_file_path": file}), folder)
         with terminal.progress(f"Compiling {model.name}"), Child() as child:
-            child.call(sessions.create_only, model.path, setup)
-        report = sessions.read_report(setup)
+            child.call(sessions.create_only, model.path, config)
+        report = sessions.read_report(config)
         if not file.exists():
-            raise terminal.Failure("ONNX Runtime wrote no context model, since no node was compiled")
+            raise terminal.RunError("ONNX Runtime wrote no context model, since no node was compiled")
         files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
     seconds = time.perf_counter() - start
     targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))

@@ -36,11 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sessions.add_session_arguments(parser)
 
 
-def _tokenise(sentences: list[str]) -> Feed:
+def _tokenize(sentences: list[str]) -> Feed:
     try:
         import tokenizers
     except ImportError:
-        raise terminal.Mistake('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
+        raise terminal.UsageError('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
     tokenizer: Any = tokenizers.Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
     texts = [sentence.encode(errors="replace").decode() for sentence in sentences]
     if tokenizers.__version__.startswith("0."):  # Optimum needs these releases, which have another interface.
@@ -66,16 +66,16 @@ def _similarities(outputs: Feed, mask: Array) -> list[float]:
 def run(arguments: argparse.Namespace) -> int:
     question, *answers = sentences = arguments.sentences or SENTENCES
     if not answers:
-        raise terminal.Mistake("give a question and at least one more sentence, each in quotes")
-    setup = sessions.setup_from(arguments)
+        raise terminal.UsageError("give a question and at least one more sentence, each in quotes")
+    config = sessions.config_from(arguments)
     model = load_model(f"{REPOSITORY}:onnx/model.onnx")
-    feed = _tokenise(sentences)
+    feed = _tokenize(sentences)
     with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
-        setup = sessions.with_report(setup, folder)
-        ours, theirs = time_both(model.path, setup, feed, None, 1.0, update)
-        report = sessions.read_report(setup)
+        config = sessions.with_report(config, folder)
+        ours, theirs = time_both(model.path, config, feed, None, 1.0, update)
+        report = sessions.read_report(config)
     if not theirs:
-        raise terminal.Failure("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")
+        raise terminal.RunError("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")
     scores = [_similarities(side.outputs, feed["attention_mask"]) for side in (ours, theirs)]
     ranking = sorted(zip(*scores, answers, strict=True), reverse=True)
     our_s, their_s = ours.figures()["p50_s"], theirs.figures()["p50_s"]

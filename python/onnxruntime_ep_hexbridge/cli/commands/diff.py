@@ -14,16 +14,16 @@ import os
 from pathlib import Path
 from typing import Any
 
+from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
 from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
 from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge._model.surgery import open_case
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.sessions import Setup
+from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
 from onnxruntime_ep_hexbridge._tools import diagnosis
-from onnxruntime_ep_hexbridge._tools.diagnosis import Measured
+from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
 from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.plot import plot_errors
@@ -51,18 +51,20 @@ def add_tolerance_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _entry(depth: int, one: Measured) -> dict[str, Any]:
+def _entry(depth: int, one: LayerMeasurement) -> dict[str, Any]:
     errors = {"own_error": one.own, "inherited_error": one.inherited, "total_error": one.total}
     facts = {"largest": one.range.largest, "clipped": one.range.clipped}
     return {"depth": depth + 1, "name": one.layer.main.name, "op_type": one.layer.main.op_type, **errors, **facts}
 
 
-def _suspects(measured: list[Measured], first: int, cause: str, tolerance: float) -> list[list[Measured]]:
+def _suspects(
+    measured: list[LayerMeasurement], first: int, cause: str, tolerance: float
+) -> list[list[LayerMeasurement]]:
     """Sets of layers to keep on the CPU, the smallest first."""
     wrong = [one for one in measured if one.own > tolerance]
     if cause == "fp16_overflow":
         # A value that is too large must not come back to the backend either.
-        large = [one for one in measured if one.range.passes_half]
+        large = [one for one in measured if one.range.exceeds_fp16]
         return [large, large + wrong]
     if cause == "accumulated":
         worst = sorted(measured, key=lambda one: -one.own)
@@ -73,44 +75,44 @@ def _suspects(measured: list[Measured], first: int, cause: str, tolerance: float
 class Comparison:
     """The whole model is run as the user would run it, and its layers with ONNX Runtime's optimiser off."""
 
-    def __init__(self, arguments: argparse.Namespace, setup: Setup, folder: Path, child: Child) -> None:
+    def __init__(self, arguments: argparse.Namespace, config: SessionConfig, folder: Path, child: Child) -> None:
         self.model = load_model(arguments.model)
-        self.case = open_case(self.model, load_inputs(self.model, arguments), folder)
-        self.setup, self.child = setup, child
+        self.case = prepare_for_editing(self.model, load_inputs(self.model, arguments), folder)
+        self.config, self.child = config, child
         self.expected = self.case.reference()
-        reporting = sessions.with_report(setup, folder)
+        reporting = sessions.with_report(config, folder)
         self.errors = self.run_whole(reporting)
         self.report = sessions.read_report(reporting)
         self.tolerance: float = arguments.tolerance or diagnosis.default_tolerance(self.case, self.report)
-        self.departs = max(self.errors.values(), default=0) > self.tolerance
+        self.diverges = max(self.errors.values(), default=0) > self.tolerance
 
-    def run_whole(self, setup: Setup) -> dict[str, float]:
-        got, _ = self.child.call(sessions.answer, self.model.path, setup, self.case.feed)
+    def run_whole(self, config: SessionConfig) -> dict[str, float]:
+        got, _ = self.child.call(sessions.run_once, self.model.path, config, self.case.feed)
         return diagnosis.output_errors(self.case, got, self.expected)
 
-    def first_departure(self, measured: list[Measured], probing: Setup) -> tuple[int, str] | None:
+    def first_divergence(self, measured: list[LayerMeasurement], probing: SessionConfig) -> tuple[int, str] | None:
         for depth, one in enumerate(measured):
             if one.own > self.tolerance:
-                overflows = one.range.passes_half and self.report["target"]["fp16"]
+                overflows = one.range.exceeds_fp16 and self.report["target"]["fp16"]
                 return depth, "fp16_overflow" if overflows else "wrong_result"
         results = set(self.case.outputs)
-        if self.departs and any(one.total > self.tolerance for one in measured if results & set(one.layer.outputs)):
+        if self.diverges and any(one.total > self.tolerance for one in measured if results & set(one.layer.outputs)):
             return next(depth for depth, one in enumerate(measured) if one.total > self.tolerance), "accumulated"
-        if self.departs and measured:
+        if self.diverges and measured:
             layers = [one.layer for one in measured]
-            last = diagnosis.end_of_shortest_wrong_start(self.case, layers, probing, self.child, self.tolerance)
+            last = diagnosis.bisect_fused_fault(self.case, layers, probing, self.child, self.tolerance)
             return layers.index(last), "wrong_when_fused"
         return next(((depth, "clipped_quantisation") for depth, one in enumerate(measured) if one.range.clipped), None)
 
-    def remedy(self, suspects: list[list[Measured]]) -> dict[str, Any] | None:
+    def remedy(self, suspects: list[list[LayerMeasurement]]) -> dict[str, Any] | None:
         """The smallest set that mends the outputs when it is tried, else the first."""
         tried: dict[str, float] = {}
         for suspect in suspects:
             names = diagnosis.names_in_session(self.case, [one.layer for one in suspect], self.report)
-            value = ",".join(filter(None, [self.setup.options.get("keep_on_cpu"), *names]))
+            value = ",".join(filter(None, [self.config.options.get("keep_on_cpu"), *names]))
             if not names or value in tried:
                 continue
-            chosen = self.setup.adding({"keep_on_cpu": value, "session.disable_cpu_ep_fallback": 0})
+            chosen = self.config.adding({"keep_on_cpu": value, "session.disable_cpu_ep_fallback": 0})
             tried[value] = max(self.run_whole(chosen).values())
             if tried[value] <= self.tolerance:
                 return {"keep_on_cpu": value, "error": tried[value], "mends": True}
@@ -118,17 +120,17 @@ class Comparison:
 
 
 def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
-    setup = sessions.setup_from(arguments, "htp")
+    config = sessions.config_from(arguments, "htp")
     with weights_folder() as folder, terminal.progress("Running the whole model") as update, Child() as child:
-        whole = Comparison(arguments, setup, folder, child)
+        whole = Comparison(arguments, config, folder, child)
         child.log = lambda _: None
-        whole.setup = setup.without("report_path", "profiling_level", "profiling_file_path")
-        probing = whole.setup.for_variants(optimise=False)
+        whole.config = config.without("report_path", "profiling_level", "profiling_file_path")
+        probing = whole.config.for_variants(optimize=False)
         arrays = array_names(whole.case)
         measured = diagnosis.measure_layers(whole.case, find_layers(whole.case, arrays), arrays, probing, child, update)
         layers = [_entry(depth, one) for depth, one in enumerate(measured)]
         first = remedy = None
-        if found := whole.first_departure(measured, probing):
+        if found := whole.first_divergence(measured, probing):
             depth, cause = found
             first = layers[depth] | {"cause": cause, "explanation": EXPLANATIONS[cause].format(**layers[depth])}
             if suspects := _suspects(measured, depth, cause, whole.tolerance):
@@ -139,7 +141,7 @@ def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
         "placement": sessions.placement_text(whole.report),
         "tolerance": whole.tolerance,
         "outputs": whole.errors,
-        "outputs_depart": whole.departs,
+        "outputs_depart": whole.diverges,
         "first": first,
         "remedy": remedy,
         "layers": layers,

@@ -19,7 +19,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge import register
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.native import ask_tool
+from onnxruntime_ep_hexbridge._runner.native import call_native_tool
 from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
 from onnxruntime_ep_hexbridge._tools.private_paths import without_home
 from onnxruntime_ep_hexbridge.cli import terminal
@@ -61,7 +61,7 @@ def try_registering() -> str:
 
         register()
     except Exception as error:  # a broken installation fails in any way
-        raise terminal.Failure(f"ONNX Runtime cannot take the provider: {error}") from None
+        raise terminal.RunError(f"ONNX Runtime cannot take the provider: {error}") from None
     return f"ONNX Runtime {onnxruntime.__version__} takes the provider."
 
 
@@ -87,16 +87,16 @@ def _examine_python(child: Child, timeout: float) -> Section:
     try:
         _add(section, "ok", child.call(try_registering, timeout=timeout))
         section["registers"] = True
-    except terminal.Failure as error:
+    except terminal.RunError as error:
         _add(section, "problem", str(error))
     return section
 
 
-def try_model(options: dict[str, str], is_quantised: bool) -> dict[str, Any]:
+def try_model(options: dict[str, str], is_quantized: bool) -> dict[str, Any]:
     # Imported in the child alone, so that the doctor still reports when NumPy or ONNX is broken.
     from onnxruntime_ep_hexbridge._tools.tiny_model import run_tiny_model
 
-    return run_tiny_model(options, is_quantised)
+    return run_tiny_model(options, is_quantized)
 
 
 def _run_models(child: Child, backend: Section, soc: str | None, timeout: float) -> None:
@@ -109,7 +109,7 @@ def _run_models(child: Child, backend: Section, soc: str | None, timeout: float)
     for kind in kinds:
         try:
             result = backend["models"][kind] = child.call(try_model, options, kind == "quantised", timeout=timeout)
-        except terminal.Failure as error:
+        except terminal.RunError as error:
             _add(backend, "problem", f"A tiny {kind} model failed in ONNX Runtime: {error}")
             continue
         verdict = "gave the right answer" if result["is_right"] else f"is off by {result['error']:.2g}"
@@ -120,7 +120,7 @@ def _run_models(child: Child, backend: Section, soc: str | None, timeout: float)
 
 def examine(backend: str | None, path: str | None, soc: str | None, timeout: int = TIMEOUT_S) -> dict[str, Any]:
     with terminal.progress("Examining the machine") as update, Child(log=lambda _: None) as child:
-        report = ask_tool("doctor", backend=backend, backend_path=path, soc=soc, timeout=timeout)
+        report = call_native_tool("doctor", backend=backend, backend_path=path, soc=soc, timeout=timeout)
         report["python"] = _examine_python(child, timeout)
         for section in report["backends"]:
             if section["status"] == "ok" and report["python"].get("registers"):
@@ -146,7 +146,7 @@ def run(arguments: argparse.Namespace) -> int:
         for section in _sections(report):
             terminal.say(TITLES[section["name"]], "bold")
             for finding in section["findings"]:
-                terminal.say_labelled(finding["level"], STYLES[finding["level"]], finding["text"])
+                terminal.say_labeled(finding["level"], STYLES[finding["level"]], finding["text"])
         terminal.say("\nAll is well." if report["ok"] else "\nSomething needs mending.", "bold")
         terminal.say(f"Wrote {arguments.output}." if file else "-o FILE writes this as a report to send us.")
     return terminal.ALL_IS_WELL if report["ok"] else terminal.ANSWER_IS_NO

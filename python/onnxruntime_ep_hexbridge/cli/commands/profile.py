@@ -91,20 +91,20 @@ def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments)
     if arguments.runs > MAX_RUNS:
-        raise terminal.Mistake(f"--runs is at most {MAX_RUNS}")
+        raise terminal.UsageError(f"--runs is at most {MAX_RUNS}")
     page = arguments.output or Path(f"{model.path.stem}_profile.html")
-    setup = sessions.setup_from(arguments)
-    output = Output(page, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(setup)])
+    config = sessions.config_from(arguments)
+    output = Output(page, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(config)])
     output.expect_free(page)
     trace = page.with_suffix(".trace.json")
     output.expect_free(trace)
     with output.staged() as file, scratch_folder() as folder:
         own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
         own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
-        setup = sessions.with_report(setup.owning(own), folder)
+        config = sessions.with_report(config.adding_reserved(own), folder)
         with terminal.progress("Profiling"), Child(ignored=str(folder)) as child:
-            rows, runtime_profile = child.call(record, model.path, setup, feed, arguments.runs, folder)
-        report = sessions.read_report(setup)
+            rows, runtime_profile = child.call(record, model.path, config, feed, arguments.runs, folder)
+        report = sessions.read_report(config)
         steps, run_us = typical_run(rows, runtime_profile, report)
         backend = report["target"]["backend"]
         steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]

@@ -20,17 +20,17 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import __version__
+from onnxruntime_ep_hexbridge._model.anonymize import Anonymized, anonymize
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
 from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, keeping
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, keep_layers
 from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
-from onnxruntime_ep_hexbridge._model.scrub import Scrubbed, scrub
-from onnxruntime_ep_hexbridge._model.surgery import Case, open_case
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 from onnxruntime_ep_hexbridge._runner.native import option_kinds
-from onnxruntime_ep_hexbridge._runner.sessions import Setup
+from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
 from onnxruntime_ep_hexbridge._tools.faults import KINDS, Fault, Trials
 from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
 from onnxruntime_ep_hexbridge._tools.private_paths import without_folders
@@ -66,14 +66,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sessions.add_session_arguments(parser, default="htp")
 
 
-def _limit(flag: float | None, setup: Setup, key: str, default: float) -> float:
+def _limit(flag: float | None, config: SessionConfig, key: str, default: float) -> float:
     try:
-        return flag or (terminal.real(setup.options[key]) if key in setup.options else default)
+        return flag or (terminal.real(config.options[key]) if key in config.options else default)
     except argparse.ArgumentTypeError as error:
-        raise terminal.Mistake(f"{key} must end a hang here, but {error}") from None
+        raise terminal.UsageError(f"{key} must end a hang here, but {error}") from None
 
 
-def _shrink(case: Case, fault: Fault, trials: Trials, update: Callable[[str], None]) -> Case:
+def _shrink(case: ModelWithInputs, fault: Fault, trials: Trials, update: Callable[[str], None]) -> ModelWithInputs:
     """Drops halves, then quarters and so on, until no single layer can go."""
     arrays = array_names(case)
     layers = find_layers(case, arrays)
@@ -85,7 +85,7 @@ def _shrink(case: Case, fault: Fault, trials: Trials, update: Callable[[str], No
             size, start = (size + 1) // 2, 0
         rest = layers[:start] + layers[start + size :]
         update(f"Trial {trials.count + 1}: {len(rest)} of the {len(layers)} layers that still fail")
-        smaller = keeping(case, layers, rest)
+        smaller = keep_layers(case, layers, rest)
         if trials.repeat(smaller, fault):
             case, layers = smaller, find_layers(smaller, arrays)
             if size >= len(layers):
@@ -93,7 +93,7 @@ def _shrink(case: Case, fault: Fault, trials: Trials, update: Callable[[str], No
         else:
             start += size
     # Noise would spoil the constants of shape arithmetic, whose results are kept where they shape a node.
-    if layers and len((folded := keeping(case, layers, layers)).nodes) < len(case.nodes):
+    if layers and len((folded := keep_layers(case, layers, layers)).nodes) < len(case.nodes):
         return folded if trials.repeat(folded, fault) else case
     return case
 
@@ -105,48 +105,54 @@ def _is_shareable(key: str, value: str) -> bool:
     return key not in option_kinds() and key.startswith(RUNTIME_KEYS) and value.isdecimal()
 
 
-def _folders_of(setup: Setup, health: dict[str, Any], scratch: Path) -> list[str | Path]:
+def _folders_of(config: SessionConfig, health: dict[str, Any], scratch: Path) -> list[str | Path]:
     """The folders that the doctor's report or the text of an error may name."""
     machine = health["machine"]
     variables = [value for name, value in machine["variables"].items() if name.endswith(("_DIR", "_PATH"))]
-    lists = [*variables, setup.options.get("op_packages", "")]
+    lists = [*variables, config.options.get("op_packages", "")]
     listed = [part for text in lists for part in (text, *re.split(r"[;,]|:(?!\\)", text)) if re.search(r"[/\\]", part)]
-    libraries = [section.get("library", "") for section in health["backends"]] + [setup.options.get("backend_path", "")]
+    libraries = [section.get("library", "") for section in health["backends"]] + [
+        config.options.get("backend_path", "")
+    ]
     return [Path.home(), Path.cwd(), scratch, *machine["searched"], *listed, *(Path(one).parent for one in libraries)]
 
 
-def _renamed(setup: Setup, scrubbed: Scrubbed) -> Setup:
-    types = {node.op_type.lower() for node in scrubbed.case.nodes}
-    items = [item.strip() for item in setup.options.get("keep_on_cpu", "").split(",")]
-    items = [scrubbed.node_names.get(item, item if item.lower() in types else "") for item in items]
-    rest = setup.without("keep_on_cpu")
+def _renamed(config: SessionConfig, anonymized: Anonymized) -> SessionConfig:
+    types = {node.op_type.lower() for node in anonymized.case.nodes}
+    items = [item.strip() for item in config.options.get("keep_on_cpu", "").split(",")]
+    items = [anonymized.node_names.get(item, item if item.lower() in types else "") for item in items]
+    rest = config.without("keep_on_cpu")
     return rest.adding({"keep_on_cpu": ",".join(filter(None, items))}) if any(items) else rest
 
 
-def _disguise(case: Case, fault: Fault, trials: Trials, seed: int) -> tuple[Scrubbed, Fault | None]:
+def _anonymize_and_confirm(
+    case: ModelWithInputs, fault: Fault, trials: Trials, seed: int
+) -> tuple[Anonymized, Fault | None]:
     # The last trials use what the archive will, so that it is known to show the fault.
     needed = ("backend_path", "op_packages", "keep_on_cpu")
-    private = [key for key, value in trials.setup.options.items() if not _is_shareable(key, value)]
-    setup = trials.setup.without(*(key for key in private if key not in needed))
+    private = [key for key, value in trials.config.options.items() if not _is_shareable(key, value)]
+    config = trials.config.without(*(key for key in private if key not in needed))
     for attempt in range(NOISE_ATTEMPTS):
-        scrubbed = scrub(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
-        if sum(len(tensor.raw_data) for tensor in scrubbed.case.proto.graph.initializer) > MAX_MODEL_BYTES:
-            raise terminal.Failure("the smallest model that fails has over 2 GB of weights, which is too much to share")
-        trials.setup = _renamed(setup, scrubbed)
+        anonymized = anonymize(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
+        if sum(len(tensor.raw_data) for tensor in anonymized.case.proto.graph.initializer) > MAX_MODEL_BYTES:
+            raise terminal.RunError(
+                "the smallest model that fails has over 2 GB of weights, which is too much to share"
+            )
+        trials.config = _renamed(config, anonymized)
         # Noise may be an input that no provider takes, such as an index out of range. That error is not the fault.
-        with contextlib.suppress(terminal.Mistake):
+        with contextlib.suppress(terminal.UsageError):
             if fault.needs_a_run or fault.kind == "error":
-                scrubbed.case.reference()
-            if again := trials.repeat(scrubbed.case, fault):
-                return scrubbed, again
-    return scrubbed, None
+                anonymized.case.reference()
+            if again := trials.repeat(anonymized.case, fault):
+                return anonymized, again
+    return anonymized, None
 
 
 def _shared_options(trials: Trials, fault: Fault) -> dict[str, str]:
     """With no folder's name, and with what makes the script end on this fault."""
-    given = trials.setup.options
+    given = trials.config.options
     options = {key: value for key, value in given.items() if _is_shareable(key, value) or key == "keep_on_cpu"}
-    if library := trials.setup.options.get("backend_path"):
+    if library := trials.config.options.get("backend_path"):
         options["backend_path"] = Path(library).name
     if fault.kind == "hang" and fault.detail == "running":
         options["run_timeout_s"] = f"{trials.run_timeout_s:g}"
@@ -157,7 +163,7 @@ def _shared_options(trials: Trials, fault: Fault) -> dict[str, str]:
     return options
 
 
-def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict[str, Any]) -> None:
+def _write_archive(file: Path, case: ModelWithInputs, summary: dict[str, Any], health: dict[str, Any]) -> None:
     sessions.save_arrays(case.folder / "inputs.npz", case.feed)
     members = {
         "model.onnx": case.proto.SerializeToString(),
@@ -172,14 +178,14 @@ def _write_archive(file: Path, case: Case, summary: dict[str, Any], health: dict
 
 
 def _pursue(
-    arguments: argparse.Namespace, model: Model, given: Setup, file: Path, folder: Path, child: Child
+    arguments: argparse.Namespace, model: Model, given: SessionConfig, file: Path, folder: Path, child: Child
 ) -> dict[str, Any] | None:
-    case = open_case(model, load_inputs(model, arguments), folder)
+    case = prepare_for_editing(model, load_inputs(model, arguments), folder)
     compile_s = _limit(arguments.compile_timeout, given, "compile_timeout_s", 600)
     run_s = _limit(arguments.timeout, given, "run_timeout_s", 60)
     # The limits are kept from outside, where they hold for every backend.
-    setup = given.for_variants(given.optimise).without("run_timeout_s", "compile_timeout_s")
-    trials = Trials(setup, child, compile_s, run_s, arguments.tolerance)
+    config = given.for_variants(given.optimize).without("run_timeout_s", "compile_timeout_s")
+    trials = Trials(config, child, compile_s, run_s, arguments.tolerance)
     with terminal.progress("Trying the whole model") as update:
         case.reference()
         fault = next((one for one in trials.faults_of(case) if arguments.fault in (None, one.kind)), None)
@@ -188,25 +194,25 @@ def _pursue(
         terminal.note(fault.text)
         small = _shrink(case, fault, trials, update)
         update("Replacing weights and inputs with noise")
-        scrubbed, again = _disguise(small, fault, trials, arguments.seed)
+        anonymized, again = _anonymize_and_confirm(small, fault, trials, arguments.seed)
     # The original's message may hold its names.
     text = again.text if again else "Noise does not reproduce the fault, which needs the real weights or inputs."
     summary = {
         "hexbridge": __version__,
         "fault": {"kind": fault.kind, "detail": fault.detail, "text": text},
         "reproduces": again is not None,
-        "nodes": len(scrubbed.case.nodes),
+        "nodes": len(anonymized.case.nodes),
         "options": _shared_options(trials, fault),
-        "optimise": setup.optimise,
+        "optimise": config.optimize,
         "tolerance": trials.tolerance or 0.02,
-        "kept": scrubbed.kept,
+        "kept": anonymized.kept,
     }
-    library = setup.options.get("backend_path")
-    backend = None if library else setup.options["backend_type"]
+    library = config.options.get("backend_path")
+    backend = None if library else config.options["backend_type"]
     health = doctor.examine(backend, library, None, int(run_s) + 10)
-    folders = _folders_of(setup, health, folder)
+    folders = _folders_of(config, health, folder)
     summary["fault"] = without_folders(summary["fault"], folders)
-    _write_archive(file, scrubbed.case, summary, without_folders(health, folders))
+    _write_archive(file, anonymized.case, summary, without_folders(health, folders))
     return summary | {"original_nodes": [node.name for node in small.nodes], "trials": trials.count}
 
 
@@ -232,7 +238,7 @@ def run(arguments: argparse.Namespace) -> int:
     # A cached graph would hide a fault of the compiler, and these variants are of no further use.
     os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
     path = arguments.output or Path("hexbridge-repro.zip")
-    model, given = load_model(arguments.model), sessions.setup_from(arguments, "htp")
+    model, given = load_model(arguments.model), sessions.config_from(arguments, "htp")
     output = Output(path, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(given)])
     with output.staged() as file, weights_folder() as folder, Child(lambda _: None) as child:
         result = _pursue(arguments, model, given, file, folder, child)

@@ -51,15 +51,15 @@ def _row(output: dict[str, Any]) -> list[str]:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments)
-    setup = sessions.setup_from(arguments)
-    sources = [*model.files, *input_paths(arguments.input), *sessions.files_read(setup)]
+    config = sessions.config_from(arguments)
+    sources = [*model.files, *input_paths(arguments.input), *sessions.files_read(config)]
     saving = (
         Output(arguments.output, arguments.force, sources).staged() if arguments.output else contextlib.nullcontext()
     )
     with saving as file, scratch_folder() as folder, terminal.progress("Running"), Child() as child:
-        setup = sessions.with_report(setup, folder)
-        arrays, seconds = child.call(sessions.answer, model.path, setup, feed)
-        report = sessions.read_report(setup)
+        config = sessions.with_report(config, folder)
+        arrays, seconds = child.call(sessions.run_once, model.path, config, feed)
+        report = sessions.read_report(config)
         if file:
             sessions.save_arrays(file, arrays)
     outputs = [describe(name, array) for name, array in arrays.items()]

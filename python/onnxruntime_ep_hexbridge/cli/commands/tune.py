@@ -39,25 +39,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sessions.add_session_arguments(parser, default="htp")
 
 
-def search(model: Path, setup: sessions.Setup) -> None:
-    sessions.open_session(model, setup)
+def search(model: Path, config: sessions.SessionConfig) -> None:
+    sessions.open_session(model, config)
 
 
-def _setup(model: Model, arguments: argparse.Namespace) -> sessions.Setup:
-    setup = sessions.setup_from(arguments, "htp")
-    if setup.options.get("backend_type", "htp").strip().lower() not in ("htp", "npu"):
-        raise terminal.Mistake("only the NPU is tuned, so --backend must be htp")
-    if arguments.seconds and "tune_s" in setup.options:
-        raise terminal.Mistake("--seconds and the option tune_s say the same. Give one of them.")
-    if "tune_s" not in setup.options:
-        setup = setup.adding({"tune_s": arguments.seconds or DEFAULT_SECONDS})
-    if setup.options.keys() & {"shapes", "shape_buckets"} and not arguments.shape:
-        return setup
+def _config(model: Model, arguments: argparse.Namespace) -> sessions.SessionConfig:
+    config = sessions.config_from(arguments, "htp")
+    if config.options.get("backend_type", "htp").strip().lower() not in ("htp", "npu"):
+        raise terminal.UsageError("only the NPU is tuned, so --backend must be htp")
+    if arguments.seconds and "tune_s" in config.options:
+        raise terminal.UsageError("--seconds and the option tune_s say the same. Give one of them.")
+    if "tune_s" not in config.options:
+        config = config.adding({"tune_s": arguments.seconds or DEFAULT_SECONDS})
+    if config.options.keys() & {"shapes", "shape_buckets"} and not arguments.shape:
+        return config
     shapes = resolve_shapes(model, arguments.shape)
     dynamic = [value.name for value in model.inputs if declared_dims(value) != list(shapes[value.name])]
     named = ",".join(f"{name}={terminal.shape_text(shapes[name])}" for name in dynamic)
-    sets = filter(None, [setup.options.get("shapes"), named])
-    return setup.adding({"shapes": ";".join(sets)}) if named else setup
+    sets = filter(None, [config.options.get("shapes"), named])
+    return config.adding({"shapes": ";".join(sets)}) if named else config
 
 
 def _summary(graph: dict[str, Any]) -> dict[str, Any]:
@@ -94,21 +94,23 @@ def _show(graph: dict[str, Any]) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    setup = _setup(model, arguments)
+    config = _config(model, arguments)
     output = Output(
-        arguments.output, arguments.force, [*model.files, *sessions.files_read(setup)], is_context_model=True
+        arguments.output, arguments.force, [*model.files, *sessions.files_read(config)], is_context_model=True
     )
     saving = output.staged() if arguments.output else contextlib.nullcontext()
     with saving as file, scratch_folder() as folder, terminal.progress("Tuning") as show:
-        setup = sessions.with_report(setup, folder)
+        config = sessions.with_report(config, folder)
         if file:
-            setup = setup.owning({"ep.context_enable": 1, "ep.context_embed_mode": 1, "ep.context_file_path": file})
+            config = config.adding_reserved(
+                {"ep.context_enable": 1, "ep.context_embed_mode": 1, "ep.context_file_path": file}
+            )
         with Child(lambda text: (show if text.startswith("Tuning ") else terminal.note)(text)) as child:
-            child.call(search, model.path, setup)
-        report = sessions.read_report(setup)
+            child.call(search, model.path, config)
+        report = sessions.read_report(config)
         graphs = [_summary(graph) for graph in report["graphs"] if graph["tuning"]]
         if not graphs:
-            raise terminal.Failure("nothing was tuned: the model is compiled already, or none of it runs on the NPU")
+            raise terminal.RunError("nothing was tuned: the model is compiled already, or none of it runs on the NPU")
     if arguments.json:
         terminal.print_json({"graphs": graphs, "output": arguments.output})
         return terminal.ALL_IS_WELL

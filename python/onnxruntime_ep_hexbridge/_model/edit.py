@@ -17,9 +17,9 @@ from onnxruntime_ep_hexbridge._model.model_files import is_context_model
 from onnxruntime_ep_hexbridge._model.models import Model, bodies_of, graphs_of
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, Mistake
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
-REFERENCE = sessions.Setup(optimise=False, is_reference=True)
+REFERENCE = sessions.SessionConfig(optimize=False, is_reference=True)
 SMALLEST_EXTERNAL_BYTES = 1024
 _serial_numbers = itertools.count()
 
@@ -41,7 +41,7 @@ def declare(name: str, array: Array) -> onnx.ValueInfoProto:
 
 
 @dataclass
-class Case:
+class ModelWithInputs:
     """A model with its inputs. Its large weights lie in one file in `folder`, which all its variants share."""
 
     proto: onnx.ModelProto
@@ -56,7 +56,9 @@ class Case:
     def outputs(self) -> list[str]:
         return [value.name for value in self.proto.graph.output]
 
-    def variant(self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], feed: Feed, constants: Feed) -> "Case":
+    def variant(
+        self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], feed: Feed, constants: Feed
+    ) -> "ModelWithInputs":
         """With only those inputs and weights that the nodes read. ONNX Runtime infers the types of the outputs."""
         nodes, outputs, old = list(nodes), list(dict.fromkeys(outputs)), self.proto.graph
         made = {name for node in nodes for name in node.output}
@@ -76,7 +78,7 @@ class Case:
         proto = helper.make_model(
             graph, opset_imports=self.proto.opset_import, ir_version=max(self.proto.ir_version, 4)
         )
-        return Case(proto, feed, self.folder)
+        return ModelWithInputs(proto, feed, self.folder)
 
     def needed_for(self, names: Iterable[str], given: Container[str] = ()) -> list[onnx.NodeProto]:
         """The nodes that compute these values from the inputs and from those `given`."""
@@ -87,7 +89,7 @@ class Case:
                 wanted.update(name for name in operands(node) if name not in given)
         return nodes[::-1]
 
-    def exposing(self, names: Iterable[str]) -> "Case":
+    def exposing(self, names: Iterable[str]) -> "ModelWithInputs":
         names = list(names)
         return self.variant(self.needed_for(names), names, self.feed, {})
 
@@ -104,9 +106,11 @@ class Case:
         """The outputs from ONNX Runtime's CPU provider, with its optimiser off."""
         with self.saved() as path:
             try:
-                return sessions.answer(path, REFERENCE, self.feed)[0]
-            except Failure as error:
-                raise Mistake(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
+                return sessions.run_once(path, REFERENCE, self.feed)[0]
+            except RunError as error:
+                raise UsageError(
+                    f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}"
+                ) from None
 
 
 def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
@@ -125,7 +129,7 @@ def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
             if not waits[reader]:
                 heapq.heappush(ready, reader)
     if len(order) < len(nodes):
-        raise Mistake("the model's nodes form a cycle")
+        raise UsageError("the model's nodes form a cycle")
     return [nodes[index] for index in order]
 
 
@@ -152,10 +156,10 @@ def constants_to_weights(graph: onnx.GraphProto) -> None:
             del graph.node[index]
 
 
-def open_case(model: Model, feed: Feed, folder: Path) -> Case:
+def prepare_for_editing(model: Model, feed: Feed, folder: Path) -> ModelWithInputs:
     """With functions inlined, nodes in order and named as the provider names them, and the inputs' shapes fixed."""
     if is_context_model(model.proto):
-        raise Mistake(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
+        raise UsageError(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
     proto = model.with_weights()
     constants_to_weights(proto.graph)
     # onnx.save would do this itself, but it fails if the working folder has a file of the same name.
@@ -170,5 +174,5 @@ def open_case(model: Model, feed: Feed, folder: Path) -> Case:
         constants_to_weights(proto.graph)
     for node in proto.graph.node:
         node.name = node.name or f"{node.op_type}_{node.output[0] if node.output else ''}"
-    case = Case(proto, feed, folder)
+    case = ModelWithInputs(proto, feed, folder)
     return case.variant(_in_order(case.nodes), case.outputs, feed, {})

@@ -14,11 +14,11 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, constants_to_weights, declare
 from onnxruntime_ep_hexbridge._model.models import bodies_of, graphs_of
-from onnxruntime_ep_hexbridge._model.surgery import Case, constants_to_weights, declare
 from onnxruntime_ep_hexbridge._runner.native import fixed_inputs
 from onnxruntime_ep_hexbridge._runner.sessions import Array
-from onnxruntime_ep_hexbridge.cli.terminal import Failure, shape_text
+from onnxruntime_ep_hexbridge.cli.terminal import RunError, shape_text
 
 # A constant that is one of these numbers tells nothing of a model, and noise would change what its node does: a square
 # would become a power that gives NaN, and the number of an axis would fall out of range.
@@ -34,8 +34,8 @@ _SHOWN_VALUES = 8
 
 
 @dataclass
-class Scrubbed:
-    case: Case
+class Anonymized:
+    case: ModelWithInputs
     node_names: dict[str, str]  # old to new
     kept: list[str]  # all that remains of the original, in words
 
@@ -156,8 +156,8 @@ def _content_text(old: Array, new: Array) -> str:
 
 
 @dataclass
-class _Scrubber:
-    source: Case
+class _Anonymizer:
+    source: ModelWithInputs
     random: np.random.Generator
     is_even: bool
     opsets: Mapping[str, int]
@@ -217,7 +217,7 @@ class _Scrubber:
             is_short and (is_imported or old.name in _COMMON_SETTINGS)
         )
         if not is_setting or node.domain == "ai.onnx.ml":
-            raise Failure(f"{node.op_type} holds its data in the attribute {old.name}, where noise cannot replace it")
+            raise RunError(f"{node.op_type} holds its data in the attribute {old.name}, where noise cannot replace it")
         text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
         return helper.make_attribute(old.name, value, attr_type=old.type), text
 
@@ -235,26 +235,26 @@ class _Scrubber:
 
     def graph(self, old: onnx.GraphProto, inputs: list[onnx.ValueInfoProto]) -> onnx.GraphProto:
         if old.sparse_initializer:
-            raise Failure("the model has sparse weights, which noise cannot replace")
+            raise RunError("the model has sparse weights, which noise cannot replace")
         shaping = _shaping_constants(old, self.opsets)
         weights = [self.weight(tensor, tensor.name in shaping) for tensor in old.initializer]
         nodes = [self.node(node) for node in old.node]
         return helper.make_graph(nodes, "repro", inputs, [self.value(value) for value in old.output], weights)
 
 
-def scrub(case: Case, seed: int, is_even: bool) -> Scrubbed:
+def anonymize(case: ModelWithInputs, seed: int, is_even: bool) -> Anonymized:
     """Its weights are inside the model."""
     for graph in graphs_of(case.proto.graph):
         constants_to_weights(graph)
     versions = {_domain(opset.domain): opset.version for opset in case.proto.opset_import}
-    scrubber = _Scrubber(case, np.random.default_rng(seed), is_even, versions)
+    anonymizer = _Anonymizer(case, np.random.default_rng(seed), is_even, versions)
     # An input is the user's data, so it becomes noise even where it shapes a node.
     feed = {
-        scrubber.name(name): scrubber.listed("input", name, array, scrubber.noise(array))
+        anonymizer.name(name): anonymizer.listed("input", name, array, anonymizer.noise(array))
         for name, array in case.feed.items()
     }
-    graph = scrubber.graph(case.proto.graph, [declare(name, array) for name, array in feed.items()])
+    graph = anonymizer.graph(case.proto.graph, [declare(name, array) for name, array in feed.items()])
     domains = {node.domain for body in graphs_of(graph) for node in body.node} | {"", "ai.onnx"}
     opsets = [helper.make_opsetid(one.domain, one.version) for one in case.proto.opset_import if one.domain in domains]
     proto = helper.make_model(graph, opset_imports=opsets, ir_version=case.proto.ir_version)
-    return Scrubbed(Case(proto, feed, case.folder), scrubber.node_names, scrubber.kept)
+    return Anonymized(ModelWithInputs(proto, feed, case.folder), anonymizer.node_names, anonymizer.kept)
