@@ -10,7 +10,7 @@ from onnxruntime_ep_hexbridge._model.compare import QuantParams, clipping, diver
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
 from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._tools.diagnosis import bisect_fused_fault
 from shim import OUR_CPU, Shim
 from support import noise, parse

@@ -15,9 +15,9 @@ import onnxruntime as ort
 import pytest
 from command_line import as_hub_snapshot, hexbridge, saved
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.inputs import read_files
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 from shim import OUR_CPU, Shim
 from support import assert_close, noise, open_session, parse, profile_rows, reference, relu_model
 
@@ -226,10 +226,10 @@ def save_value(file, value, name=""):
         ("right.npy", "other.pb", True),
     ],
 )
-def test_a_file_goes_to_its_input_in_any_order(second, first, is_told, capsys):
+def test_a_file_goes_to_its_input_in_any_order(second, first, is_told, caplog):
     feed = read_files(pair_model(), [save_value(second, 2), save_value(first, 1)])
     assert feed == {"left": 1, "right": 2}
-    assert ("names no input, so it goes to" in capsys.readouterr().err) == is_told
+    assert ("names no input, so it goes to" in caplog.text) == is_told
 
 
 def test_numbers_count_in_a_test_data_folder():

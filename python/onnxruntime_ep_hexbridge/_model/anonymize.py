@@ -14,11 +14,12 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, constants_to_weights, declare
 from onnxruntime_ep_hexbridge._model.models import bodies_of, graphs_of
 from onnxruntime_ep_hexbridge._runner.native import fixed_inputs
 from onnxruntime_ep_hexbridge._runner.sessions import Array
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, shape_text
+from onnxruntime_ep_hexbridge._text import shape_text
 
 # A constant that is one of these numbers tells nothing of a model, and noise would change what its node does: a square
 # would become a power that gives NaN, and the number of an axis would fall out of range.

@@ -13,13 +13,14 @@ import onnx.inliner
 from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, UsageError
 from onnxruntime_ep_hexbridge._model.model_files import is_context_model
 from onnxruntime_ep_hexbridge._model.models import Model, bodies_of, graphs_of
 from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
-REFERENCE = sessions.SessionConfig(optimize=False, is_reference=True)
+REFERENCE = SessionConfig(optimize=False, is_reference=True)
 SMALLEST_EXTERNAL_BYTES = 1024
 _serial_numbers = itertools.count()
 
@@ -107,7 +108,7 @@ class ModelWithInputs:
         with self.saved() as path:
             try:
                 return sessions.run_once(path, REFERENCE, self.feed)[0]
-            except RunError as error:
+            except HexbridgeError as error:
                 raise UsageError(
                     f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}"
                 ) from None

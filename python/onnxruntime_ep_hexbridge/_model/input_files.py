@@ -10,9 +10,10 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note
 
 # ONNX's test data numbers its files by the place of the input.
 _NUMBERED = re.compile(r"input_(\d+)\.pb", re.IGNORECASE)

@@ -1,6 +1,5 @@
 """A model's inputs: from files, or seeded noise of the shapes that the user gives."""
 
-import argparse
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.input_files import match_files
 from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note, shape_text
+from onnxruntime_ep_hexbridge._text import shape_text
 
 Shapes = dict[str, tuple[int, ...]]
 MAX_ELEMENTS = 2**32
@@ -19,26 +20,6 @@ MAX_ELEMENTS = 2**32
 
 class CannotGenerateInput(UsageError):
     """An input cannot be made up: its size is not given, or it is not numeric."""
-
-
-def add_input_arguments(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("inputs (those that no file gives are seeded noise)")
-    group.add_argument(
-        "-i",
-        "--input",
-        action="append",
-        default=[],
-        metavar="[NAME=]FILE",
-        help="an .npy, .npz or .pb file, or an ONNX test-data folder; may be repeated",
-    )
-    group.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1x128",
-        help="the shape of an input, or the size of a named dimension; may be repeated",
-    )
-    group.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
 
 
 def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
@@ -206,10 +187,11 @@ def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], ran
     return np.asarray(random.integers(0, rows, shape) if rows else random.integers(low, high, shape)).astype(dtype)
 
 
-def load_inputs(model: Model, arguments: argparse.Namespace) -> Feed:
-    feed = read_files(model, arguments.input)
-    shapes = resolve_shapes(model, arguments.shape, feed)
-    random = np.random.default_rng(abs(arguments.seed))
+def load_inputs(model: Model, files: Sequence[str] = (), shape_items: Sequence[str] = (), seed: int = 0) -> Feed:
+    """An array for every input: from `files` where they give one, else noise. The items are --input's and --shape's."""
+    feed = read_files(model, files)
+    shapes = resolve_shapes(model, shape_items, feed)
+    random = np.random.default_rng(abs(seed))
     missing = [value for value in model.inputs if value.name not in feed]
     if feed and missing:
         note(f"No file gives {', '.join(value.name for value in missing)}, so noise does.")

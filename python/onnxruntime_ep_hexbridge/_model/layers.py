@@ -13,10 +13,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, UsageError
 from onnxruntime_ep_hexbridge._model.compare import QuantParams
 from onnxruntime_ep_hexbridge._model.edit import REFERENCE, ModelWithInputs, operands
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 WINDOW_BYTES = 512 << 20
 QUANTIZE, DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
@@ -42,7 +42,7 @@ def array_names(case: ModelWithInputs) -> set[str]:
     with case.variant(case.nodes, names, case.feed, {}).saved() as path:
         try:
             values = sessions.open_session(path, REFERENCE).get_outputs()
-        except RunError as error:
+        except HexbridgeError as error:
             raise UsageError(f"ONNX Runtime's CPU provider, which gives the right answers, fails: {error}") from None
     return {value.name for value in values if value.type in _ARRAY_TYPES}
 

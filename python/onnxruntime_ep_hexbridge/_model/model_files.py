@@ -11,7 +11,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError
+from onnxruntime_ep_hexbridge._errors import UsageError
 
 CHECKSUM_SUFFIX = ".checksum"
 

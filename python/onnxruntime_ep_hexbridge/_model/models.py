@@ -1,6 +1,5 @@
 """Finding the model that a command names: a file, a folder or a repository on the Hugging Face hub."""
 
-import argparse
 import contextlib
 import re
 import shutil
@@ -12,9 +11,10 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model import model_files
+from onnxruntime_ep_hexbridge._notices import note, progress
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError, note, progress
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")
 
@@ -41,10 +41,6 @@ class Model:
         proto = _read(self.path)
         model_files.load_external_data(proto, self.path)
         return proto
-
-
-def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="an .onnx file, a folder with one, or OWNER/NAME[:FILE] on the Hugging Face hub")
 
 
 def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:

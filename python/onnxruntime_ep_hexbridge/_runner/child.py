@@ -16,7 +16,8 @@ import threading
 from collections.abc import Callable
 from typing import IO, Any, Self, TypeVar
 
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, note
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
+from onnxruntime_ep_hexbridge._notices import note
 
 Result = TypeVar("Result")
 
@@ -27,11 +28,15 @@ _REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
 
 
 class Crashed(RunError):
-    pass
+    """The child process died during a call."""
+
+    def __init__(self, cause: str) -> None:
+        self.summary = f"the session crashed, with {cause}."
+        super().__init__(f"{self.summary} `hexbridge repro` finds the nodes at fault.")
 
 
 class TimedOut(RunError):
-    pass
+    """The child process did not answer in time, and was killed."""
 
 
 def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
@@ -77,7 +82,7 @@ class Child:
             code = process.wait()
             self.stop()
             cause = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exit code {code:#x}"
-            raise Crashed(f"the session crashed, with {cause}. `hexbridge repro` finds the nodes at fault.")
+            raise Crashed(cause)
         if isinstance(reply[0], Exception):
             raise reply[0]
         result: Result = reply[0]
@@ -135,7 +140,7 @@ def serve() -> None:
         function, arguments = request
         try:
             result = function(*arguments)
-        except (RunError, OSError, MemoryError) as error:
+        except (HexbridgeError, OSError, MemoryError) as error:
             result = error
         except Exception as error:  # left uncaught, it would end this process and be reported as a backend's crash
             result = RunError(f"{type(error).__name__}: {error}")

@@ -5,8 +5,8 @@ import json
 import subprocess
 from typing import Any, Literal
 
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._library import announce_qualcomm_folder, tool_path
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 
 def call_native_tool(*words: str, **flags: object) -> dict[str, Any]:

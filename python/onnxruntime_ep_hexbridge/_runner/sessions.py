@@ -1,16 +1,12 @@
 """Sessions on the backend that a command names, and on ONNX Runtime's CPU provider."""
 
-import argparse
 import contextlib
-import dataclasses
 import importlib
-import json
 import os
 import re
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,92 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge import EP_NAME, register
-from onnxruntime_ep_hexbridge._runner.native import option_kinds
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError, count, positive
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 
 Array = NDArray[Any]
 Feed = dict[str, Array]
-Report = dict[str, Any]  # what the option report_path writes
-
-
-@dataclass(frozen=True)
-class SessionConfig:
-    """How a session is made. `options` holds provider options and, with a dot in their names, session keys."""
-
-    options: dict[str, str] = field(default_factory=dict)
-    optimize: bool = True
-    threads: int = 0
-    is_reference: bool = False  # ONNX Runtime's CPU provider alone
-
-    def adding(self, options: Mapping[str, object]) -> "SessionConfig":
-        return dataclasses.replace(self, options=self.options | {key: str(value) for key, value in options.items()})
-
-    def adding_reserved(self, options: Mapping[str, object]) -> "SessionConfig":
-        """As `adding`, for options that the user must leave to the command."""
-        if clashes := self.options.keys() & options.keys():
-            raise UsageError(f"this command sets {min(clashes)} itself, so leave it out of --option")
-        return self.adding(options)
-
-    def without(self, *keys: str) -> "SessionConfig":
-        return dataclasses.replace(self, options={key: self.options[key] for key in self.options if key not in keys})
-
-    def for_variants(self, optimize: bool) -> "SessionConfig":
-        """For models cut from the user's, which have fixed shapes and must write none of the user's files."""
-        writes = ("report_", "profiling_", "dump_", "enable_framework_op_trace", "ep.context_", "cache_dir")
-        rest = self.without("shapes", "shape_buckets", *(key for key in self.options if key.startswith(writes)))
-        return dataclasses.replace(rest, optimize=optimize)
-
-    def reference(self) -> "SessionConfig":
-        return SessionConfig({}, self.optimize, self.threads, is_reference=True)
-
-
-def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a real NPU, else cpu") -> None:
-    group = parser.add_argument_group("backend")
-    group.add_argument(
-        "-b",
-        "--backend",
-        type=lambda text: text.strip().lower(),
-        choices=["cpu", "gpu", "htp", "npu"],
-        help=f"htp and npu are the NPU, which x86 emulates (default: {default})",
-    )
-    group.add_argument("--backend-path", metavar="LIBRARY", help="a QNN backend's library")
-    group.add_argument("--soc", action="append", default=[], metavar="CHIP", help='such as "X Elite", SM8650 or 57')
-    group.add_argument(
-        "-O",
-        "--option",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="a provider option or a session key; may be repeated",
-    )
-    group.add_argument(
-        "--no-optimise",
-        "--no-optimize",
-        dest="no_optimize",
-        action="store_true",
-        help="turn ONNX Runtime's optimiser off",
-    )
-    group.add_argument("--threads", type=positive, default=0, metavar="N", help="(default: one for each core)")
-
-
-def config_from(arguments: argparse.Namespace, default_backend: str = "") -> SessionConfig:
-    flags = {"backend_type": arguments.backend, "backend_path": arguments.backend_path}
-    options = {key: value for key, value in (flags | {"soc_model": ",".join(arguments.soc)}).items() if value}
-    for item in arguments.option:
-        key, mark, value = item.partition("=")
-        key = key.strip().lower().removeprefix(f"ep.{EP_NAME.lower()}.")
-        if not mark or not key:
-            raise UsageError(f"--option cannot be {item!r}: it takes KEY=VALUE")
-        if value.strip().startswith("~") and option_kinds().get(key) == "path":
-            value = os.path.expanduser(value.strip())
-        if key == "keep_on_cpu" and key in options:
-            options[key] += f",{value}"
-        elif options.setdefault(key, value) != value:
-            raise UsageError(f"{key} is given twice, as {options[key]!r} and as {value!r}")
-    backend = "htp" if options.keys() & {"soc_model", "htp_arch"} else default_backend
-    if backend and not options.keys() & flags.keys():
-        options["backend_type"] = backend
-    return SessionConfig(options, not arguments.no_optimize, arguments.threads)
 
 
 @contextlib.contextmanager
@@ -135,11 +50,6 @@ def _expect_weights_file_free(model: Path | bytes, config: SessionConfig) -> Non
     context = config.options.get("ep.context_file_path") or (model if isinstance(model, Path) else "")
     if config.options.get(key) and os.path.lexists(file := Path(context).parent / config.options[key]):
         raise UsageError(f"{key} names {file}, which exists. Name another file.")
-
-
-def files_read(config: SessionConfig) -> list[Path]:
-    """The files that the options make a session read."""
-    return [Path(config.options[key].strip()) for key in ("op_affinity", "backend_path") if key in config.options]
 
 
 def open_session(model: Path | bytes, config: SessionConfig, profile_prefix: Path | None = None) -> Any:
@@ -204,44 +114,3 @@ def save_arrays(path: Path, arrays: Feed) -> None:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array.astype(str) if array.dtype.kind == "O" else array)
-
-
-def with_report(config: SessionConfig, folder: Path) -> SessionConfig:
-    """The same, writing its report into `folder` unless the user has named a place."""
-    return (
-        config
-        if config.options.get("report_path", "").strip()
-        else config.adding({"report_path": folder / "report.json"})
-    )
-
-
-def read_report(config: SessionConfig) -> Report:
-    path = Path(config.options["report_path"].strip())
-    if not path.is_file():
-        raise RunError("ONNX Runtime offered the provider no node: the model folds to constants")
-    try:
-        report: Report = json.loads(path.read_text(encoding="utf-8"))
-    except ValueError:
-        raise UsageError(f"report_path names {path}, which is not a report") from None
-    return report
-
-
-def compiler_refusals(report: Report) -> list[dict[str, Any]]:
-    """The stages that passed validation, did not compile, and run on our CPU backend."""
-    return [stage for graph in report["graphs"] for stage in graph["stages"] if stage["on_cpu"]]
-
-
-def target_text(report: Report) -> str:
-    target = report["target"]
-    if "chip" not in target:
-        return str(target["backend"])
-    return f"{target['backend']} {'emulating' if target['emulator'] else 'of'} {target['chip']}"
-
-
-def placement_text(report: Report) -> str:
-    summary = report["summary"]
-    taken, left = summary["nodes_on_backend"], summary["nodes_refused"]
-    share = f"{taken:,} of {taken + left:,} nodes" if left else f"all {taken:,} nodes" if taken != 1 else "1 node"
-    late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
-    moved = f"; the compiler then left {len(late)} of them to our CPU backend" if late else ""
-    return f"{share} on {target_text(report)}, in {count(summary['partitions'], 'partition')}{moved}"

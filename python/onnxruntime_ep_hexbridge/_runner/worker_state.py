@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, SessionConfig
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 _state: dict[str, Any] = {}
 

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 import onnx
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, divergence
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, operands
 from onnxruntime_ep_hexbridge._model.layers import Layer, keep_layers, quant_params, windows
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.reports import Report
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.ranges import Range, measure_ranges
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError
 
 
 @dataclass

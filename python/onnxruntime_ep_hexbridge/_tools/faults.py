@@ -1,14 +1,14 @@
 """Trying a model on a backend, and naming the way in which it fails."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from onnxruntime_ep_hexbridge._errors import HexbridgeError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs
-from onnxruntime_ep_hexbridge._runner import sessions, worker_state
+from onnxruntime_ep_hexbridge._runner import worker_state
 from onnxruntime_ep_hexbridge._runner.child import Child, Crashed, TimedOut
-from onnxruntime_ep_hexbridge._runner.sessions import Report, SessionConfig
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
 from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_errors
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError
 
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
 # Refusals that the user asked for, or that only follow another.
@@ -41,30 +41,27 @@ class Trials:
     def faults_of(self, case: ModelWithInputs, wanted: Fault | None = None) -> list[Fault]:
         """The gravest first. With `wanted`, it looks no further than that one needs."""
         self.count += 1
-        config = sessions.with_report(self.config, case.folder)
-        Path(config.options["report_path"]).unlink(missing_ok=True)
+        config = self.config.with_report(case.folder)
+        config.report_path.unlink(missing_ok=True)
         stage, faults = "compiling", []
         try:
             self.child.call(worker_state.prepare, case.feed)
             with case.saved() as path:
                 self.child.call(worker_state.create, path, config, timeout=self.compile_timeout_s)
-            report = sessions.read_report(config)
+            report = read_report(config)
             self.tolerance = self.tolerance or default_tolerance(case, report)
             faults = _refusals(report)
             if wanted and not wanted.needs_a_run:
                 return faults
             stage = "running"
             got, _ = self.child.call(worker_state.run, timeout=self.run_timeout_s)
-        except RunError as error:
+        except HexbridgeError as error:
             # With no report, the backend did not open: the options or the installation are at fault, and no node.
-            if (
-                not wanted
-                and type(error) in (RunError, UsageError)
-                and not Path(config.options["report_path"]).exists()
-            ):
+            if not wanted and not isinstance(error, Crashed | TimedOut) and not config.report_path.exists():
                 raise
             kind = "hang" if isinstance(error, TimedOut) else "crash" if isinstance(error, Crashed) else "error"
-            return [Fault(kind, stage, f"While {stage}, {str(error).partition(' `hexbridge repro`')[0]}"), *faults]
+            text = error.summary if isinstance(error, Crashed) else str(error)
+            return [Fault(kind, stage, f"While {stage}, {text}"), *faults]
         if not wanted or wanted.kind == "wrong":
             off = max(output_errors(case, got, case.reference()).values(), default=0)
             if off > self.tolerance:
@@ -80,7 +77,7 @@ class Trials:
 def _refusals(report: Report) -> list[Fault]:
     faults = [
         Fault("crash" if "crashed" in stage["reason"] else "refused", "compiling", stage["reason"])
-        for stage in sessions.compiler_refusals(report)
+        for stage in compiler_refusals(report)
     ]
     refused = [node for node in report["refused"] if not node["reason"].startswith(_NO_FAULT)]
     return faults + [Fault("refused", n["op_type"], f"{n['op_type']} is refused: {n['reason']}") for n in refused]

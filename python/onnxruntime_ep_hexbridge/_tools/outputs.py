@@ -1,18 +1,12 @@
 """Files that a command writes: never over another without being told, and never half of one."""
 
-import argparse
 import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge.cli.terminal import UsageError
-
-
-def add_output_arguments(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument("-o", "--output", type=lambda text: Path(text).expanduser(), metavar="FILE", help=meaning)
-    parser.add_argument("-f", "--force", action="store_true", help="replace files that exist")
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import EP_NAME
+from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
-from onnxruntime_ep_hexbridge.cli.terminal import RunError
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 Row = dict[str, str]
 BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
@@ -125,7 +127,7 @@ def typical_run(rows: list[list[Row]], runtime_profile: Path, report: Report) ->
     for number, partition in enumerate(report["partitions"]):
         for node in partition["nodes"]:
             partition_of[node["name"]], op_types[node["name"]] = number, node["op_type"]
-    late = {name for stage in sessions.compiler_refusals(report) for name in stage["nodes"]}
+    late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
     try:
         events = json.loads(runtime_profile.read_text(encoding="utf-8", errors="replace"), strict=False)
     except json.JSONDecodeError as error:

@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from onnxruntime_ep_hexbridge._errors import HexbridgeError
+from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner import worker_state
 from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, SessionConfig
-from onnxruntime_ep_hexbridge.cli.terminal import RunError, note
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 ROUNDS = 5
 # ONNX Runtime's threads spin for a while after a run, and would slow the other side.
@@ -73,7 +75,7 @@ def time_both(
                 with _sampled_memory(process) as samples:
                     create_s = child.call(worker_state.create, model, chosen)
                     outputs, run_s = child.call(worker_state.run)
-            except RunError as error:
+            except HexbridgeError as error:
                 if child is ours:
                     raise
                 note(f"ONNX Runtime's CPU provider cannot run this model, so it is left out: {error}")

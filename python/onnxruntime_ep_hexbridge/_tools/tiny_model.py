@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig, open_session, runtime_errors
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.sessions import open_session, runtime_errors
 
 
 def _build(is_quantized: bool) -> bytes:

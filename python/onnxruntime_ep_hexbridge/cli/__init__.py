@@ -12,6 +12,8 @@ import sys
 from collections.abc import Sequence
 
 from onnxruntime_ep_hexbridge import __version__
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError, UsageError
+from onnxruntime_ep_hexbridge._notices import Listener, listening
 from onnxruntime_ep_hexbridge.cli.signals import Terminated, raising_on_termination
 
 COMMANDS = {
@@ -66,6 +68,17 @@ def parse(words: list[str]) -> argparse.Namespace:
     return parser.parse_args(words or ["--help"])
 
 
+def _complain(arguments: argparse.Namespace, error: HexbridgeError) -> int:
+    """Prints the error, and returns the exit code for its type."""
+    from onnxruntime_ep_hexbridge.cli import terminal
+
+    exit_code = terminal.USAGE_ERROR if isinstance(error, UsageError) else terminal.RUN_ERROR
+    terminal.print_error(f"hexbridge {arguments.command}: {error}")
+    if arguments.json:
+        terminal.print_json({"error": str(error), "exit_code": exit_code})
+    return exit_code
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["python"]:
@@ -73,14 +86,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         return launch(words[1:])
 
-    from onnxruntime_ep_hexbridge.cli.terminal import RunError, UsageError, complain
+    from onnxruntime_ep_hexbridge.cli import terminal
 
     # A model's names need not fit the encoding of a pipe.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parse(words)
     try:
-        with raising_on_termination():
+        with raising_on_termination(), listening(Listener(terminal.note, terminal.progress)):
             return int(parsed.run(parsed))
     except Terminated as ending:
         return ending.exit_code
@@ -90,8 +103,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except OSError as error:
-        return complain(parsed, UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
+        return _complain(parsed, UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
     except MemoryError:
-        return complain(parsed, RunError("there is not enough memory. Try smaller inputs."))
-    except RunError as error:
-        return complain(parsed, error)
+        return _complain(parsed, RunError("there is not enough memory. Try smaller inputs."))
+    except HexbridgeError as error:
+        return _complain(parsed, error)

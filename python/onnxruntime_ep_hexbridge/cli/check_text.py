@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.sessions import Report
-from onnxruntime_ep_hexbridge.cli.terminal import count, print_table, say, say_labeled, size_text, some, time_text
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
+from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
+from onnxruntime_ep_hexbridge.cli.terminal import print_table, say, say_labeled
 
 SHOWN_PARTITIONS = 20
 RISKS = {
@@ -37,7 +38,7 @@ def _show_refusals(report: Report) -> None:
     alike = defaultdict(list)
     for node in report["refused"]:
         alike[node["op_type"], node["reason"], node["remedy"]].append(node["name"])
-    for stage in sessions.compiler_refusals(report):
+    for stage in compiler_refusals(report):
         alike["Refused by the compiler", stage["reason"], stage["remedy"]] += stage["nodes"]
     if alike:
         say("\nRefused nodes", "bold")
@@ -86,9 +87,9 @@ def show(report: Report) -> None:
     if "error" in report:
         say(f"It will not run. {report['error']}", "bold red")
     elif report["whole"]:
-        say(f"It will run: {sessions.placement_text(report)}.", "bold green")
+        say(f"It will run: {placement_text(report)}.", "bold green")
     else:
-        say(f"It will run, but not whole: {sessions.placement_text(report)}.", "bold yellow")
+        say(f"It will run, but not whole: {placement_text(report)}.", "bold yellow")
     _show_partitions(report["partitions"])
     _show_refusals(report)
     if report["graphs"]:

@@ -6,10 +6,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.sessions import Report
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
+from onnxruntime_ep_hexbridge._text import count, some, time_text
 from onnxruntime_ep_hexbridge._tools.recording import CPU_FALLBACK, RUNTIME, Step
-from onnxruntime_ep_hexbridge.cli.terminal import count, plain, some, time_text
+from onnxruntime_ep_hexbridge.cli.terminal import plain
 
 EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."
 COLORS = 8  # the page's classes c0 to c7; further operators share c8
@@ -38,7 +38,7 @@ def _lanes(blocks: list[tuple[str, float, str, str]]) -> str:
 
 
 def _placement(report: Report) -> str:
-    late = {name for stage in sessions.compiler_refusals(report) for name in stage["nodes"]}
+    late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
     placed = [(node["index"], RUNTIME, node) for node in report["refused"]]
     for node in (node for partition in report["partitions"] for node in partition["nodes"]):
         placed.append((node["index"], CPU_FALLBACK if node["name"] in late else report["target"]["backend"], node))
@@ -64,7 +64,7 @@ def _layer_row(layer: dict[str, Any], largest: float, style: str) -> str:
 
 
 def _refusals(report: Report) -> str:
-    late = [{"name": ", ".join(stage["nodes"]), "op_type": ""} | stage for stage in sessions.compiler_refusals(report)]
+    late = [{"name": ", ".join(stage["nodes"]), "op_type": ""} | stage for stage in compiler_refusals(report)]
     rows = [
         "<tr>" + "".join(f"<td>{_text(node[key])}</td>" for key in ("name", "op_type", "reason", "remedy")) + "</tr>"
         for node in report["refused"] + late

@@ -9,12 +9,22 @@ examples:
 import argparse
 
 from onnxruntime_ep_hexbridge._model.compare import divergence
-from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
+from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import size_text, time_text
 from onnxruntime_ep_hexbridge._tools.timing import time_both
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_session_arguments,
+    config_from,
+    positive,
+    real,
+)
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 
 ROWS = {
     "min_s": "Fastest run",
@@ -31,19 +41,19 @@ ROWS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--runs", type=terminal.positive, metavar="N", help="timed runs on each side")
-    length.add_argument("--seconds", type=terminal.real, default=3, help="to time each side for (default: 3)")
+    length.add_argument("--runs", type=positive, metavar="N", help="timed runs on each side")
+    length.add_argument("--seconds", type=real, default=3, help="to time each side for (default: 3)")
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser)
+    add_session_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    feed = load_inputs(model, arguments)
+    feed = load_inputs(model, arguments.input, arguments.shape, arguments.seed)
     with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
-        config = sessions.with_report(sessions.config_from(arguments), folder)
+        config = config_from(arguments).with_report(folder)
         ours, theirs = time_both(model.path, config, feed, arguments.runs, arguments.seconds, update)
-        report = sessions.read_report(config)
+        report = read_report(config)
     sides = {"hexbridge": ours.figures()}
     comparison = {}
     if theirs:
@@ -54,10 +64,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         terminal.print_json({"target": report["target"], "summary": report["summary"], **sides, **comparison})
         return terminal.ALL_IS_WELL
-    terminal.say(f"Ran {sessions.placement_text(report)}.")
+    terminal.say(f"Ran {placement_text(report)}.")
     rows = [["Runs", *(side["runs"] for side in sides.values())]]
     for key, title in ROWS.items():
-        text = terminal.time_text if key.endswith("_s") else terminal.size_text
+        text = time_text if key.endswith("_s") else size_text
         rows.append([title, *(text(side[key]) for side in sides.values())])
     terminal.print_table("", ["", ">Hexbridge", ">CPU provider"][: len(sides) + 1], rows)
     terminal.say()

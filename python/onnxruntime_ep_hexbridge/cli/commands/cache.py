@@ -9,6 +9,7 @@ import argparse
 import os
 
 from onnxruntime_ep_hexbridge._runner.native import call_native_tool
+from onnxruntime_ep_hexbridge._text import count, size_text
 from onnxruntime_ep_hexbridge.cli import terminal
 
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _age(seconds: int) -> str:
     for unit, length in ("day", 86400), ("hour", 3600), ("minute", 60):
         if seconds >= length:
-            return f"{terminal.count(seconds // length, unit)} ago"
+            return f"{count(seconds // length, unit)} ago"
     return "just now"
 
 
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     if cache["folder"] is None:
         terminal.say("The cache is off.")
         return terminal.ALL_IS_WELL
-    amount = f"{terminal.count(len(entries), 'file')}, {terminal.size_text(cache['bytes'])}"
+    amount = f"{count(len(entries), 'file')}, {size_text(cache['bytes'])}"
     if arguments.action == "clear":
         terminal.say(f"Removed {amount}, from {cache['folder']}.")
         return terminal.ALL_IS_WELL
@@ -46,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     rows = [(entry["bytes"], entry["unused_s"], entry["label"]) for entry in entries if entry["kind"] != "kernel"]
     if kernels := [entry for entry in entries if entry["kind"] == "kernel"]:
         size = sum(kernel["bytes"] for kernel in kernels)
-        rows.append((size, kernels[0]["unused_s"], terminal.count(len(kernels), "OpenCL kernel")))
+        rows.append((size, kernels[0]["unused_s"], count(len(kernels), "OpenCL kernel")))
     if rows:
-        cells = [(terminal.size_text(size), _age(idle), label) for size, idle, label in rows]
+        cells = [(size_text(size), _age(idle), label) for size, idle, label in rows]
         terminal.print_table("", [">Size", ">Last used", "What"], cells)
     return terminal.ALL_IS_WELL

@@ -14,16 +14,25 @@ import collections
 from pathlib import Path
 from typing import Any
 
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, UsageError
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
-from onnxruntime_ep_hexbridge._model.inputs import CannotGenerateInput, add_input_arguments, load_inputs, shapes_option
+from onnxruntime_ep_hexbridge._model.inputs import CannotGenerateInput, load_inputs, shapes_option
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
-from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.sessions import Feed, Report, SessionConfig
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
 from onnxruntime_ep_hexbridge.cli import check_text, terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_session_arguments,
+    config_from,
+)
 
 # A v73 with 8 MB of on-chip memory, and one of the few chips for which Qualcomm's compiler gives an estimate.
 PROXY_SOC = 52
@@ -33,21 +42,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     parser.add_argument("--no-estimate", action="store_true", help="skip the second compile, for the stand-in chip")
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser, default="htp")
+    add_session_arguments(parser, default="htp")
 
 
 def _compile(model: Model, config: SessionConfig, child: Child) -> Report:
     """A model that the provider refuses as a whole has a report too, with the cause under "error"."""
     try:
         child.call(sessions.create_only, model.path, config)
-    except terminal.UsageError:
+    except UsageError:
         raise
-    except terminal.RunError as error:
-        report = sessions.read_report(config) if Path(config.options["report_path"]).is_file() else None
+    except HexbridgeError as error:
+        report = read_report(config) if Path(config.options["report_path"]).is_file() else None
         if not report or not (report["partitions"] or report["refused"]):
             raise
         return report | {"error": str(error)}
-    return sessions.read_report(config)
+    return read_report(config)
 
 
 def _estimate(report: Report) -> dict[str, Any] | None:
@@ -67,7 +76,7 @@ def _proxy_estimate(model: Model, config: SessionConfig, folder: Path) -> dict[s
     with Child(log=lambda _: None) as child:
         try:
             estimate = _estimate(_compile(model, other, child))
-        except terminal.RunError as error:
+        except HexbridgeError as error:
             terminal.note(f"There is no estimate, because the stand-in chip fails: {error}")
             return None
     return estimate and estimate | {"is_stand_in": True}
@@ -94,7 +103,7 @@ def _measured_risks(model: Model, feed: Feed, report: Report, is_noise: bool, fo
 def _inputs(model: Model, arguments: argparse.Namespace) -> Feed | None:
     """None if the user has given nothing, and noise cannot be made."""
     try:
-        return load_inputs(model, arguments)
+        return load_inputs(model, arguments.input, arguments.shape, arguments.seed)
     except CannotGenerateInput as error:
         if arguments.input or arguments.shape:
             raise
@@ -104,14 +113,14 @@ def _inputs(model: Model, arguments: argparse.Namespace) -> Feed | None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    config = sessions.config_from(arguments, "htp")
+    config = config_from(arguments, "htp")
     if "," in config.options.get("soc_model", ""):
-        raise terminal.UsageError("check takes one chip at a time")
+        raise UsageError("check takes one chip at a time")
     feed = _inputs(model, arguments)
     if shapes := shapes_option(model, {name: array.shape for name, array in (feed or {}).items()}):
         config = config.adding({"shapes": config.options.get("shapes", shapes)})
     with weights_folder() as folder, terminal.progress(f"Compiling {model.name}") as update:
-        config = sessions.with_report(config.adding({"enable_htp_prepare_only": 1}), folder)
+        config = config.adding({"enable_htp_prepare_only": 1}).with_report(folder)
         # The tables say more than the provider's one line on placement.
         with Child(ignored="`hexbridge check` lists") as child:
             report = _compile(model, config, child)
@@ -123,9 +132,9 @@ def run(arguments: argparse.Namespace) -> int:
             update("Measuring the ranges of values on the CPU")
             try:
                 report["risks"] = _measured_risks(model, feed, report, not arguments.input, folder) + report["risks"]
-            except terminal.RunError as error:
+            except HexbridgeError as error:
                 terminal.note(f"The ranges of values were not measured: {error}")
-    report["whole"] = not (report["refused"] or sessions.compiler_refusals(report) or "error" in report)
+    report["whole"] = not (report["refused"] or compiler_refusals(report) or "error" in report)
     if arguments.json:
         terminal.print_json(report)
     else:

@@ -13,13 +13,23 @@ import argparse
 import time
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.inputs import parse_shapes, resolve_shapes, shapes_option
-from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import count, size_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_model_argument,
+    add_output_arguments,
+    add_session_arguments,
+    config_from,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compile these sizes, and pad each run up to the next",
     )
     parser.add_argument("--embed", action="store_true", help="put the binaries inside the model, not beside it")
-    sessions.add_session_arguments(parser, default="htp")
+    add_session_arguments(parser, default="htp")
 
 
 def _shape_sets(items: list[str]) -> list[list[str]]:
@@ -69,10 +79,10 @@ def _context_options(model: Model, arguments: argparse.Namespace, given: dict[st
     return options
 
 
-def _output(model: Model, arguments: argparse.Namespace, config: sessions.SessionConfig) -> Output:
+def _output(model: Model, arguments: argparse.Namespace, config: SessionConfig) -> Output:
     folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
     path: Path = arguments.output or folder / f"{model.origin.stem}_ctx.onnx"
-    output = Output(path, arguments.force, [*model.files, *sessions.files_read(config)], is_context_model=True)
+    output = Output(path, arguments.force, [*model.files, *config.files_read], is_context_model=True)
     output.expect_free(path)
     if not arguments.embed:
         output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
@@ -81,18 +91,18 @@ def _output(model: Model, arguments: argparse.Namespace, config: sessions.Sessio
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    config = sessions.config_from(arguments, "htp")
+    config = config_from(arguments, "htp")
     config = config.adding_reserved(_context_options(model, arguments, config.options))
     output = _output(model, arguments, config)
     path = output.path
     start = time.perf_counter()
     with output.staged() as file, scratch_folder() as folder:
-        config = sessions.with_report(config.adding_reserved({"ep.context_file_path": file}), folder)
+        config = config.adding_reserved({"ep.context_file_path": file}).with_report(folder)
         with terminal.progress(f"Compiling {model.name}"), Child() as child:
             child.call(sessions.create_only, model.path, config)
-        report = sessions.read_report(config)
+        report = read_report(config)
         if not file.exists():
-            raise terminal.RunError("ONNX Runtime wrote no context model, since no node was compiled")
+            raise RunError("ONNX Runtime wrote no context model, since no node was compiled")
         files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
     seconds = time.perf_counter() - start
     targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
@@ -103,6 +113,6 @@ def run(arguments: argparse.Namespace) -> int:
     taken, left = report["summary"]["nodes_on_backend"], report["summary"]["nodes_refused"]
     terminal.say(f"Compiled {taken:,} of {taken + left:,} nodes for {' and '.join(targets)} in {seconds:.1f} s.")
     if report["risks"]:
-        terminal.say(f"`hexbridge check` tells of {terminal.count(len(report['risks']), 'risk')} in this model.")
-    terminal.print_table("", ["File", ">Size"], [(name, terminal.size_text(size)) for name, size in files.items()])
+        terminal.say(f"`hexbridge check` tells of {count(len(report['risks']), 'risk')} in this model.")
+    terminal.print_table("", ["File", ">Size"], [(name, size_text(size)) for name, size in files.items()])
     return terminal.ALL_IS_WELL

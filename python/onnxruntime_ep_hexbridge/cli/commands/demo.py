@@ -13,12 +13,16 @@ from typing import Any
 
 import numpy as np
 
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._model.models import download, load_model
-from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
+from onnxruntime_ep_hexbridge._text import time_text
 from onnxruntime_ep_hexbridge._tools.timing import time_both
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import add_session_arguments, config_from
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
@@ -33,14 +37,14 @@ SENTENCES = [
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sentences", nargs="*", metavar="SENTENCE", help="a question, and then those to rank")
-    sessions.add_session_arguments(parser)
+    add_session_arguments(parser)
 
 
 def _tokenize(sentences: list[str]) -> Feed:
     try:
         import tokenizers
     except ImportError:
-        raise terminal.UsageError('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
+        raise UsageError('the demo needs: pip install "onnxruntime-ep-hexbridge[hub]"') from None
     tokenizer: Any = tokenizers.Tokenizer.from_file(str(download(REPOSITORY, "tokenizer.json")))
     texts = [sentence.encode(errors="replace").decode() for sentence in sentences]
     if tokenizers.__version__.startswith("0."):  # Optimum needs these releases, which have another interface.
@@ -66,16 +70,16 @@ def _similarities(outputs: Feed, mask: Array) -> list[float]:
 def run(arguments: argparse.Namespace) -> int:
     question, *answers = sentences = arguments.sentences or SENTENCES
     if not answers:
-        raise terminal.UsageError("give a question and at least one more sentence, each in quotes")
-    config = sessions.config_from(arguments)
+        raise UsageError("give a question and at least one more sentence, each in quotes")
+    config = config_from(arguments)
     model = load_model(f"{REPOSITORY}:onnx/model.onnx")
     feed = _tokenize(sentences)
     with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
-        config = sessions.with_report(config, folder)
+        config = config.with_report(folder)
         ours, theirs = time_both(model.path, config, feed, None, 1.0, update)
-        report = sessions.read_report(config)
+        report = read_report(config)
     if not theirs:
-        raise terminal.RunError("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")
+        raise RunError("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")
     scores = [_similarities(side.outputs, feed["attention_mask"]) for side in (ours, theirs)]
     ranking = sorted(zip(*scores, answers, strict=True), reverse=True)
     our_s, their_s = ours.figures()["p50_s"], theirs.figures()["p50_s"]
@@ -88,12 +92,12 @@ def run(arguments: argparse.Namespace) -> int:
         return terminal.ALL_IS_WELL
     rows = [(f"{score:.3f}", f"{other:.3f}", sentence) for score, other, sentence in ranking]
     terminal.print_table(question, [">Similarity", ">CPU provider's", "Sentence"], rows)
-    terminal.say(f"\n{REPOSITORY} ran {sessions.placement_text(report)}.")
+    terminal.say(f"\n{REPOSITORY} ran {placement_text(report)}.")
     batch, tokens = feed["input_ids"].shape
     pace = "this is the emulator, not a device" if report["target"].get("emulator") else f"{their_s / our_s:.2f}x"
     terminal.say(
-        f"{batch} sentences of {tokens} tokens take {terminal.time_text(our_s)}, against "
-        f"{terminal.time_text(their_s)} on ONNX Runtime's CPU provider: {pace}.",
+        f"{batch} sentences of {tokens} tokens take {time_text(our_s)}, against "
+        f"{time_text(their_s)} on ONNX Runtime's CPU provider: {pace}.",
         "bold",
     )
     return terminal.ALL_IS_WELL

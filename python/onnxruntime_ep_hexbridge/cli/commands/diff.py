@@ -15,17 +15,27 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
-from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
-from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import count, some
 from onnxruntime_ep_hexbridge._tools import diagnosis
 from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
 from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_session_arguments,
+    add_tolerance_argument,
+    config_from,
+)
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.plot import plot_errors
 
 SHOWN_LAYERS = 8
@@ -42,13 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     add_tolerance_argument(parser)
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser, default="htp")
-
-
-def add_tolerance_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--tolerance", type=terminal.real, help="(default: 0.001 for fp32, 0.02 for fp16, 0.05 for a quantised model)"
-    )
+    add_session_arguments(parser, default="htp")
 
 
 def _entry(depth: int, one: LayerMeasurement) -> dict[str, Any]:
@@ -77,12 +81,14 @@ class Comparison:
 
     def __init__(self, arguments: argparse.Namespace, config: SessionConfig, folder: Path, child: Child) -> None:
         self.model = load_model(arguments.model)
-        self.case = prepare_for_editing(self.model, load_inputs(self.model, arguments), folder)
+        self.case = prepare_for_editing(
+            self.model, load_inputs(self.model, arguments.input, arguments.shape, arguments.seed), folder
+        )
         self.config, self.child = config, child
         self.expected = self.case.reference()
-        reporting = sessions.with_report(config, folder)
+        reporting = config.with_report(folder)
         self.errors = self.run_whole(reporting)
-        self.report = sessions.read_report(reporting)
+        self.report = read_report(reporting)
         self.tolerance: float = arguments.tolerance or diagnosis.default_tolerance(self.case, self.report)
         self.diverges = max(self.errors.values(), default=0) > self.tolerance
 
@@ -120,7 +126,7 @@ class Comparison:
 
 
 def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
-    config = sessions.config_from(arguments, "htp")
+    config = config_from(arguments, "htp")
     with weights_folder() as folder, terminal.progress("Running the whole model") as update, Child() as child:
         whole = Comparison(arguments, config, folder, child)
         child.log = lambda _: None
@@ -138,7 +144,7 @@ def _compare(arguments: argparse.Namespace) -> dict[str, Any]:
                 remedy = whole.remedy(suspects)
     return {
         "target": whole.report["target"],
-        "placement": sessions.placement_text(whole.report),
+        "placement": placement_text(whole.report),
         "tolerance": whole.tolerance,
         "outputs": whole.errors,
         "outputs_depart": whole.diverges,
@@ -189,7 +195,7 @@ def _show(result: dict[str, Any], is_noise: bool) -> None:
             terminal.print_table("The largest own errors", [">Depth", "Layer", "Operator", ">Own", ">Inherited"], rows)
     _show_verdict(result, is_noise)
     if clipped := [layer["name"] for layer in layers if layer["clipped"]]:
-        terminal.say(f"\nQuantisers clip at {terminal.count(len(clipped), 'layer')}: {terminal.some(clipped, 5)}.")
+        terminal.say(f"\nQuantisers clip at {count(len(clipped), 'layer')}: {some(clipped, 5)}.")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -18,11 +18,14 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import register
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.native import call_native_tool
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._text import json_text, time_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.private_paths import without_home
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import add_output_arguments, positive
 
 Section = dict[str, Any]
 TITLES = {
@@ -45,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     which.add_argument("--backend-path", metavar="LIBRARY", help="only this library")
     parser.add_argument("--soc", metavar="CHIP", help="the chip to emulate, or whose files to look for")
     parser.add_argument(
-        "--timeout", type=terminal.positive, default=TIMEOUT_S, metavar="SECONDS", help="for each trial (default: 120)"
+        "--timeout", type=positive, default=TIMEOUT_S, metavar="SECONDS", help="for each trial (default: 120)"
     )
 
 
@@ -61,7 +64,7 @@ def try_registering() -> str:
 
         register()
     except Exception as error:  # a broken installation fails in any way
-        raise terminal.RunError(f"ONNX Runtime cannot take the provider: {error}") from None
+        raise RunError(f"ONNX Runtime cannot take the provider: {error}") from None
     return f"ONNX Runtime {onnxruntime.__version__} takes the provider."
 
 
@@ -87,7 +90,7 @@ def _examine_python(child: Child, timeout: float) -> Section:
     try:
         _add(section, "ok", child.call(try_registering, timeout=timeout))
         section["registers"] = True
-    except terminal.RunError as error:
+    except HexbridgeError as error:
         _add(section, "problem", str(error))
     return section
 
@@ -109,11 +112,11 @@ def _run_models(child: Child, backend: Section, soc: str | None, timeout: float)
     for kind in kinds:
         try:
             result = backend["models"][kind] = child.call(try_model, options, kind == "quantised", timeout=timeout)
-        except terminal.RunError as error:
+        except HexbridgeError as error:
             _add(backend, "problem", f"A tiny {kind} model failed in ONNX Runtime: {error}")
             continue
         verdict = "gave the right answer" if result["is_right"] else f"is off by {result['error']:.2g}"
-        took = terminal.time_text(result["run_s"]) + (" (emulated)" if backend.get("emulator") else "")
+        took = time_text(result["run_s"]) + (" (emulated)" if backend.get("emulator") else "")
         level = "ok" if result["is_right"] else "problem"
         _add(backend, level, f"A tiny {kind} model, whole on it in ONNX Runtime, {verdict} in {took}.")
 
@@ -139,7 +142,7 @@ def run(arguments: argparse.Namespace) -> int:
     with output.staged() if arguments.output else contextlib.nullcontext() as file:
         report = examine(arguments.backend, arguments.backend_path, arguments.soc, arguments.timeout)
         if file:
-            file.write_text(terminal.json_text(without_home(report)))
+            file.write_text(json_text(without_home(report)))
     if arguments.json:
         terminal.print_json(report)
     else:

@@ -13,15 +13,26 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
-from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
-from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
+from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import count, json_text, time_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.recording import BACKEND, Step, record, typical_run
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_output_arguments,
+    add_session_arguments,
+    config_from,
+    positive,
+)
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
 
 # ONNX Runtime stops recording at a million events.
@@ -32,11 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     add_output_arguments(parser, "the page (default: MODEL_profile.html); the trace is PAGE.trace.json")
     parser.add_argument(
-        "--runs", type=terminal.positive, default=5, metavar="N", help="to take medians of, after a first (default: 5)"
+        "--runs", type=positive, default=5, metavar="N", help="to take medians of, after a first (default: 5)"
     )
-    parser.add_argument("--top", type=terminal.positive, default=15, metavar="N", help="layers to show (default: 15)")
+    parser.add_argument("--top", type=positive, default=15, metavar="N", help="layers to show (default: 15)")
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser)
+    add_session_arguments(parser)
 
 
 def _totals(steps: list[Step], by_layer: bool) -> list[dict[str, Any]]:
@@ -72,16 +83,16 @@ def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, 
 
 def _show(result: dict[str, Any], top: int) -> None:
     def time(total: dict[str, Any]) -> list[str]:
-        return [terminal.time_text(total["us"] / 1e6), f"{total['share']:.1%}"]
+        return [time_text(total["us"] / 1e6), f"{total['share']:.1%}"]
 
-    terminal.say(f"Ran {result['placement']}. A run takes {terminal.time_text(result['run_us'] / 1e6)}.")
+    terminal.say(f"Ran {result['placement']}. A run takes {time_text(result['run_us'] / 1e6)}.")
     if result["target"].get("emulator"):
         terminal.say(EMULATED, "yellow")
     layers = [[*time(one), one["name"], one["op_type"], one["where"]] for one in result["layers"][:top]]
     columns = [">Time", ">Share", "Layer", "Operator", "Where"]
     if len({one["where"] for one in result["layers"]}) == 1:
         layers, columns = [row[:-1] for row in layers], columns[:-1]
-    terminal.print_table(f"The costliest of {terminal.count(len(result['layers']), 'layer')}", columns, layers)
+    terminal.print_table(f"The costliest of {count(len(result['layers']), 'layer')}", columns, layers)
     operators = [[*time(one), one["op_type"], one["steps"]] for one in result["operators"][:top]]
     terminal.print_table("By operator", [">Time", ">Share", "Operator", ">Steps"], operators)
     terminal.say(f"\nWrote {result['page']} and {result['trace']}.")
@@ -89,29 +100,29 @@ def _show(result: dict[str, Any], top: int) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    feed = load_inputs(model, arguments)
+    feed = load_inputs(model, arguments.input, arguments.shape, arguments.seed)
     if arguments.runs > MAX_RUNS:
-        raise terminal.UsageError(f"--runs is at most {MAX_RUNS}")
+        raise UsageError(f"--runs is at most {MAX_RUNS}")
     page = arguments.output or Path(f"{model.path.stem}_profile.html")
-    config = sessions.config_from(arguments)
-    output = Output(page, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(config)])
+    config = config_from(arguments)
+    output = Output(page, arguments.force, [*model.files, *input_paths(arguments.input), *config.files_read])
     output.expect_free(page)
     trace = page.with_suffix(".trace.json")
     output.expect_free(trace)
     with output.staged() as file, scratch_folder() as folder:
         own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
         own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
-        config = sessions.with_report(config.adding_reserved(own), folder)
+        config = config.adding_reserved(own).with_report(folder)
         with terminal.progress("Profiling"), Child(ignored=str(folder)) as child:
             rows, runtime_profile = child.call(record, model.path, config, feed, arguments.runs, folder)
-        report = sessions.read_report(config)
+        report = read_report(config)
         steps, run_us = typical_run(rows, runtime_profile, report)
         backend = report["target"]["backend"]
         steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]
         result = {
             "model": model.name,
             "target": report["target"],
-            "placement": sessions.placement_text(report),
+            "placement": placement_text(report),
             "runs": arguments.runs,
             "run_us": run_us,
             "layers": _totals(steps, by_layer=True),
@@ -121,7 +132,7 @@ def run(arguments: argparse.Namespace) -> int:
         }
         file.write_text(render_page(result, steps, report), encoding="utf-8", errors="replace")
         events = chrome_trace(steps, model.name, report["target"].get("emulator", False))
-        file.with_name(trace.name).write_text(terminal.json_text(events))
+        file.with_name(trace.name).write_text(json_text(events))
     if arguments.json:
         terminal.print_json(result)
     else:

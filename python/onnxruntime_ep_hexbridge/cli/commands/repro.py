@@ -20,23 +20,33 @@ from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import __version__
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._model.anonymize import Anonymized, anonymize
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
-from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, keep_layers
-from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 from onnxruntime_ep_hexbridge._runner.native import option_kinds
-from onnxruntime_ep_hexbridge._runner.sessions import SessionConfig
+from onnxruntime_ep_hexbridge._text import count, json_text, some
 from onnxruntime_ep_hexbridge._tools.faults import KINDS, Fault, Trials
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.private_paths import without_folders
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_output_arguments,
+    add_session_arguments,
+    add_tolerance_argument,
+    config_from,
+    real,
+)
 from onnxruntime_ep_hexbridge.cli.commands import doctor
-from onnxruntime_ep_hexbridge.cli.commands.diff import add_tolerance_argument
 
 MAX_TRIALS = 300
 NOISE_ATTEMPTS = 4
@@ -53,24 +63,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser, "the archive (default: hexbridge-repro.zip)")
     parser.add_argument("--fault", type=str.lower, choices=KINDS, help="the one to pursue (default: the gravest)")
     parser.add_argument(
-        "--timeout", type=terminal.real, metavar="SECONDS", help="a longer run hangs (default: run_timeout_s, else 60)"
+        "--timeout", type=real, metavar="SECONDS", help="a longer run hangs (default: run_timeout_s, else 60)"
     )
     parser.add_argument(
         "--compile-timeout",
-        type=terminal.real,
+        type=real,
         metavar="SECONDS",
         help="a longer compile hangs (default: compile_timeout_s, else 600)",
     )
     add_tolerance_argument(parser)
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser, default="htp")
+    add_session_arguments(parser, default="htp")
 
 
 def _limit(flag: float | None, config: SessionConfig, key: str, default: float) -> float:
     try:
-        return flag or (terminal.real(config.options[key]) if key in config.options else default)
+        return flag or (real(config.options[key]) if key in config.options else default)
     except argparse.ArgumentTypeError as error:
-        raise terminal.UsageError(f"{key} must end a hang here, but {error}") from None
+        raise UsageError(f"{key} must end a hang here, but {error}") from None
 
 
 def _shrink(case: ModelWithInputs, fault: Fault, trials: Trials, update: Callable[[str], None]) -> ModelWithInputs:
@@ -135,12 +145,10 @@ def _anonymize_and_confirm(
     for attempt in range(NOISE_ATTEMPTS):
         anonymized = anonymize(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
         if sum(len(tensor.raw_data) for tensor in anonymized.case.proto.graph.initializer) > MAX_MODEL_BYTES:
-            raise terminal.RunError(
-                "the smallest model that fails has over 2 GB of weights, which is too much to share"
-            )
+            raise RunError("the smallest model that fails has over 2 GB of weights, which is too much to share")
         trials.config = _renamed(config, anonymized)
         # Noise may be an input that no provider takes, such as an index out of range. That error is not the fault.
-        with contextlib.suppress(terminal.UsageError):
+        with contextlib.suppress(UsageError):
             if fault.needs_a_run or fault.kind == "error":
                 anonymized.case.reference()
             if again := trials.repeat(anonymized.case, fault):
@@ -168,8 +176,8 @@ def _write_archive(file: Path, case: ModelWithInputs, summary: dict[str, Any], h
     members = {
         "model.onnx": case.proto.SerializeToString(),
         "inputs.npz": (case.folder / "inputs.npz").read_bytes(),
-        "repro.json": terminal.json_text(summary),
-        "doctor.json": terminal.json_text(health),
+        "repro.json": json_text(summary),
+        "doctor.json": json_text(health),
         "repro.py": (Path(__file__).parents[2] / "_tools" / "repro_script.py").read_bytes(),
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -180,7 +188,7 @@ def _write_archive(file: Path, case: ModelWithInputs, summary: dict[str, Any], h
 def _pursue(
     arguments: argparse.Namespace, model: Model, given: SessionConfig, file: Path, folder: Path, child: Child
 ) -> dict[str, Any] | None:
-    case = prepare_for_editing(model, load_inputs(model, arguments), folder)
+    case = prepare_for_editing(model, load_inputs(model, arguments.input, arguments.shape, arguments.seed), folder)
     compile_s = _limit(arguments.compile_timeout, given, "compile_timeout_s", 600)
     run_s = _limit(arguments.timeout, given, "run_timeout_s", 60)
     # The limits are kept from outside, where they hold for every backend.
@@ -217,9 +225,9 @@ def _pursue(
 
 
 def _show(result: dict[str, Any]) -> None:
-    nodes = terminal.count(result["nodes"], "node")
+    nodes = count(result["nodes"], "node")
     terminal.say(f"The fault ({result['fault']['kind']}) came down to {nodes}, in {result['trials']} trials.", "bold")
-    terminal.say(f"In your model: {terminal.some(result['original_nodes'], 10)}. These names are not in the archive.")
+    terminal.say(f"In your model: {some(result['original_nodes'], 10)}. These names are not in the archive.")
     if result["reproduces"]:
         terminal.say(f"It still fails with noise. {result['fault']['text']}", "green")
     else:
@@ -238,8 +246,8 @@ def run(arguments: argparse.Namespace) -> int:
     # A cached graph would hide a fault of the compiler, and these variants are of no further use.
     os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
     path = arguments.output or Path("hexbridge-repro.zip")
-    model, given = load_model(arguments.model), sessions.config_from(arguments, "htp")
-    output = Output(path, arguments.force, [*model.files, *input_paths(arguments.input), *sessions.files_read(given)])
+    model, given = load_model(arguments.model), config_from(arguments, "htp")
+    output = Output(path, arguments.force, [*model.files, *input_paths(arguments.input), *given.files_read])
     with output.staged() as file, weights_folder() as folder, Child(lambda _: None) as child:
         result = _pursue(arguments, model, given, file, folder, child)
     if arguments.json:

@@ -13,13 +13,23 @@ from typing import Any
 import numpy as np
 
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
-from onnxruntime_ep_hexbridge._model.inputs import add_input_arguments, load_inputs
-from onnxruntime_ep_hexbridge._model.models import add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
+from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import shape_text, time_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_input_arguments,
+    add_model_argument,
+    add_output_arguments,
+    add_session_arguments,
+    config_from,
+)
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 
 SHOWN_VALUES = 6
 
@@ -28,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     add_output_arguments(parser, "an .npz file for the outputs")
     add_input_arguments(parser)
-    sessions.add_session_arguments(parser)
+    add_session_arguments(parser)
 
 
 def describe(name: str, array: sessions.Array) -> dict[str, Any]:
@@ -45,21 +55,21 @@ def _row(output: dict[str, Any]) -> list[str]:
 
     figures = [text(output.get(key, "")) for key in ("min", "max", "mean")]
     first = " ".join(map(text, output["first"]))
-    return [output["name"], output["type"], terminal.shape_text(output["shape"]), *figures, first]
+    return [output["name"], output["type"], shape_text(output["shape"]), *figures, first]
 
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
-    feed = load_inputs(model, arguments)
-    config = sessions.config_from(arguments)
-    sources = [*model.files, *input_paths(arguments.input), *sessions.files_read(config)]
+    feed = load_inputs(model, arguments.input, arguments.shape, arguments.seed)
+    config = config_from(arguments)
+    sources = [*model.files, *input_paths(arguments.input), *config.files_read]
     saving = (
         Output(arguments.output, arguments.force, sources).staged() if arguments.output else contextlib.nullcontext()
     )
     with saving as file, scratch_folder() as folder, terminal.progress("Running"), Child() as child:
-        config = sessions.with_report(config, folder)
+        config = config.with_report(folder)
         arrays, seconds = child.call(sessions.run_once, model.path, config, feed)
-        report = sessions.read_report(config)
+        report = read_report(config)
         if file:
             sessions.save_arrays(file, arrays)
     outputs = [describe(name, array) for name, array in arrays.items()]
@@ -67,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
         where = {"target": report["target"], "summary": report["summary"]}
         terminal.print_json({"outputs": outputs, "first_answer_s": seconds, **where})
         return terminal.ALL_IS_WELL
-    terminal.say(f"Ran {sessions.placement_text(report)}. The first answer took {terminal.time_text(seconds)}.")
+    terminal.say(f"Ran {placement_text(report)}. The first answer took {time_text(seconds)}.")
     terminal.print_table("", ["Output", "Type", "Shape", ">Min", ">Max", ">Mean", "First values"], map(_row, outputs))
     if arguments.output:
         terminal.say(f"\nWrote {arguments.output}.")

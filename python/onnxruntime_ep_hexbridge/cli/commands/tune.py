@@ -14,13 +14,24 @@ import contextlib
 from pathlib import Path
 from typing import Any
 
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._model.inputs import declared_dims, resolve_shapes
-from onnxruntime_ep_hexbridge._model.models import Model, add_model_argument, load_model
+from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._tools.outputs import Output, add_output_arguments
+from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._text import shape_text, time_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge.cli import terminal
+from onnxruntime_ep_hexbridge.cli.arguments import (
+    add_model_argument,
+    add_output_arguments,
+    add_session_arguments,
+    config_from,
+    real,
+)
 
 DEFAULT_SECONDS = 120
 
@@ -28,7 +39,7 @@ DEFAULT_SECONDS = 120
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     add_output_arguments(parser, "a compiled model that holds the choice")
-    parser.add_argument("--seconds", type=terminal.real, help=f"the time to search for (default: {DEFAULT_SECONDS})")
+    parser.add_argument("--seconds", type=real, help=f"the time to search for (default: {DEFAULT_SECONDS})")
     parser.add_argument(
         "--shape",
         action="append",
@@ -36,26 +47,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=1x128",
         help="the shape of an input, or the size of a named dimension; may be repeated",
     )
-    sessions.add_session_arguments(parser, default="htp")
+    add_session_arguments(parser, default="htp")
 
 
-def search(model: Path, config: sessions.SessionConfig) -> None:
+def search(model: Path, config: SessionConfig) -> None:
     sessions.open_session(model, config)
 
 
-def _config(model: Model, arguments: argparse.Namespace) -> sessions.SessionConfig:
-    config = sessions.config_from(arguments, "htp")
+def _config(model: Model, arguments: argparse.Namespace) -> SessionConfig:
+    config = config_from(arguments, "htp")
     if config.options.get("backend_type", "htp").strip().lower() not in ("htp", "npu"):
-        raise terminal.UsageError("only the NPU is tuned, so --backend must be htp")
+        raise UsageError("only the NPU is tuned, so --backend must be htp")
     if arguments.seconds and "tune_s" in config.options:
-        raise terminal.UsageError("--seconds and the option tune_s say the same. Give one of them.")
+        raise UsageError("--seconds and the option tune_s say the same. Give one of them.")
     if "tune_s" not in config.options:
         config = config.adding({"tune_s": arguments.seconds or DEFAULT_SECONDS})
     if config.options.keys() & {"shapes", "shape_buckets"} and not arguments.shape:
         return config
     shapes = resolve_shapes(model, arguments.shape)
     dynamic = [value.name for value in model.inputs if declared_dims(value) != list(shapes[value.name])]
-    named = ",".join(f"{name}={terminal.shape_text(shapes[name])}" for name in dynamic)
+    named = ",".join(f"{name}={shape_text(shapes[name])}" for name in dynamic)
     sets = filter(None, [config.options.get("shapes"), named])
     return config.adding({"shapes": ";".join(sets)}) if named else config
 
@@ -75,9 +86,9 @@ def _show(graph: dict[str, Any]) -> None:
         verdict = "kept" if trial["candidate"] == graph["chosen"] else ""
         cost = f"{trial['cost']:,.0f}" if trial["cost"] else ""
         refusal = f"refused: {trial['refusal']}" if trial["refusal"] else ""
-        return [trial["candidate"], cost, terminal.time_text(trial["seconds"]), refusal or verdict]
+        return [trial["candidate"], cost, time_text(trial["seconds"]), refusal or verdict]
 
-    shapes = ", ".join(f"{name}={terminal.shape_text(shape)}" for name, shape in graph["shapes"].items())
+    shapes = ", ".join(f"{name}={shape_text(shape)}" for name, shape in graph["shapes"].items())
     columns = ["Candidate", ">Microseconds" if is_timed else ">Estimated cycles", ">Took", ""]
     terminal.print_table(f"{graph['name']} at {shapes}", columns, map(row, graph["trials"]))
     gain = f", {graph['gain']:.2f} times as fast as the default" if (graph["gain"] or 1) > 1 else ""
@@ -95,22 +106,20 @@ def _show(graph: dict[str, Any]) -> None:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     config = _config(model, arguments)
-    output = Output(
-        arguments.output, arguments.force, [*model.files, *sessions.files_read(config)], is_context_model=True
-    )
+    output = Output(arguments.output, arguments.force, [*model.files, *config.files_read], is_context_model=True)
     saving = output.staged() if arguments.output else contextlib.nullcontext()
     with saving as file, scratch_folder() as folder, terminal.progress("Tuning") as show:
-        config = sessions.with_report(config, folder)
+        config = config.with_report(folder)
         if file:
             config = config.adding_reserved(
                 {"ep.context_enable": 1, "ep.context_embed_mode": 1, "ep.context_file_path": file}
             )
         with Child(lambda text: (show if text.startswith("Tuning ") else terminal.note)(text)) as child:
             child.call(search, model.path, config)
-        report = sessions.read_report(config)
+        report = read_report(config)
         graphs = [_summary(graph) for graph in report["graphs"] if graph["tuning"]]
         if not graphs:
-            raise terminal.RunError("nothing was tuned: the model is compiled already, or none of it runs on the NPU")
+            raise RunError("nothing was tuned: the model is compiled already, or none of it runs on the NPU")
     if arguments.json:
         terminal.print_json({"graphs": graphs, "output": arguments.output})
         return terminal.ALL_IS_WELL

@@ -1,0 +1,25 @@
+"""The report that the provider writes for the option report_path. docs/commands.md lists its keys."""
+
+import json
+from typing import Any
+
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+
+Report = dict[str, Any]
+
+
+def read_report(config: SessionConfig) -> Report:
+    path = config.report_path
+    if not path.is_file():
+        raise RunError("ONNX Runtime offered the provider no node: the model folds to constants")
+    try:
+        report: Report = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError:
+        raise UsageError(f"report_path names {path}, which is not a report") from None
+    return report
+
+
+def compiler_refusals(report: Report) -> list[dict[str, Any]]:
+    """The stages that passed validation, did not compile, and run on our CPU backend."""
+    return [stage for graph in report["graphs"] for stage in graph["stages"] if stage["on_cpu"]]
