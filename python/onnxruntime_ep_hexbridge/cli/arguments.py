@@ -31,6 +31,16 @@ def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an .onnx file, a folder with one, or OWNER/NAME[:FILE] on the Hugging Face hub")
 
 
+def add_shape_argument(parser: argparse._ActionsContainer, repeats: str = "may be repeated") -> None:
+    parser.add_argument(
+        "--shape",
+        action="append",
+        default=[],
+        metavar="NAME=1x128",
+        help=f"the shape of an input, or the size of a named dimension; {repeats}",
+    )
+
+
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("inputs (those that no file gives are seeded noise)")
     group.add_argument(
@@ -41,13 +51,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="[NAME=]FILE",
         help="an .npy, .npz or .pb file, or an ONNX test-data folder; may be repeated",
     )
-    group.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1x128",
-        help="the shape of an input, or the size of a named dimension; may be repeated",
-    )
+    add_shape_argument(group)
     group.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
 
 

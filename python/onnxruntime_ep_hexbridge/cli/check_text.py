@@ -5,6 +5,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
+from onnxruntime_ep_hexbridge._tools.check import CheckResult, Estimate
 from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.terminal import print_table, say, say_labeled
 
@@ -48,20 +49,18 @@ def _show_refusals(report: Report) -> None:
         say_labeled("remedy", "", remedy)
 
 
-def _show_costs(report: Report) -> None:
+def _show_costs(report: Report, estimate: Estimate | None) -> None:
     rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
     say("\nRewrites", "bold")
     say_labeled("applied", "", ", ".join(_tally(rewrites)) or "none")
     say("\nCost", "bold")
-    if estimate := report["estimate"]:
-        chip = (
-            f"{estimate['chip']} as a stand-in, since this chip gives none" if estimate["is_stand_in"] else "this chip"
-        )
-        text = f"{estimate['estimated_cycles']:,}, or {time_text(estimate['estimated_us'] / 1e6)}"
+    if estimate:
+        chip = f"{estimate.chip} as a stand-in, since this chip gives none" if estimate.is_proxy else "this chip"
+        text = f"{estimate.cycles:,}, or {time_text(estimate.us / 1e6)}"
         say_labeled("cycles", "", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
-        if left_out := estimate["unpriced_operators"]:
+        if left_out := estimate.unpriced_operators:
             say_labeled("", "", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
-        say_labeled("spill", "", f"{size_text(estimate['spill_bytes'])} written to DRAM between operators")
+        say_labeled("spill", "", f"{size_text(estimate.spill_bytes)} written to DRAM between operators")
     memories = [graph["memory"] for graph in report["graphs"]]
     weights = size_text(sum(memory["weight_bytes"] for memory in memories))
     peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
@@ -69,9 +68,9 @@ def _show_costs(report: Report) -> None:
     say_labeled("memory", "", f"{weights} of weights, and about {peak} of activations; the largest tensor is {largest}")
 
 
-def _show_risks(report: Report) -> None:
+def _show_risks(all_risks: list[dict[str, Any]]) -> None:
     alike = defaultdict(list)
-    for risk in report["risks"]:
+    for risk in all_risks:
         alike[risk["kind"], risk["remedy"]].append(risk)
     say("\nRisks" if alike else "\nNo risk was found.", "bold")
     for (kind, remedy), risks in alike.items():
@@ -83,18 +82,19 @@ def _show_risks(report: Report) -> None:
         say_labeled("remedy", "", remedy)
 
 
-def show(report: Report) -> None:
-    if "error" in report:
-        say(f"It will not run. {report['error']}", "bold red")
-    elif report["whole"]:
+def show(result: CheckResult) -> None:
+    report = result.report
+    if result.error is not None:
+        say(f"It will not run. {result.error}", "bold red")
+    elif result.is_whole:
         say(f"It will run: {placement_text(report)}.", "bold green")
     else:
         say(f"It will run, but not whole: {placement_text(report)}.", "bold yellow")
     _show_partitions(report["partitions"])
     _show_refusals(report)
     if report["graphs"]:
-        _show_costs(report)
-    elif report["partitions"] and "error" not in report:
+        _show_costs(report, result.estimate)
+    elif report["partitions"] and result.error is None:
         say("\nNothing was compiled, so there is no estimate: the shapes are open, or the model is compiled already.")
-    if report["graphs"] or report["risks"]:
-        _show_risks(report)
+    if report["graphs"] or result.risks:
+        _show_risks(result.risks)

@@ -4,11 +4,12 @@ import html
 import itertools
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._text import count, some, time_text
-from onnxruntime_ep_hexbridge._tools.recording import CPU_FALLBACK, RUNTIME, Step
+from onnxruntime_ep_hexbridge._tools.profile import Cost, LayerCost, ProfileResult
+from onnxruntime_ep_hexbridge._tools.recording import CPU_FALLBACK, RUNTIME
+from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.terminal import plain
 
 EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."
@@ -50,16 +51,16 @@ def _placement(report: Report) -> str:
     return _lanes(blocks)
 
 
-def _bar(total: dict[str, Any], largest: float, style: str) -> str:
-    bar = f'<td class="bar"><i class="{style}" style="width:{total["us"] / (largest or 1):.1%}"></i></td>'
-    return f'<td class="figure">{_time(total["us"])}</td><td class="figure">{total["share"]:.1%}</td>{bar}'
+def _bar(total: Cost, largest: float, style: str) -> str:
+    bar = f'<td class="bar"><i class="{style}" style="width:{total.us / (largest or 1):.1%}"></i></td>'
+    return f'<td class="figure">{_time(total.us)}</td><td class="figure">{total.share:.1%}</td>{bar}'
 
 
-def _layer_row(layer: dict[str, Any], largest: float, style: str) -> str:
-    others = [name for name in layer["nodes"] if name != layer["name"]]
+def _layer_row(layer: LayerCost, largest: float, style: str) -> str:
+    others = [name for name in layer.nodes if name != layer.name]
     fused = f' <small title="{_text(", ".join(others))}">+{len(others)}</small>' if others else ""
-    cells = f"<td>{_text(layer['name'])}{fused}</td>"
-    cells += "".join(f'<td class="word">{_text(layer[key])}</td>' for key in ("op_type", "where"))
+    cells = f"<td>{_text(layer.name)}{fused}</td>"
+    cells += "".join(f'<td class="word">{_text(word)}</td>' for word in (layer.op_type, layer.where))
     return f"<tr>{cells}{_bar(layer, largest, style)}</tr>"
 
 
@@ -73,13 +74,14 @@ def _refusals(report: Report) -> str:
     return heading + "\n".join(rows) + "</table>" if rows else ""
 
 
-def render_page(result: dict[str, Any], steps: list[Step], report: Report) -> str:
-    layers, operators = result["layers"], result["operators"]
-    styles = {one["op_type"]: f"c{min(rank, COLORS)}" for rank, one in enumerate(operators)}
-    layer_rows = [_layer_row(layer, layers[0]["us"], styles[layer["op_type"]]) for layer in layers]
+def render_page(title: str, result: ProfileResult) -> str:
+    steps, report = result.steps, result.report
+    layers, operators = result.layers, result.operators
+    styles = {one.op_type: f"c{min(rank, COLORS)}" for rank, one in enumerate(operators)}
+    layer_rows = [_layer_row(layer, layers[0].us, styles[layer.op_type]) for layer in layers]
     operator_rows = [
-        f'<tr><td>{_text(one["op_type"])}</td><td class="figure">{one["steps"]}</td>'
-        f"{_bar(one, operators[0]['us'], styles[one['op_type']])}</tr>"
+        f'<tr><td>{_text(one.op_type)}</td><td class="figure">{one.steps}</td>'
+        f"{_bar(one, operators[0].us, styles[one.op_type])}</tr>"
         for one in operators
     ]
     timeline = [(s.where, s.us, styles[s.op_type], f"{s.name} ({s.op_type}): {_time(s.us)}") for s in steps]
@@ -88,11 +90,11 @@ def render_page(result: dict[str, Any], steps: list[Step], report: Report) -> st
         f"<details><summary>The other {len(layers) - OPEN_LAYERS}</summary><table class=layers>{rest}</table></details>"
     )
     return Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
-        model=_text(result["model"]),
-        placement=_text(result["placement"]),
-        run=_time(result["run_us"]),
+        model=_text(title),
+        placement=_text(placement_text(report)),
+        run=_time(result.run_us),
         in_layers=_time(sum(step.us for step in steps)),
-        runs=count(result["runs"], "run"),
+        runs=count(result.runs, "run"),
         warning=f'<p class="warning">{EMULATED}</p>' if report["target"].get("emulator") else "",
         timeline=_lanes(timeline),
         nodes=_placement(report),

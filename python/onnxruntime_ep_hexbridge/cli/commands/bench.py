@@ -8,13 +8,10 @@ examples:
 
 import argparse
 
-from onnxruntime_ep_hexbridge._model.compare import divergence
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._text import size_text, time_text
-from onnxruntime_ep_hexbridge._tools.timing import time_both
+from onnxruntime_ep_hexbridge._tools.bench import bench
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import (
     add_input_arguments,
@@ -50,17 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     feed = load_inputs(model, arguments.input, arguments.shape, arguments.seed)
-    with scratch_folder() as folder, terminal.progress("Creating the sessions") as update:
-        config = config_from(arguments).with_report(folder)
-        ours, theirs = time_both(model.path, config, feed, arguments.runs, arguments.seconds, update)
-        report = read_report(config)
-    sides = {"hexbridge": ours.figures()}
-    comparison = {}
-    if theirs:
-        sides["cpu_provider"] = theirs.figures()
-        errors = [divergence(ours.outputs.get(name), expected) for name, expected in theirs.outputs.items()]
-        speedup = sides["cpu_provider"]["p50_s"] / sides["hexbridge"]["p50_s"]
-        comparison = {"speedup": speedup, "error": max(errors, default=0)}
+    result = bench(model, feed, config_from(arguments), arguments.runs, arguments.seconds)
+    report, sides, comparison = result.report, {"hexbridge": result.hexbridge.figures()}, {}
+    if result.cpu_provider:
+        sides["cpu_provider"] = result.cpu_provider.figures()
+        comparison = {"speedup": result.speedup, "error": result.error}
     if arguments.json:
         terminal.print_json({"target": report["target"], "summary": report["summary"], **sides, **comparison})
         return terminal.ALL_IS_WELL

@@ -7,9 +7,10 @@ examples:
 
 import argparse
 import os
+from dataclasses import asdict
 
-from onnxruntime_ep_hexbridge._runner.native import call_native_tool
 from onnxruntime_ep_hexbridge._text import count, size_text
+from onnxruntime_ep_hexbridge._tools.cache import clear_cache, list_cache
 from onnxruntime_ep_hexbridge.cli import terminal
 
 
@@ -31,23 +32,23 @@ def _age(seconds: int) -> str:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    cache = call_native_tool("cache", arguments.action, cache_dir=arguments.cache_dir)
-    entries = cache["entries"]
+    cache = (clear_cache if arguments.action == "clear" else list_cache)(arguments.cache_dir)
+    entries = cache.entries
     if arguments.json:
-        terminal.print_json(cache)
+        terminal.print_json(asdict(cache))
         return terminal.ALL_IS_WELL
-    if cache["folder"] is None:
+    if cache.folder is None:
         terminal.say("The cache is off.")
         return terminal.ALL_IS_WELL
-    amount = f"{count(len(entries), 'file')}, {size_text(cache['bytes'])}"
+    amount = f"{count(len(entries), 'file')}, {size_text(cache.bytes)}"
     if arguments.action == "clear":
-        terminal.say(f"Removed {amount}, from {cache['folder']}.")
+        terminal.say(f"Removed {amount}, from {cache.folder}.")
         return terminal.ALL_IS_WELL
-    terminal.say(f"{cache['folder']} holds {amount}.")
-    rows = [(entry["bytes"], entry["unused_s"], entry["label"]) for entry in entries if entry["kind"] != "kernel"]
-    if kernels := [entry for entry in entries if entry["kind"] == "kernel"]:
-        size = sum(kernel["bytes"] for kernel in kernels)
-        rows.append((size, kernels[0]["unused_s"], count(len(kernels), "OpenCL kernel")))
+    terminal.say(f"{cache.folder} holds {amount}.")
+    rows = [(entry.bytes, entry.unused_s, entry.label) for entry in entries if entry.kind != "kernel"]
+    if kernels := [entry for entry in entries if entry.kind == "kernel"]:
+        size = sum(kernel.bytes for kernel in kernels)
+        rows.append((size, kernels[0].unused_s, count(len(kernels), "OpenCL kernel")))
     if rows:
         cells = [(size_text(size), _age(idle), label) for size, idle, label in rows]
         terminal.print_table("", [">Size", ">Last used", "What"], cells)

@@ -10,24 +10,18 @@ examples:
 """
 
 import argparse
-import time
 from pathlib import Path
 
-from onnxruntime_ep_hexbridge._errors import RunError
-from onnxruntime_ep_hexbridge._model.inputs import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge._model.models import Model, load_model
-from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.config import SessionConfig
-from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._text import count, size_text
+from onnxruntime_ep_hexbridge._tools.compile import compile_model
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import (
     add_model_argument,
     add_output_arguments,
     add_session_arguments,
+    add_shape_argument,
     config_from,
 )
 
@@ -35,13 +29,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
     add_output_arguments(parser, "the context model (default: MODEL_ctx.onnx)")
-    parser.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        metavar="NAME=1x128",
-        help="the shape of an input, or the size of a named dimension; a name that comes again starts another set",
-    )
+    add_shape_argument(parser, "a name that comes again starts another set")
     parser.add_argument(
         "--bucket",
         action="append",
@@ -53,59 +41,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_session_arguments(parser, default="htp")
 
 
-def _shape_sets(items: list[str]) -> list[list[str]]:
-    sets: list[list[str]] = []
-    for item in items:
-        for place, part in enumerate(filter(str.strip, item.split(";"))):
-            if not sets or place > 0 or parse_shapes(sets[-1]).keys() & parse_shapes([part]).keys():
-                sets.append([])
-            sets[-1].append(part)
-    return sets
-
-
-def _context_options(model: Model, arguments: argparse.Namespace, given: dict[str, str]) -> dict[str, object]:
-    options: dict[str, object] = {"ep.context_enable": 1, "enable_htp_prepare_only": 1}
-    sets = _shape_sets(arguments.shape)
-    if arguments.embed:
-        options["ep.context_embed_mode"] = 1
-    if arguments.bucket:
-        options["shape_buckets"] = ";".join(arguments.bucket)
-    if arguments.bucket or given.keys() & {"shapes", "shape_buckets"}:
-        shapes = [parse_shapes(items) for items in sets]
-    else:
-        shapes = [resolve_shapes(model, items) for items in sets or [[]]]
-    if text := ";".join(filter(None, (shapes_option(model, one) for one in shapes))):
-        options["shapes"] = text
-    return options
-
-
-def _output(model: Model, arguments: argparse.Namespace, config: SessionConfig) -> Output:
+def _default_path(model: Model) -> Path:
+    """Beside a model that is a local file, and in the working folder for one from the hub."""
     folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
-    path: Path = arguments.output or folder / f"{model.origin.stem}_ctx.onnx"
-    output = Output(path, arguments.force, [*model.files, *config.files_read], is_context_model=True)
-    output.expect_free(path)
-    if not arguments.embed:
-        output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
-    return output
+    return folder / f"{model.origin.stem}_ctx.onnx"
 
 
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     config = config_from(arguments, "htp")
-    config = config.adding_reserved(_context_options(model, arguments, config.options))
-    output = _output(model, arguments, config)
-    path = output.path
-    start = time.perf_counter()
-    with output.staged() as file, scratch_folder() as folder:
-        config = config.adding_reserved({"ep.context_file_path": file}).with_report(folder)
-        with terminal.progress(f"Compiling {model.name}"), Child() as child:
-            child.call(sessions.create_only, model.path, config)
-        report = read_report(config)
-        if not file.exists():
-            raise RunError("ONNX Runtime wrote no context model, since no node was compiled")
-        files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
-    seconds = time.perf_counter() - start
-    targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
+    path = arguments.output or _default_path(model)
+    output = Output(path, arguments.force, [*model.files, *config.files_read], is_context_model=True)
+    result = compile_model(
+        model, config, output, shapes=arguments.shape, buckets=arguments.bucket, embed=arguments.embed
+    )
+    files, targets, seconds, report = result.files, result.targets, result.seconds, result.report
     if arguments.json:
         facts = {key: report[key] for key in ("summary", "refused", "risks")}
         terminal.print_json({"model": str(path), "files": files, "targets": targets, "seconds": seconds, **facts})

@@ -9,7 +9,7 @@ examples:
 """
 
 import argparse
-import dataclasses
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,9 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._text import count, json_text, time_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
-from onnxruntime_ep_hexbridge._tools.recording import BACKEND, Step, record, typical_run
+from onnxruntime_ep_hexbridge._tools.profile import Cost, ProfileResult, profile
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import (
     add_input_arguments,
@@ -34,6 +31,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
 )
 from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
+from onnxruntime_ep_hexbridge.cli.profile_trace import chrome_trace
 
 # ONNX Runtime stops recording at a million events.
 MAX_RUNS = 1000
@@ -50,52 +48,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_session_arguments(parser)
 
 
-def _totals(steps: list[Step], by_layer: bool) -> list[dict[str, Any]]:
-    """The costliest first."""
-    whole = sum(step.us for step in steps) or 1
-    totals: dict[object, dict[str, Any]] = {}
-    for step in steps:
-        identity = {"op_type": step.op_type} | ({"name": step.name, "where": step.where} if by_layer else {})
-        total = totals.setdefault(tuple(identity.values()), identity | {"us": 0, "cycles": 0, "steps": 0})
-        total.update(us=total["us"] + step.us, cycles=total["cycles"] + step.cycles, steps=total["steps"] + 1)
-        total["share"] = total["us"] / whole
-        if by_layer:
-            total["nodes"] = list(dict.fromkeys([*total.get("nodes", []), *step.nodes]))
-    return sorted(totals.values(), key=lambda total: -total["us"])
+def _as_json(result: ProfileResult) -> dict[str, Any]:
+    return {
+        "target": result.report["target"],
+        "placement": placement_text(result.report),
+        "runs": result.runs,
+        "run_us": result.run_us,
+        "layers": [asdict(one) for one in result.layers],
+        "operators": [asdict(one) for one in result.operators],
+    }
 
 
-def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, Any]:
-    """Backends give durations and no start times, so the steps are laid end to end."""
-    lanes = {where: number for number, where in enumerate(dict.fromkeys(step.where for step in steps), 1)}
-    label = f"{title} (emulator, not a device)" if is_emulated else title
-    events: list[dict[str, Any]] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": label}}]
-    for where, lane in lanes.items():
-        events.append({"ph": "M", "pid": 1, "tid": lane, "name": "thread_name", "args": {"name": where}})
-    start = 0
-    for step in steps:
-        # Whole microseconds add up exactly, so no step seems to overlap the next.
-        place = {"ph": "X", "pid": 1, "tid": lanes[step.where], "ts": start, "dur": round(step.us)}
-        details = {"nodes": step.nodes} | ({"cycles": step.cycles} if step.cycles else {})
-        events.append({**place, "name": step.name, "cat": step.op_type, "args": details})
-        start += round(step.us)
-    return {"traceEvents": events}
+def _show(result: ProfileResult, top: int) -> None:
+    def time(cost: Cost) -> list[str]:
+        return [time_text(cost.us / 1e6), f"{cost.share:.1%}"]
 
-
-def _show(result: dict[str, Any], top: int) -> None:
-    def time(total: dict[str, Any]) -> list[str]:
-        return [time_text(total["us"] / 1e6), f"{total['share']:.1%}"]
-
-    terminal.say(f"Ran {result['placement']}. A run takes {time_text(result['run_us'] / 1e6)}.")
-    if result["target"].get("emulator"):
+    terminal.say(f"Ran {placement_text(result.report)}. A run takes {time_text(result.run_us / 1e6)}.")
+    if result.report["target"].get("emulator"):
         terminal.say(EMULATED, "yellow")
-    layers = [[*time(one), one["name"], one["op_type"], one["where"]] for one in result["layers"][:top]]
+    layers = [[*time(one), one.name, one.op_type, one.where] for one in result.layers[:top]]
     columns = [">Time", ">Share", "Layer", "Operator", "Where"]
-    if len({one["where"] for one in result["layers"]}) == 1:
+    if len({one.where for one in result.layers}) == 1:
         layers, columns = [row[:-1] for row in layers], columns[:-1]
-    terminal.print_table(f"The costliest of {count(len(result['layers']), 'layer')}", columns, layers)
-    operators = [[*time(one), one["op_type"], one["steps"]] for one in result["operators"][:top]]
+    terminal.print_table(f"The costliest of {count(len(result.layers), 'layer')}", columns, layers)
+    operators = [[*time(one), one.op_type, one.steps] for one in result.operators[:top]]
     terminal.print_table("By operator", [">Time", ">Share", "Operator", ">Steps"], operators)
-    terminal.say(f"\nWrote {result['page']} and {result['trace']}.")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -109,32 +86,14 @@ def run(arguments: argparse.Namespace) -> int:
     output.expect_free(page)
     trace = page.with_suffix(".trace.json")
     output.expect_free(trace)
-    with output.staged() as file, scratch_folder() as folder:
-        own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
-        own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
-        config = config.adding_reserved(own).with_report(folder)
-        with terminal.progress("Profiling"), Child(ignored=str(folder)) as child:
-            rows, runtime_profile = child.call(record, model.path, config, feed, arguments.runs, folder)
-        report = read_report(config)
-        steps, run_us = typical_run(rows, runtime_profile, report)
-        backend = report["target"]["backend"]
-        steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]
-        result = {
-            "model": model.name,
-            "target": report["target"],
-            "placement": placement_text(report),
-            "runs": arguments.runs,
-            "run_us": run_us,
-            "layers": _totals(steps, by_layer=True),
-            "operators": _totals(steps, by_layer=False),
-            "page": str(page),
-            "trace": str(trace),
-        }
-        file.write_text(render_page(result, steps, report), encoding="utf-8", errors="replace")
-        events = chrome_trace(steps, model.name, report["target"].get("emulator", False))
+    with output.staged() as file:
+        result = profile(model, feed, config, arguments.runs)
+        file.write_text(render_page(model.name, result), encoding="utf-8", errors="replace")
+        events = chrome_trace(result.steps, model.name, result.report["target"].get("emulator", False))
         file.with_name(trace.name).write_text(json_text(events))
     if arguments.json:
-        terminal.print_json(result)
+        terminal.print_json({"model": model.name, **_as_json(result), "page": str(page), "trace": str(trace)})
     else:
         _show(result, arguments.top)
+        terminal.say(f"\nWrote {page} and {trace}.")
     return terminal.ALL_IS_WELL

@@ -7,7 +7,6 @@ examples:
 """
 
 import argparse
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,9 @@ from onnxruntime_ep_hexbridge._model.input_files import input_paths
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._runner import sessions
-from onnxruntime_ep_hexbridge._runner.child import Child
-from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._text import shape_text, time_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
+from onnxruntime_ep_hexbridge._tools.run import run_model
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import (
     add_input_arguments,
@@ -41,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_session_arguments(parser)
 
 
-def describe(name: str, array: sessions.Array) -> dict[str, Any]:
+def _describe(name: str, array: sessions.Array) -> dict[str, Any]:
     facts: dict[str, Any] = {"name": name, "type": str(array.dtype), "shape": list(array.shape)}
     if array.dtype.kind in "fiub" and array.size:
         with np.errstate(all="ignore"):
@@ -63,16 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
     feed = load_inputs(model, arguments.input, arguments.shape, arguments.seed)
     config = config_from(arguments)
     sources = [*model.files, *input_paths(arguments.input), *config.files_read]
-    saving = (
-        Output(arguments.output, arguments.force, sources).staged() if arguments.output else contextlib.nullcontext()
-    )
-    with saving as file, scratch_folder() as folder, terminal.progress("Running"), Child() as child:
-        config = config.with_report(folder)
-        arrays, seconds = child.call(sessions.run_once, model.path, config, feed)
-        report = read_report(config)
-        if file:
-            sessions.save_arrays(file, arrays)
-    outputs = [describe(name, array) for name, array in arrays.items()]
+    result = run_model(model, feed, config, arguments.output and Output(arguments.output, arguments.force, sources))
+    report, seconds = result.report, result.first_answer_s
+    outputs = [_describe(name, array) for name, array in result.outputs.items()]
     if arguments.json:
         where = {"target": report["target"], "summary": report["summary"]}
         terminal.print_json({"outputs": outputs, "first_answer_s": seconds, **where})

@@ -1,0 +1,129 @@
+"""Finding out, with no device, whether a model will run on a chip, what it will cost, and what may go wrong."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
+from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
+from onnxruntime_ep_hexbridge._model.inputs import shapes_option
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
+from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._notices import ignore, note, progress
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
+from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
+
+# Qualcomm's compiler estimates cycles for only a few chips. This one, a v73 with 8 MB of on-chip memory, is compiled
+# for in the place of the others.
+PROXY_SOC = 52
+
+
+@dataclass
+class Estimate:
+    """The compiler's figures for one run, summed over all graphs."""
+
+    chip: str
+    is_proxy: bool  # whether `chip` is PROXY_SOC in the place of the one that was asked for
+    cycles: int
+    us: int
+    spill_bytes: int  # written to DRAM between operators
+    unpriced_operators: int  # left out of the figures
+
+
+@dataclass
+class CheckResult:
+    report: Report
+    error: str | None = None  # why the model will not run at all
+    estimate: Estimate | None = None
+    measured_risks: list[dict[str, Any]] = field(default_factory=list)  # in the form of the report's risks
+
+    @property
+    def risks(self) -> list[dict[str, Any]]:
+        return [*self.measured_risks, *self.report["risks"]]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every node runs on the backend."""
+        return not (self.report["refused"] or compiler_refusals(self.report)) and self.error is None
+
+
+def _compile(model: Model, config: SessionConfig, child: Child) -> CheckResult:
+    """A model that the provider refuses as a whole still has a report, so that is a result and not an exception."""
+    try:
+        child.call(sessions.create_only, model.path, config)
+    except RunError as error:
+        report = read_report(config) if config.report_path.is_file() else None
+        if not report or not (report["partitions"] or report["refused"]):
+            raise
+        return CheckResult(report, str(error))
+    return CheckResult(read_report(config))
+
+
+def _estimate(report: Report, *, is_proxy: bool) -> Estimate | None:
+    stages = [stage for graph in report["graphs"] for stage in graph["stages"] if not stage["on_cpu"]]
+    if not stages or not all("estimated_cycles" in stage for stage in stages):
+        return None
+    keys = "estimated_cycles", "estimated_us", "spill_bytes", "unpriced_operators"
+    return Estimate(report["target"]["chip"], is_proxy, *(sum(stage.get(key, 0) for stage in stages) for key in keys))
+
+
+def _proxy_estimate(model: Model, config: SessionConfig, folder: Path) -> Estimate | None:
+    of_this_chip = ("htp_arch", "vtcm_mb", "htp_num_cores", "report_path")
+    other = config.without(*of_this_chip).adding({"soc_model": PROXY_SOC, "report_path": folder / "proxy.json"})
+    with Child(ignore) as child:
+        try:
+            return _estimate(_compile(model, other, child).report, is_proxy=True)
+        except HexbridgeError as error:
+            note(f"There is no estimate, because the stand-in chip fails: {error}")
+            return None
+
+
+def _measured_risks(model: Model, feed: Feed, report: Report, is_noise: bool, folder: Path) -> list[dict[str, Any]]:
+    case = prepare_for_editing(model, feed, folder)
+    arrays = array_names(case)
+    source = "On seeded noise" if is_noise else "On the given inputs"
+    risks = []
+    for window in windows(case, find_layers(case, arrays), arrays):
+        for layer, found in zip(window, measure_ranges(case, window, arrays)[0], strict=True):
+            risk = {"nodes": [layer.main.name], "measured": True}
+            if found.exceeds_fp16 and report["target"]["fp16"]:
+                text = f"{source}, its values reach {found.largest:.3g}, and fp16 ends at 65504."
+                remedy = "Rescale the values. `hexbridge diff` prints the option that keeps these nodes on the CPU."
+                risks.append({"kind": "fp16_overflow", **risk, "text": text, "remedy": remedy})
+            # A quantiser is calibrated on real inputs, so that it clips noise means nothing.
+            if found.clipped and not is_noise:
+                risks.append({"kind": "clipped_quantisation", **risk, "text": found.clipped, "remedy": CLIPPING_REMEDY})
+    return risks
+
+
+def check(
+    model: Model, feed: Feed | None, config: SessionConfig, *, is_noise: bool, may_use_proxy: bool = True
+) -> CheckResult:
+    """Compiles the model at the shapes of `feed`, and measures the ranges of its values on the CPU.
+
+    Without a feed, only what needs no inputs is checked. `is_noise` says that the feed is not the user's own data.
+    """
+    if shapes := shapes_option(model, {name: array.shape for name, array in (feed or {}).items()}):
+        config = config.adding({"shapes": config.options.get("shapes", shapes)})
+    with weights_folder() as folder, progress(f"Compiling {model.name}") as update:
+        config = config.adding({"enable_htp_prepare_only": 1}).with_report(folder)
+        # The provider's warning about refused nodes only points to this command, whose result says more.
+        with Child(ignored="`hexbridge check` lists") as child:
+            result = _compile(model, config, child)
+        report = result.report
+        result.estimate = _estimate(report, is_proxy=False)
+        if report["graphs"] and "chip" in report["target"] and not result.estimate and may_use_proxy:
+            update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
+            result.estimate = _proxy_estimate(model, config, folder)
+        if feed is not None and (report["target"]["fp16"] or not is_noise):
+            update("Measuring the ranges of values on the CPU")
+            try:
+                result.measured_risks = _measured_risks(model, feed, report, is_noise, folder)
+            except HexbridgeError as error:
+                note(f"The ranges of values were not measured: {error}")
+    return result

@@ -1,0 +1,84 @@
+"""Compiling a model into a context model."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnxruntime_ep_hexbridge._errors import RunError
+from onnxruntime_ep_hexbridge._model.inputs import parse_shapes, resolve_shapes, shapes_option
+from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._notices import progress
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
+from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._tools.outputs import Output
+
+
+@dataclass
+class CompileResult:
+    files: dict[str, int]  # the size of each file that was written
+    targets: list[str]  # the chips, or the backend
+    seconds: float
+    report: Report
+
+
+def _shape_sets(items: Sequence[str]) -> list[list[str]]:
+    """Groups the items into sets of shapes. A semicolon, or a name that comes again, starts the next set."""
+    sets: list[list[str]] = []
+    for item in items:
+        for place, part in enumerate(filter(str.strip, item.split(";"))):
+            if not sets or place > 0 or parse_shapes(sets[-1]).keys() & parse_shapes([part]).keys():
+                sets.append([])
+            sets[-1].append(part)
+    return sets
+
+
+def _shape_options(
+    model: Model, config: SessionConfig, shapes: Sequence[str], buckets: Sequence[str]
+) -> dict[str, str]:
+    sets = _shape_sets(shapes)
+    options = {"shape_buckets": ";".join(buckets)} if buckets else {}
+    # Buckets and the user's own options may give the remaining sizes, so the provider is left to complete such shapes.
+    if buckets or config.options.keys() & {"shapes", "shape_buckets"}:
+        parsed = [parse_shapes(items) for items in sets]
+    else:
+        parsed = [resolve_shapes(model, items) for items in sets or [[]]]
+    if text := ";".join(filter(None, (shapes_option(model, one) for one in parsed))):
+        options["shapes"] = text
+    return options
+
+
+def compile_model(
+    model: Model,
+    config: SessionConfig,
+    output: Output,
+    *,
+    shapes: Sequence[str] = (),
+    buckets: Sequence[str] = (),
+    embed: bool = False,
+) -> CompileResult:
+    """Writes the context model, with its binaries beside it or, with `embed`, inside it.
+
+    `shapes` and `buckets` are items as --shape and --bucket take them.
+    """
+    options = {"ep.context_enable": "1", "enable_htp_prepare_only": "1"}
+    options |= {"ep.context_embed_mode": "1"} if embed else {}
+    config = config.adding_reserved(options | _shape_options(model, config, shapes, buckets))
+    path = output.path
+    # These two names are known now, so a clash is reported before the long compile.
+    output.expect_free(path)
+    if not embed:
+        output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
+    start = time.perf_counter()
+    with output.staged() as file, scratch_folder() as folder:
+        config = config.adding_reserved({"ep.context_file_path": file}).with_report(folder)
+        with progress(f"Compiling {model.name}"), Child() as child:
+            child.call(sessions.create_only, model.path, config)
+        report = read_report(config)
+        if not file.exists():
+            raise RunError("ONNX Runtime wrote no context model, since no node was compiled")
+        files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
+    targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
+    return CompileResult(files, targets, time.perf_counter() - start, report)

@@ -1,0 +1,143 @@
+"""Comparing a backend with ONNX Runtime's CPU provider: where they first diverge, why, and what mends it."""
+
+import enum
+from dataclasses import dataclass
+
+from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
+from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
+from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._notices import ignore, progress
+from onnxruntime_ep_hexbridge._runner import sessions
+from onnxruntime_ep_hexbridge._runner.child import Child
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._runner.folders import weights_folder
+from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
+from onnxruntime_ep_hexbridge._tools import diagnosis
+from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
+
+
+class Cause(enum.StrEnum):
+    """Why a layer diverges. docs/commands.md explains each."""
+
+    WRONG_RESULT = "wrong_result"
+    FP16_OVERFLOW = "fp16_overflow"
+    WRONG_WHEN_FUSED = "wrong_when_fused"
+    ACCUMULATED = "accumulated"
+    CLIPPED_QUANTIZATION = "clipped_quantisation"
+
+
+@dataclass
+class FirstDivergence:
+    index: int  # among the layers
+    cause: Cause
+
+
+@dataclass
+class Remedy:
+    """A value of the option keep_on_cpu that was tried."""
+
+    keep_on_cpu: str
+    error: float  # of the outputs, with it
+    mends: bool
+
+
+@dataclass
+class DiffResult:
+    report: Report
+    tolerance: float
+    output_errors: dict[str, float]
+    outputs_diverge: bool
+    layers: list[LayerMeasurement]
+    first: FirstDivergence | None
+    remedy: Remedy | None
+
+
+def _suspects(
+    measured: list[LayerMeasurement], first: FirstDivergence, tolerance: float
+) -> list[list[LayerMeasurement]]:
+    """Sets of layers to try keeping on the CPU, the smallest first."""
+    wrong = [one for one in measured if one.own > tolerance]
+    if first.cause is Cause.FP16_OVERFLOW:
+        # A value that is too large must not come back to the backend either, so all that read one are included.
+        large = [one for one in measured if one.range.exceeds_fp16]
+        return [large, large + wrong]
+    if first.cause is Cause.ACCUMULATED:
+        worst = sorted(measured, key=lambda one: -one.own)
+        return [worst[:1], worst[:4], worst[:16]]
+    return [] if first.cause is Cause.CLIPPED_QUANTIZATION else [[measured[first.index]], wrong]
+
+
+class _Comparison:
+    """Runs the whole model as the user would, when it is made. Its methods then explain and mend the difference."""
+
+    def __init__(
+        self, model: Model, case: ModelWithInputs, config: SessionConfig, child: Child, tolerance: float | None
+    ) -> None:
+        self.model, self.case, self.child = model, case, child
+        self.expected = case.reference()
+        reporting = config.with_report(case.folder)
+        self.errors = self.run_whole(reporting)
+        self.report = read_report(reporting)
+        self.tolerance = tolerance or diagnosis.default_tolerance(case, self.report)
+        self.diverges = max(self.errors.values(), default=0) > self.tolerance
+        # Later runs are our own experiments, so they add nothing to the user's report and profile.
+        self.config = config.without("report_path", "profiling_level", "profiling_file_path")
+        # ONNX Runtime's optimiser would fuse the layers that are to be told apart.
+        self.layer_config = self.config.for_variants(optimize=False)
+
+    def run_whole(self, config: SessionConfig) -> dict[str, float]:
+        """The error of each output."""
+        got, _ = self.child.call(sessions.run_once, self.model.path, config, self.case.feed)
+        return diagnosis.output_errors(self.case, got, self.expected)
+
+    def first_divergence(self, measured: list[LayerMeasurement]) -> FirstDivergence | None:
+        for index, one in enumerate(measured):
+            if one.own > self.tolerance:
+                overflows = one.range.exceeds_fp16 and self.report["target"]["fp16"]
+                return FirstDivergence(index, Cause.FP16_OVERFLOW if overflows else Cause.WRONG_RESULT)
+        results = set(self.case.outputs)
+        if self.diverges and any(one.total > self.tolerance for one in measured if results & set(one.layer.outputs)):
+            index = next(index for index, one in enumerate(measured) if one.total > self.tolerance)
+            return FirstDivergence(index, Cause.ACCUMULATED)
+        if self.diverges and measured:
+            layers = [one.layer for one in measured]
+            last = diagnosis.bisect_fused_fault(self.case, layers, self.layer_config, self.child, self.tolerance)
+            return FirstDivergence(layers.index(last), Cause.WRONG_WHEN_FUSED)
+        clipped = [index for index, one in enumerate(measured) if one.range.clipped]
+        return FirstDivergence(clipped[0], Cause.CLIPPED_QUANTIZATION) if clipped else None
+
+    def remedy(self, suspects: list[list[LayerMeasurement]]) -> Remedy | None:
+        """Keeps each set of layers on the CPU in turn. Returns the first that mends the outputs, else the first."""
+        tried: dict[str, Remedy] = {}
+        for suspect in suspects:
+            names = diagnosis.names_in_session(self.case, [one.layer for one in suspect], self.report)
+            value = ",".join(filter(None, [self.config.options.get("keep_on_cpu"), *names]))
+            if not names or value in tried:
+                continue
+            chosen = self.config.adding({"keep_on_cpu": value, "session.disable_cpu_ep_fallback": 0})
+            error = max(self.run_whole(chosen).values())
+            tried[value] = Remedy(value, error, mends=error <= self.tolerance)
+            if tried[value].mends:
+                return tried[value]
+        return next(iter(tried.values()), None)
+
+
+def diff(model: Model, feed: Feed, config: SessionConfig, tolerance: float | None = None) -> DiffResult:
+    """Measures every layer's error. Without a `tolerance`, one is chosen by the model's and the backend's precision."""
+    with (
+        sessions.cache_turned_off(),  # the model's many variants would push useful entries out
+        weights_folder() as folder,
+        progress("Running the whole model") as update,
+        Child() as child,
+    ):
+        case = prepare_for_editing(model, feed, folder)
+        whole = _Comparison(model, case, config, child, tolerance)
+        child.log = ignore  # later warnings are about variants that the user never sees
+        arrays = array_names(case)
+        measured = diagnosis.measure_layers(case, find_layers(case, arrays), arrays, whole.layer_config, child, update)
+        first, remedy = whole.first_divergence(measured), None
+        if first and (suspects := _suspects(measured, first, whole.tolerance)):
+            update("Trying a remedy")
+            remedy = whole.remedy(suspects)
+    return DiffResult(whole.report, whole.tolerance, whole.errors, whole.diverges, measured, first, remedy)
