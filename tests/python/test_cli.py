@@ -12,8 +12,9 @@ import onnx
 import psutil
 import pytest
 from command_line import hexbridge, quantised_model, saved, split_model
-from onnxruntime_ep_hexbridge._model.inputs import read_files, resolve_shapes
+from onnxruntime_ep_hexbridge._model.inputs import read_files
 from onnxruntime_ep_hexbridge._model.models import load_model
+from onnxruntime_ep_hexbridge._model.shapes import resolve_shapes
 from onnxruntime_ep_hexbridge.cli import COMMANDS
 from shim import OUR_CPU, Shim
 from support import assert_close, cnn_model, noise, open_session, parse, reference, relu_model

@@ -15,9 +15,10 @@ import onnx
 import pytest
 from command_line import deep_model, hexbridge, quantised_model, saved, split_model
 from onnxruntime_ep_hexbridge._errors import RunError
-from onnxruntime_ep_hexbridge._model.anonymize import anonymize, noise_like
+from onnxruntime_ep_hexbridge._model.anonymize import anonymize
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.models import graphs_of, load_model
+from onnxruntime_ep_hexbridge._model.noise import noise_like
 from operator_rows import ROWS
 from shim import OUR_CPU, Shim
 from support import noise, parse, relu_model

@@ -3,7 +3,6 @@
 The copy is built anew from the few fields that it needs, so a field that is not mentioned here is not in it.
 """
 
-import decimal
 import functools
 import hashlib
 import math
@@ -17,6 +16,7 @@ from onnx import AttributeProto, helper, numpy_helper
 from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, constants_to_weights, declare
 from onnxruntime_ep_hexbridge._model.models import bodies_of, graphs_of
+from onnxruntime_ep_hexbridge._model.noise import noise_like
 from onnxruntime_ep_hexbridge._runner.native import fixed_inputs
 from onnxruntime_ep_hexbridge._runner.sessions import Array
 from onnxruntime_ep_hexbridge._text import shape_text
@@ -30,7 +30,7 @@ _COMMON_SETTINGS = {
     *("dilations", "kernel_shape", "mode", "pads", "reduction", "scales", "shape", "strides"),
 }
 _MAX_SETTING_LENGTH = 32
-_REDRAWS = 8
+
 _SHOWN_VALUES = 8
 
 
@@ -39,74 +39,6 @@ class Anonymized:
     case: ModelWithInputs
     node_names: dict[str, str]  # old to new
     kept: list[str]  # all that remains of the original, in words
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.1e}")
-
-
-def _two_digits(number: int, rounding: str) -> float:
-    return float(decimal.Context(prec=2, rounding=rounding).create_decimal(number))
-
-
-def _integer_noise(array: Array, random: np.random.Generator, is_even: bool) -> Array:
-    """The range is rounded inward, so that an index stays inside its table."""
-    values = array.astype(np.float64)
-    mean, spread = _rounded(values.mean()), _rounded(values.std())
-    low, high = (
-        _two_digits(int(values.min()), decimal.ROUND_CEILING),
-        _two_digits(int(values.max()), decimal.ROUND_FLOOR),
-    )
-    if low >= high:
-        # One number, or a few close ones. The middle of an unsigned type is the zero of a symmetric quantisation.
-        is_middle = array.dtype.kind == "u" and (array == 1 << (8 * array.itemsize - 1)).all()
-        if is_middle or np.abs(values).max() <= 1:
-            return array
-        near = _two_digits(int(values.flat[np.abs(values).argmax()]), decimal.ROUND_DOWN)
-        inner = near - np.sign(near)
-        low, high, is_even = *sorted((inner, math.trunc(0.97 * inner))), True
-    even = random.uniform(low - 0.5, high + 0.5, array.shape)
-    drawn = even if is_even else random.normal(mean, spread, array.shape)
-    drawn = np.where((drawn < low - 0.5) | (drawn > high + 0.5), even, drawn)
-    whole = np.asarray(np.rint(drawn).clip(low, high))
-    return whole.astype(np.uint64 if low >= 0 else np.int64).astype(array.dtype)
-
-
-def _float_noise(array: Array, random: np.random.Generator, is_even: bool) -> Array:
-    values = array.astype(np.float64)
-    # What is not finite, and masks, would swamp the range of the rest.
-    is_special = ~np.isfinite(values) | (values < -1e30)
-    usual = values[~is_special] if not is_special.all() else np.zeros(1)
-    low, high, mean, spread = (_rounded(figure) for figure in (usual.min(), usual.max(), usual.mean(), usual.std()))
-    if low == high:
-        low, high, is_even = min(0.95 * low, low), max(0.95 * low, low), True
-    drawn = random.uniform(low, high, array.shape) if is_even else random.normal(mean, spread, array.shape)
-    # Values at the ends are drawn again, since a rounded end may be a true weight. Zeros, as after a Relu, stay.
-    again = np.where(((drawn < low) & (low == 0)), 0, random.uniform(low, high, array.shape))
-    drawn = np.where((drawn < low) | (drawn > high), again, drawn)
-    if is_special.any():
-        drawn = np.where(random.permutation(is_special.ravel()).reshape(array.shape), values[is_special][0], drawn)
-    return np.asarray(drawn).astype(array.dtype)
-
-
-def _bool_noise(array: Array, random: np.random.Generator, _: bool) -> Array:
-    return np.asarray(random.random(array.shape) < _rounded(float(array.mean())))
-
-
-def noise_like(array: Array, random: np.random.Generator, is_even: bool) -> Array:
-    """Of about the same range; bell-shaped with about the same mean and spread, unless `is_even`.
-
-    It equals `array` only if that is one plain value throughout, such as zeros or a mask of ones.
-    """
-    if array.dtype.kind in "OUS":
-        return np.full(array.shape, "text", object)
-    draw = _bool_noise if array.dtype.kind == "b" else _integer_noise if "int" in array.dtype.name else _float_noise
-    new = array
-    for _ in range(_REDRAWS if array.size else 0):
-        new = draw(array, random, is_even)
-        if not np.array_equal(new, array):
-            break
-    return new
 
 
 def _fixed_inputs(node: onnx.NodeProto, opsets: Mapping[str, int]) -> frozenset[int] | None:

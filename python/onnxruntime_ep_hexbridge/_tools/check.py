@@ -6,9 +6,9 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
-from onnxruntime_ep_hexbridge._model.inputs import shapes_option
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
 from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._model.shapes import shapes_option
 from onnxruntime_ep_hexbridge._notices import ignore, note, progress
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child

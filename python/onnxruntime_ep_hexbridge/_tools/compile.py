@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnxruntime_ep_hexbridge._errors import RunError
-from onnxruntime_ep_hexbridge._model.inputs import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._model.shapes import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge._notices import progress
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child

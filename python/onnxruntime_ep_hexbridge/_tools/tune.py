@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
-from onnxruntime_ep_hexbridge._model.inputs import declared_dims, resolve_shapes
 from onnxruntime_ep_hexbridge._model.models import Model
+from onnxruntime_ep_hexbridge._model.shapes import declared_dims, resolve_shapes
 from onnxruntime_ep_hexbridge._notices import note, progress
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child

@@ -13,8 +13,9 @@ import argparse
 from typing import Any
 
 from onnxruntime_ep_hexbridge._errors import UsageError
-from onnxruntime_ep_hexbridge._model.inputs import CannotGenerateInput, load_inputs
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import Model, load_model
+from onnxruntime_ep_hexbridge._model.shapes import CannotGenerateInput
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.check import CheckResult, check
 from onnxruntime_ep_hexbridge.cli import check_text, terminal
