@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from packaging.version import Version
+
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_library_path
 
 ALIAS = "HexbridgeExecutionProvider"
@@ -60,7 +62,7 @@ def register() -> None:
     """Register the provider, and let `providers=["QNNExecutionProvider"]` select it. Calling it again does nothing."""
     import onnxruntime
 
-    if tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) < OLDEST_RUNTIME:
+    if Version(onnxruntime.__version__).release < OLDEST_RUNTIME:
         raise RuntimeError(
             f"Hexbridge needs ONNX Runtime {'.'.join(map(str, OLDEST_RUNTIME))} or later, and this is "
             f"{onnxruntime.__version__}. Upgrade it: pip install -U onnxruntime"

@@ -58,6 +58,7 @@ def test_help_shows_how_to_call(command):
         ("run model.onnx --shape length=2 -O nonsense", "it takes KEY=VALUE"),
         ("run model.onnx --shape length=2 -o prose.txt", "--force"),
         ("run model.onnx --shape length=2 -o absent/y.npz", "there is no folder absent"),
+        ("run model.onnx --shape length=2 -O max_cached_shapes=0", "max_cached_shapes cannot be '0'"),
         ("check model.onnx --soc Pentium", "X Elite"),
         ("compile model.onnx --shape length=2 -o model.onnx --force", "the model itself"),
         ("cache list --cache-dir prose.txt", "cannot be read"),
@@ -104,6 +105,14 @@ def test_run_writes_the_outputs():
     assert result["summary"] == {"nodes_on_backend": 6, "nodes_refused": 0, "partitions": 1}
     assert result["outputs"][0]["mean"] == pytest.approx(0.2)
     assert sorted(os.listdir()) == ["model.onnx", "x.npz", "y.npz"]
+
+
+@pytest.mark.parametrize("program", [["show.py"], ["-m", "show"], ["-c", "import show"]])
+def test_python_passes_every_argument_on(program):
+    Path("show.py").write_text("import sys; print(sys.argv[1:])")
+    words = ["-m", "--help", "--", "-c"]
+    command = [sys.executable, "-m", "onnxruntime_ep_hexbridge", "python", *program, *words]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == f"{words}\n"
 
 
 def test_names_stay_text_in_a_table():

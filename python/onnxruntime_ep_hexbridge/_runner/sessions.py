@@ -23,17 +23,23 @@ Feed = dict[str, Array]
 
 @contextlib.contextmanager
 def runtime_errors() -> Iterator[None]:
-    """Turns ONNX Runtime's exceptions, which share no base class, into a Failure with only the cause."""
+    """Turns ONNX Runtime's exceptions, which share no base class, into ours, by their status code.
+
+    The message keeps only the cause, without the prefixes that ONNX Runtime adds.
+    """
+    from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidProtobuf, NoSuchFile
+
     try:
         yield
     except Exception as error:
         if not type(error).__module__.startswith("onnxruntime.") and type(error) not in (RuntimeError, ValueError):
             raise
         text = str(error).strip()
-        is_mistake = re.search(r": (INVALID_ARGUMENT|INVALID_PROTOBUF|NO_SUCHFILE) :|The option \w+ (cannot|is)", text)
         text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
         text = re.sub(r"^Non-zero status code returned while running \w*ExecutionProvider.*?Status Message: ", "", text)
-        raise (UsageError if is_mistake else RunError)(text) from None
+        raise (UsageError if isinstance(error, InvalidArgument | InvalidProtobuf | NoSuchFile) else RunError)(
+            text
+        ) from None
 
 
 def _expect_utf_8(*values: object) -> None:

@@ -1,12 +1,9 @@
 """Run an unchanged script with the provider registered.
 
-usage: hexbridge python SCRIPT [ARGUMENT ...]
-       hexbridge python -m MODULE [ARGUMENT ...]
-       hexbridge python -c CODE [ARGUMENT ...]
-
 In it, providers=["QNNExecutionProvider"] reaches Hexbridge. The exit code is the script's.
 """
 
+import argparse
 import os
 import runpy
 import sys
@@ -14,23 +11,38 @@ from pathlib import Path
 
 from onnxruntime_ep_hexbridge import register
 
+USAGE = """hexbridge python SCRIPT [ARGUMENT ...]
+       hexbridge python -m MODULE [ARGUMENT ...]
+       hexbridge python -c CODE [ARGUMENT ...]"""
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("hexbridge python", USAGE, __doc__)
+    # -m and -c take no value here, so that everything from the module or the code on is left to the program.
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("-m", dest="is_module", action="store_true", help="run a module")
+    kind.add_argument("-c", dest="is_code", action="store_true", help="run the code that follows")
+    parser.add_argument("program", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    arguments = parser.parse_args(words)
+    if not arguments.program:
+        parser.error("give a script, a module or code")
+    if not (arguments.is_module or arguments.is_code or os.path.exists(arguments.program[0])):
+        parser.exit(2, f"hexbridge python: there is no script {arguments.program[0]!r}\n")
+    return arguments
+
 
 def launch(words: list[str]) -> int:
-    if words in ([], ["-m"], ["-c"], ["-h"], ["--help"]):
-        asked = words in (["-h"], ["--help"])
-        print(__doc__, file=sys.stdout if asked else sys.stderr)
-        return 0 if asked else 2
-    first, *rest = words
-    if first not in ("-m", "-c") and not os.path.exists(first):
-        print(f"hexbridge python: there is no script {first!r}", file=sys.stderr)
-        return 2
+    """Runs the program in this process, with `sys.argv` and `sys.path` as Python itself would set them."""
+    arguments = _parse(words)
+    target, *rest = arguments.program
     register()
-    sys.path.insert(0, os.getcwd() if first in ("-m", "-c") else str(Path(first).resolve().parent))
-    sys.argv = [first, *rest[1:]] if first in ("-m", "-c") else words
-    if first == "-m":
-        runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
-    elif first == "-c":
-        exec(compile(rest[0], "<string>", "exec"), {"__name__": "__main__"})
+    is_script = not (arguments.is_module or arguments.is_code)
+    sys.path.insert(0, str(Path(target).resolve().parent) if is_script else os.getcwd())
+    sys.argv = [target if is_script else "-m" if arguments.is_module else "-c", *rest]
+    if is_script:
+        runpy.run_path(target, run_name="__main__")
+    elif arguments.is_module:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
     else:
-        runpy.run_path(first, run_name="__main__")
+        exec(compile(target, "<string>", "exec"), {"__name__": "__main__"})
     return 0
