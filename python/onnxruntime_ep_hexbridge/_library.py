@@ -1,4 +1,4 @@
-"""Where the native files are."""
+"""Where the provider's library, the backends and hexbridge-tool are."""
 
 import importlib.util
 import os
@@ -14,11 +14,12 @@ def library_folder() -> Path:
 
 
 def tool_path() -> Path:
+    """The path of hexbridge-tool, the native program that compiles graphs and examines backends."""
     return library_folder() / ("hexbridge-tool.exe" if sys.platform == "win32" else "hexbridge-tool")
 
 
 def announce_qualcomm_folder() -> None:
-    """Tell the native code where Qualcomm's wheel is, without importing it."""
+    """Tells the native code where Qualcomm's wheel is, through HEXBRIDGE_QNN_DIR, unless the user has set that."""
     spec = importlib.util.find_spec("onnxruntime_qnn")
     if spec and spec.origin:
         os.environ.setdefault("HEXBRIDGE_QNN_DIR", str(Path(spec.origin).parent))
@@ -32,8 +33,10 @@ def get_library_path() -> str:
 
 
 def get_ep_name() -> str:
+    """The name by which ONNX Runtime knows the provider."""
     return EP_NAME
 
 
 def get_ep_names() -> list[str]:
+    """The names of all the providers in the library, of which there is one."""
     return [EP_NAME]

@@ -1,7 +1,8 @@
 """Registering the library, and making `providers=["QNNExecutionProvider"]` reach it.
 
-ONNX Runtime's binding takes that name for its built-in provider, finds none, and runs on the CPU without a word. So the
-name is swapped for an alias on the way in. The caller's SessionOptions is not touched.
+ONNX Runtime's Python binding takes that name for its built-in provider, finds none, and silently runs on the CPU. So
+the library is also registered under an alias, which replaces the name when a session is created. The caller's
+SessionOptions is not touched.
 """
 
 import functools
@@ -36,6 +37,7 @@ def _register_as(name: str) -> None:
 
 
 def _route_by_alias(create: Callable[..., None]) -> Callable[..., None]:
+    """Wraps InferenceSession's `_create_inference_session`, so that it asks for the alias in the place of our name."""
     import onnxruntime
     from onnxruntime.capi.onnxruntime_inference_collection import check_and_normalize_provider_args
 
@@ -49,7 +51,7 @@ def _route_by_alias(create: Callable[..., None]) -> Callable[..., None]:
         place = names.index(EP_NAME)
         given = settings[place]
         names[place] = ALIAS
-        # The binding would match `device_id` against its own devices. Our keys ignore case.
+        # The binding would take `device_id` for one of its own devices. In capitals, only the provider reads it.
         settings[place] = {"DEVICE_ID" if key == "device_id" else key: value for key, value in given.items()}
         create(session, names, settings, *rest, **named)
         session._provider_options[EP_NAME] = given
@@ -68,7 +70,7 @@ def register() -> None:
             f"{onnxruntime.__version__}. Upgrade it: pip install -U onnxruntime"
         )
     _register_as(EP_NAME)
-    # Libraries such as Optimum hold the class itself, so its method is changed and not the module's attribute.
+    # Libraries such as Optimum hold the class itself, so its method is wrapped; a subclass would not reach them.
     sessions = onnxruntime.InferenceSession
     with _lock:
         if not hasattr(sessions._create_inference_session, "routes_to_hexbridge"):

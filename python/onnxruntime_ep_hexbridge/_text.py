@@ -7,10 +7,12 @@ from typing import Any
 
 
 def count(number: int, noun: str) -> str:
+    """Such as "1 node" or "1,200 nodes"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(items: Sequence[str], limit: int) -> str:
+    """The first `limit` items, such as "a, b and 3 more"."""
     return ", ".join(items[:limit]) + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
@@ -40,5 +42,5 @@ def _finite(value: Any) -> Any:
 
 
 def json_text(result: object) -> str:
-    """JSON has no NaN or infinity, so they become the strings "nan", "inf" and "-inf"."""
+    """Indented JSON. It has no NaN or infinity, so they become the strings "nan", "inf" and "-inf"."""
     return json.dumps(_finite(result), indent=1, default=str) + "\n"

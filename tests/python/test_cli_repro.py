@@ -100,7 +100,7 @@ def test_a_sound_model_gives_no_archive():
 
 
 def anonymized(model, feed, folder):
-    return anonymize(prepare_for_editing(load_model(saved(model)), feed, folder), 0, is_even=False)
+    return anonymize(prepare_for_editing(load_model(saved(model)), feed, folder), 0, is_uniform=False)
 
 
 def constants_of(proto):
@@ -126,7 +126,7 @@ def test_every_operator_keeps_only_the_constants_that_shape_it(is_fed, tmp_path)
         weights = [onnx.numpy_helper.from_array(array, key) for key, array in arrays.items() if not is_fed]
         graph = onnx.helper.make_graph([node], "secret", [], [onnx.ValueInfoProto(name="secret_y")], weights)
         model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid(domain, opset)])
-        result = anonymize(ModelWithInputs(model, arrays if is_fed else {}, tmp_path), 0, is_even=False)
+        result = anonymize(ModelWithInputs(model, arrays if is_fed else {}, tmp_path), 0, is_uniform=False)
         new = result.case.feed.values() if is_fed else constants_of(result.case.proto)
         same = {place for place, pair in enumerate(zip(arrays.values(), new, strict=True)) if np.array_equal(*pair)}
         assert same == (set() if is_fed else fixed), name
@@ -138,7 +138,7 @@ def test_no_weight_or_input_of_a_real_node_is_kept(tmp_path):
     shaped = {name.rpartition(".")[2] for name, _, fixed in documented_rows() if fixed}
     for row in ROWS:
         case = row.case()
-        result = anonymize(ModelWithInputs(case.model, case.feeds[0], tmp_path), 0, is_even=False)
+        result = anonymize(ModelWithInputs(case.model, case.feeds[0], tmp_path), 0, is_uniform=False)
         shared = result.case.proto.SerializeToString() + b"".join(a.tobytes() for a in result.case.feed.values())
         weights = [] if case.model.graph.node[0].op_type in shaped else constants_of(case.model)
         for array in *case.feeds[0].values(), *weights:
@@ -239,13 +239,13 @@ def test_weights_in_attributes_stop_the_archive(tmp_path):
         anonymized(model, {"x": noise(1, 2)}, tmp_path)
 
 
-@pytest.mark.parametrize("is_even", [False, True])
+@pytest.mark.parametrize("is_uniform", [False, True])
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.uint8, np.int64])
-def test_noise_has_the_type_and_about_the_range(dtype, is_even):
+def test_noise_has_the_type_and_about_the_range(dtype, is_uniform):
     for seed in range(20):
         random = np.random.default_rng(seed)
         array = random.uniform(*sorted(random.uniform(0, 250, 2) + np.array([0, 5])), (30, 7)).astype(dtype)
-        new = noise_like(array, random, is_even)
+        new = noise_like(array, random, is_uniform)
         assert (new.dtype, new.shape) == (array.dtype, array.shape)
         assert 0.9 * array.min() <= new.min() <= new.max() <= 1.1 * array.max()
         assert not np.array_equal(new, array) or array.min() == array.max()

@@ -51,7 +51,10 @@ def _domain(name: str) -> str:
 
 
 def _uses(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> Iterator[tuple[str, bool]]:
-    """Each read of a value in the graph, or from inside its bodies, and whether that read shapes the reading node."""
+    """Yields the name of each value that the graph or its bodies read, and whether that read is a fixed input.
+
+    A fixed input is one that the importer needs as a constant because it shapes the node, such as Reshape's shape.
+    """
     yield from ((value.name, False) for value in graph.output)
     for node in graph.node:
         fixed = _fixed_inputs(node, opsets) or frozenset()
@@ -75,7 +78,10 @@ def _shaping_constants(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> set
 
 @functools.cache
 def _known_attributes() -> set[tuple[str, str, str]]:
-    """The domain, operator and name of each attribute that ONNX Runtime defines. Some operators let any other pass."""
+    """The domain, operator and name of each attribute that ONNX Runtime defines.
+
+    Some operators accept any other attribute too. Such a one has no effect and may hold anything, so it is dropped.
+    """
     from onnxruntime.capi._pybind_state import get_all_operator_schema
 
     return {(schema.domain, schema.name, name) for schema in get_all_operator_schema() for name in schema.attributes}
@@ -90,9 +96,11 @@ def _content_text(old: Array, new: Array) -> str:
 
 @dataclass
 class _Anonymizer:
+    """Makes the anonymous copy of each part of a model, and lists in `kept` what that copy tells of the original."""
+
     source: ModelWithInputs
     random: np.random.Generator
-    is_even: bool
+    is_uniform: bool
     opsets: Mapping[str, int]
     drawn: dict[object, Array] = field(default_factory=dict)
     values: dict[str, str] = field(default_factory=dict)
@@ -101,19 +109,22 @@ class _Anonymizer:
     kept: list[str] = field(default_factory=list)
 
     def name(self, old: str) -> str:
+        """The new name of a value. The empty name of an optional input that is left out stays empty."""
         return old and self.values.setdefault(old, f"t{len(self.values)}")
 
     def noise(self, array: Array) -> Array:
         """Equal tensors get equal noise, so that a QuantizeLinear still matches its DequantizeLinear."""
         key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
         if key not in self.drawn:
-            self.drawn[key] = noise_like(array, self.random, self.is_even)
+            self.drawn[key] = noise_like(array, self.random, self.is_uniform)
         return self.drawn[key]
 
     def constant(self, array: Array) -> Array:
+        """Noise for a constant, unless it is a single common number."""
         return array if array.size == 1 and array.item() in _COMMON_NUMBERS else self.noise(array)
 
     def listed(self, role: str, old_name: str, old: Array, new: Array) -> Array:
+        """Records in `kept` what became of a tensor, and returns `new`."""
         self.kept.append(
             f"{role} {self.name(old_name)}: {old.dtype} {shape_text(old.shape)}, {_content_text(old, new)}"
         )
@@ -136,6 +147,7 @@ class _Anonymizer:
         )
 
     def attribute(self, node: onnx.NodeProto, old: AttributeProto) -> tuple[AttributeProto, str]:
+        """The attribute's copy, and its value in words."""
         value = helper.get_attribute_value(old)
         if old.type == AttributeProto.GRAPH:
             return helper.make_attribute(old.name, self.graph(value, [self.value(v) for v in value.input])), "a graph"
@@ -175,12 +187,15 @@ class _Anonymizer:
         return helper.make_graph(nodes, "repro", inputs, [self.value(value) for value in old.output], weights)
 
 
-def anonymize(case: ModelWithInputs, seed: int, is_even: bool) -> Anonymized:
-    """Its weights are inside the model."""
+def anonymize(case: ModelWithInputs, seed: int, is_uniform: bool) -> Anonymized:
+    """A copy of the model and its inputs that can be shared. The copy has no external data.
+
+    `is_uniform` is passed to `noise_like`. Raises RunError if the model holds data that noise cannot replace.
+    """
     for graph in graphs_of(case.proto.graph):
         constants_to_weights(graph)
     versions = {_domain(opset.domain): opset.version for opset in case.proto.opset_import}
-    anonymizer = _Anonymizer(case, np.random.default_rng(seed), is_even, versions)
+    anonymizer = _Anonymizer(case, np.random.default_rng(seed), is_uniform, versions)
     # An input is the user's data, so it becomes noise even where it shapes a node.
     feed = {
         anonymizer.name(name): anonymizer.listed("input", name, array, anonymizer.noise(array))

@@ -26,7 +26,7 @@ _serial_numbers = itertools.count()
 
 
 def operands(node: onnx.NodeProto) -> list[str]:
-    """Its inputs, and what its bodies read from outside."""
+    """The names that a node reads: its inputs, and the outer values that its If, Loop or Scan bodies use."""
     names = [name for name in node.input if name]
     for body in bodies_of(node):
         own = {value.name for value in (*body.input, *body.initializer)}
@@ -37,13 +37,17 @@ def operands(node: onnx.NodeProto) -> list[str]:
 
 
 def declare(name: str, array: Array) -> onnx.ValueInfoProto:
+    """The declaration of a graph input with this array's type and shape."""
     kind = onnx.TensorProto.STRING if array.dtype.kind in "OU" else helper.np_dtype_to_tensor_dtype(array.dtype)
     return helper.make_tensor_value_info(name, kind, array.shape)
 
 
 @dataclass
 class ModelWithInputs:
-    """A model with its inputs. Its large weights lie in one file in `folder`, which all its variants share."""
+    """A model together with arrays for its inputs, which the code calls a case.
+
+    Its large weights lie in one file in `folder`, so that the variants that are cut from it can share them.
+    """
 
     proto: onnx.ModelProto
     feed: Feed
@@ -60,7 +64,10 @@ class ModelWithInputs:
     def variant(
         self, nodes: Iterable[onnx.NodeProto], outputs: Iterable[str], feed: Feed, constants: Feed
     ) -> "ModelWithInputs":
-        """With only those inputs and weights that the nodes read. ONNX Runtime infers the types of the outputs."""
+        """A model of these nodes and outputs, with only the inputs and weights that they read.
+
+        `feed` offers its inputs, and `constants` are new weights. ONNX Runtime infers the types of new outputs.
+        """
         nodes, outputs, old = list(nodes), list(dict.fromkeys(outputs)), self.proto.graph
         made = {name for node in nodes for name in node.output}
         read = {name for node in nodes for name in operands(node)}.union(outputs) - made
@@ -82,7 +89,7 @@ class ModelWithInputs:
         return ModelWithInputs(proto, feed, self.folder)
 
     def needed_for(self, names: Iterable[str], given: Container[str] = ()) -> list[onnx.NodeProto]:
-        """The nodes that compute these values from the inputs and from those `given`."""
+        """The nodes that are needed to compute `names`, when the inputs and the values in `given` are known."""
         wanted, nodes = set(names), []
         for node in reversed(self.proto.graph.node):
             if wanted.intersection(node.output):
@@ -91,11 +98,13 @@ class ModelWithInputs:
         return nodes[::-1]
 
     def exposing(self, names: Iterable[str]) -> "ModelWithInputs":
+        """A variant whose outputs are these values, without the nodes that they do not need."""
         names = list(names)
         return self.variant(self.needed_for(names), names, self.feed, {})
 
     @contextmanager
     def saved(self) -> Iterator[Path]:
+        """Yields the path of a temporary file that holds the model, beside its weights."""
         path = self.folder / f"variant{next(_serial_numbers)}.onnx"
         path.write_bytes(self.proto.SerializeToString())
         try:
@@ -104,7 +113,7 @@ class ModelWithInputs:
             path.unlink()
 
     def reference(self) -> Feed:
-        """The outputs from ONNX Runtime's CPU provider, with its optimiser off."""
+        """The right outputs: those of ONNX Runtime's CPU provider, with its optimiser off."""
         with self.saved() as path:
             try:
                 return sessions.run_once(path, REFERENCE, self.feed)[0]
@@ -115,7 +124,7 @@ class ModelWithInputs:
 
 
 def _in_order(nodes: list[onnx.NodeProto]) -> list[onnx.NodeProto]:
-    """ONNX Runtime takes nodes in any order, and some tools write them so."""
+    """Sorts the nodes topologically, moving as few as it can. ONNX Runtime accepts any order, so files may have any."""
     producers = {name: index for index, node in enumerate(nodes) for name in node.output}
     waits = [{producers[name] for name in operands(node) if name in producers} for node in nodes]
     readers: list[list[int]] = [[] for _ in nodes]
@@ -150,6 +159,7 @@ def _constant_of(node: onnx.NodeProto) -> onnx.TensorProto | None:
 
 
 def constants_to_weights(graph: onnx.GraphProto) -> None:
+    """Replaces the graph's Constant nodes with initializers, in place."""
     constants = [_constant_of(node) for node in graph.node]
     graph.initializer.extend(tensor for tensor in constants if tensor is not None)
     for index in reversed(range(len(constants))):
@@ -158,7 +168,11 @@ def constants_to_weights(graph: onnx.GraphProto) -> None:
 
 
 def prepare_for_editing(model: Model, feed: Feed, folder: Path) -> ModelWithInputs:
-    """With functions inlined, nodes in order and named as the provider names them, and the inputs' shapes fixed."""
+    """Copies the model's weights into `folder`, and returns the model in a form that variants can be cut from.
+
+    Its functions are inlined, its nodes are sorted and named as the provider names them, and its inputs have the shapes
+    of `feed`.
+    """
     if is_context_model(model.proto):
         raise UsageError(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
     proto = model.with_weights()
@@ -168,7 +182,7 @@ def prepare_for_editing(model: Model, feed: Feed, folder: Path) -> ModelWithInpu
         if len(tensor.raw_data) >= SMALLEST_EXTERNAL_BYTES:
             set_external_data(tensor, "weights.bin")
     onnx.save(proto, folder / "weights.onnx")
-    # Protobuf frees a message's memory only as a whole.
+    # Protobuf frees a message's memory only as a whole, so the model is read again to drop its weights.
     proto = onnx.load(folder / "weights.onnx", load_external_data=False)
     if proto.functions:
         proto = onnx.inliner.inline_local_functions(proto)

@@ -29,7 +29,7 @@ class _StoredArray:
 
 
 def _split(item: str) -> tuple[str, Path]:
-    """The NAME, or "", and the FILE of `[NAME=]FILE`."""
+    """Splits `[NAME=]FILE` into the name, which may be empty, and the path."""
     name, _, file = ("", "", item) if "=" not in item or Path(item).expanduser().exists() else item.partition("=")
     return name.strip(), Path(file).expanduser()
 

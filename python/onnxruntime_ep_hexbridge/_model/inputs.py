@@ -25,6 +25,7 @@ def _dtype(value: onnx.ValueInfoProto) -> np.dtype[Any]:
 
 
 def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
+    """The array in the input's type. Floats may be rounded, but an integer input must get exactly the given values."""
     dtype = _dtype(value)
     if array.dtype == dtype or (dtype.kind == "O" and array.dtype.kind == "U"):
         return array
@@ -38,12 +39,13 @@ def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
 
 
 def read_files(model: Model, items: Sequence[str]) -> Feed:
+    """The arrays that these values of --input give, by input and in each input's type."""
     known = {value.name: value for value in model.proto.graph.input}
     return {name: _converted(array, known[name]) for name, array in match_files(model, items).items()}
 
 
 def _table_rows(model: Model, name: str) -> int | None:
-    """The rows of the smallest table that this input indexes."""
+    """The number of rows of the smallest table that a Gather indexes with this input; None if there is none."""
     graph = model.proto.graph
     rows = {tensor.name: tensor.dims[0] for tensor in graph.initializer if tensor.dims}
     aliases, found = {name}, []
@@ -58,6 +60,7 @@ def _table_rows(model: Model, name: str) -> int | None:
 
 
 def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    """Made-up values that the model is likely to accept, guessed from the input's name, its type and its use."""
     dtype, name = _dtype(value), value.name.lower()
     if math.prod(shape) >= MAX_ELEMENTS:
         raise UsageError(f"the input {value.name} would be {shape_text(shape)}, above the limit of 2^32 elements")
@@ -78,7 +81,10 @@ def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], ran
 
 
 def load_inputs(model: Model, files: Sequence[str] = (), shape_items: Sequence[str] = (), seed: int = 0) -> Feed:
-    """An array for every input: from `files` where they give one, else noise. The items are --input's and --shape's."""
+    """An array for every input: from `files` where they give one, else noise from `seed`.
+
+    `files` and `shape_items` are values as --input and --shape take them.
+    """
     feed = read_files(model, files)
     shapes = resolve_shapes(model, shape_items, feed)
     random = np.random.default_rng(abs(seed))

@@ -29,15 +29,15 @@ _ARRAY_TYPES = {
 
 @dataclass
 class Layer:
-    main: onnx.NodeProto  # the node that it is named after
-    last: onnx.NodeProto
-    members: list[int]  # places among the case's nodes
+    main: onnx.NodeProto  # the node that does the work, after which the layer is named
+    last: onnx.NodeProto  # the node that gives its outputs: the main one, or its QuantizeLinear
+    members: list[int]  # the indices of its nodes in the model
     inputs: list[str]  # the model's inputs and other layers' outputs
     outputs: list[str]
 
 
 def array_names(case: ModelWithInputs) -> set[str]:
-    """The values that NumPy can hold: no sequence, map or packed integer."""
+    """The names of the nodes' outputs that NumPy can hold, which leaves out sequences, maps and packed integers."""
     names = [name for node in case.nodes for name in node.output if name]
     with case.variant(case.nodes, names, case.feed, {}).saved() as path:
         try:
@@ -48,7 +48,7 @@ def array_names(case: ModelWithInputs) -> set[str]:
 
 
 def fixed_values(case: ModelWithInputs) -> set[str]:
-    """Those that follow from constants and shapes alone."""
+    """The names of the values that follow from constants and shapes alone."""
     fixed = {tensor.name for tensor in case.proto.graph.initializer}
     for node in case.nodes:
         is_random = node.op_type.startswith(("Random", "Bernoulli", "Multinomial"))
@@ -58,6 +58,10 @@ def fixed_values(case: ModelWithInputs) -> set[str]:
 
 
 def _inner_values(case: ModelWithInputs, arrays: set[str], fixed: set[str]) -> set[str]:
+    """The values that lie inside a layer.
+
+    Making one an output would stop a backend from fusing a quantised operator, or NumPy cannot hold it.
+    """
     readers = defaultdict(list)
     for node in case.nodes:
         for name in operands(node):
@@ -80,6 +84,7 @@ def _inner_values(case: ModelWithInputs, arrays: set[str], fixed: set[str]) -> s
 
 
 def find_layers(case: ModelWithInputs, arrays: set[str]) -> list[Layer]:
+    """The model's layers, in order. `arrays` is the result of `array_names`."""
     nodes, fixed, results = case.nodes, fixed_values(case), set(case.outputs)
     inner = _inner_values(case, arrays, fixed)
     producers = {name: index for index, node in enumerate(nodes) for name in node.output}
@@ -105,7 +110,7 @@ def find_layers(case: ModelWithInputs, arrays: set[str]) -> list[Layer]:
 
 
 def keep_layers(case: ModelWithInputs, layers: Sequence[Layer], kept: Sequence[Layer]) -> ModelWithInputs:
-    """Only the `kept` ones of the case's layers. What the others computed for them becomes inputs."""
+    """A variant with only the `kept` layers. What the others computed for them becomes its inputs or constants."""
     all_nodes, fixed, chosen = case.nodes, fixed_values(case), set(map(id, kept))
     nodes = [all_nodes[place] for place in sorted({place for layer in kept for place in layer.members})]
     inside = {name for layer in kept for name in layer.inputs}
@@ -120,7 +125,10 @@ def keep_layers(case: ModelWithInputs, layers: Sequence[Layer], kept: Sequence[L
 
 
 def windows(case: ModelWithInputs, layers: Sequence[Layer], arrays: set[str]) -> Iterator[list[Layer]]:
-    """The layers in runs whose outputs fit in memory together."""
+    """Splits the layers into consecutive groups, each of whose outputs fit in WINDOW_BYTES together.
+
+    A layer with an output that NumPy cannot hold is left out.
+    """
     names = [name for layer in layers for name in layer.outputs if name in arrays]
     probes = [helper.make_node("Shape", [name], [f"{name}\nshape"]) for name in names]
     outputs = [probe.output[0] for probe in probes]
@@ -141,7 +149,7 @@ def windows(case: ModelWithInputs, layers: Sequence[Layer], arrays: set[str]) ->
 
 
 def quantizers(case: ModelWithInputs) -> dict[str, tuple[float, float]]:
-    """The scale and zero point of each Q and DQ node that has one of each, by the name of its output."""
+    """The scale and zero point of each per-tensor QuantizeLinear and DequantizeLinear, by the name of its output."""
     scalars = {
         tensor.name: float(numpy_helper.to_array(tensor).item())
         for tensor in case.proto.graph.initializer
@@ -155,7 +163,7 @@ def quantizers(case: ModelWithInputs) -> dict[str, tuple[float, float]]:
 
 
 def quant_params(case: ModelWithInputs) -> dict[str, QuantParams]:
-    """Of each quantised value, and of each real one that comes straight from such."""
+    """The quantisation of each value that is quantised, or that comes straight from a DequantizeLinear."""
     known, found = quantizers(case), {}
     for node in case.nodes:
         scale, zero = known.get(node.output[0], (0, 0))
@@ -167,5 +175,6 @@ def quant_params(case: ModelWithInputs) -> dict[str, QuantParams]:
 
 
 def quantizer_range(scale: float, zero: float, dtype: np.dtype[np.integer]) -> tuple[float, float]:
+    """The lowest and the highest real value that a quantiser can represent."""
     limits = np.iinfo(dtype)
     return (limits.min - zero) * scale, (limits.max - zero) * scale

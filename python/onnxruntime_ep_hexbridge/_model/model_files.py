@@ -36,6 +36,7 @@ def external_tensors(proto: onnx.ModelProto) -> list[onnx.TensorProto]:
 
 
 def external_data_names(proto: onnx.ModelProto) -> set[str]:
+    """The files that hold the model's external data, relative to its folder."""
     return {ExternalDataInfo(tensor).location for tensor in external_tensors(proto)}
 
 
@@ -64,7 +65,10 @@ def companion_names(proto: onnx.ModelProto) -> set[str]:
 
 
 def _hub_blob_folders(folder: Path) -> list[Path]:
-    """The Hugging Face cache links each file of CACHE/REPOSITORY/snapshots/REVISION into one of these two folders."""
+    """The folders that the links in `folder` lead to, if it is part of a snapshot in the Hugging Face cache.
+
+    Each file of CACHE/REPOSITORY/snapshots/REVISION links into REPOSITORY/blobs, and perhaps on into CACHE/blobs.
+    """
     for snapshots in folder.parents:
         if snapshots.name == "snapshots" and "--" in snapshots.parent.name:
             return [snapshots.parent / "blobs", snapshots.parent.parent / "blobs"]
@@ -72,13 +76,19 @@ def _hub_blob_folders(folder: Path) -> list[Path]:
 
 
 def runtime_reads(model: Path, name: str) -> bool:
-    """Whether ONNX Runtime accepts this external data: it must lie in the folder of the model, or of its target."""
+    """Whether ONNX Runtime accepts this external data.
+
+    With links followed, the file must lie in the model's folder, or in that of the model's target if it is a link.
+    """
     file = Path(os.path.realpath(model.parent / name))
     return any(file.is_relative_to(folder) for folder in (model.parent.resolve(), model.resolve().parent))
 
 
 def resolve_companion(model: Path, name: str) -> Path:
-    """The real file that a model names. A model may come from anyone, so it must not reach other files of the user."""
+    """The real path of a file that a model names.
+
+    A model may come from anyone, so this raises UsageError if the name leads to the user's other files.
+    """
     file = Path(os.path.realpath(model.parent / name))
     is_stored = runtime_reads(model, name) or any(map(file.is_relative_to, _hub_blob_folders(model.parent.resolve())))
     if not is_stored or Path(name).anchor or Path(os.path.normpath(name)).parts[:1] == ("..",):

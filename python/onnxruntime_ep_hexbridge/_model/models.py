@@ -33,17 +33,19 @@ class Model:
 
     @property
     def inputs(self) -> list[onnx.ValueInfoProto]:
-        """Those that a run must feed."""
+        """The inputs that a run must feed. One that has an initializer is optional, and is left out."""
         weights = {tensor.name for tensor in self.proto.graph.initializer}
         return [value for value in self.proto.graph.input if value.name not in weights]
 
     def with_weights(self) -> onnx.ModelProto:
+        """A new copy of the model, with its external data loaded."""
         proto = _read(self.path)
         model_files.load_external_data(proto, self.path)
         return proto
 
 
 def bodies_of(node: onnx.NodeProto) -> list[onnx.GraphProto]:
+    """The graphs in a node's attributes, such as the branches of an If."""
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
@@ -56,7 +58,7 @@ def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 
 
 def download(repository: str, *files: str, folder: Path | None = None) -> Path:
-    """The first of `files` that the repository has."""
+    """Fetches the first of `files` that the hub's repository has, into `folder` or else into the hub's cache."""
     try:
         from huggingface_hub import hf_hub_download
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
@@ -92,6 +94,7 @@ def _read(path: Path) -> onnx.ModelProto:
 
 
 def _from_hub(repository: str, file: str | None) -> Path:
+    """Fetches a model with every file that it needs, and returns its path."""
     with progress(f"Fetching {repository}"):
         path = download(repository, *([file] if file else ["onnx/model.onnx", "model.onnx"]))
         inside = Path(file or ("onnx/model.onnx" if path.parent.name == "onnx" else "model.onnx"))
@@ -111,7 +114,10 @@ def _from_hub(repository: str, file: str | None) -> Path:
 
 
 def _copy_to_one_folder(model: Model) -> None:
-    """The hub's cache may keep a model and its weights in different folders, and ONNX Runtime refuses such weights."""
+    """Points the model at a temporary copy of its files, which lasts as long as the Model does.
+
+    The hub's cache may keep a model and its weights in different folders, and ONNX Runtime refuses such weights.
+    """
     note(f"ONNX Runtime refuses the links to the weights of {model.name}, so they are copied to a temporary folder.")
     stack = contextlib.ExitStack()
     weakref.finalize(model, stack.close)
@@ -125,6 +131,7 @@ def _copy_to_one_folder(model: Model) -> None:
 
 
 def load_model(name: str) -> Model:
+    """Finds and reads a model. `name` is a file, a folder with one .onnx file, or OWNER/NAME[:FILE] on the hub."""
     path = Path(name).expanduser()
     if path.is_dir():
         found = sorted(path.glob("*.onnx"))

@@ -19,7 +19,7 @@ class CannotGenerateInput(UsageError):
 
 
 def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
-    """A size, a name, or "" for each axis. None if even the rank is open."""
+    """For each axis its size, its name, or "" if it has neither. None if even the rank is undeclared."""
     if not value.type.tensor_type.HasField("shape"):
         return None
     dims = value.type.tensor_type.shape.dim
@@ -27,7 +27,7 @@ def declared_dims(value: onnx.ValueInfoProto) -> list[int | str] | None:
 
 
 def parse_shapes(items: Sequence[str]) -> Shapes:
-    """Takes `x=1x3x8x8`, `x=1,3,8,8`, `x:[1, 3, 8, 8]` and `batch=1,length=128`."""
+    """Parses values of --shape, such as `x=1x3x8x8`, `x=1,3,8,8`, `x:[1, 3, 8, 8]` and `batch=1,length=128`."""
     sizes: dict[str, list[str]] = {}
     for item in items:
         name = None
@@ -47,7 +47,7 @@ def parse_shapes(items: Sequence[str]) -> Shapes:
 
 
 def _size_of(dim: int | str, named: dict[str, int]) -> int | None:
-    """Exporters name some dimensions by a sum or a product of others."""
+    """The size of a dimension, or None if `named` lacks it. Exporters write some as a sum or a product of others."""
     if isinstance(dim, int) or dim.isdecimal():
         return int(dim)
     if dim in named or not any(sign in dim for sign in "+*"):
@@ -98,6 +98,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
 
 
 def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) -> tuple[int, ...]:
+    """The shape of an input that no file or flag gives. If it takes a named batch as 1, it adds that to `named`."""
     if dims is None:
         raise CannotGenerateInput(f"the input {name} has no declared shape. Give one: --shape {name}=1x128")
     sizes = []
@@ -118,7 +119,7 @@ def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) ->
 
 
 def shapes_option(model: Model, shapes: Shapes) -> str:
-    """As the provider option `shapes` takes them. Inputs whose shape the model fixes are left out."""
+    """The value of the provider option `shapes` for these. Inputs whose shape the model fixes are left out."""
     declared = {value.name: declared_dims(value) for value in model.proto.graph.input}
     needed = {name: shape for name, shape in shapes.items() if shape and declared.get(name) != list(shape)}
     return ",".join(f"{name}={shape_text(shape)}" for name, shape in needed.items())

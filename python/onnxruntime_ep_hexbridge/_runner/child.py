@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 _COLOR = re.compile(r"\x1b\[[\d;]*m|\x00")
 _LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[(?P<level>\w):onnxruntime:[^\]]*\] (?P<text>.*)")
-# ONNX Runtime's own words for what the provider has already said better.
+# ONNX Runtime's warnings that only repeat what the provider's own warning about refused nodes says.
 _REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
 
 
@@ -40,6 +40,7 @@ class TimedOut(RunError):
 
 
 def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
+    """Puts each pickled message from the stream into the queue, and then None when the stream ends."""
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
             messages.put(pickle.load(stream))
@@ -47,9 +48,9 @@ def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
 
 
 class Child:
-    """It starts at the first call, and again after a crash or a timeout.
+    """A process that runs functions for this one. It starts at the first call, and again after a crash or a timeout.
 
-    `log` hears each of its warnings once, unless that holds the text `ignored`.
+    `log` receives each distinct warning that the process prints, except those that contain the text `ignored`.
     """
 
     def __init__(self, log: Callable[[str], object] = note, ignored: str = "") -> None:
@@ -67,7 +68,10 @@ class Child:
         self.stop()
 
     def call(self, function: Callable[..., Result], *arguments: object, timeout: float | None = None) -> Result:
-        """`function` must be importable by its name. What it raises is raised here."""
+        """Calls a module-level function in the child, and returns its result or raises its error.
+
+        Raises Crashed if the child dies, and TimedOut after `timeout` seconds.
+        """
         process = self._process or self._start()
         assert process.stdin
         with contextlib.suppress(BrokenPipeError):
@@ -89,6 +93,7 @@ class Child:
         return result
 
     def stop(self) -> None:
+        """Kills the process, if it is running."""
         if process := self._process:
             self._process = None
             process.kill()
@@ -112,10 +117,11 @@ class Child:
         return process
 
     def _relay(self, stream: IO[bytes]) -> None:
+        """Passes the child's warnings to `log`, without the colours and prefixes of ONNX Runtime's logger."""
         for line in stream:
             text = _COLOR.sub("", line.decode(errors="replace")).strip()
             if logged := _LOG_LINE.fullmatch(text):
-                # An error is raised as well.
+                # An error that is logged is also raised, and is reported then.
                 text = "" if logged["level"] == "E" else logged["text"]
             if text and text not in self._heard and not any(words in text for words in self._ignored):
                 self._heard.add(text)
@@ -123,8 +129,9 @@ class Child:
 
 
 def serve() -> None:
-    """The child's side. It ends as soon as its parent does, even in the middle of a run."""
+    """The child's main loop. It ends as soon as its parent does, even in the middle of a run."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Replies take over standard output, so whatever a backend prints there is sent to standard error.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     requests: queue.Queue[Any] = queue.Queue()

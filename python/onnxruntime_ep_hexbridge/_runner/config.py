@@ -18,10 +18,11 @@ class SessionConfig:
     is_reference: bool = False  # ONNX Runtime's CPU provider alone
 
     def adding(self, options: Mapping[str, object]) -> "SessionConfig":
+        """A copy with these options, which replace any of the same names."""
         return dataclasses.replace(self, options=self.options | {key: str(value) for key, value in options.items()})
 
     def adding_reserved(self, options: Mapping[str, object]) -> "SessionConfig":
-        """As `adding`, for options that the user must leave to the command."""
+        """Like `adding`, but raises UsageError if the user has given one of these options."""
         if clashes := self.options.keys() & options.keys():
             raise UsageError(f"this command sets {min(clashes)} itself, so leave it out of --option")
         return self.adding(options)
@@ -30,12 +31,13 @@ class SessionConfig:
         return dataclasses.replace(self, options={key: self.options[key] for key in self.options if key not in keys})
 
     def for_variants(self, optimize: bool) -> "SessionConfig":
-        """For models cut from the user's, which have fixed shapes and must write none of the user's files."""
+        """A copy for models that were cut from the user's. They have fixed shapes, and must write none of its files."""
         writes = ("report_", "profiling_", "dump_", "enable_framework_op_trace", "ep.context_", "cache_dir")
         rest = self.without("shapes", "shape_buckets", *(key for key in self.options if key.startswith(writes)))
         return dataclasses.replace(rest, optimize=optimize)
 
     def reference(self) -> "SessionConfig":
+        """The same settings for ONNX Runtime's CPU provider alone."""
         return SessionConfig({}, self.optimize, self.threads, is_reference=True)
 
     def with_report(self, folder: Path) -> "SessionConfig":

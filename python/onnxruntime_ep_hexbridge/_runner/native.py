@@ -1,4 +1,4 @@
-"""Asking the native tool, which alone reads the cache and loads backends without ONNX Runtime."""
+"""Calling hexbridge-tool, which reads the cache, loads backends without ONNX Runtime, and prints our tables."""
 
 import functools
 import json
@@ -10,7 +10,7 @@ from onnxruntime_ep_hexbridge._library import announce_qualcomm_folder, tool_pat
 
 
 def call_native_tool(*words: str, **flags: object) -> dict[str, Any]:
-    """A flag that is None is left out."""
+    """Runs a command of hexbridge-tool, and returns its JSON. `cache_dir=x` becomes --cache-dir=x, unless x is None."""
     announce_qualcomm_folder()
     given = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value is not None]
     try:
@@ -36,7 +36,7 @@ def option_kinds() -> dict[str, Literal["setting", "path", "text"]]:
 
 @functools.cache
 def fixed_inputs(operator: str, opset: int) -> frozenset[int] | None:
-    """The inputs whose values shape such a node, by the importer's table; None if the importer lacks the operator.
+    """The places of the inputs that the importer needs as constants; None if it has no importer for the operator.
 
     `operator` is "Reshape", or "com.microsoft.Attention".
     """

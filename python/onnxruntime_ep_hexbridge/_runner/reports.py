@@ -10,6 +10,7 @@ Report = dict[str, Any]
 
 
 def read_report(config: SessionConfig) -> Report:
+    """The report of a session that was made from `config`, which must be a result of `with_report`."""
     path = config.report_path
     if not path.is_file():
         raise RunError("ONNX Runtime offered the provider no node: the model folds to constants")

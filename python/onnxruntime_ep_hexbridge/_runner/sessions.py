@@ -43,6 +43,7 @@ def runtime_errors() -> Iterator[None]:
 
 
 def _expect_utf_8(*values: object) -> None:
+    """ONNX Runtime's binding fails obscurely on a path or an option that is not UTF-8, so this names the cause."""
     for text in (str(value) for value in values if isinstance(value, str | Path)):
         try:
             text.encode()
@@ -51,7 +52,7 @@ def _expect_utf_8(*values: object) -> None:
 
 
 def _expect_weights_file_free(model: Path | bytes, config: SessionConfig) -> None:
-    """ONNX Runtime writes the weights that a context model keeps over whatever has the name that this key gives."""
+    """Refuses to let ONNX Runtime write a context model's weights over an existing file, which it would do silently."""
     key = "ep.context_model_external_initializers_file_name"
     context = config.options.get("ep.context_file_path") or (model if isinstance(model, Path) else "")
     if config.options.get(key) and os.path.lexists(file := Path(context).parent / config.options[key]):
@@ -59,7 +60,10 @@ def _expect_weights_file_free(model: Path | bytes, config: SessionConfig) -> Non
 
 
 def open_session(model: Path | bytes, config: SessionConfig, profile_prefix: Path | None = None) -> Any:
-    """An InferenceSession in this process. Use it under `runtime_errors`."""
+    """An InferenceSession in this process. Run it under `runtime_errors`.
+
+    With `profile_prefix`, ONNX Runtime writes its own profile to a file whose path starts so.
+    """
     import onnxruntime
 
     _expect_utf_8(model, profile_prefix, *config.options.values())
@@ -96,16 +100,17 @@ def tensors_of(session: Any, values: list[Any]) -> Feed:
 
 
 def import_runtime() -> None:
-    """For a child to do before a step that is timed."""
+    """Imports ONNX Runtime ahead of a step that is timed, so that the import is not counted."""
     importlib.import_module("onnxruntime")
 
 
 def create_only(model: Path, config: SessionConfig) -> None:
+    """Creates a session and drops it, for the sake of the report or the context model that it writes."""
     open_session(model, config)
 
 
 def run_once(model: Path, config: SessionConfig, feed: Feed) -> tuple[Feed, float]:
-    """The outputs, and the seconds from creating the session to having them."""
+    """Creates a session and runs it. Returns the outputs, and the seconds that both steps took."""
     import_runtime()
     start = time.perf_counter()
     session = open_session(model, config)
@@ -129,6 +134,7 @@ def cache_turned_off() -> Iterator[None]:
 
 
 def save_arrays(path: Path, arrays: Feed) -> None:
+    """Writes an .npz file."""
     # numpy.savez would take an array named "file" for its own argument.
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():

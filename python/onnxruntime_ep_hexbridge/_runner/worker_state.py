@@ -1,4 +1,7 @@
-"""A session that a Child holds between calls, so that creating it and running it are timed apart."""
+"""Functions to call in a Child, which keep one session between calls, so that each step is timed on its own.
+
+Call `prepare`, then `create`, and then `run` or `time_runs` as often as needed.
+"""
 
 import os
 import time
@@ -13,7 +16,7 @@ _state: dict[str, Any] = {}
 
 
 def prepare(feed: Feed) -> int:
-    """Does what is no part of a timed step, such as freeing the last session. Returns the id of the process."""
+    """Frees the last session and stores the inputs, so that neither is timed. Returns the id of the process."""
     sessions.import_runtime()
     _state.clear()
     _state["feed"] = feed
@@ -21,12 +24,14 @@ def prepare(feed: Feed) -> int:
 
 
 def create(model: Path, config: SessionConfig) -> float:
+    """Creates the session, and returns the seconds that it took."""
     start = time.perf_counter()
     _state["session"] = sessions.open_session(model, config)
     return time.perf_counter() - start
 
 
 def run() -> tuple[Feed, float]:
+    """Runs the session once, and returns the outputs and the seconds that it took."""
     start = time.perf_counter()
     with sessions.runtime_errors():
         values = _state["session"].run(None, _state["feed"])
@@ -35,7 +40,7 @@ def run() -> tuple[Feed, float]:
 
 
 def time_runs(count: int | None, seconds: float) -> list[float]:
-    """Of `count` runs, or else of as many as fill the seconds."""
+    """The latencies of `count` runs, or if that is None, of as many as fill `seconds`."""
     latencies: list[float] = []
     end = time.perf_counter() + seconds
     with sessions.runtime_errors():

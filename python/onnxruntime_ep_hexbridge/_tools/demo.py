@@ -55,13 +55,14 @@ def _tokenize(sentences: list[str]) -> Feed:
 
 
 def _similarities(outputs: Feed, mask: Array) -> list[float]:
-    """Of each later sentence to the first: the cosine between the means of their tokens."""
+    """The similarity of each later sentence to the first: the cosine between the means of their tokens' vectors."""
     sums = (outputs["last_hidden_state"] * mask[..., None]).sum(axis=1)
     units = sums / np.linalg.norm(sums, axis=1, keepdims=True)
     return [float(cosine) for cosine in units[1:] @ units[0]]
 
 
 def rank_sentences(question: str, answers: Sequence[str], config: SessionConfig) -> DemoResult:
+    """Downloads the model if need be, ranks the answers on the backend and on the CPU provider, and times both."""
     model = load_model(f"{REPOSITORY}:onnx/model.onnx")
     feed = _tokenize([question, *answers])
     timed = bench(model, feed, config, runs=None, seconds=1.0)

@@ -1,4 +1,4 @@
-"""Finding the first layer at which a backend departs from ONNX Runtime's CPU provider.
+"""Finding the first layer at which a backend diverges from ONNX Runtime's CPU provider.
 
 The backend runs once with every layer's result as an output. The CPU provider then computes each layer from the
 backend's own inputs to it. What still differs is that layer's own error; the rest was inherited.
@@ -25,13 +25,14 @@ from onnxruntime_ep_hexbridge._tools.ranges import Range, measure_ranges
 @dataclass
 class LayerMeasurement:
     layer: Layer
-    own: float
-    inherited: float
-    total: float
+    own: float  # the error that the layer adds, given the backend's inputs to it
+    inherited: float  # the error that those inputs cause
+    total: float  # against the right outputs
     range: Range
 
 
 def default_tolerance(case: ModelWithInputs, report: Report) -> float:
+    """The error to accept, by the lowest precision in the model or on the backend."""
     if quant_params(case):
         return TOLERANCES["quantised"]
     graph = case.proto.graph
@@ -40,11 +41,13 @@ def default_tolerance(case: ModelWithInputs, report: Report) -> float:
 
 
 def output_errors(case: ModelWithInputs, got: Feed, expected: Feed) -> dict[str, float]:
+    """The divergence of each output."""
     steps = quant_params(case)
     return {name: divergence(got.get(name), expected[name], steps.get(name)) for name in expected}
 
 
 def run_on(child: Child, case: ModelWithInputs, config: SessionConfig) -> Feed:
+    """The model's outputs on the backend that `config` names."""
     with case.saved() as path:
         return child.call(sessions.run_once, path, config, case.feed)[0]
 
@@ -62,7 +65,10 @@ def _each_alone(case: ModelWithInputs, window: list[Layer], given: Feed) -> Feed
 
 
 def _alone_or_right(case: ModelWithInputs, window: list[Layer], given: Feed, right: Feed) -> Feed:
-    """A wrong index or shape from the backend can make a later layer fail. That one is given the right inputs."""
+    """Like `_each_alone`, but a layer that fails on the backend's values gets its `right` outputs.
+
+    A wrong index or shape from the backend can make a later layer fail. Such layers are found by halving the window.
+    """
     try:
         return _each_alone(case, window, given)
     except UsageError:
@@ -81,6 +87,7 @@ def measure_layers(
     child: Child,
     update: Callable[[str], None],
 ) -> list[LayerMeasurement]:
+    """The errors and the range of values of each layer whose outputs NumPy can hold."""
     steps = quant_params(case)
     measured: list[LayerMeasurement] = []
     for window in windows(case, layers, arrays):
@@ -101,7 +108,10 @@ def measure_layers(
 def bisect_fused_fault(
     case: ModelWithInputs, layers: list[Layer], config: SessionConfig, child: Child, tolerance: float
 ) -> Layer:
-    """For a fault that needs layers to be fused, and so hides when each is an output."""
+    """The first layer at which the model, cut off after it, gives wrong outputs.
+
+    This finds a fault that needs layers to be fused, and so hides when each layer's result is an output.
+    """
 
     def is_wrong(last: int) -> bool:
         start = keep_layers(case, layers, layers[: last + 1])
@@ -111,10 +121,10 @@ def bisect_fused_fault(
 
 
 def names_in_session(case: ModelWithInputs, layers: list[Layer], report: Report) -> list[str]:
-    """What the provider calls these layers. ONNX Runtime's optimiser may have fused them into nodes of its own."""
+    """The names by which keep_on_cpu reaches these layers. ONNX Runtime's optimiser may have fused and renamed them."""
     offered = [node for partition in report["partitions"] for node in partition["nodes"]] + report["refused"]
     known = {node["name"] for node in offered}
-    # A fused node ends in the value that the last of its parts ended in.
+    # A fused node keeps the output name of its last part, so the other parts are found by walking back from there.
     heirs = {output: node["name"] for node in offered for output in node["outputs"]}
     for node in reversed(case.nodes):
         if heir := next((heirs[name] for name in node.output if name in heirs), None):

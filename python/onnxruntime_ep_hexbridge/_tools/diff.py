@@ -92,6 +92,7 @@ class _Comparison:
         return diagnosis.output_errors(self.case, got, self.expected)
 
     def first_divergence(self, measured: list[LayerMeasurement]) -> FirstDivergence | None:
+        """The first layer to blame. One that is wrong by itself comes before any other explanation."""
         for index, one in enumerate(measured):
             if one.own > self.tolerance:
                 overflows = one.range.exceeds_fp16 and self.report["target"]["fp16"]

@@ -41,6 +41,7 @@ def _add(section: Section, level: str, text: str) -> None:
 
 
 def try_registering() -> str:
+    """Runs in the child, since a broken ONNX Runtime may crash when it is imported. Returns the finding's text."""
     try:
         import onnxruntime
 
@@ -78,6 +79,7 @@ def _examine_python(child: Child, timeout: float) -> Section:
 
 
 def try_model(options: dict[str, str], is_quantized: bool) -> dict[str, Any]:
+    """Runs a tiny model, in the child."""
     # Imported in the child alone, so that the doctor still reports when NumPy or ONNX is broken.
     from onnxruntime_ep_hexbridge._tools.tiny_model import run_tiny_model
 

@@ -10,36 +10,41 @@ from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
 from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_errors
 
+# The gravest first.
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
-# Refusals that the user asked for, or that only follow another.
+# How the reasons start for refusals that are no fault: the user asked for them, or they only follow from another.
 _NO_FAULT = ("keep_on_cpu names it", "op_affinity pins it", "it only serves", "offload_graph_io_quantization")
 
 
 @dataclass(frozen=True)
 class Fault:
-    kind: str
-    detail: str  # the stage, or the operator that is refused. With the kind, it tells one fault from another.
+    kind: str  # one of KINDS
+    detail: str  # "compiling", "running", the operator that is refused, or empty for a wrong result
     text: str
 
     @property
     def needs_a_run(self) -> bool:
+        """Whether the fault shows only when the model runs, and not yet when its session is created."""
         return self.kind == "wrong" or self.detail == "running"
 
     def is_like(self, other: "Fault") -> bool:
+        """Whether both are the same fault, though their texts may name other nodes or figures."""
         return (self.kind, self.detail) == (other.kind, other.detail)
 
 
 @dataclass
 class Trials:
+    """Runs variants of a model in a child process, and counts the attempts."""
+
     config: SessionConfig
     child: Child
     compile_timeout_s: float
     run_timeout_s: float
-    tolerance: float | None  # the first trial settles it
+    tolerance: float | None  # if it is None, the first trial chooses it
     count: int = 0
 
     def faults_of(self, case: ModelWithInputs, wanted: Fault | None = None) -> list[Fault]:
-        """The gravest first. With `wanted`, it looks no further than that one needs."""
+        """The faults that the model shows, the gravest first. With `wanted`, steps that cannot show it are skipped."""
         self.count += 1
         config = self.config.with_report(case.folder)
         config.report_path.unlink(missing_ok=True)
@@ -71,10 +76,12 @@ class Trials:
         return sorted(faults, key=lambda fault: KINDS.index(fault.kind))
 
     def repeat(self, case: ModelWithInputs, wanted: Fault) -> Fault | None:
+        """The model's fault that is like `wanted`, or None if it shows no such fault."""
         return next(filter(wanted.is_like, self.faults_of(case, wanted)), None)
 
 
 def _refusals(report: Report) -> list[Fault]:
+    """A fault for each node or stage that the backend did not take, other than by the user's own choice."""
     faults = [
         Fault("crash" if "crashed" in stage["reason"] else "refused", "compiling", stage["reason"])
         for stage in compiler_refusals(report)

@@ -23,6 +23,7 @@ class Output:
     is_context_model: bool = False
 
     def expect_free(self, path: Path) -> None:
+        """Raises UsageError unless `path`, which is the output or a file beside it, may be written."""
         if path.is_dir():
             raise UsageError(f"{path} is a folder. Name a file.")
         if not path.absolute().parent.is_dir():
@@ -38,6 +39,7 @@ class Output:
             raise UsageError(f"{path} exists. Name another file with -o, or replace it with --force.")
 
     def _why_kept(self, path: Path) -> str:
+        """Why even `force` must not replace this existing file; empty if it may."""
         if any(source.exists() and path.samefile(source) for source in self.sources):
             return "is the model itself, or another file that this command reads"
         try:
@@ -53,7 +55,7 @@ class Output:
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[Path]:
-        """Yields a place to write the file at. If all goes well, each file in that place's folder is moved in."""
+        """Yields a path in a new hidden folder. If the block succeeds, all its files move beside `path`."""
         self.expect_free(self.path)
         folder = self.path.absolute().parent
         with contextlib.ExitStack() as stack:

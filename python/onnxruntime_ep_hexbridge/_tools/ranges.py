@@ -15,7 +15,7 @@ CLIPPING_REMEDY = "Calibrate on inputs like these, quantise to 16 bits, or leave
 @dataclass
 class Range:
     largest: float  # among the layer's float inputs and outputs
-    clipped: str = ""  # in words, if its quantiser clips badly
+    clipped: str = ""  # how its quantiser clips, in words; empty unless it clips badly
 
     @property
     def exceeds_fp16(self) -> bool:
@@ -23,7 +23,7 @@ class Range:
 
 
 def measure_ranges(case: ModelWithInputs, window: list[Layer], arrays: set[str]) -> tuple[list[Range], Feed]:
-    """One for each layer; and the right values of the layers' inputs and outputs."""
+    """Runs the layers on the CPU provider. Returns a Range for each, and the values of their inputs and outputs."""
     known = quantizers(case)
     names = [name for layer in window for name in (*layer.inputs, *layer.outputs) if name in arrays]
     names += [layer.last.input[0] for layer in window if layer.last.op_type == QUANTIZE]

@@ -17,9 +17,11 @@ from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 Row = dict[str, str]
+# Where a step ran: on the session's backend, on our CPU backend after the compiler refused it, or outside the provider.
 BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
 # A step that does the work of several nodes is counted under the first of these that it has.
 _HEAVY = ("Softmax", "Attention", "Conv", "MatMul", "Gemm", "LSTM", "GRU", "Norm", "Pool", "Resize", "Reduce", "Gather")
+# These give a step its name only if it does nothing else.
 _LIGHT = ("QuantizeLinear", "DequantizeLinear", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 
 
@@ -36,7 +38,7 @@ class Step:
 
 
 def record(model: Path, config: SessionConfig, feed: Feed, runs: int, folder: Path) -> tuple[list[list[Row]], Path]:
-    """The CSV's rows for each run after a first one, and the file of ONNX Runtime's own profile."""
+    """Runs the model, in the child. Returns the CSV's rows for each run but a first, and ONNX Runtime's profile."""
     session = sessions.open_session(model, config, profile_prefix=folder / "runtime")
     rows = []
     with open(config.options["profiling_file_path"], encoding="utf-8", errors="replace", newline="") as file:
@@ -50,7 +52,11 @@ def record(model: Path, config: SessionConfig, feed: Feed, runs: int, folder: Pa
 
 
 def _source_names(field: str, op_types: dict[str, str]) -> tuple[str, ...]:
-    """The CSV joins names with semicolons, which a name may hold too, and guards a formula with an apostrophe."""
+    """The ONNX nodes in a field of the CSV.
+
+    The provider joins names with semicolons, which a name may contain too, so the longest known name wins. It also puts
+    an apostrophe before text that a spreadsheet would take for a formula.
+    """
     names, parts = [], (field[1:] if field[:1] == "'" and field[1:2] in "=+-@\t\r" else field).split(";")
     while parts:
         length = next((n for n in range(min(len(parts), 8), 1, -1) if ";".join(parts[:n]) in op_types), 1)
@@ -60,6 +66,7 @@ def _source_names(field: str, op_types: dict[str, str]) -> tuple[str, ...]:
 
 
 def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles: int) -> Step:
+    """The step for one row of the CSV. `late` holds the nodes that the compiler left to our CPU backend."""
     nodes = _source_names(row["ONNX Source Ops"], op_types)
     label = row["Event Identifier"]
     if not nodes:
@@ -79,7 +86,10 @@ def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles:
 
 
 def _executions(rows: list[Row], op_types: dict[str, str], late: set[str]) -> list[list[Step]]:
-    """The steps of each QNN graph that ran. HTP counts cycles, and then gives the microseconds of them all."""
+    """The steps of each QNN graph that ran.
+
+    HTP gives each step's cycles, and microseconds only for the whole graph, so those are shared out by the cycles.
+    """
     executions: list[list[Step]] = []
     for place, row in enumerate(rows):
         if row["Message"] != "NODE":
@@ -101,7 +111,7 @@ def _executions(rows: list[Row], op_types: dict[str, str], late: set[str]) -> li
 
 
 def _in_order(kernels: list[dict[str, Any]], executions: list[list[Step]], partition_of: dict[str, int]) -> list[Step]:
-    """ONNX Runtime's kernels, with each of ours replaced by the steps inside it."""
+    """The steps of one run: ONNX Runtime's kernels in order, with each partition replaced by the steps inside it."""
 
     def partition(steps: list[Step]) -> int | None:
         return next((partition_of[step.name] for step in steps if step.name in partition_of), None)
@@ -111,7 +121,7 @@ def _in_order(kernels: list[dict[str, Any]], executions: list[list[Step]], parti
     for kernel in kernels:
         name, op_type = kernel["name"].removesuffix("_kernel_time"), kernel["args"]["op_name"]
         if kernel["args"]["provider"] != EP_NAME:
-            # The time of these is that of the kernels in their bodies, which are listed too.
+            # The kernels in the body of an If, a Loop or a Scan are listed too, so its own time would count twice.
             us = 0 if op_type in ("If", "Loop", "Scan") else kernel["dur"]
             steps.append(Step(name, op_type, (name,), RUNTIME, us))
         elif waiting:

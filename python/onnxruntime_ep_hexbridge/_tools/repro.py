@@ -72,7 +72,7 @@ class ReproResult:
 
 
 def _shrink(case: ModelWithInputs, fault: Fault, trials: Trials, update: Callable[[str], None]) -> ModelWithInputs:
-    """Drops halves, then quarters and so on, until no single layer can go."""
+    """A smaller model with the same fault. It drops halves of the layers, then quarters and so on, while it can."""
     arrays = array_names(case)
     layers = find_layers(case, arrays)
     size, start = (len(layers) + 1) // 2, 0
@@ -114,6 +114,7 @@ def _folders_of(config: SessionConfig, health: DoctorReport, scratch: Path) -> l
 
 
 def _renamed(config: SessionConfig, anonymized: Anonymized) -> SessionConfig:
+    """Translates keep_on_cpu to the anonymous model's names, and drops the items that match nothing in it."""
     types = {node.op_type.lower() for node in anonymized.case.nodes}
     items = [item.strip() for item in config.options.get("keep_on_cpu", "").split(",")]
     items = [anonymized.node_names.get(item, item if item.lower() in types else "") for item in items]
@@ -124,12 +125,13 @@ def _renamed(config: SessionConfig, anonymized: Anonymized) -> SessionConfig:
 def _anonymize_and_confirm(
     case: ModelWithInputs, fault: Fault, trials: Trials, seed: int
 ) -> tuple[Anonymized, Fault | None]:
+    """Tries several draws of noise. Returns the last anonymous model, and its fault if it still shows the same one."""
     # The last trials use what the archive will, so that it is known to show the fault.
     needed = ("backend_path", "op_packages", "keep_on_cpu")
     private = [key for key, value in trials.config.options.items() if not _is_shareable(key, value)]
     config = trials.config.without(*(key for key in private if key not in needed))
     for attempt in range(NOISE_ATTEMPTS):
-        anonymized = anonymize(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_even=attempt % 2 == 1)
+        anonymized = anonymize(case, abs(seed) * NOISE_ATTEMPTS + attempt, is_uniform=attempt % 2 == 1)
         if sum(len(tensor.raw_data) for tensor in anonymized.case.proto.graph.initializer) > MAX_MODEL_BYTES:
             raise RunError("the smallest model that fails has over 2 GB of weights, which is too much to share")
         trials.config = _renamed(config, anonymized)
@@ -143,7 +145,7 @@ def _anonymize_and_confirm(
 
 
 def _shared_options(trials: Trials, fault: Fault) -> dict[str, str]:
-    """With no folder's name, and with what makes the script end on this fault."""
+    """The options for the archive: none that holds a path or a name, and those that stop its script at the fault."""
     given = trials.config.options
     options = {key: value for key, value in given.items() if _is_shareable(key, value) or key == "keep_on_cpu"}
     if library := trials.config.options.get("backend_path"):

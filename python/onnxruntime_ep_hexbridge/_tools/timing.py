@@ -27,10 +27,11 @@ class Timing:
     outputs: Feed
     first_answer_s: float  # from creating the session
     peak_bytes: int  # sampled up to the first answer, with the compiler's process
-    held_bytes: int = 0  # after the runs. Both are beyond what the process held before the session.
+    held_bytes: int = 0  # after the runs. Neither figure counts what the process held before the session.
     latencies: list[float] = field(default_factory=list)
 
     def figures(self) -> dict[str, float]:
+        """The percentiles of the latency and the other figures, under the keys of `bench --json`."""
         marks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
         return {
             "runs": len(self.latencies),
@@ -43,6 +44,7 @@ class Timing:
 
 @contextlib.contextmanager
 def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
+    """Yields a list that fills with the resident size of the process and its children, until the block ends."""
     samples = [process.memory_info().rss]
     done = threading.Event()
 
@@ -50,7 +52,7 @@ def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
         family, turn = [process], 0
         while not done.wait(0.005):
             with contextlib.suppress(psutil.Error):
-                # Finding children reads the table of all processes.
+                # Finding children reads the table of all processes, which is too slow to do for every sample.
                 family = [process, *process.children()] if (turn := turn + 1) % 40 == 0 else family
                 samples.append(sum(member.memory_info().rss for member in family))
 
@@ -66,7 +68,10 @@ def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
 def time_both(
     model: Path, config: SessionConfig, feed: Feed, runs: int | None, seconds: float, update: Callable[[str], None]
 ) -> tuple[Timing, Timing | None]:
-    """Ours, and the CPU provider's unless it cannot run the model. They take turns, so that both meet the same load."""
+    """Times the backend, and the CPU provider unless it cannot run the model.
+
+    Each gets `runs` runs, or `seconds` if that is None. They take turns, so that both meet the same load.
+    """
     with Child() as ours, Child() as theirs:
         sides = []
         for child, chosen in (ours, config), (theirs, config.reference()):

@@ -19,7 +19,8 @@ def _build(is_quantized: bool) -> bytes:
     }
     nodes = []
 
-    def stored(name: str, step: float, zero: int = 128) -> str:
+    def quantize_dequantize(name: str, step: float, zero: int = 128) -> str:
+        """Passes a value through a QuantizeLinear and a DequantizeLinear if the model is quantised."""
         if not is_quantized:
             return name
         constants.update({f"{name}_step": np.float32(step), f"{name}_zero": np.uint8(zero)})
@@ -32,10 +33,14 @@ def _build(is_quantized: bool) -> bytes:
         nodes.append(helper.make_node(op_type, inputs, [op_type.lower()], **attributes))
         return op_type.lower()
 
-    y = stored(add("Conv", stored("x", 1 / 32), stored("filter", 1 / 128), pads=[1, 1, 1, 1]), 1 / 32)
-    y = stored(add("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), 1 / 32)
-    y = stored(add("MatMul", stored(add("Flatten", y), 1 / 32), stored("matrix", 1 / 256)), 1 / 32)
-    y = stored(add("Softmax", y), 1 / 256, 0)
+    y = quantize_dequantize(
+        add("Conv", quantize_dequantize("x", 1 / 32), quantize_dequantize("filter", 1 / 128), pads=[1, 1, 1, 1]), 1 / 32
+    )
+    y = quantize_dequantize(add("MaxPool", y, kernel_shape=[2, 2], strides=[2, 2]), 1 / 32)
+    y = quantize_dequantize(
+        add("MatMul", quantize_dequantize(add("Flatten", y), 1 / 32), quantize_dequantize("matrix", 1 / 256)), 1 / 32
+    )
+    y = quantize_dequantize(add("Softmax", y), 1 / 256, 0)
     graph = helper.make_graph(
         nodes,
         "tiny",
@@ -49,6 +54,7 @@ def _build(is_quantized: bool) -> bytes:
 
 
 def run_tiny_model(options: dict[str, str], is_quantized: bool) -> dict[str, Any]:
+    """Runs the model wholly on the backend, and returns its error against the CPU provider, and its times."""
     model = _build(is_quantized)
     feed = {"x": np.random.default_rng(1).standard_normal((1, 3, 8, 8), np.float32)}
     config = SessionConfig(options | {"session.disable_cpu_ep_fallback": "1"}, optimize=False)

@@ -1,7 +1,7 @@
-"""The `hexbridge` command.
+"""The `hexbridge` command. Only this package parses arguments and prints.
 
-Each module named in COMMANDS has `add_arguments(parser)` and `run(arguments)`, which returns the exit code. Its
-docstring is its help. Every command takes --json.
+Each name in COMMANDS is a module of `commands`, whose docstring is its help. It has `add_arguments(parser)` and
+`run(arguments)`, which returns the exit code. The exception is `python`, which must leave its words to a script.
 """
 
 import argparse
@@ -80,6 +80,7 @@ def _complain(arguments: argparse.Namespace, error: HexbridgeError) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command that `arguments`, or else the process's own, give. Returns the exit code."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     if words[:1] == ["python"]:
         from onnxruntime_ep_hexbridge.cli.commands.python import launch

@@ -14,7 +14,10 @@ def _level(error: float) -> int:
 
 
 def plot_errors(own: Sequence[float], total: Sequence[float], tolerance: float, marked: int | None) -> None:
-    """A column stands for the worst of as many layers as it must."""
+    """Draws each layer's own and total error, with a mark under the layer at the index `marked`.
+
+    If there are more layers than columns, a column shows the worst of several.
+    """
     per_column = math.ceil(len(own) / WIDTH)
     starts = range(0, len(own), per_column)
     stretch = min(WIDTH // len(starts), 4)

@@ -26,7 +26,7 @@ def _time(us: float) -> str:
 
 
 def _lanes(blocks: list[tuple[str, float, str, str]]) -> str:
-    """A row for each place, with blocks of (place, length, class, tooltip) laid end to end across them."""
+    """A timeline with a row for each place. Each block is (place, length, CSS class, tooltip), and follows the last."""
     whole = sum(length for _, length, _, _ in blocks) or 1
     rows: dict[str, list[str]] = {}
     start = 0.0

@@ -6,7 +6,7 @@ from onnxruntime_ep_hexbridge._tools.recording import Step
 
 
 def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, Any]:
-    """Backends give durations and no start times, so the steps are laid end to end."""
+    """The trace's JSON. Backends give durations and no start times, so the steps are laid end to end."""
     lanes = {where: number for number, where in enumerate(dict.fromkeys(step.where for step in steps), 1)}
     label = f"{title} (emulator, not a device)" if is_emulated else title
     events: list[dict[str, Any]] = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": label}}]

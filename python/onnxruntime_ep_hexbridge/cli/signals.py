@@ -9,7 +9,7 @@ _ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGQUIT", "S
 
 
 class Terminated(BaseException):
-    """Like KeyboardInterrupt, it passes every `except Exception`."""
+    """A signal asked the process to end. Like KeyboardInterrupt, this passes every `except Exception`."""
 
     def __init__(self, number: int) -> None:
         self.exit_code = 128 + number

@@ -27,14 +27,17 @@ _errors = Console(stderr=True, soft_wrap=True)
 
 
 def plain(text: object, style: str = "") -> Text:
+    """Text that rich prints literally, with control characters as escapes."""
     return Text(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
 
 
 def say(text: object = "", style: str = "") -> None:
+    """Prints a line of the result."""
     Console(soft_wrap=True).print(plain(text, style))
 
 
 def say_labeled(label: str, style: str, text: object) -> None:
+    """Prints an indented line of the result, with the text wrapped beside its label."""
     console = Console()
     if not console.is_terminal:
         console.print(Text.assemble(plain(f"  {label:<9}", style), plain(text)), soft_wrap=True)
@@ -45,6 +48,7 @@ def say_labeled(label: str, style: str, text: object) -> None:
 
 
 def note(text: object) -> None:
+    """Prints a warning or an assumption, on standard error."""
     _errors.print(plain(text, "yellow"))
 
 
@@ -53,7 +57,7 @@ def print_error(text: str) -> None:
 
 
 def print_table(title: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A column whose name starts with '>' is aligned to the right."""
+    """Prints a table. A column whose name starts with '>' is aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column in columns:
         is_figure = column.startswith(">")
@@ -88,5 +92,5 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
 
 
 def option_text(key: str, value: str) -> str:
-    """As it would be typed after a command."""
+    """A provider option as it would be typed after a command, quoted for the shell."""
     return f"-O {shlex.quote(f'{key}={value}')}"

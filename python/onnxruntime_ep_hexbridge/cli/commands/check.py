@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _inputs(model: Model, arguments: argparse.Namespace) -> Feed | None:
-    """None if the user has given nothing, and noise cannot be made."""
+    """The model's inputs, or None if the user gave none and noise cannot be made, as for a dynamic model."""
     try:
         return load_inputs(model, arguments.input, arguments.shape, arguments.seed)
     except CannotGenerateInput as error:

@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _default_path(model: Model) -> Path:
-    """Beside a model that is a local file, and in the working folder for one from the hub."""
+    """Where the context model goes: beside a local model, and in the working folder for one from the hub."""
     folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
     return folder / f"{model.origin.stem}_ctx.onnx"
 

@@ -55,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _limit(flag: float | None, config: SessionConfig, key: str, default: float) -> float:
+    """A time limit in seconds: from the flag, else from the provider option `key`, else the default."""
     try:
         return flag or (real(config.options[key]) if key in config.options else default)
     except argparse.ArgumentTypeError as error:
