@@ -12,6 +12,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from onnxruntime_ep_hexbridge._hidden_options import reveal_hidden_options
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_library_path
 
 ALIAS = "HexbridgeExecutionProvider"
@@ -75,3 +76,4 @@ def register() -> None:
     with _lock:
         if not hasattr(sessions._create_inference_session, "routes_to_hexbridge"):
             sessions._create_inference_session = _route_by_alias(sessions._create_inference_session)
+            reveal_hidden_options()

@@ -41,25 +41,4 @@ void WriteFileAtomically(const Path& path, std::string_view bytes) {
   Fail("cannot write {}: {}", TextOf(path), error.message());
 }
 
-std::function<Blob()> Parking::Park(std::string_view bytes) {
-  constexpr uint64_t kWorthAFile = 4 << 20;
-  const std::lock_guard lock(mutex_);
-  const bool wants_file = in_memory_ + bytes.size() > kWorthAFile;
-  if (wants_file && !file_) file_.reset(OpenTemporaryFile());
-  if (!wants_file || !file_ || !SeekFile(file_.get(), in_file_) ||
-      std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size() || std::fflush(file_.get()) != 0) {
-    in_memory_ += bytes.size();
-    return [copy = CopyBlob(bytes.data(), bytes.size())] { return copy; };
-  }
-  in_file_ += bytes.size();
-  return [self = shared_from_this(), offset = in_file_ - bytes.size(), size = bytes.size()] {
-    auto data = Allocate(size);
-    const std::lock_guard reading(self->mutex_);
-    if (!SeekFile(self->file_.get(), offset) || std::fread(data.get(), 1, size, self->file_.get()) != size) {
-      Fail("cannot read {} back from a temporary file: {}", HumanBytes(size), std::strerror(errno));
-    }
-    return Blob{std::move(data), size};
-  };
-}
-
 }  // namespace hb

@@ -1,10 +1,6 @@
 // Files. Failures throw Error with the path and the system's reason.
 #pragma once
 
-#include <cstdio>
-#include <functional>
-#include <mutex>
-
 #include "base/blob.h"
 #include "base/text.h"
 
@@ -25,21 +21,5 @@ Path HomeFolder();
 Path DefaultCacheFolder();
 // With its parents. If it is new, only its owner may enter it.
 void MakePrivateFolder(const Path& path);
-
-// Parks bytes that are seldom read in a nameless temporary file, or in memory when they are few or no file takes them.
-class Parking : public std::enable_shared_from_this<Parking> {
- public:
-  // The result reads them back, on any thread, and keeps the file alive.
-  std::function<Blob()> Park(std::string_view bytes);
-
- private:
-  std::mutex mutex_;
-  std::unique_ptr<FILE, int (*)(FILE*)> file_{nullptr, std::fclose};
-  uint64_t in_memory_ = 0, in_file_ = 0;
-};
-
-// What Parking needs of the system. The file is null on failure, and is deleted when closed.
-FILE* OpenTemporaryFile();
-bool SeekFile(FILE* file, uint64_t offset);
 
 }  // namespace hb

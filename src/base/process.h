@@ -42,9 +42,12 @@ class Child : public Channel {
   virtual bool IsUsable() = 0;
   // Kills it if it still runs, and says how it ended: "signal 11 (Segmentation fault)".
   virtual std::string Stop() = 0;
+  // After Stop: whether a user or the system ended it, where it did not crash or exit by itself.
+  virtual bool WasEndedFromOutside() = 0;
 };
 
-// What the child prints is discarded. Throws Error if it cannot be started.
+// What the child prints is discarded, and Ctrl-C at the terminal does not reach it. Throws Error if it cannot be
+// started.
 std::unique_ptr<Child> StartChild(const Path& program, const std::string& argument);
 // For the child. From here on, the process ends as soon as its parent does.
 std::unique_ptr<Channel> ConnectToParent();

@@ -26,6 +26,12 @@ bool IsX64OnArm();
 // Discards what `body` prints to standard output. Other threads' output is lost meanwhile, so keep it short.
 void WithoutStandardOutput(const std::function<void()>& body);
 
+// Has `function` called in the new process after each fork(). Windows has no forks.
+void CallInEachFork(void (*function)());
+
+// From now on, a normal exit of a fork of this process skips the exit handlers that were registered before the fork.
+void SkipInheritedExitHandlers();
+
 // The count of threads that are stuck inside a foreign library. While it is above zero, a normal exit of the process
 // skips the exit handlers registered before the first call, which would wait for those threads or pull their data away.
 std::atomic<int>& StuckThreads();

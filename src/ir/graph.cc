@@ -89,7 +89,6 @@ std::unique_ptr<Graph> Clone(const Graph& graph) {
     for (Value& input : inputs) input = copies[input->id];
     Value made = copies[node->id] = copy->Add(node.op(), std::move(inputs), node.attrs(), node.type());
     made->constant = node->constant;
-    made->payload = node->payload;
     made->origins = node->origins;
   }
   for (Value output : graph.outputs) copy->outputs.push_back(copies[output->id]);

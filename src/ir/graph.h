@@ -1,6 +1,5 @@
 #pragma once
 
-#include <any>
 #include <functional>
 #include <optional>
 #include <string>
@@ -56,7 +55,6 @@ struct Node {
   Attrs attrs;
   TensorType type;
   ConstantPtr constant;
-  std::any payload;  // of Op::kFused
   Origins origins;
   int uses = 0;  // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
 };

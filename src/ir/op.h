@@ -115,8 +115,15 @@ enum class Op : uint8_t {
   // [N, blocks], bias [N]?); bits, block_size. The low bits of a byte come first. blocks = ceil(K / block_size).
   kBlockMatMul,
 
-  // Never crosses the QNN boundary: a backend's own fusion, described by Node::payload.
-  kFused,
+  // Only our CPU backend takes these. They keep memory small where QNN's operators would need an unrolled loop or a
+  // mask of queries by keys.
+  kLoop,        // (body, states..., scanned..., invariants...); rounds, states, scanned. See ir/loop.h.
+  kLoopResult,  // (loop); shape; offset, in units of kLoopAlignment. One of the results that a loop packs into its
+                // bytes.
+  // (x, first, last); zero_if_hidden. Softmax along the last axis, over the indices from `first` to `last` alone; the
+  // others get zero. The bounds are int32 and broadcast to x, with a last axis of one. A row that has no index there,
+  // or only minus infinity, is NaN, or zeros if the flag is set.
+  kWindowSoftmax,
   kCount
 };
 
@@ -154,6 +161,11 @@ enum class Key : uint8_t {
   kTransposeA,
   kTransposeB,
   kBits,
+  kRounds,
+  kStates,
+  kScanned,
+  kOffset,
+  kZeroIfHidden,
   kNone
 };
 

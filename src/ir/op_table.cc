@@ -46,7 +46,6 @@ std::vector<OpDef> Rows() {
   return {
       {kInput, "Input"},
       {kConstant, "Constant"},
-      {kFused, "Fused"},
 
       Unary(kAbs, "ElementWiseAbs", {}, expand::Abs),
       Unary(kNeg, "ElementWiseNeg", {}, expand::Neg),
@@ -155,6 +154,12 @@ std::vector<OpDef> Rows() {
        {{kTransposeA, Wire::kBool}, {kTransposeB, Wire::kBool}}},
       {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,
        {{kBits, Wire::kUInt32}, {kBlockSize, Wire::kUInt32}}, expand::BlockMatMul},
+      {kLoop, "Loop", 1, kMany, kOwnPackage, rule::Loop, reference::Loop,
+       {{kRounds, Wire::kUInt32}, {kStates, Wire::kUInt32}, {kScanned, Wire::kUInt32}}},
+      {kLoopResult, "LoopResult", 1, 1, kOwnPackage | kDeclaresType, rule::LoopResult, reference::LoopResult,
+       {shape, {kOffset, Wire::kUInt32}}},
+      {kWindowSoftmax, "WindowSoftmax", 3, 3, kOwnPackage, rule::WindowSoftmax, reference::WindowSoftmax,
+       {{kZeroIfHidden, Wire::kBool}}},
   };
   // clang-format on
 }
@@ -188,7 +193,8 @@ std::string_view NameOf(Key key) {
       "index", "shape", "alpha", "min_value", "max_value", "perm", "ranges", "axis", "axes", "keep_dims", "multiples",
       "pad_amount", "scheme", "pad_constant_value", "batch_dims", "reduction", "block_size", "mode", "exclusive",
       "reverse", "k", "epsilon", "stride", "dilation", "group", "output_padding", "filter_size", "count_pad_for_edges",
-      "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits"};
+      "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits", "rounds", "states", "scanned",
+      "offset", "zero_if_hidden"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(Key::kNone));
   return kNames[static_cast<size_t>(key)];

@@ -8,10 +8,6 @@ namespace hb {
 
 Pattern Any(std::function<bool(Value)> test) { return Pattern({.test = std::move(test)}); }
 
-Pattern AnyConstant() {
-  return Any([](Value value) { return value.is_constant(); });
-}
-
 Pattern AnyScalar() {
   return Any([](Value value) { return value.is_constant() && value.count() == 1; });
 }

@@ -41,6 +41,9 @@ void Norm(const Call& call, Inputs in, void* out);
 void Conv(const Call& call, Inputs in, void* out);
 void Pool(const Call& call, Inputs in, void* out);
 void MatMul(const Call& call, Inputs in, void* out);
+void Loop(const Call& call, Inputs in, void* out);
+void LoopResult(const Call& call, Inputs in, void* out);
+void WindowSoftmax(const Call& call, Inputs in, void* out);
 
 }  // namespace reference
 }  // namespace hb

@@ -117,6 +117,30 @@ void TopK(const Call& call, Inputs in, void* out) {
   });
 }
 
+void WindowSoftmax(const Call& call, Inputs in, void* out) {
+  const Shape& shape = call.output.shape;
+  const Shape rows = With(shape, call.output.rank() - 1, 1);
+  const auto for_each_row = [&](size_t input) {
+    std::vector<int32_t> bounds(Product(rows));
+    CopyStrided(rows, sizeof(int32_t), in[input], BroadcastStrides(call.inputs[input].shape, rows), bounds.data(),
+                StridesOf(rows));
+    return bounds;
+  };
+  const std::vector<int32_t> first = for_each_row(1), last = for_each_row(2);
+  size_t row = 0;
+  MapLines<double>(call, in[0], out, {Product(rows), shape.back(), 1}, shape.back(), [&](std::vector<double>& line) {
+    for (int64_t i = 0; i < std::ssize(line); ++i) {
+      if (i < first[row] || i > last[row]) line[i] = -INFINITY;
+    }
+    ++row;
+    const double peak = std::max(*std::max_element(line.begin(), line.end()), Lowest(DType::kFloat64));
+    double total = 0;
+    for (double& value : line) total += value = std::exp(value - peak);
+    if (total == 0 && call.attrs.Int(kZeroIfHidden)) return;
+    for (double& value : line) value /= total;
+  });
+}
+
 void Softmax(const Call& call, Inputs in, void* out) {
   const Shape around = AroundItsAxis(call);
   MapLines<double>(call, in[0], out, around, around[1], [&](std::vector<double>& line) {

@@ -27,7 +27,6 @@ class Pattern {
 };
 
 Pattern Any(std::function<bool(Value)> test = nullptr);
-Pattern AnyConstant();
 // A constant of one element.
 Pattern AnyScalar();
 // A constant of one element that equals `value` to the precision of its type.

@@ -1,6 +1,7 @@
 #include "ir/shape_rules.h"
 
 #include "base/error.h"
+#include "ir/loop.h"
 
 namespace hb::rule {
 namespace {
@@ -340,6 +341,44 @@ TensorType BlockMatMul(const Values& in, const Attrs& attrs) {
   floats.erase(floats.begin() + 1);
   ExpectOneType(floats);
   return Like(in[0], With(in[0].shape(), in[0].rank() - 1, grid[0]));
+}
+
+TensorType Loop(const Values& in, const Attrs& attrs) {
+  const int64_t rounds = attrs.Int(kRounds), states = attrs.Int(kStates), scanned = attrs.Int(kScanned);
+  Expect(in[0].is_constant() && AllAtLeast({rounds - 1, states, scanned}, 3, 0) && states + scanned < std::ssize(in),
+         in, "a malformed loop");
+  const std::unique_ptr<Graph> body = ReadLoopBody(in[0]->constant->Read());
+  Expect(std::ssize(body->outputs) >= states, in, "the body returns too few values");
+  for (int64_t i = 1; i < std::ssize(in); ++i) {
+    Expect(!in[i].quant() && in[i].dtype() != DType::kFloat16, in, "an operand is quantized or fp16");
+    if (i <= states) {
+      Expect(in[i].type() == body->outputs[i - 1].type(), in, "a state changes its type");
+    } else if (i <= states + scanned) {
+      Expect(in[i].rank() > 0 && in[i].dim(0) == rounds, in, "a scanned operand has another number of rounds");
+    }
+  }
+  for (Value input : body->Inputs()) {
+    const int64_t i = input.attrs().Int(kIndex);
+    Expect(i >= 0 && i < std::ssize(in), in, "the body reads an operand that is missing");
+    const DType dtype = i == 0 ? DType::kInt64 : in[i].dtype();
+    const Shape shape = i == 0 ? Shape() : Part(in[i].shape(), i > states && i <= states + scanned ? 1 : 0);
+    Expect(input.dtype() == dtype && input.shape() == shape, in, "the body does not fit the operands");
+  }
+  return {DType::kUInt8, {LoopOffsets(*body, attrs).back()}};
+}
+
+TensorType LoopResult(const Values& in, const Attrs& attrs) {
+  Expect(in[0].dtype() == DType::kUInt8 && in[0].rank() == 1, in, "the operand is not a loop's");
+  return {DType::kUInt8, attrs.List(kShape)};
+}
+
+TensorType WindowSoftmax(const Values& in, const Attrs&) {
+  Expect(in[0].rank() > 0 && BroadcastAll(in) == in[0].shape(), in, "the bounds do not fit the scores");
+  for (Value bound : {in[1], in[2]}) {
+    Expect(bound.dtype() == DType::kInt32 && !bound.quant() && (bound.rank() == 0 || bound.dim(-1) == 1), in,
+           "a bound is not one int32 for each row");
+  }
+  return Like(in[0], in[0].shape());
 }
 
 }  // namespace hb::rule

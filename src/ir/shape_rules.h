@@ -36,5 +36,8 @@ TensorType Pool(const Values& in, const Attrs& attrs);
 TensorType Resize(const Values& in, const Attrs& attrs);
 TensorType MatMul(const Values& in, const Attrs& attrs);
 TensorType BlockMatMul(const Values& in, const Attrs& attrs);
+TensorType Loop(const Values& in, const Attrs& attrs);
+TensorType LoopResult(const Values& in, const Attrs& attrs);
+TensorType WindowSoftmax(const Values& in, const Attrs& attrs);
 
 }  // namespace hb::rule

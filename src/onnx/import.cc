@@ -159,6 +159,12 @@ Values Import::RunBody(std::string_view name, const Values& arguments) {
   return results;
 }
 
+const ValueInfo& Import::BodyInputInfo(std::string_view name, size_t i) {
+  const auto body = Get<std::shared_ptr<Body>>(name, {});
+  if (i >= body->inputs.size()) Refuse("its {} takes only {} inputs", name, body->inputs.size());
+  return scope_.model.values[body->inputs[i]];
+}
+
 void Import::ExpectAllRead() const {
   for (size_t i = 0; i < node_.attributes.size(); ++i) {
     if (i >= 64 || !(read_ >> i & 1)) Refuse("its attribute {} is not supported", node_.attributes[i].name);

@@ -7,13 +7,14 @@
 
 namespace hb::onnx {
 
-// Loops and recurrences are unrolled, so a graph can grow far beyond its model. Past this many nodes it is refused.
+// Unrolled loops can make a graph far larger than its model. Past this many nodes it is refused.
 inline constexpr size_t kMaxGraphSize = 4'000'000;
 
 // What each ONNX value is in one graph.
 class Scope {
  public:
-  Scope(const Model& source, Graph& target) : model(source), graph(target), values_(source.values.size()) {}
+  Scope(const Model& source, Graph& target, Dialect primitives)
+      : model(source), graph(target), dialect(primitives), values_(source.values.size()) {}
 
   void Bind(int id, Value value) { values_[id] = value; }
   // Null if it is neither bound nor an initializer.
@@ -25,6 +26,7 @@ class Scope {
 
   const Model& model;
   Graph& graph;
+  const Dialect dialect;
 
  private:
   Values values_;
@@ -45,6 +47,7 @@ class Import {
   Import(Scope& scope, const Node& node) : scope_(scope), node_(node) {}
 
   Graph& graph() const { return scope_.graph; }
+  Dialect dialect() const { return scope_.dialect; }
   std::string_view op() const { return node_.op; }
   int version() const { return node_.version; }
   size_t input_count() const { return node_.inputs.size(); }
@@ -76,8 +79,10 @@ class Import {
     return Get(name, fallback);
   }
   Ints List(std::string_view name, const std::optional<Ints>& fallback = {}) { return Get(name, fallback); }
-  std::vector<float> Reals(std::string_view name) { return Get<std::vector<float>>(name, {{}}); }
-  std::vector<std::string> Texts(std::string_view name) { return Get<std::vector<std::string>>(name, {{}}); }
+  std::vector<float> Reals(std::string_view name) { return Get<std::vector<float>>(name, std::vector<float>()); }
+  std::vector<std::string> Texts(std::string_view name) {
+    return Get<std::vector<std::string>>(name, std::vector<std::string>());
+  }
   Value Tensor(std::string_view name);
   // The place of a text attribute among `choices`. The first is the default.
   int Choice(std::string_view name, std::initializer_list<std::string_view> choices);
@@ -85,6 +90,8 @@ class Import {
   void Ignore(std::string_view name) { Find(name); }
   // Imports a graph attribute on `arguments`, and returns its outputs. It may be called again.
   Values RunBody(std::string_view name, const Values& arguments);
+  // How a graph attribute declares one of its inputs.
+  const ValueInfo& BodyInputInfo(std::string_view name, size_t i);
 
   void ExpectAllRead() const;
 

@@ -34,9 +34,9 @@ ValueInfo ElementInfo(int64_t onnx_type) {
   return {.foreign_type = onnx_type == 0 ? "" : ForeignName(onnx_type)};
 }
 
-int OnnxTypeOf(DType dtype) {
+int OnnxTypeOf(DType dtype, int bits) {
   for (const TypeRow& row : kTypes) {
-    if (row.dtype == dtype) return row.onnx_type;
+    if (row.dtype == dtype && row.bits == bits) return row.onnx_type;
   }
   return 0;
 }

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hexbridge_module(onnxruntime_ep_hexbridge SOURCES ${sources} USES session EXPORTS CreateEpFactories ReleaseEpFactory)
+hexbridge_module(onnxruntime_ep_hexbridge SOURCES ${sources} USES session
+                 EXPORTS CreateEpFactories ReleaseEpFactory HexbridgeTerminate)
 target_include_directories(onnxruntime_ep_hexbridge SYSTEM PRIVATE ${HEXBRIDGE_ORT_INCLUDE_DIR})
 if(NOT WIN32)
   # Backends, which stay loaded, hold a pointer to our log callback.

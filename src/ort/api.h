@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "base/log.h"
 
 namespace hb::ort {
@@ -23,6 +24,7 @@ void Check(OrtStatus* status);
 OrtStatus* StatusOfException() noexcept;
 
 OrtStatus* Guard(auto&& body) noexcept {
+  const ActiveCall call;
   try {
     body();
     return nullptr;

@@ -118,7 +118,11 @@ Factory::Factory(std::string_view registration)
                 size_t count, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
     return Guard([&] { *ep = MakeProvider(Self(self), {devices, count}, options, logger); });
   };
-  ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
+  ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept {
+    const ActiveCall call;
+    // What a fork cannot use it cannot free either: that would wait for locks and threads that are gone.
+    if (auto* provider = static_cast<Provider*>(ep); provider->session.SurvivedForks()) delete provider;
+  };
   ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t, const char* info,
                                               OrtCompiledModelCompatibility* verdict) noexcept {
     return Guard([&] { *verdict = Compatibility(info); });

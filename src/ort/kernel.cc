@@ -2,6 +2,8 @@
 
 #include <thread>
 
+#include "ort/termination.h"
+
 namespace hb::ort {
 namespace {
 
@@ -14,14 +16,7 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
   std::vector<InputTensor> inputs;
   inputs.reserve(kernel.inputs.size());
   for (const int place : kernel.inputs) {
-    const auto* value = Get<const OrtValue*>(api->KernelContext_GetInput, context, place);
-    ONNXTensorElementDataType type{};
-    const int64_t* dims = nullptr;
-    size_t rank = 0;
-    Check(api->GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
-    const std::optional<DType> dtype = onnx::ElementInfo(type).dtype;
-    if (!dtype) Fail<InvalidArgument>("The type {} is not supported.", onnx::ElementInfo(type).foreign_type);
-    inputs.push_back({*dtype, {dims, rank}, Get<const void*>(api->GetTensorData, value)});
+    inputs.push_back(ViewOf(Get<const OrtValue*>(api->KernelContext_GetInput, context, place)));
   }
   std::vector<std::shared_ptr<std::byte>> unused;
   const auto output = [&](size_t index, const TensorType& type) -> void* {
@@ -35,11 +30,22 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
   };
   // The API does not tell the pool's size, so this is a bound.
   static const uint32_t threads = std::max(std::thread::hardware_concurrency(), 1U);
-  const abi::ThreadPool pool{context, RunTasks, threads};
+  // The pool's threads did not come along into a fork.
+  const abi::ThreadPool pool{context, RunTasks, kernel.origin.IsInherited() ? 1 : threads, TerminateFlag()};
   kernel.partition.Run({inputs, std::ref(output), &pool});
 }
 
 }  // namespace
+
+InputTensor ViewOf(const OrtValue* value) {
+  ONNXTensorElementDataType type{};
+  const int64_t* dims = nullptr;
+  size_t rank = 0;
+  Check(api->GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));
+  const std::optional<DType> dtype = onnx::ElementInfo(type).dtype;
+  if (!dtype) Fail<InvalidArgument>("The type {} is not supported.", onnx::ElementInfo(type).foreign_type);
+  return {*dtype, {dims, rank}, Get<const void*>(api->GetTensorData, value)};
+}
 
 Kernel::Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places)
     : OrtNodeComputeInfo{ORT_API_VERSION},

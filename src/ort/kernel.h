@@ -12,6 +12,10 @@ struct Kernel : OrtNodeComputeInfo {
 
   Partition& partition;
   std::vector<int> inputs, outputs;
+  ProcessStamp origin;
 };
+
+// It borrows from `value`, a tensor.
+InputTensor ViewOf(const OrtValue* value);
 
 }  // namespace hb::ort

@@ -1,7 +1,9 @@
 #include "ort/provider.h"
 
+#include "ort/cpu_session.h"
 #include "ort/kernel.h"
 #include "ort/snapshot.h"
+#include "ort/termination.h"
 
 namespace hb::ort {
 namespace {
@@ -28,6 +30,12 @@ Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& 
     }
     if (!self.opened_nodes.empty() && self.opened_nodes.contains(KeyOf(nodes[index]))) {
       refusals[index] = "its bodies are large, so they are taken as graphs of their own";
+    }
+    for (const int id : self.replaced_initializers.empty() ? std::vector<int>() : OperandsOf(model.main.nodes[index])) {
+      const onnx::ValueInfo& operand = model.values[id];
+      if (!operand.constant || !self.replaced_initializers.contains(operand.name)) continue;
+      refusals[index] = fmt::format(
+          "add_initializer replaces its constant '{}', and a plugin is shown only the model's own", operand.name);
     }
     if (IsPlaced(nodes[index])) refusals[index] = kPlacedAlready;
   }
@@ -129,7 +137,12 @@ RunOptions ReadRunOptions(const OrtRunOptions* options) {
 
 Provider::Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint,
                    const OrtLogger* logger)
-    : OrtEp{ORT_API_VERSION}, session(entries, prefixes, std::move(hint), LogTo(logger)) {
+    : OrtEp{ORT_API_VERSION}, session(entries, prefixes, std::move(hint), LogTo(logger), OpenOnCpuProvider) {
+  // A plugin cannot see SessionOptions.add_initializer, so the Python package notes each name in a session key.
+  constexpr std::string_view kReplaced = "hexbridge.replaced_initializer.";
+  for (const auto& [key, name] : entries) {
+    if (key.starts_with(kReplaced)) replaced_initializers.insert(name);
+  }
   GetName = [](const OrtEp*) noexcept { return static_cast<const char*>(kProviderName); };
   GetCapability = [](OrtEp* ep, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return Guard([&] { Claim(Self(ep), graph, support); });
@@ -142,10 +155,16 @@ Provider::Provider(const Entries& entries, const std::vector<std::string>& prefi
     for (size_t i = 0; i < count; ++i) delete static_cast<Kernel*>(kernels[i]);
   };
   OnRunStart = [](OrtEp* ep, const OrtRunOptions* options) noexcept {
-    return Guard([&] { Self(ep).session.BeginRun(ReadRunOptions(options)); });
+    return Guard([&] {
+      Self(ep).session.BeginRun(ReadRunOptions(options));
+      BeginTerminableRun(options);
+    });
   };
   OnRunEnd = [](OrtEp* ep, const OrtRunOptions* options, bool) noexcept {
-    return Guard([&] { Self(ep).session.EndRun(ReadRunOptions(options)); });
+    return Guard([&] {
+      EndTerminableRun();
+      Self(ep).session.EndRun(ReadRunOptions(options));
+    });
   };
   SetDynamicOptions = [](OrtEp* ep, const char* const* keys, const char* const* values, size_t count) noexcept {
     return Guard([&] {

@@ -11,6 +11,7 @@ struct Provider : OrtEp {
 
   Session session;
   std::string compatibility;
+  std::set<std::string> replaced_initializers;
   std::set<std::string> opened_nodes;  // the If, Loop and Scan nodes in whose bodies we claimed something
 };
 

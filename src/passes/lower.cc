@@ -1,5 +1,6 @@
 #include "passes/lower.h"
 
+#include "ir/loop.h"
 #include "ir/ops.h"
 #include "passes/npu.h"
 #include "passes/retype.h"
@@ -127,6 +128,17 @@ void FitBackend(Graph& graph, const Lowering& lowering) {
   }
 }
 
+void LowerLoopBodies(Graph& graph, const Lowering& lowering) {
+  if (!AnyNode(graph, [](Value node) { return node.is(Op::kLoop); })) return;
+  Transform(graph, [&](Value node, Values inputs) {
+    node->inputs = std::move(inputs);
+    if (!node.is(Op::kLoop)) return node;
+    const std::unique_ptr<Graph> body = BodyOf(node);
+    Lower(*body, lowering);
+    return WithBody(node, *body);
+  });
+}
+
 }  // namespace
 
 bool TouchesQuant(Value node) {
@@ -150,6 +162,7 @@ void Lower(Graph& graph, const Lowering& lowering) {
     ApplyRewrites(graph, general, filter);
   }
   if (lowering.capabilities.prefers_npu_layouts) RewriteForNpu(graph, lowering);
+  LowerLoopBodies(graph, lowering);
   NarrowTypes(graph, lowering);
   if (!lowering.capabilities.takes_every_primitive) FitBackend(graph, lowering);
 }

@@ -17,6 +17,7 @@ constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
     {"keep_on_cpu names", "Take it out of keep_on_cpu to run it on the backend."},
     {"op_affinity pins", "Take it out of op_affinity to run it on the backend."},
     {kNoHalfFloats, "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."},
+    {"add_initializer replaces", "Store the values in the model, or pass them with add_external_initializers."},
     {"before 1.30", "Upgrade ONNX Runtime."},
     {"compile_timeout_s", "Raise compile_timeout_s, or make the node's tensors smaller."},
     {"crashed", "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report."},

@@ -27,13 +27,21 @@ void CopyCorner(const Shape& box, DType dtype, const void* source, const Shape& 
   if (Product(box) > 0) CopyStrided(box, SizeOf(dtype), source, StridesOf(from), target, StridesOf(to));
 }
 
-void RunOnCpu(const Source& source, Arguments arguments, const Io& io, Setup& setup) {
-  for (size_t i = 0; i < arguments.size(); ++i)
-    arguments[i].type.shape.assign(io.inputs[i].shape.begin(), io.inputs[i].shape.end());
+// The graph on our CPU backend, at `shapes`.
+RunFunction CompileForCpu(const Source& source, Arguments arguments, const std::vector<Shape>& shapes, Setup& setup) {
+  for (size_t i = 0; i < arguments.size(); ++i) arguments[i].type.shape = shapes[i];
   std::vector<Draft> drafts;
   drafts.push_back(MakeDraft(source, std::move(arguments), CpuTarget(), setup, {}));
   Built built = Build(setup, CpuTarget(), drafts, {});
-  Executable(setup, source.name, source.input_names, std::move(built.programs[0]), built.context, nullptr).Run(io);
+  auto executable = std::make_shared<Executable>(setup, source.name, source.input_names, std::move(built.programs[0]),
+                                                 built.context, nullptr);
+  return [executable = std::move(executable)](const Io& io) { executable->Run(io); };
+}
+
+std::vector<Shape> ShapesOf(const Arguments& arguments) {
+  std::vector<Shape> shapes;
+  for (const Argument& argument : arguments) shapes.push_back(argument.type.shape);
+  return shapes;
 }
 
 double RelativeError(const HeldTensor& actual, const HeldTensor& expected) {
@@ -52,6 +60,130 @@ double RelativeError(const HeldTensor& actual, const HeldTensor& expected) {
       "shape_buckets={} cannot be used with this model: {}. Padding is harmless only where a mask or the operators "
       "keep it apart. Remove the option, and each shape is compiled as it comes.",
       setup.options.shape_buckets, why);
+}
+
+// Compares runs with and without padding, at one pair of shapes.
+class PaddingCheck {
+ public:
+  PaddingCheck(const Source& source, const Arguments& arguments, const std::vector<Shape>& padded, Setup& setup,
+               const abi::ThreadPool* pool)
+      : source_(source),
+        arguments_(arguments),
+        padded_(padded),
+        setup_(setup),
+        pool_(pool),
+        plain_(CompileForCpu(source, arguments, ShapesOf(arguments), setup)) {
+    try {
+      wide_ = CompileForCpu(source, arguments, padded, setup);
+    } catch (const InvalidArgument& error) {
+      RefuseBuckets(setup, error.what());
+    }
+  }
+
+  void OnGivenInputs(std::span<const InputTensor> inputs) const {
+    std::map<size_t, HeldTensor> expected;
+    plain_(IoInto(inputs, expected, pool_));
+    if (const auto why = FindChange(inputs, expected)) RefuseBuckets(setup_, *why);
+  }
+
+  // A caller's first inputs are often zeros, which hide what padding with zeros does. So do positive values under a
+  // maximum, and negative ones under a minimum. `given` supplies the integers for a first trial, and may be empty.
+  void OnOwnInputs(std::span<const InputTensor> given) const {
+    for (const std::span<const InputTensor> integers : {given, {}}) {
+      if (const auto why = Try(integers, 1, SIZE_MAX)) RefuseBuckets(setup_, *why);
+      if (given.empty()) break;
+    }
+    const auto why = Try({}, -1, SIZE_MAX);
+    // A mask that is held in floats means nothing when it is negative, so each input that may be one is tried as ones.
+    for (size_t mask = 0; why && mask < arguments_.size(); ++mask) {
+      if (MayBeMask(mask) && !Try({}, -1, mask)) return;
+    }
+    if (why) RefuseBuckets(setup_, *why);
+  }
+
+ private:
+  bool IsPadded(size_t input) const { return arguments_[input].type.shape != padded_[input]; }
+
+  // A mask is padded along with the data, and is no larger.
+  bool MayBeMask(size_t input) const {
+    const TensorType& type = arguments_[input].type;
+    for (size_t data = 0; data < arguments_.size() && IsFloat(type.dtype) && IsPadded(input); ++data) {
+      if (data != input && IsPadded(data) && arguments_[data].type.count() >= type.count()) return true;
+    }
+    return false;
+  }
+
+  // Floats are from a half to one, times `sign`. Integers are those of `integers`, or else ones, which are valid as
+  // indices and as masks. The input `mask` is all ones. Inputs that the model rejects prove nothing.
+  std::optional<std::string> Try(std::span<const InputTensor> integers, double sign, size_t mask) const {
+    std::mt19937 random(1);
+    std::vector<std::vector<std::byte>> data;
+    std::vector<InputTensor> inputs;
+    for (size_t index = 0; index < arguments_.size(); ++index) {
+      const auto& [type, value] = arguments_[index];
+      InputTensor& input = inputs.emplace_back(InputTensor{type.dtype, type.shape, value ? value->data() : nullptr});
+      if (!integers.empty() && !IsFloat(type.dtype)) input.data = integers[index].data;
+      if (input.data) continue;
+      std::byte* bytes = data.emplace_back(type.bytes()).data();
+      const bool is_noise = IsFloat(type.dtype) && index != mask;
+      for (int64_t i = 0; i < type.count(); ++i) {
+        StoreElement(type.dtype, bytes, i, is_noise ? sign * (0.5 + random() % 1024 / 2048.0) : 1.0);
+      }
+      input.data = bytes;
+    }
+    std::map<size_t, HeldTensor> expected;
+    try {
+      plain_(IoInto(inputs, expected, pool_));
+    } catch (const Error&) {
+      if (pool_ && pool_->terminate && *pool_->terminate) throw;
+      return std::nullopt;
+    }
+    return FindChange(inputs, expected);
+  }
+
+  // How padding changes the outputs from `expected`, if it does.
+  std::optional<std::string> FindChange(std::span<const InputTensor> inputs,
+                                        const std::map<size_t, HeldTensor>& expected) const {
+    std::map<size_t, HeldTensor> actual;
+    try {
+      RunPadded(
+          IoInto(inputs, actual, pool_), padded_,
+          [&](size_t output, const Shape&) { return expected.at(output).type.shape; }, wide_);
+    } catch (const InvalidArgument& error) {
+      return error.what();
+    }
+    // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole step.
+    const bool is_coarse =
+        std::ranges::any_of(source_.model->main.nodes, [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
+    for (const auto& [index, tensor] : expected) {
+      const double error = RelativeError(actual[index], tensor);
+      if (error <= (is_coarse ? 2e-2 : tensor.type.dtype == DType::kFloat16 ? 2e-3 : 1e-4)) continue;
+      return fmt::format("at {}, padding with zeros changes the output '{}' by {:.2g}%",
+                         DescribeShapes(source_.input_names, arguments_), source_.output_names[index], error * 100);
+    }
+    return std::nullopt;
+  }
+
+  const Source& source_;
+  const Arguments& arguments_;
+  const std::vector<Shape>& padded_;
+  Setup& setup_;
+  const abi::ThreadPool* pool_;
+  RunFunction plain_, wide_;
+};
+
+// A stride or a window can make padding harmless at one length and not at the next, so the check is repeated with each
+// padded axis one shorter, where the model takes that.
+void CheckOneShorter(const Source& source, Arguments arguments, const std::vector<Shape>& padded, Setup& setup,
+                     const abi::ThreadPool* pool) {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].value) return;
+    for (size_t axis = 0; int64_t & size : arguments[i].type.shape) {
+      if (size != padded[i][axis++]) size += size > 1 ? -1 : 1;
+    }
+  }
+  if (CanImportAt(source, arguments, onnx::Dialect::kOwnCpu))
+    PaddingCheck(source, arguments, padded, setup, pool).OnOwnInputs({});
 }
 
 }  // namespace
@@ -119,38 +251,20 @@ void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& c
 
 void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
                   Setup& setup) {
-  std::map<size_t, HeldTensor> plain, padded;
-  RunOnCpu(source, arguments, IoInto(io.inputs, plain, io.pool), setup);
-  try {
-    RunPadded(
-        IoInto(io.inputs, padded, io.pool), shapes,
-        [&](size_t output, const Shape&) { return plain[output].type.shape; },
-        [&](const Io& wide) { RunOnCpu(source, arguments, wide, setup); });
-  } catch (const InvalidArgument& error) {
-    RefuseBuckets(setup, error.what());
-  }
-  // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole step.
-  const auto& nodes = source.model->main.nodes;
-  const bool is_coarse =
-      std::any_of(nodes.begin(), nodes.end(), [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
-  for (const auto& [index, expected] : plain) {
-    const double error = RelativeError(padded[index], expected);
-    if (error <= (is_coarse ? 2e-2 : expected.type.dtype == DType::kFloat16 ? 2e-3 : 1e-4)) continue;
-    RefuseBuckets(setup,
-                  fmt::format("at {}, padding with zeros changes the output '{}' by {:.2g}%",
-                              DescribeShapes(source.input_names, arguments), source.output_names[index], error * 100));
-  }
+  const PaddingCheck check(source, arguments, shapes, setup, io.pool);
+  if (!io.inputs.empty()) check.OnGivenInputs(io.inputs);
+  check.OnOwnInputs(io.inputs);
+  CheckOneShorter(source, arguments, shapes, setup, io.pool);
 }
 
 void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& full, Setup& setup) {
-  const std::unique_ptr<Graph> at_full = ImportAt(source, full);
-  std::vector<Shape> shapes;
-  for (const Argument& argument : full) shapes.push_back(argument.type.shape);
+  const std::unique_ptr<Graph> at_full = ImportAt(source, full, onnx::Dialect::kOwnCpu);
+  const std::vector<Shape> shapes = ShapesOf(full);
   for (Bucket& bucket : buckets) {
     const int64_t size = shapes[bucket.inputs[0].tensor][bucket.inputs[0].axis], less = (size + 1) / 2;
     Arguments shorter = full;
     for (const auto [tensor, axis] : bucket.inputs) shorter[tensor].type.shape[axis] = less;
-    const std::unique_ptr<Graph> at_shorter = ImportAt(source, shorter);
+    const std::unique_ptr<Graph> at_shorter = ImportAt(source, shorter, onnx::Dialect::kOwnCpu);
     for (int32_t output = 0; output < at_full->outputs.size(); ++output) {
       const Shape &a = at_full->outputs[output].shape(), &b = at_shorter->outputs[output].shape();
       for (int32_t axis = 0; axis < a.size(); ++axis) {
@@ -163,18 +277,7 @@ void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& f
         bucket.outputs.push_back({output, axis});
       }
     }
-    // Ones are valid as indices and as masks.
-    std::mt19937 random(1);
-    std::vector<std::vector<std::byte>> data;
-    std::vector<InputTensor> inputs;
-    for (const auto& [type, value] : shorter) {
-      std::byte* bytes = data.emplace_back(type.bytes()).data();
-      for (int64_t i = 0; i < type.count(); ++i) {
-        StoreElement(type.dtype, bytes, i, IsFloat(type.dtype) ? 0.5 + random() % 1024 / 2048.0 : 1.0);
-      }
-      inputs.push_back({type.dtype, type.shape, bytes});
-    }
-    CheckPadding(source, shorter, {inputs}, shapes, setup);
+    CheckPadding(source, shorter, {}, shapes, setup);
   }
 }
 

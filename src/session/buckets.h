@@ -31,7 +31,8 @@ using CutShape = std::function<Shape(size_t output, const Shape& padded)>;
 void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut,
                const std::function<void(const Io&)>& run);
 
-// Runs both ways on our CPU backend, and throws if the answers differ.
+// Runs both ways on our CPU backend, on the inputs of `io`, if it has any, and on inputs of our own making. Throws if
+// the answers differ.
 void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
                   Setup& setup);
 

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "base/files.h"
+#include "base/spill_file.h"
 #include "session/compile.h"
 #include "session/setup.h"
 #include "session/tune.h"
@@ -245,7 +245,7 @@ std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, con
   std::shared_future<std::function<Blob()>> parked;
   std::function<Blob()> reload;
   if (target.backend->kind == kHtp) {
-    parked = std::async([&] { return std::make_shared<Parking>()->Park(binary.view()); });
+    parked = std::async([&] { return SpillFile().Store(binary.view()); });
     reload = [parked] { return parked.get()(); };
   }
   auto context = std::make_shared<qnn::Context>(*target.backend, settings, binary, std::move(reload), profile.handle);

@@ -5,9 +5,9 @@
 
 namespace hb {
 
-std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs) {
+std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs, onnx::Dialect dialect) {
   auto graph = std::make_unique<Graph>();
-  onnx::Scope scope(*source.model, *graph);
+  onnx::Scope scope(*source.model, *graph, dialect);
   const auto context = [&] {
     return fmt::format("{} cannot run at {}", source.name, DescribeShapes(source.input_names, inputs));
   };
@@ -21,11 +21,20 @@ std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs) {
     }
     scope.ImportAll();
   } catch (const Unsupported& refusal) {
-    Fail("{}: {}. The option keep_on_cpu leaves a node to ONNX Runtime.", context(), refusal.what());
+    Refuse("{}: {}. The option keep_on_cpu leaves a node to ONNX Runtime.", context(), refusal.what());
   } catch (const InvalidArgument& error) {
     Fail<InvalidArgument>("{}: {}.", context(), error.what());
   }
   return graph;
+}
+
+bool CanImportAt(const Source& source, const Arguments& inputs, onnx::Dialect dialect) {
+  try {
+    ImportAt(source, inputs, dialect);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 namespace {
@@ -39,7 +48,7 @@ Draft Follow(const Recipe& recipe, const Source& source, Arguments inputs, const
   draft.is_adapted = recipe.level > 0 || recipe.preset >= 0;
   Capabilities capabilities = target.capabilities;
   capabilities.prefers_npu_layouts = capabilities.prefers_npu_layouts && recipe.npu_rewrites;
-  draft.graph = ImportAt(source, draft.inputs);
+  draft.graph = ImportAt(source, draft.inputs, target.dialect());
   Graph& graph = *draft.graph;
   for (Value output : graph.outputs) draft.outputs.emplace_back(output.dtype(), output.shape());
 
@@ -55,9 +64,9 @@ Draft Follow(const Recipe& recipe, const Source& source, Arguments inputs, const
     Lower(graph, {capabilities, validate, [&](Value, const std::string&) { any_refused = true; },
                   [&](const std::string& text) { setup.WarnOnce(text); }, filter, recipe.token_grid});
   } catch (const Unsupported& refusal) {
-    Fail("{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.", source.name,
-         target.Describe(), DescribeShapes(source.input_names, draft.inputs),
-         graph.current_origins.empty() ? "?" : (*graph.origin_names)[graph.current_origins[0]], refusal.what());
+    Refuse("{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.",
+           source.name, target.Describe(), DescribeShapes(source.input_names, draft.inputs),
+           graph.current_origins.empty() ? "?" : (*graph.origin_names)[graph.current_origins[0]], refusal.what());
   }
   draft.steps = graph.Order();
   EraseIf(draft.steps, [](Value node) { return node->inputs.empty(); });

@@ -16,8 +16,9 @@ struct Source {
   std::vector<std::string> input_names, output_names;
 };
 
-// With `inputs` bound. Errors name the node and the shapes.
-std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs);
+// With `inputs` bound. Throws Unsupported or InvalidArgument, which name the node and the shapes.
+std::unique_ptr<Graph> ImportAt(const Source& source, const Arguments& inputs, onnx::Dialect dialect);
+bool CanImportAt(const Source& source, const Arguments& inputs, onnx::Dialect dialect);
 
 struct Draft {
   const Source* source;

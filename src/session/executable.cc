@@ -60,13 +60,13 @@ Executable::Executable(Setup& setup, std::string name, std::vector<std::string> 
   }
 }
 
-bool Executable::Takes(std::span<const InputTensor> inputs) const {
+bool Fit(std::span<const InputTensor> inputs, const Arguments& compiled_for) {
   const auto fits = [](const InputTensor& input, const Argument& wanted) {
     return input.dtype == wanted.type.dtype && std::ranges::equal(input.shape, wanted.type.shape) &&
            (!wanted.value || wanted.value->empty() ||
             std::memcmp(input.data, wanted.value->data(), wanted.value->size()) == 0);
   };
-  return std::ranges::equal(inputs, program.inputs, fits);
+  return std::ranges::equal(inputs, compiled_for, fits);
 }
 
 const void* Executable::InputAs(size_t index, const InputTensor& input, DType dtype, std::vector<Blob>& scratch) const {
@@ -139,6 +139,10 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
     setup_.log.Warn("Still running {} after {:.0f} s. {} run_timeout_s sets a limit.", what(), seconds,
                     ExplainSlowness(target, stage.largest_tensors));
   };
+  const auto expect_not_terminated = [&] {
+    if (pool && pool->terminate && *pool->terminate) Fail("Running {} was ended by RunOptions.terminate.", what());
+  };
+  expect_not_terminated();
   qnn::Events events;
   try {
     const Watcher::Watch watch(*setup_.watcher, setup_.options.progress_after_s, std::ref(report));
@@ -147,8 +151,10 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
     Fail("Running {} passed run_timeout_s={}. {} {} Raise run_timeout_s if it is only slow.", what(),
          setup_.run_timeout_s, timeout.what(), ExplainSlowness(target, stage.largest_tensors));
   } catch (const qnn::BackendError& error) {
+    expect_not_terminated();
     Fail("Running {}: {}", what(), error.what());
   }
+  expect_not_terminated();
   setup_.profile.Append(events, stage.sources, backend.is_emulator());
 }
 

@@ -24,6 +24,11 @@ struct Io {
   const abi::ThreadPool* pool = nullptr;
 };
 
+using RunFunction = std::function<void(const Io& io)>;
+
+// Whether `inputs` are what a program was compiled for.
+bool Fit(std::span<const InputTensor> inputs, const Arguments& compiled_for);
+
 // A program that is ready to run, on any number of threads.
 class Executable {
  public:
@@ -31,7 +36,6 @@ class Executable {
   Executable(Setup& setup, std::string name, std::vector<std::string> input_names, Program program,
              const std::shared_ptr<qnn::Context>& context, const std::shared_ptr<qnn::Context>& cpu_context);
 
-  bool Takes(std::span<const InputTensor> inputs) const;
   void Run(const Io& io) const;
 
   const Program program;

@@ -8,13 +8,74 @@
 
 namespace hb {
 
-Partition::Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets)
-    : setup_(setup), source_(std::move(source)), baked_(std::move(baked)), buckets_(std::move(buckets)) {}
+Partition::Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets, OpenOnOrt open_on_ort)
+    : setup_(setup),
+      source_(std::move(source)),
+      baked_(std::move(baked)),
+      buckets_(std::move(buckets)),
+      open_on_ort_(std::move(open_on_ort)) {}
 
 void Partition::Add(Program program, const std::shared_ptr<qnn::Context>& context,
                     const std::shared_ptr<qnn::Context>& cpu_context) {
-  declared_.push_back(std::make_shared<Executable>(setup_, source_.name, source_.input_names, std::move(program),
-                                                   context, cpu_context));
+  Arguments inputs = program.inputs;
+  declared_.push_back(std::make_shared<Specialization>(
+      Specialization{std::move(inputs), Load(std::move(program), context, cpu_context)}));
+}
+
+RunFunction Partition::Load(Program program, const std::shared_ptr<qnn::Context>& context,
+                            const std::shared_ptr<qnn::Context>& cpu_context) const {
+  auto executable = std::make_shared<const Executable>(setup_, source_.name, source_.input_names, std::move(program),
+                                                       context, cpu_context);
+  return [executable = std::move(executable)](const Io& io) { executable->Run(io); };
+}
+
+RunFunction Partition::CompileFor(const Target& target, const Arguments& arguments) {
+  std::vector<Draft> drafts;
+  drafts.push_back(TunedDraft(source_, arguments, target, setup_));
+  Built built = Build(setup_, target, drafts, {});
+  return Load(std::move(built.programs[0]), built.context, built.cpu_context);
+}
+
+RunFunction Partition::CompileOrFallBack(const Arguments& arguments) {
+  const Target& target = setup_.target();
+  if (setup_.options.disable_cpu_ep_fallback) return CompileFor(target, arguments);
+  try {
+    try {
+      return CompileFor(target, arguments);
+    } catch (const Unsupported& refusal) {
+      if (target.dialect() == onnx::Dialect::kOwnCpu) throw;
+      RunFunction run = CompileFor(CpuTarget(), arguments);
+      if (!has_warned_of_cpu_.exchange(true)) {
+        setup_.WarnOnce(fmt::format("{} Our CPU backend runs such shapes.", refusal.what()));
+      }
+      return run;
+    }
+  } catch (const Unsupported& refusal) {
+    return FallBackToOrt(refusal);
+  } catch (const InvalidArgument& refusal) {
+    // The inputs are most likely wrong, but ONNX Runtime is the judge of that.
+    return FallBackToOrt(refusal);
+  }
+}
+
+// `refusal` is the exception that is being handled. The caller gets it if ONNX Runtime fails too.
+RunFunction Partition::FallBackToOrt(const Error& refusal) {
+  const std::exception_ptr failure = std::current_exception();
+  try {
+    if (!on_ort_) on_ort_ = open_on_ort_(*source_.model);
+  } catch (const Error&) {
+    std::rethrow_exception(failure);
+  }
+  return [this, failure, reason = std::string(refusal.what())](const Io& io) {
+    try {
+      on_ort_(io);
+    } catch (const Error&) {
+      std::rethrow_exception(failure);
+    }
+    if (has_warned_of_ort_.exchange(true)) return;
+    setup_.WarnOnce(reason + " ONNX Runtime's CPU provider runs such shapes, on one thread.");
+    setup_.report.Write();
+  };
 }
 
 Arguments Partition::ArgumentsOf(std::span<const InputTensor> inputs) const {
@@ -30,8 +91,8 @@ Arguments Partition::ArgumentsOf(std::span<const InputTensor> inputs) const {
   return arguments;
 }
 
-Partition::ExecutablePtr Partition::Find(std::span<const InputTensor> inputs) {
-  const auto takes = [&](const ExecutablePtr& executable) { return executable->Takes(inputs); };
+Partition::SpecializationPtr Partition::Find(std::span<const InputTensor> inputs) {
+  const auto takes = [&](const SpecializationPtr& known) { return Fit(inputs, known->inputs); };
   if (const auto found = std::find_if(declared_.begin(), declared_.end(), takes); found != declared_.end())
     return *found;
   const std::lock_guard lock(mutex_);
@@ -41,7 +102,7 @@ Partition::ExecutablePtr Partition::Find(std::span<const InputTensor> inputs) {
   return *found;
 }
 
-Partition::ExecutablePtr Partition::Specialise(std::span<const InputTensor> inputs) {
+Partition::SpecializationPtr Partition::Specialise(std::span<const InputTensor> inputs) {
   Arguments arguments = ArgumentsOf(inputs);
   if (setup_.options.enable_htp_prepare_only) {
     Fail("This session cannot run: enable_htp_prepare_only=1 only writes the context model. Load that model instead.");
@@ -49,15 +110,15 @@ Partition::ExecutablePtr Partition::Specialise(std::span<const InputTensor> inpu
   if (!source_.model) {
     std::vector<std::string> known;
     known.reserve(declared_.size());
-    for (const ExecutablePtr& executable : declared_)
-      known.push_back("[" + DescribeShapes(source_.input_names, executable->program.inputs) + "]");
+    for (const SpecializationPtr& declared : declared_)
+      known.push_back("[" + DescribeShapes(source_.input_names, declared->inputs) + "]");
     Fail<InvalidArgument>(
         "{} was not compiled for {}. It has {}. Compile the original model with this shape in the option shapes or "
         "shape_buckets.",
         source_.name, DescribeShapes(source_.input_names, arguments), Enumerate(known, 32));
   }
   const std::lock_guard compiling(compile_mutex_);
-  if (ExecutablePtr meanwhile = Find(inputs)) return meanwhile;
+  if (SpecializationPtr meanwhile = Find(inputs)) return meanwhile;
   const Target& target = setup_.target();
   const auto limit = static_cast<size_t>(setup_.options.max_cached_shapes);
   if (target.compiles_binaries()) {
@@ -65,23 +126,20 @@ Partition::ExecutablePtr Partition::Specialise(std::span<const InputTensor> inpu
         "Compiling {} for a new shape: {}.{}", source_.name, DescribeShapes(source_.input_names, arguments),
         ++compiled_ > 3 && buckets_.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
   }
-  std::vector<Draft> drafts;
-  drafts.push_back(TunedDraft(source_, std::move(arguments), target, setup_));
-  Built built = Build(setup_, target, drafts, {});
-  auto executable = std::make_shared<Executable>(setup_, source_.name, source_.input_names,
-                                                 std::move(built.programs[0]), built.context, built.cpu_context);
+  RunFunction run = CompileOrFallBack(arguments);
+  auto made = std::make_shared<Specialization>(Specialization{std::move(arguments), std::move(run)});
   setup_.report.Write();
   // Eviction comes last, so that the weights that our backends share between shapes always have an owner.
-  std::list<ExecutablePtr> evicted;
+  std::list<SpecializationPtr> evicted;
   const std::lock_guard lock(mutex_);
-  recent_.push_front(executable);
+  recent_.push_front(made);
   if (recent_.size() > limit) evicted.splice(evicted.begin(), recent_, std::prev(recent_.end()));
-  return executable;
+  return made;
 }
 
 void Partition::RunExactly(const Io& io) {
-  const ExecutablePtr known = Find(io.inputs);
-  (known ? known : Specialise(io.inputs))->Run(io);
+  const SpecializationPtr known = Find(io.inputs);
+  (known ? known : Specialise(io.inputs))->run(io);
 }
 
 CutShape Partition::CutFor(const Io& io, const std::vector<Shape>& padded) {
@@ -108,7 +166,7 @@ CutShape Partition::CutFor(const Io& io, const std::vector<Shape>& padded) {
   if (output_shapes_.size() > kMaxRemembered) output_shapes_.clear();
   std::vector<Shape>& shapes = output_shapes_[key.bytes];
   if (shapes.empty()) {
-    const std::unique_ptr<Graph> graph = ImportAt(source_, arguments);
+    const std::unique_ptr<Graph> graph = ImportAt(source_, arguments, onnx::Dialect::kOwnCpu);
     for (Value output : graph->outputs) shapes.push_back(output.shape());
   }
   return [shapes](size_t output, const Shape&) { return shapes[output]; };
@@ -122,7 +180,14 @@ void Partition::Run(const Io& io) {
                     bucket.dim, size, bucket.sizes.back()));
   });
   if (!padded) return RunExactly(io);
-  RunPadded(io, *padded, CutFor(io, *padded), [&](const Io& wide) { RunExactly(wide); });
+  CutShape cut;
+  try {
+    cut = CutFor(io, *padded);
+  } catch (const Unsupported&) {
+    // Without an import at these shapes, nothing tells how to cut the outputs back.
+    return RunExactly(io);
+  }
+  RunPadded(io, *padded, cut, [&](const Io& wide) { RunExactly(wide); });
 }
 
 }  // namespace hb

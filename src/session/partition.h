@@ -7,11 +7,16 @@
 
 namespace hb {
 
+// Opens a model on ONNX Runtime's CPU provider.
+using OpenOnOrt = std::function<RunFunction(const onnx::Model& model)>;
+
+// ONNX Runtime cannot take nodes back once a session is open, and a refusal may show only at real shapes. Unless CPU
+// fallback is disabled, such shapes run on our CPU backend, or failing that in a session of their own on ONNX Runtime.
 class Partition {
  public:
   // Without a model in `source`, only the programs that are added can run. `baked` says which inputs follow from
   // shapes.
-  Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets);
+  Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets, OpenOnOrt open_on_ort = nullptr);
 
   // Before the first run. These programs are never evicted.
   void Add(Program program, const std::shared_ptr<qnn::Context>& context,
@@ -20,11 +25,21 @@ class Partition {
   void Run(const Io& io);
 
  private:
-  using ExecutablePtr = std::shared_ptr<const Executable>;
+  // How to run one set of shapes.
+  struct Specialization {
+    Arguments inputs;
+    RunFunction run;
+  };
+  using SpecializationPtr = std::shared_ptr<const Specialization>;
 
   Arguments ArgumentsOf(std::span<const InputTensor> inputs) const;
-  ExecutablePtr Find(std::span<const InputTensor> inputs);
-  ExecutablePtr Specialise(std::span<const InputTensor> inputs);
+  SpecializationPtr Find(std::span<const InputTensor> inputs);
+  SpecializationPtr Specialise(std::span<const InputTensor> inputs);
+  RunFunction Load(Program program, const std::shared_ptr<qnn::Context>& context,
+                   const std::shared_ptr<qnn::Context>& cpu_context) const;
+  RunFunction CompileFor(const Target& target, const Arguments& arguments);
+  RunFunction CompileOrFallBack(const Arguments& arguments);
+  RunFunction FallBackToOrt(const Error& refusal);
   void RunExactly(const Io& io);
   CutShape CutFor(const Io& io, const std::vector<Shape>& padded);
 
@@ -32,13 +47,16 @@ class Partition {
   const Source source_;
   const std::vector<bool> baked_;
   const Buckets buckets_;
-  std::vector<ExecutablePtr> declared_;
+  const OpenOnOrt open_on_ort_;
+  std::vector<SpecializationPtr> declared_;
 
   std::mutex mutex_;
-  std::list<ExecutablePtr> recent_;  // the latest first
+  std::list<SpecializationPtr> recent_;  // the latest first
   int compiled_ = 0;
 
   std::mutex compile_mutex_;  // so that threads with one new shape compile it once
+  RunFunction on_ort_;
+  std::atomic<bool> has_warned_of_cpu_ = false, has_warned_of_ort_ = false;
   std::mutex bucket_mutex_;
   std::set<std::vector<Shape>> checked_paddings_;
   std::map<std::string, std::vector<Shape>> output_shapes_;  // by a description of the unpadded inputs

@@ -87,6 +87,8 @@ Trial Price(const Draft& draft, const Target& target, Setup& setup, const Tuning
     } else {
       AddEstimates(result, trial);
     }
+  } catch (const CompileInterrupted&) {
+    throw;
   } catch (const Error& error) {
     trial.cost = 0;
     trial.refusal = fmt::format("it failed ({})", error.what());

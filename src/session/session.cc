@@ -33,8 +33,9 @@ bool IsQuantised(const onnx::Model& model) {
 
 }  // namespace
 
-Session::Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log)
-    : log_(std::move(log)), hint_(std::move(hint)) {
+Session::Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log,
+                 OpenOnOrt open_on_ort)
+    : log_(std::move(log)), open_on_ort_(std::move(open_on_ort)), hint_(std::move(hint)) {
   WarnIfLeaking(++qnn::live_sessions, log_);
   try {
     options_ = ParseOptions(entries, prefixes, log_);
@@ -80,9 +81,8 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
     buckets_ = ParseBuckets(options, model);
     declared = DeclaredSizes(options, model, log_);
   }
-  is_static_ = declared.size() == 1 && declared[0].dims.empty() && declared[0].inputs.empty();
   const Placement placement = Place(model, declared, *setup_, std::move(fixed));
-  NoteCrossings(model, declared, placement);
+  NoteCrossings(model, declared, placement, is_body);
   setup_->report.AddPlacement(model, placement);
   setup_->report.Write();
   try {
@@ -95,7 +95,8 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   return placement.groups;
 }
 
-void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement) {
+void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement,
+                            bool is_body) {
   std::vector<int> ids, seen_in(model.values.size(), -1);
   for (int group = 0; group < placement.groups.size(); ++group) {
     for (const int index : placement.groups[group]) {
@@ -110,10 +111,14 @@ void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& 
   }
   const std::vector<bool> follows = FollowsFromShapes(model, placement.refusals);
   crossings_.clear();
-  for (const int id : ids)
-    crossings_[model.values[id].name] = {follows[id], std::vector<std::optional<Argument>>(declared.size())};
+  const std::set<int> checked(model.main.inputs.begin(), is_body ? model.main.inputs.begin() : model.main.inputs.end());
+  for (const int id : ids) {
+    const bool is_fixed = checked.contains(id) && onnx::StaticType(model.values[id]);
+    crossings_[model.values[id].name] = {follows[id], is_fixed, std::vector<std::optional<Argument>>(declared.size())};
+  }
   for (size_t set = 0; set < declared.size(); ++set) {
-    std::vector<std::optional<Argument>> samples = Sample(model, declared[set], placement.refusals, ids);
+    std::vector<std::optional<Argument>> samples =
+        Sample(model, declared[set], setup_->target().dialect(), placement.refusals, ids);
     for (size_t i = 0; i < ids.size(); ++i) crossings_[model.values[ids[i]].name].samples[set] = std::move(samples[i]);
   }
 }
@@ -164,17 +169,32 @@ void Session::Announce() {
   if (!summary_.empty()) log_.Warn("{}", std::exchange(summary_, {}));
 }
 
-void Session::BeginRun(const RunOptions& run) {
+bool Session::SurvivedForks() const {
+  if (!origin_.IsInherited()) return true;
+  return !origin_.WasForkedInCall() && (!setup_ || setup_->target().backend->kind == kOwnCpu);
+}
+
+void Session::ExpectUsable() const {
   if (failure_) std::rethrow_exception(failure_);
+  if (SurvivedForks()) return;
+  Fail("This session was created before the process forked, and {}. {}",
+       origin_.WasForkedInCall() ? "another thread was using a session at that moment"
+                                 : setup_->target().Describe() + " does not work in a fork",
+       qnn::kForkAdvice);
+}
+
+void Session::BeginRun(const RunOptions& run) {
+  ExpectUsable();
   Announce();
   if (setup_) setup_->device.BeginRun(run);
 }
 
 void Session::EndRun(const RunOptions& run) {
-  if (setup_) setup_->device.EndRun(run);
+  if (setup_ && SurvivedForks()) setup_->device.EndRun(run);
 }
 
 void Session::Change(const Entries& dynamic_options) {
+  ExpectUsable();
   const RunOptions parsed = ParseDynamicOptions(dynamic_options, log_);
   if (setup_) setup_->device.Change(parsed);
 }

@@ -17,7 +17,8 @@ inline constexpr int kMaxNesting = 16;
 class Session {
  public:
   // `entries` and `prefixes` are as for ParseOptions; `hint` is as for OpenTargets.
-  Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log);
+  Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log,
+          OpenOnOrt open_on_ort);
   Session(const Session&) = delete;
   ~Session();
 
@@ -39,6 +40,10 @@ class Session {
   };
   Compiled Compile(std::vector<Fused> graphs, const Path& model_path);
 
+  // False in a fork, unless the session runs on our CPU backend and was at rest. It then refuses every call, and must
+  // not be destroyed.
+  bool SurvivedForks() const;
+
   void BeginRun(const RunOptions& run);
   void EndRun(const RunOptions& run);
   void Change(const Entries& dynamic_options);
@@ -48,18 +53,24 @@ class Session {
   // What the whole model tells of a value that enters a partition.
   struct Crossing {
     bool is_baked = false;
+    // Whether every run gives it the same shape. ONNX Runtime checks only the model's inputs against what is declared.
+    bool is_fixed = false;
     std::vector<std::optional<Argument>> samples;  // for each declared set of sizes
   };
 
   void Start(const onnx::Model& model);
-  void NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement);
+  void NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement,
+                     bool is_body);
+  void ExpectUsable() const;
   void Judge(const onnx::Model& model, const Placement& placement, bool is_body);
   void Announce();
   std::vector<Arguments> DeclaredArguments(const Source& source) const;
   void CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path,
                       Compiled& compiled);
 
+  ProcessStamp origin_;
   Logger log_;
+  OpenOnOrt open_on_ort_;
   std::string hint_;
   std::optional<Options> options_;  // until the setup has them
   std::unique_ptr<Setup> setup_;
@@ -67,7 +78,6 @@ class Session {
 
   BucketSizes buckets_;
   std::map<std::string, Crossing> crossings_;
-  bool is_static_ = false;
   size_t compiled_nodes_ = 0;
   std::mutex summary_mutex_;
   std::string summary_;  // not yet logged

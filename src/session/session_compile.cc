@@ -1,5 +1,5 @@
 // The session's Compile: from fused graphs to partitions that run.
-#include "base/files.h"
+#include "base/spill_file.h"
 #include "session/session.h"
 #include "session/tune.h"
 
@@ -15,10 +15,10 @@ std::vector<std::string> NamesOf(const onnx::Model& model, const std::vector<int
 
 // ONNX Runtime frees its weights after Compile. A dynamic graph needs them again only for a shape that packs them
 // another way, so they wait on disk, and the backend's copy is the only one in memory.
-std::shared_ptr<const onnx::Model> WithParkedWeights(onnx::Model model, Parking& parking) {
+std::shared_ptr<const onnx::Model> WithParkedWeights(onnx::Model model, SpillFile& parking) {
   for (onnx::ValueInfo& value : model.values) {
     if (!value.constant || value.constant->ready()) continue;
-    const auto recipe = [read = parking.Park(value.constant->Read().view())](const std::vector<Blob>&) {
+    const auto recipe = [read = parking.Store(value.constant->Read().view())](const std::vector<Blob>&) {
       return read();
     };
     value.constant = Constant::Lazy(value.constant->key(), value.constant->size(), recipe);
@@ -38,6 +38,7 @@ std::vector<Arguments> Session::DeclaredArguments(const Source& source) const {
   std::vector<Arguments> declared;
   for (size_t set = 0; set < sets; ++set) {
     Arguments arguments;
+    bool may_be_stale = false;
     for (const int id : source.model->main.inputs) {
       const onnx::ValueInfo& input = source.model->values[id];
       const auto crossing = crossings_.find(input.name);
@@ -46,6 +47,7 @@ std::vector<Arguments> Session::DeclaredArguments(const Source& source) const {
         arguments.push_back(*crossing->second.samples[set]);
       } else if (const auto type = onnx::StaticType(input); type && !(is_known && crossing->second.is_baked)) {
         arguments.push_back({*type});
+        may_be_stale = may_be_stale || !is_known || !crossing->second.is_fixed;
       } else if (setup_->options.context_enable) {
         Fail<InvalidArgument>(
             "No context model can be written: the shape of '{}', which enters {}, depends on the data. "
@@ -55,6 +57,9 @@ std::vector<Arguments> Session::DeclaredArguments(const Source& source) const {
         return {};
       }
     }
+    // A model whose inputs were edited by hand often keeps its old sizes inside. A run will bring the true ones.
+    if (may_be_stale && !setup_->options.context_enable && !CanImportAt(source, arguments, setup_->target().dialect()))
+      return {};
     if (std::ranges::none_of(declared, [&](const Arguments& other) { return AreSame(other, arguments); })) {
       declared.push_back(std::move(arguments));
     }
@@ -67,7 +72,7 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
   const Options& options = setup_->options;
   std::optional<ContextWriter> writer;
   if (options.context_enable) writer.emplace(*setup_, model_path);
-  const auto parking = std::make_shared<Parking>();
+  SpillFile parking;
   std::vector<std::vector<Arguments>> declared;
   std::vector<SavedPartition> saved;
   for (Source& source : sources) {
@@ -77,18 +82,19 @@ void Session::CompileSources(std::vector<Source>& sources, const std::vector<std
     for (const int id : source.model->main.inputs) {
       const auto crossing = crossings_.find(source.model->values[id].name);
       baked.push_back(crossing != crossings_.end() && crossing->second.is_baked);
-      is_fixed = is_fixed && (is_static_ || (!baked.back() && onnx::StaticType(source.model->values[id])));
+      is_fixed = is_fixed &&
+                 (source.model->values[id].constant || (crossing != crossings_.end() && crossing->second.is_fixed));
     }
     Buckets buckets = BucketsOf(source, is_fixed ? BucketSizes() : buckets_);
     if (writer && !buckets.empty()) PrepareForSaving(buckets, source, own.back(), *setup_);
     saved.push_back({options.context_node_name_prefix + node_names[saved.size()], buckets});
-    if (!is_fixed) source.model = WithParkedWeights(*source.model, *parking);
+    if (!is_fixed) source.model = WithParkedWeights(*source.model, parking);
     Source kept = source;
     if (is_fixed) kept.model = nullptr;
-    compiled.partitions.push_back(
-        partitions_
-            .emplace_back(std::make_unique<Partition>(*setup_, std::move(kept), std::move(baked), std::move(buckets)))
-            .get());
+    compiled.partitions.push_back(partitions_
+                                      .emplace_back(std::make_unique<Partition>(
+                                          *setup_, std::move(kept), std::move(baked), std::move(buckets), open_on_ort_))
+                                      .get());
   }
   TuningBudget budget(*setup_, declared);
   for (const Target& target : setup_->targets) {

@@ -28,8 +28,8 @@ struct Setup {
   const ProfileFile profile;
   Report report;
   DeviceControl device;
-  const std::shared_ptr<Watcher> watcher = Watcher::Shared();
-  const std::shared_ptr<Workers> workers = Workers::Shared();
+  const std::shared_ptr<Watcher> watcher = SharedInstance<Watcher>();
+  const std::shared_ptr<Workers> workers = SharedInstance<Workers>();
 
  private:
   std::mutex mutex_;

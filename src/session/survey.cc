@@ -10,9 +10,9 @@ namespace {
 class DryRun {
  public:
   // Dimensions that `sizes` leaves open become 1 on the first axis and `stand_in` on the others.
-  DryRun(const onnx::Model& model, Sizes sizes, int64_t stand_in, Refusals known)
+  DryRun(const onnx::Model& model, Sizes sizes, int64_t stand_in, onnx::Dialect dialect, Refusals known)
       : refusals(std::move(known)),
-        scope(model, graph),
+        scope(model, graph, dialect),
         model_(model),
         sizes_(std::move(sizes)),
         stand_in_(stand_in),
@@ -96,6 +96,7 @@ class DryRun {
       return;
     }
     for (const int id : operands) Keep(id);
+    if (!refusals[index].empty() && InferOutputs(node, operands, on_guesses)) return;
     for (const int id : node.outputs) {
       if (id < 0) continue;
       // What will be a constant at real shapes must not pass for data.
@@ -105,6 +106,23 @@ class DryRun {
         Declare(id);
       }
     }
+  }
+
+  // Makes inputs of the outputs of a node that stays with ONNX Runtime, in the shapes that its importer gives them.
+  // Those are more often known than the declared ones, and never stale.
+  bool InferOutputs(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses) {
+    if (!std::all_of(operands.begin(), operands.end(), [&](int id) { return scope.Find(id); })) return false;
+    try {
+      scope.ImportNode(node);
+    } catch (const Error&) {
+      return false;
+    }
+    for (const int id : node.outputs) {
+      if (id < 0) continue;
+      scope.Bind(id, graph.Input(inputs_++, {scope.Find(id).dtype(), scope.Find(id).shape()}));
+      is_guess_[id] = on_guesses;
+    }
+    return true;
   }
 
   bool TryImport(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses, std::string& refusal) {
@@ -141,10 +159,11 @@ class DryRun {
 };
 
 // The stand-in that suits most nodes: text of some length, an ImageNet picture, one token, and a few others.
-std::unique_ptr<DryRun> BestDryRun(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals) {
+std::unique_ptr<DryRun> BestDryRun(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                   const Refusals& refusals) {
   std::unique_ptr<DryRun> best;
   for (const int64_t stand_in : {64, 224, 1, 3, 256}) {
-    auto run = std::make_unique<DryRun>(model, sizes, stand_in, refusals);
+    auto run = std::make_unique<DryRun>(model, sizes, stand_in, dialect, refusals);
     if (!best || run->undecided < best->undecided) best = std::move(run);
     if (best->undecided == 0) break;
   }
@@ -181,7 +200,8 @@ void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup&
   // escapes the last round is caught when the graph is compiled.
   constexpr int kRounds = 16;
   for (int round = 0; round < kRounds; ++round) {
-    const std::unique_ptr<DryRun> run = BestDryRun(model, declared.empty() ? Sizes() : declared[0], refusals);
+    const std::unique_ptr<DryRun> run =
+        BestDryRun(model, declared.empty() ? Sizes() : declared[0], setup.target().dialect(), refusals);
     for (const Target& target : setup.targets) {
       if (!target.capabilities.takes_every_primitive) run->Lower(target, setup);
     }
@@ -190,8 +210,8 @@ void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup&
   }
 }
 
-std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals,
-                                            const std::vector<int>& ids) {
+std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                            const Refusals& refusals, const std::vector<int>& ids) {
   std::vector<bool> is_input(model.values.size());
   for (const int id : model.main.inputs) is_input[id] = true;
   const std::vector<bool> follows = FollowsFromShapes(model, refusals);
@@ -203,7 +223,7 @@ std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Size
       if (const auto type = sizes.TypeOf(model.values[id])) sample = {*type};
       continue;
     }
-    if (!run) run.emplace(model, sizes, 64, refusals);
+    if (!run) run.emplace(model, sizes, 64, dialect, refusals);
     Value value = run->scope.Find(id);
     if (!value || run->IsGuess(id)) continue;
     const bool is_baked = follows[id] && value.count() <= kMaxBakedElements;

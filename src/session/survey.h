@@ -23,8 +23,8 @@ std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& re
 inline constexpr int64_t kMaxBakedElements = 128;
 
 // What the values `ids` are at these sizes. Null where that depends on the data.
-std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals,
-                                            const std::vector<int>& ids);
+std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                            const Refusals& refusals, const std::vector<int>& ids);
 
 // The node's inputs and captures, without those that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/fork.h"
 #include "base/library.h"
 #include "base/paths.h"
 #include "base/system.h"
@@ -181,11 +182,12 @@ std::vector<Target> OpenTargets(const Options& options, std::string_view hint, c
 }
 
 const Target& CpuTarget() {
-  static const Target target = [] {
+  struct OwnCpu {
     qnn::Backend& backend = qnn::Backend::Open({OwnLibrary("HexbridgeCpu")});
-    return Target{&backend, &backend};
-  }();
-  return target;
+    Target target{&backend, &backend};
+  };
+  static auto& local = *new ProcessLocal<OwnCpu>;
+  return local.get().target;
 }
 
 Path CacheFolder(const Options& options) {

@@ -1,6 +1,7 @@
 // A backend and, on HTP, a chip: what a graph is compiled for.
 #pragma once
 
+#include "onnx/model.h"
 #include "passes/lower.h"
 #include "qnn/client/context.h"
 
@@ -19,6 +20,11 @@ struct Target {
   std::optional<std::string> Validate(Value node) const;
   // Whether graphs are compiled to a binary first, which lets a child process and the cache take part.
   bool compiles_binaries() const { return backend->kind == kHtp || backend->kind == kAdreno; }
+  // The NPU's rewrites expect to see every layer, so with them our CPU backend gets QNN's primitives too.
+  onnx::Dialect dialect() const {
+    const bool is_own = capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts;
+    return is_own ? onnx::Dialect::kOwnCpu : onnx::Dialect::kQnn;
+  }
   // "the NPU (HTP emulator, SC8380XP (soc_model 60, v73))"
   std::string Describe() const;
 };

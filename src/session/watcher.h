@@ -7,17 +7,15 @@
 #include <thread>
 #include <utility>
 
+#include "base/fork.h"
 #include "base/process.h"
 
 namespace hb {
 
 class Watcher {
- public:
-  // The thread ends with the last owner.
-  static std::shared_ptr<Watcher> Shared();
-  Watcher() = default;
-  ~Watcher();
+  struct Thread;
 
+ public:
   // While it lives, `report` is called with the seconds so far, after `first` seconds and then at each doubling.
   class Watch {
    public:
@@ -27,20 +25,24 @@ class Watcher {
 
    private:
     friend class Watcher;
-    Watcher& watcher_;
+    Thread& thread_;
     Clock::time_point start_ = Clock::now();
     double due_;
     std::function<void(double)> report_;
   };
 
  private:
-  void Loop();
+  struct Thread {
+    ~Thread();
+    void Loop();
 
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::vector<Watch*> watches_;
-  bool stopping_ = false, sleeping_ = false, busy_ = false;
-  std::thread thread_;
+    std::mutex mutex;
+    std::condition_variable wake;
+    std::vector<Watch*> watches;
+    bool stopping = false, sleeping = false, busy = false;
+    std::thread handle;
+  };
+  ProcessLocal<Thread> thread_;
 };
 
 }  // namespace hb

@@ -36,15 +36,6 @@ ByteWriter Answer(const Blob& job, Channel& parent) {
 
 }  // namespace
 
-std::shared_ptr<Workers> Workers::Shared() {
-  static std::mutex mutex;
-  static std::weak_ptr<Workers> current;
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<Workers> workers = current.lock();
-  if (!workers) current = workers = std::make_shared<Workers>();
-  return workers;
-}
-
 std::unique_ptr<Child> Workers::Take() {
   std::unique_lock lock(mutex_);
   std::unique_ptr<Child> child = std::move(idle_);
@@ -79,8 +70,15 @@ JobResult Workers::Run(std::string_view job, double timeout_s, const std::functi
     starting(in.Get<uint64_t>());
     deadline = DeadlineAfter(timeout_s);
   }
-  if (Clock::now() < deadline)
-    throw CompileFailure(fmt::format("The compiler crashed, with {}.", child->Stop()), false);
+  if (Clock::now() < deadline) {
+    const std::string ending = child->Stop();
+    if (!child->WasEndedFromOutside())
+      throw CompileFailure(fmt::format("The compiler crashed, with {}.", ending), false);
+    Fail<CompileInterrupted>(
+        "The compiler's process was ended from outside, with {}. If nobody did that, the system ran out of memory: "
+        "close other programs, or use smaller shapes.",
+        ending);
+  }
   throw CompileFailure(fmt::format("The compiler was stopped after compile_timeout_s={}; raise that option if the "
                                    "graph is only large.",
                                    timeout_s),

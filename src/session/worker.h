@@ -12,13 +12,15 @@ struct NoWorker : Error {
   using Error::Error;
 };
 
+// Someone ended the child, which says nothing about the graph, so no verdict may be drawn from it or cached.
+struct CompileInterrupted : Error {
+  using Error::Error;
+};
+
 // Starting a child takes longer than a small compile, so one is kept for a few seconds after each job.
 class Workers {
  public:
-  // The child ends with the last owner.
-  static std::shared_ptr<Workers> Shared();
-
-  // As RunJob, with `timeout_s` for each graph. Throws NoWorker if no child can be started.
+  // As RunJob, with `timeout_s` for each graph. Throws NoWorker if no child can be started, or CompileInterrupted.
   JobResult Run(std::string_view job, double timeout_s, const std::function<void(size_t graph)>& starting);
 
  private:

@@ -138,3 +138,22 @@ def run_python(code, *, env=None, timeout=120, cwd=None):
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=cwd)
+
+
+def peak_growth(model, feed, folder):
+    """By how many bytes opening and running `model`, whole on our CPU backend, raises a fresh process's peak memory."""
+    onnx.save(model, folder / "model.onnx")
+    np.savez(folder / "feed.npz", **feed)
+    code = """
+        import re, pathlib, numpy, onnxruntime_ep_hexbridge
+        from support import noise, open_session, relu_model
+        peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) << 10
+        onnxruntime_ep_hexbridge.register()
+        open_session(relu_model(), "cpu").run(None, {"x": noise(2, 8)})
+        feed, before = dict(numpy.load("feed.npz")), peak()
+        open_session("model.onnx", "cpu").run(None, feed)
+        print(peak() - before)
+    """
+    done = run_python(code, cwd=folder)
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout)

@@ -33,6 +33,36 @@ def test_padding_that_changes_the_answer_is_refused(body):
             session.run(None, {"x": np.abs(noise(5))})
 
 
+@pytest.mark.parametrize(
+    ("body", "first"),
+    [
+        ("y = ReduceMean(x, axis)", np.zeros((1, 1, 5))),
+        ("y = ReduceMax(x, axis)", np.ones((1, 1, 5))),
+        ("y = ReduceMin(x, axis)", -np.ones((1, 1, 5))),
+        ("y = AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1>(x)", noise(1, 1, 6)),
+    ],
+    ids=["zeros", "positive", "negative", "whole_windows"],
+)
+def test_a_first_input_that_hides_the_padding_does_not_pass(body, first):
+    model = parse(f"(float[1,1,n] x) => (float[1,1,m] y) {{ {body} }}", axis=[2])
+    with pytest.raises(InvalidArgument, match=r"shape_buckets=n:8 .* changes the output 'y'"):
+        open_session(model, "cpu", {"shape_buckets": "n:8"}).run(None, {"x": first.astype(np.float32)})
+
+
+def test_ids_that_equal_the_padding_do_not_pass():
+    model = parse("(int64[n] ids) => (float[1,1] y) { e = Gather(table, ids) y = ReduceMean(e) }", table=noise(9, 4))
+    with pytest.raises(InvalidArgument, match="changes the output 'y'"):
+        open_session(model, "cpu", {"shape_buckets": "n:8"}).run(None, {"ids": np.zeros(5, np.int64)})
+
+
+def test_a_mask_in_floats_still_passes():
+    model = masked_model()
+    model.graph.input[1].type.tensor_type.elem_type = model.graph.input[0].type.tensor_type.elem_type
+    feed = masked_feed(5) | {"mask": np.ones((1, 5), np.float32)}
+    session = open_session(model, "cpu", {"shape_buckets": "length:8"})
+    assert_close(session.run(None, feed), reference(model, feed), 1e-4)
+
+
 @pytest.mark.parametrize("text", ["lenght:8", "length", "length:0", "length:8,big"])
 def test_a_bad_bucket_is_named(text):
     with pytest.raises(InvalidArgument, match=f"shape_buckets cannot hold '{text}'"):

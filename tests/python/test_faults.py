@@ -5,13 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from shim import LIBRARIES, Shim
-from support import assert_close, chain_model, noise, open_session, reference, relu_model, run_python
+from support import assert_close, chain_model, cnn_model, noise, open_session, reference, relu_model, run_python
 
 FEED = {"x": noise(2, 8)}
 REAL_NPU = {"soc_model": 60, "arch": 73}
@@ -124,6 +125,30 @@ def test_no_child_outlives_its_parent(tmp_path):
         assert is_running(child)
         parent.send_signal(signal.SIGKILL)
     wait_until(lambda: not is_running(child))
+
+
+def test_ctrl_c_does_not_reach_the_compiler(tmp_path):
+    shim = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang", "seconds": 2}])
+    code = "import signal; signal.signal(signal.SIGINT, lambda *_: None)\nif True:" + script(shim, {}, "")
+    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent, process_group=0) as parent:
+        wait_until(lambda: shim.calls("finalize"))
+        os.killpg(parent.pid, signal.SIGINT)
+    assert (parent.returncode, len(shim.calls("finalize"))) == (0, 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"tune_s": 30}], ids=["compiling", "tuning"])
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_compiler_that_is_killed_leaves_no_verdict_in_the_cache(ending, options, tmp_path):
+    shim, cache = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang"}]), tmp_path / "cache"
+
+    def kill():
+        wait_until(lambda: shim.calls("finalize"))
+        os.kill(shim.calls("finalize")[0]["pid"], ending)
+
+    threading.Thread(target=kill).start()
+    with pytest.raises(Fail, match=f"ended from outside, with signal {ending.value}"):
+        open_session(cnn_model(), None, shim.options | options | {"cache_dir": cache}, strict=False)
+    assert not list(cache.glob("*"))
 
 
 def test_a_run_that_hangs_fails_and_the_process_exits(tmp_path):

@@ -277,3 +277,22 @@ def test_models_of_old_opsets_run_whole(name):
     constants = {tensor.name for tensor in model.graph.initializer}
     (image,) = [value.name for value in model.graph.input if value.name not in constants]
     run_whole(model, "cpu", {image: noise(1, 3, 224, 224)})
+
+
+@pytest.mark.parametrize("others", [0, 1], ids=["last", "beside_a_small_one"])
+def test_the_memory_of_runs_is_freed_with_the_session(others):
+    done = run_python(f"""
+        import psutil, onnxruntime_ep_hexbridge
+        from support import *
+        onnxruntime_ep_hexbridge.register()
+        small = [open_session(relu_model(), "cpu") for _ in range({others})]
+        text = "(float[n,1] a, float[1,n] b) => (float[n,1] y) {{ p = Mul(a,b) s = Softmax(p) y = ReduceMax(s,last) }}"
+        session, resident = open_session(parse(text, last=[1]), "cpu"), lambda: psutil.Process().memory_info().rss >> 20
+        before = resident()
+        session.run(None, {{"a": noise(6000, 1), "b": noise(1, 6000)}})
+        during = resident()
+        del session
+        print(during - before, resident() - before)
+    """)
+    during, after = map(int, done.stdout.split())
+    assert during > 100 > 5 * after, done.stderr

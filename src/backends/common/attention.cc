@@ -16,7 +16,7 @@ bool IsPlainProduct(Value node) {
 // Walks up from `value` through elementwise nodes to an `op`, and lists them from there down. Null if there is none.
 Value Climb(Value value, Op op, const std::function<bool(Value)>& can_fuse, Values& chain, size_t depth = 0) {
   if (value->uses != 1) return {};
-  if (value.is(op)) return value;
+  if (value.is(op) || (op == Op::kSoftmax && value.is(Op::kWindowSoftmax))) return value;
   if (depth == kMaxChain || !Has(value.op(), kElementwise) || !can_fuse(value)) return {};
   for (Value input : value->inputs) {
     if (input.shape() != value.shape()) continue;
@@ -84,7 +84,11 @@ std::optional<Attention> MatchAttention(Value result, const std::function<bool(V
   found.zeroes_nan = can_zero_nan && IsNanGuard(weights);
   if (found.zeroes_nan) found.absorbed = {weights, weights.input(0)};
   found.softmax = found.zeroes_nan ? weights.input(2) : Climb(weights, Op::kSoftmax, can_fuse, found.weighting);
-  if (!found.softmax || found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) return std::nullopt;
+  if (!found.softmax) return std::nullopt;
+  if (found.softmax.is(Op::kSoftmax) && found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) {
+    return std::nullopt;
+  }
+  if (found.softmax.attrs().Int(Key::kZeroIfHidden) && !found.weighting.empty()) return std::nullopt;
   if (result.rank() != found.softmax.rank() ||
       result.count() / result.dim(-1) != found.softmax.count() / found.softmax.dim(-1)) {
     return std::nullopt;

@@ -178,7 +178,7 @@ void Builder::Finish(const Values& outputs) {
     if (places[i] >= 0) plan_.buffers[i].place = memory.offsets[places[i]];
   }
   plan_.arena_bytes = memory.bytes;
-  plan_.wants_threads = elements_ >= kElementsForThreads;
+  plan_.wants_threads = plan_.wants_threads || elements_ >= kElementsForThreads;
 }
 
 }  // namespace hb::cpu

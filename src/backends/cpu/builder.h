@@ -40,6 +40,9 @@ class Builder {
   // `scratch_bytes` is what each Worker needs.
   void AddStep(const char* kernel, StepFunction run, size_t scratch_bytes = 0);
 
+  // For a step that does more work than its result shows: the run then borrows threads.
+  void WantThreads() { plan_.wants_threads = true; }
+
   // For the driver. The fusion's last step is labelled with `nodes`; if it has none, the next step is.
   void EndFusion(std::span<const Value> nodes);
   void Finish(const Values& outputs);

@@ -16,8 +16,9 @@ class CpuEngine : public backend::Engine {
 
   std::unique_ptr<backend::Plan> Compile(Graph& graph) override {
     Prepare(graph, machine_);
-    auto plan = std::make_unique<CpuPlan>(machine_, workspaces_);
+    auto plan = std::make_unique<CpuPlan>(machine_);
     BuildPlan(graph, weights_, *plan);
+    plan->workspaces.emplace(workspaces_, plan->arena_bytes + plan->scratch_bytes);
     return plan;
   }
 

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
 
 #include "backends/common/engine.h"
 #include "backends/cpu/machine.h"
 #include "backends/cpu/team.h"
 #include "backends/cpu/view.h"
+#include "backends/cpu/workspaces.h"
 
 namespace hb::cpu {
 
@@ -60,27 +60,14 @@ struct Step {
   size_t origins_end;  // in CpuPlan::origins, where the next step's begin
 };
 
-// The memory that runs work in. It belongs to the engine, so plans for many shapes need no more than the largest does.
-class Workspaces {
- public:
-  struct Space {
-    std::shared_ptr<std::byte> memory;
-    size_t bytes = 0;
-  };
-  Space Take(size_t bytes);
-  void Return(Space space);
-
- private:
-  std::mutex mutex_;
-  std::vector<Space> idle_;
-};
-
 struct CpuPlan : backend::Plan {
-  CpuPlan(const Machine& target, Workspaces& spaces) : machine(target), workspaces(spaces) {}
+  explicit CpuPlan(const Machine& target) : machine(target) {}
   void Run(const backend::RunRequest& request) const override;
+  // Throws if the caller has asked for the run to end.
+  void RunSteps(const cpu::Run& run) const;
 
   const Machine& machine;
-  Workspaces& workspaces;
+  std::optional<Workspaces::Lease> workspaces;  // null for the body of a loop, which works in its holder's memory
   std::vector<Step> steps;
   std::vector<Buffer> buffers;
   std::vector<std::shared_ptr<const void>> constants;

@@ -7,8 +7,8 @@ namespace hb::cpu {
 namespace {
 
 constexpr Selector kSelectors[] = {
-    integer::Select, SelectMovement, SelectAttention, SelectWithTail, SelectMatMul, SelectPool,
-    SelectNorm,      SelectSoftmax,  SelectReduce,    SelectGather,   SelectResize, SelectReference,
+    SelectLoop, integer::Select, SelectMovement, SelectAttention, SelectWithTail, SelectMatMul,    SelectPool,
+    SelectNorm, SelectSoftmax,   SelectReduce,   SelectGather,    SelectResize,   SelectReference,
 };
 
 struct Fusion {

@@ -41,14 +41,4 @@ void MakePrivateFolder(const Path& path) {
   }
 }
 
-FILE* OpenTemporaryFile() {
-  std::string name = GetVariable("TMPDIR").value_or("/tmp") + "/hexbridge-XXXXXX";
-  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
-  if (descriptor < 0) return nullptr;
-  unlink(name.c_str());
-  return fdopen(descriptor, "w+");
-}
-
-bool SeekFile(FILE* file, uint64_t offset) { return fseeko(file, offset, SEEK_SET) == 0; }
-
 }  // namespace hb

@@ -72,6 +72,10 @@ class Process : public Socket<Child> {
     if (WIFSIGNALED(status_)) return fmt::format("signal {} ({})", WTERMSIG(status_), strsignal(WTERMSIG(status_)));
     return fmt::format("exit code {}", WEXITSTATUS(status_));
   }
+  bool WasEndedFromOutside() override {
+    constexpr int kFaults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    return WIFSIGNALED(status_) && std::ranges::count(kFaults, WTERMSIG(status_)) == 0;
+  }
 
  private:
   void Kill() {
@@ -96,9 +100,13 @@ std::unique_ptr<Child> StartChild(const Path& program, const std::string& argume
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO);
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  posix_spawnattr_t own_group;
+  posix_spawnattr_init(&own_group);
+  posix_spawnattr_setflags(&own_group, POSIX_SPAWN_SETPGROUP);
   const char* arguments[] = {program.c_str(), argument.c_str(), nullptr};
   pid_t id = 0;
-  const int error = posix_spawn(&id, program.c_str(), &actions, nullptr, const_cast<char**>(arguments), environ);
+  const int error = posix_spawn(&id, program.c_str(), &actions, &own_group, const_cast<char**>(arguments), environ);
+  posix_spawnattr_destroy(&own_group);
   posix_spawn_file_actions_destroy(&actions);
   close(ends[1]);
   if (error == 0) return std::make_unique<Process>(ends[0], id);

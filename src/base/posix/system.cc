@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -56,18 +57,27 @@ void WithoutStandardOutput(const std::function<void()>& body) {
   body();
 }
 
+void CallInEachFork(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
+
+// Only on_exit learns the exit status. Android, which lacks it, never runs exit handlers for an app.
+static void SkipEarlierExitHandlersIf([[maybe_unused]] bool (*condition)()) {
+#ifdef __GLIBC__
+  const auto handler = [](int status, void* skips) {
+    if (!reinterpret_cast<bool (*)()>(skips)()) return;
+    std::fflush(nullptr);
+    _exit(status);
+  };
+  on_exit(handler, reinterpret_cast<void*>(condition));
+#endif
+}
+
+void SkipInheritedExitHandlers() {
+  CallInEachFork([] { SkipEarlierExitHandlersIf([] { return true; }); });
+}
+
 std::atomic<int>& StuckThreads() {
   static std::atomic<int> count;
-#ifdef __GLIBC__
-  // Only on_exit learns the exit status. Android never runs exit handlers for an app.
-  [[maybe_unused]] static const int registered = on_exit(
-      [](int status, void*) {
-        if (count == 0) return;
-        std::fflush(nullptr);
-        _exit(status);
-      },
-      nullptr);
-#endif
+  [[maybe_unused]] static const bool is_registered = (SkipEarlierExitHandlersIf([] { return count > 0; }), true);
   return count;
 }
 

@@ -46,16 +46,4 @@ void MakePrivateFolder(const Path& path) {
   if (error) Fail("cannot create {}: {}", TextOf(path), error.message());
 }
 
-FILE* OpenTemporaryFile() {
-  std::error_code error;
-  const Path folder = std::filesystem::temp_directory_path(error);
-  if (error) return nullptr;
-  const Path path = folder / fmt::format("hexbridge-{:08x}.tmp", std::random_device()());
-  const int descriptor = _wopen(path.c_str(), _O_RDWR | _O_CREAT | _O_EXCL | _O_BINARY | _O_TEMPORARY | _O_NOINHERIT,
-                                _S_IREAD | _S_IWRITE);
-  return descriptor < 0 ? nullptr : _fdopen(descriptor, "w+b");
-}
-
-bool SeekFile(FILE* file, uint64_t offset) { return _fseeki64(file, offset, SEEK_SET) == 0; }
-
 }  // namespace hb

@@ -74,6 +74,12 @@ class Process : public Pipe<Child> {
     if (code == ERROR_PROCESS_ABORTED) return "a request to stop";
     return code >> 31 ? fmt::format("exception 0x{:08X}", code) : fmt::format("exit code {}", code);
   }
+  // Task Manager and taskkill give the exit code 1, and Stop-Process gives -1.
+  bool WasEndedFromOutside() override {
+    DWORD code = 0;
+    GetExitCodeProcess(peer_.get(), &code);
+    return code == 1 || code == MAXDWORD || code == STATUS_CONTROL_C_EXIT;
+  }
 
  private:
   void Kill() {

@@ -90,6 +90,9 @@ void WithoutStandardOutput(const std::function<void()>& body) {
 }
 
 // Windows ends every other thread before it runs the libraries' exit handlers, so there is nothing to skip.
+void CallInEachFork(void (*)()) {}
+void SkipInheritedExitHandlers() {}
+
 std::atomic<int>& StuckThreads() {
   static std::atomic<int> count;
   return count;

@@ -1,6 +1,7 @@
-// Branches and loops. A graph has neither, so a branch is chosen or both run, and a loop is unrolled.
+// Branches and loops. A graph has no branches, so one is chosen while importing, or both run.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
+#include "onnx/operators/repeat.h"
 
 namespace hb::onnx {
 namespace {
@@ -53,19 +54,6 @@ Values If(Import& op) {
   return results;
 }
 
-// The state that a loop carries, and what each round has added to its other outputs.
-struct Rounds {
-  Values state;
-  std::vector<Values> gathered;
-
-  void Record(const Values& results) {
-    Require(results.size() >= state.size(), "its body returns too few values");
-    std::copy_n(results.begin(), state.size(), state.begin());
-    gathered.resize(results.size() - state.size());
-    for (size_t i = 0; i < gathered.size(); ++i) gathered[i].push_back(results[state.size() + i]);
-  }
-};
-
 // The outputs of a loop that never runs. Those after the state are empty, in the shapes that the body would give.
 Values WithoutRounds(Import& op, Values state, const Values& arguments, size_t skipped, const Ints& axes) {
   op.Ignore("body");
@@ -80,26 +68,27 @@ Values WithoutRounds(Import& op, Values state, const Values& arguments, size_t s
 
 Values Loop(Import& op) {
   const int64_t count = op.HasInput(0) ? op.ConstantInt(0) : INT64_MAX;
-  Rounds rounds{op.Inputs(2)};
-  Value goes_on = op.HasInput(1) ? op.Constant(1) : IntTensor(op.graph(), {}, {1}, DType::kBool);
-  const auto arguments = [&](int64_t round) {
-    Values all{IntTensor(op.graph(), {}, {round}, DType::kInt64), goes_on};
-    all.insert(all.end(), rounds.state.begin(), rounds.state.end());
+  // Some exporters declare the round's number and the condition at rank 1, and ONNX Runtime passes them as declared.
+  const auto as_declared = [&](Value scalar, size_t input) {
+    const auto& dims = op.BodyInputInfo("body", input).dims;
+    return Reshape(scalar, dims && !dims->empty() ? Shape{1} : Shape{});
+  };
+  const auto arguments = [&](Value number, const Values& states) {
+    Values all{as_declared(number, 0), as_declared(IntTensor(op.graph(), {}, {1}, DType::kBool), 1)};
+    all.insert(all.end(), states.begin(), states.end());
     return all;
   };
-  int64_t round = 0;
-  for (; round < count; Steps(++round)) {
-    const auto known = KnownNumber(goes_on);
-    if (!known) Refuse("the number of its rounds depends on the data");
-    if (*known == 0) break;
-    const Values results = op.RunBody("body", arguments(round));
-    Require(!results.empty(), "its body returns nothing");
-    goes_on = results[0];
-    rounds.Record({results.begin() + 1, results.end()});
+  const Values states = op.Inputs(2);
+  if (count <= 0 || (op.HasInput(1) && op.ConstantInt(1) == 0)) {
+    Value zero = IntTensor(op.graph(), {}, {0}, DType::kInt64);
+    return WithoutRounds(op, states, arguments(zero, states), 1, Ints(op.output_count(), 0));
   }
-  if (round == 0) return WithoutRounds(op, rounds.state, arguments(0), 1, Ints(op.output_count(), 0));
-  for (Values& parts : rounds.gathered) rounds.state.push_back(Stack(std::move(parts), 0));
-  return rounds.state;
+  const auto round = [&](Value number, const Values& current) {
+    const Values results = op.RunBody("body", arguments(number, current));
+    Require(!results.empty() && results[0].count() == 1, "its body returns no condition");
+    return Round{{results.begin() + 1, results.end()}, results[0]};
+  };
+  return Repeat(op, {.most_rounds = count, .states = states, .round = round});
 }
 
 Ints ListOrZeros(Import& op, std::string_view name, size_t count) {
@@ -113,41 +102,37 @@ Values ScanOver(Import& op, const Values& inputs) {
   const Ints backwards = ListOrZeros(op, op.version() < 9 ? "directions" : "scan_input_directions", scanned);
   const Ints output_axes = ListOrZeros(op, "scan_output_axes", op.output_count() - carried);
   const Ints prepends = ListOrZeros(op, "scan_output_directions", op.output_count() - carried);
-  const int64_t count = Steps(inputs[carried].dim(static_cast<int>(axes[0])));
-  Rounds rounds{{inputs.begin(), inputs.begin() + carried}};
-  const auto arguments = [&](int64_t round) {
-    Values all = rounds.state;
-    for (int64_t i = 0; i < scanned; ++i) {
-      Value x = inputs[carried + i];
-      const int axis = static_cast<int>(axes[i]);
-      Require(x.dim(axis) == count, "its inputs have {} and {} steps", count, x.dim(axis));
-      all.push_back(count == 0 ? Take(PadAxis(x, axis, 0, 1), axis, 0)
-                               : Take(x, axis, backwards[i] ? count - 1 - round : round));
-    }
-    return all;
-  };
-  if (count == 0) return WithoutRounds(op, rounds.state, arguments(0), 0, output_axes);
-  for (int64_t round = 0; round < count; ++round) rounds.Record(op.RunBody("body", arguments(round)));
-  Require(rounds.gathered.size() == prepends.size(), "its body does not fit its outputs");
-  for (size_t i = 0; Values & parts : rounds.gathered) {
-    if (prepends[i]) std::reverse(parts.begin(), parts.end());
-    rounds.state.push_back(Stack(std::move(parts), static_cast<int>(output_axes[i++])));
+  Repetition scan{.most_rounds = inputs[carried].dim(static_cast<int>(axes[0])),
+                  .states = {inputs.begin(), inputs.begin() + carried}};
+  for (int64_t i = 0; i < scanned; ++i) {
+    const auto& [x, along] = scan.scanned.emplace_back(inputs[carried + i], RoundAxis{int(axes[i]), backwards[i] != 0});
+    Require(x.dim(along.axis) == scan.most_rounds, "its inputs have {} and {} steps", scan.most_rounds,
+            x.dim(along.axis));
   }
-  return rounds.state;
+  if (scan.most_rounds == 0) {
+    Values arguments = scan.states;
+    for (const auto& [x, along] : scan.scanned) arguments.push_back(Take(PadAxis(x, along.axis, 0, 1), along.axis, 0));
+    return WithoutRounds(op, scan.states, arguments, 0, output_axes);
+  }
+  for (size_t i = 0; i < prepends.size(); ++i) scan.stacked.push_back({int(output_axes[i]), prepends[i] != 0});
+  scan.round = [&](Value, const Values& arguments) {
+    Round round{op.RunBody("body", arguments)};
+    Require(round.results.size() == op.output_count(), "its body does not fit its outputs");
+    return round;
+  };
+  return Repeat(op, scan);
 }
 
 // In opset 8 every input and output has a batch axis in front.
 Values ScanEachOfBatch(Import& op) {
   if (op.HasInput(0)) Refuse("sequence_lens is not supported");
-  const int64_t batch = Size(Steps(op.Stored(1).dim(0)), 1, "the batch");
-  Rounds rounds;
-  for (int64_t i = 0; i < batch; ++i) {
-    Values inputs = op.Inputs(1);
-    for (Value& input : inputs) input = Take(input, 0, i);
-    rounds.Record(ScanOver(op, inputs));
+  Repetition batch{.most_rounds = Size(op.Stored(1).dim(0), 1, "the batch")};
+  for (Value input : op.Inputs(1)) {
+    Require(input.dim(0) == batch.most_rounds, "its inputs have batches of {} and {}", batch.most_rounds, input.dim(0));
+    batch.scanned.emplace_back(input, RoundAxis());
   }
-  for (Values& parts : rounds.gathered) rounds.state.push_back(Stack(std::move(parts), 0));
-  return rounds.state;
+  batch.round = [&](Value, const Values& inputs) { return Round{ScanOver(op, inputs)}; };
+  return Repeat(op, batch);
 }
 
 }  // namespace
@@ -159,9 +144,9 @@ Rows ControlFlowRows() {
        If,
        {0},
        "with static shapes the condition may be data: then both branches run, and must give equal shapes"},
-      {"Loop", 1, Loop, {0, 1}, "unrolled, so the body's condition must not depend on the data"},
+      {"Loop", 1, Loop, {0, 1}, "the body's condition must not depend on the data"},
       {"Scan", 8, ScanEachOfBatch, {}, "no `sequence_lens`"},
-      {"Scan", 9, [](Import& op) { return ScanOver(op, op.Inputs()); }, {}, "unrolled"},
+      {"Scan", 9, [](Import& op) { return ScanOver(op, op.Inputs()); }},
   };
 }
 

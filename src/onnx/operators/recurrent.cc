@@ -1,8 +1,9 @@
-// RNN, GRU and LSTM, unrolled. The inputs of all steps are projected at once, so a step holds only the recurrence.
+// RNN, GRU and LSTM. The inputs of all steps are projected at once, so a step holds only the recurrence.
 #include <cctype>
 
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
+#include "onnx/operators/repeat.h"
 
 namespace hb::onnx {
 namespace {
@@ -96,19 +97,28 @@ std::vector<Activation> ReadActivations(Import& op, const Cell& cell, size_t dir
 }
 
 // The hidden state after every step, [steps, batch, width], and then the last states.
-Values Unroll(const Cell& cell, const Layer& layer, Value inputs, Values state, Value lengths, bool backwards) {
-  const int64_t steps = Steps(inputs.dim(0));
-  Values outputs(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t t = backwards ? steps - 1 - i : i;
-    const Values next = cell.step(layer, Take(inputs, 0, t), state);
-    Value running = lengths ? Greater(lengths, t) : Value();
-    for (size_t j = 0; j < state.size(); ++j) state[j] = running ? Select(running, next[j], state[j]) : next[j];
-    outputs[t] = running ? Select(running, next[0], 0) : next[0];
+Values RunLayer(Import& op, const Cell& cell, const Layer& layer, Value inputs, Values state, Value lengths,
+                bool backwards) {
+  const int64_t steps = inputs.dim(0);
+  const auto round = [&](Value number, const Values& arguments) {
+    const Values before(arguments.begin(), arguments.end() - 1);
+    Values next = cell.step(layer, arguments.back(), before);
+    next.push_back(next[0]);
+    if (!lengths) return Round{next};
+    Value running = Greater(lengths, Cast(backwards ? (steps - 1) - number : number, lengths.dtype()));
+    for (size_t i = 0; i < before.size(); ++i) next[i] = Select(running, next[i], before[i]);
+    next.back() = Select(running, next.back(), 0);
+    return Round{next};
+  };
+  Value outputs = Slice(Unsqueeze(state[0], 0), 0, 0, 0);
+  if (steps > 0) {
+    state = Repeat(op, {steps, state, {{inputs, {0, backwards}}}, {{0, backwards}}, round});
+    outputs = state.back();
+    state.pop_back();
   }
   // As in ONNX Runtime, an empty sequence ends in zeros.
   for (Value& last : state) last = lengths ? Select(Greater(lengths, 0), last, 0) : last;
-  state.insert(state.begin(), steps ? Stack(std::move(outputs), 0) : Slice(Unsqueeze(state[0], 0), 0, 0, 0));
+  state.insert(state.begin(), outputs);
   return state;
 }
 
@@ -147,7 +157,7 @@ Values Recurrence(Import& op, const Cell& cell) {
       RequireShape(state.back(), {batch, width});
     }
     Value inputs = Project(x, own(1), bias ? Slice(bias, 0, 0, rows) : Value(), false, true);
-    const Values outputs = Unroll(cell, layer, inputs, state, lengths, direction == 1 || d == 1);
+    const Values outputs = RunLayer(op, cell, layer, inputs, state, lengths, direction == 1 || d == 1);
     for (size_t i = 0; i < results.size(); ++i) results[i].push_back(outputs[i]);
   }
   Values outputs;
@@ -166,9 +176,9 @@ Values Lstm(Import& op) { return Recurrence(op, {LstmStep, 4, 2, {"sigmoid", "ta
 
 Rows RecurrentRows() {
   return {
-      {"GRU", 7, Gru, {}, "unrolled"},
-      {"LSTM", 7, Lstm, {}, "unrolled"},
-      {"RNN", 7, Rnn, {}, "unrolled"},
+      {"GRU", 7, Gru},
+      {"LSTM", 7, Lstm},
+      {"RNN", 7, Rnn},
   };
 }
 

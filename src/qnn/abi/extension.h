@@ -1,6 +1,7 @@
 // Our one addition to the QNN ABI. It lets our provider lend its weights and threads to our backends.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "qnn/abi/types.h"
@@ -22,6 +23,8 @@ struct ThreadPool {
   // Calls task(argument, i) for each i below `count`, and returns when all are done. Tasks may run one after another.
   void (*run)(void* self, void (*task)(void* argument, size_t i), size_t count, void* argument);
   uint32_t threads;  // at most this many run at once
+  // Becomes true when the caller wants the run to end early, with an error. May be null.
+  const std::atomic<bool>* terminate = nullptr;
 };
 
 struct Extension {

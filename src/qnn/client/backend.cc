@@ -4,6 +4,7 @@
 #include <cstring>
 #include <list>
 
+#include "base/fork.h"
 #include "base/library.h"
 #include "base/paths.h"
 #include "base/system.h"
@@ -35,6 +36,22 @@ Library Load(const Path& path) {
   return *library;
 }
 
+// Qualcomm's libraries and OpenCL's start threads and open devices once in a process, and a fork has neither.
+void ExpectNoFork(const std::string& library) {
+  const auto expect = [&](const ProcessStamp& first_use) {
+    if (!first_use.IsInherited()) return;
+    Fail("{} cannot be used in a fork of a process that has used it. {}", library, kForkAdvice);
+  };
+  if (const std::string stem = LibraryStem(library); stem == "HexbridgeGpu") {
+    static const ProcessStamp opencl;
+    expect(opencl);
+  } else if (stem != "HexbridgeCpu") {
+    // Their exit handlers join those threads, and so crash a fork as it exits.
+    static const ProcessStamp qualcomm = (SkipInheritedExitHandlers(), ProcessStamp());
+    expect(qualcomm);
+  }
+}
+
 // "Type:path:symbol[:target]", where a Windows path has a colon of its own.
 std::vector<std::string> PackageFields(const std::string& entry) {
   std::vector<std::string> fields = Split(entry, ':');
@@ -63,12 +80,17 @@ TensorType WireType(TensorType type) {
 }
 
 Backend& Backend::Open(const BackendSpec& spec) {
-  static std::mutex mutex;
-  static auto& opened = *new std::map<BackendSpec, Backend*>;
+  struct Opened {
+    std::mutex mutex;
+    std::map<BackendSpec, Backend*> backends;
+  };
+  static auto& local = *new ProcessLocal<Opened>;
   BackendSpec found = spec;
   found.library = TextOf(FindLibrary(spec.library));
-  const std::lock_guard lock(mutex);
-  Backend*& backend = opened[found];
+  ExpectNoFork(found.library);
+  Opened& opened = local.get();
+  const std::lock_guard lock(opened.mutex);
+  Backend*& backend = opened.backends[found];
   if (!backend) backend = new Backend(std::move(found));
   return *backend;
 }

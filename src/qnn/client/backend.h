@@ -37,6 +37,9 @@ struct DeviceSpec {
 // "v2.51.0.260901" gives {2, 51}; text with no such numbers gives {0, 0}.
 std::pair<int, int> SdkVersion(std::string_view build_id);
 
+inline constexpr std::string_view kForkAdvice =
+    "Create sessions only after the fork, or start workers afresh, as Python's multiprocessing does with 'spawn'.";
+
 class Backend {
  public:
   // Throws Error with a diagnosis.

@@ -71,7 +71,9 @@ void Context::Create(const Blob* binary, abi::Handle profile) {
 void Context::Free() {
   if (!handle_) return;
   if (uses_shared_memory_) DeregisterSharedMemory(handle_);
-  if (const std::lock_guard lock(spill_fill.mutex); spill_fill.first == handle_) spill_fill.first = nullptr;
+  if (settings_.spill_fill_bytes > 0) {
+    if (const std::lock_guard lock(spill_fill.mutex); spill_fill.first == handle_) spill_fill.first = nullptr;
+  }
   backend.call.context_free(std::exchange(handle_, nullptr), nullptr);
   graphs_.clear();
 }

@@ -62,23 +62,5 @@ TEST(Files, TheCacheIsInTheUsersOwnFolder) {
 #endif
 }
 
-TEST(Files, ATemporaryFileKeepsBytesAsTheyAreAndSeeksPastFourGigabytes) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(OpenTemporaryFile(), std::fclose);
-  ASSERT_TRUE(file);
-  std::fputs("\n\x1a.", file.get());
-  ASSERT_TRUE(SeekFile(file.get(), 2));
-  EXPECT_EQ(std::fgetc(file.get()), '.');
-  ASSERT_TRUE(SeekFile(file.get(), uint64_t{1} << 32));
-  EXPECT_EQ(std::fgetc(file.get()), EOF);
-}
-
-TEST(Files, ParkedBytesComeBackInAnyOrder) {
-  const auto parking = std::make_shared<Parking>();
-  const std::string pieces[] = {"small", std::string(5 << 20, '\n'), std::string(6 << 20, 'x')};
-  const std::function<Blob()> readers[] = {parking->Park(pieces[0]), parking->Park(pieces[1]),
-                                           parking->Park(pieces[2])};
-  for (const int i : {2, 0, 1, 2}) EXPECT_TRUE(readers[i]().view() == pieces[i]) << i;
-}
-
 }  // namespace
 }  // namespace hb

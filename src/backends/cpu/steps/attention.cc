@@ -44,9 +44,35 @@ struct Adjustment {
   }
 };
 
+// The keys that each query sees, from the bounds of a kWindowSoftmax.
+struct KeyWindow {
+  Stack first, last;
+  bool zeroes_hidden_rows;
+
+  // Fills `seen` with the keys of each of `queries`, and returns those that any of them sees.
+  Range Find(const Run& run, int64_t head, Range queries, Range* seen) const {
+    const Block low = first.At(run, head), high = last.At(run, head);
+    Range any{INT64_MAX, 0};
+    for (int64_t query = queries.begin; query < queries.end; ++query, ++seen) {
+      *seen = {static_cast<const int32_t*>(low.data)[query * low.row_stride],
+               static_cast<const int32_t*>(high.data)[query * high.row_stride] + int64_t{1}};
+      any = {std::min(any.begin, seen->begin), std::max(any.end, seen->end)};
+    }
+    return any;
+  }
+
+  // `scores` are one query's, for the block `keys`.
+  static void HideOthers(Range seen, Range keys, float* scores) {
+    const auto at = [&](int64_t key) { return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin); };
+    std::fill(scores, at(seen.begin), -INFINITY);
+    std::fill(at(seen.end), at(keys.end), -INFINITY);
+  }
+};
+
 struct AttentionStep {
   Stack queries, keys, values, output;  // the keys are [depth, positions]
   std::optional<Stack> mask;            // added to the scores by the kernel of their product
+  std::optional<KeyWindow> window;
   Adjustment scoring, weighting;
   float scale;
   int64_t heads, query_count, key_count, depth, width;
@@ -102,13 +128,13 @@ struct AttentionStep {
     }
   }
 
-  // Adds the weighted values of a block of keys to `out`. The first block starts it.
+  // Adds the weighted values of a block of keys to `out`, or replaces `out` with them if this block `starts` the sum.
   void Blend(const Run& run, int64_t head, const float* weights, int64_t rows, Range span, const float* packed,
-             const Block& out) const {
+             const Block& out, bool starts) const {
     if (!packs) {
       const Block v = values.At(run, head);
       for (int64_t i = 0; i < rows; ++i) {
-        if (span.begin == 0) std::fill_n(Floats(out, i), width, 0);
+        if (starts) std::fill_n(Floats(out, i), width, 0);
         run.machine.floats.add_rows(weights + i * score_stride(), Floats(v, span.begin), v.row_stride, span.size(),
                                     Floats(out, i), width);
       }
@@ -120,7 +146,7 @@ struct AttentionStep {
                                  .a = weights,
                                  .a_stride = score_stride(),
                                  .b = packed + packed_keys() + span.begin * RoundUp(width, 16),
-                                 .addend = span.begin > 0 ? Floats(out, 0) : nullptr,
+                                 .addend = starts ? nullptr : Floats(out, 0),
                                  .addend_stride = out.row_stride,
                                  .c = Floats(out, 0),
                                  .c_stride = out.row_stride});
@@ -144,18 +170,24 @@ struct AttentionStep {
     std::fill_n(peaks, rows, Bounds().low);
     const bool is_online = weighting.program.empty();
     const Block block{scores, score_stride(), 1};
-    for (int64_t first = 0; first < key_count; first += key_block) {
+    // Blocks of keys that no query sees are skipped, but one block always runs, to start the sums.
+    Range seen[kQueryBlock];
+    const Range wanted = window ? window->Find(run, head, part, seen) : Range{0, key_count};
+    const int64_t start = std::clamp<int64_t>(wanted.begin, 0, key_count - 1) / key_block * key_block;
+    for (int64_t first = start; first < std::clamp(wanted.end, start + 1, key_count); first += key_block) {
       const Range span{first, std::min(first + key_block, key_count)};
       Score(run, head, q, part, span, packed, scores);
       scoring.Apply(run, head, part, span, block);
+      for (int64_t i = 0; window && i < rows; ++i) KeyWindow::HideOthers(seen[i], span, Floats(block, i));
       run.machine.floats.softmax({scores, scores, rows, span.size(), score_stride(), score_stride(),
                                   is_online ? peaks : nullptr, totals, shrink});
       weighting.Apply(run, head, part, span, block);
-      if (first > 0) ScaleRows(run, out, {shrink, 1, 0}, out, rows, width);
-      Blend(run, head, scores, rows, span, packed, out);
+      if (first > start) ScaleRows(run, out, {shrink, 1, 0}, out, rows, width);
+      Blend(run, head, scores, rows, span, packed, out, first == start);
     }
     if (!is_online) return;
-    for (int64_t i = 0; i < rows; ++i) totals[i] = 1 / totals[i];
+    const bool zeroes_hidden = window && window->zeroes_hidden_rows;
+    for (int64_t i = 0; i < rows; ++i) totals[i] = zeroes_hidden && totals[i] == 0 ? 0 : 1 / totals[i];
     ScaleRows(run, out, {totals, 1, 0}, out, rows, width);
     // A row's weights are all NaN, or none is.
     for (int64_t i = 0; i < rows && zeroes_nan; ++i) {
@@ -200,10 +232,16 @@ void EmitAttention(Value node, const backend::Attention& found, Builder& builder
       scoring = scoring.subspan(1);
     }
   }
+  std::optional<KeyWindow> window;
+  if (const Value softmax = found.softmax; softmax.is(Op::kWindowSoftmax)) {
+    window = {Stack(builder.Read(softmax.input(1)), shape), Stack(builder.Read(softmax.input(2)), shape),
+              softmax.attrs().Int(Key::kZeroIfHidden) != 0};
+  }
   AttentionStep step{.queries = Stack(q, shape),
                      .keys = Stack(k, shape, found.keys.repeats),
                      .values = Stack(v, shape, found.values.repeats),
                      .mask = std::move(mask),
+                     .window = std::move(window),
                      .scoring = Adjustment(builder, scores, scoring),
                      .weighting = Adjustment(builder, found.softmax, found.weighting),
                      .scale = static_cast<float>(found.scale),
@@ -234,8 +272,8 @@ bool FitsProgram(const Values& chain) {
 Emit SelectAttention(Value node, Selection& selection) {
   if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
   std::optional<backend::Attention> found = backend::MatchAttention(node, IsProgrammableInside, true);
-  if (!found || !IsAllFloat(found->product) || !IsAllFloat(found->softmax) || !FitsProgram(found->scoring) ||
-      !FitsProgram(found->weighting)) {
+  if (!found || !IsAllFloat(found->product) || found->softmax.dtype() != DType::kFloat32 ||
+      found->softmax.input(0).quant() || !FitsProgram(found->scoring) || !FitsProgram(found->weighting)) {
     return nullptr;
   }
   selection.absorbed.insert(selection.absorbed.end(), found->absorbed.begin(), found->absorbed.end());

@@ -5,6 +5,8 @@
 
 namespace hb::cpu {
 
+// A loop, or one of its results.
+Emit SelectLoop(Value node, Selection& selection);
 // Reshape, Transpose, Slice, Tile, Concat and constant Pad, of any type.
 Emit SelectMovement(Value node, Selection& selection);
 Emit SelectGather(Value node, Selection& selection);

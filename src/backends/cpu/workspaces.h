@@ -1,0 +1,43 @@
+// The memory that runs work in. All plans of an engine share it, so plans for many shapes need no more than the largest
+// does. It shrinks when large plans are dropped, and is freed with the last one.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <vector>
+
+namespace hb::cpu {
+
+class Workspaces {
+ public:
+  struct Space {
+    std::shared_ptr<std::byte> memory;
+    size_t bytes = 0;
+    size_t largest_need = 0;  // among the leases that have used it
+  };
+
+  // One plan's claim on the memory. Several threads may use it at once.
+  class Lease {
+   public:
+    // `need` is what the plan takes on one thread.
+    Lease(Workspaces& owner, size_t need);
+    Lease(const Lease&) = delete;
+    ~Lease();
+
+    // At least `bytes`, for one run alone.
+    Space Take(size_t bytes) const;
+    void Return(Space space) const;
+
+   private:
+    Workspaces& owner_;
+    size_t need_;
+  };
+
+ private:
+  std::mutex mutex_;
+  std::vector<Space> idle_;
+  std::multiset<size_t> needs_;
+};
+
+}  // namespace hb::cpu

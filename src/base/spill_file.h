@@ -1,0 +1,41 @@
+// Keeps bytes that are seldom read out of memory, in a nameless temporary file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/blob.h"
+
+namespace hb {
+
+// A file that has no name, and is deleted when it is closed. It has no position either, since the forks of a process
+// would share one and move it under each other.
+class TemporaryFile {
+ public:
+  // Null if there is no folder for it.
+  static std::shared_ptr<TemporaryFile> Open();
+  explicit TemporaryFile(intptr_t handle) : handle_(handle) {}
+  TemporaryFile(const TemporaryFile&) = delete;
+  ~TemporaryFile();
+
+  // These return how many of the bytes they moved, which is 0 on failure. Any number of threads may call them.
+  size_t WriteSome(uint64_t offset, const void* data, size_t size) const;
+  size_t ReadSome(uint64_t offset, void* data, size_t size) const;
+
+ private:
+  intptr_t handle_;
+};
+
+class SpillFile {
+ public:
+  // The result reads the bytes back, on any thread and in any fork, and outlives this object. The first few megabytes
+  // stay in memory, and so does whatever the file does not take.
+  std::function<Blob()> Store(std::string_view bytes);
+
+ private:
+  std::shared_ptr<TemporaryFile> file_;
+  uint64_t in_memory_ = 0, in_file_ = 0;
+};
+
+}  // namespace hb

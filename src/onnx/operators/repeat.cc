@@ -1,0 +1,90 @@
+#include "onnx/operators/repeat.h"
+
+#include "ir/loop.h"
+#include "onnx/operators/compose.h"
+
+namespace hb::onnx {
+namespace {
+
+// Up to this many rounds cost less unrolled.
+constexpr int64_t kFewRounds = 4;
+// A condition is evaluated round by round while importing, so one that never ends the loop must be given up on.
+constexpr int64_t kMostCountedRounds = 1 << 20;
+// Our CPU backend is expected to run a loop in little memory, so it unrolls far less than a graph may hold.
+constexpr size_t kMostUnrolledOnCpu = 100'000;
+
+RoundAxis StackedAxis(const Repetition& repetition, size_t i) {
+  return i < repetition.stacked.size() ? repetition.stacked[i] : RoundAxis();
+}
+
+[[noreturn]] void RefuseDataDependentEnd() { Refuse("the number of its rounds depends on the data"); }
+
+int64_t CountRounds(const LoopBuilder& loop, const Round& round, int64_t most) {
+  if (const auto known = round.goes_on ? KnownNumber(round.goes_on) : 1) return *known != 0 ? most : 1;
+  const auto counted = loop.CountRounds(round.goes_on, round.results, std::min(most, kMostCountedRounds + 1));
+  if (!counted) RefuseDataDependentEnd();
+  if (*counted > kMostCountedRounds) Refuse("its condition holds beyond the limit of {} rounds", kMostCountedRounds);
+  return *counted;
+}
+
+Values KeepAsLoop(Graph& graph, const Repetition& repetition) {
+  Values scanned;
+  for (const auto& [x, along] : repetition.scanned) {
+    scanned.push_back(MoveAxis(along.backwards ? Reverse(x, along.axis) : x, along.axis, 0));
+  }
+  const LoopBuilder loop(graph, repetition.states, scanned);
+  const Round round = repetition.round(loop.arguments[0], {loop.arguments.begin() + 1, loop.arguments.end()});
+  Values results = loop.Finish(CountRounds(loop, round, repetition.most_rounds), round.results);
+  for (size_t i = repetition.states.size(); i < results.size(); ++i) {
+    const RoundAxis along = StackedAxis(repetition, i - repetition.states.size());
+    results[i] = MoveAxis(along.backwards ? Reverse(results[i], 0) : results[i], 0, along.axis);
+  }
+  return results;
+}
+
+// `why` is the reason that our CPU backend cannot keep the loop, if that was tried.
+Values UnrollRounds(Graph& graph, const Repetition& repetition, std::string_view why) {
+  const size_t size_before = graph.size();
+  const int64_t count = repetition.scanned.empty() ? repetition.most_rounds : Steps(repetition.most_rounds);
+  Values states = repetition.states;
+  std::vector<Values> gathered;
+  for (int64_t number = 0; number < count; Steps(++number)) {
+    if (!why.empty() && graph.size() - size_before > kMostUnrolledOnCpu) {
+      Refuse("it would unroll beyond the limit of {} primitives, and cannot stay a loop: {}", kMostUnrolledOnCpu, why);
+    }
+    Values arguments = states;
+    for (const auto& [x, along] : repetition.scanned) {
+      arguments.push_back(Take(x, along.axis, along.backwards ? count - 1 - number : number));
+    }
+    const auto [results, goes_on] = repetition.round(IntTensor(graph, {}, {number}, DType::kInt64), arguments);
+    Require(results.size() >= states.size(), "its body returns too few values");
+    std::copy_n(results.begin(), states.size(), states.begin());
+    gathered.resize(results.size() - states.size());
+    for (size_t i = 0; i < gathered.size(); ++i) gathered[i].push_back(results[states.size() + i]);
+    const auto known = goes_on && number + 1 < count ? KnownNumber(goes_on) : 1;
+    if (!known) RefuseDataDependentEnd();
+    if (*known == 0) break;
+  }
+  for (size_t i = 0; i < gathered.size(); ++i) {
+    const RoundAxis along = StackedAxis(repetition, i);
+    if (along.backwards) std::reverse(gathered[i].begin(), gathered[i].end());
+    states.push_back(Stack(std::move(gathered[i]), along.axis));
+  }
+  return states;
+}
+
+}  // namespace
+
+Values Repeat(Import& op, const Repetition& repetition) {
+  if (op.dialect() != Dialect::kOwnCpu || repetition.most_rounds <= kFewRounds) {
+    return UnrollRounds(op.graph(), repetition, "");
+  }
+  try {
+    return KeepAsLoop(op.graph(), repetition);
+  } catch (const Error& obstacle) {
+    // Unrolled, the round's number is a constant, and each round has shapes of its own.
+    return UnrollRounds(op.graph(), repetition, obstacle.what());
+  }
+}
+
+}  // namespace hb::onnx

@@ -1,0 +1,33 @@
+// What Loop, Scan and the recurrent operators share: doing the same work round after round.
+#pragma once
+
+#include "onnx/import.h"
+
+namespace hb::onnx {
+
+// An axis whose indices are the rounds.
+struct RoundAxis {
+  int axis = 0;
+  bool backwards = false;
+};
+
+// What one round gives.
+struct Round {
+  Values results;  // the next states, then the values to stack
+  Value goes_on;   // a bool that ends the loop after this round if it is false; null for none
+};
+
+struct Repetition {
+  int64_t most_rounds;  // at least 1
+  Values states;
+  std::vector<std::pair<Value, RoundAxis>> scanned;  // each round gets a slice of these, without the axis
+  std::vector<RoundAxis> stacked;                    // the new axis of each stacked value; axis 0 if the list is empty
+  // `number` is an int64 scalar that counts from 0. `arguments` are the states, then the slices.
+  std::function<Round(Value number, const Values& arguments)> round;
+};
+
+// The last states, then the stacked values. For our CPU backend this is a kLoop, unless the rounds differ in their
+// shapes. Otherwise the rounds are unrolled. Refuses a loop whose end depends on the data.
+Values Repeat(Import& op, const Repetition& repetition);
+
+}  // namespace hb::onnx
