@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Time a batch against a single item on our CPU backend: batch.py resnet50-dynamic roberta-dynamic
 
-One batch and as many single runs take turns in one session, so that both see the same noise. The fastest turn counts.
+One batch and as many single runs take turns in one session, so that both see the same noise. The median turn counts.
 """
 
 import argparse
+import statistics
 import time
 
 import models
@@ -23,16 +24,15 @@ def main() -> None:
         path, single = models.load(name)
         session = open_session(path, "cpu", threads=args.threads)
         feeds = [single, {key: np.repeat(value, args.batch, 0) for key, value in single.items()}]
-        best = [float("inf")] * 2
+        turns: list[list[float]] = [[], []]
         for _ in range(args.rounds):
             for index, runs in enumerate([args.batch, 1]):
                 began = time.perf_counter()
                 for _ in range(runs):
                     session.run(None, feeds[index])
-                best[index] = min(best[index], (time.perf_counter() - began) / runs)
-        print(
-            f"{name:20}{best[0] * 1e3:9.2f} ms for 1{best[1] * 1e3:9.2f} ms for {args.batch}  {best[1] / best[0]:.1f}x"
-        )
+                turns[index].append((time.perf_counter() - began) / runs)
+        one, batch = map(statistics.median, turns)
+        print(f"{name:20}{one * 1e3:9.2f} ms for 1{batch * 1e3:9.2f} ms for {args.batch}  {batch / one:.1f}x")
 
 
 if __name__ == "__main__":
