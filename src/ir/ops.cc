@@ -1,6 +1,5 @@
 #include "ir/ops.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "base/error.h"
@@ -129,11 +128,12 @@ Value Dequantize(Value x, DType dtype) { return Make(Op::kDequantize, {x}, {}, E
 Value Recode(Value x, Element element) { return Make(Op::kConvert, {x}, {}, std::move(element)); }
 
 Value Clip(Value x, double low, double high) {
-  const bool open_below = low <= -FLT_MAX, open_above = high >= FLT_MAX;
+  const bool open_below = low == -INFINITY, open_above = high == INFINITY;
   if (open_above && low == 0) return Relu(x);
   if (open_below) return open_above ? x : Min(x, high);
   if (open_above) return Max(x, low);
-  if (!IsFloat(x.dtype()) || low >= high) return Min(Max(x, low), high);
+  // QNN carries the bounds as float32, which cannot hold those of an integer or a float64.
+  if (!IsFloat(x.dtype()) || x.dtype() == DType::kFloat64 || low >= high) return Min(Max(x, low), high);
   return Make(Op::kClip, {x}, {{kMinValue, low}, {kMaxValue, high}});
 }
 

@@ -15,7 +15,9 @@ Pattern AnyScalar() {
 Pattern Near(double value) {
   return Any([value](Value candidate) {
     const std::optional<double> found = candidate.is_constant() ? ScalarOf(candidate) : std::nullopt;
-    return found && std::abs(*found - value) <= std::abs(value) * (candidate.dtype() == DType::kFloat16 ? 1e-3 : 1e-6);
+    const DType dtype = candidate.dtype();
+    const double precision = dtype == DType::kFloat16 ? 1e-3 : dtype == DType::kFloat64 ? 1e-15 : 1e-6;
+    return found && std::abs(*found - value) <= std::abs(value) * precision;
   });
 }
 

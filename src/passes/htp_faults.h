@@ -10,6 +10,8 @@ Rewrites GuardHtpNumbers();  // htp_faults_numbers.cc
 Rewrite GuardHtpClip();      // htp_faults_quantised.cc
 // These end by themselves.
 Rewrites FitHtpConstants();
+// For a graph as imported. A Clip's bound at the end of float32's range only stops infinities, which HTP does not have.
+Rewrite OpenLargestBounds();
 Rewrites AvoidHtpQuantisedFaults();
 Rewrites AvoidHtpLayerFaults();  // htp_faults_layers.cc
 

@@ -106,6 +106,15 @@ Value SumInHalves(Value node) {
 
 }  // namespace
 
+Rewrite OpenLargestBounds() {
+  return {"open_largest_bounds", {kClip}, [](Value clip) -> Value {
+            const double low = clip.attrs().Real(Key::kMinValue), high = clip.attrs().Real(Key::kMaxValue);
+            const bool open_below = low <= Lowest(DType::kFloat32), open_above = high >= Highest(DType::kFloat32);
+            if (TouchesQuant(clip) || (!open_below && !open_above)) return {};
+            return Clip(clip.input(0), open_below ? -INFINITY : low, open_above ? INFINITY : high);
+          }};
+}
+
 Rewrites FitHtpConstants() {
   return {{"split_factor", {kMul, kDiv}, SplitFactor},
           {"test_for_overflow", {kEqual}, TestForOverflow},

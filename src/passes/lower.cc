@@ -2,6 +2,8 @@
 
 #include "ir/loop.h"
 #include "ir/ops.h"
+#include "passes/float64.h"
+#include "passes/htp_faults.h"
 #include "passes/npu.h"
 #include "passes/retype.h"
 #include "passes/rules.h"
@@ -18,7 +20,7 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
 const Rewrites& General() {
   static const Rewrites rules = Together({SimplifyMovement(),
                                           FuseActivations(),
-                                          FuseNorms(),
+                                          ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
                                           SimplifyArithmetic(),
                                           FuseLinear(),
                                           {ScaleIntegerProducts(), NarrowToSlices()},
@@ -68,13 +70,7 @@ bool AnyNode(Graph& graph, auto test) {
 }
 
 void NarrowTypes(Graph& graph, const Lowering& lowering) {
-  if (AnyNode(graph, [](Value node) { return node.dtype() == DType::kFloat64; })) {
-    const Values live = graph.Order();
-    if (std::any_of(live.begin(), live.end(), [](Value node) { return node.dtype() == DType::kFloat64; })) {
-      lowering.warn("The model computes in float64, which QNN lacks, so it is narrowed to float32.");
-      Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
-    }
-  }
+  if (!lowering.capabilities.takes_every_primitive) RefuseFloat64(graph, lowering);
   if (lowering.capabilities.narrows_floats) {
     RetypeInside(graph, [](DType dtype) { return dtype == DType::kFloat32 ? DType::kFloat16 : dtype; });
   }
@@ -109,9 +105,9 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
 
 void FitBackend(Graph& graph, const Lowering& lowering) {
   const Capabilities& can = lowering.capabilities;
-  ApplyRewrites(graph, Together({{LowerRank(can.max_rank)},
-                                 can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
-                                 {DequantizeConstants(), Legalize(lowering)}}));
+  ApplyRewrites(graph, ExceptOnFloat64(Together({{LowerRank(can.max_rank)},
+                                                 can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
+                                                 {DequantizeConstants(), Legalize(lowering)}})));
   DropBoundaryReshapes(graph, can);
   if (can.computes_in_half) {
     WarnOfHalfFloats(graph, lowering);
@@ -152,6 +148,7 @@ void Lower(Graph& graph, const Lowering& lowering) {
     if (lowering.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
     return !lowering.filter || lowering.filter(name);
   };
+  if (lowering.capabilities.has_htp_faults) ApplyRewrites(graph, {OpenLargestBounds()});
   const Rewrites& general = lowering.capabilities.prefers_npu_layouts ? GeneralForNpu() : General();
   ApplyRewrites(graph, general, filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {

@@ -37,7 +37,7 @@ constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
     {"the limit is", "Use smaller shapes, or run the sequence in parts."},
     {"cannot enter or leave", "Mend the refusal of the neighbouring node, or quantise activations to 8 bits."},
     {"the type ", "Cast to float32 or int32 before the model."},
-    {"has no float64", "Export the model in float32."},
+    {"has no float64", "Export the model in float32, or use backend_type=cpu."},
     {"the backend refuses", "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it."},
     {"not supported", "Export the node without that feature, or leave it to the CPU."},
 };

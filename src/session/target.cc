@@ -6,6 +6,7 @@
 #include "base/library.h"
 #include "base/paths.h"
 #include "base/system.h"
+#include "passes/float64.h"
 #include "qnn/client/locate.h"
 
 namespace hb {
@@ -142,6 +143,7 @@ std::vector<Target> ForEachChip(const Target& base, const Options& options, cons
 }  // namespace
 
 std::optional<std::string> Target::Validate(Value node) const {
+  if (!capabilities.takes_every_primitive && TouchesFloat64(node)) return std::string(kNoFloat64);
   const auto is_float = [](Value value) { return IsFloat(value.dtype()); };
   const bool converts = node.is(Op::kQuantize) || node.is(Op::kDequantize) || node.is(Op::kCast);
   if (!chip.has_fp16 && !converts && (is_float(node) || is_float(node.input(0)))) {

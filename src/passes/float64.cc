@@ -1,0 +1,42 @@
+#include "passes/float64.h"
+
+#include "passes/retype.h"
+
+namespace hb {
+
+bool TouchesFloat64(Value node) {
+  const auto is_wide = [](Value value) { return value.dtype() == DType::kFloat64; };
+  return is_wide(node) || std::any_of(node->inputs.begin(), node->inputs.end(), is_wide);
+}
+
+Rewrites ExceptOnFloat64(Rewrites rules) {
+  for (Rewrite& rule : rules) {
+    rule.apply = [apply = std::move(rule.apply)](Value node) { return TouchesFloat64(node) ? Value() : apply(node); };
+  }
+  return rules;
+}
+
+void RefuseFloat64(Graph& graph, const Lowering& lowering) {
+  const Values order = graph.Order();
+  const auto as_output = [&](Value value) { return std::count(graph.outputs.begin(), graph.outputs.end(), value); };
+  const auto is_at_boundary = [&](Value node) {
+    Value x = node.input(0);
+    if (!node.is(Op::kCast) || !IsFloat(node.dtype()) || !IsFloat(x.dtype())) return false;
+    return x.dtype() == DType::kFloat64 ? x.is(Op::kInput) : as_output(node) == node->uses;
+  };
+  Values casts, others;
+  bool passes_through = false;
+  for (Value node : order) {
+    if (!TouchesFloat64(node)) continue;
+    if (node.is(Op::kInput)) passes_through = passes_through || as_output(node) > 0;
+    if (!node->inputs.empty()) (is_at_boundary(node) ? casts : others).push_back(node);
+  }
+  // Narrowing the inputs would round one that is an output too.
+  if (others.empty() && passes_through) others = casts;
+  for (Value node : others) lowering.refuse(node, std::string(kNoFloat64));
+  if (others.empty() && !casts.empty()) {
+    Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
+  }
+}
+
+}  // namespace hb
