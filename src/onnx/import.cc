@@ -5,6 +5,23 @@
 #include <unordered_map>
 
 namespace hb::onnx {
+namespace {
+
+void CheckOperatorAndTypes(const Model& model, const Node& node) {
+  if (!node.importer) {
+    if (const std::string_view why = WhyLeftOut(QualifiedName(node)); !why.empty()) Refuse("{}", why);
+    Refuse("we have no importer for {} at opset {}", QualifiedName(node), node.version);
+  }
+  for (const std::vector<int>* ids : {&node.inputs, &node.outputs, &node.captures}) {
+    for (int id : *ids) {
+      if (id >= 0 && !model.values[id].foreign_type.empty()) {
+        Refuse("the type {} is not supported", model.values[id].foreign_type);
+      }
+    }
+  }
+}
+
+}  // namespace
 
 Value Scope::Find(int id) {
   const ValueInfo& info = model.values[id];
@@ -13,9 +30,10 @@ Value Scope::Find(int id) {
 }
 
 void Scope::ImportNode(const Node& node) {
-  CheckImportable(model, node);
+  CheckOperatorAndTypes(model, node);
   if (graph.size() > kMaxGraphSize) Refuse("the graph grows beyond the limit of {} primitives", kMaxGraphSize);
   Import op(*this, node);
+  if (node.importer->check) node.importer->check(op);
   const Values results = std::visit([&](auto function) { return Values{function(op)}; }, node.importer->function);
   op.ExpectAllRead();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -46,17 +64,12 @@ void Scope::ImportAll() {
 }
 
 void CheckImportable(const Model& model, const Node& node) {
-  if (!node.importer) {
-    if (const std::string_view why = WhyLeftOut(QualifiedName(node)); !why.empty()) Refuse("{}", why);
-    Refuse("we have no importer for {} at opset {}", QualifiedName(node), node.version);
-  }
-  for (const std::vector<int>* ids : {&node.inputs, &node.outputs, &node.captures}) {
-    for (int id : *ids) {
-      if (id >= 0 && !model.values[id].foreign_type.empty()) {
-        Refuse("the type {} is not supported", model.values[id].foreign_type);
-      }
-    }
-  }
+  CheckOperatorAndTypes(model, node);
+  if (!node.importer->check) return;
+  Graph graph;
+  Scope scope(model, graph, Dialect::kQnn);
+  Import op(scope, node);
+  node.importer->check(op);
 }
 
 Value PlainIntegers(Value value) {

@@ -32,7 +32,7 @@ class Scope {
   Values values_;
 };
 
-// Throws Unsupported for what rules a node out whatever its shapes: its operator, or a foreign element type.
+// Throws Unsupported for what rules a node out whatever its shapes: its operator, its form, or a foreign element type.
 void CheckImportable(const Model& model, const Node& node);
 
 // A quantised value as the plain integers that it stores. Any other value is returned as it is.
@@ -124,6 +124,9 @@ struct Importer {
   std::vector<int> fixed_inputs = {};
   // For the docs: what else is refused.
   std::string_view limits = {};
+  // Refuses the forms that no shapes can mend, from attributes and declared types alone. Partitioning cannot import a
+  // node that its stand-in sizes do not fit, and a refusal that `function` made later would fail every run.
+  void (*check)(Import&) = nullptr;
 };
 
 // operators/table.cc

@@ -18,8 +18,12 @@ Each operator is composed from QNN's primitives, so one list serves every backen
 ONNX Runtime, and the report gives the reason.
 
 - **Fixed inputs**, counted from 0, must follow from constants and shapes. They may change with the shapes of the inputs.
-- **Types** are float32, float16, bool, integers of 8 to 64 bits, and quantised integers of 2 to 16 bits. float64 is
-  computed as float32, with a warning. Strings, bfloat16, float8 and float4 stay with ONNX Runtime.
+- **Types** are float32, float16, bool, integers of 8 to 64 bits, and quantised integers of 2 to 16 bits. Strings,
+  bfloat16, float8 and float4 stay with ONNX Runtime.
+- **float64** is never computed in a narrower type. The CPU backend runs it on plain kernels that are not tuned. On the
+  NPU and the GPU it stays with ONNX Runtime, unless it follows from constants and shapes, or is only an input or output
+  that is cast from or to another float. So do the integer results that are defined through real numbers: Shrink,
+  ReduceL2, ReduceLogSum, ReduceLogSumExp, and Pow with an exponent that may be a fraction.
 - **Limits** are rank {}, fewer than 2^32 elements in a tensor, and {} steps of an unrolled operator.
 - An attribute that is not supported refuses the node.
 

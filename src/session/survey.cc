@@ -138,6 +138,7 @@ class DryRun {
         }
       } catch (const InvalidArgument&) {
         if (!on_guesses) throw;
+        ++undecided;  // Other stand-ins may fit, and then the importer is the better judge of its fixed inputs.
       }
       for (const int place : node.importer->fixed_inputs) {
         if (place >= node.inputs.size() || node.inputs[place] < 0 || follows_[node.inputs[place]]) continue;

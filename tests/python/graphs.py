@@ -1,5 +1,7 @@
 """Builds small seeded models, and measures a provider's outputs against ONNX Runtime's CPU provider."""
 
+import copy
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +12,7 @@ import onnxruntime as ort
 import support
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 Feed = dict[str, np.ndarray]
 Outputs = list[list[np.ndarray]]  # indexed by feed, then by graph output
@@ -49,6 +52,22 @@ def run(case: Case, backend: str, **options: Any) -> Outputs:
     """The outputs of one session, which must take every node, for each feed."""
     session = support.open_session(case.model, backend, **options)
     return [session.run(None, feed) for feed in case.feeds]
+
+
+def is_refusal(failure: Exception) -> bool:
+    """Whether a session without fallback failed because the provider left nodes to ONNX Runtime, with its reasons."""
+    return isinstance(failure, Fail) and bool(
+        re.search(r"fallback is disabled, and .* cannot run \d+ of", str(failure))
+    )
+
+
+def with_symbolic_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A copy in which every axis of every input and output has a name of its own, and no size."""
+    model = copy.deepcopy(model)
+    for value in [*model.graph.input, *model.graph.output]:
+        for axis, dim in enumerate(value.type.tensor_type.shape.dim):
+            dim.dim_param = f"{value.name}_axis{axis}"
+    return model
 
 
 def error(expected: Outputs, actual: Outputs) -> float:

@@ -95,6 +95,11 @@ def bert(name, mask="", *rest, outputs=1, **attributes):
     )
 
 
+def spoilt(cache, lengths):
+    """The cache with NaN in each sequence's rows from its length on."""
+    return np.where(np.arange(cache.shape[2])[:, None] < np.reshape(lengths, (-1, 1, 1, 1)), cache, np.float32("nan"))
+
+
 def grouped(name, batch, length, held, filled, total, *rest, packed=False, **attributes):
     """GroupQueryAttention with a cache of `held` places, of which `filled` are in use afterwards."""
     new = (
@@ -277,6 +282,48 @@ TRANSFORMERS = [
     row("ms.QuickGelu", x(2, 3, 8)),
 ]
 
+# Corners of the specifications.
+CORNERS = [
+    row("Gemm small alpha", x(4, 64, scale=120), x(4, 64, scale=120), alpha=0.125, transB=1),
+    row("Gemm small alpha and weights", x(4, 64, scale=120), w(64, 4, scale=120), w(4, scale=999), alpha=-0.1),
+    row("Gemm tiny alpha", x(4, 64, scale=3000), w(64, 4, scale=3000), alpha=-1e-5),
+    row("Gemm tiny alpha and small weights", x(4, 64, scale=3000), w(64, 4, scale=0.01), alpha=1e-4),
+    row("ms.FusedMatMul small alpha", x(2, 4, 64, scale=120), x(64, 4, scale=120), alpha=0.125),
+    row("Mean large", x(9, low=40000, scale=999), x(9, low=40000, scale=999), x(1, low=30000)),
+    row("MeanVarianceNormalization large", x(2, 3, 4, 4, scale=900)),
+    row("GlobalLpPool large", x(1, 3, 4, 4, scale=900), p=3),
+    row("BatchNormalization far from zero", ints(994, 1007, 2, 3, 8, dtype=np.float32), [0.7, 1.3, 1.9], w(3),
+        [1000.0] * 3, [9.0] * 3),
+    row("BatchNormalization live", x(2, 3, 8), x(3), x(3), x(3), x(3, low=2, scale=0.2)),
+    row("Celu negative", x(16), alpha=-2.0),
+    row("Celu steep", Live([-3, -0.004, 0, 0.5, 9], np.float32), alpha=0.005),
+    row("Elu negative", x(16), alpha=-2.0),
+    row("Selu negative", x(16), alpha=-2.0, gamma=-0.5),
+    row("LeakyRelu negative", x(16), alpha=-2.0),
+    row("LeakyRelu steep", x(16), alpha=3.0),
+    row("HardSigmoid falling", x(16), alpha=-0.7, beta=-0.1),
+    row("ThresholdedRelu negative", x(16), alpha=-0.5),
+    row("Shrink negative", Live([-2, -0.5, 0, 0.5, 2], np.float32), lambd=-1.0, bias=0.25),
+    row("Clip crossed", x(16), 0.5, -0.5),
+    row("Clip from below", x(16), 0.0),
+    row("Clip from above", x(16), "", x()),
+    row("Pow odd and even", Live([-1, -1, -1, -2, -0.5, 3], np.float32), Live([2049, 2**24 + 1, 4098, 3, -3, 0])),
+    row("Pow large constant", Live([-1, 1], np.float32), np.int64(2**24 + 1)),
+    row("Acosh", Live([1, 1.25, 30, 5000, 60000], np.float32)),
+    row("ms.MultiHeadAttention lengths and totals", x(2, 3, 8), x(2, 5, 8), x(2, 5, 8), "", i32(5, 2, 0, 3, 6, 0, 5, 7),
+        num_heads=2),
+    row("ms.MultiHeadAttention only a past", x(1, 2, 8), x(1, 0, 8), x(1, 0, 8), "", "", "", x(1, 2, 4, 4),
+        x(1, 2, 4, 4), outputs=3, num_heads=2),
+    bert("one flag", i32([0], [1])),
+    row("ms.RotaryEmbedding wide tables", x(2, 3, 32), ints(0, 16, 2, 3), *ANGLES, num_heads=2, rotary_embedding_dim=8),
+    row("Attention unused keys hold NaN", x(2, 2, 3, 8), Live(spoilt(noise(2, 2, 6, 8), [6, 4])), x(2, 2, 6, 8), "", "",
+        "", Live([6, 4]), is_causal=1, opset=24),
+    row("Attention hidden row", x(1, 2, 2, 8), x(1, 2, 3, 8), x(1, 2, 3, 8), Live([[0, 0, 0], [1, 0, 1]], bool),
+        opset=24),
+    grouped("more positions than tokens", 2, 1, 6, [7, 4], 7, *ANGLES, Live([[9, 3], [5, 1]]), do_rotary=1),
+    grouped("hidden by the bias", 1, 2, 1, [3], 3, "", "", "", Live([[[[-np.inf] * 3, [0, -np.inf, 1]]]], np.float32)),
+]
+
 # Each of these is wrong, crashes or does not compile when HTP gets it as it is.
 HTP_FAULTS = [
     row("Exp far below", Live([-60000, -3350, -342, -91, -20, 0, 1], np.float32)),
@@ -310,4 +357,4 @@ HTP_FAULTS = [
 ]
 # fmt: on
 
-ROWS = HTP_FAULTS + LINEAR + IMAGES + INDEXING + RECURRENT + TRANSFORMERS
+ROWS = HTP_FAULTS + LINEAR + IMAGES + INDEXING + RECURRENT + TRANSFORMERS + CORNERS

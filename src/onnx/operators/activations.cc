@@ -1,6 +1,5 @@
 // Functions of one real number.
 #include <cctype>
-#include <cfloat>
 #include <numbers>
 
 #include "onnx/operators/compose.h"
@@ -24,9 +23,7 @@ Value Tan(Value x) { return Make(Op::kSin, {x}) / Make(Op::kCos, {x}); }
 Value Acos(Value x) { return Make(Op::kAsin, {Sqrt((1 - x) * 0.5)}) * 2; }
 Value Cosh(Value x) { return Exp(x - std::numbers::ln2) + Exp(-std::numbers::ln2 - x); }
 Value Sinh(Value x) { return Tanh(x) * Cosh(x); }
-Value Acosh(Value x) { return Log(x) + Log1p(Sqrt((x - 1) / x * (1 / x + 1))); }
 Value Atanh(Value x) { return (Log1p(x) - Log1p(-x)) * 0.5; }
-Value Expm1(Value x) { return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 6) + 0.5) + 1), Exp(x) - 1); }
 Value Softsign(Value x) { return x / (Abs(x) + 1); }
 Value Softplus(Value x) { return Make(Op::kSoftplus, {x}); }
 Value Elu(Value x, double alpha) { return Make(Op::kElu, {x}, {{Key::kAlpha, alpha}}); }
@@ -34,6 +31,18 @@ Value LeakyRelu(Value x, double alpha) { return Binary(Op::kPrelu, x, alpha); }
 Value HardSigmoid(Value x, double alpha, double beta) { return Clip(x * alpha + beta, 0, 1); }
 Value ThresholdedRelu(Value x, double alpha) { return Select(Greater(x, alpha), x, 0); }
 Value Swish(Value x, double alpha) { return alpha == 1 ? Silu(x) : x * Sigmoid(x * alpha); }
+
+Value Expm1(Value x) {
+  if (x.dtype() != DType::kFloat64) return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 6) + 0.5) + 1), Exp(x) - 1);
+  Value half = Tanh(x * 0.5);
+  return Select(Less(Abs(x), 1), half * 2 / (1 - half), Exp(x) - 1);
+}
+
+// log(x) + log(1 + sqrt(1 - 1 / x^2)). The root is 1 beyond the bound, and infinity would make it NaN.
+Value Acosh(Value x) {
+  Value near = Min(x, x.dtype() == DType::kFloat64 ? 0x1p32 : 0x1p12);
+  return Log(x) + Log1p(Sqrt((near - 1) / near * (1 / near + 1)));
+}
 
 // tanh(softplus(x)) in terms of the sigmoid, which half floats compute far better.
 Value Mish(Value x) {
@@ -45,19 +54,31 @@ Value Mish(Value x) {
 Value Asinh(Value x) {
   Value large = Max(Abs(x), 1), small = Min(Abs(x), 1), inverse = 1 / large;
   Value magnitude = Log(large) + Log(small + Sqrt(small * small + inverse * inverse));
-  return Select(Less(small, 0.05), x * (1 - small * small * (1.0 / 6)), magnitude * Sign(x));
+  if (x.dtype() != DType::kFloat64) {
+    return Select(Less(small, 0.05), x * (1 - small * small * (1.0 / 6)), magnitude * Sign(x));
+  }
+  Value square = small * small;
+  return Select(Less(small, 1), Log1p(small + square / (Sqrt(square + 1) + 1)), magnitude) * Sign(x);
 }
 
 Value Selu(Import& op) { return Elu(op.Input(0), op.Real("alpha", 1.67326319f)) * op.Real("gamma", 1.05070102f); }
 
+void CheckCelu(Import& op) {
+  if (op.Real("alpha", 1) == 0) Refuse("an alpha of 0 is not supported");
+}
+
 Value Celu(Import& op) {
+  Value x = op.Input(0);
   const double alpha = op.Real("alpha", 1);
-  return alpha == 1 ? Elu(op.Input(0), 1) : Elu(op.Input(0) / alpha, 1) * alpha;
+  if (alpha == 1) return Elu(x, 1);
+  Value exponent = Min(x, 0) / alpha;
+  return Relu(x) + (alpha > 0 ? Elu(exponent, 1) : Expm1(exponent)) * alpha;
 }
 
 Value Shrink(Import& op) {
-  Value x = AsFloat(op.Input(0));
-  return Cast(Select(Greater(Abs(x), op.Real("lambd", 0.5)), x - Sign(x) * op.Real("bias", 0), 0), op.Input(0).dtype());
+  Value x = AsExactFloat(op.Input(0));
+  const double bound = op.Real("lambd", 0.5), bias = op.Real("bias", 0);
+  return Cast(Select(Less(x, -bound), x + bias, Select(Greater(x, bound), x - bias, 0)), op.Input(0).dtype());
 }
 
 Value ChosenGelu(Import& op) {
@@ -70,10 +91,22 @@ Value BiasSplitGelu(Import& op) {
   return Slice(x, -1, 0, half) * Gelu(Slice(x, -1, half, x.dim(-1)));
 }
 
+// A bound that is left out is the largest finite number of the type, so infinities do not pass.
+Value ClipByAttributes(Import& op) {
+  Value x = op.Input(0);
+  const double largest = Highest(x.dtype());
+  return Clip(x, op.Has("min") ? std::max(op.Real("min"), -largest) : -largest,
+              op.Has("max") ? std::min(op.Real("max"), largest) : largest);
+}
+
 Value ClipByInputs(Import& op) {
   Value x = op.Input(0), low = op.Optional(1), high = op.Optional(2);
-  const auto lowest = low ? KnownNumber(low) : -kInfinity, highest = high ? KnownNumber(high) : kInfinity;
-  if (lowest && highest && IsFloat(x.dtype())) return Clip(x, *lowest, *highest);
+  if (IsFloat(x.dtype())) {
+    if (!low) low = Scalar(x, Lowest(x.dtype()));
+    if (!high) high = Scalar(x, Highest(x.dtype()));
+    const auto lowest = KnownNumber(low), highest = KnownNumber(high);
+    if (lowest && highest) return Clip(x, *lowest, *highest);
+  }
   if (low) x = Max(x, Reshape(low, {}));
   return high ? Min(x, Reshape(high, {})) : x;
 }
@@ -85,12 +118,21 @@ Value IsInf(Import& op) {
   return Equal(negative && positive ? Abs(x) : x, positive ? kInfinity : -kInfinity);
 }
 
-Values Dropout(Import& op) {
-  op.Ignore("ratio");
-  op.Ignore("seed");
+void RefuseTraining(Import& op) {
   if (op.HasInput(2) && op.ConstantInt(2) && !(op.HasInput(1) && op.ConstantReal(1) == 0)) {
     Refuse("in training mode it is random");
   }
+}
+
+void CheckDropout(Import& op) {
+  const auto is_known = [&](size_t i) { return !op.HasInput(i) || op.InputInfo(i).constant; };
+  if (is_known(1) && is_known(2)) RefuseTraining(op);
+}
+
+Values Dropout(Import& op) {
+  op.Ignore("ratio");
+  op.Ignore("seed");
+  RefuseTraining(op);
   Value x = Moved(op);
   return {x, op.Wants(1) ? Full(op.graph(), {op.version() < 10 ? x.dtype() : DType::kBool, x.shape()}, 1) : Value()};
 }
@@ -119,6 +161,10 @@ Value Activate(Value x, std::string_view name, const std::vector<float>& paramet
   Refuse("the activation {} is not supported", name);
 }
 
+void CheckActivation(Import& op) {
+  Activate(Tensor(op.graph(), {DType::kFloat32, {}}, {0}), op.Text("activation", ""), {});
+}
+
 Rows ActivationRows() {
   using enum Op;
   // clang-format off
@@ -131,12 +177,12 @@ Rows ActivationRows() {
       {"Atan", 7, Primitive<kAtan>},
       {"Atanh", 9, Apply<Atanh>},
       {"Ceil", 6, Primitive<kCeil>},
-      {"Celu", 12, Celu},
-      {"Clip", 6, [](Import& op) { return Clip(op.Input(0), op.Real("min", -FLT_MAX), op.Real("max", FLT_MAX)); }},
+      {"Celu", 12, Celu, {}, "`alpha` is not 0", CheckCelu},
+      {"Clip", 6, ClipByAttributes},
       {"Clip", 11, ClipByInputs},
       {"Cos", 7, Primitive<kCos>},
       {"Cosh", 9, Apply<Cosh>},
-      {"Dropout", 7, Dropout, {2}, "not in training mode"},
+      {"Dropout", 7, Dropout, {2}, "not in training mode", CheckDropout},
       {"Elu", 6, [](Import& op) { return Elu(op.Input(0), op.Real("alpha", 1)); }},
       {"Erf", 9, Primitive<kErf>},
       {"Exp", 6, Primitive<kExp>},

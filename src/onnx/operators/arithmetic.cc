@@ -14,14 +14,41 @@ Value Combine(Import& op) {
   return result;
 }
 
+// Whether it is a constant whose values half floats hold exactly.
+bool FitsHalfFloats(Value x) {
+  x = Folded(x);
+  return x.is_constant() && ReadReals(x) == ReadReals(Cast(x, DType::kFloat16));
+}
+
+Value PowerOfFloat(Value base, Value exponent) {
+  const DType dtype = base.dtype(), wide = WorkingType(base);
+  const bool is_real = IsFloat(exponent.dtype());
+  if (exponent.dtype() == dtype || (is_real && dtype == wide) || FitsHalfFloats(exponent)) {
+    return Pow(base, Cast(exponent, dtype));
+  }
+  base = Cast(base, wide);
+  if (is_real) return Cast(Pow(base, Cast(exponent, wide)), dtype);
+  // Every large float is even, so the sign follows from the exponent while it is still an integer.
+  Value magnitude = Pow(Abs(base), Cast(exponent, wide)), is_odd = NotEqual(Binary(Op::kFmod, exponent, 2), 0);
+  return Cast(Select(And(is_odd, Less(base, 0)), -magnitude, magnitude), dtype);
+}
+
 Value Power(Import& op) {
   Value base = op.Input(0), exponent = op.Input(1);
-  if (IsFloat(base.dtype()) || !IsFloat(exponent.dtype())) return Pow(base, Cast(exponent, base.dtype()));
+  if (IsFloat(base.dtype())) return PowerOfFloat(base, exponent);
   // Whole exponents are taken in integers, where no rounding error can be truncated to the wrong side.
   Value whole = Pow(base, Cast(exponent, base.dtype()));
+  if (!IsFloat(exponent.dtype())) return whole;
   if (const auto known = KnownNumber(exponent); known && *known == std::floor(*known)) return whole;
-  Value real = Cast(Pow(Cast(base, DType::kFloat32), Cast(exponent, DType::kFloat32)), base.dtype());
+  Value real = Cast(Pow(AsExactFloat(base), Cast(exponent, DType::kFloat64)), base.dtype());
   return Select(Equal(exponent, Floor(exponent)), whole, real);
+}
+
+// The sum could overflow half floats, where the mean cannot.
+Value Mean(Import& op) {
+  Value mean;
+  for (Value x : op.Inputs()) mean = Plus(mean, x / static_cast<double>(op.input_count()));
+  return mean;
 }
 
 Value Mod(Import& op) {
@@ -42,10 +69,11 @@ Value CastTo(Import& op, DType dtype) {
   return op.Stored(0).dtype() == dtype ? op.Stored(0) : Cast(op.Input(0), dtype);
 }
 
-Value CastLike(Import& op) {
-  if (op.InputInfo(1).bits) Refuse("it cannot make {}-bit integers", op.InputInfo(1).bits);
-  return CastTo(op, op.Stored(1).dtype());
+void CheckCast(Import& op) {
+  if (op.OutputInfo(0).bits) Refuse("it cannot make {}-bit integers", op.OutputInfo(0).bits);
 }
+
+Value CastLike(Import& op) { return CastTo(op, op.Stored(1).dtype()); }
 
 Value BitCast(Import& op) {
   Value x = op.Input(0);
@@ -69,8 +97,13 @@ Rows ArithmeticRows() {
       {"BitwiseNot", 18, BitwiseNot},
       {"BitwiseOr", 18, Combine<kBitOr>},
       {"BitwiseXor", 18, Combine<kBitXor>},
-      {"Cast", 6, [](Import& op) { return CastTo(op, TypeNumbered(op.Int("to"))); }, {}, "not to 2 or 4 bits"},
-      {"CastLike", 15, CastLike, {}, "not to 2 or 4 bits"},
+      {"Cast",
+       6,
+       [](Import& op) { return CastTo(op, TypeNumbered(op.Int("to"))); },
+       {},
+       "not to 2 or 4 bits",
+       CheckCast},
+      {"CastLike", 15, CastLike, {}, "not to 2 or 4 bits", CheckCast},
       {"Div", 7, Combine<kDiv>},
       {"Equal", 7, Combine<kEqual>},
       {"Greater", 7, Combine<kGreater>},
@@ -78,7 +111,7 @@ Rows ArithmeticRows() {
       {"Less", 7, Combine<kLess>},
       {"LessOrEqual", 12, Combine<kLessEqual>},
       {"Max", 6, Combine<kMax>},
-      {"Mean", 6, [](Import& op) { return Combine<kAdd>(op) / static_cast<double>(op.input_count()); }},
+      {"Mean", 6, Mean},
       {"Min", 6, Combine<kMin>},
       {"Mod", 10, Mod},
       {"Mul", 7, Combine<kMul>},

@@ -14,6 +14,9 @@ Value WithHeads(Import& op, size_t input, std::string_view count) {
   return x;
 }
 
+// nonpad_kv_seqlen, shaped for the scores.
+Value FilledKeys(Import& op) { return Reshape(Cast(op.Input(6), DType::kInt32), {op.Stored(0).dim(0), 1, 1, 1}); }
+
 Value AttentionBias(Import& op, Value queries, int64_t keys) {
   const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.Stored(4).dim(2) : 0;
   Value bias, visible, places = Ramp(op.graph(), length, 0, 2) + past;
@@ -26,7 +29,7 @@ Value AttentionBias(Import& op, Value queries, int64_t keys) {
   }
   if (op.HasInput(6)) {
     Require(!op.HasInput(4), "nonpad_kv_seqlen cannot be used with past_key");
-    Value filled = Reshape(Cast(op.Input(6), DType::kInt32), {queries.dim(0), 1, 1, 1});
+    Value filled = FilledKeys(op);
     visible = Both(visible, Less(Arange(op.graph(), keys), filled));
     places = places + (filled - length);
   }
@@ -48,6 +51,7 @@ Values Attention(Import& op) {
              {.scale = ScaleOrUsual(op.Real("scale", 0), queries),
               .softcap = op.Real("softcap", 0),
               .bias = AttentionBias(op, queries, keys.dim(2)),
+              .used = op.HasInput(6) ? Less(Arange(op.graph(), keys.dim(2)), FilledKeys(op)) : Value(),
               .may_hide_all = op.HasInput(3) || op.HasInput(6) || op.Int("left_window_size", -1) >= 0});
   const Values stages{steps.product, steps.capped, steps.scores, steps.weights};
   const int64_t stage = op.Int("qk_matmul_output_mode", 0);
@@ -73,13 +77,16 @@ Value RotaryEmbedding(Import& op) {
   RequireRank(x, 3, 4);
   op.Ignore("num_heads");  // With four axes, the shape says it.
   const int64_t features = x.rank() == 4 ? x.dim(3) : x.dim(2) / Size(op.Int("num_heads"), 1, "num_heads");
-  const auto angles = [&](size_t i) { return op.HasInput(3) ? Gather(op.Input(i), op.Input(3), 0) : op.Input(i); };
+  const auto angles = [&](size_t i) { return op.HasInput(3) ? LookUp(op.Input(i), op.Input(3)) : op.Input(i); };
   return RotateHeads(op, x, features, angles(1), angles(2));
 }
 
-Value ContribRotaryEmbedding(Import& op) {
+void CheckContribRotaryEmbedding(Import& op) {
   if (op.Flag("is_packed_batching")) Refuse("is_packed_batching is not supported");
   if (op.Real("scale", 1) != 1) Refuse("a scale other than 1 is not supported");
+}
+
+Value ContribRotaryEmbedding(Import& op) {
   Value x = op.Input(0), places = op.Input(1);
   RequireRank(x, 3, 4);
   if (places.rank() < 2) {
@@ -87,13 +94,25 @@ Value ContribRotaryEmbedding(Import& op) {
   }
   const int64_t heads = op.Int("num_heads", 0);
   const int64_t features = x.rank() == 4 ? x.dim(3) : heads > 0 ? x.dim(2) / heads : 2 * op.Stored(2).dim(1);
-  return RotateHeads(op, x, features, Gather(op.Input(2), places, 0), Gather(op.Input(3), places, 0));
+  const auto angles = [&](Value table) {
+    RequireRank(table, 2);
+    // A table may be wider than rotary_embedding_dim needs. ONNX Runtime then still reads it as rows of that width.
+    const int64_t rows = table.dim(0), pairs = op.Int("rotary_embedding_dim", 0) / 2;
+    if (pairs > 0 && pairs < table.dim(1)) {
+      table = Reshape(Slice(Reshape(table, {table.count()}), 0, 0, rows * pairs), {rows, pairs});
+    }
+    return LookUp(table, places);
+  };
+  return RotateHeads(op, x, features, angles(op.Input(2)), angles(op.Input(3)));
+}
+
+void CheckLinearAttention(Import& op) {
+  if (op.Int("state_window", 0) || op.Int("v_num_heads", 0)) Refuse("state_window and v_num_heads are not supported");
 }
 
 // The state is [batch, heads, key features, value features], and takes in one token at a time.
 Values LinearAttention(Import& op) {
   op.Ignore("chunk_size");  // It is a hint for speed.
-  if (op.Int("state_window", 0) || op.Int("v_num_heads", 0)) Refuse("state_window and v_num_heads are not supported");
   const int rule = op.Choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const int64_t heads = Size(op.Int("kv_num_heads"), 1, "kv_num_heads");
   const auto wide = [&](size_t i) { return Cast(op.Input(i), DType::kFloat32); };
@@ -124,10 +143,15 @@ Values LinearAttention(Import& op) {
 Rows AttentionRows() {
   return {
       {"Attention", 23, Attention},
-      {"LinearAttention", 27, LinearAttention, {}, "unrolled"},
+      {"LinearAttention", 27, LinearAttention, {}, "unrolled", CheckLinearAttention},
       {"RotaryEmbedding", 23, RotaryEmbedding},
-      {"com.microsoft.LinearAttention", 1, LinearAttention, {}, "unrolled; no `state_window`"},
-      {"com.microsoft.RotaryEmbedding", 1, ContribRotaryEmbedding, {}, "no packed batches"},
+      {"com.microsoft.LinearAttention", 1, LinearAttention, {}, "unrolled; no `state_window`", CheckLinearAttention},
+      {"com.microsoft.RotaryEmbedding",
+       1,
+       ContribRotaryEmbedding,
+       {},
+       "no packed batches",
+       CheckContribRotaryEmbedding},
   };
 }
 

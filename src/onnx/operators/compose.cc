@@ -58,6 +58,22 @@ std::optional<double> KnownNumber(Value x) { return x.count() == 1 ? ScalarOf(Fo
 
 Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32); }
 
+Value AsExactFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat64); }
+
+void RequireIndices(Value indices, int64_t size) {
+  // Enough for a square of the largest stand-in size. Reading more would slow down every new shape.
+  constexpr int64_t kMostChecked = 65536;
+  if (!indices.is_constant() || indices.count() > kMostChecked) return;
+  for (int64_t index : ReadInts(indices)) {
+    Require(index >= -size && index < size, "index {} is out of range for size {}", index, size);
+  }
+}
+
+Value LookUp(Value table, Value indices, int axis) {
+  RequireIndices(indices, table.dim(axis));
+  return Gather(table, indices, axis);
+}
+
 Value Along(Value x, int axis, int rank) {
   return Reshape(x, With(Shape(rank, 1), NormalizeAxis(axis, rank), x.count()));
 }
@@ -140,14 +156,19 @@ Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double 
   return Make(op, std::move(inputs), {{Key::kAxes, Iota(first_axis, x.rank())}, {Key::kEpsilon, epsilon}});
 }
 
-Value Length(Value x, const Ints& axes) {
+Value Length(Value x, const Ints& axes, Op reduction) {
   // Any unit gives the same result. These bounds are normal numbers in half floats.
   Value unit = Clip(Reduce(Op::kReduceMax, Abs(x), axes), 0x1p-13, 0x1p13);
   x = x / unit;
-  return Sqrt(Reduce(Op::kReduceSum, x * x, axes)) * unit;
+  return Sqrt(Reduce(reduction, x * x, axes)) * unit;
 }
 
-Value Log1p(Value x) { return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 3) - 0.5) + 1), Log(x + 1)); }
+Value Log1p(Value x) {
+  Value sum = x + 1;
+  if (x.dtype() != DType::kFloat64) return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 3) - 0.5) + 1), Log(sum));
+  // The series is too short for float64. The quotient here undoes the rounding of the sum.
+  return Select(Equal(sum, 1), x, Log(sum) * Select(Less(x, 1), x / (sum - 1), 1));
+}
 
 Value TanhGelu(Value x) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;

@@ -40,6 +40,16 @@ std::optional<double> KnownNumber(Value x);
 
 // Integers and bools become float32.
 Value AsFloat(Value x);
+// For an integer result that is defined through real numbers: integers become float64, since float32 rounds them from
+// 2^24 on. A backend without float64 leaves the node to ONNX Runtime.
+Value AsExactFloat(Value x);
+// The type for the intermediate values of an operator on `x`: float32, unless `x` is float64.
+inline DType WorkingType(Value x) { return x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32; }
+// Throws if a constant holds an index outside an axis of `size`. A large constant is folded only when a backend reads
+// it, and partitioning would then blame the node for what its stand-in sizes caused.
+void RequireIndices(Value indices, int64_t size);
+// Gather, after RequireIndices.
+Value LookUp(Value table, Value indices, int axis = 0);
 // The vector `x`, shaped to broadcast along `axis` of a tensor of `rank`.
 Value Along(Value x, int axis, int rank);
 // 0, 1, ... as int32 along `axis` of a tensor of `rank`.
@@ -64,13 +74,15 @@ Value WriteAlong(Value cache, Value update, Value places, int axis);
 
 // Over the axes from `first_axis` on. `op` is kLayerNorm or kRmsNorm; gamma and beta broadcast and may be null.
 Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double epsilon);
-// The Euclidean length, kept in range where the squares are not.
-Value Length(Value x, const Ints& axes);
+// The Euclidean length, kept in range where the squares are not. With kReduceMean it is the root mean square.
+Value Length(Value x, const Ints& axes, Op reduction = Op::kReduceSum);
 // Exact for small x too.
 Value Log1p(Value x);
 Value TanhGelu(Value x);
 inline Value Silu(Value x) { return x * Sigmoid(x); }
 // The activations that operators take by name, in any letter case. `parameters` are its alpha and beta, where given.
 Value Activate(Value x, std::string_view name, const std::vector<float>& parameters);
+// Refuses the node unless Activate knows the name in its attribute `activation`.
+void CheckActivation(Import& op);
 
 }  // namespace hb::onnx

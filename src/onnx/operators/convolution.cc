@@ -118,14 +118,14 @@ Values CausalConvWithState(Import& op) {
   return {x, Slice(padded, 2, length, length + history)};
 }
 
-Values ContribCausalConv(Import& op) {
+void CheckContribCausalConv(Import& op) {
   if (op.Int("ndim", 1) != 1 || op.Int("state_channels_last", -1) > 0)
     Refuse("only channels-first sequences are supported");
   for (const char* name : {"channels_last", "input_channel_offset", "input_channels", "state_length",
                            "state_update_capacity", "state_window"}) {
     if (op.Int(name, 0) != 0) Refuse("{} is not supported", name);
   }
-  return CausalConvWithState(op);
+  CheckActivation(op);
 }
 
 // Each tap's block of columns is spread out by the stride and added at its offset.
@@ -178,8 +178,13 @@ Rows ConvolutionRows() {
       {"Col2Im", 18, Col2Im, {1, 2}},
       {"Conv", 1, Conv},
       {"ConvTranspose", 1, ConvTranspose},
-      {"com.microsoft.CausalConvWithState", 1, ContribCausalConv, {}, "as the standard's operator"},
-      {"com.microsoft.FusedConv", 1, FusedConv},
+      {"com.microsoft.CausalConvWithState",
+       1,
+       CausalConvWithState,
+       {},
+       "as the standard's operator",
+       CheckContribCausalConv},
+      {"com.microsoft.FusedConv", 1, FusedConv, {}, {}, CheckActivation},
   };
 }
 

@@ -15,6 +15,7 @@ Rows ControlFlowRows();
 Rows ConvolutionRows();
 Rows EinsumRows();
 Rows FourierRows();
+Rows GroupedAttentionRows();
 Rows IndexingRows();
 Rows LinearRows();
 Rows MovementRows();

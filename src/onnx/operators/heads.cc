@@ -31,6 +31,8 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
   steps.product = MatMul(queries * scoring.scale, RepeatHeads(keys, heads), false, true);
   steps.capped = scoring.softcap > 0 ? Tanh(steps.product / scoring.softcap) * scoring.softcap : steps.product;
   steps.scores = Plus(steps.capped, scoring.bias);
+  // A bias of minus infinity does not hide NaN.
+  if (scoring.used) steps.scores = Select(scoring.used, steps.scores, -kInfinity);
   RequireShape(steps.scores, steps.product.shape());
   if (scoring.sinks) {
     Value sinks = Stretch(Along(scoring.sinks, 1, 4), With(steps.scores.shape(), 3, 1));
@@ -38,10 +40,14 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
   } else {
     steps.weights = Softmax(steps.scores, 3);
   }
-  if (scoring.may_hide_all && scoring.bias) {
-    steps.weights = Select(Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity), 0, steps.weights);
-  }
   steps.result = MatMul(Cast(steps.weights, values.dtype()), RepeatHeads(values, heads));
+  Value blind = scoring.blind;
+  if (scoring.may_hide_all && scoring.bias) blind = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
+  // The result is cleared by itself, since it is smaller than the weights, which are seldom an output.
+  if (blind) {
+    steps.weights = Select(blind, 0, steps.weights);
+    steps.result = Select(blind, 0, steps.result);
+  }
   return steps;
 }
 

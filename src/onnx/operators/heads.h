@@ -17,8 +17,10 @@ struct Scoring {
   double scale = 1;
   double softcap = 0;         // if not zero, scores are squashed into this bound before the bias
   Value bias;                 // added to the scores; null for none
+  Value used;                 // which scores count; the others may be anything, even NaN. Null for all.
   Value sinks;                // for each head, a score that takes a share of the softmax and has no value
   bool may_hide_all = false;  // a query whose bias is all minus infinity then gives zeros
+  Value blind;                // or else the queries that give zeros, as a column of flags; null for none
 };
 
 struct Attended {

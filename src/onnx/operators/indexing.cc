@@ -13,20 +13,24 @@ int ReductionOf(Import& op) { return op.Choice("reduction", {"none", "add", "mul
 Value GatherAlong(Import& op) {
   Value x = Moved(op), indices = op.Input(1);
   const int axis = Axis(op, 0);
-  if (!indices.is_constant() || indices.count() != 1) return Gather(x, indices, axis);
+  if (!indices.is_constant() || indices.count() != 1) return LookUp(x, indices, axis);
   const int64_t given = ReadInts(indices)[0], size = x.dim(axis), index = given < 0 ? given + size : given;
   Require(index >= 0 && index < size, "index {} is out of range for size {}", given, size);
   return Reshape(Slice(x, axis, index, index + 1),
                  Join(Join(Part(x.shape(), 0, axis), indices.shape()), Part(x.shape(), axis + 1)));
 }
 
-Value GatherElements(Import& op) { return Make(Op::kGatherElements, {Moved(op), op.Input(1)}, {{kAxis, Axis(op, 0)}}); }
+Value GatherElements(Import& op) {
+  RequireIndices(op.Input(1), op.Stored(0).dim(Axis(op, 0)));
+  return Make(Op::kGatherElements, {Moved(op), op.Input(1)}, {{kAxis, Axis(op, 0)}});
+}
 
 Value GatherNd(Import& op) {
   return Make(Op::kGatherNd, {Moved(op), op.Input(1)}, {{kBatchDims, op.Int("batch_dims", 0)}});
 }
 
 Value ScatterElements(Import& op) {
+  RequireIndices(op.Input(1), op.Stored(0).dim(Axis(op, 0)));
   return Make(Op::kScatterElements, op.Inputs(), {{kAxis, Axis(op, 0)}, {kReduction, ReductionOf(op)}});
 }
 

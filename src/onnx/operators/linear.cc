@@ -1,4 +1,6 @@
 // Matrix products and inverses.
+#include <cmath>
+
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -7,7 +9,25 @@ namespace {
 
 Value Scaled(Value x, double factor) {
   if (factor == 1) return x;
-  return Cast(AsFloat(x) * factor, x.dtype());
+  return Cast(AsExactFloat(x) * factor, x.dtype());
+}
+
+// A product may overflow half floats before a small `alpha` brings it into range, so such a factor goes to the
+// operands. Returns the factor that is left for the product.
+double ScaleOperands(Value& a, Value& b, double alpha) {
+  const double size = std::abs(alpha);
+  const bool is_quantised = a.is(Op::kDequantize) || b.is(Op::kDequantize);
+  if (!IsFloat(a.dtype()) || is_quantised || size >= 1 || size == 0) return alpha;
+  if (size < 1.0 / 64) {
+    // One operand alone would lose its small values.
+    a = a * std::sqrt(size);
+    b = b * std::copysign(std::sqrt(size), alpha);
+  } else {
+    // Scaling weights costs nothing, but would round half floats a second time.
+    Value& cheaper = (b.is_constant() ? b.dtype() != DType::kFloat16 : b.count() < a.count()) ? b : a;
+    cheaper = cheaper * alpha;
+  }
+  return 1;
 }
 
 Value Gemm(Import& op) {
@@ -15,7 +35,7 @@ Value Gemm(Import& op) {
   RequireRank(a, 2);
   RequireRank(b, 2);
   const bool transpose_a = op.Flag("transA"), transpose_b = op.Flag("transB");
-  const double alpha = op.Real("alpha", 1), beta = op.Real("beta", 1);
+  const double alpha = ScaleOperands(a, b, op.Real("alpha", 1)), beta = op.Real("beta", 1);
   Value c = op.HasInput(2) && beta != 0 ? Scaled(op.Input(2), beta) : Value();
   Value y = alpha == 1 ? Project(a, b, c, transpose_a, transpose_b)
                        : Plus(Scaled(MatMul(a, b, transpose_a, transpose_b), alpha), c);
@@ -37,7 +57,8 @@ Value FusedMatMul(Import& op) {
     return op.Flag(flag) && x.rank() > 1 ? MoveAxis(x, -1, -2) : x;
   };
   Value a = operand(0, "transBatchA", "transA"), b = operand(1, "transBatchB", "transB");
-  return Scaled(MatrixProduct(a, b), op.Real("alpha", 1));
+  const double alpha = ScaleOperands(a, b, op.Real("alpha", 1));
+  return Scaled(MatrixProduct(a, b), alpha);
 }
 
 Value GemmFastGelu(Import& op) { return TanhGelu(Project(op.Input(0), op.Input(1), op.Optional(2))); }
@@ -48,9 +69,10 @@ Values Eliminate(Value x) {
   RequireRank(x, 2, kMaxRank);
   const Shape batch = Part(x.shape(), 0, x.rank() - 2);
   const int64_t size = Steps(x.dim(-1));
-  Value row = Ramp(x.graph(), size, 1, 3), square = Reshape(Cast(x, DType::kFloat32), {Product(batch), size, size});
-  Value work = Concat({square, BroadcastTo(AsFloat(Equal(row, Arange(x.graph(), size))), square.shape())}, 2);
-  Value determinant = Full(x.graph(), {DType::kFloat32, {Product(batch), 1, 1}}, 1);
+  const DType wide = WorkingType(x);
+  Value row = Ramp(x.graph(), size, 1, 3), square = Reshape(Cast(x, wide), {Product(batch), size, size});
+  Value work = Concat({square, BroadcastTo(Cast(Equal(row, Arange(x.graph(), size)), wide), square.shape())}, 2);
+  Value determinant = Full(x.graph(), {wide, {Product(batch), 1, 1}}, 1);
   Value regular = IntTensor(x.graph(), {}, {1}, DType::kBool);
   for (int64_t i = 0; i < size; ++i) {
     Value candidates = Select(Less(row, i), -1, Abs(Slice(work, 2, i, i + 1)));
@@ -73,7 +95,7 @@ Rows LinearRows() {
       {"Det", 11, [](Import& op) { return Eliminate(op.Input(0))[1]; }, {}, "unrolled"},
       {"Gemm", 7, Gemm},
       {"MatMul", 1, [](Import& op) { return MatrixProduct(op.Input(0), op.Input(1)); }},
-      {"com.microsoft.FusedGemm", 1, FusedGemm},
+      {"com.microsoft.FusedGemm", 1, FusedGemm, {}, {}, CheckActivation},
       {"com.microsoft.FusedMatMul", 1, FusedMatMul},
       {"com.microsoft.GemmFastGelu", 1, GemmFastGelu},
       {"com.microsoft.Inverse", 1, [](Import& op) { return Eliminate(op.Input(0))[0]; }, {}, "unrolled"},

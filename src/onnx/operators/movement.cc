@@ -98,7 +98,11 @@ Value PadAxes(Import& op) {
   if (mode != 0) return Pad(x, pads, mode == 1 ? kPadReflect : kPadEdge);
   const auto number = fill && fill.count() ? KnownNumber(fill) : attribute;
   // QNN carries the value in 32 bits.
-  if (number && (IsFloat(x.dtype()) || std::abs(*number) <= INT32_MAX)) return Pad(x, pads, kPadConstant, *number);
+  const auto fits = [&](double value) {
+    return IsFloat(x.dtype()) ? x.dtype() != DType::kFloat64 || !fill || fill.count() == 0
+                              : std::abs(value) <= INT32_MAX;
+  };
+  if (number && fits(*number)) return Pad(x, pads, kPadConstant, *number);
   Require(fill && fill.count() == 1, "the value to pad with must have one element");
   return Select(Pad(Full(op.graph(), {DType::kBool, x.shape()}, 1), pads), Pad(x, pads), Reshape(fill, {}));
 }

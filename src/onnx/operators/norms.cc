@@ -10,18 +10,35 @@ namespace {
 
 using enum Key;
 
+void CheckBatchNormalization(Import& op) {
+  if (op.Flag("training_mode") || op.output_count() > 1) Refuse("training mode is not supported");
+}
+
+// Whether a mean may be so many deviations from zero that half floats lose x * gain + offset in the rounding of its
+// terms.
+bool MayBeFarFromZero(Value mean, Value deviation) {
+  Value distance = Abs(mean) / deviation;
+  return !distance.is_constant() || std::ranges::any_of(ReadReals(distance), [](double d) { return d > 4; });
+}
+
 Value BatchNormalization(Import& op) {
   op.Ignore("momentum");
   op.Ignore("spatial");  // The shapes of the parameters say it.
-  if (op.Flag("training_mode") || op.output_count() > 1) Refuse("training mode is not supported");
   Value x = op.Input(0);
-  const auto parameter = [&](size_t i) { return Cast(Folded(op.Input(i)), DType::kFloat32); };
+  const DType wide = WorkingType(x);
+  const auto parameter = [&](size_t i) { return Cast(Folded(op.Input(i)), wide); };
   const auto fitted = [&](Value v) {
     const int64_t ones = std::max(x.rank() - 1 - v.rank(), 0);
     return Reshape(Cast(v, x.dtype()), Join(v.shape(), Shape(ones, 1)));
   };
-  Value gain = parameter(1) / Sqrt(parameter(4) + op.Real("epsilon", 1e-5f));
-  Value y = x * fitted(gain) + fitted(parameter(2) - parameter(3) * gain);
+  Value mean = parameter(3), deviation = Sqrt(parameter(4) + op.Real("epsilon", 1e-5f));
+  Value gain = parameter(1) / deviation, y = x;
+  if (!x.is(Op::kDequantize) && MayBeFarFromZero(mean, deviation)) {
+    // Spelt as a sum, so that it folds into the bias of a layer before it.
+    y = x + fitted(-mean);
+    mean = mean - Cast(Cast(mean, x.dtype()), wide);
+  }
+  y = y * fitted(gain) + fitted(parameter(2) - mean * gain);
   RequireShape(y, x.shape());
   return y;
 }
@@ -61,18 +78,19 @@ Value GroupNorm(Import& op) {
 
 // The result, in gamma's type; the mean; and the inverse of the deviation.
 Values WithStatistics(Import& op, Op norm, Value x, Value gamma, Value beta, int axis, double epsilon) {
-  const DType dtype = gamma.dtype();
+  const DType dtype = gamma.dtype(), wide = dtype == DType::kFloat64 ? dtype : WorkingType(x);
   if (x.dtype() != dtype) {
-    for (Value* operand : {&x, &gamma, &beta}) *operand = *operand ? Cast(*operand, DType::kFloat32) : Value();
+    for (Value* operand : {&x, &gamma, &beta}) *operand = *operand ? Cast(*operand, wide) : Value();
   }
   Value y = Cast(Normalize(norm, x, gamma, beta, axis, epsilon), dtype);
   if (!op.Wants(1) && !op.Wants(2)) return {y, {}, {}};
   const Ints axes = Iota(axis, x.rank());
-  x = Cast(x, DType::kFloat32);
+  x = Cast(x, wide);
   Value mean = Reduce(Op::kReduceMean, x, axes);
   if (norm == Op::kLayerNorm) x = x - mean;
   Value inverse = Make(Op::kRsqrt, {Reduce(Op::kReduceMean, x * x, axes) + epsilon});
-  return {y, norm == Op::kLayerNorm ? mean : Full(op.graph(), mean.type(), 0), inverse};
+  const DType stash = op.OutputInfo(op.Wants(1) ? 1 : 2).dtype.value_or(DType::kFloat32);
+  return {y, Cast(norm == Op::kLayerNorm ? mean : Full(op.graph(), mean.type(), 0), stash), Cast(inverse, stash)};
 }
 
 template <Op kNorm>
@@ -99,7 +117,7 @@ Values SkipLayerNormalization(Import& op) {
 Values Embed(Import& op, Value positions, const std::function<Value(size_t input)>& real) {
   Value ids = op.Input(0);
   RequireRank(ids, 2);
-  Value sum = Gather(real(2), ids, 0) + (positions ? Gather(real(3), positions, 0) : Slice(real(3), 0, 0, ids.dim(1)));
+  Value sum = Gather(real(2), ids, 0) + (positions ? LookUp(real(3), positions) : Slice(real(3), 0, 0, ids.dim(1)));
   if (op.HasInput(1)) sum = sum + Gather(real(4), op.Input(1), 0);
   Value lengths = op.HasInput(7) ? Reduce(Op::kReduceSum, Cast(Equal(op.Input(7), 1), DType::kInt32), {1}, false)
                                  : Full(op.graph(), {DType::kInt32, {ids.dim(0)}}, 0);
@@ -127,7 +145,7 @@ Value LpNormalization(Import& op) {
 Value MeanVarianceNormalization(Import& op) {
   const Ints axes = op.List("axes", Ints{0, 2, 3});
   Value x = op.Input(0) - Reduce(Op::kReduceMean, op.Input(0), axes);
-  return x / (Sqrt(Reduce(Op::kReduceMean, x * x, axes)) + op.Real("epsilon", 1e-9f));
+  return x / (Length(x, axes, Op::kReduceMean) + op.Real("epsilon", 1e-9f));
 }
 
 // The channels are the rows of an image, so that an average pool slides over them.
@@ -150,7 +168,7 @@ Value Lrn(Import& op) {
 Rows NormRows() {
   using enum Op;
   return {
-      {"BatchNormalization", 7, BatchNormalization, {}, "not in training mode"},
+      {"BatchNormalization", 7, BatchNormalization, {}, "not in training mode", CheckBatchNormalization},
       {"GroupNormalization", 18, GroupNormalization},
       {"InstanceNormalization", 6, InstanceNormalization},
       {"LRN", 1, Lrn},

@@ -132,7 +132,9 @@ Value ReduceImage(Op reduction, Value x) {
 
 Value GlobalLpPool(Import& op) {
   const double p = Size(op.Int("p", 2), 1, "p");
-  return Raised(ReduceImage(Op::kReduceSum, Raised(Abs(op.Input(0)), p)), 1 / p);
+  // Powers of the values themselves could overflow half floats. Any unit gives the same result.
+  Value x = Abs(op.Input(0)), unit = Clip(ReduceImage(Op::kReduceMax, x), 0x1p-13, 0x1p13);
+  return Raised(ReduceImage(Op::kReduceSum, Raised(x / unit, p)), 1 / p) * unit;
 }
 
 }  // namespace

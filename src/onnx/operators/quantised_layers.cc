@@ -123,10 +123,14 @@ Value Unpack(Value bytes, int64_t bits) {
   return Reshape(numbers, With(bytes.shape(), bytes.rank() - 1, bytes.dim(-1) * 8 / bits));
 }
 
-Value MatMulNBits(Import& op) {
-  op.Ignore("accuracy_level");  // It allows less precision, and does not ask for it.
+void CheckMatMulNBits(Import& op) {
   if (op.Int("weight_prepacked", 0)) Refuse("weights that are packed for CUDA are not supported");
   if (op.HasInput(4)) Refuse("g_idx is not supported");
+  BitsOf(op);
+}
+
+Value MatMulNBits(Import& op) {
+  op.Ignore("accuracy_level");  // It allows less precision, and does not ask for it.
   Value x = op.Input(0), zeros = op.Optional(3);
   const int64_t bits = BitsOf(op), block = Size(op.Int("block_size"), 8, "block_size"),
                 columns = Size(op.Int("N"), 1, "N");
@@ -186,7 +190,7 @@ Rows QuantisedLayerRows() {
       {"com.microsoft.GatherBlockQuantized", 1, GatherBlockQuantized},
       {"com.microsoft.MatMulInteger16", 1, MatMulInteger},
       {"com.microsoft.MatMulIntegerToFloat", 1, MatMulIntegerToFloat},
-      {"com.microsoft.MatMulNBits", 1, MatMulNBits, {}, "no `g_idx`"},
+      {"com.microsoft.MatMulNBits", 1, MatMulNBits, {}, "no `g_idx`", CheckMatMulNBits},
       {"com.microsoft.QGemm", 1, QGemm},
       {"com.microsoft.QLinearAdd", 1, QLinearBinary<Op::kAdd>},
       {"com.microsoft.QLinearAveragePool", 1, QLinearAveragePool},

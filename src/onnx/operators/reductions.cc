@@ -1,5 +1,4 @@
 // Reductions, running totals, rankings and softmax.
-#include <cfloat>
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -13,15 +12,15 @@ using enum Key;
 Value Sum(Value x, const Ints& axes) { return Reduce(Op::kReduceSum, x, axes); }
 Value SumOfMagnitudes(Value x, const Ints& axes) { return Sum(Abs(x), axes); }
 Value SumOfSquares(Value x, const Ints& axes) { return Sum(x * x, axes); }
-Value LogSum(Value x, const Ints& axes) { return Log(AsFloat(Sum(x, axes))); }
+Value LogSum(Value x, const Ints& axes) { return Log(AsExactFloat(Sum(x, axes))); }
 Value RootOfSquares(Value x, const Ints& axes) {
-  return IsFloat(x.dtype()) ? Length(x, axes) : Sqrt(SumOfSquares(AsFloat(x), axes));
+  return IsFloat(x.dtype()) ? Length(x, axes) : Sqrt(SumOfSquares(AsExactFloat(x), axes));
 }
 
 Value LogSumExp(Value x, const Ints& axes) {
-  x = AsFloat(x);
+  x = AsExactFloat(x);
   // An infinite peak would give infinity minus infinity.
-  const double limit = std::min<double>(Highest(x.dtype()), FLT_MAX);
+  const double limit = Highest(x.dtype());
   Value peak = Min(Max(Reduce(Op::kReduceMax, x, axes), -limit), limit);
   // A long sum could overflow half floats, where its mean cannot.
   const int64_t terms = x.count() / std::max<int64_t>(peak.count(), 1);

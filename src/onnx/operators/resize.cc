@@ -177,6 +177,12 @@ void ApplySizes(std::vector<ResizedAxis>& axes, const Ints& which, const Ints& s
   }
 }
 
+void CheckResize(Import& op) {
+  if (op.InputInfo(0).dtype == DType::kFloat64 && op.Text("mode", "nearest") != "nearest") {
+    Refuse("interpolating float64 is not supported");
+  }
+}
+
 Value Upsample(Import& op) {
   std::vector<ResizedAxis> axes = Unchanged(op.Stored(0));
   const std::vector<float> given = op.Reals("scales");
@@ -220,10 +226,11 @@ Value Resize(Import& op) {
 }  // namespace
 
 Rows ResizeRows() {
+  constexpr std::string_view kLimits = "float64 only by `nearest`";
   return {
-      {"Resize", 10, Upsample, {1}},
-      {"Resize", 11, Resize, {1, 2, 3}},
-      {"Upsample", 7, Upsample, {1}},
+      {"Resize", 10, Upsample, {1}, kLimits, CheckResize},
+      {"Resize", 11, Resize, {1, 2, 3}, kLimits, CheckResize},
+      {"Upsample", 7, Upsample, {1}, kLimits, CheckResize},
   };
 }
 

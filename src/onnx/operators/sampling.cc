@@ -67,13 +67,16 @@ Value Blend(Value images, Value which, const std::vector<Neighbours>& axes, Op o
   return result;
 }
 
+void CheckGridSample(Import& op) {
+  if (!IsFloat(op.InputInfo(0).dtype.value_or(DType::kFloat32))) Refuse("the image must hold floats");
+}
+
 Value GridSample(Import& op) {
-  Value x = op.Input(0), grid = Cast(op.Input(1), DType::kFloat32);
+  Value x = op.Input(0), grid = Cast(op.Input(1), WorkingType(x));
   RequireRank(x, 3, kMaxRank);
   const int rank = x.rank() - 2;
   Require(grid.rank() == x.rank() && grid.dim(-1) == rank && grid.dim(0) == x.dim(0),
           "the grid does not fit the image");
-  if (!IsFloat(x.dtype())) Refuse("the image must hold floats");
   constexpr Interpolation kModes[] = {kBlendLinear, kBlendLinear, kBlendNearest, kBlendCubic, kBlendCubic};
   const Interpolation mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const bool corners = op.Flag("align_corners");
@@ -98,9 +101,9 @@ Value AffineGrid(Import& op) {
   const Shape image = Part(Sizes(op.ConstantInts(1), rank + 2, 0, "size"), 2);
   RequireShape(theta, {theta.dim(0), rank, rank + 1});
   const bool corners = op.Flag("align_corners");
-  Values columns{Full(op.graph(), {DType::kFloat32, image}, 1)};
+  Values columns{Full(op.graph(), {WorkingType(theta), image}, 1)};
   for (int i = 0; i < rank; ++i) {
-    Value pixel = AsFloat(Ramp(op.graph(), image[i], i, rank));
+    Value pixel = Cast(Ramp(op.graph(), image[i], i, rank), WorkingType(theta));
     Value unit = corners ? pixel * (2.0 / std::max<int64_t>(image[i] - 1, 1)) - 1 : (pixel * 2 + 1) / image[i] - 1;
     columns.insert(columns.begin(), BroadcastTo(unit, image));
   }
@@ -120,12 +123,12 @@ Value DeformConv(Import& op) {
   const int rank = x.rank() - 2;
   const int64_t groups = Size(op.Int("offset_group", 1), 1, "offset_group"), planes = x.dim(0) * groups;
   const int64_t taps = Product(kernel), points = Product(counts), depth = x.dim(1) / groups;
-  Value offsets = Reshape(Cast(op.Input(2), DType::kFloat32), {planes, taps, rank, points});
+  Value offsets = Reshape(Cast(op.Input(2), WorkingType(x)), {planes, taps, rank, points});
   std::vector<Neighbours> axes;
   for (int i = 0; i < rank; ++i) {
     Value tap = BroadcastTo(Ramp(op.graph(), kernel[i], i, rank) * window[i].dilation, kernel);
     Value origin = BroadcastTo(Ramp(op.graph(), counts[i], i, rank) * window[i].stride - window[i].before, counts);
-    Value rest = AsFloat(Reshape(tap, {taps, 1}) + Reshape(origin, {points}));
+    Value rest = Cast(Reshape(tap, {taps, 1}) + Reshape(origin, {points}), offsets.dtype());
     axes.push_back(Around(Take(offsets, 2, i) + rest, image[i], kBlendLinear, kZeros));
   }
   Value seen = Blend(MoveAxis(Reshape(x, Join({planes, depth}, image)), 1, -1), Ramp(op.graph(), planes, 0, 3), axes);
@@ -142,7 +145,7 @@ struct Bins {
   Value start, width;
   int64_t count, size;
 
-  Value First() const { return start + AsFloat(Ramp(start.graph(), count, 1, 3)) * width; }
+  Value First() const { return start + Cast(Ramp(start.graph(), count, 1, 3), start.dtype()) * width; }
   // A sample further than one pixel from the image counts as zero.
   Value Counts(Value sample) const { return And(GreaterEqual(sample, -1), LessEqual(sample, size)); }
 };
@@ -150,7 +153,8 @@ struct Bins {
 Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins, int64_t samples, bool is_max) {
   std::vector<Neighbours> axes;
   for (const Bins& axis : bins) {
-    Value sample = axis.First() + (AsFloat(Arange(images.graph(), samples)) + 0.5) * axis.width / samples;
+    Value sample =
+        axis.First() + (Cast(Arange(images.graph(), samples), axis.start.dtype()) + 0.5) * axis.width / samples;
     sample = Reshape(sample, With({which.count(), 1, 1}, std::ssize(axes) + 1, axis.count * samples));
     axes.push_back(Around(Clip(sample, 0, axis.size - 1), axis.size, kBlendLinear, kBorder));
     for (Neighbour& neighbour : axes.back()) neighbour.weight = Select(axis.Counts(sample), neighbour.weight, 0);
@@ -163,7 +167,7 @@ Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins,
 // are then more than half a pixel apart, so only the first few from one pixel before can touch a pixel.
 Value AdaptiveShares(const Bins& axis) {
   Value samples = Max(Ceil(axis.width), 1), step = Max(axis.width / samples, 0x1p-10);
-  Value pixel = AsFloat(Arange(step.graph(), axis.size)), shares;
+  Value pixel = Cast(Arange(step.graph(), axis.size), step.dtype()), shares;
   Value first = Max(Floor((pixel - 1 - axis.First()) / step - 0.5), 0);
   for (int i = 0; i < 6; ++i) {
     Value index = first + i, sample = axis.First() + (index + 0.5) * axis.width / samples;
@@ -174,12 +178,6 @@ Value AdaptiveShares(const Bins& axis) {
 }
 
 Value PoolAdaptively(Import& op, Value images, Value which, const std::vector<Bins>& bins) {
-  constexpr int64_t kMaxPixels = 4096;
-  const auto& dims = op.InputInfo(0).dims;
-  if (!dims || dims->size() != 4 || (*dims)[2].size < 0 || (*dims)[3].size < 0 ||
-      bins[0].size * bins[1].size > kMaxPixels) {
-    Refuse("with sampling_ratio=0 the image must have a static size of at most {} pixels", kMaxPixels);
-  }
   const int64_t regions = which.count(), rows = images.dim(0) * images.dim(1);
   Value chosen = Equal(Unsqueeze(which, -1), Ramp(op.graph(), images.dim(0), 2, 4));
   Value down = Cast(Select(chosen, Unsqueeze(AdaptiveShares(bins[0]), 2), 0), images.dtype());
@@ -188,13 +186,25 @@ Value PoolAdaptively(Import& op, Value images, Value which, const std::vector<Bi
                 Reshape(y, {regions, bins[0].count, images.dim(2), images.dim(3)}));
 }
 
+void CheckRoiAlign(Import& op) {
+  if (op.Int("sampling_ratio", 0) > 0) return;
+  if (op.Choice("mode", {"avg", "max"})) Refuse("mode=max needs a sampling_ratio above 0");
+  constexpr int64_t kMaxPixels = 4096;
+  const auto& dims = op.InputInfo(0).dims;
+  const auto fits = [&](size_t axis) { return (*dims)[axis].size >= 0 && (*dims)[axis].size <= kMaxPixels; };
+  if (!dims || dims->size() != 4 || !fits(2) || !fits(3) || (*dims)[2].size * (*dims)[3].size > kMaxPixels) {
+    Refuse("with sampling_ratio=0 the image must have a static size of at most {} pixels", kMaxPixels);
+  }
+}
+
 Value RoiAlign(Import& op) {
   RequireRank(op.Stored(0), 4);
   Value images = Transpose(op.Input(0), kToChannelsLast), which = Along(Cast(op.Input(2), DType::kInt32), 0, 3);
   RequireShape(op.Stored(1), {which.count(), 4});
   const bool centred =
       !op.Choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) && op.version() >= 16;
-  Value boxes = Unsqueeze(Cast(op.Input(1), DType::kFloat32), 1) * op.Real("spatial_scale", 1) - (centred ? 0.5 : 0);
+  Value boxes =
+      Unsqueeze(Cast(op.Input(1), WorkingType(images)), 1) * op.Real("spatial_scale", 1) - (centred ? 0.5 : 0);
   std::vector<Bins> bins;
   for (int i = 0; i < 2; ++i) {
     const int64_t count = Size(op.Int(i == 0 ? "output_height" : "output_width", 1), 1, "the output's size");
@@ -203,7 +213,6 @@ Value RoiAlign(Import& op) {
   }
   const int64_t samples = Size(std::max<int64_t>(op.Int("sampling_ratio", 0), 0), 0, "sampling_ratio");
   const bool is_max = op.Choice("mode", {"avg", "max"});
-  if (is_max && samples == 0) Refuse("mode=max needs a sampling_ratio above 0");
   return Transpose(
       samples ? PoolFixedSamples(images, which, bins, samples, is_max) : PoolAdaptively(op, images, which, bins),
       kToChannelsFirst);
@@ -251,10 +260,15 @@ Rows SamplingRows() {
   return {
       {"AffineGrid", 20, AffineGrid, {1}},
       {"DeformConv", 19, DeformConv},
-      {"GridSample", 16, GridSample, {}, "floats only"},
+      {"GridSample", 16, GridSample, {}, "floats only", CheckGridSample},
       {"MaxRoiPool", 1, MaxRoiPool, {1}},
-      {"RoiAlign", 10, RoiAlign, {}, "`sampling_ratio=0` only for averages over a static image of up to 4,096 pixels"},
-      {"com.microsoft.GridSample", 1, GridSample},
+      {"RoiAlign",
+       10,
+       RoiAlign,
+       {},
+       "`sampling_ratio=0` only for averages over a static image of up to 4,096 pixels",
+       CheckRoiAlign},
+      {"com.microsoft.GridSample", 1, GridSample, {}, "floats only", CheckGridSample},
   };
 }
 

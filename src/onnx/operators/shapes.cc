@@ -91,14 +91,27 @@ Value ConstantOfShape(Import& op) {
   return BroadcastTo(fill, shape);
 }
 
+// How many values a Range has. Integers are subtracted as they are, since float64 rounds them from 2^53 on.
+double RangeLength(Import& op) {
+  const double delta = op.HasInput(2) ? op.ConstantReal(2) : 1;
+  Require(delta != 0, "the step cannot be 0");
+  if (IsFloat(op.Stored(0).dtype())) return std::ceil((op.ConstantReal(1) - op.ConstantReal(0)) / delta);
+  const int64_t start = op.ConstantInt(0), limit = op.ConstantInt(1);
+  if (delta > 0 ? limit <= start : limit >= start) return 0;
+  // Unsigned, since the distance may not fit int64.
+  const auto step = static_cast<uint64_t>(op.HasInput(2) ? op.ConstantInt(2) : 1);
+  const uint64_t distance = static_cast<uint64_t>(limit) - static_cast<uint64_t>(start);
+  const uint64_t count = (delta > 0 ? (distance - 1) / step : (-distance - 1) / -step) + 1;
+  return static_cast<double>(count);
+}
+
 Value Range(Import& op) {
   op.Ignore("stash_type");  // The values are calculated in float64.
   const DType dtype = op.Stored(0).dtype(), wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
-  const double delta = op.HasInput(2) ? op.ConstantReal(2) : 1;
-  const double count = std::ceil((op.ConstantReal(1) - op.ConstantReal(0)) / delta);
-  Require(delta != 0 && count <= INT32_MAX, "a step of {} gives too many values", delta);
+  const double count = RangeLength(op);
+  Require(count <= INT32_MAX, "{} values are too many", count);
   Value steps = Cast(Arange(op.graph(), static_cast<int64_t>(std::max(count, 0.0))), wide);
-  if (delta != 1) steps = steps * Cast(Reshape(op.Constant(2), {}), wide);
+  if (op.HasInput(2) && op.ConstantReal(2) != 1) steps = steps * Cast(Reshape(op.Constant(2), {}), wide);
   return Cast(steps + Cast(Reshape(op.Constant(0), {}), wide), dtype);
 }
 

@@ -6,10 +6,11 @@ namespace hb::onnx {
 const std::vector<Importer>& Importers() {
   static const Rows table = [] {
     Rows all;
-    for (const auto family : {ActivationRows,  ArithmeticRows, AttentionRows, ContribAttentionRows, ControlFlowRows,
-                              ConvolutionRows, EinsumRows,     FourierRows,   IndexingRows,         LinearRows,
-                              MovementRows,    NormRows,       PoolingRows,   QuantisationRows,     QuantisedLayerRows,
-                              RecurrentRows,   ReductionRows,  ResizeRows,    SamplingRows,         ShapeRows}) {
+    for (const auto family : {ActivationRows,     ArithmeticRows, AttentionRows, ContribAttentionRows, ControlFlowRows,
+                              ConvolutionRows,    EinsumRows,     FourierRows,   GroupedAttentionRows, IndexingRows,
+                              LinearRows,         MovementRows,   NormRows,      PoolingRows,          QuantisationRows,
+                              QuantisedLayerRows, RecurrentRows,  ReductionRows, ResizeRows,           SamplingRows,
+                              ShapeRows}) {
       for (Importer& row : family()) all.push_back(std::move(row));
     }
     return all;

@@ -1,0 +1,213 @@
+// GroupQueryAttention: attention over a cache that each sequence of the batch fills to a length of its own.
+#include "onnx/operators/compose.h"
+#include "onnx/operators/families.h"
+#include "onnx/operators/heads.h"
+
+namespace hb::onnx {
+namespace {
+
+enum GroupedInput : size_t {
+  kPastKeys = 3,
+  kPastValues = 4,
+  kLastPlaces = 5,
+  kTotalLength = 6,
+  kCosines = 7,
+  kSines = 8,
+  kPositionIds = 9,
+  kScoreBias = 10,
+  kSinks = 11,
+  kQueryNorm = 14,
+  kQueryLengths = 16,
+};
+enum ScoresOutput : int { kNoScores, kBeforeSoftmax, kAfterSoftmax };
+
+void CheckGroupQueryAttention(Import& op) {
+  if (op.Flag("sliding_window_cache")) Refuse("sliding_window_cache is not supported");
+  if (op.Text("k_quant_type", "NONE") != "NONE" || op.Text("v_quant_type", "NONE") != "NONE") {
+    Refuse("a quantised cache is not supported");
+  }
+  op.Ignore("kv_cache_bit_width");
+  if (op.Int("local_window_size", -1) == 0) Refuse("a local_window_size of 0 is not supported");
+  const int64_t scores = op.Int("qk_output", kNoScores);
+  if (op.Wants(3) && scores != kBeforeSoftmax && scores != kAfterSoftmax) {
+    Refuse("its output 3 is not supported with qk_output={}", scores);
+  }
+}
+
+// The queries, and the new keys and values, with heads. The last two are empty in a layer that reads another's cache.
+Values GroupedOperands(Import& op) {
+  const int64_t heads = Size(op.Int("num_heads"), 1, "num_heads"),
+                shared = Size(op.Int("kv_num_heads"), 1, "kv_num_heads");
+  Values parts{op.Input(0), op.Optional(1), op.Optional(2)};
+  if (!parts[1]) {
+    Value packed = parts[0];
+    const int64_t features = packed.dim(-1) / (heads + 2 * shared);
+    const Ints bounds{0, heads * features, (heads + shared) * features, packed.dim(-1)};
+    for (int i = 0; i < 3; ++i) parts[i] = Slice(packed, -1, bounds[i], bounds[i + 1]);
+  }
+  Require(!!parts[2], "it has keys but no values");
+  for (int i = 0; i < 3; ++i) parts[i] = SplitHeads(parts[i], i == 0 ? heads : shared);
+  const auto usual = static_cast<float>(op.Real("qk_norm_epsilon", 1e-6f));
+  for (int i = 0; i < 2; ++i) {
+    const double epsilon = op.Real(i == 0 ? "q_norm_epsilon" : "k_norm_epsilon", usual);
+    if (op.HasInput(kQueryNorm + i))
+      parts[i] = Normalize(Op::kRmsNorm, parts[i], op.Input(kQueryNorm + i), {}, 3, epsilon);
+  }
+  return parts;
+}
+
+// Where the tokens of one call stand. The tensors are int32.
+struct Chunk {
+  int64_t length;  // of the queries, with their padding
+  int64_t total;   // no sequence has more keys
+  Value filled;    // [batch, 1]: how many keys each sequence has after the call
+  Value places;    // [batch or 1, length]: of the queries
+  // Whether this is a first prompt, which ignores the past and may be padded at its end. It is a constant unless the
+  // total length is data.
+  Value is_first;
+
+  bool MustBeFirst() const { return KnownNumber(is_first) == 1; }
+  bool MayBeFirst() const { return KnownNumber(is_first) != 0; }
+};
+
+// The size of the new cache follows from the total length. Where that is data, the model must declare the size, which
+// then serves as a bound.
+int64_t MostKeys(Import& op) {
+  const bool is_data = !AsConstant(op.Input(kTotalLength));
+  const auto declared = is_data && op.Wants(1) && !op.Wants(3) ? StaticType(op.OutputInfo(1)) : std::nullopt;
+  return Size(declared && declared->rank() == 4 ? declared->shape[2] : op.ConstantInt(kTotalLength), 0,
+              "total_sequence_length");
+}
+
+Chunk ReadChunk(Import& op, Value queries) {
+  const int64_t batch = queries.dim(0), length = queries.dim(2), total = MostKeys(op);
+  Require(total >= length, "{} queries do not fit a total of {}", length, total);
+  Chunk chunk{length, total, Reshape(op.Input(kLastPlaces), {batch, 1}) + 1, Ramp(op.graph(), length, 1, 2)};
+  if (op.HasInput(kQueryLengths)) {
+    chunk.is_first = IntTensor(op.graph(), {}, {0}, DType::kBool);
+    chunk.places = chunk.places + (chunk.filled - Reshape(op.Input(kQueryLengths), {batch, 1}));
+  } else if (total == length) {
+    chunk.is_first = IntTensor(op.graph(), {}, {1}, DType::kBool);
+  } else {
+    chunk.is_first = Equal(Reshape(op.Input(kTotalLength), {}), length);
+    chunk.places = chunk.places + Max(chunk.filled - length, 0);
+  }
+  return chunk;
+}
+
+// The row of the rotary tables for each token.
+Value RotaryPositions(Import& op, const Chunk& chunk) {
+  Value positions = chunk.places;
+  if (op.HasInput(kPositionIds)) {
+    Value ids = Cast(Reshape(op.Input(kPositionIds), {op.Stored(kPositionIds).count()}), DType::kInt32);
+    Value from_first = Slice(ids, 0, 0, 1) + Ramp(op.graph(), chunk.length, 1, 2);
+    if (chunk.MustBeFirst()) return from_first;
+    // ONNX Runtime reads as many as it needs from the front, whatever their shape.
+    const int64_t batch = chunk.filled.dim(0);
+    positions = Reshape(Slice(ids, 0, 0, batch * chunk.length), {batch, chunk.length});
+    if (chunk.MayBeFirst()) positions = Select(chunk.is_first, from_first, positions);
+  }
+  // Padding may lie beyond the end of the tables.
+  return op.HasInput(kQueryLengths) ? Select(Less(chunk.places, chunk.filled), positions, 0) : positions;
+}
+
+// Zeros in the rows of each sequence from `count`, which is [batch, 1], on. A cache's unused rows may hold NaN, which
+// neither a mask nor a weight of zero would keep from the result. The NPU compares a row much faster than a column.
+Value ClearRowsFrom(Value rows, Value count) {
+  return Select(Reshape(Less(Arange(rows.graph(), rows.dim(2)), count), {count.dim(0), 1, rows.dim(2), 1}), rows, 0);
+}
+
+// The first `size` rows of the new cache, from the old one and the new rows. Those that are unused are cleared only
+// for our CPU backend: on the NPU that would cost more than the attention.
+Value Append(Import& op, const Chunk& chunk, Value past, Value added, int64_t size) {
+  if (added.dim(2) > 0 && (chunk.MustBeFirst() || !past)) return PadAxis(added, 2, 0, size - chunk.length);
+  Require(past && past.rank() == 4, "it has neither new keys and values nor a cache");
+  Value rows = PadAxis(past, 2, 0, size - past.dim(2));
+  if (added.dim(2) == 1 && op.dialect() == Dialect::kOwnCpu) {
+    // One pass then writes and clears. The Gather reports a place beyond the cache.
+    Value row = Arange(op.graph(), size), place = Gather(row, chunk.places, 0);
+    RequireShape(added, With(rows.shape(), 2, 1));
+    rows = Select(Equal(Along(row, 2, 4), Along(place, 0, 4)), added, rows);
+  } else if (added.dim(2) > 0) {
+    rows = WriteAlong(rows, added, chunk.places, 2);
+  }
+  if (op.dialect() != Dialect::kOwnCpu) return rows;
+  // ONNX Runtime keeps the padding of a first prompt.
+  return ClearRowsFrom(rows, chunk.MayBeFirst() ? Max(chunk.filled, added.dim(2)) : chunk.filled);
+}
+
+Values GroupQueryAttention(Import& op) {
+  Values parts = GroupedOperands(op);
+  const Chunk chunk = ReadChunk(op, parts[0]);
+  const int64_t added = parts[1].dim(2), total = chunk.total;
+  Require(added == chunk.length || added == 0, "{} queries do not fit {} keys", chunk.length, added);
+  const bool interleaved = op.Flag("rotary_interleaved");
+  if (op.Flag("do_rotary")) {
+    Value positions = RotaryPositions(op, chunk);
+    const auto angles = [&](size_t table) { return Unsqueeze(LookUp(op.Input(table), positions), 1); };
+    Value cosines = angles(kCosines), sines = angles(kSines);
+    for (int i = 0; i < (added > 0 ? 2 : 1); ++i) parts[i] = Rotate(parts[i], cosines, sines, interleaved);
+  }
+
+  Values outputs(4);
+  for (int i = 1; i < 3; ++i) {
+    Value past = op.Optional(i == 1 ? kPastKeys : kPastValues);
+    const int64_t capacity = std::max(past ? past.dim(2) : 0, total);
+    // The padding of a chunk is written too, and may reach beyond the total length.
+    const int64_t size = op.HasInput(kQueryLengths) ? std::min(capacity, total + chunk.length) : total;
+    Value rows = Append(op, chunk, past, parts[i], size);
+    outputs[i] = PadAxis(rows, 2, 0, capacity - size);
+    parts[i] = Slice(rows, 2, 0, total);
+    if (op.dialect() == Dialect::kOwnCpu && chunk.MayBeFirst() && added > 1)
+      parts[i] = ClearRowsFrom(parts[i], chunk.filled);
+  }
+  // Other backends clear only the values, and replace the scores of unused keys. Even that is spared for a lone
+  // sequence whose keys add up to the total length: it uses them all.
+  const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.Stored(kPastKeys).dim(2) : 0;
+  const bool uses_all = parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths);
+  const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all;
+  if (selects) parts[2] = ClearRowsFrom(parts[2], chunk.filled);
+
+  const double softcap = op.Real("softcap", 0);
+  const bool smooth = op.Int("smooth_softmax", 0) == 1;
+  Value sinks = smooth && !op.HasInput(kSinks) ? Scalar(parts[0], 0) : op.Optional(kSinks);
+  const auto column = [](Value x) { return Reshape(x, {x.dim(0), 1, x.dim(1), 1}); };
+  Value last = column(op.Flag("causal", true) ? Min(chunk.places, chunk.filled - 1) : chunk.filled - 1);
+  Value visible = Within(last, total, -1, 0), blind, bias = op.Optional(kScoreBias);
+  if (const int64_t window = op.Int("local_window_size", -1); window > 0 && window < total) {
+    // The window of a first prompt's padding is unspecified. ONNX Runtime has two kernels: the one for plain attention
+    // lets it slide off the sequence, which gives zeros, and the other keeps it at the last key.
+    const bool is_plain = parts[0].dtype() == DType::kFloat32 && softcap <= 0 && !sinks && !op.Wants(3);
+    visible = And(visible, Within(is_plain ? column(chunk.places) : last, total, window - 1, -1));
+    if (is_plain && chunk.MayBeFirst() && window < chunk.length) {
+      blind = column(GreaterEqual(chunk.places - (window - 1), chunk.filled));
+    }
+  }
+  if (bias) bias = PadAxis(bias, -1, 0, total - bias.dim(-1));
+  const Attended attended = Attend(parts[0], parts[1], parts[2],
+                                   {.scale = ScaleOrUsual(op.Real("scale", 0), parts[0]),
+                                    .softcap = softcap,
+                                    .bias = selects && !bias ? Value() : Hide(bias, visible, parts[0].dtype()),
+                                    .used = selects ? visible : Value(),
+                                    .sinks = sinks,
+                                    .may_hide_all = !!bias,
+                                    .blind = blind});
+  outputs[0] = MergeHeads(attended.result);
+  if (op.Wants(3)) {
+    outputs[3] = op.Int("qk_output") == kAfterSoftmax ? attended.weights : Select(visible, attended.scores, 0);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+Rows GroupedAttentionRows() {
+  return {{"com.microsoft.GroupQueryAttention",
+           1,
+           GroupQueryAttention,
+           {kTotalLength},
+           "no quantised or windowed cache",
+           CheckGroupQueryAttention}};
+}
+
+}  // namespace hb::onnx
