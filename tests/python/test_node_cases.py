@@ -7,22 +7,19 @@ from functools import cache
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
-from graphs import BACKENDS
-from support import open_session, reference
+from graphs import is_refusal
+from support import open_session, reference, relu_model
 
 ALL_LIVE = re.compile(
     "Add|Sub|Mul|Div|Mod|Pow|And|Or|Xor|Bit.*|Equal|Greater.*|Less.*|Max|Min|Mean|Sum|Where|.*GLU|Concat|MatMul|Einsum|.*Attention|GridSample"
 )
 RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momentum|gradient|nllloss|sce_|training")
-# The kinds of result that docs/operators.md lists for HTP.
-DIFFERS_ON_HTP = re.compile(
-    "softmax_large_number|reduce_log_sum_exp.*expanded|reduce_prod_default|lrn_float16_large|^tan$"  # range, precision
-    "|qk_matmul_bias.*causal|logsoftmax_tied_maxima|mod_float_edge|isinf|isnan"  # NaN and infinity
-    "|dynamicquantizelinear|qlinearmatmul"  # ties
-)
 # The standard's script also counts the taps beyond the padding here, unlike its other cases. We follow ONNX Runtime.
 UNLIKE_ONNX_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+LARGEST_HALF = 65504
+GPU_SAMPLE = 20
 LEAST_PASSED = {"cpu": 1390, "gpu": 1300, "htp": 1320}
 
 
@@ -57,30 +54,124 @@ def cases():
     return found
 
 
-def agrees(got, want, rtol, atol, backend):
-    if (got.dtype, got.shape) != (want.dtype, want.shape) or want.dtype.kind != "f":
-        return got.dtype == want.dtype and np.array_equal(got, want)
+def matches(got, want, rtol, atol, backend):
+    """For each element."""
+    if want.dtype.kind != "f":
+        return got == want
     atol = max(atol, 1e-6)
     if backend == "htp":
         rtol, atol = 0, max(atol, 1e-2 * float(np.abs(want[np.isfinite(want)]).max(initial=0)))
-    return np.allclose(got.astype(float), want.astype(float), rtol, atol, equal_nan=True)
+    return np.isclose(got.astype(float), want.astype(float), rtol, atol, equal_nan=True)
 
 
-@pytest.mark.parametrize("backend", [b if b == "cpu" else pytest.param(b, marks=pytest.mark.slow) for b in BACKENDS])
+def beyond_the_range(got, want, model, feed):
+    """A result beyond the range of half floats is at or past its end, on the same side."""
+    return (np.abs(want) > LARGEST_HALF) & (got * np.sign(want) >= LARGEST_HALF)
+
+
+def not_finite(got, want, model, feed):
+    """NaN and infinity cannot be told apart, or made."""
+    return np.logical_or.reduce([np.isnan(want), *(~np.isfinite(x) for x in feed.values())])
+
+
+def rounded_inputs(got, want, model, feed):
+    """The result is right for the inputs as half floats hold them."""
+    (exact,) = reference(model, {name: x.astype(np.float16).astype(x.dtype) for name, x in feed.items()})
+    return matches(got, exact, 0, 0, "htp")
+
+
+def near_a_pole(got, want, model, feed):
+    """It is the tangent of an angle at most two half floats away."""
+    return np.abs(np.arctan(got) - np.arctan(want)) <= 2**-9
+
+
+def across_a_tie(got, want, model, feed):
+    """A quantised value is one step off."""
+    return (want.dtype.kind in "iu") & (np.abs(got.astype(float) - want) <= 1)
+
+
+# The results that docs/operators.md lists for HTP. Each cause says which elements of an output it explains.
+DIFFERS_ON_HTP = {
+    "qk_matmul_bias.*causal|reduce_prod_default": beyond_the_range,
+    "mod_float_edge|isinf|isnan": not_finite,
+    "softmax_large_number": rounded_inputs,
+    "^tan$": near_a_pole,
+    "dynamicquantizelinear|qlinearmatmul": across_a_tie,
+}
+
+
+def judge(name, outputs, expected, model, feed, rtol, atol, backend):
+    causes = [cause for names, cause in DIFFERS_ON_HTP.items() if backend == "htp" and re.search(names, name)]
+    outcome = "passed"
+    for got, want in zip(outputs, expected, strict=True):
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            return "wrong"
+        right = matches(got, want, rtol, atol, backend)
+        if not right.all():
+            outcome = "differs"
+            if not any((right | cause(got, want, model, feed)).all() for cause in causes):
+                return "wrong"
+    return outcome
+
+
+def why_unloadable(model):
+    """ONNX Runtime's error for a model that it cannot open on its own CPU provider, or None."""
+    try:
+        ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    except Exception as failure:
+        return str(failure)
+    return None
+
+
+def outcome_of(name, model, feed, expected, rtol, atol, backend):
+    try:
+        session = open_session(model, backend)
+    except Exception as failure:
+        if is_refusal(failure):
+            return "refused"
+        # ONNX Runtime turns some models down before it asks any provider, such as those of a newer opset.
+        return "unloadable" if str(failure) == why_unloadable(model) else f"failed: {failure}"
+    if name in UNLIKE_ONNX_RUNTIME:
+        expected = reference(model, feed)
+    return judge(name, session.run(None, feed), expected, model, feed, rtol, atol, backend)
+
+
+def count_outcomes(some, backend):
+    outcomes = {case[0]: outcome_of(*case, backend) for case in some}
+    assert {name: text for name, text in outcomes.items() if text == "wrong" or text.startswith("failed")} == {}
+    counts = Counter(outcomes.values())
+    print(backend, dict(counts))
+    return counts
+
+
+@pytest.mark.parametrize("backend", ["cpu", *(pytest.param(b, marks=pytest.mark.slow) for b in ("gpu", "htp"))])
 def test_each_case_is_right_or_refused(backend):
-    outcomes = {}
-    for name, model, feed, expected, rtol, atol in cases():
-        try:
-            session = open_session(model, backend)
-        except Exception as error:
-            outcomes[name] = "crashed" if "crashed" in str(error) else "refused"
-            continue
-        if name in UNLIKE_ONNX_RUNTIME:
-            expected = reference(model, feed)
-        pairs = zip(session.run(None, feed), expected, strict=True)
-        right = all(agrees(got, want, rtol, atol, backend) for got, want in pairs)
-        outcomes[name] = (
-            "passed" if right else "differs" if backend == "htp" and DIFFERS_ON_HTP.search(name) else "wrong"
-        )
-    assert [name for name, outcome in outcomes.items() if outcome in ("wrong", "crashed")] == []
-    assert Counter(outcomes.values())["passed"] >= LEAST_PASSED[backend]
+    assert count_outcomes(cases(), backend)["passed"] >= LEAST_PASSED[backend]
+
+
+def test_a_sample_on_the_gpu():
+    """PoCL takes minutes to compile the kernels of them all. The GPU takes what the CPU does, but for float64."""
+    some = [case for case in cases()[::GPU_SAMPLE] if "double" not in onnx.printer.to_text(case[1])]
+    assert count_outcomes(some, "gpu") == count_outcomes(some, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("name", "want", "got", "outcome"),
+    [
+        ("qlinearmatmul", np.int8([5, 9]), np.int8([6, 9]), "differs"),
+        ("qlinearmatmul", np.int8([5, 9]), np.int8([7, 9]), "wrong"),
+        ("add", np.int8([5, 9]), np.int8([6, 9]), "wrong"),
+        ("reduce_prod_default", np.float32([1e6, 2]), np.float32([131008, 2]), "differs"),
+        ("reduce_prod_default", np.float32([1e6, 2]), np.float32([-131008, 2]), "wrong"),
+        ("isnan", np.bool_([0, 0]), np.bool_([1, 0]), "differs"),
+        ("isnan", np.bool_([0, 0]), np.bool_([1, 1]), "wrong"),
+        ("tan", np.float32([23.2, 1]), np.float32([22.4, 1]), "differs"),
+        ("tan", np.float32([23.2, 1]), np.float32([20, 1]), "wrong"),
+    ],
+)
+def test_an_excuse_covers_only_what_its_cause_explains(name, want, got, outcome):
+    assert judge(name, [got], [want], None, {"x": np.float32([np.inf, 1])}, 0, 0, "htp") == outcome
+
+
+def test_an_error_is_no_refusal():
+    assert outcome_of("relu", relu_model(), {}, [], 0, 0, "no such backend").startswith("failed")

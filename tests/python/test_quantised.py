@@ -8,6 +8,8 @@ from graphs import BACKENDS, Graph, reference, run
 from quantised_rows import I8, I16, LAYERS, OPERATORS, PRODUCTS, U8, U16, layer
 from support import TOLERANCE, assert_close, profile_rows
 
+BOTH_WAYS = pytest.mark.parametrize("optimise", [False, True], ids=["as-written", "optimised"])
+
 
 def steps_apart(got, want):
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
@@ -22,9 +24,11 @@ def allowed_steps(backend, dtype):
 @pytest.mark.parametrize("name", LAYERS)
 @pytest.mark.parametrize("dtype", [U8, U16, *(pytest.param(dtype, marks=pytest.mark.slow) for dtype in (I8, I16))])
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_layer(backend, dtype, name):
+@BOTH_WAYS
+def test_layer(backend, dtype, name, optimise):
     case = layer(name, dtype)
-    assert steps_apart(run(case, backend)[0][0], reference(case)[0][0]) <= allowed_steps(backend, dtype)
+    result = run(case, backend, optimise=optimise)[0][0]
+    assert steps_apart(result, reference(case)[0][0]) <= allowed_steps(backend, dtype)
 
 
 @pytest.mark.parametrize("name", ["conv", "matmul", "add", "softmax"])
@@ -111,9 +115,10 @@ def test_half_floats_between_wide_integers_are_reported(name, warns, capfd):
 
 @pytest.mark.parametrize("row", OPERATORS, ids=lambda row: row.name)
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_operator(backend, row):
+@BOTH_WAYS
+def test_operator(backend, row, optimise):
     case = row.case()
-    for got, want in zip(run(case, backend)[0], reference(case)[0], strict=True):
+    for got, want in zip(run(case, backend, optimise=optimise)[0], reference(case)[0], strict=True):
         if want.dtype.kind in "iu" and want.itemsize <= 2:
             assert steps_apart(got, want) <= 1
         else:

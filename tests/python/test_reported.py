@@ -261,6 +261,7 @@ def classifier_with_symbolic_batch() -> Case:
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_runs_whole_and_right(backend, name):
+@pytest.mark.parametrize("optimise", [False, True], ids=["as-written", "optimised"])
+def test_runs_whole_and_right(backend, name, optimise):
     case = CASES[name]()
-    assert error(reference(case), run(case, backend)) <= case.tolerance
+    assert error(reference(case), run(case, backend, optimise=optimise)) <= case.tolerance
