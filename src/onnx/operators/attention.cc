@@ -2,6 +2,7 @@
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
+#include "onnx/operators/repeat.h"
 
 namespace hb::onnx {
 namespace {
@@ -17,7 +18,8 @@ Value WithHeads(Import& op, size_t input, std::string_view count) {
 // nonpad_kv_seqlen, shaped for the scores.
 Value FilledKeys(Import& op) { return Reshape(Cast(op.Input(6), DType::kInt32), {op.Stored(0).dim(0), 1, 1, 1}); }
 
-Value AttentionBias(Import& op, Value queries, int64_t keys) {
+// How the mask, the lengths, causality and the window hide keys.
+Scoring AttentionMasking(Import& op, Value queries, int64_t keys) {
   const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.Stored(4).dim(2) : 0;
   Value bias, visible, places = Ramp(op.graph(), length, 0, 2) + past;
   if (Value mask = op.Optional(3)) {
@@ -27,15 +29,23 @@ Value AttentionBias(Import& op, Value queries, int64_t keys) {
     Require(mask.dim(-1) <= keys, "a mask of {} is too long for {} keys", mask.dim(-1), keys);
     (is_bool ? visible : bias) = PadAxis(mask, -1, 0, keys - mask.dim(-1), is_bool ? 0 : -kInfinity);
   }
-  if (op.HasInput(6)) {
+  Value filled = op.HasInput(6) ? FilledKeys(op) : Value();
+  if (filled) {
     Require(!op.HasInput(4), "nonpad_kv_seqlen cannot be used with past_key");
-    Value filled = FilledKeys(op);
-    visible = Both(visible, Less(Arange(op.graph(), keys), filled));
     places = places + (filled - length);
   }
-  const int64_t right = op.Int("right_window_size", -1);
-  Value window = Within(places, keys, op.Int("left_window_size", -1), op.Flag("is_causal") ? 0 : right);
-  return Hide(bias, Both(visible, window), queries.dtype());
+  const int64_t left = op.Int("left_window_size", -1), ahead = op.Int("right_window_size", -1);
+  const int64_t right = op.Flag("is_causal") ? 0 : ahead;
+  Scoring scoring{.may_hide_all = op.HasInput(3) || filled || left >= 0};
+  if ((left >= 0 || right >= 0) && PrefersKeyRange(op, queries)) {
+    scoring.range = RangeAround(places, left, right);
+    if (filled) scoring.range.last = right >= 0 ? Min(scoring.range.last, filled - 1) : filled - 1;
+  } else {
+    if (filled) scoring.used = Less(Arange(op.graph(), keys), filled);
+    visible = Both(Both(visible, scoring.used), Within(places, keys, left, right));
+  }
+  scoring.bias = Hide(bias, visible, queries.dtype());
+  return scoring;
 }
 
 Values Attention(Import& op) {
@@ -46,13 +56,10 @@ Values Attention(Import& op) {
     keys = Concat({op.Input(4), keys}, 2);
     values = Concat({op.Input(5), values}, 2);
   }
-  const Attended steps =
-      Attend(queries, keys, values,
-             {.scale = ScaleOrUsual(op.Real("scale", 0), queries),
-              .softcap = op.Real("softcap", 0),
-              .bias = AttentionBias(op, queries, keys.dim(2)),
-              .used = op.HasInput(6) ? Less(Arange(op.graph(), keys.dim(2)), FilledKeys(op)) : Value(),
-              .may_hide_all = op.HasInput(3) || op.HasInput(6) || op.Int("left_window_size", -1) >= 0});
+  Scoring scoring = AttentionMasking(op, queries, keys.dim(2));
+  scoring.scale = ScaleOrUsual(op.Real("scale", 0), queries);
+  scoring.softcap = op.Real("softcap", 0);
+  const Attended steps = Attend(queries, keys, values, scoring);
   const Values stages{steps.product, steps.capped, steps.scores, steps.weights};
   const int64_t stage = op.Int("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) Refuse("qk_matmul_output_mode cannot be {}", stage);
@@ -125,17 +132,27 @@ Values LinearAttention(Import& op) {
   const Shape shape{queries.dim(0), heads, keys.dim(3), values.dim(3)};
   Value state = op.HasInput(3) ? wide(3) : Full(op.graph(), {DType::kFloat32, shape}, 0);
   RequireShape(state, shape);
-  Values outputs{Full(op.graph(), {DType::kFloat32, {shape[0], queries.dim(1), 0, shape[3]}}, 0)};
-  for (int64_t t = 0; t < Steps(queries.dim(2)); ++t) {
-    const auto row = [&](Value x) { return Slice(x, 2, t, t + 1); };
-    const auto column = [&](Value x) { return Reshape(row(x), {x.dim(0), x.dim(1), x.dim(3), 1}); };
-    if (decay) state = state * column(decay);
-    state = state + column(keys) * (rate ? (row(values) - MatMul(row(keys), state)) * row(rate) : row(values));
-    Value read = MatMul(Reshape(row(queries), {shape[0], heads, queries.dim(1) / heads, shape[2]}), state);
-    outputs.push_back(Reshape(read, {shape[0], queries.dim(1), 1, shape[3]}));
+  Repetition tokens{.most_rounds = queries.dim(2), .states = {state}, .stacked = {{2}}};
+  for (Value x : {queries, keys, values, decay, rate}) {
+    if (!x) continue;
+    Require(x.dim(2) == tokens.most_rounds, "its inputs have {} and {} tokens", tokens.most_rounds, x.dim(2));
+    tokens.scanned.emplace_back(x, RoundAxis{2});
   }
-  return {Cast(MergeHeads(Concat(std::move(outputs), 2)), op.Stored(0).dtype()),
-          Cast(state, op.Stored(op.HasInput(3) ? 3 : 0).dtype())};
+  tokens.round = [&](Value, const Values& token) {
+    const auto row = [](Value x) { return Unsqueeze(x, 2); };
+    const auto column = [](Value x) { return Unsqueeze(x, 3); };
+    Value memory = decay ? token[0] * column(token[4]) : token[0], query = token[1], key = token[2],
+          value = row(token[3]);
+    memory = memory + column(key) * (rate ? (value - MatMul(row(key), memory)) * row(token.back()) : value);
+    Value read = MatMul(Reshape(query, {shape[0], heads, query.dim(1) / heads, shape[2]}), memory);
+    return Round{{memory, Reshape(read, {shape[0], query.dim(1), shape[3]})}};
+  };
+  const Values results =
+      tokens.most_rounds > 0
+          ? Repeat(op, tokens)
+          : Values{state, Full(op.graph(), {DType::kFloat32, {shape[0], queries.dim(1), 0, shape[3]}}, 0)};
+  return {Cast(MergeHeads(results[1]), op.Stored(0).dtype()),
+          Cast(results[0], op.Stored(op.HasInput(3) ? 3 : 0).dtype())};
 }
 
 }  // namespace
@@ -143,9 +160,9 @@ Values LinearAttention(Import& op) {
 Rows AttentionRows() {
   return {
       {"Attention", 23, Attention},
-      {"LinearAttention", 27, LinearAttention, {}, "unrolled", CheckLinearAttention},
+      {"LinearAttention", 27, LinearAttention, {}, "", CheckLinearAttention},
       {"RotaryEmbedding", 23, RotaryEmbedding},
-      {"com.microsoft.LinearAttention", 1, LinearAttention, {}, "unrolled; no `state_window`", CheckLinearAttention},
+      {"com.microsoft.LinearAttention", 1, LinearAttention, {}, "no `state_window`", CheckLinearAttention},
       {"com.microsoft.RotaryEmbedding",
        1,
        ContribRotaryEmbedding,

@@ -27,10 +27,16 @@ Attended AttendMasked(Import& op, Value queries, Value keys, Value values, int64
   // One flag for all the keys cannot change a softmax, but half floats would lose the scores beside the filter value.
   if (mask && mask.rank() == 2 && mask.dim(1) == 1 && keys.dim(2) > 1) mask = {};
   if (mask) bias = Plus(bias, Select(VisibleKeys(mask, queries.dim(0), keys.dim(2)), Scalar(queries, 0), filter));
+  Scoring scoring{.scale = ScaleOrUsual(op.Real("scale", 0), queries), .bias = bias};
   if (op.Flag("unidirectional") && queries.dim(2) > 1) {
-    bias = Hide(bias, Within(Ramp(op.graph(), queries.dim(2), 0, 2) + past, keys.dim(2), -1, 0), queries.dtype());
+    Value places = Ramp(op.graph(), queries.dim(2), 0, 2) + past;
+    if (PrefersKeyRange(op, queries)) {
+      scoring.range.last = places;
+    } else {
+      scoring.bias = Hide(bias, Within(places, keys.dim(2), -1, 0), queries.dtype());
+    }
   }
-  return Attend(queries, keys, values, {.scale = ScaleOrUsual(op.Real("scale", 0), queries), .bias = bias});
+  return Attend(queries, keys, values, scoring);
 }
 
 template <size_t kMask>

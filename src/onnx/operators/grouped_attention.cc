@@ -173,16 +173,19 @@ Values GroupQueryAttention(Import& op) {
   Value sinks = smooth && !op.HasInput(kSinks) ? Scalar(parts[0], 0) : op.Optional(kSinks);
   const auto column = [](Value x) { return Reshape(x, {x.dim(0), 1, x.dim(1), 1}); };
   Value last = column(op.Flag("causal", true) ? Min(chunk.places, chunk.filled - 1) : chunk.filled - 1);
-  Value visible = Within(last, total, -1, 0), blind, bias = op.Optional(kScoreBias);
+  Value first, blind, bias = op.Optional(kScoreBias);
   if (const int64_t window = op.Int("local_window_size", -1); window > 0 && window < total) {
     // The window of a first prompt's padding is unspecified. ONNX Runtime has two kernels: the one for plain attention
     // lets it slide off the sequence, which gives zeros, and the other keeps it at the last key.
     const bool is_plain = parts[0].dtype() == DType::kFloat32 && softcap <= 0 && !sinks && !op.Wants(3);
-    visible = And(visible, Within(is_plain ? column(chunk.places) : last, total, window - 1, -1));
+    first = RangeAround(is_plain ? column(chunk.places) : last, window - 1, -1).first;
     if (is_plain && chunk.MayBeFirst() && window < chunk.length) {
       blind = column(GreaterEqual(chunk.places - (window - 1), chunk.filled));
     }
   }
+  const bool has_range = PrefersKeyRange(op, parts[0]) && !sinks;
+  Value key = Arange(op.graph(), total);
+  Value visible = has_range ? Value() : Both(LessEqual(key, last), first ? GreaterEqual(key, first) : Value());
   if (bias) bias = PadAxis(bias, -1, 0, total - bias.dim(-1));
   const Attended attended = Attend(parts[0], parts[1], parts[2],
                                    {.scale = ScaleOrUsual(op.Real("scale", 0), parts[0]),
@@ -191,7 +194,8 @@ Values GroupQueryAttention(Import& op) {
                                     .used = selects ? visible : Value(),
                                     .sinks = sinks,
                                     .may_hide_all = !!bias,
-                                    .blind = blind});
+                                    .blind = blind,
+                                    .range = has_range ? KeyRange{first, last} : KeyRange()});
   outputs[0] = MergeHeads(attended.result);
   if (op.Wants(3)) {
     outputs[3] = op.Int("qk_output") == kAfterSoftmax ? attended.weights : Select(visible, attended.scores, 0);

@@ -34,15 +34,22 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
   // A bias of minus infinity does not hide NaN.
   if (scoring.used) steps.scores = Select(scoring.used, steps.scores, -kInfinity);
   RequireShape(steps.scores, steps.product.shape());
+  const bool has_range = scoring.range.first || scoring.range.last;
   if (scoring.sinks) {
     Value sinks = Stretch(Along(scoring.sinks, 1, 4), With(steps.scores.shape(), 3, 1));
     steps.weights = Slice(Softmax(Concat({steps.scores, sinks}, 3), 3), 3, 0, keys.dim(2));
+  } else if (has_range) {
+    const auto bound = [&](Value given, int64_t open) { return given ? given : IntTensor(keys.graph(), {}, {open}); };
+    steps.weights = Make(Op::kWindowSoftmax,
+                         {steps.scores, bound(scoring.range.first, 0), bound(scoring.range.last, keys.dim(2) - 1)},
+                         {{Key::kZeroIfHidden, scoring.may_hide_all}});
   } else {
     steps.weights = Softmax(steps.scores, 3);
   }
   steps.result = MatMul(Cast(steps.weights, values.dtype()), RepeatHeads(values, heads));
   Value blind = scoring.blind;
-  if (scoring.may_hide_all && scoring.bias) blind = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
+  if (scoring.may_hide_all && scoring.bias && !has_range)
+    blind = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
   // The result is cleared by itself, since it is smaller than the weights, which are seldom an output.
   if (blind) {
     steps.weights = Select(blind, 0, steps.weights);
@@ -58,11 +65,17 @@ Value Hide(Value bias, Value visible, DType dtype) {
   return Select(visible, bias ? bias : Tensor(visible.graph(), {dtype, {}}, {0}), -kInfinity);
 }
 
-Value Within(Value places, int64_t keys, int64_t left, int64_t right) {
+KeyRange RangeAround(Value places, int64_t left, int64_t right) {
   constexpr int64_t kFar = INT32_MAX / 2;
+  return {left >= 0 ? places - std::min(left, kFar) : Value(), right > 0    ? places + std::min(right, kFar)
+                                                               : right == 0 ? places
+                                                                            : Value()};
+}
+
+Value Within(Value places, int64_t keys, int64_t left, int64_t right) {
   Value key = Arange(places.graph(), keys);
-  return Both(left >= 0 ? GreaterEqual(key, places - std::min(left, kFar)) : Value(),
-              right >= 0 ? LessEqual(key, right > 0 ? places + std::min(right, kFar) : places) : Value());
+  const auto [first, last] = RangeAround(places, left, right);
+  return Both(first ? GreaterEqual(key, first) : Value(), last ? LessEqual(key, last) : Value());
 }
 
 Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
