@@ -42,12 +42,12 @@ These were seen on Qualcomm's x86 emulator. No device has run them.
 |---|---|
 | Precision | Floats are computed in float16, which has 11 bits: whole numbers are exact up to 2,048. |
 | 8-bit softmax | Over rows of 80 to 1,000 values it was 2 to 9 steps off. Below a scale of 1/1024 it is computed in 16 bits. |
-| Saturation | A quantisation that only changes the scale of another may be merged into the next operator, and then no longer cuts values off at its range. A Clip always does. |
+| Saturation | The compiler may merge quantised operators, and then no longer cuts values off at the range between them. It does so for the parts of a Concat, unless a part's range ends at zero. A Clip always holds. |
 | Sigmoid | Straight after a product or a convolution it is up to 0.004 off. |
 | Sine and cosine | They lose precision from about 30 radians on, and Tan does near its poles. |
 | 16-bit quantisation | Results are not within one step: activations and softmax are up to 20 steps off, and a layer with a large bias about 100. Nodes that must run in float16 between 16-bit tensors are named in a warning. |
 | Range | Inputs, sums and results beyond 65,504 are lost. Larger constants, such as masks, are clamped to that bound. |
-| NaN and infinity | They become finite numbers, and a result of minus infinity is -65,504 or below. IsNaN and IsInf cannot tell them from each other, or from an overflow. |
+| NaN and infinity | They become finite numbers, and a result of minus infinity is -65,504 or below. The logarithm of zero is -16.6, that of the smallest float16. IsNaN and IsInf cannot tell them from each other, or from an overflow. |
 | Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax, a nearest GridSample, or by one step in QuantizeLinear. |
 | Integers | They are computed in 32 bits. An input that does not fit is an error; a result that overflows saturates. TopK tells them apart only up to 2^24. |
 | Indices | One that is out of range is not reported. |

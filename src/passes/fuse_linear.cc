@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/ops.h"
+#include "passes/half_range.h"
 #include "passes/rules.h"
 
 namespace hb {
@@ -22,7 +23,9 @@ Value PerChannel(Value weight, Value layer) {
   return BroadcastTo(Reshape(weight, {weight.count()}), {layer.dim(-1)});
 }
 
-Value FoldBias(Value add) {
+bool RoundsToHalf(Value layer, bool in_half) { return in_half || layer.dtype() == DType::kFloat16; }
+
+Value FoldBias(Value add, bool in_half) {
   for (int side = 0; side < 2 && !TouchesQuant(add); ++side) {
     Value layer = add.input(side);
     if (!IsAffine(layer) || !IsWeight(layer.input(1))) continue;
@@ -35,12 +38,13 @@ Value FoldBias(Value add) {
     } else {
       inputs.push_back(bias);
     }
+    if (RoundsToHalf(layer, in_half) && inputs.back().is_constant() && OverflowsHalf(inputs.back())) continue;
     return Remake(layer, std::move(inputs));
   }
   return {};
 }
 
-Value FoldScale(Value mul) {
+Value FoldScale(Value mul, bool in_half) {
   for (int side = 0; side < 2 && !TouchesQuant(mul); ++side) {
     Value layer = mul.input(side), factor = mul.input(1 - side);
     if (!IsAffine(layer) || layer.is(kBlockMatMul) || !factor.is_constant()) continue;
@@ -50,8 +54,11 @@ Value FoldScale(Value mul) {
     // Half-precision weights have no range to spare, and a mask-sized factor would overflow any.
     if (layer.dtype() == DType::kFloat16 && inputs[1].rank() > 1) continue;
     if (std::abs(ScalarOf(factor).value_or(1)) > 1024) continue;
-    inputs[1] = inputs[1] * (layer.attrs().Int(Key::kTransposeB) ? Unsqueeze(scale, 1) : scale);
+    const bool is_turned = layer.attrs().Int(Key::kTransposeB), is_half = RoundsToHalf(layer, in_half);
+    if (is_half && !ScalesWithinHalfRange(inputs[1], is_turned ? -2 : -1, ReadReals(scale))) continue;
+    inputs[1] = inputs[1] * (is_turned ? Unsqueeze(scale, 1) : scale);
     if (inputs.size() > 2) inputs[2] = inputs[2] * scale;
+    if (is_half && inputs.size() > 2 && OverflowsHalf(inputs[2])) continue;
     return Remake(layer, std::move(inputs));
   }
   return {};
@@ -100,9 +107,9 @@ Value UseTransposeFlags(Value product) {
 
 }  // namespace
 
-Rewrites FuseLinear() {
-  return {{"fold_bias", {kAdd}, FoldBias},
-          {"fold_scale", {kMul}, FoldScale},
+Rewrites FuseLinear(bool in_half) {
+  return {{"fold_bias", {kAdd}, [in_half](Value add) { return FoldBias(add, in_half); }},
+          {"fold_scale", {kMul}, [in_half](Value mul) { return FoldScale(mul, in_half); }},
           {"fold_padding", {kConv}, FoldPadding},
           {"transpose_flags", {kMatMul}, UseTransposeFlags}};
 }

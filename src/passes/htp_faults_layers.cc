@@ -1,6 +1,7 @@
-// The padding, convolutions, pools and products that HTP mishandles.
+// The convolutions, pools and products that HTP mishandles.
 #include "ir/expand.h"
 #include "ir/ops.h"
+#include "passes/half_range.h"
 #include "passes/htp_faults.h"
 #include "passes/npu.h"
 
@@ -30,42 +31,18 @@ int64_t PaddingBefore(Value layer) {
   return amount;
 }
 
-bool HoldsReals(Value x) { return IsFloat(x.dtype()) || x.quant(); }
-
-Value Least(Value x) {
-  return Tensor(x.graph(), {x.type().element(), {}}, {Lowest(IsFloat(x.dtype()) ? DType::kFloat16 : x.dtype())});
-}
-
-// It changes nothing, but the compiler cannot fold padding through it.
-Value Fence(Value x) { return Max(x, Least(x)); }
-
-// Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
-// Repeating the edge itself also fills some corners wrongly.
-Value PadByRepeating(Value node) {
+// Padding an image that was just padded can overwrite the first border, even through a Fence. A convolution that copies
+// the image keeps the two apart.
+Value CopyBetweenPaddings(Value node) {
   Value x = node.input(0);
-  if (x.type().element() != node.type().element()) {
-    return Recode(Make(kPad, {x}, node.attrs()), node.type().element());
+  const Ints& pads = node.attrs().List(kPadAmount);
+  if (pads == Ints(pads.size(), 0) || !IsReal(x) || x.rank() > 4 || x.dim(-1) > kMaxPickedChannels ||
+      PaddingBefore(node) == 0) {
+    return {};
   }
-  return node.attrs().Int(kScheme) == kPadEdge || !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0)
-             ? expand::Pad(node)
-             : Value();
-}
-
-// Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or
-// a Slice round it. So a convolution adds an image's zeros. Other padding is put at the start, and gathered from there.
-Value PadLastAxis(Value node) {
-  if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
-  Ints pads = node.attrs().List(kPadAmount);
-  const int64_t after = pads.back();
-  if (pads.end()[-2] > 0 || after == 0) return {};
-  if (Value x = node.input(0); x.rank() == 4 && IsReal(x) && IsReal(node) && node.attrs().Real(kPadValue) == 0 &&
-                               node.dim(3) <= kMaxPickedChannels) {
-    if (!IsPlain(node, kPad)) x = Recode(x, node.type().element());
-    return Pad(PickChannels(x, Join(Iota(0, x.dim(3)), Ints(after, -1))), With(pads, 7, 0));
-  }
-  std::swap(pads.end()[-2], pads.back());
-  Value padded = Make(kPad, node->inputs, node.attrs().With({kPadAmount, pads}), node.type().element());
-  return Gather(padded, Join(Iota(after, node.dim(-1)), Ints(after, 0)), -1);
+  Values inputs = node->inputs;
+  inputs[0] = Reshape(PickChannels(Reshape(x, PadRank(x.shape(), 4)), Iota(0, x.dim(-1))), x.shape());
+  return Remake(node, std::move(inputs));
 }
 
 // The layer without padding, on an image that is already padded.
@@ -85,6 +62,47 @@ Value PadBeforeConv(Value node) {
   return {};
 }
 
+// The compiler folds a single row of floats into eight, and takes the padding of each from its neighbours alone. That
+// is wrong if the padding is wider than an eighth of the row.
+Value PadBeforeRowConv(Value node) {
+  constexpr int64_t kFolds = 8;
+  const Ints& pads = node.attrs().List(kPadAmount);
+  const int64_t width = node.input(0).dim(2);
+  const bool is_folded =
+      IsFloat(node.dtype()) && node.input(0).dim(1) == 1 && width % kFolds == 0 && node.dim(2) == width;
+  return is_folded && std::max(pads[2], pads[3]) + PaddingBefore(node) > width / kFolds ? PadFirst(node) : Value();
+}
+
+// A dilated filter is wrong across an image of one column or row.
+Value PadBeforeDilation(Value node) {
+  if (!IsFloat(node.dtype())) return {};
+  const Ints& pads = node.attrs().List(kPadAmount);
+  for (int i = 0; i < 2; ++i) {
+    const bool is_dilated = node.attrs().List(kDilation)[i] > 1 && node.input(1).dim(i) > 1;
+    if (is_dilated && node.input(0).dim(i + 1) == 1 && pads[2 * i] + pads[2 * i + 1] > 0) return PadFirst(node);
+  }
+  return {};
+}
+
+// A convolution that writes one column of one channel is wrong, so it runs on the transposed image.
+Value ColumnAsRow(Value node) {
+  Value x = node.input(0);
+  const bool is_column = node.dim(1) > 1 && (node.dim(2) == 1 || (x.dim(2) == 1 && x.dim(1) > 1));
+  if (!is_column || node.dim(3) > 1 || !HoldsReals(node) || IsPointwise(node)) return {};
+  Values inputs = node->inputs;
+  inputs[0] = Transpose(x, {0, 2, 1, 3});
+  inputs[1] = Transpose(inputs[1], {1, 0, 2, 3});
+  Attrs attrs = node.attrs();
+  for (Attr& attr : attrs.items)
+    std::rotate(attr.list.begin(), attr.list.begin() + attr.list.size() / 2, attr.list.end());
+  return Transpose(Remake(node, std::move(inputs), std::move(attrs)), {0, 2, 1, 3});
+}
+
+// A quantised mean leaves the padding before it out of its count.
+Value FenceBeforeMean(Value node) {
+  return node.input(0).quant() && PaddingBefore(node) > 0 ? Remake(node, {Fence(node.input(0))}) : Value();
+}
+
 // Padding of more than half a window gives rubbish or a crash.
 Value PadBeforeMaxPool(Value node) {
   for (int i = 0; i < 4 && HoldsReals(node); ++i) {
@@ -94,16 +112,75 @@ Value PadBeforeMaxPool(Value node) {
   return {};
 }
 
-// A window of one pixel with a longer stride crashes, so the pixels that it skips are dropped first.
-Value SkipBeforePool(Value node) {
+bool IsByChannel(Value conv) { return conv.input(1).dim(2) == 1 && conv.attrs().Int(kGroup) > 1; }
+
+Ints WindowOf(Value node) {
+  return node.is(kConv) ? Part(node.input(1).shape(), 0, 2) : node.attrs().List(kFilterSize);
+}
+
+// A window of one pixel with a longer stride crashes a pool, and gives rubbish in a depthwise convolution. So the
+// pixels that it skips are dropped first.
+Value SkipPixelsFirst(Value node) {
   const Ints& stride = node.attrs().List(kStride);
+  if (node.is(kConv) && (!IsByChannel(node) || WindowOf(node) != Ints{1, 1})) return {};
   for (int i = 0; i < 2; ++i) {
-    if (node.attrs().List(kFilterSize)[i] > 1 || stride[i] == 1) continue;
+    if (WindowOf(node)[i] > 1 || stride[i] == 1) continue;
     if (Part(node.attrs().List(kPadAmount), 2 * i, 2 * i + 2) != Ints{0, 0}) continue;
-    Value x = Slice(node.input(0), i + 1, 0, node.input(0).dim(i + 1), stride[i]);
-    return Remake(node, {x}, node.attrs().With({kStride, With(stride, i, 1)}));
+    Values inputs = node->inputs;
+    inputs[0] = Slice(inputs[0], i + 1, 0, inputs[0].dim(i + 1), stride[i]);
+    return Remake(node, std::move(inputs), node.attrs().With({kStride, With(stride, i, 1)}));
   }
   return {};
+}
+
+// The sizes of window that a depthwise convolution or a maximum pool gets wrong at this stride.
+bool IsFaultyWindow(Value node, int64_t size, int64_t stride) {
+  if (node.is(kMaxPool)) return IsFloat(node.dtype()) && stride == 2 && (size % 8 == 7 || size % 8 == 0);
+  if (IsFloat(node.dtype())) return (stride == 2 && size == 9) || (stride > 3 && size > 1 && size < stride);
+  return node.quant() && SizeOf(node.dtype()) == 1 && stride == 2 && (size == 2 || (size >= 8 && size <= 16));
+}
+
+// Such a layer is computed at every pixel, and its stride picks from the result.
+Value StrideAfterwards(Value node) {
+  if (node.is(kConv) && !IsByChannel(node)) return {};
+  const Ints window = WindowOf(node), &stride = node.attrs().List(kStride);
+  if (!IsFaultyWindow(node, window[0], stride[0]) && !IsFaultyWindow(node, window[1], stride[1])) return {};
+  Value y = Remake(node, node->inputs, node.attrs().With({kStride, Ints{1, 1}}));
+  return Slice(y, {0, y.dim(0), 1, 0, y.dim(1), stride[0], 0, y.dim(2), stride[1], 0, y.dim(3), 1});
+}
+
+// A depthwise convolution of one pixel is wrong for many encodings of 16-bit values.
+Value ScaleInFloat(Value node) {
+  Value x = node.input(0);
+  const bool only_scales = node.input(1).count() == x.dim(3) && node.dim(3) == x.dim(3);
+  return only_scales && x.quant() && SizeOf(x.dtype()) == 2 ? InFloat(node) : Value();
+}
+
+// The means over the windows of an AvgPool, with padding counted, as a depthwise convolution.
+Value WindowMeans(Value x, const Ints& window, const Ints& stride, const Ints& pads) {
+  constexpr int64_t kMaxTaps = 1024;
+  if (Product(window) > kMaxTaps && window[0] > 1 && window[1] > 1) {
+    x = WindowMeans(x, {window[0], 1}, {stride[0], 1}, {pads[0], pads[1], 0, 0});
+    return WindowMeans(x, {1, window[1]}, {1, stride[1]}, {0, 0, pads[2], pads[3]});
+  }
+  Value filter = Full(x.graph(), {x.dtype(), {window[0], window[1], 1, x.dim(3)}}, 1.0 / Product(window));
+  return Make(kConv, {x, filter},
+              PointwiseAttrs().With({kStride, stride}).With({kPadAmount, pads}).With({kGroup, x.dim(3)}));
+}
+
+// An average of floats is wrong at many sizes of image if it is padded, if its stride is one, or if its window is one
+// wider than a multiple of 8. A convolution is right, and cheaper for the usual 3x3 window.
+Value AverageByConv(Value node) {
+  Value x = node.input(0);
+  const Attrs& attrs = node.attrs();
+  const Ints &window = attrs.List(kFilterSize), &stride = attrs.List(kStride), &pads = attrs.List(kPadAmount);
+  const bool is_padded = pads != Ints(4, 0);
+  const bool is_faulty = window[1] < x.dim(2) && (stride[1] == 1 || (window[1] > 1 && window[1] % 8 == 1));
+  if (TouchesQuant(node) || !(is_padded || is_faulty)) return {};
+  Value means = WindowMeans(x, window, stride, pads);
+  if (!is_padded || attrs.Int(kCountPad)) return means;
+  Value ones = Full(x.graph(), {x.dtype(), {1, x.dim(1), x.dim(2), 1}}, 1);
+  return means * (1 / Max(Remake(node, {ones}, attrs.With({kCountPad, true})), kMinNormalHalf));
 }
 
 // Most padding of an average gives rubbish or a crash.
@@ -111,12 +188,9 @@ Value PadBeforeAveragePool(Value node) {
   const Attrs& attrs = node.attrs();
   const bool is_padded = attrs.List(kPadAmount) != Ints(4, 0);
   const bool is_usual = attrs.List(kPadAmount) == Ints(4, 1) && attrs.List(kFilterSize) == Ints{3, 3} &&
-                        attrs.List(kStride) == Ints{1, 1};
+                        attrs.List(kStride) == Ints{1, 1} && std::min(node.dim(1), node.dim(2)) >= 3;
   if ((!is_padded || is_usual) && PaddingBefore(node) == 0) return {};
-  if (!is_padded || attrs.Int(kCountPad)) return PadFirst(node);
-  if (TouchesQuant(node)) return InFloat(node);
-  Value x = node.input(0), ones = Full(x.graph(), {x.dtype(), {1, x.dim(1), x.dim(2), 1}}, 1);
-  return PadFirst(node) * (1 / Max(Remake(node, {ones}, attrs.With({kCountPad, true})), 0x1p-14));
+  return !is_padded || attrs.Int(kCountPad) ? PadFirst(node) : InFloat(node);
 }
 
 // The bias of a quantised layer must be int32, at the product of the other two scales.
@@ -173,9 +247,16 @@ Value PickChannels(Value x, const Ints& sources) {
 }
 
 Rewrites AvoidHtpLayerFaults() {
-  return {{"pad_last_axis", {kPad}, PadLastAxis},
+  return {{"copy_between_paddings", {kConv, kMaxPool, kAvgPool, kPad}, CopyBetweenPaddings},
           {"pad_before_conv", {kConv}, PadBeforeConv},
-          {"skip_before_pool", {kMaxPool}, SkipBeforePool},
+          {"pad_before_conv", {kConv}, PadBeforeRowConv},
+          {"pad_before_conv", {kConv}, PadBeforeDilation},
+          {"fence_before_mean", {kReduceMean}, FenceBeforeMean},
+          {"column_as_row", {kConv}, ColumnAsRow},
+          {"average_by_conv", {kAvgPool}, AverageByConv},
+          {"skip_pixels_first", {kMaxPool, kConv}, SkipPixelsFirst},
+          {"stride_afterwards", {kMaxPool, kConv}, StrideAfterwards},
+          {"scale_in_float", {kConv}, ScaleInFloat},
           {"pad_before_pool", {kMaxPool}, PadBeforeMaxPool},
           {"pad_before_pool", {kAvgPool}, PadBeforeAveragePool},
           {"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},

@@ -1,9 +1,13 @@
 // HTP's half floats have no infinity, some of its functions hold over only a part of their range, and it sums
 // integers as floats.
+#include <bit>
 #include <cmath>
 
+#include "base/error.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
+#include "passes/bounds.h"
+#include "passes/half_range.h"
 #include "passes/htp_faults.h"
 
 namespace hb {
@@ -11,7 +15,6 @@ namespace {
 
 using enum Op;
 
-constexpr double kLargest = 65504;
 // The smallest normal number is the inverse of this one. Division multiplies by an inverse, and flushes a smaller one.
 constexpr double kInvertible = 0x1p14;
 
@@ -21,14 +24,12 @@ bool ReadsFloats(Value node) { return IsFloat(node.input(0).dtype()) && !Touches
 Value ClampConstants(Value node) {
   Values inputs = node->inputs;
   for (Value& input : inputs) {
-    if (!input.is_constant() || !IsFloat(input.dtype())) continue;
-    const std::vector<double> values = ReadReals(input);
-    if (std::any_of(values.begin(), values.end(), [](double value) { return std::abs(value) > kLargest; })) {
-      input = Clip(input, -kLargest, kLargest);
+    if (input.is_constant() && IsFloat(input.dtype()) && OverflowsHalf(input)) {
+      input = Clip(input, -kMaxHalf, kMaxHalf);
     }
   }
   Attrs attrs = node.attrs();
-  for (Attr& attr : attrs.items) attr.real = std::clamp(attr.real, -kLargest, kLargest);
+  for (Attr& attr : attrs.items) attr.real = std::clamp(attr.real, -kMaxHalf, kMaxHalf);
   if (TouchesQuant(node) || !IsFloat(node.dtype())) attrs = node.attrs();
   return inputs == node->inputs && attrs == node.attrs() ? Value() : Remake(node, std::move(inputs), std::move(attrs));
 }
@@ -38,10 +39,10 @@ Value SplitFactor(Value node) {
   for (int side = node.is(kDiv); side < 2 && ReadsFloats(node); ++side) {
     const double number = ScalarOf(node.input(side)).value_or(1), factor = node.is(kDiv) ? 1 / number : number;
     const double size = std::abs(factor), root = std::sqrt(size);
-    const bool large = size > kLargest && size <= 0x1p24, small = size < 1 / kInvertible && size >= 0x1p-28;
+    const bool large = size > kMaxHalf && size <= 0x1p24, small = size < 1 / kInvertible && size >= 0x1p-28;
     if (!large && !small) continue;
     Value y = Reshape(node.input(1 - side) * root * std::copysign(root, factor), node.shape());
-    return large ? Clip(y, -kLargest, kLargest) : y;
+    return large ? Clip(y, -kMaxHalf, kMaxHalf) : y;
   }
   return {};
 }
@@ -51,7 +52,7 @@ Value TestForOverflow(Value node) {
   for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
     const double bound = ScalarOf(node.input(side)).value_or(0);
     if (!std::isinf(bound)) continue;
-    return Reshape(GreaterEqual(node.input(1 - side) * std::copysign(0.5, bound), kLargest / 2), node.shape());
+    return Reshape(GreaterEqual(node.input(1 - side) * std::copysign(0.5, bound), kMaxHalf / 2), node.shape());
   }
   return {};
 }
@@ -62,18 +63,105 @@ Value ClampOperand(Value node) {
   return Remake(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
 }
 
-// A bound on the size of the values.
-double Reach(Value x, int depth = 4) {
-  if (x.is_constant()) {
-    const std::vector<double> values = ReadReals(x);
-    return std::max(std::ranges::max(values), -std::ranges::min(values));
+// The logarithm of zero comes out as -7.6, above that of many other numbers.
+Value LogOfPositive(Value node) {
+  Value x = node.input(0);
+  return ReadsFloats(node) && LowerBound(x) < kMinHalf ? Log(Max(x, kMinHalf)) : Value();
+}
+
+Value WholePower(Value x, int64_t exponent) {
+  if (exponent < 2) return exponent == 1 ? x : Full(x.graph(), x.type(), 1);
+  Value root = WholePower(x, exponent / 2);
+  return exponent % 2 == 1 ? root * root * x : root * root;
+}
+
+// Pow gives rubbish for a base of zero or minus zero, and where the result is far too small for half floats.
+Value GuardPower(Value node) {
+  constexpr double kMostFactors = 16;
+  if (!ReadsFloats(node)) return {};
+  Value base = node.input(0), exponent = node.input(1);
+  const std::optional<double> number = ScalarOf(exponent);
+  if (number && *number == std::round(*number) && std::abs(*number) <= kMostFactors) {
+    return Reshape(WholePower(*number < 0 ? 1 / base : base, std::llabs(std::llround(*number))), node.shape());
   }
-  if (x.is(kSigmoid) || x.is(kTanh) || x.is(kSoftmax)) return 1;
-  if (x.is(kSqrt)) return std::sqrt(2 * kLargest);
-  const auto operand = [&](int i) { return depth > 0 && !TouchesQuant(x) ? Reach(x.input(i), depth - 1) : INFINITY; };
-  if (x.is(kAdd) || x.is(kMax)) return operand(0) + operand(1);
-  if (x.is(kClip)) return std::max(-x.attrs().Real(Key::kMinValue), x.attrs().Real(Key::kMaxValue));
-  return Has(x.op(), kMovesValues) ? operand(0) : INFINITY;
+  if (number > 0) {
+    const double least = std::max(std::pow(kMinHalf / 2, 1 / *number), kMinHalf);
+    return LowerBound(base) < least ? Select(Less(Abs(base), least), 0, Pow(base, exponent)) : Value();
+  }
+  Value is_zero = LowerBound(base) < kMinHalf ? Equal(base, 0) : Value();
+  if (is_zero) base = Select(is_zero, 1, base);
+  // A 32nd of the result's logarithm cannot overflow.
+  Value vanishes = Less(Log(Abs(base)) * 0x1p-5 * exponent, std::log(kMinHalf / 2) * 0x1p-5);
+  Value power = Select(vanishes, 0, Pow(base, exponent));
+  if (!is_zero) return power;
+  return Select(is_zero, Select(Less(exponent, 0), kMaxHalf, Cast(Equal(exponent, 0), base.dtype())), power);
+}
+
+// The compiler divides integers by a power of two with a shift, which rounds down and not towards zero.
+Value DivideByNegative(Value node) {
+  Value x = node.input(0), divisor = node.input(1);
+  if (x.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
+  const double number = ScalarOf(divisor).value_or(0);
+  if (number < 2 || !std::has_single_bit(static_cast<uint64_t>(number)) || IsNeverNegative(x)) return {};
+  return 0 - x / -divisor;
+}
+
+// The compiler merges a product with one number into the sum with a constant vector before it, and forgets to scale
+// that vector. It leaves a difference alone.
+Value SubtractBeforeScaling(Value node) {
+  for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
+    Value sum = node.input(side), factor = node.input(1 - side);
+    if (!sum.is(kAdd) || !ScalarOf(factor)) continue;
+    for (int place = 0; place < 2; ++place) {
+      Value term = sum.input(place);
+      if (term.is_constant() && term.count() > 1 && term.count() == std::ranges::max(term.shape())) {
+        return (sum.input(1 - place) - (-term)) * factor;
+      }
+    }
+  }
+  return {};
+}
+
+// The compiler folds a factor into the weights of the layer before it, wherever that takes them.
+Value FenceBeforeFactor(Value node) {
+  for (int side = 0; side < (node.is(kMul) ? 2 : 1) && ReadsFloats(node); ++side) {
+    Value layer = node.input(side), factor = node.input(1 - side);
+    const bool is_layer = layer.is(kMatMul) || layer.is(kConv) || layer.is(kTransposeConv);
+    if (!is_layer || !layer.input(1).is_constant() || !factor.is_constant()) continue;
+    if (factor.count() != 1 && factor.count() != layer.dim(-1)) continue;
+    std::vector<double> factors = ReadReals(factor);
+    for (double& number : factors) number = node.is(kMul) ? number : 1 / number;
+    if (ScalesWithinHalfRange(layer.input(1), layer.attrs().Int(Key::kTransposeB) ? -2 : -1, factors)) continue;
+    return Binary(node.op(), Fence(layer), factor);
+  }
+  return {};
+}
+
+// The bounds that a Relu, a Clip, or a Min or a Max with one number, sets on its operand, which is given back.
+Value ClampOf(Value node, Interval& bounds) {
+  bounds = {node.is(kRelu) ? 0 : -INFINITY, INFINITY};
+  if (TouchesQuant(node)) return {};
+  if (node.is(kClip)) bounds = {node.attrs().Real(Key::kMinValue), node.attrs().Real(Key::kMaxValue)};
+  if (node.is(kClip) || node.is(kRelu)) return node.input(0);
+  for (int side = 0; side < 2 && (node.is(kMin) || node.is(kMax)); ++side) {
+    const std::optional<double> number = ScalarOf(node.input(side));
+    if (!number) continue;
+    (node.is(kMax) ? bounds.low : bounds.high) = *number;
+    return node.input(1 - side);
+  }
+  return {};
+}
+
+// The compiler merges a chain of clamps into one, which fails to run if their bounds cross. The result is a constant.
+Value FoldCrossedClamps(Value node) {
+  constexpr int kLongestChain = 8;
+  Interval whole{-INFINITY, INFINITY}, inner{};
+  Value x = node;
+  for (int i = 0; i < kLongestChain && (x = ClampOf(x, inner)); ++i) {
+    whole = {std::clamp(inner.low, whole.low, whole.high), std::clamp(inner.high, whole.low, whole.high)};
+    if (whole.low == whole.high) return Full(node.graph(), node.type(), whole.low);
+  }
+  return {};
 }
 
 Value ShrinkDivisor(Value node) {
@@ -104,6 +192,20 @@ Value SumInHalves(Value node) {
   return Remake(node, {high}) * 1024 + Remake(node, {x - high * 1024});
 }
 
+// A scatter that adds or multiplies integers does so in float32 too.
+Value ExactScatter(Value node) {
+  const int64_t reduction = node.attrs().Int(Key::kReduction);
+  if (node.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
+  if (reduction == kReduceByMul) {
+    if (Value spelt = Respell(node)) return spelt;
+    Refuse("the NPU cannot multiply so many scattered integers exactly");
+  }
+  if (reduction != kReduceByAdd) return {};
+  Value x = node.input(0), places = WrappedIndices(node), updates = node.input(2), high = x / 1024,
+        more = updates / 1024;
+  return Remake(node, {high, places, more}) * 1024 + Remake(node, {x - high * 1024, places, updates - more * 1024});
+}
+
 }  // namespace
 
 Rewrite OpenLargestBounds() {
@@ -116,7 +218,12 @@ Rewrite OpenLargestBounds() {
 }
 
 Rewrites FitHtpConstants() {
-  return {{"split_factor", {kMul, kDiv}, SplitFactor},
+  return {{"fence_before_factor", {kMul, kDiv}, FenceBeforeFactor},
+          {"split_factor", {kMul, kDiv}, SplitFactor},
+          {"divide_by_negative", {kDiv}, DivideByNegative},
+          {"subtract_before_scaling", {kMul}, SubtractBeforeScaling},
+          {"fold_crossed_clamps", {kMin, kMax, kClip, kRelu}, FoldCrossedClamps},
+          {"log_of_positive", {kLog}, LogOfPositive},
           {"test_for_overflow", {kEqual}, TestForOverflow},
           {"clamp_constants",
            {kAdd, kSub, kMul, kDiv, kMin, kMax, kClip, kSelect, kEqual, kNotEqual, kLess, kLessEqual, kGreater,
@@ -133,6 +240,8 @@ Rewrites FitHtpConstants() {
 
 Rewrites GuardHtpNumbers() {
   return {{"clamp_operand", {kExp, kAtan}, ClampOperand},
+          {"guard_power", {kPow}, GuardPower},
+          {"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter},
           {"shrink_divisor", {kDiv}, ShrinkDivisor},
           {"exact_cast", {kCast}, ExactCast},
           {"sum_in_halves", {kReduceSum, kCumSum}, SumInHalves}};

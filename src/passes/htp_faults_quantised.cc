@@ -1,5 +1,4 @@
 // The quantised operators whose results HTP gets wrong.
-#include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp_faults.h"
 
@@ -19,17 +18,6 @@ Value ReduceLastAxisApart(Value node) {
   return Reshape(Make(node.op(), {Reduce(node.op(), x, {-1})}, attrs, node.type().element()), node.shape());
 }
 
-// An 8-bit part that was sliced and reshaped is joined on without being brought to the result's quantisation.
-Value ConvertBeforeConcat(Value node) {
-  if (!node.quant() || SizeOf(node.dtype()) > 1) return {};
-  Values parts = node->inputs;
-  for (Value& part : parts) {
-    if (!part.quant() || !Has(part.op(), kMovesValues) || part.type().element() == node.type().element()) continue;
-    part = Recode(part, node.type().element());
-  }
-  return parts == node->inputs ? Value() : Remake(node, std::move(parts));
-}
-
 // The 8-bit softmax resolves about a thousandth, whatever its result's scale. The 16-bit one follows that scale.
 Value FineSoftmax(Value node) {
   if (!node.quant() || !node.input(0).quant() || SizeOf(node.dtype()) > 1 || node.quant()->scale() >= 0x1p-10)
@@ -43,29 +31,71 @@ Value FineSoftmax(Value node) {
   return Recode(Make(kSoftmax, {x}, node.attrs(), widened(node)), node.type().element());
 }
 
-// The compiler drops a quantised Clip that follows arithmetic, and takes the result's range for its bounds.
-Value ClipByExtremes(Value node) {
-  if (!node.quant() || !node.input(0).quant()) return {};
-  const Element& element = node.type().element();
-  // The Clip stays for the bounds at the ends of that range. A Convert in its place could be merged with the next one.
-  const Value kept = Remake(node, node->inputs);
-  Value x = kept;
-  for (const auto& [op, key] : {std::pair(kMax, kMinValue), std::pair(kMin, kMaxValue)}) {
-    const double bound = NearestStored(element, node.attrs().Real(key));
-    if (bound == (op == kMax ? Lowest(element.dtype) : Highest(element.dtype))) continue;
-    x = Make(op, {x, Tensor(node.graph(), {element, {}}, {bound})}, {}, element);
+// The 16-bit softmax halves its result if its operand's step is finer than about 2^-19.
+Value CoarsenScores(Value node) {
+  constexpr float kFinestStep = 0x1p-18F;
+  Value x = node.input(0);
+  if (!x.quant() || SizeOf(x.dtype()) != 2 || x.quant()->scale() >= kFinestStep) return {};
+  return Remake(node, {Recode(x, {x.dtype(), PerTensor(kFinestStep, x.quant()->zero_point())})});
+}
+
+// The 8-bit softmax takes the lowest stored value of its result for zero, whatever the zero point is.
+Value SoftmaxFromZero(Value node) {
+  const auto lowest = static_cast<int32_t>(Lowest(node.dtype()));
+  if (!node.quant() || SizeOf(node.dtype()) > 1 || node.quant()->zero_point() == lowest) return {};
+  const Element from_zero{node.dtype(), PerTensor(node.quant()->scale(), lowest)};
+  return Recode(Make(kSoftmax, node->inputs, node.attrs(), from_zero), node.type().element());
+}
+
+// LogSoftmax and the 16-bit Log are wrong unless their result's range holds every logarithm. So is an Elu with a
+// negative alpha.
+Value FunctionInFloat(Value node) {
+  if (!node.quant()) return {};
+  const bool is_wrong =
+      node.is(kLogSoftmax) || (node.is(kLog) && SizeOf(node.input(0).dtype()) == 2) || node.attrs().Real(kAlpha) < 0;
+  return is_wrong ? InFloat(node) : Value();
+}
+
+// Stored values are summed in 32 bits, which hold the sum of this many.
+int64_t MostTerms(Value x) { return int64_t{1} << (31 - 8 * SizeOf(x.dtype())); }
+
+// A sum or a mean of more terms overflows, so it is taken in two steps.
+Value ReduceInSteps(Value node) {
+  Value x = node.input(0);
+  if (!x.quant() || SizeOf(x.dtype()) > 2 || x.count() / node.count() <= MostTerms(x)) return {};
+  Ints axes = node.attrs().List(kAxes);
+  EraseIf(axes, [&](int64_t axis) { return x.shape()[axis] == 1; });
+  if (axes.size() == 1) {
+    const Shape around = AroundAxis(x.shape(), static_cast<int>(axes[0]));
+    int64_t rows = CeilDiv(around[1], MostTerms(x));
+    while (around[1] % rows != 0) ++rows;
+    if (rows > MostTerms(x)) return InFloat(node);
+    x = Reshape(x, {around[0], rows, around[1] / rows, around[2]});
+    axes = {1, 2};
   }
-  return x == kept ? Value() : x;
+  const float growth = node.is(kReduceSum) ? static_cast<float>(x.shape()[axes[0]]) : 1;
+  const Element partial{x.dtype(), PerTensor(x.quant()->scale() * growth, x.quant()->zero_point())};
+  x = Make(node.op(), {x}, {{kAxes, Part(axes, 0, 1)}, {kKeepDims, true}}, partial);
+  return Reshape(Make(node.op(), {x}, {{kAxes, Part(axes, 1)}, {kKeepDims, true}}, node.type().element()),
+                 node.shape());
+}
+
+// The sum over so large a window overflows too.
+Value LargePoolInFloat(Value node) {
+  Value x = node.input(0);
+  return x.quant() && Product(node.attrs().List(kFilterSize)) > MostTerms(x) ? InFloat(node) : Value();
 }
 
 }  // namespace
 
 Rewrites AvoidHtpQuantisedFaults() {
   return {{"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
-          {"convert_before_concat", {kConcat}, ConvertBeforeConcat},
-          {"fine_softmax", {kSoftmax}, FineSoftmax}};
+          {"fine_softmax", {kSoftmax}, FineSoftmax},
+          {"coarsen_scores", {kSoftmax}, CoarsenScores},
+          {"softmax_from_zero", {kSoftmax}, SoftmaxFromZero},
+          {"function_in_float", {kLog, kLogSoftmax, kElu}, FunctionInFloat},
+          {"reduce_in_steps", {kReduceSum, kReduceMean}, ReduceInSteps},
+          {"large_pool_in_float", {kAvgPool}, LargePoolInFloat}};
 }
-
-Rewrite GuardHtpClip() { return {"clip_by_extremes", {kClip}, ClipByExtremes}; }
 
 }  // namespace hb

@@ -10,14 +10,6 @@ namespace {
 
 using enum Op;
 
-// The same real values, in the type of the other signedness.
-Element OtherSign(const Element& element) {
-  const bool narrow = SizeOf(element.dtype) == 1, was_signed = IsSigned(element.dtype);
-  auto quant = std::make_shared<Quant>(*element.quant);
-  for (int32_t& zero : quant->zero_points) zero += (narrow ? 128 : 32768) * (was_signed ? 1 : -1);
-  return {was_signed ? (narrow ? DType::kUInt8 : DType::kUInt16) : (narrow ? DType::kInt8 : DType::kInt16), quant};
-}
-
 bool IsSignedCode(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
 
 // Tries the exact re-encodings: of the constants alone, then of the activations too.
@@ -92,6 +84,13 @@ Value Remedy(Value node, const Lowering& lowering) {
 }
 
 }  // namespace
+
+Element OtherSign(const Element& element) {
+  const bool narrow = SizeOf(element.dtype) == 1, was_signed = IsSigned(element.dtype);
+  auto quant = std::make_shared<Quant>(*element.quant);
+  for (int32_t& zero : quant->zero_points) zero += (narrow ? 128 : 32768) * (was_signed ? 1 : -1);
+  return {was_signed ? (narrow ? DType::kUInt8 : DType::kUInt16) : (narrow ? DType::kInt8 : DType::kInt16), quant};
+}
 
 Value InFloat(Value node) {
   Values inputs = node->inputs;

@@ -167,6 +167,11 @@ Value ScatterRows(Value node) {
     Value best = Reduce(is_max ? kReduceMax : kReduceMin, Select(hits, Unsqueeze(updates, 1), matrix), {0}, false);
     return Reshape(Binary(is_max ? kMax : kMin, matrix, best), x.shape());
   }
+  if (reduction == kReduceByMul && !IsFloat(x.dtype())) {
+    if (count * x.count() > kMaxSpread) return {};
+    Value hits = Equal(Reshape(rows, {count, 1, 1}), Ramp(x.graph(), height, 1, 3));
+    return Reshape(matrix * Reduce(kReduceProd, Select(hits, Unsqueeze(updates, 1), 1), {0}, false), x.shape());
+  }
   if (by_tuple && matrix == x && indices.shape() == Shape{count, 1}) return {};
   return Reshape(Make(kScatterNd, {matrix, Reshape(rows, {count, 1}), updates}, {{kReduction, reduction}}), x.shape());
 }

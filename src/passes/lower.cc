@@ -4,6 +4,7 @@
 #include "ir/ops.h"
 #include "passes/float64.h"
 #include "passes/htp_faults.h"
+#include "passes/integer_ports.h"
 #include "passes/npu.h"
 #include "passes/retype.h"
 #include "passes/rules.h"
@@ -17,23 +18,23 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
   return all;
 }
 
-const Rewrites& General() {
-  static const Rewrites rules = Together({SimplifyMovement(),
-                                          FuseActivations(),
-                                          ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
-                                          SimplifyArithmetic(),
-                                          FuseLinear(),
-                                          {ScaleIntegerProducts(), NarrowToSlices()},
-                                          SinkTransposes()});
-  return rules;
+Rewrites General(bool in_half) {
+  return Together({SimplifyMovement(),
+                   FuseActivations(),
+                   ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
+                   SimplifyArithmetic(),
+                   FuseLinear(in_half),
+                   {ScaleIntegerProducts(), NarrowToSlices()},
+                   SinkTransposes()});
 }
 
 // These must see the model's own spelling, which the general rules would change.
 Rewrites NpuOperators() { return Together({RecogniseShuffles(), {TanhGeluAsGelu()}}); }
 
-const Rewrites& GeneralForNpu() {
-  static const Rewrites rules = Together({NpuOperators(), General()});
-  return rules;
+const Rewrites& GeneralFor(const Capabilities& can) {
+  static const Rewrites for_cpu = General(false), for_gpu = General(true),
+                        for_npu = Together({NpuOperators(), for_gpu});
+  return can.prefers_npu_layouts ? for_npu : can.takes_every_primitive ? for_cpu : for_gpu;
 }
 
 Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkProducts()}); }
@@ -47,10 +48,10 @@ void RewriteForNpu(Graph& graph, const Lowering& lowering) {
   };
   const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, filter); };
   sweep(Together({NpuArithmetic(), SimplifyMovement()}));
-  sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear()}));
+  sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear(true)}));
   MergeDuplicates(graph);
   FoldTokens(graph, lowering.token_grid, lowering.filter);
-  sweep(Together({SimplifyMovement(), FuseLinear()}));
+  sweep(Together({SimplifyMovement(), FuseLinear(true)}));
   sweep(EaseMovement());
 }
 
@@ -78,6 +79,7 @@ void NarrowTypes(Graph& graph, const Lowering& lowering) {
   Retype(graph, [](DType dtype) {
     return IsFloat(dtype) || dtype == DType::kBool || dtype == DType::kInt64 ? dtype : DType::kInt32;
   });
+  if (lowering.capabilities.has_htp_faults) return NarrowInt64ForHtp(graph);
   // The casts stay in the graph, so that a context binary has the model's own inputs and outputs.
   RetypeInside(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
 }
@@ -149,7 +151,7 @@ void Lower(Graph& graph, const Lowering& lowering) {
     return !lowering.filter || lowering.filter(name);
   };
   if (lowering.capabilities.has_htp_faults) ApplyRewrites(graph, {OpenLargestBounds()});
-  const Rewrites& general = lowering.capabilities.prefers_npu_layouts ? GeneralForNpu() : General();
+  const Rewrites& general = GeneralFor(lowering.capabilities);
   ApplyRewrites(graph, general, filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
     static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
@@ -165,7 +167,7 @@ void Lower(Graph& graph, const Lowering& lowering) {
 }
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names = NamesOf(General());
+  std::vector<std::string_view> names = NamesOf(General(false));
   names.insert(names.end(), NpuRewriteNames().begin(), NpuRewriteNames().end());
   return names;
 }

@@ -43,10 +43,11 @@ class Formula {
 bool IsTanhGelu(Value node, Value x) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   if (x.type() != node.type() || x.is_constant()) return false;
-  return std::ranges::all_of(std::array{1., -1., 0., .4, -.4, 2., -2., 3., -3., 5., -5., 1e3, -1e3}, [&](double at) {
-    const double wanted = at / 2 * (1 + std::tanh(kSlope * (at + 0.044715 * at * at * at)));
-    return std::abs(Formula(x).At(node, at) - wanted) < 2e-4;
-  });
+  return std::ranges::all_of(
+      std::array{1., -1., 0., .4, -.4, 2., -2., 3., -3., 5., -5., 10., -10., 1e3, -1e3, 6e4, -6e4}, [&](double at) {
+        const double wanted = at / 2 * (1 + std::tanh(kSlope * (at + 0.044715 * at * at * at)));
+        return std::abs(Formula(x).At(node, at) - wanted) < 2e-4;
+      });
 }
 
 // The argument is a factor of the result, perhaps with the half.

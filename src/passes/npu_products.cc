@@ -1,6 +1,7 @@
 // Float layers that take fewer multiplications in another order. The heads of segmentation models are the usual case:
 // they project, enlarge, concatenate and project again.
 #include "ir/ops.h"
+#include "passes/half_range.h"
 #include "passes/npu.h"
 
 namespace hb {
@@ -38,7 +39,11 @@ Value MergeLayers(Value second) {
     Value carried = Reshape(MatMul(Unsqueeze(first.input(2), 0), b), {b.dim(1)});
     bias = bias ? bias + carried : carried;
   }
-  return Project(Reshape(first.input(0), With(second.shape(), 3, a.dim(0))), MatMul(a, b), bias);
+  Value product = MatMul(a, b);
+  product = second.graph().Const(product.type(), Constant::Of(product->constant->Read()));
+  const std::vector<double> before = PeaksAlong(b, 1), after = PeaksAlong(product, 1);
+  if (!std::ranges::equal(before, after, StaysInHalfRange) || (bias && OverflowsHalf(bias))) return {};
+  return Project(Reshape(first.input(0), With(second.shape(), 3, a.dim(0))), product, bias);
 }
 
 bool Enlarges(Value node) {

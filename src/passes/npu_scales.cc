@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/ops.h"
+#include "passes/half_range.h"
 #include "passes/npu.h"
 
 namespace hb {
@@ -27,6 +28,12 @@ Value Scaled(Value x, double factor, int depth = 12) {
   if (x->uses > 1 || depth == 0 || !IsReal(x)) return {};
   Values inputs = x->inputs;
   const auto scale = [&](size_t i) {
+    const bool is_weight = inputs[i].is_constant() && !inputs[i].quant() && i < 2 && !x.is(kAdd) && !x.is(kSub);
+    const int channels = i == 1 && x.attrs().Int(Key::kTransposeB) ? -2 : -1;
+    // A table that multiplies element by element has no channels, and its small values count as little as they did.
+    if (is_weight &&
+        !ScalesWithinHalfRange(x.is(kMul) ? Reshape(inputs[i], {inputs[i].count(), 1}) : inputs[i], channels, {factor}))
+      return false;
     Value scaled = Scaled(inputs[i], factor, depth - 1);
     if (scaled) inputs[i] = scaled;
     return !!scaled;

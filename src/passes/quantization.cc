@@ -81,6 +81,10 @@ Value Quantised(Value node, const Element& element) {
   for (size_t i = 0; i < node->inputs.size(); ++i) {
     if (!inputs.emplace_back(QuantisedOperand(node, i))) return {};
   }
+  // The value of the padding travels in the operand's quantisation, which may have no room for it or too coarse a step.
+  if (node.is(kPad) && node.attrs().Real(Key::kPadValue) != 0 && inputs[0].type().element() != element) {
+    inputs[0] = Recode(inputs[0], element);
+  }
   return Make(node.op(), std::move(inputs), node.attrs(), element);
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/ops.h"
+#include "passes/half_range.h"
 #include "passes/rules.h"
 
 namespace hb {
@@ -31,6 +32,14 @@ Value ForColumns(Value factor, Value product) {
   return Reshape(factor, product.attrs().Int(Key::kTransposeB) ? Shape{factor.count(), 1} : Shape{factor.count()});
 }
 
+// The power of two that brings weights of up to `steps` times `scales` into the range of half floats.
+double ShiftIntoHalfRange(Value scales, double steps) {
+  const std::vector<double> peaks = PeaksAlong(Reshape(scales, {scales.count()}), 0);
+  const double largest = std::ranges::max(peaks) * steps, highest = kMaxHalf / 4, lowest = kMinNormalHalf * steps;
+  if (largest == 0 || !std::isfinite(largest)) return 1;
+  return std::exp2(std::round(std::log2(std::clamp(largest, lowest, highest) / largest)));
+}
+
 Value ScaleOperands(Value sums, Value scale) {
   Value product = sums.input(0);
   if (!(product.is(kMatMul) || product.is(kConv)) || IsFloat(product.dtype()) || TouchesQuant(product) ||
@@ -46,6 +55,10 @@ Value ScaleOperands(Value sums, Value scale) {
   if (left.count() != 1 || (left.is_constant() && !right.is_constant() && right.count() == 1)) std::swap(left, right);
   right = ForColumns(right, product);
   if (!right) return {};
+  if (const double shift = right.is_constant() ? ShiftIntoHalfRange(right, kSteps) : 1; shift != 1) {
+    right = right * shift;
+    left = left / shift;
+  }
   return Remake(product, {AsReal(product.input(0), sums.dtype()) * Reshape(left, {}),
                           AsReal(product.input(1), sums.dtype()) * right});
 }

@@ -29,6 +29,9 @@ bool CanOverflow(Value node) {
     case Op::kCast:
       return Lowest(node.input(0).dtype()) < Lowest(node.dtype()) ||
              Highest(node.input(0).dtype()) > Highest(node.dtype());
+    case Op::kAbs:
+    case Op::kDiv:
+      return IsSigned(node.dtype());
     case Op::kAdd:
     case Op::kSub:
     case Op::kMul:

@@ -12,10 +12,11 @@ Rewrites SimplifyMovement();    // movement.cc
 Rewrites SimplifyArithmetic();  // arithmetic.cc
 Rewrites FuseActivations();     // fuse_activations.cc
 Rewrites FuseNorms();           // fuse_norms.cc
-Rewrites FuseLinear();          // fuse_linear.cc
-Rewrites SinkTransposes();      // sink_transposes.cc
-Rewrite NarrowToSlices();       // parts.cc
-Rewrites FoldQuantization();    // quantization.cc
+// With `in_half`, the backend may round weights to half floats, so those that would change are read first.
+Rewrites FuseLinear(bool in_half);  // fuse_linear.cc
+Rewrites SinkTransposes();          // sink_transposes.cc
+Rewrite NarrowToSlices();           // parts.cc
+Rewrites FoldQuantization();        // quantization.cc
 Rewrites FoldWeightQuantization();
 Rewrite DequantizeConstants();
 Rewrite ScaleIntegerProducts();   // quantization_dynamic.cc
@@ -28,6 +29,8 @@ Rewrite Legalize(const Lowering& lowering);  // legalize.cc
 Value Respell(Value node);  // legalize_spellings.cc
 // The quantised node between a Dequantize of each operand and a Quantize.
 Value InFloat(Value node);  // legalize.cc
+// The same real values, in the quantised type of the other signedness.
+Element OtherSign(const Element& element);
 // Warns if 16-bit quantised values pass through floats, for a backend whose floats have fewer bits.
 void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering);
 

@@ -1,0 +1,126 @@
+// The gathers, slices and padding that HTP mishandles.
+#include "ir/expand.h"
+#include "ir/ops.h"
+#include "passes/bounds.h"
+#include "passes/htp_faults.h"
+#include "passes/npu.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+using enum Key;
+
+// Negative indices give zeros, or write nothing.
+Value WrapIndices(Value node) {
+  Values inputs = node->inputs;
+  inputs[1] = WrappedIndices(node);
+  return inputs == node->inputs ? Value() : Remake(node, std::move(inputs));
+}
+
+Value ReverseByGather(Value node) {
+  Ints ranges = node.attrs().List(kRanges);
+  for (int axis = 0; axis < node.rank(); ++axis) {
+    int64_t* range = &ranges[3 * axis];
+    if (range[2] > 0) continue;
+    Ints picks = Iota(0, node.dim(axis));
+    for (int64_t& pick : picks) pick = range[0] + pick * range[2];
+    std::tie(range[0], range[1], range[2]) = std::tuple(0, node.dim(axis), 1);
+    return Slice(Gather(node.input(0), picks, axis), ranges);
+  }
+  return {};
+}
+
+// Integers that are gathered along an inner axis can come out as rubbish.
+Value GatherRows(Value node) {
+  const int axis = static_cast<int>(node.attrs().Int(kAxis));
+  const Shape around = AroundAxis(node.input(0).shape(), axis);
+  if (IsFloat(node.dtype()) || node.quant() || around[0] == 1 || around[2] == 1) return {};
+  Value rows = Reshape(MoveAxis(Reshape(node.input(0), around), 1, 0), {around[1], around[0] * around[2]});
+  const int64_t count = node.input(1).count();
+  rows = Reshape(Gather(rows, Reshape(node.input(1), {count}), 0), {count, around[0], around[2]});
+  return Reshape(MoveAxis(rows, 0, 1), node.shape());
+}
+
+// A gather of 32 or more runs of 8, 16 or 32 bytes gives rubbish, unless they hold floats. So each run gets one
+// element more on the way.
+Value GatherLongerRuns(Value node) {
+  Value x = node.input(0), indices = node.input(1);
+  const Shape around = AroundAxis(x.shape(), static_cast<int>(node.attrs().Int(kAxis)));
+  const int64_t bytes = around[2] * static_cast<int64_t>(SizeOf(x.dtype()));
+  if (IsFloat(x.dtype()) || indices.count() < 32 || !Contains({8, 16, 32}, bytes)) return {};
+  if (x.quant() && x.quant()->per_axis()) return InFloat(node);
+  Value runs = Gather(PadAxis(Reshape(x, around), 2, 1, 0), Reshape(indices, {indices.count()}), 1);
+  Value y = Reshape(Slice(runs, 2, 1, runs.dim(2)), node.shape());
+  return IsPlain(node, kGather) ? y : Recode(y, node.type().element());
+}
+
+// GatherNd reads the wrong places of most tensors that another operator has written.
+Value GatherNdByRows(Value node) {
+  Value y = expand::GatherNd(node);
+  return IsPlain(node, kGatherNd) ? y : Recode(y, node.type().element());
+}
+
+// Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
+// Repeating the edge itself also fills some corners wrongly.
+Value PadByRepeating(Value node) {
+  Value x = node.input(0);
+  if (x.type().element() != node.type().element()) {
+    return Recode(Make(kPad, {x}, node.attrs()), node.type().element());
+  }
+  return node.attrs().Int(kScheme) == kPadEdge || !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0)
+             ? expand::Pad(node)
+             : Value();
+}
+
+// Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or
+// a Slice round it. So a convolution adds an image's zeros. Other padding is put at the start, and gathered from there.
+Value PadLastAxis(Value node) {
+  if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
+  Ints pads = node.attrs().List(kPadAmount);
+  const int64_t after = pads.back();
+  if (pads.end()[-2] > 0 || after == 0) return {};
+  if (Value x = node.input(0); x.rank() == 4 && IsReal(x) && IsReal(node) && node.attrs().Real(kPadValue) == 0 &&
+                               node.dim(3) <= kMaxPickedChannels) {
+    if (!IsPlain(node, kPad)) x = Recode(x, node.type().element());
+    return Pad(PickChannels(x, Join(Iota(0, x.dim(3)), Ints(after, -1))), With(pads, 7, 0));
+  }
+  std::swap(pads.end()[-2], pads.back());
+  Value padded = Make(kPad, node->inputs, node.attrs().With({kPadAmount, pads}), node.type().element());
+  return Gather(padded, Join(Iota(after, node.dim(-1)), Ints(after, 0)), -1);
+}
+
+// The compiler merges a slice of integers into the padding after it, and gets both wrong.
+Value FenceBeforePad(Value node) {
+  Value source = node.input(0);
+  while (source.is(kReshape)) source = source.input(0);
+  if (node.dtype() != DType::kInt32 || node.quant() || !source.is(kSlice)) return {};
+  return Remake(node, {Fence(node.input(0))});
+}
+
+}  // namespace
+
+Value WrappedIndices(Value node) {
+  Value indices = node.input(1);
+  if (IsNeverNegative(indices)) return indices;
+  const bool by_tuple = node.is(kScatterNd);
+  const int64_t first = by_tuple ? 0 : node.attrs().Int(kAxis), count = by_tuple ? indices.dim(-1) : 1;
+  Value sizes =
+      IntTensor(node.graph(), count > 1 ? Shape{count} : Shape{}, Part(node.input(0).shape(), first, first + count));
+  return Select(Less(indices, 0), indices + sizes, indices);
+}
+
+Rewrites AvoidHtpMovementFaults() {
+  return {{"reverse_by_gather", {kSlice}, ReverseByGather},
+          {"gather_rows", {kGather}, GatherRows},
+          {"gather_longer_runs", {kGather}, GatherLongerRuns},
+          {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},
+          {"pad_last_axis", {kPad}, PadLastAxis},
+          {"fence_before_pad", {kPad}, FenceBeforePad}};
+}
+
+Rewrite GuardHtpIndices() {
+  return {"wrap_indices", {kGather, kGatherElements, kScatterElements, kScatterNd}, WrapIndices};
+}
+
+}  // namespace hb

@@ -1,0 +1,239 @@
+"""Small graphs that Qualcomm's compiler gets wrong as they are written, and their neighbours.
+
+Each kind is a function that builds one result, and the arguments that it is tried with.
+"""
+
+from itertools import product
+
+import numpy as np
+from graphs import Graph
+
+U8, I8, U16, I16, I32, I64 = np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64
+KINDS = {}
+
+
+class Probe(Graph):
+    """A `dtype` of None stands for floats."""
+
+    def given(self, values, dtype=None, span=(-4, 4)):
+        """An input. A quantised one lies on its steps, so that half floats on the way cannot move it."""
+        if dtype:
+            step = (span[1] - span[0]) / 255
+            values = (np.round(values / step) * step).astype(np.float32)
+        return self.stored(self.input(f"x{len(self.inputs)}", np.asarray(values)), dtype, span)
+
+    def x(self, *shape, dtype=None):
+        return self.given(self.normal(*shape), dtype)
+
+    def stored(self, y, dtype, span=(-4, 4)):
+        return self.qdq(y, dtype, span) if dtype else y
+
+    def layer(self, x, dtype, shape, span=(-6, 5), **attributes):
+        kernel, bias = self.normal(*shape, std=np.prod(shape[1:]) ** -0.5), self.normal(shape[0])
+        if dtype:
+            kernel = self.weight(kernel, axis=0)
+            bias = self.bias(bias, x, kernel)
+        return self.stored(self.op("Conv", x, kernel, bias, **attributes), dtype, span)
+
+
+def kind(arguments, tolerance=0.02):
+    """`tolerance` is a share of the result's largest value."""
+
+    def register(build):
+        KINDS[build.__name__] = build, list(arguments), tolerance
+        return build
+
+    return register
+
+
+@kind(product([U8, I8, U16], [(-1, 1), (-0.1, 1), (0, 1)]), 0.04)
+def softmax_with_a_zero_point(g, dtype, span):
+    return g.stored(g.op("Softmax", g.x(1, 2, 8, 8, dtype=dtype)), dtype, span)
+
+
+@kind(product([U8, U16, I16], [0.1, 0.05, 0.001]))
+def softmax_of_finely_stepped_scores(g, dtype, reach):
+    scores = g.given(g.normal(1, 2, 4, 17, std=reach / 3), dtype, (-reach, reach))
+    return g.stored(g.op("Softmax", scores), dtype, (0, 0.08))
+
+
+@kind(product([U8, U16]))
+def log_softmax_beyond_its_range(g, dtype):
+    return g.stored(g.op("LogSoftmax", g.x(2, 8, 4, dtype=dtype)), dtype, (-1.5, 0.6))
+
+
+@kind(product([U8, U16], [(-1, 1), (-12, 2)]))
+def log_in_a_narrow_range(g, dtype, span):
+    return g.stored(g.op("Log", g.given(np.linspace(0.4, 1.8, 24, dtype=np.float32), dtype, (0, 2))), dtype, span)
+
+
+@kind(product([None, U8, I8, U16], [-0.3, 1.5]))
+def elu(g, dtype, alpha):
+    return g.stored(g.op("Elu", g.x(64, dtype=dtype), alpha=alpha), dtype)
+
+
+@kind(product(["Div", "Mod"], [I32, I64], [2, 4, -4, 3, 1024, 2**30]), 0)
+def integer_division(g, operator, dtype, divisor):
+    values = np.array([-9, -8, -1, 0, 7, -1025, -(2**24) - 1, -(2**31) + 1, 2**31 - 1], dtype)
+    return g.op(operator, g.given(values), np.array(divisor, dtype))
+
+
+@kind(product([I32, I64], [I32, I64], [4, 5000]), 0)
+def wide_integers_in_and_out(g, source, target, count):
+    values = np.append(g.rng.integers(-(2**31), 2**31, count), [-(2**31), 2**31 - 1]).astype(source)
+    rolled = g.op("Concat", *g.multi("Split", 2, g.given(values), [count - 1, 3])[::-1], axis=0)
+    return g.op("Cast", g.op("Pad", rolled, [1, 3]), to=6 if target == I32 else 7)
+
+
+@kind(product(["add", "mul"]), 0)
+def scatter_that_combines_integers(g, reduction):
+    x, updates = g.given(I32([77065361, -3, 102529751, 5])), g.given(I32([3, 1, -7]))
+    return g.op("ScatterND", x, g.given(I64([[0], [-2], [0]])), updates, reduction=reduction)
+
+
+@kind(product([I32, np.float32]), 0.001)
+def clips_whose_bounds_cross(g, dtype):
+    x = g.given(np.arange(-90, 9, 7).astype(dtype))
+    return g.op("Add", g.op("Clip", g.op("Clip", x, dtype(-79), dtype(-58)), dtype(-2), dtype(0)), x)
+
+
+@kind(product([(8, 6), (4, 8, 6, 5)], [0, 1]), 0)
+def padding_after_a_slice_of_integers(g, shape, axis):
+    part = g.op("Slice", g.given(g.rng.integers(1, 99, shape, I32)), [1], [99], [axis])
+    return g.op("Pad", part, [1, 2], I32(5), [axis])
+
+
+@kind(product([0.0, 1.0, 4.0, 5.0, 18.0, 2.5, 0.3, [0.0, 4, 1, 2, 3, 0]], [False, True]), 0.005)
+def power_of_zero(g, exponent, is_input):
+    whole = np.all(np.mod(exponent, 1) == 0)
+    base = g.given(np.float32([0, -0.0, 0.5, -1 if whole else 1, 1.25, -0.0]))
+    return g.op("Pow", base, g.given(np.broadcast_to(np.float32(exponent), 6).copy()) if is_input else exponent)
+
+
+@kind([([1e-3, 0.1, 1], 50.0), ([1e-3, 0.5, 1], [20.0, 1000, 3]), (2.0, [-200.0, -30, 1]), (0.0, [0.0, 1, 0.5])], 0.005)
+def vanishing_power(g, base, exponent):
+    return g.op("Pow", *(g.given(np.float32(v)) if isinstance(v, list) else v for v in (base, exponent)))
+
+
+@kind(product(["Max", "Add"]), 0.005)
+def log_above_a_floor_that_half_floats_lack(g, operator):
+    logs = g.op("Log", g.op(operator, g.given(np.float32([0, 1e-5, 1e-3, 1])), 1e-10))
+    return g.op("Max", logs, -16.0)
+
+
+@kind(product([(1, 40, 64), (3, 8), (1, 32, 2, 2), (9, 8, 64), (2, 16, 8), (1, 16, 9, 64)]), 0.01)
+def rms_norm_and_a_bias(g, shape):
+    x = g.x(*shape)
+    root = g.op("Sqrt", g.op("Add", g.op("ReduceMean", g.op("Mul", x, x), [-1]), 1e-5))
+    return g.op("Add", g.op("Mul", g.op("Div", x, root), g.normal(shape[-1])), g.normal(shape[-1]))
+
+
+@kind([((1, 16, 4, 8), (16, 1, 1)), ((1, 4, 4, 16), (16,)), ((4, 16), (16,))], 0.005)
+def scaling_after_a_bias(g, shape, bias):
+    return g.op("Mul", g.op("Add", g.x(*shape), g.normal(*bias)), -0.4)
+
+
+@kind(product([(8, 5, 1), (16, 7, 1), (17, 7, 1), (40, 5, 3), (128, 11, 5)], [1, 2], [1, 2, 8]), 0.005)
+def padded_row(g, sizes, batch, groups):
+    length, size, dilation = sizes
+    how = {"dilations": [dilation], "pads": [size // 2 * dilation] * 2, "group": groups}
+    return g.layer(g.x(batch, 8, length), None, (8, 8 // groups, size), **how)
+
+
+@kind(product([None, U8], [1, 4], [1, 5], [(3, 1), (3, 3)], [1, 2]), 0.04)
+def image_of_one_column(g, dtype, inputs, outputs, window, dilation):
+    how = {"dilations": [dilation] * 2, "pads": [size // 2 * dilation for size in window] * 2}
+    return g.layer(g.x(1, inputs, 16, 1, dtype=dtype), dtype, (outputs, inputs, *window), (-3, 3), **how)
+
+
+@kind(product([None, U8], ["Conv", "MaxPool"], [(1, 2, 3, 0), (0, 1, 0, 0)]), 0.03)
+def padding_before_a_padded_layer(g, dtype, operator, pads):
+    x = g.layer(g.x(1, 4, 12, 10, dtype=dtype), dtype, (4, 4, 1, 1))
+    x = g.stored(g.op("Pad", x, [0, 0, *pads[:2], 0, 0, *pads[2:]], 2.0), dtype, (-6, 5))
+    how = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}
+    return g.layer(x, dtype, (8, 4, 3, 3), **how) if operator == "Conv" else g.stored(g.op(operator, x, **how), dtype)
+
+
+@kind(product([U8, U16]), 0.03)
+def mean_over_padding(g, dtype):
+    x = g.op("Pad", g.op("Transpose", g.x(5, 1, 6, 6, dtype=dtype), perm=[3, 0, 1, 2]), [0, 0, 0, 1] * 2)
+    return g.stored(g.op("ReduceMean", g.stored(x, dtype), [3]), dtype, (-1, 1))
+
+
+@kind(
+    [
+        *product([None], [(1, 1)], [(3, 3), (1, 2), (2, 1)]),
+        (None, (9, 9), (2, 2)),
+        (None, (3, 3), (4, 4)),
+        *product([U8, I8], [(1, 1), (2, 2), (1, 2), (8, 8), (1, 11), (13, 1)], [(2, 2)]),
+        *product([I16, U16], [(1, 1)], [(1, 1), (2, 2)]),
+    ]
+)
+def depthwise(g, dtype, window, strides):
+    return g.layer(g.x(1, 36, 15, 14, dtype=dtype), dtype, (36, 1, *window), group=36, strides=strides)
+
+
+@kind(
+    [
+        *product(["AveragePool"], [(13, 12), (20, 8)], [(1, 5), (5, 1), (6, 6)], [1], [0]),
+        *product(["AveragePool"], [(20, 33)], [(1, 9), (9, 9), (5, 17)], [2, 9], [0]),
+        *product(["AveragePool"], [(8, 17), (1, 3), (8, 1), (2, 2)], [(3, 3)], [1], [1]),
+        ("AveragePool", (40, 40), (35, 35), 1, 0),
+        *product(["MaxPool"], [(19, 18)], [(7, 7), (8, 8)], [2], [0]),
+    ],
+    0.005,
+)
+def float_pool(g, operator, image, window, stride, padding):
+    return g.op(operator, g.x(1, 36, *image), kernel_shape=window, strides=[stride] * 2, pads=[padding] * 4)
+
+
+@kind(product([U8, U16], [(1, 3), (8, 1), (8, 17)], [0, 1]), 0.04)
+def quantised_pool_of_a_thin_image(g, dtype, image, counts_padding):
+    how = {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": counts_padding}
+    return g.stored(g.op("AveragePool", g.given(g.normal(1, 3, *image, mean=1), dtype), **how), dtype)
+
+
+@kind(product(["ReduceMean", "ReduceSum"], [((1, 1, 200, 200), [2, 3]), ((1, 70000), [1]), ((40009, 1), [0])]))
+def many_16_bit_terms(g, operator, sizes):
+    shape, axes = sizes
+    total = g.op(operator, g.given(g.normal(*shape, std=0.01, mean=0.9), U16, (-1, 1)), axes)
+    return g.stored(total, U16, (0, 1 if operator == "ReduceMean" else np.prod(shape)))
+
+
+@kind([(U16,)])
+def large_16_bit_windows(g, dtype):
+    x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)
+    return g.stored(g.op("AveragePool", x, kernel_shape=[200, 200], strides=[200, 200]), dtype)
+
+
+@kind(product([U8, U16], [((1, 4, 17, 8), 2), ((1, 4, 17, 16), 2), ((3, 9, 32), 1), ((9, 16), 0)], [(32,), (4, 10)]))
+def gather_of_short_runs(g, dtype, sizes, picks):
+    shape, axis = sizes
+    return g.stored(g.op("Gather", g.x(*shape, dtype=dtype), g.rng.integers(0, shape[axis], picks), axis=axis), dtype)
+
+
+@kind(product([None, U8], [(3, 24, 12, 7), (9, 5, 2), (12, 1)], [1, 2]))
+def gather_nd_of_a_computed_tensor(g, dtype, shape, depth):
+    x = g.stored(g.op("Abs", g.x(*shape, dtype=dtype)), dtype)
+    return g.stored(g.op("GatherND", x, np.stack([g.rng.integers(-n, n, 9) for n in shape[:depth]], -1)), dtype)
+
+
+@kind(product([U8, U16], [U8, U16, I16]))
+def concat_of_two_types(g, part, whole):
+    return g.stored(g.op("Concat", g.x(1, 4, 5, 6, dtype=part), g.x(1, 2, 5, 6, dtype=whole), axis=1), whole)
+
+
+@kind(product([U8, U16]))
+def range_between_floats(g, dtype):
+    joined = g.op("Concat", g.normal(8, 1, 1, 3, std=2), g.x(8, 1, 1, 3), axis=3)
+    return g.op("Transpose", g.stored(joined, dtype, (-1, 1)), perm=[3, 1, 2, 0])
+
+
+@kind(product([U8, U16], ["Add", "Mul", "Conv", "Identity"], ["Identity", "Concat", "Relu"]), 0.05)
+def range_that_stands_for_a_clip(g, dtype, writer, reader):
+    x = g.x(1, 8, 4, 4, dtype=dtype)
+    if writer == "Conv":
+        y = g.layer(x, dtype, (8, 8, 1, 1), (0, 1))
+    else:
+        y = g.stored(g.op(writer, x, *[g.x(1, 8, 4, 4, dtype=dtype)] * (writer != "Identity")), dtype, (0, 1))
+    return g.stored(g.op(reader, y, x, axis=1) if reader == "Concat" else g.op(reader, y), dtype)
