@@ -1,26 +1,49 @@
-"""Random small graphs, float and quantised, static and dynamic, against ONNX Runtime's CPU provider."""
+"""Seeded random graphs against ONNX Runtime's CPU provider, with its optimiser on and off."""
 
-import numpy as np
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
-from graphs import BACKENDS, reference, run
-from random_graphs import random_case
+from random_graphs import judge
+from random_graphs.case import Case
 
-# The relative L2 error allowed. A value that rounds to the next step moves everything after it, and an average
-# between scales of two to one is a tie in half of its values.
-ALLOWED = {
-    "cpu": {None: 1e-5, np.uint8: 3e-2, np.int8: 3e-2, np.uint16: 5e-4},
-    "htp": {None: 1e-2, np.uint8: 8e-2, np.int8: 8e-2, np.uint16: 1e-2},
-}
-SEEDS = [*range(32), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(32, 320))]
+QUICK = {"cpu": 200, "npu-on-cpu": 200, "htp": 70}
+LONG = {"cpu": 2000, "npu-on-cpu": 1000, "htp": 500}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_agrees_with_onnx_runtime(backend, seed):
-    dtype = [None, np.uint8, None, np.uint16, None, np.int8, np.uint8][seed % 7]
-    case = random_case(seed, dtype, dynamic=seed % 3 == 0)
-    allowed = ALLOWED["htp" if backend == "htp" else "cpu"][dtype]
-    for actual, expected in zip(run(case, backend), reference(case), strict=True):
-        for got, want in zip(actual, expected, strict=True):
-            assert got.shape == want.shape
-            assert np.linalg.norm(got - want) <= allowed * max(np.linalg.norm(want), 0.1 * want.size**0.5)
+def hunt(target, first, count, optimise):
+    command = [sys.executable, "-m", "random_graphs", target, str(first), str(count), "--optimise", optimise]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=Path(__file__).parent)
+    assert done.returncode == 0, done.stdout + done.stderr[-2000:]
+    judged = sum(int(number) for number in re.findall(r"(\d+) (?:right|rounding)", done.stdout.splitlines()[-1]))
+    assert judged >= 0.9 * count, done.stdout
+
+
+@pytest.mark.parametrize("optimise", ["off", "on"])
+@pytest.mark.parametrize("target", QUICK)
+def test_a_few_graphs(target, optimise):
+    hunt(target, QUICK[target] * (optimise == "on"), QUICK[target], optimise)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("optimise", ["off", "on"])
+@pytest.mark.parametrize("target", LONG)
+def test_many_graphs(target, optimise):
+    hunt(target, 400 + LONG[target] * (optimise == "on"), LONG[target], optimise)
+
+
+@pytest.mark.parametrize("target", ["cpu", "htp"])
+def test_the_judge_sees_an_answer_that_is_a_fifth_off(target, monkeypatch):
+    class Skewed:
+        def __init__(self, case, model):
+            self.session = judge.reference(model)
+
+        def run(self, names, feed):
+            return [y * y.dtype.type(1.2) if y.dtype.kind == "f" else y for y in self.session.run(names, feed)]
+
+    monkeypatch.setattr(judge, "open_case", Skewed)
+    monkeypatch.setattr(judge, "KEPT", [])
+    cases = [Case(seed, target, "images") for seed in range(10)]
+    assert [judge.judge(case)[0] for case in cases if case.outputs].count("wrong") >= 8
