@@ -84,6 +84,19 @@ Value ExpandSharedMask(Value add, Ints& expanded) {
   return {};
 }
 
+// The same holds for a bias that could not be folded into its layer. It is repeated while it stays near the size of the
+// layer's weights.
+Value ExpandBias(Value add) {
+  for (int side = 0; side < 2 && add.quant(); ++side) {
+    Value layer = add.input(side), bias = add.input(1 - side);
+    if (!layer.is(kMatMul) || !layer.input(1).is_constant() || layer.shape() != add.shape()) continue;
+    if (!bias.is_constant() || !IsReal(bias) || bias.count() == 1 || bias.count() == add.count()) continue;
+    if (add.type().bytes() > 2 * layer.input(1).type().bytes()) continue;
+    return Remake(add, {layer, BroadcastTo(bias, add.shape())});
+  }
+  return {};
+}
+
 }  // namespace
 
 Rewrites EaseMovement() {
@@ -91,6 +104,7 @@ Rewrites EaseMovement() {
           {"lookup_by_column", {kGather}, LookUpByColumn},
           {"mean_by_pooling", {kReduceMean}, MeanByPooling},
           {"keep_channels_last", OpsWith(kElementwise), KeepChannelsLast},
+          {"expand_bias", {kAdd}, ExpandBias},
           {"widen_softmax", {kTranspose}, WidenSoftmax},
           {"expand_mask", {kAdd}, [expanded = Ints()](Value add) mutable { return ExpandSharedMask(add, expanded); }}};
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ir/ops.h"
+#include "passes/bounds.h"
 #include "passes/half_range.h"
 #include "passes/npu.h"
 
@@ -73,10 +74,20 @@ Value FoldFactor(Value node) {
   return {};
 }
 
-// Quantisers drop a Relu or a Clip and leave its work to the range, which then starts or ends at zero.
-bool MayStandForClamp(Value x) {
-  const int32_t zero = x.quant()->zero_point();
-  return zero <= Lowest(x.dtype()) || zero >= Highest(x.dtype());
+std::vector<double> RealsOf(Value constant) {
+  return ReadReals(constant.quant() ? Fold(Dequantize(constant)) : constant);
+}
+
+// A quantised tensor is cut off at the ends of its range. Whether `node`, which adds `term` to `x` or multiplies by it,
+// would cut those values off by itself, to within one step.
+bool HidesSaturation(Value node, Value x, Value term) {
+  const Interval inner = RangeOf(x.type()), outer = RangeOf(node.type());
+  const double step = node.quant()->scale();
+  return std::ranges::all_of(RealsOf(term), [&](double number) {
+    const auto moved = [&](double end) { return node.is(kMul) ? end * number : end + number; };
+    const double a = moved(inner.low), b = moved(inner.high);
+    return std::min(a, b) <= outer.low + step && std::max(a, b) >= outer.high - step;
+  });
 }
 
 // The bias is stored as int32, at the product of the other two scales.
@@ -94,36 +105,40 @@ Value FoldQuantisedBias(Value add) {
   for (int side = 0; side < 2 && add.quant(); ++side) {
     Value layer = add.input(side), bias = add.input(1 - side);
     if (!(layer.is(kMatMul) || layer.is(kConv)) || layer->uses > 1 || layer.input(2) || layer.shape() != add.shape() ||
-        !layer.input(1).is_constant() || !layer.quant() || MayStandForClamp(layer)) {
+        !layer.input(1).is_constant() || !layer.quant()) {
       continue;
     }
     if (!bias.is_constant() || !bias.quant() || bias.rank() == 0 || bias.count() != add.dim(-1) ||
         bias.dim(-1) != add.dim(-1)) {
       continue;
     }
-    bias = Reshape(Fold(Dequantize(bias)), {bias.count()});
-    if (!FitsAccumulator(bias, layer, add)) continue;
-    return Make(layer.op(), {layer.input(0), layer.input(1), bias}, layer.attrs(), add.type().element());
+    Value reals = Reshape(Fold(Dequantize(bias)), {bias.count()});
+    if (HidesSaturation(add, layer, bias) && FitsAccumulator(reals, layer, add)) {
+      return Make(layer.op(), {layer.input(0), layer.input(1), reals}, layer.attrs(), add.type().element());
+    }
+    // A product with a bias runs as a convolution, which is much cheaper.
+    if (layer.is(kMatMul) && layer.input(1).rank() == 2) {
+      return Remake(add, {Remake(layer, {layer.input(0), layer.input(1), Full(add.graph(), reals.type(), 0)}), bias});
+    }
   }
   return {};
 }
 
 bool IsAll(Value constant, double number) {
   if (!constant.is_constant()) return false;
-  const std::vector<double> values = ReadReals(constant.quant() ? Fold(Dequantize(constant)) : constant);
-  return std::ranges::all_of(values, [&](double value) { return std::abs(value - number) < 1e-6; });
+  return std::ranges::all_of(RealsOf(constant), [&](double value) { return std::abs(value - number) < 1e-6; });
 }
 
 // PyTorch gives a group norm ones and zeros, and then multiplies and adds by channel.
 Value FoldIntoGroupNorm(Value node) {
   for (int side = 0; side < 2 && node.quant(); ++side) {
     Value norm = node.input(side), term = node.input(1 - side);
-    if (!norm.is(kGroupNorm) || norm->uses > 1 || !norm.quant() || MayStandForClamp(norm) || !term.is_constant() ||
-        !IsReal(term) || term.rank() == 0 || term.rank() > 4 || term.count() != norm.dim(3) ||
-        term.dim(-1) != norm.dim(3)) {
+    if (!norm.is(kGroupNorm) || norm->uses > 1 || !norm.quant() || !term.is_constant() || !IsReal(term) ||
+        term.rank() == 0 || term.rank() > 4 || term.count() != norm.dim(3) || term.dim(-1) != norm.dim(3)) {
       continue;
     }
     if (!IsAll(norm.input(2), 0) || (node.is(kMul) && !IsAll(norm.input(1), 1))) continue;
+    if (!HidesSaturation(node, norm, term)) continue;
     Values inputs = norm->inputs;
     inputs[node.is(kMul) ? 1 : 2] = Reshape(term, {term.count()});
     return Make(kGroupNorm, std::move(inputs), norm.attrs(), node.type().element());
@@ -131,25 +146,26 @@ Value FoldIntoGroupNorm(Value node) {
   return {};
 }
 
-// `x` as the layer behind it would write it with `element`, or null.
-Value WrittenAs(Value x, const Element& element, int depth = 6) {
+// `x` with the result of the layer behind it converted to `element`, or null.
+Value ConvertedEarly(Value x, const Element& element, int depth = 6) {
   if (x->uses > 1 || depth == 0) return {};
-  if (x.is(kMatMul) || x.is(kConv)) return Make(x.op(), x->inputs, x.attrs(), element);
-  Value source = IsPlain(x, kReshape) || IsPlain(x, kTranspose) ? WrittenAs(x.input(0), element, depth - 1) : Value();
+  if (x.is(kMatMul) || x.is(kConv)) return Recode(x, element);
+  Value source =
+      IsPlain(x, kReshape) || IsPlain(x, kTranspose) ? ConvertedEarly(x.input(0), element, depth - 1) : Value();
   return source ? Remake(x, {source}) : Value();
 }
 
-// The NPU multiplies two 16-bit tensors only if the second is centred on zero. Converting it rounds twice, and in each
-// head; its own layer can write it so.
+// The NPU multiplies two 16-bit tensors only if the second is centred on zero. That is converted once, where its
+// layer writes it, and not in each head.
 Value CentreAtSource(Value product) {
   constexpr int32_t kCentre = 32768;
   Value x = product.input(1);
-  if (x.dtype() != DType::kUInt16 || !IsReal(x) || x.quant()->zero_point() == kCentre || MayStandForClamp(x) ||
+  if (x.dtype() != DType::kUInt16 || !IsReal(x) || x.quant()->zero_point() == kCentre || x.is_constant() ||
       product.input(2)) {
     return {};
   }
   const double zero = x.quant()->zero_point(), reach = std::max(zero, UINT16_MAX - zero);
-  x = WrittenAs(x, {x.dtype(), PerTensor(static_cast<float>(x.quant()->scale() * reach / INT16_MAX), kCentre)});
+  x = ConvertedEarly(x, {x.dtype(), PerTensor(static_cast<float>(x.quant()->scale() * reach / INT16_MAX), kCentre)});
   return x ? Remake(product, {product.input(0), x}) : Value();
 }
 

@@ -25,6 +25,38 @@ def test_padding_keeps_a_value_outside_its_operands_range(target, dtype):
     assert_right(g, g.qdq(g.op("Pad", x, [1, 0, 1, 0], -1.0), dtype, (-2, 2)), target, 0.03)
 
 
+@pytest.mark.parametrize("dtype", [U8, U16])
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_layer_saturates_before_its_bias(target, dtype):
+    g = Probe(1)
+    y = g.qdq(g.linear(g.x(1, 40, 16, dtype=dtype), 16, 8), dtype, (-0.7, 0.9))
+    assert_right(g, g.qdq(g.op("Add", y, g.weight(g.normal(8, std=0.5), dtype)), dtype, (-3, 3)), target, 0.05)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_group_norm_saturates_before_its_gain(target):
+    g = Probe(1)
+    x = g.x(1, 8, 6, 6, dtype=U16)
+    rows = g.qdq_like(g.op("Reshape", x, [1, 2, -1]), x)
+    ones = g.weight(np.ones(2, np.float32), U8)
+    normal = g.op("InstanceNormalization", rows, ones, g.bias(np.zeros(2, np.float32), rows, ones))
+    normal = g.qdq(normal, U16, (-1, 0.8))
+    y = g.qdq_like(g.op("Reshape", normal, [1, 8, 6, 6]), normal)
+    gain = g.weight(g.normal(8, 1, 1, mean=1, std=0.1), U16)
+    assert_right(g, g.qdq(g.op("Mul", y, gain), U16), target, 0.02)
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("target", TARGETS)
+def test_centred_keys_saturate_where_they_did(target, has_bias):
+    g = Probe(1)
+    keys = g.linear(g.x(1, 16, 16, dtype=U16), 16, 8)
+    if has_bias:
+        keys = g.op("Add", g.qdq(keys, U16), g.weight(g.normal(8, std=0.2), U16))
+    scores = g.op("MatMul", g.x(1, 12, 16, dtype=U16), g.qdq(keys, U16, (-0.3, 3)))
+    assert_right(g, g.qdq(scores, U16, (-16, 16)), target, 0.02)
+
+
 @pytest.mark.parametrize(
     ("x", "weights", "factor"),
     [(1000, 0.01, 2.0**-15), (1000, 2e-6 * 32, 1 / 32), (1000, 0.01, [1, 1e-4] * 4), (1e-3, 100, 1000.0)],

@@ -42,9 +42,8 @@ Value Resize(Value x, int64_t side) {
               {{kShape, Ints{1, side, side, x.dim(3)}}, {kAlignCorners, false}, {kHalfPixel, true}});
 }
 
-Value QuantisedLayer(Sample& s, int32_t zero_point) {
-  Value y = Make(kMatMul, {s.Input({Bytes(0.01F), {4, 8}}), s.Weights({Bytes(0.004F), {8, 6}})}, {},
-                 Bytes(0.02F, zero_point));
+Value QuantisedLayer(Sample& s, const Element& before_bias) {
+  Value y = Make(kMatMul, {s.Input({Bytes(0.01F), {4, 8}}), s.Weights({Bytes(0.004F), {8, 6}})}, {}, before_bias);
   return Make(kAdd, {y, s.Weights({Bytes(0.002F), {6}})}, {}, Bytes(0.025F));
 }
 
@@ -168,7 +167,7 @@ const Row kRows[] = {
        Value scores = Make(kMatMul, {queries, s.Input({Bytes(0.01F), {6, 5}})}, {}, Bytes(0.04F));
        return Make(kDiv, {scores, Tensor(s.graph, {Bytes(1, 0), {}}, {8})}, {}, Bytes(0.005F));
      }},
-    {"fold_quantised_bias", kAdd, 0, [](Sample& s) { return QuantisedLayer(s, 128); }, 1},
+    {"fold_quantised_bias", kAdd, 0, [](Sample& s) { return QuantisedLayer(s, Bytes(0.03F)); }, 1},
     {"stem_space_to_depth", kSpaceToDepth, 1, [](Sample& s) { return Stem(s, {DType::kFloat32}); }},
     {"stem_from_planes", kTranspose, 0, [](Sample& s) { return Stem(s, Bytes(0.02F)); }},
     {"fold_conv1d", kConcat, 1,
@@ -243,8 +242,8 @@ const Row kRows[] = {
        Value ones = Full(s.graph, {Bytes(0.01F, 0), {6}}, 100), zeros = Full(s.graph, {DType::kFloat32, {6}}, 0);
        Value y = Make(kGroupNorm, {s.Input({Bytes(0.01F), {1, 3, 4, 6}}), ones, zeros}, {{kEpsilon, 0.01}, {kGroup, 2}},
                       Bytes(0.02F));
-       y = Make(kMul, {y, s.Weights({Bytes(0.008F), {6}})}, {}, Bytes(0.02F));
-       return Make(kAdd, {y, s.Weights({Bytes(0.002F), {1, 1, 6}})}, {}, Bytes(0.025F));
+       y = Make(kMul, {y, Tensor(s.graph, {Bytes(0.01F), {6}}, {228, 240, 250, 20, 235, 10})}, {}, Bytes(0.019F));
+       return Make(kAdd, {y, s.Weights({Bytes(0.001F), {1, 1, 6}})}, {}, Bytes(0.018F));
      },
      1},
     {"expand_mask", kTile, 1,
@@ -266,7 +265,7 @@ TEST(Rewrites, EachAppliesKeepsTheResultAndCanBeTurnedOff) {
   }
 }
 
-TEST(Rewrites, ALayerWritesTheSecondOperandOfAWideProductCentred) {
+TEST(Rewrites, TheSecondOperandOfAWideProductIsCentredAtItsLayer) {
   for (const std::string_view disabled : {"", "centre_at_source"}) {
     Sample s;
     const Element words{DType::kUInt16, PerTensor(1e-4F, 30000)};
@@ -288,14 +287,26 @@ TEST(Rewrites, ANarrowSoftmaxFollowsItsTranspose) {
 
 TEST(Rewrites, EachHasARow) {
   for (const std::string_view name : RewriteNames()) {
-    if (name == "centre_at_source" || name == "widen_softmax") continue;  // They change no count.
+    if (name == "centre_at_source" || name == "widen_softmax" || name == "expand_bias")
+      continue;  // They change no count.
     EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
   }
 }
 
-TEST(Rewrites, ABiasStaysBehindARangeThatDoesTheWorkOfARelu) {
-  Sample s;
-  EXPECT_FALSE(ExpectSameAfterLowering(s, QuantisedLayer(s, 0)).contains("fold_quantised_bias"));
+TEST(Rewrites, ABiasStaysBehindARangeThatCutsValuesOff) {
+  for (const Element& range : {Bytes(0.03F, 0), Bytes(0.002F), Bytes(0.025F)}) {
+    Sample s;
+    ExpectSameAfterLowering(s, QuantisedLayer(s, range));
+    EXPECT_EQ(CountOf(s.graph, kAdd), 1);
+  }
+}
+
+TEST(Rewrites, ABiasThatStaysIsRepeatedOverTheRows) {
+  for (const std::string_view disabled : {"", "expand_bias"}) {
+    Sample s;
+    ExpectSameAfterLowering(s, QuantisedLayer(s, Bytes(0.002F)), disabled);
+    EXPECT_EQ(s.graph.outputs[0].input(1).count(), disabled.empty() ? 24 : 6);
+  }
 }
 
 }  // namespace
