@@ -53,11 +53,13 @@ Value PadFirst(Value node) {
   return Remake(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
 }
 
-// Padding wider than the filter shifts the image.
+// Padding wider than the filter shifts the image. Where the stride is longer than the filter, padding of more than half
+// of it fails to run.
 Value PadBeforeConv(Value node) {
   for (int i = 0; i < 4 && HoldsReals(node); ++i) {
     const int64_t span = (node.input(1).dim(i / 2) - 1) * node.attrs().List(kDilation)[i / 2] + 1;
-    if (node.attrs().List(kPadAmount)[i] + PaddingBefore(node) >= span) return PadFirst(node);
+    const int64_t padding = node.attrs().List(kPadAmount)[i] + PaddingBefore(node);
+    if (padding >= span || (node.attrs().List(kStride)[i / 2] > span && padding > span / 2)) return PadFirst(node);
   }
   return {};
 }

@@ -8,6 +8,17 @@ namespace {
 using enum Op;
 using enum Key;
 
+// A quantised reduction along an axis of size one can ignore the quantisation of its result.
+Value SkipUnitAxes(Value node) {
+  Value x = node.input(0);
+  Ints axes = node.attrs().List(kAxes);
+  EraseIf(axes, [&](int64_t axis) { return x.shape()[axis] == 1; });
+  if (!x.quant() || !node.quant() || axes == node.attrs().List(kAxes)) return {};
+  const Element& element = node.type().element();
+  if (!axes.empty()) x = Make(node.op(), {x}, {{kAxes, axes}, {kKeepDims, true}}, element);
+  return Reshape(x.type().element() == element ? x : Recode(x, element), node.shape());
+}
+
 // A quantised maximum over the last axis and others is wrong.
 Value ReduceLastAxisApart(Value node) {
   Value x = node.input(0);
@@ -64,7 +75,6 @@ Value ReduceInSteps(Value node) {
   Value x = node.input(0);
   if (!x.quant() || SizeOf(x.dtype()) > 2 || x.count() / node.count() <= MostTerms(x)) return {};
   Ints axes = node.attrs().List(kAxes);
-  EraseIf(axes, [&](int64_t axis) { return x.shape()[axis] == 1; });
   if (axes.size() == 1) {
     const Shape around = AroundAxis(x.shape(), static_cast<int>(axes[0]));
     int64_t rows = CeilDiv(around[1], MostTerms(x));
@@ -89,7 +99,8 @@ Value LargePoolInFloat(Value node) {
 }  // namespace
 
 Rewrites AvoidHtpQuantisedFaults() {
-  return {{"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
+  return {{"skip_unit_axes", {kReduceMax, kReduceMin, kReduceSum, kReduceMean}, SkipUnitAxes},
+          {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
           {"fine_softmax", {kSoftmax}, FineSoftmax},
           {"coarsen_scores", {kSoftmax}, CoarsenScores},
           {"softmax_from_zero", {kSoftmax}, SoftmaxFromZero},

@@ -200,6 +200,17 @@ def many_16_bit_terms(g, operator, sizes):
     return g.stored(total, U16, (0, 1 if operator == "ReduceMean" else np.prod(shape)))
 
 
+@kind(product([U8, U16], ["ReduceMax", "ReduceMin", "ReduceMean"], [((16, 1), [1]), ((1, 1, 48, 35), [1, 3])]), 0.03)
+def reduction_along_an_axis_of_one(g, dtype, operator, sizes):
+    shape, axes = sizes
+    return g.qdq(g.op(operator, g.x(*shape, dtype=dtype), axes), dtype)
+
+
+@kind(product([(2, 6), (6, 6)]), 0.005)
+def stride_beyond_a_padded_filter(g, image):
+    return g.layer(g.x(1, 3, *image), None, (2, 3, 3, 3), strides=[4, 4], pads=[2] * 4)
+
+
 @kind([(U16,)])
 def large_16_bit_windows(g, dtype):
     x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)
