@@ -45,6 +45,8 @@ NOT_FINITE = [
     row("Celu", Live([INF, -INF, 1e38, -1e38, 0, -1], np.float32), alpha=0.01),
     row("ReduceL2", Live([[INF, 1], [-INF, INF], [0, 0]], np.float32), [1]),
     row("ReduceLogSumExp", Live([[-INF, 1], [-INF, -INF], [1e38, 1e38]], np.float32), [1]),
+    row("Det", Live([[[1, NAN], [2, 3]], [[1, 4], [2, 3]]], np.float32)),
+    row("LpPool", Live([[[NAN, 1, 2, 3, INF]]], np.float32), kernel_shape=[2]),
     row("Mod", Live([5, -5, INF], np.float32), Live([INF, INF, 2], np.float32), fmod=1),
 ]
 HALF_FLOATS = [

@@ -75,7 +75,9 @@ Values Eliminate(Value x) {
   Value determinant = Full(x.graph(), {wide, {Product(batch), 1, 1}}, 1);
   Value regular = IntTensor(x.graph(), {}, {1}, DType::kBool);
   for (int64_t i = 0; i < size; ++i) {
-    Value candidates = Select(Less(row, i), -1, Abs(Slice(work, 2, i, i + 1)));
+    // ArgMax passes over NaN, which must become the pivot to reach the result.
+    Value column = Abs(Slice(work, 2, i, i + 1));
+    Value candidates = Select(Less(row, i), -1, Select(Make(Op::kIsNan, {column}), kInfinity, column));
     Value best = Make(Op::kArgMax, {candidates}, {{Key::kAxis, 1}, {Key::kKeepDims, true}});
     Value chosen = Reduce(Op::kReduceSum, Select(Equal(row, best), work, 0), {1}), pivot = Slice(chosen, 2, i, i + 1);
     determinant = determinant * Select(Equal(best, i), pivot, -pivot);

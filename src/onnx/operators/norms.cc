@@ -18,7 +18,7 @@ void CheckBatchNormalization(Import& op) {
 // terms.
 bool MayBeFarFromZero(Value mean, Value deviation) {
   Value distance = Abs(mean) / deviation;
-  return !distance.is_constant() || std::ranges::any_of(ReadReals(distance), [](double d) { return d > 4; });
+  return !distance.is_constant() || std::ranges::any_of(ReadReals(distance), [](double d) { return d > 8; });
 }
 
 Value BatchNormalization(Import& op) {
@@ -88,7 +88,9 @@ Values WithStatistics(Import& op, Op norm, Value x, Value gamma, Value beta, int
   x = Cast(x, wide);
   Value mean = Reduce(Op::kReduceMean, x, axes);
   if (norm == Op::kLayerNorm) x = x - mean;
-  Value inverse = Make(Op::kRsqrt, {Reduce(Op::kReduceMean, x * x, axes) + epsilon});
+  // The variance may overflow half floats where the deviation does not, so a large one is taken out of the root.
+  Value deviation = Length(x, axes, Op::kReduceMean), unit = Clip(deviation, 1, 0x1p13), part = deviation / unit;
+  Value inverse = Make(Op::kRsqrt, {part * part + epsilon / unit / unit}) / unit;
   const DType stash = op.OutputInfo(op.Wants(1) ? 1 : 2).dtype.value_or(DType::kFloat32);
   return {y, Cast(norm == Op::kLayerNorm ? mean : Full(op.graph(), mean.type(), 0), stash), Cast(inverse, stash)};
 }
@@ -138,6 +140,8 @@ Value LpNormalization(Import& op) {
   const int64_t p = op.Int("p", 2);
   const Ints axis{op.Int("axis", -1)};
   if (p != 1 && p != 2) Refuse("p must be 1 or 2, not {}", p);
+  // The sum may overflow half floats. Any unit gives the same result.
+  if (p == 1) x = x / Clip(Reduce(Op::kReduceMax, Abs(x), axis), 1, 0x1p13);
   Value norm = p == 1 ? Reduce(Op::kReduceSum, Abs(x), axis) : Length(x, axis);
   return x / Select(Equal(norm, 0), 1, norm);
 }
@@ -153,14 +157,15 @@ Value Lrn(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 2, kMaxRank);
   const int64_t size = Size(op.Int("size"), 1, "size");
-  const double alpha = op.Real("alpha", 1e-4f);
+  const double alpha = op.Real("alpha", 1e-4f), beta = op.Real("beta", 0.75), bias = op.Real("bias", 1);
+  if (x.count() == 0) return x;
   Value small = Reshape(x * std::sqrt(std::abs(alpha)), {x.dim(0), x.dim(1), 1, Product(x.shape(), 2)});
   Value mean = Make(Op::kAvgPool, {small * small},
                     {{kFilterSize, Ints{size, 1}},
                      {kStride, Ints{1, 1}},
                      {kPadAmount, Ints{(size - 1) / 2, size / 2, 0, 0}},
                      {kCountPad, true}});
-  return x * Pow(Reshape(alpha < 0 ? -mean : mean, x.shape()) + op.Real("bias", 1), -op.Real("beta", 0.75));
+  return x * Pow(Reshape(alpha < 0 ? -mean : mean, x.shape()) + bias, -beta);
 }
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Pools of any rank. Maxima and averages are separable, so what no primitive does at once is done an axis at a time.
+#include <cmath>
+
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/windows.h"
@@ -38,13 +40,14 @@ Value PoolImage(Value x, const Window& window, Pooling pooling) {
 
 Value PoolByTaps(Value x, int axis, const Slide& slide, Pooling pooling) {
   const bool is_max = pooling == Pooling::kMax;
-  x = PlainIntegers(x);
+  // An average divides first, since the sum may overflow half floats.
+  x = is_max ? PlainIntegers(x) : x * (1.0 / slide.size);
   Value padded = PadAxis(x, axis, slide.before, slide.after + slide.overhang, is_max ? Least(x) : 0);
   Value y = Tap(padded, axis, slide, 0);
   for (int64_t tap = 1; tap < Steps(slide.size); ++tap) {
     y = Binary(is_max ? Op::kMax : Op::kAdd, y, Tap(padded, axis, slide, tap));
   }
-  return is_max ? y : Rescale(y, axis, slide, x.dim(axis), pooling, 1);
+  return is_max ? y : Rescale(y, axis, slide, x.dim(axis), pooling, slide.size);
 }
 
 Value Pool(Value x, const Window& window, Pooling pooling) {
@@ -118,16 +121,20 @@ Value MaxUnpool(Import& op) {
 
 Value Raised(Value x, double p) { return p == 1 ? x : p == 2 ? x * x : p == 0.5 ? Sqrt(x) : Pow(x, p); }
 
-Value LpPool(Import& op) {
-  const double p = Size(op.Int("p", 2), 1, "p");
-  const Window window = PoolWindow(op, op.Input(0));
-  Value mean = Pool(Raised(Abs(op.Input(0)), p), window, Pooling::kMeanOfWindow);
-  return Raised(mean * Product(Each(window, &Slide::size)), 1 / p);
-}
-
 Value ReduceImage(Op reduction, Value x) {
   RequireRank(x, 2, kMaxRank);
   return MoveAxis(Reduce(reduction, MoveAxis(x, 1, -1), Iota(1, x.rank() - 1)), -1, 1);
+}
+
+Value LpPool(Import& op) {
+  const double p = Size(op.Int("p", 2), 1, "p");
+  Value x = Abs(op.Input(0));
+  const Window window = PoolWindow(op, x);
+  // A plane whose powers would overflow half floats is scaled down. NaN must not spread over it through the unit.
+  Value excess = ReduceImage(Op::kReduceMax, x) * std::exp2(-12 / p);
+  Value unit = Select(Greater(excess, 1), Min(excess, 0x1p13), 1);
+  Value mean = Pool(Raised(x / unit, p), window, Pooling::kMeanOfWindow);
+  return Raised(mean, 1 / p) * (unit * std::pow(Product(Each(window, &Slide::size)), 1 / p));
 }
 
 Value GlobalLpPool(Import& op) {

@@ -12,9 +12,15 @@ using enum Key;
 Value Sum(Value x, const Ints& axes) { return Reduce(Op::kReduceSum, x, axes); }
 Value SumOfMagnitudes(Value x, const Ints& axes) { return Sum(Abs(x), axes); }
 Value SumOfSquares(Value x, const Ints& axes) { return Sum(x * x, axes); }
-Value LogSum(Value x, const Ints& axes) { return Log(AsExactFloat(Sum(x, axes))); }
 Value RootOfSquares(Value x, const Ints& axes) {
   return IsFloat(x.dtype()) ? Length(x, axes) : Sqrt(SumOfSquares(AsExactFloat(x), axes));
+}
+
+// The sum may overflow half floats where its logarithm cannot. Any unit gives the same result.
+Value LogSum(Value x, const Ints& axes) {
+  if (!IsFloat(x.dtype())) return Log(AsExactFloat(Sum(x, axes)));
+  Value unit = Clip(Reduce(Op::kReduceMax, Abs(x), axes), 1, 0x1p13);
+  return Log(Sum(x / unit, axes)) + Log(unit);
 }
 
 Value LogSumExp(Value x, const Ints& axes) {
@@ -58,6 +64,8 @@ Value ArgExtreme(Import& op) {
   Value x = op.Input(0);
   const int axis = NormalizeAxis(op.Int("axis", 0), x.rank());
   const bool last = op.Flag("select_last_index");
+  // An empty axis has no extreme, but if another axis is empty too then none is asked for.
+  if (x.dim(axis) == 0 && Product(With(x.shape(), axis, 1)) == 0) x = Reshape(x, With(x.shape(), axis, 1));
   Value place = Make(kOp, {last ? Reverse(x, axis) : x}, {{kAxis, axis}, {kKeepDims, op.Flag("keepdims", true)}});
   return Cast(last ? (x.dim(axis) - 1) - place : place, DType::kInt64);
 }
