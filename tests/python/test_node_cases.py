@@ -20,7 +20,7 @@ RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momen
 UNLIKE_ONNX_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 LARGEST_HALF = 65504
 GPU_SAMPLE = 20
-LEAST_PASSED = {"cpu": 1390, "gpu": 1300, "htp": 1320}
+LEAST_PASSED = {"cpu": 1390, "gpu": 1340, "htp": 1320}
 
 
 def as_arrays(values):
