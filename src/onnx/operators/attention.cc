@@ -145,7 +145,7 @@ Values LinearAttention(Import& op) {
           value = row(token[3]);
     memory = memory + column(key) * (rate ? (value - MatMul(row(key), memory)) * row(token.back()) : value);
     Value read = MatMul(Reshape(query, {shape[0], heads, query.dim(1) / heads, shape[2]}), memory);
-    return Round{{memory, Reshape(read, {shape[0], query.dim(1), shape[3]})}};
+    return RoundResult{{memory, Reshape(read, {shape[0], query.dim(1), shape[3]})}};
   };
   const Values results =
       tokens.most_rounds > 0

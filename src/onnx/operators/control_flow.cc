@@ -86,7 +86,7 @@ Values Loop(Import& op) {
   const auto round = [&](Value number, const Values& current) {
     const Values results = op.RunBody("body", arguments(number, current));
     Require(!results.empty() && results[0].count() == 1, "its body returns no condition");
-    return Round{{results.begin() + 1, results.end()}, results[0]};
+    return RoundResult{{results.begin() + 1, results.end()}, results[0]};
   };
   return Repeat(op, {.most_rounds = count, .states = states, .round = round});
 }
@@ -116,7 +116,7 @@ Values ScanOver(Import& op, const Values& inputs) {
   }
   for (size_t i = 0; i < prepends.size(); ++i) scan.stacked.push_back({int(output_axes[i]), prepends[i] != 0});
   scan.round = [&](Value, const Values& arguments) {
-    Round round{op.RunBody("body", arguments)};
+    RoundResult round{op.RunBody("body", arguments)};
     Require(round.results.size() == op.output_count(), "its body does not fit its outputs");
     return round;
   };
@@ -131,7 +131,7 @@ Values ScanEachOfBatch(Import& op) {
     Require(input.dim(0) == batch.most_rounds, "its inputs have batches of {} and {}", batch.most_rounds, input.dim(0));
     batch.scanned.emplace_back(input, RoundAxis());
   }
-  batch.round = [&](Value, const Values& inputs) { return Round{ScanOver(op, inputs)}; };
+  batch.round = [&](Value, const Values& inputs) { return RoundResult{ScanOver(op, inputs)}; };
   return Repeat(op, batch);
 }
 

@@ -104,11 +104,11 @@ Values RunLayer(Import& op, const Cell& cell, const Layer& layer, Value inputs, 
     const Values before(arguments.begin(), arguments.end() - 1);
     Values next = cell.step(layer, arguments.back(), before);
     next.push_back(next[0]);
-    if (!lengths) return Round{next};
+    if (!lengths) return RoundResult{next};
     Value running = Greater(lengths, Cast(backwards ? (steps - 1) - number : number, lengths.dtype()));
     for (size_t i = 0; i < before.size(); ++i) next[i] = Select(running, next[i], before[i]);
     next.back() = Select(running, next.back(), 0);
-    return Round{next};
+    return RoundResult{next};
   };
   Value outputs = Slice(Unsqueeze(state[0], 0), 0, 0, 0);
   if (steps > 0) {

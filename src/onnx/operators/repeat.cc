@@ -19,7 +19,7 @@ RoundAxis StackedAxis(const Repetition& repetition, size_t i) {
 
 [[noreturn]] void RefuseDataDependentEnd() { Refuse("the number of its rounds depends on the data"); }
 
-int64_t CountRounds(const LoopBuilder& loop, const Round& round, int64_t most) {
+int64_t CountRounds(const LoopBuilder& loop, const RoundResult& round, int64_t most) {
   if (const auto known = round.goes_on ? KnownNumber(round.goes_on) : 1) return *known != 0 ? most : 1;
   const auto counted = loop.CountRounds(round.goes_on, round.results, std::min(most, kMostCountedRounds + 1));
   if (!counted) RefuseDataDependentEnd();
@@ -33,7 +33,7 @@ Values KeepAsLoop(Graph& graph, const Repetition& repetition) {
     scanned.push_back(MoveAxis(along.backwards ? Reverse(x, along.axis) : x, along.axis, 0));
   }
   const LoopBuilder loop(graph, repetition.states, scanned);
-  const Round round = repetition.round(loop.arguments[0], {loop.arguments.begin() + 1, loop.arguments.end()});
+  const RoundResult round = repetition.round(loop.arguments[0], {loop.arguments.begin() + 1, loop.arguments.end()});
   Values results = loop.Finish(CountRounds(loop, round, repetition.most_rounds), round.results);
   for (size_t i = repetition.states.size(); i < results.size(); ++i) {
     const RoundAxis along = StackedAxis(repetition, i - repetition.states.size());

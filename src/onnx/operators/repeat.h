@@ -12,7 +12,7 @@ struct RoundAxis {
 };
 
 // What one round gives.
-struct Round {
+struct RoundResult {
   Values results;  // the next states, then the values to stack
   Value goes_on;   // a bool that ends the loop after this round if it is false; null for none
 };
@@ -23,7 +23,7 @@ struct Repetition {
   std::vector<std::pair<Value, RoundAxis>> scanned;  // each round gets a slice of these, without the axis
   std::vector<RoundAxis> stacked;                    // the new axis of each stacked value; axis 0 if the list is empty
   // `number` is an int64 scalar that counts from 0. `arguments` are the states, then the slices.
-  std::function<Round(Value number, const Values& arguments)> round;
+  std::function<RoundResult(Value number, const Values& arguments)> round;
 };
 
 // The last states, then the stacked values. For our CPU backend this is a kLoop, unless the rounds differ in their
