@@ -88,12 +88,13 @@ Rewrites AvoidHtpFaults() {
                  {"norm_of_one_row", {kRmsNorm}, NormOfOneRow},
                  {"add_beta_apart", {kRmsNorm}, AddBetaApart},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
-  for (const Rewrites& family :
-       {AvoidHtpQuantisedFaults(), FitHtpConstants(), AvoidHtpMovementFaults(), AvoidHtpLayerFaults()})
+  for (const Rewrites& family : {AvoidHtpQuantisedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(),
+                                 AvoidHtpMovementFaults(), AvoidHtpLayerFaults()})
     rules.insert(rules.end(), family.begin(), family.end());
-  Rewrites guards = GuardHtpNumbers();
+  Rewrites guards;
+  for (const Rewrites& family : {GuardHtpNumbers(), GuardHtpIntegers(), GuardHtpRanges()})
+    guards.insert(guards.end(), family.begin(), family.end());
   guards.push_back(GuardHtpIndices());
-  for (Rewrite& guard : GuardHtpRanges()) guards.push_back(std::move(guard));
   guards.emplace_back("first_of_equals", std::vector{kTopKIndices}, FirstOfEquals);
   const auto made = std::make_shared<std::unordered_set<int>>();
   for (Rewrite& guard : guards) rules.push_back(Once(std::move(guard), made));

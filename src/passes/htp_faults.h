@@ -7,14 +7,16 @@ namespace hb {
 
 // These make a node of the same operator that is safe, and must not be applied to it again. Only the first that
 // applies to a node does.
-Rewrites GuardHtpNumbers();  // htp_faults_numbers.cc
-Rewrites GuardHtpRanges();   // htp_faults_ranges.cc
-Rewrite GuardHtpIndices();   // htp_faults_movement.cc
+Rewrites GuardHtpNumbers();   // htp_faults_numbers.cc
+Rewrites GuardHtpIntegers();  // htp_faults_integers.cc
+Rewrites GuardHtpRanges();    // htp_faults_ranges.cc
+Rewrite GuardHtpIndices();    // htp_faults_movement.cc
 // These end by themselves.
 Rewrites FitHtpConstants();
 // For a graph as imported. A Clip's bound at the end of float32's range only stops infinities, which HTP does not have.
 Rewrite OpenLargestBounds();
 Rewrites AvoidHtpQuantisedFaults();
+Rewrites AvoidHtpIntegerFaults();
 Rewrites AvoidHtpMovementFaults();
 Rewrites AvoidHtpLayerFaults();  // htp_faults_layers.cc
 

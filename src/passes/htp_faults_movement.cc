@@ -18,11 +18,13 @@ Value WrapIndices(Value node) {
   return inputs == node->inputs ? Value() : Remake(node, std::move(inputs));
 }
 
-Value ReverseByGather(Value node) {
+// A slice with a negative step does not compile, nor does one of integers with any step but one.
+Value StepByGather(Value node) {
+  const bool is_integer = node.dtype() == DType::kInt32 && !node.quant();
   Ints ranges = node.attrs().List(kRanges);
   for (int axis = 0; axis < node.rank(); ++axis) {
     int64_t* range = &ranges[3 * axis];
-    if (range[2] > 0) continue;
+    if (range[2] == 1 || (range[2] > 0 && !is_integer)) continue;
     Ints picks = Iota(0, node.dim(axis));
     for (int64_t& pick : picks) pick = range[0] + pick * range[2];
     std::tie(range[0], range[1], range[2]) = std::tuple(0, node.dim(axis), 1);
@@ -111,7 +113,7 @@ Value WrappedIndices(Value node) {
 }
 
 Rewrites AvoidHtpMovementFaults() {
-  return {{"reverse_by_gather", {kSlice}, ReverseByGather},
+  return {{"step_by_gather", {kSlice}, StepByGather},
           {"gather_rows", {kGather}, GatherRows},
           {"gather_longer_runs", {kGather}, GatherLongerRuns},
           {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},

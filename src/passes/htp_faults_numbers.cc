@@ -1,9 +1,6 @@
-// HTP's half floats have no infinity, some of its functions hold over only a part of their range, and it sums
-// integers as floats.
-#include <bit>
+// HTP's half floats have no infinity, and some of its functions hold over only a part of their range.
 #include <cmath>
 
-#include "base/error.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/bounds.h"
@@ -97,15 +94,6 @@ Value GuardPower(Value node) {
   return Select(is_zero, Select(Less(exponent, 0), kMaxHalf, Cast(Equal(exponent, 0), base.dtype())), power);
 }
 
-// The compiler divides integers by a power of two with a shift, which rounds down and not towards zero.
-Value DivideByNegative(Value node) {
-  Value x = node.input(0), divisor = node.input(1);
-  if (x.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
-  const double number = ScalarOf(divisor).value_or(0);
-  if (number < 2 || !std::has_single_bit(static_cast<uint64_t>(number)) || IsNeverNegative(x)) return {};
-  return 0 - x / -divisor;
-}
-
 // The compiler merges a product with one number into the sum with a constant vector before it, and forgets to scale
 // that vector. It leaves a difference alone.
 Value SubtractBeforeScaling(Value node) {
@@ -179,33 +167,6 @@ Value ExactCast(Value node) {
   return Cast(Select(Less(x, 0), Ceil(x), Floor(x)), node.dtype());
 }
 
-bool HoldsFlags(Value x) {
-  while (x.is(kCast) || Has(x.op(), kMovesValues)) x = x.input(0);
-  return x.dtype() == DType::kBool;
-}
-
-// Sums are exact up to 2^24, so the high and the low bits are summed apart.
-Value SumInHalves(Value node) {
-  Value x = node.input(0);
-  if (x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
-  Value high = x / 1024;
-  return Remake(node, {high}) * 1024 + Remake(node, {x - high * 1024});
-}
-
-// A scatter that adds or multiplies integers does so in float32 too.
-Value ExactScatter(Value node) {
-  const int64_t reduction = node.attrs().Int(Key::kReduction);
-  if (node.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
-  if (reduction == kReduceByMul) {
-    if (Value spelt = Respell(node)) return spelt;
-    Refuse("the NPU cannot multiply so many scattered integers exactly");
-  }
-  if (reduction != kReduceByAdd) return {};
-  Value x = node.input(0), places = WrappedIndices(node), updates = node.input(2), high = x / 1024,
-        more = updates / 1024;
-  return Remake(node, {high, places, more}) * 1024 + Remake(node, {x - high * 1024, places, updates - more * 1024});
-}
-
 }  // namespace
 
 Rewrite OpenLargestBounds() {
@@ -220,7 +181,6 @@ Rewrite OpenLargestBounds() {
 Rewrites FitHtpConstants() {
   return {{"fence_before_factor", {kMul, kDiv}, FenceBeforeFactor},
           {"split_factor", {kMul, kDiv}, SplitFactor},
-          {"divide_by_negative", {kDiv}, DivideByNegative},
           {"subtract_before_scaling", {kMul}, SubtractBeforeScaling},
           {"fold_crossed_clamps", {kMin, kMax, kClip, kRelu}, FoldCrossedClamps},
           {"log_of_positive", {kLog}, LogOfPositive},
@@ -230,21 +190,16 @@ Rewrites FitHtpConstants() {
             kGreaterEqual, kConcat, kPad, kScatterNd, kScatterElements},
            ClampConstants},
           // These two are far off for operands beyond about 100, and LogSoftmax also for an axis of size one.
-          {"spell_out",
-           {kSoftplus, kLogSoftmax},
-           [](Value node) { return ReadsFloats(node) ? Def(node.op()).expand(node) : Value(); }},
-          {"exact_integer_argument", {kArgMax}, [](Value node) {
-             return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Respell(node) : Value();
+          {"spell_out", {kSoftplus, kLogSoftmax}, [](Value node) {
+             return ReadsFloats(node) ? Def(node.op()).expand(node) : Value();
            }}};
 }
 
 Rewrites GuardHtpNumbers() {
   return {{"clamp_operand", {kExp, kAtan}, ClampOperand},
           {"guard_power", {kPow}, GuardPower},
-          {"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter},
           {"shrink_divisor", {kDiv}, ShrinkDivisor},
-          {"exact_cast", {kCast}, ExactCast},
-          {"sum_in_halves", {kReduceSum, kCumSum}, SumInHalves}};
+          {"exact_cast", {kCast}, ExactCast}};
 }
 
 }  // namespace hb

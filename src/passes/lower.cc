@@ -2,9 +2,9 @@
 
 #include "ir/loop.h"
 #include "ir/ops.h"
+#include "passes/exact_integers.h"
 #include "passes/float64.h"
 #include "passes/htp_faults.h"
-#include "passes/integer_ports.h"
 #include "passes/npu.h"
 #include "passes/retype.h"
 #include "passes/rules.h"
@@ -111,6 +111,7 @@ void FitBackend(Graph& graph, const Lowering& lowering) {
                                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
                                                  {DequantizeConstants(), Legalize(lowering)}})));
   DropBoundaryReshapes(graph, can);
+  if (can.has_htp_faults) MoveIntegersInHalves(graph);
   if (can.computes_in_half) {
     WarnOfHalfFloats(graph, lowering);
     // An input that is only cast to another float is left to the boundary, which keeps its NaN and infinities.

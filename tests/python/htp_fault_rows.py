@@ -85,6 +85,19 @@ def wide_integers_in_and_out(g, source, target, count):
     return g.op("Cast", g.op("Pad", rolled, [1, 3]), to=6 if target == I32 else 7)
 
 
+@kind([("Pad", (2, 8, 8, 2), (1, 1, 2, 1)), ("Pad", (3, 1, 1), 2), ("Abs", (2, 8, 8, 1, 2), (2, 1, 1, 1, 1))], 0)
+def join_of_computed_integers(g, operator, shape, how):
+    """`how` is the axis of a Concat, or the repeats of a Tile."""
+    x = g.given(g.rng.integers(-(2**28), 2**28, shape, I32))
+    x = g.op("Pad", x, [1] * len(shape) + [2] * len(shape)) if operator == "Pad" else g.op(operator, x)
+    return g.op("Concat", x, x, axis=how) if isinstance(how, int) else g.op("Tile", x, how)
+
+
+@kind(product([0, 1, 3]), 0)
+def every_other_integer(g, axis):
+    return g.op("Slice", g.given(g.rng.integers(-(2**28), 2**28, (2, 8, 8, 2), I32)), [0], [99], [axis], [2])
+
+
 @kind(product(["add", "mul"]), 0)
 def scatter_that_combines_integers(g, reduction):
     x, updates = g.given(I32([77065361, -3, 102529751, 5])), g.given(I32([3, 1, -7]))

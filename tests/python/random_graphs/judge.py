@@ -39,6 +39,15 @@ def answer(case, size):
         return None
 
 
+def runs_without_us(case, model, feed):
+    """ONNX Runtime's optimiser writes some graphs that fail on its own CPU provider too."""
+    try:
+        reference(model, case.optimise).run(None, feed)
+    except Exception:
+        return False
+    return True
+
+
 def open_case(case, model):
     backend = "cpu" if case.target == "npu-on-cpu" else case.target
     options = {"cache_dir": "off"} | ({"soc_model": "60"} if backend == "htp" else {}) | case.options
@@ -86,6 +95,8 @@ def judge(case):
         except Exception as error:
             if wanted is None or (size is not None and not all(array.size for array in wanted)):
                 continue
+            if not runs_without_us(case, model, feed):
+                return "invalid", ""
             return (
                 "refused" if size is not None or "int32" in str(error) else "error"
             ), f"size {size}: {str(error)[-300:]}"

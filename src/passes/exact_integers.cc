@@ -1,4 +1,4 @@
-#include "passes/integer_ports.h"
+#include "passes/exact_integers.h"
 
 #include <cmath>
 #include <set>
@@ -10,16 +10,16 @@
 namespace hb {
 namespace {
 
-// Float32 holds every integer up to this size.
-constexpr int64_t kExactInFloat = 1 << 24;
+// An integer that float32 rounds is beyond every axis of up to this size, even after a small number is added.
+constexpr int64_t kLongestAxis = 1 << 23;
 
 // A constant that rounding cannot bring a larger integer near.
-bool IsSmallNumber(Value x) { return std::abs(ScalarOf(x).value_or(INFINITY)) <= 1 << 16; }
+bool IsSmallNumber(Value x) { return std::abs(ScalarOf(x).value_or(INFINITY)) <= 1 << 22; }
 
 bool HoldsSmallIntegers(Value x) {
   while (x.is(Op::kCast) || Has(x.op(), kMovesValues)) x = x.input(0);
   const bool is_place = x.is(Op::kArgMax) || x.is(Op::kArgMin) || x.is(Op::kTopKIndices);
-  return x.dtype() == DType::kBool || (is_place && x.input(0).count() <= kExactInFloat);
+  return x.dtype() == DType::kBool || (is_place && x.input(0).count() <= kLongestAxis);
 }
 
 // Whether it would show in `user` if its operand at `index` were rounded to float32. `is_exact` says that of the
@@ -28,7 +28,7 @@ bool ShowsRounding(Value user, size_t index, bool is_exact) {
   using enum Op;
   const bool takes_indices = user.is(kGather) || user.is(kGatherElements) || user.is(kGatherNd) ||
                              user.is(kScatterElements) || user.is(kScatterNd);
-  if (takes_indices && index == 1) return std::ranges::max(user.input(0).shape()) > kExactInFloat;
+  if (takes_indices && index == 1) return std::ranges::max(user.input(0).shape()) > kLongestAxis;
   if (user.is(kCast)) return is_exact && !IsFloat(user.dtype()) && user.dtype() != DType::kBool;
   if (Has(user.op(), kMovesValues) || user.is(kConcat) || user.is(kPad) || user.is(kSelect) || user.is(kMul)) {
     return is_exact;
@@ -38,33 +38,40 @@ bool ShowsRounding(Value user, size_t index, bool is_exact) {
   return is_exact || !(user.is(kAdd) || user.is(kSub) || user.is(kMin) || user.is(kMax));
 }
 
-// The indices of the inputs whose every bit may count.
-std::set<int64_t> ExactInputs(const Graph& graph) {
+// By node id, whether every bit of its integers may count.
+std::vector<bool> ExactValues(const Graph& graph) {
   std::vector<bool> is_exact(graph.size());
   for (Value output : graph.outputs) is_exact[output->id] = true;
-  std::set<int64_t> inputs;
   Values order = graph.Order();
   std::reverse(order.begin(), order.end());
   for (Value node : order) {
-    if (node.is(Op::kInput) && is_exact[node->id]) inputs.insert(node.attrs().Int(Key::kIndex));
     for (size_t i = 0; i < node->inputs.size(); ++i) {
-      if (!IsFloat(node.input(i).dtype()) && ShowsRounding(node, i, is_exact[node->id]))
-        is_exact[node.input(i)->id] = true;
+      Value input = node.input(i);
+      if (!IsFloat(input.dtype()) && ShowsRounding(node, i, is_exact[node->id])) is_exact[input->id] = true;
     }
   }
-  return inputs;
+  return is_exact;
+}
+
+bool MayRound(Value node) {
+  if (node.dtype() != DType::kInt32 || node.quant() || node.rank() > 4 || HoldsSmallIntegers(node)) return false;
+  if (!node.is(Op::kReshape)) return node.is(Op::kConcat) || node.is(Op::kTile);
+  Value x = node.input(0);
+  return !x.is(Op::kInput) && x.rank() <= 4 && PadRank(x.shape(), 4) != PadRank(node.shape(), 4);
 }
 
 }  // namespace
 
 void NarrowInt64ForHtp(Graph& graph) {
-  const std::set<int64_t> exact = ExactInputs(graph);
+  const std::vector<bool> is_exact = ExactValues(graph);
   std::vector<bool> is_cast;
   for (Value output : graph.outputs) is_cast.push_back(output.dtype() == DType::kInt64 && HoldsSmallIntegers(output));
   std::set<int64_t> wide;
   for (Value input : graph.Inputs()) {
-    const int64_t index = input.attrs().Int(Key::kIndex);
-    if (input.dtype() == DType::kInt64 && !exact.contains(index)) wide.insert(index);
+    if (input.dtype() == DType::kInt64) wide.insert(input.attrs().Int(Key::kIndex));
+  }
+  for (Value node : graph.Order()) {
+    if (node.is(Op::kInput) && is_exact[node->id]) wide.erase(node.attrs().Int(Key::kIndex));
   }
   Retype(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
   Transform(graph, [&](Value node, Values inputs) {
@@ -76,6 +83,31 @@ void NarrowInt64ForHtp(Graph& graph) {
   for (size_t i = 0; i < is_cast.size(); ++i) {
     if (is_cast[i]) graph.outputs[i] = Cast(graph.outputs[i], DType::kInt64);
   }
+}
+
+void MoveIntegersInHalves(Graph& graph) {
+  // It is negative because HTP divides by a positive power of two in another way.
+  constexpr double kUnit = -1024;
+  struct Halves {
+    Value high, low;
+  };
+  const std::vector<bool> is_exact = ExactValues(graph);
+  std::vector<Halves> halves(graph.size());
+  Transform(graph, [&](Value node, Values inputs) {
+    if (!is_exact[node->id] || !MayRound(node)) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+    Values high, low;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Halves& part = halves[node.input(i)->id];
+      if (!part.high) {
+        part.high = inputs[i] / kUnit;
+        part.low = inputs[i] - part.high * kUnit;
+      }
+      high.push_back(part.high);
+      low.push_back(part.low);
+    }
+    const Halves& moved = halves[node->id] = {Remake(node, std::move(high)), Remake(node, std::move(low))};
+    return moved.high * kUnit + moved.low;
+  });
 }
 
 }  // namespace hb

@@ -1,0 +1,66 @@
+// HTP passes some integers through float32, which is exact only up to 2^24, and rounds some divisions the wrong way.
+#include <bit>
+
+#include "base/error.h"
+#include "ir/op_table.h"
+#include "ir/ops.h"
+#include "passes/bounds.h"
+#include "passes/htp_faults.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+// The compiler divides integers by a power of two with a shift, which rounds down and not towards zero.
+Value DivideByNegative(Value node) {
+  Value x = node.input(0), divisor = node.input(1);
+  if (x.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
+  const double number = ScalarOf(divisor).value_or(0);
+  if (number < 2 || !std::has_single_bit(static_cast<uint64_t>(number)) || IsNeverNegative(x)) return {};
+  return 0 - x / -divisor;
+}
+
+bool HoldsFlags(Value x) {
+  while (x.is(kCast) || Has(x.op(), kMovesValues)) x = x.input(0);
+  return x.dtype() == DType::kBool;
+}
+
+// Sums are exact up to 2^24, so the high and the low bits are summed apart.
+Value SumInHalves(Value node) {
+  Value x = node.input(0);
+  if (x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
+  Value high = x / 1024;
+  return Remake(node, {high}) * 1024 + Remake(node, {x - high * 1024});
+}
+
+// A scatter that adds or multiplies integers does so in float32 too.
+Value ExactScatter(Value node) {
+  const int64_t reduction = node.attrs().Int(Key::kReduction);
+  if (node.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
+  if (reduction == kReduceByMul) {
+    if (Value spelt = Respell(node)) return spelt;
+    Refuse("the NPU cannot multiply so many scattered integers exactly");
+  }
+  if (reduction != kReduceByAdd) return {};
+  Value x = node.input(0), places = WrappedIndices(node), updates = node.input(2), high = x / 1024,
+        more = updates / 1024;
+  return Remake(node, {high, places, more}) * 1024 + Remake(node, {x - high * 1024, places, updates - more * 1024});
+}
+
+Value ExactArgMax(Value node) {
+  return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Respell(node) : Value();
+}
+
+}  // namespace
+
+Rewrites AvoidHtpIntegerFaults() {
+  return {{"divide_by_negative", {kDiv}, DivideByNegative}, {"exact_integer_argument", {kArgMax}, ExactArgMax}};
+}
+
+Rewrites GuardHtpIntegers() {
+  return {{"sum_in_halves", {kReduceSum, kCumSum}, SumInHalves},
+          {"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter}};
+}
+
+}  // namespace hb
