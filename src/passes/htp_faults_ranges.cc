@@ -45,11 +45,13 @@ Value WithExtremes(Value node, Interval bounds) {
 Value ClipByExtremes(Value node) {
   Value x = node.input(0);
   if (!node.quant() || !x.quant()) return {};
-  const Interval held = RangeOf(x.type());
-  const auto clipped = [&](double end) {
-    return std::clamp(end, node.attrs().Real(kMinValue), node.attrs().Real(kMaxValue));
-  };
-  return WithExtremes(node, {clipped(held.low), clipped(held.high)});
+  const Interval held = RangeOf(x.type()), room = RangeOf(node.type());
+  const double step = std::max(x.quant()->scale(), node.quant()->scale());
+  Interval bounds{node.attrs().Real(kMinValue), node.attrs().Real(kMaxValue)};
+  // The operand's own range is lost with it.
+  if (room.low < held.low - step) bounds.low = std::clamp(held.low, bounds.low, bounds.high);
+  if (room.high > held.high + step) bounds.high = std::clamp(held.high, bounds.low, bounds.high);
+  return WithExtremes(node, bounds);
 }
 
 Element SameSignAs(const Element& element, DType dtype) {

@@ -53,7 +53,9 @@ RunFunction Partition::CompileOrFallBack(const Arguments& arguments) {
   } catch (const Unsupported& refusal) {
     return FallBackToOrt(refusal);
   } catch (const InvalidArgument& refusal) {
-    // The inputs are most likely wrong, but ONNX Runtime is the judge of that.
+    // The inputs are most likely wrong, and ONNX Runtime is the judge of that. But some of its kernels abort the
+    // process on an empty tensor.
+    if (std::ranges::any_of(arguments, [](const Argument& input) { return input.type.count() == 0; })) throw;
     return FallBackToOrt(refusal);
   }
 }
