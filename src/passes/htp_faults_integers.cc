@@ -5,6 +5,7 @@
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/bounds.h"
+#include "passes/half_range.h"
 #include "passes/htp_faults.h"
 
 namespace hb {
@@ -48,6 +49,13 @@ Value ExactScatter(Value node) {
   return Remake(node, {high, places, more}) * 1024 + Remake(node, {x - high * 1024, places, updates - more * 1024});
 }
 
+// An integer beyond the range of half floats becomes NaN.
+Value ClampBeforeCast(Value node) {
+  Value x = node.input(0);
+  if (node.dtype() != DType::kFloat16 || x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
+  return Cast(Clip(x, -kMaxHalf, kMaxHalf), node.dtype());
+}
+
 Value ExactArgMax(Value node) {
   return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Respell(node) : Value();
 }
@@ -60,7 +68,8 @@ Rewrites AvoidHtpIntegerFaults() {
 
 Rewrites GuardHtpIntegers() {
   return {{"sum_in_halves", {kReduceSum, kCumSum}, SumInHalves},
-          {"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter}};
+          {"clamp_before_cast", {kCast}, ClampBeforeCast},
+{"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter}};
 }
 
 }  // namespace hb

@@ -75,6 +75,13 @@ Value PadBeforeRowConv(Value node) {
   return is_folded && std::max(pads[2], pads[3]) + PaddingBefore(node) > width / kFolds ? PadFirst(node) : Value();
 }
 
+// A filter of the image's own size that gives one pixel is taken for a matrix product, which leaves the padding out.
+Value PadBeforeWholeFilter(Value node) {
+  const Ints& pads = node.attrs().List(kPadAmount);
+  const bool is_whole = node.dim(1) * node.dim(2) == 1 && Part(node.input(1).shape(), 0, 2) == Part(node.input(0).shape(), 1, 3);
+  return is_whole && HoldsReals(node) && pads[0] + pads[2] > 0 ? PadFirst(node) : Value();
+}
+
 // A dilated filter is wrong across an image of one column or row.
 Value PadBeforeDilation(Value node) {
   if (!IsFloat(node.dtype())) return {};
@@ -254,7 +261,8 @@ Rewrites AvoidHtpLayerFaults() {
           {"pad_before_conv", {kConv}, PadBeforeRowConv},
           {"pad_before_conv", {kConv}, PadBeforeDilation},
           {"fence_before_mean", {kReduceMean}, FenceBeforeMean},
-          {"column_as_row", {kConv}, ColumnAsRow},
+          {"pad_before_conv", {kConv}, PadBeforeWholeFilter},
+{"column_as_row", {kConv}, ColumnAsRow},
           {"average_by_conv", {kAvgPool}, AverageByConv},
           {"skip_pixels_first", {kMaxPool, kConv}, SkipPixelsFirst},
           {"stride_afterwards", {kMaxPool, kConv}, StrideAfterwards},

@@ -224,6 +224,18 @@ def stride_beyond_a_padded_filter(g, image):
     return g.layer(g.x(1, 3, *image), None, (2, 3, 3, 3), strides=[4, 4], pads=[2] * 4)
 
 
+@kind(product([None, U8], [(2, 3, [1] * 4), (3, 3, [1] * 4), (3, 2, [1, 0, 0, 0])]), 0.04)
+def padded_filter_as_large_as_its_image(g, dtype, sizes):
+    side, stride, pads = sizes
+    x = g.x(1, 2, side, side, dtype=dtype)
+    return g.layer(x, dtype, (8, 2, side, side), (-3, 3), strides=[stride] * 2, pads=pads)
+
+
+@kind([(-(10**8),), (10**8,)], 0.001)
+def large_integer_as_a_half_float(g, number):
+    return g.op("Clip", g.op("Cast", g.given(I32([[number]])), to=10), np.float16(-6e4), np.float16(6e4))
+
+
 @kind([(U16,)])
 def large_16_bit_windows(g, dtype):
     x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)
