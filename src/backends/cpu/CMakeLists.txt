@@ -1,6 +1,7 @@
 hexbridge_part(cpu USES backend_common)
-file(GLOB step_sources CONFIGURE_DEPENDS steps/*.cc integer/*.cc)
-target_sources(hb_cpu PRIVATE ${step_sources})
+# The files in kernels/float and kernels/quantized are not among these: hexbridge_kernels compiles them, below.
+file(GLOB sources CONFIGURE_DEPENDS kernels/*.cc ops/*/*.cc plan/*.cc)
+target_sources(hb_cpu PRIVATE ${sources})
 hexbridge_backend(HexbridgeCpu cpu)
 
 # The compiler flags of each instruction set in base/cpu_features.h that this architecture has.
@@ -45,6 +46,6 @@ function(hexbridge_kernels source)
   endforeach()
 endfunction()
 
-hexbridge_kernels(kernels/float_kernels.cc portable avx2 avx512)
-hexbridge_kernels(integer/kernels/row_kernels.cc portable avx2 avx512)
-hexbridge_kernels(integer/kernels/product_kernels.cc portable avx2 avx512 avx512_vnni neon_dot neon_i8mm)
+hexbridge_kernels(kernels/float/float_kernels.cc portable avx2 avx512)
+hexbridge_kernels(kernels/quantized/row_kernels.cc portable avx2 avx512)
+hexbridge_kernels(kernels/quantized/qgemm_kernels.cc portable avx2 avx512 avx512_vnni neon_dot neon_i8mm)

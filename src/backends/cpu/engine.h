@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/common/engine.h"
-#include "backends/cpu/machine.h"
+#include "backends/cpu/kernels/machine.h"
 
 namespace hb::cpu {
 

@@ -1,8 +1,9 @@
 #include "backends/cpu/prepare.h"
 
-#include "backends/cpu/integer/integer.h"
-#include "backends/cpu/steps/program.h"
-#include "backends/cpu/steps/selectors.h"
+#include "backends/cpu/ops/common/elementwise_program.h"
+#include "backends/cpu/ops/common/selectors.h"
+#include "backends/cpu/ops/float/selectors.h"
+#include "backends/cpu/ops/quantized/selectors.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "ir/rewrite.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/kernels/machine.h"
 #include "ir/graph.h"
 
 namespace hb::cpu {

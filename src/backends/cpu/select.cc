@@ -1,7 +1,9 @@
 #include "backends/cpu/select.h"
 
-#include "backends/cpu/integer/integer.h"
-#include "backends/cpu/steps/selectors.h"
+#include "backends/cpu/loop.h"
+#include "backends/cpu/ops/common/selectors.h"
+#include "backends/cpu/ops/float/selectors.h"
+#include "backends/cpu/ops/quantized/selectors.h"
 
 namespace hb::cpu {
 namespace {

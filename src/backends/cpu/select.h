@@ -1,25 +1,15 @@
-// Covers a graph with fusions. From the outputs backwards, each node that is not yet covered is offered to the
-// selectors in turn, and the one that takes it may absorb nodes above it. Then the fusions add their steps, forwards.
+// Instruction selection: covers a graph with fusions, and turns them into the steps of a plan.
 #pragma once
 
-#include "backends/cpu/builder.h"
+#include "backends/cpu/plan/plan.h"
+#include "backends/cpu/plan/weight_store.h"
 
 namespace hb::cpu {
 
-// Adds a fusion's steps. It reads operands through the builder, and writes or aliases the node that was offered.
-using Emit = std::function<void(Builder& builder)>;
-
-struct Selection {
-  const Machine& machine;
-  WeightStore& weights;
-  // Nodes whose work the fusion does too. Nothing outside it may use them. A selector that declines adds none.
-  Values absorbed;
-};
-
-// Returns null to decline.
-using Selector = Emit (*)(Value node, Selection& selection);
-
-// `graph` has been through Prepare.
+// Fills the empty `plan` from `graph`, which must have been through Prepare.
+//
+// From the outputs backwards, each node that no fusion covers yet is offered to the selectors in turn. The selector
+// that takes it may also absorb nodes that feed it. Then the fusions add their steps, from the inputs forwards.
 void BuildPlan(const Graph& graph, WeightStore& weights, CpuPlan& plan);
 
 }  // namespace hb::cpu

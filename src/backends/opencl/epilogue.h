@@ -1,7 +1,7 @@
 // Elementwise nodes as OpenCL text, which a kernel applies to the values that it has in registers.
 #pragma once
 
-#include "backends/opencl/groups.h"
+#include "backends/opencl/fusion.h"
 #include "backends/opencl/launch.h"
 
 namespace hb::opencl {

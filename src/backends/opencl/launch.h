@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "backends/opencl/scheduler.h"
+#include "backends/opencl/schedule_builder.h"
 
 namespace hb::opencl {
 

@@ -1,6 +1,6 @@
 #include "backends/opencl/prepare.h"
 
-#include "backends/opencl/groups.h"
+#include "backends/opencl/fusion.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/rules.h"

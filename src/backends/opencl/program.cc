@@ -24,7 +24,7 @@ const char* File(std::string_view name) {
 
 std::string FullText(const ProgramSource& source) {
   return fmt::format("#define WIDTH {}\n#define TEAM {}\n{}{}{}{}#line 1\n{}", source.width, source.team,
-                     File("access"), File("team"), File("formulas"), source.definitions, File(source.family));
+                     File("access"), File("work_group"), File("formulas"), source.definitions, File(source.family));
 }
 
 // Quantising breaks ties as the standard does only if division rounds correctly.

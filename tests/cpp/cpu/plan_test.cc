@@ -1,5 +1,5 @@
 // What a plan promises besides its results.
-#include "backends/cpu/plan.h"
+#include "backends/cpu/plan/plan.h"
 
 #include <thread>
 

@@ -1,0 +1,175 @@
+// Elementwise primitives, and conversions between floats and narrower types.
+#pragma once
+
+#include "backends/cpu/kernels/float/math.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+struct RowReader {
+  const float* data;
+  bool broadcasts;
+
+  HWY_INLINE RowReader(const Block& block, int64_t row)
+      : data(static_cast<const float*>(block.data) + row * block.row_stride), broadcasts(block.column_stride == 0) {}
+  HWY_INLINE Vector operator()(int64_t i, auto lanes) const { return broadcasts ? Splat(*data) : lanes.Load(data + i); }
+};
+
+struct Mapping {
+  const Block* inputs;
+  const Block& output;
+  int64_t rows, columns;
+
+  // Applies a function of kArity vectors.
+  template <int kArity, class Function>
+  HWY_NOINLINE HWY_FLATTEN bool Of(Function function) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      const RowReader a(inputs[0], row), b(inputs[kArity > 1 ? 1 : 0], row), c(inputs[kArity - 1], row);
+      float* out = static_cast<float*>(output.data) + row * output.row_stride;
+      ForEachVector(columns, [&](int64_t i, auto lanes) {
+        if constexpr (kArity == 1) lanes.Store(function(a(i, lanes)), out + i);
+        if constexpr (kArity == 2) lanes.Store(function(a(i, lanes), b(i, lanes)), out + i);
+        if constexpr (kArity == 3) lanes.Store(function(a(i, lanes), b(i, lanes), c(i, lanes)), out + i);
+      });
+    }
+    return true;
+  }
+};
+
+HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1)); }
+// Unlike hn::Ne, true for NaN.
+HWY_INLINE Vector Differs(Vector a, Vector b) { return hn::IfThenZeroElse(hn::Eq(a, b), Splat(1)); }
+
+// Real values to stored ones, still as floats. It divides, as the standard does: a product breaks ties differently.
+struct Quantizer {
+  Vector scale, zero_point, low, high;
+
+  HWY_INLINE explicit Quantizer(const Format& format)
+      : scale(Splat(format.scale)), zero_point(Splat(format.zero_point)) {
+    const bool wide = format.dtype == DType::kInt16 || format.dtype == DType::kUInt16;
+    const bool has_sign = format.dtype == DType::kInt16 || format.dtype == DType::kInt8;
+    const float span = wide ? 65536 : 256, lowest = has_sign ? -span / 2 : 0;
+    low = Splat(lowest);
+    high = Splat(lowest + span - 1);
+  }
+  HWY_INLINE Vector operator()(Vector x) const { return AtMost(AtLeast(hn::Round(x / scale) + zero_point, low), high); }
+};
+
+inline bool Map(const Formula& formula, const Block* inputs, const Block& output, int64_t rows, int64_t columns) {
+  using V = Vector;
+  const Mapping map{inputs, output, rows, columns};
+  switch (formula.op) {
+    // clang-format off
+    case Op::kCast: return map.Of<1>([](V x) { return x; });
+    case Op::kAbs: return map.Of<1>([](V x) { return hn::Abs(x); });
+    case Op::kNeg: return map.Of<1>([](V x) { return hn::Neg(x); });
+    case Op::kCeil: return map.Of<1>([](V x) { return hn::Ceil(x); });
+    case Op::kFloor: return map.Of<1>([](V x) { return hn::Floor(x); });
+    case Op::kRound: return map.Of<1>([](V x) { return hn::Round(x); });
+    case Op::kExp: return map.Of<1>([](V x) { return Exp(x); });
+    case Op::kSqrt: return map.Of<1>([](V x) { return hn::Sqrt(x); });
+    case Op::kRsqrt: return map.Of<1>([](V x) { return Splat(1) / hn::Sqrt(x); });
+    case Op::kErf: return map.Of<1>([](V x) { return Erf(x); });
+    case Op::kSigmoid: return map.Of<1>([](V x) { return Sigmoid(x); });
+    case Op::kTanh: return map.Of<1>([](V x) { return Tanh(x); });
+    case Op::kGelu: return map.Of<1>([](V x) { return Gelu(x); });
+    case Op::kClip: return map.Of<1>(Clamp(formula.bounds));
+    case Op::kNot: return map.Of<1>([](V x) { return Truth(hn::Eq(x, Splat(0))); });
+    case Op::kIsNan: return map.Of<1>([](V x) { return Truth(hn::IsNaN(x)); });
+    case Op::kAdd: return map.Of<2>([](V a, V b) { return a + b; });
+    case Op::kSub: return map.Of<2>([](V a, V b) { return a - b; });
+    case Op::kMul: case Op::kAnd: return map.Of<2>([](V a, V b) { return a * b; });
+    case Op::kDiv: return map.Of<2>([](V a, V b) { return a / b; });
+    case Op::kMin: return map.Of<2>([](V a, V b) { return Minimum(a, b); });
+    case Op::kMax: case Op::kOr: return map.Of<2>([](V a, V b) { return Maximum(a, b); });
+    case Op::kPrelu: return map.Of<2>([](V x, V slope) { return hn::IfThenElse(hn::Lt(x, Splat(0)), x * slope, x); });
+    case Op::kEqual: return map.Of<2>([](V a, V b) { return Truth(hn::Eq(a, b)); });
+    case Op::kNotEqual: case Op::kXor: return map.Of<2>([](V a, V b) { return Differs(a, b); });
+    case Op::kLess: return map.Of<2>([](V a, V b) { return Truth(hn::Lt(a, b)); });
+    case Op::kLessEqual: return map.Of<2>([](V a, V b) { return Truth(hn::Le(a, b)); });
+    case Op::kGreater: return map.Of<2>([](V a, V b) { return Truth(hn::Gt(a, b)); });
+    case Op::kGreaterEqual: return map.Of<2>([](V a, V b) { return Truth(hn::Ge(a, b)); });
+    case Op::kSelect: return map.Of<3>([](V test, V a, V b) { return hn::IfThenElse(hn::Eq(test, Splat(0)), b, a); });
+    // clang-format on
+    case Op::kHardSwish:
+      return map.Of<1>([](V x) { return x * Clamp({0, 1})(hn::MulAdd(x, Splat(1.f / 6), Splat(0.5f))); });
+    case Op::kConvert:
+      return map.Of<1>([q = Quantizer(formula.format)](V x) { return (q(x) - q.zero_point) * q.scale; });
+    default:
+      return false;
+  }
+}
+
+// Calls function(tag) with a tag for as many elements of `dtype` as a vector has floats.
+HWY_INLINE void WithNarrowTag(DType dtype, auto function) {
+  if (dtype == DType::kInt8) return function(hn::Rebind<int8_t, Floats>());
+  if (dtype == DType::kInt16) return function(hn::Rebind<int16_t, Floats>());
+  if (dtype == DType::kUInt16) return function(hn::Rebind<uint16_t, Floats>());
+  function(hn::Rebind<uint8_t, Floats>());
+}
+
+// Calls convert(from, to) for whole vectors. The end of the row goes through copies.
+template <class From, class To>
+HWY_INLINE void ConvertRow(const From* from, To* to, int64_t count, auto convert) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) convert(from + i, to + i);
+  if (i == count) return;
+  From source[kLanes] = {};
+  To target[kLanes];
+  hwy::CopyBytes(from + i, source, (count - i) * sizeof(From));
+  convert(source, target);
+  hwy::CopyBytes(target, to + i, (count - i) * sizeof(To));
+}
+
+inline constexpr hn::RebindToSigned<Floats> kIntegers;
+inline constexpr hn::Rebind<uint16_t, Floats> kShorts;
+inline constexpr hn::Rebind<hwy::float16_t, Floats> kHalves;
+
+// Where there is no instruction for these, Highway saturates instead of keeping infinities and NaN.
+HWY_INLINE Vector WidenHalves(hn::Vec<decltype(kShorts)> bits) {
+  const auto wide = hn::PromoteTo(kIntegers, bits), exponent = hn::Set(kIntegers, 0x7C00);
+  const auto special =
+      hn::ShiftLeft<13>(wide) | hn::ShiftLeft<16>(wide & hn::Set(kIntegers, 0xFC00)) | hn::Set(kIntegers, 0x7F800000);
+  return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(wide & exponent, exponent)), hn::BitCast(kFloats, special),
+                        hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)));
+}
+
+HWY_INLINE hn::Vec<decltype(kShorts)> NarrowToHalves(Vector x) {
+  const auto sign = hn::ShiftRight<16>(hn::BitCast(kIntegers, x)) & hn::Set(kIntegers, 0x8000);
+  const auto special = sign | hn::IfThenElse(hn::RebindMask(kIntegers, hn::IsNaN(x)), hn::Set(kIntegers, 0x7E00),
+                                             hn::Set(kIntegers, 0x7C00));
+  const auto finite = hn::PromoteTo(kIntegers, hn::BitCast(kShorts, hn::DemoteTo(kHalves, x)));
+  const auto fits = hn::RebindMask(kIntegers, hn::Lt(hn::Abs(x), Splat(65520)));
+  return hn::DemoteTo(kShorts, hn::IfThenElse(fits, finite, special));
+}
+
+HWY_FLATTEN inline void Load(const Format& format, const void* stored, float* reals, int64_t count) {
+  if (format.dtype == DType::kFloat16) {
+    return ConvertRow(static_cast<const uint16_t*>(stored), reals, count, [](const uint16_t* from, float* to) {
+      Whole().Store(WidenHalves(hn::LoadU(kShorts, from)), to);
+    });
+  }
+  const Vector scale = Splat(format.scale), zero_point = Splat(format.zero_point);
+  const Vector highest = Splat(format.dtype == DType::kBool ? 1 : kInfinity);
+  WithNarrowTag(format.dtype, [&]<class D>(D d) {
+    ConvertRow(static_cast<const hn::TFromD<D>*>(stored), reals, count, [&](const hn::TFromD<D>* from, float* to) {
+      const Vector value = hn::ConvertTo(kFloats, hn::PromoteTo(kIntegers, hn::LoadU(d, from)));
+      Whole().Store((AtMost(value, highest) - zero_point) * scale, to);
+    });
+  });
+}
+
+HWY_FLATTEN inline void Store(const Format& format, const float* reals, void* stored, int64_t count) {
+  if (format.dtype == DType::kFloat16) {
+    return ConvertRow(reals, static_cast<uint16_t*>(stored), count, [](const float* from, uint16_t* to) {
+      hn::StoreU(NarrowToHalves(Whole().Load(from)), kShorts, to);
+    });
+  }
+  const Quantizer quantize(format);
+  WithNarrowTag(format.dtype, [&]<class D>(D d) {
+    ConvertRow(reals, static_cast<hn::TFromD<D>*>(stored), count, [&](const float* from, hn::TFromD<D>* to) {
+      hn::StoreU(hn::DemoteTo(d, hn::ConvertInRangeTo(kIntegers, quantize(Whole().Load(from)))), d, to);
+    });
+  });
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

@@ -1,0 +1,35 @@
+// Compiled once for each instruction set.
+#include "backends/cpu/kernels/float/elementwise.h"
+#include "backends/cpu/kernels/float/gemm.h"
+#include "backends/cpu/kernels/float/pack.h"
+#include "backends/cpu/kernels/float/rows.h"
+#include "backends/cpu/kernels/float/windows.h"
+#include "backends/cpu/kernels/float/winograd.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+extern const FloatKernels kFloatKernels{
+    .lanes = kLanes,
+    .tile_rows = kTileRows,
+    .multiply = Multiply,
+    .pack = Pack,
+    .dots = Dots,
+    .add_rows = AddRows,
+    .narrowest = NarrowestStorage,
+    .narrow = Narrow,
+    .transpose = Transpose,
+    .map = Map,
+    .load = Load,
+    .store = Store,
+    .depthwise = Depthwise,
+    .max_pool = MaxPool,
+    .average_pool = SlideRow<Averaged>,
+    .resize = Resize,
+    .winograd2 = {TransformFilter<4>, TransformInput<4>, TransformOutput<4>},
+    .winograd4 = {TransformFilter<6>, TransformInput<6>, TransformOutput<6>},
+    .norm = Norm,
+    .softmax = Softmax,
+    .reduce = Reduce,
+};
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

@@ -1,0 +1,224 @@
+// The register tile behind every matrix product and dense convolution.
+#pragma once
+
+#include "backends/cpu/kernels/float/storage.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+// The sums, a row of `b` and an element of `a` fill the registers. NEON keeps four elements of each row of `a`.
+inline constexpr int kTileRows = HWY_TARGET_IS_NEON ? 5 : 6;
+inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int64_t kPanel = kTileVectors * kLanes;
+inline constexpr bool kMasksAreFree = HWY_ARCH_X86 && kLanes == 16;
+// Each turn of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
+inline constexpr int kTurnDepth = kLanes == 16 ? 2 : 4, kTurnLines = kLanes == 16 ? 4 : 2;
+
+// Left to choose among the forms of this instruction, GCC moves sums between registers and spills one.
+HWY_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum.raw = raw;
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+struct TilePlace {
+  int64_t row, column;
+  const void* b;
+  float* widened;
+  const char* upcoming;
+  int64_t upcoming_step;
+};
+
+template <int kRows, int kVectors>
+struct Sums {
+  static constexpr int64_t kWidth = kVectors * kLanes;
+  Vector v[kRows][kVectors];
+
+  HWY_INLINE void ForEach(auto visit) {
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) { HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) visit(i, j); }
+  }
+
+  template <class Stored>
+  HWY_INLINE void Add(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
+    Vector right[kVectors];
+    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) right[j] = Widen(b + j * kLanes);
+    if (sizeof(Stored) < sizeof(float) && widened) {
+      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Whole().Store(right[j], widened + k * kWidth + j * kLanes);
+    }
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
+      const Vector left = Splat(a[i][k]);
+      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Accumulate(v[i][j], left, right[j]);
+    }
+  }
+
+  template <class Stored>
+  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
+    HWY_UNROLL(4) for (int i = 0; i < kTurnDepth; ++i) Add(a, k + i, b + i * kWidth, widened);
+  }
+
+#if HWY_TARGET_IS_NEON
+  template <int kLane>
+  HWY_INLINE void AddLane(const float32x4_t (&left)[kRows], const float* b) {
+    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) {
+      const float32x4_t right = vld1q_f32(b + kLane * kWidth + j * kLanes);
+      HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) v[i][j].raw = vfmaq_laneq_f32(v[i][j].raw, right, left[i], kLane);
+    }
+  }
+
+  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const float* b, float*) {
+    float32x4_t left[kRows];
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) left[i] = vld1q_f32(a[i] + k);
+    AddLane<0>(left, b);
+    AddLane<1>(left, b);
+    AddLane<2>(left, b);
+    AddLane<3>(left, b);
+  }
+#endif
+
+  // `last` says which lanes of each row's last vector exist.
+  template <class Lanes>
+  HWY_INLINE void Finish(const Gemm& p, const TilePlace& at, Lanes last) {
+    const auto load = [&](const float* row, int j) {
+      return j + 1 < kVectors ? Whole().Load(row + j * kLanes) : last.Load(row + j * kLanes);
+    };
+    if (p.bias) ForEach([&](int i, int j) { v[i][j] += load(p.bias + at.column, j); });
+    if (p.addend) {
+      const float* addend = p.addend + at.row * p.addend_stride + at.column;
+      HWY_UNROLL(8) for (int i = 0; i < kRows; ++i, addend += p.addend_stride) {
+        HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) v[i][j] += load(addend, j);
+      }
+    }
+    if (!(p.bounds.low == -kInfinity && p.bounds.high == kInfinity)) {
+      ForEach([&, clamp = Clamp(p.bounds)](int i, int j) { v[i][j] = clamp(v[i][j]); });
+    }
+    const int64_t c_stride = p.c_stride;
+    float* c = p.c + at.row * c_stride + at.column;
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i, c += c_stride) {
+      HWY_UNROLL(4) for (int j = 0; j + 1 < kVectors; ++j) Whole().Store(v[i][j], c + j * kLanes);
+      last.Store(v[i][kVectors - 1], c + (kVectors - 1) * kLanes);
+    }
+  }
+};
+
+// For the tile at the ragged end of a row, whose sums were put in memory.
+HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePlace& at, const float* sums, int rows) {
+  const Clamp clamp(p.bounds);
+  for (int64_t i = at.row; i < at.row + rows; ++i, sums += kPanel) {
+    ForEachVector(p.columns - at.column, [&](int64_t j, auto lanes) {
+      Vector sum = Whole().Load(sums + j);
+      if (p.bias) sum += lanes.Load(p.bias + at.column + j);
+      if (p.addend) sum += lanes.Load(p.addend + i * p.addend_stride + at.column + j);
+      lanes.Store(clamp(sum), p.c + i * p.c_stride + at.column + j);
+    });
+  }
+}
+
+// `taps` holds the start of each row of `a`, segment by segment. Tiles of all sizes add in one order, so equal columns
+// give equal bits, which a Softmax or an ArgMax of large values depends on.
+template <int kRows, int kVectors, class Stored>
+HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* taps) {
+  Sums<kRows, kVectors> sums;
+  sums.ForEach([&](int i, int j) { sums.v[i][j] = hn::Zero(kFloats); });
+  const auto* b = static_cast<const Stored*>(at.b);
+  const char* upcoming = at.upcoming;
+  int64_t segments = p.segments;
+  do {
+    const float* a[kRows];
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) a[i] = taps[i];
+    taps += p.a_stride;
+    int64_t k = 0;
+    for (const int64_t end = p.depth - kTurnDepth; k <= end; k += kTurnDepth, b += kTurnDepth * sums.kWidth) {
+      HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
+        Prefetch(upcoming + 64 * line);
+      }
+      upcoming += at.upcoming_step;
+      sums.AddTurn(a, k, b, at.widened);
+    }
+    HWY_UNROLL(1) for (; k < p.depth; ++k, b += sums.kWidth) sums.Add(a, k, b, at.widened);
+  } while (--segments > 0);
+
+  const int64_t last = Lesser(p.columns - at.column - (kVectors - 1) * kLanes, kLanes);
+  if constexpr (kMasksAreFree) {
+    sums.Finish(p, at, Partial{static_cast<size_t>(last)});
+  } else if (last == kLanes || sizeof(Stored) < sizeof(float)) {
+    sums.Finish(p, at, Whole());
+  } else {
+    float spilled[kRows][kPanel];
+    sums.ForEach([&](int i, int j) { Whole().Store(sums.v[i][j], spilled[i] + j * kLanes); });
+    FinishRagged(p, at, spilled[0], kRows);
+  }
+}
+
+using TileKernel = void (*)(const Gemm&, const TilePlace&, const float* const*);
+
+template <int... kIndex>
+HWY_INLINE TileKernel FloatTile(int64_t rows, int64_t vectors, std::integer_sequence<int, kIndex...> /*all sizes*/) {
+  static constexpr TileKernel kTiles[] = {Tile<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1, float>...};
+  return kTiles[(rows - 1) * kTileVectors + vectors - 1];
+}
+
+template <int... kIndex>
+HWY_INLINE TileKernel NarrowTile(int64_t rows, Storage storage, std::integer_sequence<int, kIndex...> /*all sizes*/) {
+  static constexpr TileKernel kBrain[] = {Tile<kIndex + 1, kTileVectors, hwy::bfloat16_t>...};
+  static constexpr TileKernel kHalf[] = {Tile<kIndex + 1, kTileVectors, hwy::float16_t>...};
+  return (storage == Storage::kHalf ? kHalf : kBrain)[rows - 1];
+}
+
+inline void Multiply(const Gemm& p) {
+  const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, panels = (p.columns + kPanel - 1) / kPanel;
+  const int64_t turns = p.depth / kTurnDepth * p.segments;  // of one tile
+  TilePlace at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0};
+  if (p.upcoming_bytes > 0 && turns > 0) {
+    at.upcoming = static_cast<const char*>(p.upcoming);
+    at.upcoming_step = Lesser((p.upcoming_bytes - 1) / (turns * tiles * panels) + 1, 64 * kTurnLines);
+  }
+  const float* starts[kTileRows];
+  for (int64_t rows = 0; at.row < p.rows; at.row += rows) {
+    // A short last tile would wait for its few sums, so the last two share their rows.
+    const int64_t left = p.rows - at.row;
+    rows = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
+    for (int64_t i = 0; i < rows && !p.taps; ++i) starts[i] = p.a + (at.row + i) * p.a_stride;
+    for (at.column = 0; at.column < p.columns; at.column += kPanel, at.upcoming += at.upcoming_step * turns) {
+      const int64_t first = at.column * p.depth * p.segments;
+      // The first tile widens narrow weights for the others.
+      if (p.storage != Storage::kFloat && at.row == 0) {
+        at.b = static_cast<const uint16_t*>(p.b) + first;
+        at.widened = rows < p.rows ? p.widened + first : nullptr;
+        NarrowTile(rows, p.storage, std::make_integer_sequence<int, kTileRows>())(p, at, starts);
+        continue;
+      }
+      at.b = (p.storage == Storage::kFloat ? static_cast<const float*>(p.b) : p.widened) + first;
+      const int64_t vectors = Lesser((p.columns - at.column + kLanes - 1) / kLanes, kTileVectors);
+      const TileKernel tile = FloatTile(rows, vectors, std::make_integer_sequence<int, kTileRows * kTileVectors>());
+      tile(p, at, p.taps ? p.taps + at.row : starts);
+    }
+  }
+}
+
+inline void Dots(const float* a, const float* b, int64_t b_stride, int64_t depth, float* c, int64_t count) {
+  for (int64_t j = 0; j < count; ++j, b += b_stride) {
+    Vector sum = hn::Zero(kFloats);
+    ForEachVector(depth, [&](int64_t k, auto lanes) { sum = hn::MulAdd(lanes.Load(a + k), lanes.Load(b + k), sum); });
+    c[j] = hn::ReduceSum(kFloats, sum);
+  }
+}
+
+inline void AddRows(const float* a, const float* b, int64_t b_stride, int64_t count, float* c, int64_t columns) {
+  ForEachVector(columns, [&](int64_t j, auto lanes) {
+    Vector sums[4] = {lanes.Load(c + j), Splat(0), Splat(0), Splat(0)};
+    const auto add = [&](int64_t i, Vector& sum) {
+      sum = hn::MulAdd(Splat(a[i]), lanes.Load(b + i * b_stride + j), sum);
+    };
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4) {
+      HWY_UNROLL(4) for (int chain = 0; chain < 4; ++chain) add(i + chain, sums[chain]);
+    }
+    for (; i < count; ++i) add(i, sums[0]);
+    lanes.Store(sums[0] + sums[1] + (sums[2] + sums[3]), c + j);
+  });
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

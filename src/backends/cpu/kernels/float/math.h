@@ -1,0 +1,76 @@
+// Transcendental functions, to a few units in the last place. The coefficients are minimax fits. NaN passes through.
+#pragma once
+
+#include "backends/cpu/kernels/float/vector.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+// The lowest power comes first.
+template <class... Rest>
+HWY_INLINE Vector Polynomial(Vector x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return Splat(first);
+  } else {
+    return hn::MulAdd(Polynomial(x, rest...), x, Splat(first));
+  }
+}
+
+inline constexpr float kLog2OfE = 1.44269504f;
+// Adding this rounds to an integer, and leaves that integer, biased as an exponent is, in the low bits.
+inline constexpr float kExponentMagic = 0x1.8p23f + 127;
+
+HWY_INLINE Vector PowerOfTwo(Vector magic_sum) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), magic_sum)));
+}
+
+// For x from -127, which gives zero, to 127.
+HWY_INLINE Vector Exp2InRange(Vector x) {
+  const Vector sum = x + Splat(kExponentMagic), rest = x - (sum - Splat(kExponentMagic));
+  return Polynomial(rest, 1.f, 0.693146977f, 0.240222419f, 0.0555073383f, 0.0096715233f, 0.00132647319f) *
+         PowerOfTwo(sum);
+}
+
+// For x up to 88. What would be subnormal is zero, since subnormals are slow.
+HWY_INLINE Vector ExpOrZero(Vector x) { return Exp2InRange(AtLeast(x * Splat(kLog2OfE), Splat(-127))); }
+
+HWY_INLINE Vector Exp(Vector x) {
+  x = AtMost(AtLeast(x, Splat(-105)), Splat(89));
+  const Vector magic = Splat(kExponentMagic), n = hn::MulAdd(x, Splat(kLog2OfE), magic) - magic;
+  const Vector rest = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
+  // 2^n goes in two factors, so that each is a normal number.
+  const Vector half = hn::MulAdd(n, Splat(0.5f), magic);
+  return Polynomial(rest, 1.f, 0.999999707f, 0.499991489f, 0.166676368f, 0.0418980106f, 0.00829031118f) *
+         PowerOfTwo(half) * PowerOfTwo(n - (half - magic) + magic);
+}
+
+HWY_INLINE Vector Sigmoid(Vector x) {
+  const Vector one = Splat(1), decay = ExpOrZero(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), one, decay) / (one + decay);
+}
+
+HWY_INLINE Vector Tanh(Vector x) {
+  const Vector one = Splat(1), size = hn::Abs(x), decay = ExpOrZero(size * Splat(-2));
+  const Vector small = size * Polynomial(x * x, 1.f, -0.333329465f, 0.133207226f, -0.0526716463f, 0.016437249f);
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.55f)), small, (one - decay) / (one + decay)), x);
+}
+
+// The probability that a standard normal variable exceeds t, for t from 0 to 10.
+HWY_INLINE Vector NormalTail(Vector t) {
+  return Exp2InRange(Polynomial(t, -1.f, -1.15112185f, -0.459041515f, -0.0530276715f, 0.0078235109f, -0.00068934424f,
+                                2.38620259e-05f));
+}
+
+HWY_INLINE Vector Gelu(Vector x) {
+  const Vector size = AtMost(hn::Abs(x), Splat(10));
+  return hn::NegMulAdd(size, NormalTail(size), AtLeast(x, Splat(0)));
+}
+
+HWY_INLINE Vector Erf(Vector x) {
+  const Vector size = hn::Abs(x);
+  const Vector small =
+      size * Polynomial(x * x, 1.12837909f, -0.376119294f, 0.11273733f, -0.0263601699f, 0.00415874716f);
+  const Vector large = hn::NegMulAdd(Splat(2), NormalTail(AtMost(size * Splat(1.41421356f), Splat(10))), Splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.75f)), small, large), x);
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

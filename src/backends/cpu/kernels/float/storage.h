@@ -1,0 +1,44 @@
+// Weights in 16 bits, where that loses nothing.
+#pragma once
+
+#include "backends/cpu/kernels/float/vector.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+HWY_INLINE Vector Widen(const float* stored) { return Whole().Load(stored); }
+
+template <class Narrow>
+HWY_INLINE Vector Widen(const Narrow* stored) {
+  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Narrow, Floats>(), stored));
+}
+
+template <class Narrow>
+HWY_INLINE bool SurvivesAs(const float* values, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Vector x = Whole().Load(values + i);
+    const Vector back = hn::PromoteTo(kFloats, hn::DemoteTo(hn::Rebind<Narrow, Floats>(), x));
+    if (!hn::AllTrue(kFloats, hn::Eq(x, back))) return false;
+  }
+  return true;
+}
+
+inline Storage NarrowestStorage(const float* values, int64_t count) {
+  constexpr bool kWidensHalves = kLanes >= 8 || HWY_TARGET_IS_NEON;
+  if (SurvivesAs<hwy::bfloat16_t>(values, count)) return Storage::kBrain;
+  return kWidensHalves && SurvivesAs<hwy::float16_t>(values, count) ? Storage::kHalf : Storage::kFloat;
+}
+
+template <class Narrow>
+HWY_INLINE void NarrowAs(const float* values, int64_t count, void* stored) {
+  const hn::Rebind<Narrow, Floats> d;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    hn::StoreU(hn::DemoteTo(d, Whole().Load(values + i)), d, static_cast<Narrow*>(stored) + i);
+  }
+}
+
+inline void Narrow(Storage storage, const float* values, int64_t count, void* stored) {
+  if (storage == Storage::kHalf) return NarrowAs<hwy::float16_t>(values, count, stored);
+  NarrowAs<hwy::bfloat16_t>(values, count, stored);
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

@@ -1,0 +1,186 @@
+// Depthwise convolution, pooling and resizing, one output row at a time.
+#pragma once
+
+#include "backends/cpu/kernels/float/vector.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+// The output columns whose windows lie wholly between the left and right edges.
+struct Interior {
+  int64_t begin, end;
+
+  HWY_INLINE explicit Interior(const WindowRow& w) {
+    const int64_t room = w.input_width + w.left - (w.width - 1) * w.dilation;
+    begin = Lesser((w.left + w.stride - 1) / w.stride, w.output_width);
+    end = Greater(begin, Lesser((room + w.stride - 1) / w.stride, w.output_width));
+  }
+};
+
+// kCount neighbouring outputs from column x on, for one vector of channels. Only a single one may touch an edge.
+template <int kCount, class Rule>
+HWY_INLINE void Slide(const WindowRow& w, int64_t x, int64_t channel, auto lanes, const Rule& rule) {
+  Vector totals[kCount];
+  HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) totals[i] = rule.start;
+  const int64_t step = w.stride * w.input_stride;
+  int64_t taps = 0;
+  for (int64_t ky = 0; ky < w.height; ++ky) {
+    if (!w.rows[ky]) continue;
+    for (int64_t kx = 0, column = x * w.stride - w.left; kx < w.width; ++kx, column += w.dilation) {
+      if (kCount == 1 && (column < 0 || column >= w.input_width)) continue;
+      const float* in = w.rows[ky] + column * w.input_stride + channel;
+      const Vector weight = rule.Weight(w, ky * w.width + kx, channel, lanes);
+      HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) totals[i] = rule.Add(totals[i], lanes.Load(in + i * step), weight);
+      ++taps;
+    }
+  }
+  HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) {
+    lanes.Store(rule.Finish(w, totals[i], taps), w.output + (x + i) * w.output_stride + channel);
+  }
+}
+
+template <class Rule>
+HWY_FLATTEN void SlideRow(const WindowRow& w) {
+  constexpr int kCount = 6;
+  const Interior interior(w);
+  for (int64_t x = 0; x < w.output_width;) {
+    const bool many = x >= interior.begin && x < interior.end && interior.end - interior.begin >= kCount;
+    if (many) x = Lesser(x, interior.end - kCount);
+    ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+      const Rule rule(w, channel, lanes);
+      many ? Slide<kCount>(w, x, channel, lanes, rule) : Slide<1>(w, x, channel, lanes, rule);
+    });
+    x += many ? kCount : 1;
+  }
+}
+
+struct Weighted {
+  Vector start;
+  Clamp clamp;
+
+  Weighted(const WindowRow& w, int64_t channel, auto lanes)
+      : start(w.bias ? lanes.Load(w.bias + channel) : Splat(0)), clamp(w.bounds) {}
+  Vector Weight(const WindowRow& w, int64_t tap, int64_t channel, auto lanes) const {
+    return lanes.Load(w.filter + tap * w.channels + channel);
+  }
+  Vector Add(Vector total, Vector x, Vector weight) const { return hn::MulAdd(x, weight, total); }
+  Vector Finish(const WindowRow&, Vector total, int64_t) const { return clamp(total); }
+};
+
+struct Largest {
+  Vector start = Splat(-kInfinity);
+
+  Largest(const WindowRow&, int64_t, auto) {}
+  Vector Weight(const WindowRow&, int64_t, int64_t, auto) const { return start; }
+  Vector Add(Vector total, Vector x, Vector) const { return AtLeast(total, x); }
+  Vector Finish(const WindowRow&, Vector total, int64_t) const { return total; }
+};
+
+struct Averaged {
+  Vector start = Splat(0);
+
+  Averaged(const WindowRow&, int64_t, auto) {}
+  Vector Weight(const WindowRow&, int64_t, int64_t, auto) const { return start; }
+  Vector Add(Vector total, Vector x, Vector) const { return total + x; }
+  Vector Finish(const WindowRow& w, Vector total, int64_t taps) const {
+    return total * Splat(1.f / (w.counts_padding ? w.height * w.width : Greater(taps, 1)));
+  }
+};
+
+// A 3x3 window moves along the row with its weights in registers, and reads each input column once.
+template <int kStride>
+HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
+  const Clamp clamp(w.bounds);
+  const int64_t out_stride = w.output_stride, in_width = w.input_width;
+  static constexpr float kZeros[kLanes] = {};
+  ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+    Vector weights[3][3];
+    const float* rows[3];
+    int64_t strides[3];
+    HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) {
+      rows[ky] = w.rows[ky] ? w.rows[ky] + channel : kZeros;
+      strides[ky] = w.rows[ky] ? w.input_stride : 0;
+      HWY_UNROLL(3) for (int kx = 0; kx < 3; ++kx) {
+        weights[ky][kx] = lanes.Load(w.filter + (ky * 3 + kx) * w.channels + channel);
+      }
+    }
+    const Vector bias = w.bias ? lanes.Load(w.bias + channel) : Splat(0);
+    struct Column {
+      Vector v[3];
+    };
+    const auto read = [&](int64_t x) {
+      if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= in_width)) return Column{Splat(0), Splat(0), Splat(0)};
+      Column column;
+      HWY_UNROLL(3) for (int ky = 0; ky < 3; rows[ky] += strides[ky], ++ky) column.v[ky] = lanes.Load(rows[ky]);
+      return column;
+    };
+    const auto add = [&](Vector sum, const Column& column, int kx) {
+      HWY_UNROLL(3) for (int ky = 0; ky < 3; ++ky) sum = hn::MulAdd(column.v[ky], weights[ky][kx], sum);
+      return sum;
+    };
+    int64_t x = -w.left;
+    Vector current = add(bias, read(x++), 0), next = bias;
+    if constexpr (kStride == 1) {
+      const Column column = read(x++);
+      current = add(current, column, 1);
+      next = add(bias, column, 0);
+    }
+    float* out = w.output + channel;
+    for (int64_t left = w.output_width; left > 0; --left, out += out_stride) {
+      if constexpr (kStride == 2) current = add(current, read(x++), 1);
+      const Column column = read(x++);
+      lanes.Store(clamp(add(current, column, 2)), out);
+      current = kStride == 1 ? add(next, column, 1) : add(bias, column, 0);
+      next = add(bias, column, 0);
+    }
+  });
+}
+
+inline void Depthwise(const WindowRow& w) {
+  if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2) return SlideRow<Weighted>(w);
+  w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
+}
+
+// Each column's maximum is found once. Rows outside the image repeat the middle one.
+template <int kStride>
+HWY_FLATTEN void MaxPool3x3(const WindowRow& row) {
+  const WindowRow w = row;
+  const float *middle = w.rows[1], *top = w.rows[0] ? w.rows[0] : middle, *bottom = w.rows[2] ? w.rows[2] : middle;
+  ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+    const auto column = [&](int64_t x) {
+      Vector largest = Splat(-kInfinity);
+      if (HWY_UNLIKELY(static_cast<uint64_t>(x) >= w.input_width)) return largest;
+      const int64_t at = x * w.input_stride + channel;
+      return AtLeast(AtLeast(AtLeast(largest, lanes.Load(top + at)), lanes.Load(middle + at)), lanes.Load(bottom + at));
+    };
+    int64_t x = -w.left;
+    Vector first = column(x++), second = kStride == 1 ? column(x++) : first;
+    for (int64_t i = 0; i < w.output_width; ++i) {
+      if constexpr (kStride == 2) second = column(x++);
+      const Vector third = column(x++);
+      lanes.Store(AtLeast(AtLeast(first, second), third), w.output + i * w.output_stride + channel);
+      first = kStride == 1 ? second : third;
+      second = third;
+    }
+  });
+}
+
+inline void MaxPool(const WindowRow& w) {
+  if (w.height != 3 || w.width != 3 || w.stride > 2 || !w.rows[1]) return SlideRow<Largest>(w);
+  w.stride == 1 ? MaxPool3x3<1>(w) : MaxPool3x3<2>(w);
+}
+
+HWY_FLATTEN inline void Resize(const ResizeRow& row) {
+  const ResizeRow r = row;
+  const auto mix = [](Vector a, Vector b, float weight) { return hn::MulAdd(b, Splat(weight), a * Splat(1 - weight)); };
+  for (int64_t x = 0; x < r.output_width; ++x) {
+    const int64_t left = r.columns[x].below * r.input_stride, right = r.columns[x].above * r.input_stride;
+    ForEachVector(r.channels, [&, weight = r.columns[x].weight](int64_t c, auto lanes) {
+      const auto across = [&](const float* line) {
+        return mix(lanes.Load(line + left + c), lanes.Load(line + right + c), weight);
+      };
+      lanes.Store(mix(across(r.below), across(r.above), r.weight), r.output + x * r.output_stride + c);
+    });
+  }
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA

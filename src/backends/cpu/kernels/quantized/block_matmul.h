@@ -1,0 +1,112 @@
+// Floats times weights of a few bits, which become floats only in registers.
+#pragma once
+
+#include "backends/cpu/kernels/quantized/vector.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+inline constexpr int kBlockVectors = 2;
+inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes, kWordRowBytes = kBlockColumns * 4;
+
+// One block of a panel.
+struct BlockReader {
+  const std::byte* data;
+  bool has_byte_zeros;
+
+  HWY_INLINE int64_t header_bytes() const { return kWordRowBytes + (has_byte_zeros ? kBlockColumns : kWordRowBytes); }
+  HWY_INLINE Vector Scales(int j) const { return Whole().Load(reinterpret_cast<const float*>(data) + j * kLanes); }
+  HWY_INLINE Vector Zeros(int j) const {
+    if (!has_byte_zeros) return Scales(kBlockVectors + j);
+    const auto* zeros = reinterpret_cast<const uint8_t*>(data + kWordRowBytes) + j * kLanes;
+    return ToFloats(hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, Floats>(), zeros)));
+  }
+  HWY_INLINE IntVector Words(int64_t row, int j) const {
+    return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(data + header_bytes() + row * kWordRowBytes) + j * kLanes);
+  }
+};
+
+// A weight is only masked out of its half of a word, not shifted down, so its operand is scaled down instead. Each
+// block's operands are followed by their sum, for the zero point.
+HWY_FLATTEN inline void PrepareRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
+  const IntVector shifts = (hn::Iota(kInts, 0) * SplatInt(static_cast<int32_t>(panel.bits))) & SplatInt(15);
+  const Vector factors = hn::BitCast(kFloats, hn::ShiftLeft<23>(SplatInt(127) - shifts));
+  for (int64_t first = 0; first < depth; first += panel.block_size, prepared += panel.block_size + 1) {
+    const int64_t count = Lesser(panel.block_size, depth - first);
+    Vector sum = Splat(0);
+    for (int64_t i = 0; i < panel.block_size; i += kLanes) {
+      const Vector x = i < count ? LoadUpTo(kFloats, row + first + i, count - i) : Splat(0);
+      Whole().Store(x * factors, prepared + i);
+      sum += x;
+    }
+    prepared[panel.block_size] = hn::ReduceSum(kFloats, sum);
+  }
+}
+
+template <int kBits>
+HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) {
+  constexpr int kPerHalf = 16 / kBits;
+  // A token's product reads each weight once, from memory.
+  constexpr int64_t kAhead = 3072;
+  const int64_t word_rows = panel.block_size / (2 * kPerHalf);
+  BlockReader block{panel.data, panel.has_byte_zeros};
+  Vector totals[kBlockVectors] = {Splat(0), Splat(0)};
+  const auto fetch = [](const std::byte* row) {
+    Unrolled<(kWordRowBytes + 63) / 64>([&](int line) { hwy::Prefetch(row + kAhead + 64 * line); });
+  };
+  for (int64_t left = panel.blocks; left > 0; --left, ++x) {
+    Vector sums[2][kBlockVectors] = {{Splat(0), Splat(0)}, {Splat(0), Splat(0)}};
+    fetch(block.data);
+    fetch(block.data + kWordRowBytes);
+    for (int64_t row = 0; row < word_rows; ++row, x += 2 * kPerHalf) {
+      fetch(block.data + block.header_bytes() + row * kWordRowBytes);
+      IntVector halves[2][kBlockVectors];
+      Unrolled<kBlockVectors>([&](int j) { halves[1][j] = hn::ShiftRight<16>(halves[0][j] = block.Words(row, j)); });
+      Unrolled<2 * kPerHalf>([&](int i) {
+        const int half = i % 2, place = i / 2;
+        const IntVector mask = SplatInt(((1 << kBits) - 1) << (place * kBits));
+        const Vector left = Splat(x[half * kPerHalf + place]);
+        Unrolled<kBlockVectors>(
+            [&](int j) { sums[half][j] = hn::MulAdd(left, ToFloats(halves[half][j] & mask), sums[half][j]); });
+      });
+    }
+    Unrolled<kBlockVectors>([&](int j) {
+      totals[j] =
+          hn::MulAdd(hn::NegMulAdd(Splat(*x), block.Zeros(j), sums[0][j] + sums[1][j]), block.Scales(j), totals[j]);
+    });
+    block.data += block.header_bytes() + word_rows * kWordRowBytes;
+  }
+  Unrolled<kBlockVectors>([&](int j) { Whole().Store(totals[j], out + j * kLanes); });
+}
+
+HWY_FLATTEN inline void BlockDots(const BlockPanel& panel, const float* prepared, float* sums) {
+  panel.bits == 4 ? DotsOfBits<4>(panel, prepared, sums) : DotsOfBits<8>(panel, prepared, sums);
+}
+
+template <int kBits>
+HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count, float* reals, int64_t stride) {
+  constexpr int kPerWord = 32 / kBits;
+  const int64_t word_rows = panel.block_size / kPerWord;
+  BlockReader block{panel.data, panel.has_byte_zeros};
+  const int64_t block_bytes = block.header_bytes() + word_rows * kWordRowBytes;
+  block.data += first / panel.block_size * block_bytes;
+  for (int64_t row = first % panel.block_size / kPerWord; count > 0; count -= kPerWord, reals += kPerWord * stride) {
+    Unrolled<kBlockVectors>([&](int j) {
+      const Vector scales = block.Scales(j), zeros = block.Zeros(j);
+      IntVector words = block.Words(row, j);
+      Unrolled<kPerWord>([&](int i) {
+        Whole().Store((ToFloats(words & SplatInt((1 << kBits) - 1)) - zeros) * scales, reals + i * stride + j * kLanes);
+        words = hn::ShiftRight<kBits>(words);
+      });
+    });
+    if (++row < word_rows) continue;
+    row = 0;
+    block.data += block_bytes;
+  }
+}
+
+HWY_FLATTEN inline void WidenBlocks(const BlockPanel& panel, int64_t first, int64_t count, float* reals,
+                                    int64_t stride) {
+  panel.bits == 4 ? WidenBits<4>(panel, first, count, reals, stride) : WidenBits<8>(panel, first, count, reals, stride);
+}
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

@@ -1,0 +1,73 @@
+// The instruction that multiplies, on each instruction set. None of them saturates: x86's vpmaddubsw would, so
+// without VNNI the operands are widened to words.
+#pragma once
+
+#include "backends/cpu/kernels/quantized/vector.h"
+
+// MSVC has no macros for these extensions, so they go by the name of the build.
+#define HEXBRIDGE_DOT_portable 0
+#define HEXBRIDGE_DOT_avx2 0
+#define HEXBRIDGE_DOT_avx512 0
+#define HEXBRIDGE_DOT_avx512_vnni 1
+#define HEXBRIDGE_DOT_neon_dot 2
+#define HEXBRIDGE_DOT_neon_i8mm 3
+#define HEXBRIDGE_DOT HWY_CONCAT(HEXBRIDGE_DOT_, HEXBRIDGE_ISA)
+#define HEXBRIDGE_VNNI (HEXBRIDGE_DOT == 1)
+#define HEXBRIDGE_SDOT (HEXBRIDGE_DOT >= 2)
+#define HEXBRIDGE_SMMLA (HEXBRIDGE_DOT == 3)
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+inline constexpr Form kForm = HEXBRIDGE_VNNI   ? Form::kUnsignedBytes
+                              : HEXBRIDGE_SDOT ? Form::kSignedBytes
+                                               : Form::kWords;
+inline constexpr int64_t kGroup = HEXBRIDGE_SMMLA ? 8 : kForm == Form::kWords ? 2 : 4;
+inline constexpr int64_t kFormSize = kForm == Form::kWords ? 2 : 1;
+
+// Each lane gains the products of its two words.
+HWY_INLINE IntVector DotWords(IntVector sums, IntVector a, IntVector b) {
+#if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
+  // GCC 12 copies the sums to another register and back around VNNI's intrinsics.
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#elif HEXBRIDGE_VNNI
+  sums.raw = _mm512_dpwssd_epi32(sums.raw, a.raw, b.raw);
+#else
+  sums += hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kWords, a), hn::BitCast(kWords, b));
+#if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
+  // Or the compiler does a tile's multiplications first, and runs out of registers.
+  asm volatile("" : "+v"(sums.raw));
+#endif
+#endif
+  return sums;
+}
+
+// The same for values in the form, and signed ones of the same size.
+HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
+#if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+  return sums;
+#elif HEXBRIDGE_VNNI
+  return IntVector{_mm512_dpbusd_epi32(sums.raw, a.raw, b.raw)};
+#elif HEXBRIDGE_SDOT
+  return IntVector(vdotq_s32(sums.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(b.raw)));
+#else
+  return DotWords(sums, a, b);
+#endif
+}
+
+// What turns a stored byte into one of the form when it is flipped.
+HWY_INLINE ByteVector ByteFlip(bool is_signed) {
+  return hn::Set(kBytes, is_signed != (kForm == Form::kSignedBytes) ? 0x80 : 0);
+}
+
+// Up to a vector of stored values, in the form of words.
+HWY_INLINE WordVector LoadWords(const uint8_t* stored, int64_t count, DType dtype) {
+  const hn::Rebind<uint8_t, decltype(kWords)> d;
+  return hn::PromoteTo(kWords, LoadUpTo(d, stored, count) ^ hn::Set(d, SignBit(dtype)));
+}
+
+HWY_INLINE WordVector LoadWords(const int16_t* stored, int64_t count, DType dtype) {
+  return LoadUpTo(kWords, stored, count) ^ hn::Set(kWords, static_cast<int16_t>(SignBit(dtype) ^ 0x8000));
+}
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

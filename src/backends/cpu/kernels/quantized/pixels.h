@@ -1,0 +1,76 @@
+// Pooling, and making pixels of planes.
+#pragma once
+
+#include "backends/cpu/kernels/quantized/vector.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+template <class T>
+HWY_INLINE void WeaveAs(const T* planes, int64_t stride, T* pixels, int64_t count) {
+  const hn::ScalableTag<T> d;
+  int64_t i = 0;
+  for (; i + hn::MaxLanes(d) <= count; i += hn::MaxLanes(d)) {
+    const auto plane = [&](int c) { return hn::LoadU(d, planes + c * stride + i); };
+    hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, pixels + 3 * i);
+  }
+  for (; i < count; ++i) Unrolled<3>([&](int c) { pixels[3 * i + c] = planes[c * stride + i]; });
+}
+
+HWY_FLATTEN inline void Weave(int64_t element_size, const void* planes, int64_t stride, void* pixels, int64_t count) {
+  if (element_size == 1) {
+    return WeaveAs(static_cast<const uint8_t*>(planes), stride, static_cast<uint8_t*>(pixels), count);
+  }
+  WeaveAs(static_cast<const uint16_t*>(planes), stride, static_cast<uint16_t*>(pixels), count);
+}
+
+// Calls function(a zero of the stored type).
+HWY_INLINE void WithStoredType(DType dtype, auto function) {
+  if (dtype == DType::kUInt8) return function(uint8_t{});
+  if (dtype == DType::kInt8) return function(int8_t{});
+  dtype == DType::kUInt16 ? function(uint16_t{}) : function(int16_t{});
+}
+
+// Folds each box, a vector of `d` at a time, and calls store(result, place in the output, channels left).
+template <class D>
+HWY_INLINE void FoldBoxes(const Boxes boxes, D d, auto start, auto combine, auto store) {
+  const auto fold = [&](int64_t height, int64_t width) {
+    for (int64_t i = 0; i < boxes.count; ++i) {
+      for (int64_t c = 0; c < boxes.channels; c += hn::MaxLanes(d)) {
+        const auto* line = static_cast<const hn::TFromD<D>*>(boxes.data) + i * boxes.step + c;
+        auto result = start;
+        HWY_UNROLL(3) for (int64_t y = 0; y < height; ++y) {
+          HWY_UNROLL(3) for (int64_t x = 0; x < width; ++x) {
+            const int64_t place = y * boxes.line_stride + x * boxes.pixel_stride;
+            result = combine(result, LoadUpTo(d, line + place, boxes.channels - c));
+          }
+        }
+        store(result, i * boxes.output_stride + c, boxes.channels - c);
+      }
+    }
+  };
+  boxes.height == 3 && boxes.width == 3 ? fold(3, 3) : fold(boxes.height, boxes.width);
+}
+
+HWY_FLATTEN inline void MaxPool(const Boxes& boxes) {
+  WithStoredType(boxes.coding.dtype, [&]<class T>(T) {
+    const hn::ScalableTag<T> d;
+    T* out = static_cast<T*>(boxes.output);
+    FoldBoxes(
+        boxes, d, hn::Set(d, hwy::LowestValue<T>()), [](auto a, auto b) { return hn::Max(a, b); },
+        [&](auto largest, int64_t place, int64_t count) { StoreUpTo(largest, d, out + place, count); });
+  });
+}
+
+HWY_FLATTEN inline void SumPool(const Boxes& boxes, float factor) {
+  const IntVector start = SplatInt(static_cast<int32_t>(-boxes.height * boxes.width * boxes.coding.zero_point));
+  auto* out = static_cast<float*>(boxes.output);
+  WithStoredType(boxes.coding.dtype, [&]<class T>(T) {
+    FoldBoxes(
+        boxes, hn::Rebind<T, Floats>(), start, [](IntVector sum, auto v) { return sum + hn::PromoteTo(kInts, v); },
+        [&](IntVector sum, int64_t place, int64_t count) {
+          StoreUpTo(ToFloats(sum) * Splat(factor), kFloats, out + place, count);
+        });
+  });
+}
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

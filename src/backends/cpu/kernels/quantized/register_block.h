@@ -1,0 +1,120 @@
+// Pieces of rows, held in registers as floats that count steps.
+#pragma once
+
+#include "backends/cpu/kernels/quantized/vector.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+// Ties go to even. What is too low for 32 bits gives the lowest number; what is too high must not come.
+HWY_INLINE IntVector Nearest(Vector x) {
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  return IntVector{_mm512_maskz_cvtps_epi32(0xFFFF, x.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return IntVector{_mm256_cvtps_epi32(x.raw)};
+#else
+  return hn::NearestInt(x);
+#endif
+}
+
+// The unsigned bytes that four vectors of steps and a zero point make, with saturation.
+HWY_INLINE ByteVector PackBytes(const IntVector (&v)[4], WordVector zero_point) {
+  const auto pair = [&](int i) { return hn::SaturatedAdd(hn::ReorderDemote2To(kWords, v[i], v[i + 1]), zero_point); };
+  const ByteVector bytes = hn::ReorderDemote2To(kBytes, pair(0), pair(2));
+  if constexpr (kLanes == 4) return bytes;
+  // x86 packs within each 16 bytes.
+  constexpr int kBlocks = kLanes / 4;
+  const IntVector place = hn::Iota(kInts, 0);
+  const IntVector order = hn::ShiftLeft<2>(place & SplatInt(kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(place);
+  return hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::IndicesFromVec(kInts, order)));
+}
+
+// Up to a strip of a few rows. Only a row's last vector can be partly outside it. Past the end of a block, its last
+// row is taken again.
+template <int kVectors, int kRows = 1>
+struct Stretch {
+  int64_t columns;
+  int64_t last_row = kRows - 1;
+  Vector v[kRows][kVectors];
+
+  HWY_INLINE int64_t RowOf(int i) const { return i == 0 ? 0 : Lesser(i, last_row); }
+
+  // Replaces each vector by function(vector, row, place in the row).
+  HWY_INLINE void Each(auto function) {
+    Unrolled<kRows>([&](int i) { Unrolled<kVectors>([&](int j) { v[i][j] = function(v[i][j], i, j); }); });
+  }
+
+  template <class D>
+  HWY_INLINE hn::Vec<D> LoadVector(D d, const hn::TFromD<D>* row, int j) const {
+    return j + 1 < kVectors ? hn::LoadU(d, row + j * kLanes) : LoadUpTo(d, row + j * kLanes, columns - j * kLanes);
+  }
+
+  // Signed integers are read as unsigned ones with their sign bit flipped.
+  template <class T>
+  HWY_INLINE void LoadAs(const Block& block, int64_t offset, int32_t zero_point, int sign = 0) {
+    const T* corner = static_cast<const T*>(block.data) + offset;
+    const hn::Rebind<T, Floats> d;
+    const auto steps = [&](hn::Vec<decltype(d)> stored) {
+      if constexpr (hwy::IsFloat<T>()) {
+        return stored;
+      } else {
+        return ToFloats((hn::PromoteTo(kInts, stored) ^ SplatInt(sign)) - SplatInt(zero_point + sign));
+      }
+    };
+    const auto row = [&](int i) { return corner + RowOf(i) * block.row_stride; };
+    if (block.column_stride != 0) return Each([&](Vector, int i, int j) { return steps(LoadVector(d, row(i), j)); });
+    Each([&](Vector, int i, int) { return steps(hn::Set(d, *row(i))); });
+  }
+
+  HWY_INLINE void Load(const Block& block, const Coding& coding, int64_t row, int64_t column) {
+    const int64_t offset = row * block.row_stride + column * block.column_stride;
+    if (coding.dtype == DType::kFloat32) return LoadAs<float>(block, offset, 0);
+    if (IsByte(coding.dtype)) return LoadAs<uint8_t>(block, offset, coding.zero_point, SignBit(coding.dtype));
+    LoadAs<uint16_t>(block, offset, coding.zero_point, SignBit(coding.dtype));
+  }
+
+  HWY_INLINE void Bound(const Bounds& bounds) {
+    const Clamp clamp(bounds);
+    Each([&](Vector x, int, int) { return clamp(x); });
+  }
+
+  // `zero_point` is that of unsigned bytes.
+  HWY_INLINE ByteVector ToBytes(int i, WordVector zero_point) const {
+    IntVector steps[4];
+    Unrolled<4>([&](int j) { steps[j] = Nearest(v[i][j < kVectors ? j : 0]); });
+    return PackBytes(steps, zero_point);
+  }
+
+  // Stores make(row, place in the row) for each vector.
+  template <class D>
+  HWY_INLINE void StoreVectors(D d, const Block& block, int64_t offset, auto make) const {
+    auto* const corner = static_cast<hn::TFromD<D>*>(block.data) + offset;
+    const int64_t stride = block.row_stride;
+    Unrolled<kRows>([&](int i) {
+      auto* row = corner + RowOf(i) * stride;
+      Unrolled<kVectors - 1>([&](int j) { hn::StoreU(make(i, j), d, row + j * kLanes); });
+      StoreUpTo(make(i, kVectors - 1), d, row + (kVectors - 1) * kLanes, columns - (kVectors - 1) * kLanes);
+    });
+  }
+
+  // The values are inside the range of the coding.
+  HWY_INLINE void Store(const Block block, const Coding coding, int64_t row, int64_t column) const {
+    const int64_t offset = row * block.row_stride + column;
+    if (IsByte(coding.dtype)) {
+      const int sign = SignBit(coding.dtype);
+      Unrolled<kRows>([&](int i) {
+        const ByteVector bytes = ToBytes(i, hn::Set(kWords, coding.zero_point + sign)) ^ hn::Set(kBytes, sign);
+        StoreUpTo(bytes, kBytes, static_cast<uint8_t*>(block.data) + offset + RowOf(i) * block.row_stride, columns);
+      });
+    } else if (coding.dtype == DType::kFloat32) {
+      StoreVectors(kFloats, block, offset, [&](int i, int j) { return v[i][j]; });
+    } else {
+      const hn::Rebind<uint16_t, Floats> d;
+      StoreVectors(d, block, offset, [&](int i, int j) {
+        const IntVector stored = Nearest(v[i][j]) + SplatInt(coding.zero_point);
+        return hn::TruncateTo(d, hn::BitCast(hn::RebindToUnsigned<Floats>(), stored));
+      });
+    }
+  }
+};
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

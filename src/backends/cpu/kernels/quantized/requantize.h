@@ -1,0 +1,203 @@
+// From sums or stored values, through the stages of a pipeline, to a result. Every rounding of the graph is kept.
+#pragma once
+
+#include "backends/cpu/kernels/float/math.h"
+#include "backends/cpu/kernels/quantized/register_block.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count) {
+  if constexpr (kLanes < 8) {
+    for (int64_t i = 0; i < count; ++i) to[i] = table[from[i]];
+    return;
+  }
+  for (int64_t i = 0; i < count; i += kStripColumns) {
+    ByteVector index = LoadUpTo(kBytes, from + i, count - i), result = hn::Zero(kBytes);
+    // Sixteen entries at a time. Any other index saturates to one whose top bit is set, which looks up zero.
+    for (int first = 0; first < 256; first += 16, index -= hn::Set(kBytes, 16)) {
+      result |= hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, table + first),
+                                        hn::SaturatedAdd(index, hn::Set(kBytes, 0x70)));
+    }
+    StoreUpTo(result, kBytes, to + i, count - i);
+  }
+}
+
+// A strip's share of a Correction.
+template <int kVectors>
+struct ColumnTerms {
+  IntVector offsets[kVectors]{}, high_offsets[kVectors]{}, zero_points[kVectors]{};
+  Vector scales[kVectors]{}, bias[kVectors]{};
+
+  ColumnTerms() = default;
+  HWY_INLINE ColumnTerms(const Correction& c, float factor, int64_t column, int64_t columns) {
+    Unrolled<kVectors>([&](int j) {
+      const IntVector sums = hn::LoadU(kInts, c.column_sums + column + j * kLanes);
+      offsets[j] = high_offsets[j] = sums * SplatInt(c.zero_point);
+      if (c.is_split) {
+        // The product can need more than 32 bits.
+        const IntVector low = SplatInt(c.zero_point & 255);
+        offsets[j] = (sums & SplatInt(255)) * low;
+        high_offsets[j] = sums * SplatInt(c.zero_point >> 8) + hn::ShiftRight<8>(sums) * low;
+      }
+      if (c.zero_points) zero_points[j] = hn::LoadU(kInts, c.zero_points + column + j * kLanes);
+      scales[j] = Splat(factor) * (c.scales ? hn::LoadU(kFloats, c.scales + column + j * kLanes) : Splat(1));
+      bias[j] = c.bias ? LoadUpTo(kFloats, c.bias + column + j * kLanes, columns - j * kLanes) * Splat(c.bias_factor)
+                       : Splat(0);
+    });
+  }
+
+  HWY_INLINE Vector Scaled(Vector sum, int j) const { return hn::MulAdd(sum, scales[j], bias[j]); }
+};
+
+// What nearly all layers of an 8-bit model need: unsigned bytes, after at most one stage, which adds or rescales.
+enum class Usual { kNot, kPlain, kAdds, kRescales };
+
+// The part of a source from column `first` on, as far as kVectors reach.
+template <int kVectors>
+struct StripOfSource {
+  // The stages make a long chain of latencies, which more rows at once hide.
+  static constexpr int kRows = HWY_REGISTERS >= 32 || kVectors <= 2 ? 2 : 1;
+  using Values = Stretch<kVectors, kRows>;
+
+  const Source& source;
+  const Pipeline& pipeline;
+  const Places& places;
+  int64_t first, columns;
+
+  int64_t column() const { return source.column + first; }
+
+  template <Usual kUsual>
+  HWY_NOINLINE HWY_FLATTEN void RunUsual() const {
+    Stretch<kVectors> x{columns}, addend{columns};
+    const ColumnTerms<kVectors> terms(*source.correction, source.factor, column(), columns);
+    const Stage& stage = pipeline.stages[0];
+    const Clamp settle(stage.before.bounds), bound(pipeline.bounds);
+    const Vector factor = Splat(stage.factor), other = Splat(stage.other);
+    const WordVector zero_point = hn::Set(kWords, pipeline.output.zero_point);
+    const Block operand = places.operands[0];
+    const int32_t operand_zero = stage.operand.zero_point;
+    const int64_t sums_stride = source.values.row_stride, out_stride = places.output.row_stride;
+    const int32_t* sums = static_cast<const int32_t*>(source.values.data) + first;
+    uint8_t* out = static_cast<uint8_t*>(places.output.data) + source.row * out_stride + column();
+    int64_t offset = source.row * operand.row_stride + column();
+    for (int64_t left = source.rows; left > 0; --left, sums += sums_stride, out += out_stride) {
+      if (kUsual == Usual::kAdds) addend.template LoadAs<uint8_t>({operand.data, 0, 1}, offset, operand_zero);
+      offset += operand.row_stride;
+      x.Each([&](Vector, int, int j) {
+        const Vector v = terms.Scaled(ToFloats(hn::LoadU(kInts, sums + j * kLanes) - terms.offsets[j]), j);
+        // Packing saturates what is too low for the type.
+        if (kUsual == Usual::kPlain) return AtMost(v, bound.high);
+        if (kUsual == Usual::kRescales) return bound(hn::MulAdd(hn::Round(settle(v)), factor, other));
+        return AtMost(hn::MulAdd(hn::Round(settle(v)), factor, addend.v[0][j] * other), bound.high);
+      });
+      StoreUpTo(x.ToBytes(0, zero_point), kBytes, out, x.columns);
+    }
+  }
+
+  HWY_INLINE void Finish(Values& x, int64_t row) const {
+    for (int s = 0; s < pipeline.count; ++s) {
+      const Stage& stage = pipeline.stages[s];
+      const Vector factor = Splat(stage.factor), other = Splat(stage.other);
+      x.Bound(stage.before.bounds);
+      if (stage.before.rounds) x.Each([](Vector v, int, int) { return hn::Round(v); });
+      if (stage.action == Stage::kAffine) {
+        x.Each([&](Vector v, int, int) { return hn::MulAdd(v, factor, other); });
+      } else if (stage.action == Stage::kDivide) {
+        x.Each([&](Vector v, int, int) { return v / factor; });
+      } else if (stage.action == Stage::kGelu) {
+        x.Each([&](Vector v, int, int) { return Gelu(v * factor) * other; });
+      } else {
+        Values y{x.columns, x.last_row};
+        y.Load(places.operands[s], stage.operand, row, column());
+        if (stage.action == Stage::kAdd) {
+          x.Each([&](Vector v, int i, int j) { return hn::MulAdd(v, factor, y.v[i][j] * other); });
+        } else {
+          x.Each([&](Vector v, int i, int j) { return v * y.v[i][j] * factor; });
+        }
+      }
+    }
+    x.Bound(pipeline.bounds);
+    x.Store(places.output, pipeline.output, row, column());
+  }
+
+  // Returns false if the sums themselves are the result, and it has stored them.
+  HWY_INLINE bool LoadSums(Values& x, const Correction& c, const ColumnTerms<kVectors>& terms, int64_t row) const {
+    const int64_t stride = source.values.row_stride;
+    const int32_t* sums = static_cast<const int32_t*>(source.values.data) + first;
+    const auto row_sum = [&](int i) { return c.zero_points ? source.row_sums[row + x.RowOf(i)] : 0; };
+    const auto centred = [&](int64_t sums_row, int j, IntVector offset, int32_t row_part) {
+      return hn::LoadU(kInts, sums + sums_row * stride + j * kLanes) - offset -
+             terms.zero_points[j] * SplatInt(row_part);
+    };
+    const auto whole = [&](int i, int j) { return centred(row + x.RowOf(i), j, terms.offsets[j], row_sum(i)); };
+    if (c.is_split) {
+      x.Each([&](Vector, int i, int j) {
+        // Carrying first leaves nothing to cancel in floats.
+        const int64_t pair = 2 * (row + x.RowOf(i));
+        const IntVector low = centred(pair + 1, j, terms.offsets[j], row_sum(i) & 255);
+        const IntVector high = centred(pair, j, terms.high_offsets[j], row_sum(i) >> 8) + hn::ShiftRight<8>(low);
+        return terms.Scaled(hn::MulAdd(ToFloats(high), Splat(256), ToFloats(low & SplatInt(255))), j);
+      });
+    } else if (pipeline.output.dtype == DType::kInt32) {
+      x.StoreVectors(kInts, places.output, (source.row + row) * places.output.row_stride + column(), whole);
+      return false;
+    } else {
+      x.Each([&](Vector, int i, int j) { return terms.Scaled(ToFloats(whole(i, j)), j); });
+    }
+    return true;
+  }
+
+  HWY_NOINLINE HWY_FLATTEN void RunAny() const {
+    Values x{columns};
+    ColumnTerms<kVectors> terms;
+    if (source.correction) terms = {*source.correction, source.factor, column(), columns};
+    for (int64_t row = 0; row < source.rows; row += kRows) {
+      x.last_row = source.rows - row - 1;
+      if (!source.correction) {
+        x.Load(source.values, source.coding, row, first);
+        x.Each([&](Vector v, int, int) { return v * Splat(source.factor); });
+      } else if (!LoadSums(x, *source.correction, terms, row)) {
+        continue;
+      }
+      Finish(x, source.row + row);
+    }
+  }
+
+  HWY_INLINE void Run(Usual usual) const {
+    if (usual == Usual::kPlain) return RunUsual<Usual::kPlain>();
+    if (usual == Usual::kAdds) return RunUsual<Usual::kAdds>();
+    usual == Usual::kRescales ? RunUsual<Usual::kRescales>() : RunAny();
+  }
+};
+
+HWY_INLINE Usual UsualOf(const Source& source, const Pipeline& pipeline, const Places& places) {
+  const Correction* c = source.correction;
+  if (!c || c->is_split || c->zero_points || pipeline.output.dtype != DType::kUInt8) return Usual::kNot;
+  if (pipeline.count == 0) return Usual::kPlain;
+  const Stage& stage = pipeline.stages[0];
+  if (pipeline.count > 1 || !stage.before.rounds) return Usual::kNot;
+  if (stage.action == Stage::kAffine) return Usual::kRescales;
+  const bool adds_bytes = stage.action == Stage::kAdd && stage.operand.dtype == DType::kUInt8;
+  return adds_bytes && places.operands[0].column_stride == 1 ? Usual::kAdds : Usual::kNot;
+}
+
+inline void Requantize(const Source& source, const Pipeline& pipeline, const Places& places) {
+  const Usual usual = UsualOf(source, pipeline, places);
+  for (int64_t first = 0; first < source.columns; first += kStripColumns) {
+    const int64_t columns = Lesser(source.columns - first, kStripColumns);
+    switch ((columns - 1) / kLanes) {
+      // clang-format off
+      case 0: StripOfSource<1>{source, pipeline, places, first, columns}.Run(usual); break;
+      case 1: StripOfSource<2>{source, pipeline, places, first, columns}.Run(usual); break;
+      case 2: StripOfSource<3>{source, pipeline, places, first, columns}.Run(usual); break;
+      default: StripOfSource<4>{source, pipeline, places, first, columns}.Run(usual);
+        // clang-format on
+    }
+  }
+  for (int64_t i = 0; pipeline.table && i < source.rows; ++i) {
+    uint8_t* row = static_cast<uint8_t*>(places.output.data) + (source.row + i) * places.output.row_stride;
+    LookUp(pipeline.table, row + source.column, row + source.column, source.columns);
+  }
+}
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

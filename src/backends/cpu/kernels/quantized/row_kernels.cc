@@ -1,0 +1,20 @@
+// Compiled once for each instruction set that the float kernels have.
+#include "backends/cpu/kernels/quantized/block_matmul.h"
+#include "backends/cpu/kernels/quantized/pixels.h"
+#include "backends/cpu/kernels/quantized/requantize.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+extern const RowKernels kRowKernels{
+    .block_columns = kBlockColumns,
+    .requantize = Requantize,
+    .look_up = LookUp,
+    .weave = Weave,
+    .max_pool = MaxPool,
+    .sum_pool = SumPool,
+    .prepare_row = PrepareRow,
+    .block_dots = BlockDots,
+    .widen_blocks = WidenBlocks,
+};
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

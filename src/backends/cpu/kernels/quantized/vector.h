@@ -1,0 +1,44 @@
+// Integer vectors. The rules of kernels/vector.h hold here too.
+#pragma once
+
+#include "backends/cpu/kernels/float/vector.h"
+#include "backends/cpu/kernels/quantized/kernels.h"
+
+namespace hb::cpu::integer::HEXBRIDGE_ISA {
+
+using namespace cpu::HEXBRIDGE_ISA;
+
+inline constexpr hn::ScalableTag<int32_t> kInts;
+inline constexpr hn::ScalableTag<int16_t> kWords;
+inline constexpr hn::ScalableTag<uint8_t> kBytes;
+using IntVector = hn::Vec<decltype(kInts)>;
+using WordVector = hn::Vec<decltype(kWords)>;
+using ByteVector = hn::Vec<decltype(kBytes)>;
+
+// As many bytes as a vector holds.
+inline constexpr int64_t kStripColumns = 4 * kLanes;
+
+HWY_INLINE bool IsByte(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kInt8; }
+// The bit that makes a stored value unsigned when it is flipped.
+HWY_INLINE int SignBit(DType dtype) { return dtype == DType::kInt8 ? 0x80 : dtype == DType::kInt16 ? 0x8000 : 0; }
+
+HWY_INLINE IntVector SplatInt(int32_t value) { return hn::Set(kInts, value); }
+HWY_INLINE Vector ToFloats(IntVector v) { return hn::ConvertTo(kFloats, v); }
+
+// These touch `count` elements, or a whole vector if that is less.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadUpTo(D d, const hn::TFromD<D>* from, int64_t count) {
+  return HWY_LIKELY(count >= hn::MaxLanes(d)) ? hn::LoadU(d, from) : hn::LoadN(d, from, count);
+}
+
+template <class D>
+HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
+  HWY_LIKELY(count >= hn::MaxLanes(d)) ? hn::StoreU(v, d, to) : hn::StoreN(v, d, to, count);
+}
+
+template <int kCount>
+HWY_INLINE void Unrolled(auto visit) {
+  HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) visit(i);
+}
+
+}  // namespace hb::cpu::integer::HEXBRIDGE_ISA

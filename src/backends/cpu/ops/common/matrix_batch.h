@@ -1,0 +1,26 @@
+#pragma once
+
+#include "backends/cpu/plan/builder.h"
+
+namespace hb::cpu {
+
+// A tensor as matrices of its last two axes, one for each index of the leading axes of a result.
+class Stack {
+ public:
+  Stack() = default;
+  // The leading axes of `view` broadcast to those of `result`. Index h of the last of them reads h / `repeats`.
+  Stack(const View& view, const Shape& result, int64_t repeats = 1);
+
+  Block At(const Run& run, int64_t index) const;
+
+ private:
+  View view_;  // with the result's leading axes
+  int64_t repeats_ = 1;
+};
+
+// `view` with its last two axes exchanged, if `swap` says so.
+View SwapLastAxes(View view, bool swap);
+// `view`, or a copy of it, in which the columns are contiguous. With `or_rows`, contiguous rows will do.
+View WithUnitStride(Builder& builder, View view, bool or_rows = false);
+
+}  // namespace hb::cpu

@@ -1,0 +1,18 @@
+// The selectors that take nodes of any element type. plan/selector.h says what a selector is.
+#pragma once
+
+#include "backends/cpu/plan/selector.h"
+
+namespace hb::cpu {
+
+// Takes Reshape, Transpose, Slice, Tile, Concat and constant Pad.
+Emit SelectMovement(Value node, Selection& selection);
+// Takes Gather. Its step throws InvalidArgument for an index that is out of range.
+Emit SelectGather(Value node, Selection& selection);
+// Takes every node, and runs its reference kernel on one thread. It must come last among the selectors.
+Emit SelectReference(Value node, Selection& selection);
+
+// Whether `node` only moves elements, and can do so byte for byte, without a look at their quantization.
+bool MovesStoredValues(Value node);
+
+}  // namespace hb::cpu

@@ -1,0 +1,188 @@
+#include "backends/cpu/ops/float/winograd.h"
+
+#include "backends/cpu/ops/float/linear.h"
+
+namespace hb::cpu {
+namespace {
+
+// The filter in the transformed domain: for each strip, for each point, a packed matrix of channels by columns.
+struct Filter {
+  int64_t tile = 0;  // the side of an output tile, or zero if the layer stays direct
+  std::shared_ptr<std::byte> points;
+};
+
+const WinogradKernels& KernelsFor(const Machine& machine, int64_t tile) {
+  return tile == 2 ? machine.floats.winograd2 : machine.floats.winograd4;
+}
+
+// In multiplications. It leaves out the batch, so that an image gets the same answer in any batch.
+int64_t ChooseTile(const Window& window, int64_t channels, int64_t outputs) {
+  // Fetching a weight takes as long as `fetch` uses of it: more in a filter too large to stay in the last cache from
+  // one run to the next. Transforming a value takes as long as kTransform uses.
+  constexpr int64_t kTransform = 24, kLargeFilter = 56000;
+  const int64_t fetch = channels * outputs > kLargeFilter ? 26 : 14;
+  const auto cost = [&](int64_t tile) {
+    const int64_t tiles = CeilDiv(window.y.output, tile) * CeilDiv(window.x.output, tile);
+    const int64_t transforms = tile == 1 ? 0 : tiles * (channels + outputs) * kTransform;
+    return (tile + 2) * (tile + 2) * (std::max(tiles, fetch) * channels * outputs + transforms);
+  };
+  // The transformed filter is larger, so a small gain is not worth it.
+  const int64_t best = cost(4) < cost(2) * 9 / 10 ? 4 : 2;
+  return cost(best) < cost(1) * 9 / 10 ? best : 0;
+}
+
+Filter Transform(Builder& builder, Value filter, int64_t tile) {
+  if (tile == 0) return {};
+  const FloatKernels& kernels = builder.machine().floats;
+  const int64_t channels = filter.dim(2), outputs = filter.dim(3), points = (tile + 2) * (tile + 2);
+  Filter result{tile,
+                builder.weights().AllocatePacked(points * channels * RoundUp(outputs, kernels.lanes) * sizeof(float))};
+  const Blob source = filter->constant->Read();
+  // Transforming commutes with packing, which only moves values.
+  std::vector<float> taps(9 * channels * kStrip);
+  for (int64_t first = 0; first < outputs; first += kStrip) {
+    const int64_t width = std::min(kStrip, outputs - first), size = channels * RoundUp(width, kernels.lanes);
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const Block block{const_cast<float*>(source.as<float>().data()) + tap * channels * outputs + first, outputs, 1};
+      kernels.pack(block, channels, width, taps.data() + tap * size);
+    }
+    float* strip = reinterpret_cast<float*>(result.points.get()) + points * channels * first;
+    KernelsFor(builder.machine(), tile).filter(taps.data(), size, strip, size, size);
+  }
+  return result;
+}
+
+// A task takes a block of tiles and a strip of output channels. A thread transforms a block's input once for all the
+// strips that it takes.
+struct WinogradStep {
+  Window window;
+  int64_t tile, channels, outputs, most_tiles;
+  Matrix input, output;
+  Ref filter, zeros;
+  Epilogue epilogue;
+
+  int64_t points() const { return (tile + 2) * (tile + 2); }
+  int64_t across() const { return CeilDiv(window.x.output, tile); }
+  int64_t down() const { return CeilDiv(window.y.output, tile); }
+  // The extra cache line keeps the points of one tile in different sets of the cache.
+  static int64_t PointStride(int64_t tiles, int64_t width) { return (RoundUp(tiles * width, 16) | 16); }
+  size_t scratch_bytes() const {
+    return points() * (PointStride(most_tiles, channels) + PointStride(most_tiles, kStrip)) * sizeof(float);
+  }
+
+  struct Corner {
+    int64_t image, y, x;
+  };
+  Corner CornerOf(int64_t index) const {
+    return {index / across() / down(), index / across() % down() * tile, index % across() * tile};
+  }
+
+  void TransformInput(const Run& run, Range tiles, float* transformed) const {
+    const Rows<> in = run.Get(input);
+    const float *pixels[36], *padding = run.Get(zeros);
+    for (int64_t index = tiles.begin; index < tiles.end; ++index, transformed += channels) {
+      const Corner corner = CornerOf(index);
+      for (int64_t i = 0, point = 0; i < tile + 2; ++i) {
+        for (int64_t j = 0; j < tile + 2; ++j) {
+          const int64_t y = window.y.Source(corner.y, i), x = window.x.Source(corner.x, j);
+          const bool inside = window.y.Inside(y) && window.x.Inside(x);
+          pixels[point++] = inside ? in[(corner.image * window.y.input + y) * window.x.input + x] : padding;
+        }
+      }
+      KernelsFor(run.machine, tile).input({pixels, channels, transformed, PointStride(tiles.size(), channels)});
+    }
+  }
+
+  void TransformOutput(const Run& run, Range tiles, Range columns, const float* products) const {
+    const Rows<> out = run.Get(output), residual = run.Get(epilogue.residual);
+    for (int64_t index = tiles.begin; index < tiles.end; ++index, products += kStrip) {
+      const Corner corner = CornerOf(index);
+      const int64_t first = (corner.image * window.y.output + corner.y) * window.x.output + corner.x;
+      const WinogradOutput result{.points = products,
+                                  .point_stride = PointStride(tiles.size(), kStrip),
+                                  .channels = columns.size(),
+                                  .height = std::min(tile, window.y.output - corner.y),
+                                  .width = std::min(tile, window.x.output - corner.x),
+                                  .bias = epilogue.bias ? run.Get(epilogue.bias) + columns.begin : nullptr,
+                                  .addend = residual.data ? residual[first] + columns.begin : nullptr,
+                                  .addend_stride = residual.stride,
+                                  .output = out[first] + columns.begin,
+                                  .output_stride = out.stride,
+                                  .image_width = window.x.output,
+                                  .bounds = epilogue.bounds};
+      KernelsFor(run.machine, tile).output(result);
+      for (int64_t i = 0, pixel = first; i < result.height; ++i, pixel += window.x.output) {
+        epilogue.Finish(run, out, {pixel, pixel + result.width}, columns);
+      }
+    }
+  }
+
+  void Multiply(const Run& run, int64_t tiles, Range columns, const float* transformed, float* products) const {
+    const int64_t lanes = run.machine.floats.lanes, width = RoundUp(columns.size(), lanes), size = channels * width;
+    const float* weights = run.Get(filter) + points() * channels * columns.begin;
+    for (int64_t point = 0; point < points(); ++point, weights += size) {
+      run.machine.floats.multiply({.rows = tiles,
+                                   .columns = width,
+                                   .depth = channels,
+                                   .a = transformed + point * PointStride(tiles, channels),
+                                   .a_stride = channels,
+                                   .b = weights,
+                                   .c = products + point * PointStride(tiles, kStrip),
+                                   .c_stride = kStrip,
+                                   .upcoming = weights + size,
+                                   .upcoming_bytes = size * static_cast<int64_t>(sizeof(float))});
+    }
+  }
+
+  void operator()(const Run& run) const {
+    const int64_t tiles = window.batch * down() * across(), strips = CeilDiv(outputs, kStrip),
+                  threads = run.team.size();
+    int64_t blocks = CeilDiv(tiles, most_tiles);
+    // Few tiles are not split, or each thread would fetch the whole filter.
+    if (blocks > 1 || strips < threads) blocks = std::min(RoundUp(blocks, threads), tiles);
+    run.team.For(blocks * strips, [&](int64_t task, Worker& worker) {
+      const int64_t block = task / strips, first = task % strips * kStrip;
+      const Range range = Share(tiles, blocks, block), columns{first, std::min(first + kStrip, outputs)};
+      float *transformed = worker.Scratch(), *products = transformed + points() * PointStride(range.size(), channels);
+      if (std::exchange(worker.held, block) != block) TransformInput(run, range, transformed);
+      Multiply(run, range.size(), columns, transformed, products);
+      TransformOutput(run, range, columns, products);
+    });
+  }
+};
+
+}  // namespace
+
+bool SuitsWinograd(Value layer) {
+  if (!layer.is(Op::kConv) || !layer.input(1).is_constant() || layer.attrs().Int(Key::kGroup) != 1) return false;
+  const Window window = WindowOf(layer);
+  const auto is_plain = [](const Axis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
+  return is_plain(window.y) && is_plain(window.x) && layer.input(1).dim(2) >= 8;
+}
+
+void EmitWinograd(const Tail& tail, Builder& builder) {
+  const Value conv = tail.layer, weights = conv.input(1);
+  const Window window = WindowOf(conv);
+  const int64_t channels = weights.dim(2), outputs = weights.dim(3);
+  // The first shape decides, so that the weights are held in one form.
+  const Digest key = backend::WeightKey("winograd").Add(weights->constant->key()).Add({channels}).digest();
+  const auto filter = builder.weights().Get<Filter>(key, [&] {
+    return std::make_shared<Filter>(Transform(builder, weights, ChooseTile(window, channels, outputs)));
+  });
+  const Ref points = builder.Keep(filter, filter->points.get());
+  if (filter->tile == 0) return EmitLinear(tail, builder);
+
+  WinogradStep step{.window = window, .tile = filter->tile, .channels = channels, .outputs = outputs, .filter = points};
+  // The transformed block should stay in the cache, but a large filter must serve enough tiles to be worth fetching.
+  const int64_t level2 = builder.machine().caches.level2, point_bytes = step.points() * sizeof(float);
+  const int64_t cached = level2 / 2 / (point_bytes * (channels + kStrip));
+  const int64_t least = point_bytes * channels * outputs > level2 / 2 ? 48 : 12;
+  step.most_tiles = std::min(std::clamp<int64_t>(cached, least, 48), window.batch * step.down() * step.across());
+  step.zeros = builder.Zeros(channels * sizeof(float));
+  step.epilogue = Epilogue(builder, tail, conv.input(2));
+  step.input = builder.ReadRows(conv.input(0));
+  step.output = builder.WriteRows(tail.result, tail.residual);
+  builder.AddStep(step.tile == 2 ? "winograd2" : "winograd4", step, step.scratch_bytes());
+}
+
+}  // namespace hb::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "backends/cpu/kernels/machine.h"
+#include "backends/cpu/kernels/quantized/kernels.h"
+
+namespace hb::cpu::integer {
+
+// Of any instruction set.
+inline constexpr int64_t kWidestStrip = 64;
+
+const ProductKernels& ProductKernelsOf(const Machine& machine);
+const RowKernels& RowKernelsOf(const Machine& machine);
+
+// Deals out the parts of a block of memory, each aligned and with the kernels' slack.
+struct Parts {
+  int64_t bytes = 0;
+
+  // Returns its offset.
+  int64_t Add(int64_t size) {
+    const int64_t offset = bytes;
+    bytes += (size + kSlack + 63) / 64 * 64;
+    return offset;
+  }
+};
+
+template <class T>
+T* PartAt(std::byte* memory, int64_t offset) {
+  return reinterpret_cast<T*>(memory + offset);
+}
+
+template <class T>
+const T* PartAt(const std::byte* memory, int64_t offset) {
+  return reinterpret_cast<const T*>(memory + offset);
+}
+
+}  // namespace hb::cpu::integer

@@ -1,0 +1,47 @@
+// Walks several tensors of one shape together, in two-dimensional blocks.
+#pragma once
+
+#include <array>
+
+#include "backends/cpu/plan/plan.h"
+
+namespace hb::cpu {
+
+inline constexpr size_t kMaxOperands = 9;
+using Blocks = std::array<Block, kMaxOperands>;
+
+class Nest {
+ public:
+  // The operands broadcast to the shape of the last, which is the result. Axes that all walk as one are merged.
+  explicit Nest(std::span<const View* const> operands);
+
+  // Calls visit(blocks, rows, columns), on all threads. `cost` is the work for one element, where a copy is 1.
+  template <class Visit>
+  void ForEachBlock(const Run& run, int64_t cost, const Visit& visit) const {
+    run.team.ForRanges(block_count_, block_rows_ * block_columns_ * cost, [&](Range range, Worker&) {
+      Blocks blocks;
+      for (int64_t index = range.begin; index < range.end; ++index) {
+        const auto [rows, columns] = Locate(run, index, blocks);
+        visit(blocks, rows, columns);
+      }
+    });
+  }
+
+ private:
+  struct Operand {
+    Ref at;
+    int64_t element_size;
+  };
+  struct Axis {
+    int64_t size = 1;
+    std::array<int64_t, kMaxOperands> strides{};
+  };
+
+  std::pair<int64_t, int64_t> Locate(const Run& run, int64_t index, Blocks& blocks) const;
+
+  std::vector<Operand> operands_;
+  std::vector<Axis> axes_;  // columns, rows, and the rest from the inside out
+  int64_t block_rows_, block_columns_, block_count_;
+};
+
+}  // namespace hb::cpu

@@ -1,0 +1,42 @@
+#include "backends/cpu/plan/workspaces.h"
+
+#include <algorithm>
+
+#include "base/pages.h"
+
+namespace hb::cpu {
+
+Workspaces::Lease::Lease(Workspaces& owner, size_t need) : owner_(owner), need_(need) {
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.needs_.insert(need);
+}
+
+Workspaces::Lease::~Lease() {
+  const std::lock_guard lock(owner_.mutex_);
+  std::multiset<size_t>& needs = owner_.needs_;
+  needs.erase(needs.find(need_));
+  // Plans of a dynamic model come and go, so a space that is only somewhat too large is kept.
+  std::erase_if(owner_.idle_,
+                [&](const Space& space) { return needs.empty() || space.largest_need > 2 * *needs.rbegin(); });
+}
+
+Workspaces::Space Workspaces::Lease::Take(size_t bytes) const {
+  Space space;
+  if (const std::lock_guard lock(owner_.mutex_); !owner_.idle_.empty()) {
+    space = std::move(owner_.idle_.back());
+    owner_.idle_.pop_back();
+  }
+  space.largest_need = std::max(space.largest_need, need_);
+  if (space.bytes >= bytes) return space;
+  // A language model asks for a little more on every token. Pages that are never touched cost nothing.
+  bytes = std::max(bytes, space.bytes + space.bytes / 2);
+  space = {};
+  return {AllocatePages(bytes), bytes, need_};
+}
+
+void Workspaces::Lease::Return(Space space) const {
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.idle_.push_back(std::move(space));
+}
+
+}  // namespace hb::cpu
