@@ -8,19 +8,19 @@ namespace {
 
 constexpr size_t kMaxChain = 12;
 
-bool IsPlainProduct(Value node) {
+bool IsPlainMatMul(Value node) {
   return node.is(Op::kMatMul) && node->inputs.size() == 2 && !node.attrs().Int(Key::kTransposeA) &&
          IsFloat(node.dtype()) && !node.input(0).quant() && !node.input(1).quant();
 }
 
 // Walks up from `value` through elementwise nodes to an `op`, and lists them from there down. Null if there is none.
-Value Climb(Value value, Op op, const std::function<bool(Value)>& can_fuse, Values& chain, size_t depth = 0) {
+Value FindChainStart(Value value, Op op, const std::function<bool(Value)>& can_fuse, Values& chain, size_t depth = 0) {
   if (value->uses != 1) return {};
   if (value.is(op) || (op == Op::kSoftmax && value.is(Op::kWindowSoftmax))) return value;
   if (depth == kMaxChain || !Has(value.op(), kElementwise) || !can_fuse(value)) return {};
   for (Value input : value->inputs) {
     if (input.shape() != value.shape()) continue;
-    if (Value top = Climb(input, op, can_fuse, chain, depth + 1)) {
+    if (Value top = FindChainStart(input, op, can_fuse, chain, depth + 1)) {
       chain.push_back(value);
       return top;
     }
@@ -78,37 +78,38 @@ void PeelRepeats(AttentionOperand& operand, Attention& attention) {
 }  // namespace
 
 std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, bool can_zero_nan) {
-  if (!IsPlainProduct(result) || result.input(1).is_constant()) return std::nullopt;
+  if (!IsPlainMatMul(result) || result.input(1).is_constant()) return std::nullopt;
   Attention found;
   const Value weights = result.input(0);
   found.zeroes_nan = can_zero_nan && IsNanGuard(weights);
   if (found.zeroes_nan) found.absorbed = {weights, weights.input(0)};
-  found.softmax = found.zeroes_nan ? weights.input(2) : Climb(weights, Op::kSoftmax, can_fuse, found.weighting);
+  found.softmax =
+      found.zeroes_nan ? weights.input(2) : FindChainStart(weights, Op::kSoftmax, can_fuse, found.post_softmax);
   if (!found.softmax) return std::nullopt;
   if (found.softmax.is(Op::kSoftmax) && found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) {
     return std::nullopt;
   }
-  if (found.softmax.attrs().Int(Key::kZeroIfHidden) && !found.weighting.empty()) return std::nullopt;
+  if (found.softmax.attrs().Int(Key::kZeroIfHidden) && !found.post_softmax.empty()) return std::nullopt;
   if (result.rank() != found.softmax.rank() ||
       result.count() / result.dim(-1) != found.softmax.count() / found.softmax.dim(-1)) {
     return std::nullopt;
   }
-  found.product = Climb(found.softmax.input(0), Op::kMatMul, can_fuse, found.scoring);
-  if (!IsPlainProduct(found.product)) return std::nullopt;
+  found.scores = FindChainStart(found.softmax.input(0), Op::kMatMul, can_fuse, found.pre_softmax);
+  if (!IsPlainMatMul(found.scores)) return std::nullopt;
 
-  const Value product = found.product;
-  if (!found.scoring.empty() && PeelScale(found.scoring[0], found) != found.scoring[0]) {
-    found.product = found.scoring[0];
-    found.scoring.erase(found.scoring.begin());
+  const Value matmul = found.scores;
+  if (!found.pre_softmax.empty() && PeelScale(found.pre_softmax[0], found) != found.pre_softmax[0]) {
+    found.scores = found.pre_softmax[0];
+    found.pre_softmax.erase(found.pre_softmax.begin());
   }
-  found.absorbed.push_back(product);
+  found.absorbed.push_back(matmul);
   found.absorbed.push_back(found.softmax);
-  for (const Values* chain : {&found.scoring, &found.weighting}) {
+  for (const Values* chain : {&found.pre_softmax, &found.post_softmax}) {
     found.absorbed.insert(found.absorbed.end(), chain->begin(), chain->end());
   }
 
-  found.queries = PeelScale(product.input(0), found);
-  found.keys = {PeelScale(product.input(1), found), !product.attrs().Int(Key::kTransposeB)};
+  found.queries = PeelScale(matmul.input(0), found);
+  found.keys = {PeelScale(matmul.input(1), found), !matmul.attrs().Int(Key::kTransposeB)};
   found.values = {result.input(1), result.attrs().Int(Key::kTransposeB) != 0};
   if (found.keys.source->uses == 1 && SwapsLastAxes(found.keys.source)) {
     found.absorbed.push_back(found.keys.source);

@@ -20,11 +20,11 @@ struct Attention {
   Value queries;
   AttentionOperand keys, values;
   double scale = 1;
-  Value product;     // the node whose value is scale * queries x keys
-  Values scoring;    // elementwise nodes from `product` to the softmax, in order; each uses the one before
-  Value softmax;     // along the last axis; a kWindowSoftmax for a backend that takes those
-  Values weighting;  // the same, from the softmax to `result`
-  Values absorbed;   // every node whose work this does, `result` apart. Nothing else uses them.
+  Value scores;         // the node whose value is scale * queries x keys
+  Values pre_softmax;   // elementwise nodes from `product` to the softmax, in order; each uses the one before
+  Value softmax;        // along the last axis; a kWindowSoftmax for a backend that takes those
+  Values post_softmax;  // the same, from the softmax to `result`
+  Values absorbed;      // every node whose work this does, `result` apart. Nothing else uses them.
   // Weights that are NaN count as zero. PyTorch adds this for queries whose keys are all masked.
   bool zeroes_nan = false;
 };

@@ -16,7 +16,7 @@ using abi::Status;
 
 constexpr Format kContextFormat{"HBCONTXT", 1};
 
-struct Log {
+struct LogHandle {
   abi::LogCallback callback = nullptr;
 
   void Error(const char* format, ...) const {
@@ -28,48 +28,49 @@ struct Log {
   }
 };
 
-struct Backend {
-  Log log;
+struct BackendHandle {
+  LogHandle log;
   std::unique_ptr<Engine> engine;
 };
 
 struct GraphHandle {
-  Backend& backend;
+  BackendHandle& backend;
   QnnGraph graph;
   template <class... Source>
-  GraphHandle(Backend& owner, Source&&... source)
+  GraphHandle(BackendHandle& owner, Source&&... source)
       : backend(owner), graph(*owner.engine, std::forward<Source>(source)...) {}
 };
 
-struct Context {
-  Backend& backend;
+struct ContextHandle {
+  BackendHandle& backend;
   std::mutex mutex;
   std::list<GraphHandle> graphs;
   std::string binary;  // between the question for its size and the question for its bytes
 };
 
 // An event's id is its address.
-struct Event {
+struct RecordedEvent {
   abi::ProfileEvent data;
   std::string label;
   std::vector<uint64_t> children;
 };
 
 // Holds the events of the latest call that was given this handle.
-struct Profile {
+struct ProfileHandle {
   abi::ProfileLevel level;
-  std::list<Event> events;
+  std::list<RecordedEvent> events;
   std::vector<uint64_t> roots;
 
   uint64_t Add(uint32_t type, uint64_t microseconds, std::string label) {
-    Event& event = events.emplace_back(Event{{type, abi::ProfileEvent::kMicroseconds, microseconds}, std::move(label)});
+    RecordedEvent& event =
+        events.emplace_back(RecordedEvent{{type, abi::ProfileEvent::kMicroseconds, microseconds}, std::move(label)});
     event.data.identifier = event.label.c_str();
     return reinterpret_cast<uint64_t>(&event);
   }
 };
 
 // The reason for a failure can only travel through the log.
-Status Guard(const Log& log, abi::Code failure, auto&& body) {
+Status Guard(const LogHandle& log, abi::Code failure, auto&& body) {
   try {
     body();
     return abi::kSuccess;
@@ -84,7 +85,7 @@ Status Guard(const Log& log, abi::Code failure, auto&& body) {
 
 // Runs body(times), and records it in `handle` if that is not null.
 void Timed(Handle handle, uint32_t type, const char* label, auto&& body) {
-  auto* profile = static_cast<Profile*>(handle);
+  auto* profile = static_cast<ProfileHandle*>(handle);
   if (!profile) return body(nullptr);
   std::vector<StepTime> steps;
   const auto start = std::chrono::steady_clock::now();
@@ -119,23 +120,23 @@ Status OnGraph(Handle handle, abi::Code failure, auto&& body) {
 
 Status OnContext(Handle handle, abi::Code failure, auto&& body) {
   if (!handle) return abi::kBadArgument;
-  auto& context = *static_cast<Context*>(handle);
+  auto& context = *static_cast<ContextHandle*>(handle);
   const std::lock_guard lock(context.mutex);
   return Guard(context.backend.log, failure, [&] { body(context); });
 }
 
 Status CreateBackend(Handle log_handle, abi::Configs configs, Handle* handle) {
   if (!handle) return abi::kBadArgument;
-  const Log log = log_handle ? *static_cast<Log*>(log_handle) : Log{};
+  const LogHandle log = log_handle ? *static_cast<LogHandle*>(log_handle) : LogHandle{};
   abi::BackendSettings settings{-1, 0, nullptr};
   for (; configs && *configs; ++configs) {
     if ((*configs)->option == abi::kOwnSettings)
       settings = *static_cast<const abi::BackendSettings*>((*configs)->pointer);
   }
-  return Guard(log, abi::kCannotStart, [&] { *handle = new Backend{log, MakeEngine(settings)}; });
+  return Guard(log, abi::kCannotStart, [&] { *handle = new BackendHandle{log, MakeEngine(settings)}; });
 }
 
-const std::string& BinaryOf(Context& context) {
+const std::string& BinaryOf(ContextHandle& context) {
   if (!context.binary.empty()) return context.binary;
   ByteWriter out = BeginEnvelope(kContextFormat);
   out.Put<uint64_t>(context.graphs.size());
@@ -145,7 +146,7 @@ const std::string& BinaryOf(Context& context) {
 }
 
 Status GetBinary(Handle handle, void* buffer, uint64_t size, uint64_t* written) {
-  return OnContext(handle, abi::kBadArgument, [&](Context& context) {
+  return OnContext(handle, abi::kBadArgument, [&](ContextHandle& context) {
     if (size < BinaryOf(context).size()) Fail("the buffer is too small for the context");
     *written = context.binary.copy(static_cast<char*>(buffer), size);
     std::string().swap(context.binary);
@@ -155,10 +156,10 @@ Status GetBinary(Handle handle, void* buffer, uint64_t size, uint64_t* written) 
 Status LoadContext(Handle owner, Handle, abi::Configs, const void* binary, uint64_t size, Handle* handle,
                    Handle profile) {
   if (!owner || !handle || !binary) return abi::kBadArgument;
-  auto& backend = *static_cast<Backend*>(owner);
+  auto& backend = *static_cast<BackendHandle*>(owner);
   return Guard(backend.log, abi::kBinaryUnreadable, [&] {
     Timed(profile, abi::ProfileEvent::kInit, "QNN (load binary) time", [&](std::vector<StepTime>*) {
-      std::unique_ptr<Context> context(new Context{backend});
+      std::unique_ptr<ContextHandle> context(new ContextHandle{backend});
       ByteReader in = OpenEnvelope(kContextFormat, CopyBlob(binary, size));
       ReadConstants constants;
       for (size_t left = in.GetCount(); left > 0; --left) context->graphs.emplace_back(backend, in, constants);
@@ -169,7 +170,7 @@ Status LoadContext(Handle owner, Handle, abi::Configs, const void* binary, uint6
 
 Status CreateGraph(Handle context_handle, const char* name, abi::Configs, Handle* handle) {
   if (!name || !handle) return abi::kBadGraphArgument;
-  return OnContext(context_handle, abi::kBadGraphArgument, [&](Context& context) {
+  return OnContext(context_handle, abi::kBadGraphArgument, [&](ContextHandle& context) {
     context.binary.clear();
     *handle = &context.graphs.emplace_back(context.backend, std::string(name));
   });
@@ -177,7 +178,7 @@ Status CreateGraph(Handle context_handle, const char* name, abi::Configs, Handle
 
 Status RetrieveGraph(Handle context_handle, const char* name, Handle* handle) {
   if (!name || !handle) return abi::kBadGraphArgument;
-  return OnContext(context_handle, abi::kNoSuchGraph, [&](Context& context) {
+  return OnContext(context_handle, abi::kNoSuchGraph, [&](ContextHandle& context) {
     const auto found = std::find_if(context.graphs.begin(), context.graphs.end(),
                                     [&](const GraphHandle& candidate) { return candidate.graph.name() == name; });
     if (found == context.graphs.end()) Fail("the context has no graph named {}", name);
@@ -202,27 +203,27 @@ Status List(const std::vector<uint64_t>& events, const uint64_t** ids, uint32_t*
 
 void FillBackendSlots(abi::Functions& f) {
   f.has_capability = [](uint32_t) -> Status { return abi::kNotSupported; };
-  f.log_create = [](abi::LogCallback callback, abi::LogLevel, Handle* log) { return Create<Log>(log, callback); };
+  f.log_create = [](abi::LogCallback callback, abi::LogLevel, Handle* log) { return Create<LogHandle>(log, callback); };
   // Only errors are logged, and every level includes them.
   f.log_set_level = [](Handle, abi::LogLevel) -> Status { return abi::kSuccess; };
-  f.log_free = Free<Log>;
+  f.log_free = Free<LogHandle>;
   f.backend_create = CreateBackend;
-  f.backend_free = Free<Backend>;
+  f.backend_free = Free<BackendHandle>;
   f.backend_build_id = [](const char** id) -> Status {
     *id = "hexbridge-" HEXBRIDGE_VERSION;
     return abi::kSuccess;
   };
   f.validate_op = [](Handle handle, abi::OpConfig op) -> Status {
     if (!handle) return abi::kBadArgument;
-    const auto& backend = *static_cast<Backend*>(handle);
+    const auto& backend = *static_cast<BackendHandle*>(handle);
     return Guard(backend.log, abi::kOpRefused, [&] { ValidateOp(*backend.engine, op); });
   };
   f.context_create = [](Handle backend, Handle, abi::Configs, Handle* context) -> Status {
-    return backend ? Create<Context>(context, *static_cast<Backend*>(backend)) : Status{abi::kBadArgument};
+    return backend ? Create<ContextHandle>(context, *static_cast<BackendHandle*>(backend)) : Status{abi::kBadArgument};
   };
-  f.context_free = [](Handle context, Handle) { return Free<Context>(context); };
+  f.context_free = [](Handle context, Handle) { return Free<ContextHandle>(context); };
   f.context_binary_size = [](Handle handle, uint64_t* size) {
-    return OnContext(handle, abi::kBadArgument, [&](Context& context) { *size = BinaryOf(context).size(); });
+    return OnContext(handle, abi::kBadArgument, [&](ContextHandle& context) { *size = BinaryOf(context).size(); });
   };
   f.context_binary = GetBinary;
   f.context_from_binary = LoadContext;
@@ -248,16 +249,18 @@ void FillGraphSlots(abi::Functions& f) {
 }
 
 void FillProfileSlots(abi::Functions& f) {
-  f.profile_create = [](Handle, abi::ProfileLevel level, Handle* profile) { return Create<Profile>(profile, level); };
-  f.profile_free = Free<Profile>;
+  f.profile_create = [](Handle, abi::ProfileLevel level, Handle* profile) {
+    return Create<ProfileHandle>(profile, level);
+  };
+  f.profile_free = Free<ProfileHandle>;
   f.profile_events = [](Handle profile, const uint64_t** ids, uint32_t* count) {
-    return List(static_cast<Profile*>(profile)->roots, ids, count);
+    return List(static_cast<ProfileHandle*>(profile)->roots, ids, count);
   };
   f.profile_sub_events = [](uint64_t event, const uint64_t** ids, uint32_t* count) {
-    return List(reinterpret_cast<Event*>(event)->children, ids, count);
+    return List(reinterpret_cast<RecordedEvent*>(event)->children, ids, count);
   };
   f.profile_event = [](uint64_t event, abi::ProfileEvent* data) -> Status {
-    *data = reinterpret_cast<Event*>(event)->data;
+    *data = reinterpret_cast<RecordedEvent*>(event)->data;
     return abi::kSuccess;
   };
 }

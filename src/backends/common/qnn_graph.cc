@@ -35,7 +35,7 @@ QnnGraph::QnnGraph(Engine& engine, std::string name)
 }
 
 QnnGraph::QnnGraph(Engine& engine, ByteReader& in, ReadConstants& constants) : engine_(engine), name_(in.GetText()) {
-  for (std::vector<Port>* ports : {&inputs_, &outputs_}) {
+  for (std::vector<TensorPort>* ports : {&inputs_, &outputs_}) {
     for (size_t left = in.GetCount(); left > 0; --left) ports->push_back({in.Get<uint32_t>(), GetType(in)});
   }
   graph_ = GetGraph(in, constants);
@@ -101,7 +101,7 @@ void QnnGraph::AddNode(const abi::OpConfig& config) {
 void QnnGraph::Finalize() {
   if (plan_) return;
   graph_->outputs.clear();
-  for (const Port& port : outputs_) {
+  for (const TensorPort& port : outputs_) {
     Value value = values_[port.id - 1];
     if (!value || value.type() != port.type) Fail<InvalidArgument>("no node produces output tensor {}", port.id);
     graph_->outputs.push_back(value);
@@ -112,12 +112,12 @@ void QnnGraph::Finalize() {
 }
 
 template <class Pointer>
-std::vector<Pointer> QnnGraph::Bind(const std::vector<Port>& ports, std::span<const abi::Tensor> tensors) {
+std::vector<Pointer> QnnGraph::Bind(const std::vector<TensorPort>& ports, std::span<const abi::Tensor> tensors) {
   if (ports.size() != tensors.size()) Fail<InvalidArgument>("{} tensors for {} ports", tensors.size(), ports.size());
   std::vector<Pointer> pointers(ports.size());
   for (const abi::Tensor& tensor : tensors) {
     const auto port = std::lower_bound(ports.begin(), ports.end(), tensor.id,
-                                       [](const Port& candidate, uint32_t id) { return candidate.id < id; });
+                                       [](const TensorPort& candidate, uint32_t id) { return candidate.id < id; });
     // The size field has 32 bits.
     if (port == ports.end() || port->id != tensor.id || pointers[port - ports.begin()] || !tensor.data ||
         tensor.memory != abi::Memory::kPointer || tensor.size != static_cast<uint32_t>(port->type.bytes())) {
@@ -137,9 +137,9 @@ void QnnGraph::Execute(std::span<const abi::Tensor> inputs, std::span<const abi:
 void QnnGraph::Save(ByteWriter& out, WrittenConstants& constants) const {
   if (!plan_ || !graph_) Fail("the graph {} cannot be saved: it is not finalized, or its weights are gone", name_);
   out.PutText(name_);
-  for (const std::vector<Port>* ports : {&inputs_, &outputs_}) {
+  for (const std::vector<TensorPort>* ports : {&inputs_, &outputs_}) {
     out.Put<uint64_t>(ports->size());
-    for (const Port& port : *ports) {
+    for (const TensorPort& port : *ports) {
       out.Put(port.id);
       Put(out, port.type);
     }

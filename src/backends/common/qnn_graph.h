@@ -26,21 +26,21 @@ class QnnGraph {
   void Save(ByteWriter& out, WrittenConstants& constants) const;
 
  private:
-  struct Port {
+  struct TensorPort {
     uint32_t id;
     TensorType type;
   };
   void ExpectOpen() const;
   Value ValueOf(const abi::Tensor& tensor);
   template <class Pointer>
-  static std::vector<Pointer> Bind(const std::vector<Port>& ports, std::span<const abi::Tensor> tensors);
+  static std::vector<Pointer> Bind(const std::vector<TensorPort>& ports, std::span<const abi::Tensor> tensors);
 
   Engine& engine_;
   std::string name_;
   std::unique_ptr<Graph> graph_;
   std::shared_ptr<std::vector<std::string>> node_names_;
   Values values_;  // by tensor id, less one
-  std::vector<Port> inputs_, outputs_;
+  std::vector<TensorPort> inputs_, outputs_;
   bool has_lent_weights_ = false;
   std::unique_ptr<Plan> plan_;
 };

@@ -14,7 +14,7 @@ namespace hb::backend {
 class WeightKey {
  public:
   // `form` tells apart the things that can be made from the same constants, and so also their types.
-  explicit WeightKey(std::string_view form) : digest_(Hash(form)) {}
+  explicit WeightKey(std::string_view kind) : digest_(Hash(kind)) {}
 
   WeightKey& Add(const Digest& digest);
   WeightKey& Add(std::initializer_list<int64_t> numbers) { return AddArray(std::span(numbers)); }

@@ -10,14 +10,14 @@ namespace {
 
 struct LoopStep {
   // Where an input or an output of the body is in round 0, and how many bytes further it is in each later round.
-  struct Port {
+  struct BodyPort {
     Ref at;
     int64_t stride = 0;
   };
 
   std::shared_ptr<const CpuPlan> body;
   int64_t rounds;
-  std::vector<Port> inputs, outputs;
+  std::vector<BodyPort> inputs, outputs;
   // A body cannot write a state where it reads it, so the rounds take turns between its output and one of these.
   std::vector<Ref> spare_states;
   Ref arena;
@@ -28,7 +28,7 @@ struct LoopStep {
     const backend::RunRequest request{reads, writes, run.request.pool, nullptr};
     const Run inner{run.machine, run.team, request, body->buffers.data(), run.Get<std::byte>(arena)};
     for (int64_t round = 0; round < rounds; ++round) {
-      const auto address = [&](const Port& port) { return run.Get<std::byte>(port.at) + round * port.stride; };
+      const auto address = [&](const BodyPort& port) { return run.Get<std::byte>(port.at) + round * port.stride; };
       reads[0] = &round;
       for (size_t i = 1; i < reads.size(); ++i) {
         reads[i] = round > 0 && i <= spare_states.size() ? writes[i - 1] : address(inputs[i]);
@@ -43,7 +43,7 @@ struct LoopStep {
   }
 };
 
-void EmitLoop(Value node, Builder& builder) {
+void EmitLoop(Value node, PlanBuilder& builder) {
   const std::unique_ptr<Graph> graph = BodyOf(node);
   Prepare(*graph, builder.machine());
   const auto body = std::make_shared<CpuPlan>(builder.machine());
@@ -51,7 +51,7 @@ void EmitLoop(Value node, Builder& builder) {
   if (body->wants_threads) builder.WantThreads();
 
   const int64_t states = node.attrs().Int(Key::kStates), scanned = node.attrs().Int(Key::kScanned);
-  LoopStep step{body, node.attrs().Int(Key::kRounds), std::vector<LoopStep::Port>(node->inputs.size())};
+  LoopStep step{body, node.attrs().Int(Key::kRounds), std::vector<LoopStep::BodyPort>(node->inputs.size())};
   for (Value input : graph->Inputs()) {
     const int64_t index = input.attrs().Int(Key::kIndex);
     if (index == 0) continue;
@@ -69,7 +69,7 @@ void EmitLoop(Value node, Builder& builder) {
   builder.AddStep("loop", std::move(step), body->scratch_bytes);
 }
 
-void EmitLoopResult(Value node, Builder& builder) {
+void EmitLoopResult(Value node, PlanBuilder& builder) {
   Ref at = builder.ReadDense(node.input(0));
   at.offset += LoopResultOffset(CallOf(node));
   builder.Alias(node, {at, static_cast<int64_t>(SizeOf(node.dtype())), node.shape(), StridesOf(node.shape())});
@@ -79,7 +79,7 @@ void EmitLoopResult(Value node, Builder& builder) {
 
 Emit SelectLoop(Value node, Selection&) {
   if (!node.is(Op::kLoop) && !node.is(Op::kLoopResult)) return nullptr;
-  return [node](Builder& builder) { (node.is(Op::kLoop) ? EmitLoop : EmitLoopResult)(node, builder); };
+  return [node](PlanBuilder& builder) { (node.is(Op::kLoop) ? EmitLoop : EmitLoopResult)(node, builder); };
 }
 
 }  // namespace hb::cpu

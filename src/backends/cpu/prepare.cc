@@ -32,14 +32,14 @@ Value SoftmaxOnLastAxis(Value node) {
   return MoveAxis(Softmax(MoveAxis(node.input(0), axis, -1), -1), -1, axis);
 }
 
-using Remedy = Value (*)(Value node);
+using NodeLegalizer = Value (*)(Value node);
 
-Remedy RemedyFor(Value node, const Machine& machine) {
-  if (integer::MayRespell(node)) return integer::Respell;
-  if (node->inputs.empty() || integer::Takes(node, machine)) return nullptr;
+NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
+  if (quantized::MayDecompose(node)) return quantized::Decompose;
+  if (node->inputs.empty() || quantized::CanSelect(node, machine)) return nullptr;
   const OpDef& def = Def(node.op());
   if (HasQuant(node)) {
-    const bool stays = Has(node.op(), kDeclaresType) || IsProgrammable(node) || MovesStoredValues(node);
+    const bool stays = Has(node.op(), kDeclaresType) || IsFusibleElementwise(node) || MovesRawValues(node);
     if (!stays) return OnRealValues;
   }
   if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
@@ -63,11 +63,11 @@ void Prepare(Graph& graph, const Machine& machine) {
   if (AnyNode(graph, [](Value node) { return node.dtype() == DType::kFloat16; })) {
     RetypeInside(graph, [](DType dtype) { return dtype == DType::kFloat16 ? DType::kFloat32 : dtype; });
   }
-  if (!AnyNode(graph, [&](Value node) { return RemedyFor(node, machine) != nullptr; })) return;
+  if (!AnyNode(graph, [&](Value node) { return LegalizerFor(node, machine) != nullptr; })) return;
   static const std::vector<Op> every_op = OpsWith();
   ApplyRewrites(graph, {{"prepare_for_cpu", every_op, [&](Value node) {
-                           const Remedy remedy = RemedyFor(node, machine);
-                           return remedy ? remedy(node) : Value();
+                           const NodeLegalizer legalize = LegalizerFor(node, machine);
+                           return legalize ? legalize(node) : Value();
                          }}});
 }
 

@@ -9,13 +9,14 @@ namespace hb::cpu {
 namespace {
 
 constexpr Selector kSelectors[] = {
-    SelectLoop, integer::Select, SelectMovement, SelectAttention, SelectWithTail, SelectMatMul,    SelectPool,
-    SelectNorm, SelectSoftmax,   SelectReduce,   SelectGather,    SelectResize,   SelectReference,
+    SelectLoop,   quantized::Select, SelectMovement,  SelectAttention, SelectLayerOrElementwise,
+    SelectMatMul, SelectPool,        SelectNorm,      SelectSoftmax,   SelectReduce,
+    SelectGather, SelectResize,      SelectReference,
 };
 
-struct Fusion {
+struct SelectedFusion {
   Emit emit;
-  Range nodes;  // in Selection::absorbed
+  IndexRange nodes;  // in Selection::absorbed
 };
 
 }  // namespace
@@ -25,7 +26,7 @@ void BuildPlan(const Graph& graph, WeightStore& weights, CpuPlan& plan) {
   Selection selection{plan.machine, weights};
   Values& covered = selection.absorbed;
   std::vector<bool> is_covered(graph.size());
-  std::vector<Fusion> fusions;
+  std::vector<SelectedFusion> fusions;
   for (auto it = order.rbegin(); it != order.rend(); ++it) {
     const Value node = *it;
     if (node->inputs.empty() || is_covered[node->id]) continue;
@@ -37,7 +38,7 @@ void BuildPlan(const Graph& graph, WeightStore& weights, CpuPlan& plan) {
     fusions.push_back({std::move(emit), {first, std::ssize(covered)}});
   }
 
-  Builder builder(plan, weights, graph, order);
+  PlanBuilder builder(plan, weights, graph, order);
   for (auto fusion = fusions.rbegin(); fusion != fusions.rend(); ++fusion) {
     fusion->emit(builder);
     builder.EndFusion(std::span(covered).subspan(fusion->nodes.begin, fusion->nodes.size()));

@@ -61,13 +61,13 @@ struct Release {
   void operator()(cl_program program) const { Cl().ReleaseProgram(program); }
 };
 template <class Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
+using ClOwned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
 
 // Calls one of the clCreate functions, which end in a pointer to their status.
 template <class Function, class... Arguments>
 auto Create(std::string_view action, Function create, Arguments... arguments) {
   cl_int status = CL_SUCCESS;
-  Owned<decltype(create(arguments..., &status))> made(create(arguments..., &status));
+  ClOwned<decltype(create(arguments..., &status))> made(create(arguments..., &status));
   Check(status, action);
   return made;
 }

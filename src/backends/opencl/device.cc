@@ -4,17 +4,17 @@
 
 namespace hb::opencl {
 
-std::shared_ptr<Device> Device::Open(const DeviceInfo& info) {
+std::shared_ptr<ClDevice> ClDevice::Open(const DeviceInfo& info) {
   // Nothing is left to release at exit, when the driver may be gone.
   static std::mutex mutex;
-  static std::unordered_map<cl_device_id, std::weak_ptr<Device>> open;
+  static std::unordered_map<cl_device_id, std::weak_ptr<ClDevice>> open;
   const std::lock_guard lock(mutex);
-  std::shared_ptr<Device> device = open[info.id].lock();
-  if (!device) open[info.id] = device = std::make_shared<Device>(info);
+  std::shared_ptr<ClDevice> device = open[info.id].lock();
+  if (!device) open[info.id] = device = std::make_shared<ClDevice>(info);
   return device;
 }
 
-Device::Device(const DeviceInfo& info) : info_(info) {
+ClDevice::ClDevice(const DeviceInfo& info) : info_(info) {
   const auto platform = Query<cl_platform_id>(Cl().GetDeviceInfo, info.id, CL_DEVICE_PLATFORM);
   const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM, reinterpret_cast<cl_context_properties>(platform),
                                               0};
@@ -24,15 +24,16 @@ Device::Device(const DeviceInfo& info) : info_(info) {
   timed_queue_ = Create(action, Cl().CreateCommandQueue, context_.get(), info.id, CL_QUEUE_PROFILING_ENABLE);
 }
 
-Owned<cl_mem> Device::NewBuffer(size_t bytes, const void* contents) const {
+ClOwned<cl_mem> ClDevice::NewBuffer(size_t bytes, const void* contents) const {
   const cl_mem_flags flags = contents ? CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR : CL_MEM_READ_WRITE;
   return Create(fmt::format("allocate {} bytes", bytes), Cl().CreateBuffer, context_.get(), flags, bytes,
                 const_cast<void*>(contents));
 }
 
-const Program& Device::ProgramFor(const ProgramSource& source, const Path& cache_folder) {
+const ClProgram& ClDevice::ProgramFor(const ProgramSource& source, const Path& cache_folder) {
   const std::lock_guard lock(building_);
-  std::string key = fmt::format("{} {} {}\n{}", source.family, source.width, source.team, source.definitions);
+  std::string key =
+      fmt::format("{} {} {}\n{}", source.family, source.width, source.cooperating_items, source.definitions);
   auto found = programs_.find(key);
   if (found == programs_.end()) {
     found = programs_.emplace(std::move(key), BuildProgram(context_.get(), info_, source, cache_folder)).first;

@@ -9,16 +9,16 @@
 
 namespace hb::opencl {
 
-class Device {
+class ClDevice {
  public:
   // All who open one device share it, and so its programs.
-  static std::shared_ptr<Device> Open(const DeviceInfo& info);
-  explicit Device(const DeviceInfo& info);
+  static std::shared_ptr<ClDevice> Open(const DeviceInfo& info);
+  explicit ClDevice(const DeviceInfo& info);
 
   // `contents` may be null. With them the buffer is read-only.
-  Owned<cl_mem> NewBuffer(size_t bytes, const void* contents) const;
+  ClOwned<cl_mem> NewBuffer(size_t bytes, const void* contents) const;
   // Builds it, or finds it in memory or in `cache_folder`, which may be empty. It lasts as long as the device.
-  const Program& ProgramFor(const ProgramSource& source, const Path& cache_folder);
+  const ClProgram& ProgramFor(const ProgramSource& source, const Path& cache_folder);
 
   // In order. A run holds `running` from its first command until all are done, so runs can share kernels and memory.
   cl_command_queue queue(bool timed) const { return (timed ? timed_queue_ : queue_).get(); }
@@ -26,10 +26,10 @@ class Device {
 
  private:
   DeviceInfo info_;
-  Owned<cl_context> context_;
-  Owned<cl_command_queue> queue_, timed_queue_;
+  ClOwned<cl_context> context_;
+  ClOwned<cl_command_queue> queue_, timed_queue_;
   std::mutex building_;
-  std::unordered_map<std::string, Program> programs_;
+  std::unordered_map<std::string, ClProgram> programs_;
 };
 
 }  // namespace hb::opencl

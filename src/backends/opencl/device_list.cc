@@ -12,7 +12,7 @@ namespace {
 // Kernels address a buffer with 32-bit signed offsets.
 constexpr uint64_t kMaxAddressable = (uint64_t{1} << 31) - 4096;
 // The most that a member of a team puts in local memory: a vector of four 64-bit totals.
-constexpr uint64_t kLocalBytesPerMember = 32;
+constexpr uint64_t kLocalBytesPerWorkItem = 32;
 
 template <class T>
 T Property(cl_device_id device, cl_device_info name) {
@@ -22,7 +22,7 @@ T Property(cl_device_id device, cl_device_info name) {
 std::string Text(cl_device_id device, cl_device_info name) { return QueryText(Cl().GetDeviceInfo, device, name); }
 
 // A CPU runs a work-group on one core, so all its parallelism within a core has to come from vectors.
-Tuning CpuTuning(cl_device_id device) {
+KernelTuning CpuTuning(cl_device_id device) {
   const auto preferred = Property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   const int width = std::clamp<int>(std::bit_floor(preferred), 4, 16);
   return {.width = width,
@@ -31,26 +31,27 @@ Tuning CpuTuning(cl_device_id device) {
           .panel_slots = 1,
           .query_width = width,
           .key_block = 8,
-          .group = 64,
-          .team = 1,
+          .light_group_size = 64,
+          .heavy_group_size = 1,
           .unrolls_fully = false};
 }
 
-Tuning TuningFor(cl_device_id device, cl_device_type type) {
-  Tuning tuning = type & CL_DEVICE_TYPE_GPU || !(type & CL_DEVICE_TYPE_CPU) ? Tuning() : CpuTuning(device);
+KernelTuning TuningFor(cl_device_id device, cl_device_type type) {
+  KernelTuning tuning = type & CL_DEVICE_TYPE_GPU || !(type & CL_DEVICE_TYPE_CPU) ? KernelTuning() : CpuTuning(device);
   std::vector<size_t> extents(Property<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
   Check(Cl().GetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, extents.size() * sizeof(size_t), extents.data(),
                            nullptr),
         "answer a query");
   const uint64_t items = std::min(Property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), extents.at(0));
-  const uint64_t members = Property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) / kLocalBytesPerMember;
-  tuning.group = std::bit_floor(std::min<uint64_t>(tuning.group, items));
-  tuning.team = std::bit_floor(std::clamp<uint64_t>(std::min(items, members), 1, tuning.team));
+  const uint64_t most_by_memory = Property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE) / kLocalBytesPerWorkItem;
+  tuning.light_group_size = std::bit_floor(std::min<uint64_t>(tuning.light_group_size, items));
+  tuning.heavy_group_size =
+      std::bit_floor(std::clamp<uint64_t>(std::min(items, most_by_memory), 1, tuning.heavy_group_size));
   return tuning;
 }
 
 // Why the device cannot run our kernels, or nothing.
-std::string Obstacle(cl_device_id device) {
+std::string WhyUnusable(cl_device_id device) {
   if (!Property<cl_bool>(device, CL_DEVICE_AVAILABLE)) return "is not available";
   if (!Property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) return "has no compiler";
   if (!Property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE)) return "is big-endian";
@@ -72,7 +73,7 @@ DeviceInfo Inspect(cl_platform_id platform, cl_device_id device) {
       .type = type,
       .memory = Property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE),
       .max_allocation = std::min<uint64_t>(Property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE), kMaxAddressable),
-      .has_half_math = Text(device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos,
+      .has_fp16_math = Text(device, CL_DEVICE_EXTENSIONS).find("cl_khr_fp16") != std::string::npos,
       .divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0,
       .tuning = TuningFor(device, type)};
 }
@@ -106,8 +107,8 @@ std::vector<DeviceInfo> ListDevices() {
     const auto ids = ListIds<cl_device_id>(Cl().GetDeviceIDs, platform, cl_device_type{CL_DEVICE_TYPE_ALL});
     if (ids.empty()) passed_over += QueryText(Cl().GetPlatformInfo, platform, CL_PLATFORM_NAME) + " has no device. ";
     for (cl_device_id id : ids) {
-      if (const std::string obstacle = Obstacle(id); !obstacle.empty()) {
-        passed_over += fmt::format("{} {}. ", Text(id, CL_DEVICE_NAME), obstacle);
+      if (const std::string reason = WhyUnusable(id); !reason.empty()) {
+        passed_over += fmt::format("{} {}. ", Text(id, CL_DEVICE_NAME), reason);
       } else {
         devices.push_back(Inspect(platform, id));
       }
@@ -135,7 +136,7 @@ std::string ToString(const std::vector<DeviceInfo>& devices) {
                        : device.type & CL_DEVICE_TYPE_CPU ? "CPU"
                                                           : "accelerator";
     text += fmt::format("{}{}: {} ({}, {} MiB, {}; {}, driver {})", i > 0 ? "\n" : "", i, device.name, kind,
-                        device.memory >> 20, device.has_half_math ? "fp32 and fp16" : "fp32", device.platform,
+                        device.memory >> 20, device.has_fp16_math ? "fp32 and fp16" : "fp32", device.platform,
                         device.driver);
   }
   return text;

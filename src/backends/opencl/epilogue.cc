@@ -10,7 +10,7 @@ namespace {
 // A number is an argument, which saves a buffer and a load.
 bool IsNumber(Value value) { return value.is_constant() && value.count() == 1; }
 
-Value QuantisedSide(Value node) {
+Value QuantizedSide(Value node) {
   return node.is(Op::kQuantize) ? node : node.is(Op::kDequantize) ? node.input(0) : Value();
 }
 
@@ -29,8 +29,8 @@ class ChainWriter {
   void Apply(Value node) {
     std::vector<std::string> operands;
     for (Value input : node->inputs) operands.push_back(VariableOf(input));
-    if (Value stored = QuantisedSide(node)) {
-      const auto [scales, zeros] = QuantConstants(node.graph(), stored.type());
+    if (Value quantized = QuantizedSide(node)) {
+      const auto [scales, zeros] = QuantConstants(node.graph(), quantized.type());
       operands.push_back(VariableOf(scales));
       operands.push_back(VariableOf(zeros));
     }
@@ -55,15 +55,15 @@ class ChainWriter {
       launch_.Scalar(parameter, value);
       name = Declare(lane, parameter);
     } else {
-      launch_.Read(parameter, Framed(launch_.scheduler().ViewOf(value)), frame_.split);
+      launch_.Read(parameter, Framed(launch_.builder().ViewOf(value)), frame_.split);
       name = Declare(lane, fmt::format("READ({}, row, column, n)", parameter));
       if (value.dtype() == DType::kBool) name = Declare(lane, Wrapped(DType::kBool, name));
     }
     return variables_.emplace_back(value, name).second;
   }
 
-  View Framed(const View& view) const {
-    const View whole = Broadcasted(view, frame_.shape);
+  DeviceView Framed(const DeviceView& view) const {
+    const DeviceView whole = Broadcasted(view, frame_.shape);
     return frame_.transposed ? Transposed(whole) : whole;
   }
 
@@ -96,32 +96,32 @@ Value ConstantOf(Graph& graph, DType dtype, const Shape& shape, const std::vecto
 
 }  // namespace
 
-void DefineFinish(Launch& launch, const Group& group, const View& result, const Frame& frame) {
+void DefineFinish(Launch& launch, const Fusion& fusion, const DeviceView& result, const Frame& frame) {
   ChainWriter writer(launch, frame, 'e');
-  if (group.head) writer.Start(group.head);
-  for (Value node : group.chain) writer.Apply(node);
-  const std::string value = writer.VariableOf(group.root);
+  if (fusion.head) writer.Start(fusion.head);
+  for (Value node : fusion.chain) writer.Apply(node);
+  const std::string value = writer.VariableOf(fusion.root);
   launch.Write("result", writer.Framed(result), frame.split);
   writer.Define("FINISH", fmt::format("STORE(result, AT(result, row, column), n, {});", value));
 }
 
 void DefineScore(Launch& launch, const backend::Attention& attention, const Frame& frame) {
   ChainWriter writer(launch, frame, 's');
-  writer.Start(attention.product);
-  for (Value node : attention.scoring) writer.Apply(node);
+  writer.Start(attention.scores);
+  for (Value node : attention.pre_softmax) writer.Apply(node);
   writer.Define("SCORE", fmt::format("head = {};", writer.VariableOf(attention.softmax.input(0))));
 }
 
-std::vector<View> ChainOperands(Scheduler& scheduler, const Group& group) {
-  std::vector<View> views;
+std::vector<DeviceView> ChainOperands(ScheduleBuilder& builder, const Fusion& fusion) {
+  std::vector<DeviceView> views;
   const auto add = [&](Value value) {
-    if (IsNumber(value) || std::find(group.chain.begin(), group.chain.end(), value) != group.chain.end()) return;
-    views.push_back(Broadcasted(scheduler.ViewOf(value), group.root.shape()));
+    if (IsNumber(value) || std::find(fusion.chain.begin(), fusion.chain.end(), value) != fusion.chain.end()) return;
+    views.push_back(Broadcasted(builder.ViewOf(value), fusion.root.shape()));
   };
-  add(group.root);
-  for (Value node : group.chain) {
+  add(fusion.root);
+  for (Value node : fusion.chain) {
     for (Value input : node->inputs) add(input);
-    if (Value stored = QuantisedSide(node)) add(QuantConstants(node.graph(), stored.type()).first);
+    if (Value quantized = QuantizedSide(node)) add(QuantConstants(node.graph(), quantized.type()).first);
   }
   return views;
 }

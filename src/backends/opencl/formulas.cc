@@ -9,14 +9,14 @@ namespace {
 using enum Op;
 
 // $a, $b and $c are the operands. $T is the lane type of the last input, and $U the unsigned type of its size.
-struct Formula {
+struct ClFormula {
   Op op;
-  std::string_view real, integer;  // empty where the operator is not defined
+  std::string_view floating, integer;  // empty where the operator is not defined
 };
 
-constexpr Formula Both(Op op, std::string_view text) { return {op, text, text}; }
+constexpr ClFormula Both(Op op, std::string_view text) { return {op, text, text}; }
 
-constexpr Formula kFormulas[] = {
+constexpr ClFormula kFormulas[] = {
     {kAbs, "fabs($a)", "AS($T, abs($a))"},
     {kNeg, "-$a", "AS($T, -AS($U, $a))"},
     Both(kSign, "$a > ($T)0 ? ALL($T, 1) : $a < ($T)0 ? ALL($T, -1) : $a"),
@@ -74,9 +74,9 @@ constexpr Formula kFormulas[] = {
 std::string Conversion(Value node) {
   const DType from = node.input(0).dtype(), to = node.dtype();
   if (node.is(kQuantize)) {
-    const std::string_view steps = "rint(TO(float, $a) / $b)";
-    if (SizeOf(to) > 2) return fmt::format("SATURATE($T, add_sat(SATURATE(long, {}), TO(long, $c)))", steps);
-    return fmt::format("TO(int, fmin(fmax({} + TO(float, $c), {:.1f}f), {:.1f}f))", steps, Lowest(to), Highest(to));
+    const std::string_view levels = "rint(TO(float, $a) / $b)";
+    if (SizeOf(to) > 2) return fmt::format("SATURATE($T, add_sat(SATURATE(long, {}), TO(long, $c)))", levels);
+    return fmt::format("TO(int, fmin(fmax({} + TO(float, $c), {:.1f}f), {:.1f}f))", levels, Lowest(to), Highest(to));
   }
   std::string value = "TO($T, $a)";
   if (node.is(kDequantize)) {
@@ -88,13 +88,13 @@ std::string Conversion(Value node) {
   } else if (IsFloat(from) && !IsFloat(to)) {
     value = "TO($T, SATURATE(long, $a))";
   }
-  return to == DType::kFloat16 ? fmt::format("round_to_half({})", value) : value;
+  return to == DType::kFloat16 ? fmt::format("round_to_fp16({})", value) : value;
 }
 
 // Empty if there is none.
 std::string_view FormulaOf(Value node) {
-  for (const Formula& formula : kFormulas) {
-    if (formula.op == node.op()) return IsFloat(node->inputs.back().dtype()) ? formula.real : formula.integer;
+  for (const ClFormula& formula : kFormulas) {
+    if (formula.op == node.op()) return IsFloat(node->inputs.back().dtype()) ? formula.floating : formula.integer;
   }
   return "";
 }

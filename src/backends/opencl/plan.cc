@@ -20,14 +20,14 @@ struct Location {
   size_t offset = 0;
 };
 
-struct Layout {
+struct BankLayout {
   std::vector<Location> locations;  // by buffer
   std::vector<size_t> banks;        // their sizes
 };
 
 // What the planner puts beyond the largest buffer of the device is planned again, in the next bank.
-Layout LayOut(const std::vector<Buffer>& buffers, const DeviceInfo& device) {
-  Layout layout{std::vector<Location>(buffers.size())};
+BankLayout LayOut(const std::vector<DeviceBuffer>& buffers, const DeviceInfo& device) {
+  BankLayout layout{std::vector<Location>(buffers.size())};
   std::vector<int> waiting;
   for (size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i].constant) continue;
@@ -61,7 +61,7 @@ Layout LayOut(const std::vector<Buffer>& buffers, const DeviceInfo& device) {
 
 class OpenClPlan : public backend::Plan {
  public:
-  OpenClPlan(Schedule schedule, const Target& target, std::shared_ptr<Workspace> workspace,
+  OpenClPlan(Schedule schedule, const ClTarget& target, std::shared_ptr<Workspace> workspace,
              std::shared_ptr<const std::vector<std::string>> names)
       : device_(target.device),
         schedule_(std::move(schedule)),
@@ -70,9 +70,9 @@ class OpenClPlan : public backend::Plan {
         names_(std::move(names)),
         table_(device_->NewBuffer(schedule_.table.size() * sizeof schedule_.table[0], schedule_.table.data())) {
     CheckMemory(target.info);
-    for (Step& step : schedule_.steps) {
+    for (KernelStep& step : schedule_.steps) {
       can_fail_ = can_fail_ || step.can_fail;
-      for (Operand& operand : step.operands) {
+      for (KernelOperand& operand : step.operands) {
         operand.at[0] += static_cast<cl_int>(layout_.locations[operand.buffer].offset / operand.element_size);
       }
     }
@@ -83,7 +83,7 @@ class OpenClPlan : public backend::Plan {
     Reserve();
     cl_command_queue queue = device_->queue(request.times != nullptr);
     Fault fault;
-    std::vector<Owned<cl_event>> events;
+    std::vector<ClOwned<cl_event>> events;
     try {
       Enqueue(queue, request, fault, events);
     } catch (...) {
@@ -100,7 +100,7 @@ class OpenClPlan : public backend::Plan {
   void CheckMemory(const DeviceInfo& info) const {
     uint64_t bytes = 0;
     for (size_t bank : layout_.banks) bytes += bank;
-    for (const Buffer& buffer : schedule_.buffers) bytes += buffer.constant ? buffer.bytes : 0;
+    for (const DeviceBuffer& buffer : schedule_.buffers) bytes += buffer.constant ? buffer.bytes : 0;
     if (bytes > info.memory)
       Refuse("the graph needs {}, and {} has {}", HumanBytes(bytes), info.name, HumanBytes(info.memory));
   }
@@ -122,7 +122,7 @@ class OpenClPlan : public backend::Plan {
   }
 
   template <class Function, class Pointer>
-  void Transfer(Function enqueue, cl_command_queue queue, const View& view, Pointer host) const {
+  void Transfer(Function enqueue, cl_command_queue queue, const DeviceView& view, Pointer host) const {
     const size_t size = SizeOf(view.dtype), offset = layout_.locations[view.buffer].offset + view.offset * size;
     Check(
         enqueue(queue, MemoryOf(view.buffer), CL_FALSE, offset, Product(view.shape) * size, host, 0, nullptr, nullptr),
@@ -130,22 +130,22 @@ class OpenClPlan : public backend::Plan {
   }
 
   void Enqueue(cl_command_queue queue, const backend::RunRequest& request, Fault& fault,
-               std::vector<Owned<cl_event>>& events) const {
+               std::vector<ClOwned<cl_event>>& events) const {
     static constexpr Fault kNoFault;
     cl_mem status = workspace_->status.get();
     if (can_fail_) {
       Check(Cl().EnqueueWriteBuffer(queue, status, CL_FALSE, 0, sizeof fault, &kNoFault, 0, nullptr, nullptr),
             "clear the status");
     }
-    for (const Port& port : schedule_.inputs) {
+    for (const HostPort& port : schedule_.inputs) {
       Transfer(Cl().EnqueueWriteBuffer, queue, port.view, request.inputs[port.index]);
     }
-    for (const Step& step : schedule_.steps) {
+    for (const KernelStep& step : schedule_.steps) {
       cl_event event = nullptr;
       Launch(queue, step, request.times ? &event : nullptr);
       if (event) events.emplace_back(event);
     }
-    for (const Port& port : schedule_.outputs) {
+    for (const HostPort& port : schedule_.outputs) {
       Transfer(Cl().EnqueueReadBuffer, queue, port.view, request.outputs[port.index]);
     }
     if (can_fail_) {
@@ -154,7 +154,7 @@ class OpenClPlan : public backend::Plan {
     }
   }
 
-  void Launch(cl_command_queue queue, const Step& step, cl_event* event) const {
+  void Launch(cl_command_queue queue, const KernelStep& step, cl_event* event) const {
     cl_kernel kernel = step.program->kernel.get();
     cl_uint index = 0;
     const auto pass = [&](size_t size, const void* value) {
@@ -163,17 +163,17 @@ class OpenClPlan : public backend::Plan {
     const auto pass_memory = [&](cl_mem memory) { pass(sizeof(cl_mem), &memory); };
     pass_memory(table_.get());
     if (step.can_fail) pass_memory(workspace_->status.get());
-    for (const Operand& operand : step.operands) {
+    for (const KernelOperand& operand : step.operands) {
       pass_memory(MemoryOf(operand.buffer));
       pass(sizeof operand.at, operand.at.data());
     }
-    for (const Number& number : step.numbers) pass(number.size, number.bytes.data());
+    for (const ValueArgument& number : step.numbers) pass(number.size, number.bytes.data());
     const cl_int status =
-        Cl().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &step.items, &step.group, 0, nullptr, event);
+        Cl().EnqueueNDRangeKernel(queue, kernel, 1, nullptr, &step.items, &step.group_size, 0, nullptr, event);
     if (status != CL_SUCCESS) Check(status, fmt::format("launch the kernel {}", step.family));
   }
 
-  std::string NamesOf(const Step& step, std::string_view before_each) const {
+  std::string NamesOf(const KernelStep& step, std::string_view before_each) const {
     std::string text;
     for (size_t i = 0; names_ && i < step.origins.size(); ++i)
       text.append(before_each).append((*names_)[step.origins[i]]);
@@ -187,24 +187,24 @@ class OpenClPlan : public backend::Plan {
     Fail<InvalidArgument>("{}index {} is out of range for a size of {}", where, fault.index, fault.size);
   }
 
-  backend::StepTime TimeOf(const Step& step, cl_event event) const {
+  backend::StepTime TimeOf(const KernelStep& step, cl_event event) const {
     const auto start = Query<cl_ulong>(Cl().GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START);
     const auto end = Query<cl_ulong>(Cl().GetEventProfilingInfo, event, CL_PROFILING_COMMAND_END);
     return {std::string(step.family) + NamesOf(step, "\n"), (end - start + 500) / 1000};
   }
 
-  std::shared_ptr<Device> device_;
+  std::shared_ptr<ClDevice> device_;
   Schedule schedule_;
-  Layout layout_;
+  BankLayout layout_;
   std::shared_ptr<Workspace> workspace_;
   std::shared_ptr<const std::vector<std::string>> names_;
-  Owned<cl_mem> table_;
+  ClOwned<cl_mem> table_;
   bool can_fail_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const Target& target, std::shared_ptr<Workspace> workspace,
+std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const ClTarget& target, std::shared_ptr<Workspace> workspace,
                                         std::shared_ptr<const std::vector<std::string>> names) {
   return std::make_unique<OpenClPlan>(std::move(schedule), target, std::move(workspace), std::move(names));
 }

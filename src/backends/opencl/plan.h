@@ -10,15 +10,15 @@ namespace hb::opencl {
 // shape rarely allocates. Guarded by Device::running.
 struct Workspace {
   struct Bank {
-    Owned<cl_mem> memory;
+    ClOwned<cl_mem> memory;
     size_t bytes = 0;
   };
   std::vector<Bank> banks;  // more than one only where the device limits the size of a buffer
-  Owned<cl_mem> status;
+  ClOwned<cl_mem> status;
 };
 
 // `names` are those of the steps' origins, and may be null.
-std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const Target& target, std::shared_ptr<Workspace> workspace,
+std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const ClTarget& target, std::shared_ptr<Workspace> workspace,
                                         std::shared_ptr<const std::vector<std::string>> names);
 
 }  // namespace hb::opencl

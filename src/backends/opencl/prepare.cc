@@ -10,7 +10,7 @@ namespace {
 
 using enum Op;
 
-bool RunsOnStoredValues(Value node) {
+bool RunsOnQuantizedValues(Value node) {
   if (node.is(kQuantize)) return !node.input(0).quant();
   if (node.is(kDequantize)) return !node.quant() && IsFloat(node.dtype());
   if ((node.is(kReshape) || node.is(kTranspose)) && node.quant() && node.quant()->per_axis()) return true;
@@ -21,13 +21,13 @@ bool RunsOnStoredValues(Value node) {
 
 // Activations are dequantised by the step that makes them, so that only weights are converted in an inner loop.
 Value InFloat(Value node) {
-  if (!TouchesQuant(node) || RunsOnStoredValues(node)) return {};
+  if (!TouchesQuant(node) || RunsOnQuantizedValues(node)) return {};
   Values inputs = node->inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Value& input = inputs[i];
     if (!input.quant()) {
       if (IsFloat(input.dtype())) input = Cast(input, DType::kFloat32);
-    } else if (input.is_constant() && !(i == 1 && DequantisesItself(node, input))) {
+    } else if (input.is_constant() && !(i == 1 && DequantizesItself(node, input))) {
       input = Fold(Dequantize(input));
     } else {
       input = Dequantize(input);
@@ -41,12 +41,12 @@ Value Expand(Value node) { return Def(node.op()).expand(node); }
 
 Value PadByGathering(Value pad) { return pad.attrs().Int(Key::kScheme) == kPadConstant ? Value() : Expand(pad); }
 
-Value ExpandLiveBlocks(Value product) {
+Value ExpandDynamicBlocks(Value matmul) {
   const auto constant = [](Value input) { return input.is_constant(); };
-  return std::all_of(product->inputs.begin() + 1, product->inputs.begin() + 4, constant) ? Value() : Expand(product);
+  return std::all_of(matmul->inputs.begin() + 1, matmul->inputs.begin() + 4, constant) ? Value() : Expand(matmul);
 }
 
-Value NormaliseLastAxis(Value norm) {
+Value NormalizeLastAxis(Value norm) {
   const int64_t width = norm.input(1).count();
   if (norm.attrs().List(Key::kAxes).size() == 1) return {};
   Values inputs = norm->inputs;
@@ -63,8 +63,8 @@ Value SoftmaxOnLastAxis(Value softmax) {
 }
 
 Value TopKByIndices(Value top) {
-  Value places = Make(kTopKIndices, top->inputs, top.attrs());
-  return Make(kGatherElements, {top.input(0), places}, {{Key::kAxis, top.rank() - 1}});
+  Value indices = Make(kTopKIndices, top->inputs, top.attrs());
+  return Make(kGatherElements, {top.input(0), indices}, {{Key::kAxis, top.rank() - 1}});
 }
 
 // Repeating an axis of size one is a view. Any other is given such an axis in front.
@@ -92,8 +92,8 @@ void Prepare(Graph& graph) {
       {"in_float", OpsWith(), InFloat},
       {"expand", {kSpaceToDepth, kDepthToSpace, kInstanceNorm, kGroupNorm, kResizeNearest, kTransposeConv}, Expand},
       {"pad_by_gathering", {kPad}, PadByGathering},
-      {"expand_live_blocks", {kBlockMatMul}, ExpandLiveBlocks},
-      {"normalise_last_axis", {kLayerNorm, kRmsNorm}, NormaliseLastAxis},
+      {"expand_live_blocks", {kBlockMatMul}, ExpandDynamicBlocks},
+      {"normalise_last_axis", {kLayerNorm, kRmsNorm}, NormalizeLastAxis},
       {"softmax_on_last_axis", {kSoftmax, kLogSoftmax}, SoftmaxOnLastAxis},
       {"top_k_by_indices", {kTopK}, TopKByIndices},
       {"tile_by_broadcasting", {kTile}, TileByBroadcasting},

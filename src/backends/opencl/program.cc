@@ -23,8 +23,9 @@ const char* File(std::string_view name) {
 }
 
 std::string FullText(const ProgramSource& source) {
-  return fmt::format("#define WIDTH {}\n#define TEAM {}\n{}{}{}{}#line 1\n{}", source.width, source.team,
-                     File("access"), File("work_group"), File("formulas"), source.definitions, File(source.family));
+  return fmt::format("#define WIDTH {}\n#define MAX_LOCAL_SIZE {}\n{}{}{}{}#line 1\n{}", source.width,
+                     source.cooperating_items, File("access"), File("work_group"), File("formulas"), source.definitions,
+                     File(source.family));
 }
 
 // Quantising breaks ties as the standard does only if division rounds correctly.
@@ -41,15 +42,16 @@ void Build(cl_program program, const DeviceInfo& device, std::string_view family
   Check(status, fmt::format("build the kernel {}", family));
 }
 
-Program Finish(Owned<cl_program> program, const DeviceInfo& device, std::string_view family) {
+ClProgram Finish(ClOwned<cl_program> program, const DeviceInfo& device, std::string_view family) {
   Build(program.get(), device, family);
   const std::string name = fmt::format("hexbridge_{}", family);
-  Owned<cl_kernel> kernel = Create("create " + name, Cl().CreateKernel, program.get(), name.c_str());
-  const auto max_group = Query<size_t>(Cl().GetKernelWorkGroupInfo, kernel.get(), device.id, CL_KERNEL_WORK_GROUP_SIZE);
-  return {std::move(program), std::move(kernel), std::bit_floor(max_group)};
+  ClOwned<cl_kernel> kernel = Create("create " + name, Cl().CreateKernel, program.get(), name.c_str());
+  const auto max_group_size =
+      Query<size_t>(Cl().GetKernelWorkGroupInfo, kernel.get(), device.id, CL_KERNEL_WORK_GROUP_SIZE);
+  return {std::move(program), std::move(kernel), std::bit_floor(max_group_size)};
 }
 
-Owned<cl_program> Load(cl_context context, const DeviceInfo& device, const Path& file) {
+ClOwned<cl_program> Load(cl_context context, const DeviceInfo& device, const Path& file) {
   // Drivers trust a binary, so only one whose digest holds may reach them.
   const Blob binary = OpenEnvelope(kProgramFormat, ReadFile(file)).GetAligned();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
@@ -70,8 +72,8 @@ void Save(cl_program program, const Path& file) {
 
 }  // namespace
 
-Program BuildProgram(cl_context context, const DeviceInfo& device, const ProgramSource& source,
-                     const Path& cache_folder) {
+ClProgram BuildProgram(cl_context context, const DeviceInfo& device, const ProgramSource& source,
+                       const Path& cache_folder) {
   const std::string text = FullText(source);
   const Digest key =
       Hash(fmt::format("{}\n{}\n{}\n{}\n{}", device.platform, device.name, device.driver, OptionsFor(device), text));
@@ -84,8 +86,9 @@ Program BuildProgram(cl_context context, const DeviceInfo& device, const Program
     }
   }
   const char* characters = text.c_str();
-  Program built = Finish(Create("take a kernel's text", Cl().CreateProgramWithSource, context, 1, &characters, nullptr),
-                         device, source.family);
+  ClProgram built =
+      Finish(Create("take a kernel's text", Cl().CreateProgramWithSource, context, 1, &characters, nullptr), device,
+             source.family);
   if (!cache_folder.empty()) {
     try {
       Save(built.program.get(), file);

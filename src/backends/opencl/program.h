@@ -12,18 +12,18 @@ namespace hb::opencl {
 struct ProgramSource {
   std::string_view family;  // a file of kernels/, without its extension; also the name of the kernel
   int width;
-  int team;
+  int cooperating_items;
   std::string definitions;
 };
 
-struct Program {
-  Owned<cl_program> program;
-  Owned<cl_kernel> kernel;
-  size_t max_group;  // a power of two
+struct ClProgram {
+  ClOwned<cl_program> program;
+  ClOwned<cl_kernel> kernel;
+  size_t max_group_size;  // a power of two
 };
 
 // With a `cache_folder`, binaries are kept there by device, driver and text. One that is damaged is built again.
-Program BuildProgram(cl_context context, const DeviceInfo& device, const ProgramSource& source,
-                     const Path& cache_folder);
+ClProgram BuildProgram(cl_context context, const DeviceInfo& device, const ProgramSource& source,
+                       const Path& cache_folder);
 
 }  // namespace hb::opencl

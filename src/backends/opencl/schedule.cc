@@ -8,7 +8,7 @@ namespace hb::opencl {
 namespace {
 
 using enum Op;
-using AddSteps = void (*)(Scheduler&, const Group&, const View&);
+using AddSteps = void (*)(ScheduleBuilder&, const Fusion&, const DeviceView&);
 
 constexpr std::pair<Op, AddSteps> kFamilies[] = {
     {kConcat, AddConcat},       {kPad, AddPad},
@@ -19,29 +19,29 @@ constexpr std::pair<Op, AddSteps> kFamilies[] = {
     {kReduceMin, AddReduce},    {kReduceProd, AddReduce},
     {kArgMax, AddArgExtreme},   {kArgMin, AddArgExtreme},
     {kCumSum, AddScan},         {kTopKIndices, AddTopK},
-    {kSoftmax, AddNormalise},   {kLogSoftmax, AddNormalise},
-    {kLayerNorm, AddNormalise}, {kRmsNorm, AddNormalise},
+    {kSoftmax, AddNormalize},   {kLogSoftmax, AddNormalize},
+    {kLayerNorm, AddNormalize}, {kRmsNorm, AddNormalize},
     {kConv, AddConv},           {kMaxPool, AddWindow},
     {kAvgPool, AddWindow},      {kResizeBilinear, AddResize},
     {kMatMul, AddMatMul},       {kBlockMatMul, AddBlockMatMul},
 };
 
-AddSteps FamilyOf(const Group& group) {
-  if (!group.head) return AddMap;
-  if (group.attention) return AddAttention;
+AddSteps FamilyOf(const Fusion& fusion) {
+  if (!fusion.head) return AddMap;
+  if (fusion.attention) return AddAttention;
   for (const auto& [op, add] : kFamilies) {
-    if (group.head.is(op)) return add;
+    if (fusion.head.is(op)) return add;
   }
-  Refuse("the OpenCL backend has no kernel for {}", Def(group.head.op()).name);
+  Refuse("the OpenCL backend has no kernel for {}", Def(fusion.head.op()).name);
 }
 
-View ViewThrough(Scheduler& scheduler, Value node) {
-  View view = scheduler.ViewOf(node.input(0));
+DeviceView ViewThrough(ScheduleBuilder& builder, Value node) {
+  DeviceView view = builder.ViewOf(node.input(0));
   if (node.is(kTranspose)) return Permuted(view, node.attrs().List(Key::kPerm));
   if (node.is(kTile)) return Broadcasted(view, node.shape());
   if (node.is(kReshape)) {
-    const std::optional<View> same = Reshaped(view, node.shape());
-    return same ? *same : *Reshaped(DenseCopy(scheduler, view), node.shape());
+    const std::optional<DeviceView> same = Reshaped(view, node.shape());
+    return same ? *same : *Reshaped(DenseCopy(builder, view), node.shape());
   }
   const Ints& ranges = node.attrs().List(Key::kRanges);
   for (int axis = 0; axis < node.rank(); ++axis) {
@@ -55,10 +55,10 @@ Value Underlying(Value value) {
   return value;
 }
 
-Origins OriginsOf(const Group& group) {
-  Values nodes = group.chain;
-  if (group.head) nodes.push_back(group.head);
-  if (group.attention) nodes.insert(nodes.end(), group.attention->absorbed.begin(), group.attention->absorbed.end());
+Origins OriginsOf(const Fusion& fusion) {
+  Values nodes = fusion.chain;
+  if (fusion.head) nodes.push_back(fusion.head);
+  if (fusion.attention) nodes.insert(nodes.end(), fusion.attention->absorbed.begin(), fusion.attention->absorbed.end());
   Origins origins;
   for (Value node : nodes) origins.insert(origins.end(), node->origins.begin(), node->origins.end());
   std::sort(origins.begin(), origins.end());
@@ -67,25 +67,25 @@ Origins OriginsOf(const Group& group) {
 }
 
 // Decides where each result is stored, and in what type.
-class Placement {
+class ResultAllocator {
  public:
-  Placement(const Graph& graph, const std::vector<Group>& groups, Scheduler& scheduler)
-      : scheduler_(scheduler), is_factor_(graph.size()), is_output_(graph.size()), windows_(graph.size()) {
-    for (const Group& group : groups) {
-      Value head = group.head;
-      if (head.is(kConcat)) NoteWindows(head);
+  ResultAllocator(const Graph& graph, const std::vector<Fusion>& fusions, ScheduleBuilder& builder)
+      : builder_(builder), is_matmul_operand_(graph.size()), is_output_(graph.size()), concat_slots_(graph.size()) {
+    for (const Fusion& fusion : fusions) {
+      Value head = fusion.head;
+      if (head.is(kConcat)) NoteConcatSlots(head);
       if (!head.is(kConv) && !head.is(kMatMul) && !head.is(kBlockMatMul)) continue;
-      const auto& attention = group.attention;
-      for (Value factor : attention ? Values{attention->queries, attention->keys.source, attention->values.source}
-                                    : Values{head.input(0), head.input(1)}) {
-        is_factor_[Underlying(factor)->id] = true;
+      const auto& attention = fusion.attention;
+      for (Value operand : attention ? Values{attention->queries, attention->keys.source, attention->values.source}
+                                     : Values{head.input(0), head.input(1)}) {
+        is_matmul_operand_[Underlying(operand)->id] = true;
       }
     }
     for (Value output : graph.outputs) is_output_[Underlying(output)->id] = true;
   }
 
-  View ResultOf(Value root) {
-    const auto [concat, first] = windows_[root->id];
+  DeviceView ResultOf(Value root) {
+    const auto [concat, first] = concat_slots_[root->id];
     if (!concat) return Whole(root);
     const int axis = static_cast<int>(concat.attrs().Int(Key::kAxis));
     return Sliced(Whole(concat), axis, first, root.dim(axis));
@@ -93,11 +93,11 @@ class Placement {
 
  private:
   // A part that only the Concat uses is computed in its place there.
-  void NoteWindows(Value concat) {
+  void NoteConcatSlots(Value concat) {
     const int axis = static_cast<int>(concat.attrs().Int(Key::kAxis));
     int64_t first = 0;
     for (Value part : concat->inputs) {
-      if (part->uses == 1 && !part.is(kConcat) && !part.is(kTopKIndices)) windows_[part->id] = {concat, first};
+      if (part->uses == 1 && !part.is(kConcat) && !part.is(kTopKIndices)) concat_slots_[part->id] = {concat, first};
       first += part.dim(axis);
     }
   }
@@ -106,62 +106,62 @@ class Placement {
   // precision, and only what a product reads, is stored as halves; masks and running sums keep their range there too.
   DType StoredType(Value value) const {
     if (!IsFloat(value.dtype()) || is_output_[value->id]) return value.dtype();
-    return is_factor_[value->id] && scheduler_.target.half_precision ? DType::kFloat16 : DType::kFloat32;
+    return is_matmul_operand_[value->id] && builder_.target.uses_fp16 ? DType::kFloat16 : DType::kFloat32;
   }
 
-  View Whole(Value value) {
-    if (!scheduler_.IsPlaced(value)) scheduler_.Place(value, scheduler_.NewTensor(StoredType(value), value.shape()));
-    return scheduler_.ViewOf(value);
+  DeviceView Whole(Value value) {
+    if (!builder_.HasView(value)) builder_.SetView(value, builder_.NewTensor(StoredType(value), value.shape()));
+    return builder_.ViewOf(value);
   }
 
-  Scheduler& scheduler_;
-  std::vector<bool> is_factor_, is_output_;
-  std::vector<std::pair<Value, int64_t>> windows_;
+  ScheduleBuilder& builder_;
+  std::vector<bool> is_matmul_operand_, is_output_;
+  std::vector<std::pair<Value, int64_t>> concat_slots_;
 };
 
-void AddInput(Scheduler& scheduler, Value input) {
-  const View view = scheduler.NewTensor(input.dtype(), input.shape());
-  scheduler.schedule.buffers[view.buffer].first = 0;
-  scheduler.Touch(view.buffer);
-  scheduler.schedule.inputs.push_back({static_cast<int>(input.attrs().Int(Key::kIndex)), view});
-  scheduler.Place(input, view);
+void AddInput(ScheduleBuilder& builder, Value input) {
+  const DeviceView view = builder.NewTensor(input.dtype(), input.shape());
+  builder.schedule.buffers[view.buffer].first = 0;
+  builder.Touch(view.buffer);
+  builder.schedule.inputs.push_back({static_cast<int>(input.attrs().Int(Key::kIndex)), view});
+  builder.SetView(input, view);
 }
 
-void AddOutputs(Scheduler& scheduler, const Values& outputs) {
-  std::vector<Port>& ports = scheduler.schedule.outputs;
+void AddOutputs(ScheduleBuilder& builder, const Values& outputs) {
+  std::vector<HostPort>& ports = builder.schedule.outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i].count() == 0) continue;
-    scheduler.origins = outputs[i]->origins;
-    const View view = scheduler.ViewOf(outputs[i]);
-    ports.push_back({static_cast<int>(i), IsDense(view) ? view : DenseCopy(scheduler, view)});
+    builder.origins = outputs[i]->origins;
+    const DeviceView view = builder.ViewOf(outputs[i]);
+    ports.push_back({static_cast<int>(i), IsDense(view) ? view : DenseCopy(builder, view)});
   }
-  for (const Port& port : ports) scheduler.Touch(port.view.buffer);
+  for (const HostPort& port : ports) builder.Touch(port.view.buffer);
 }
 
 }  // namespace
 
-Schedule MakeSchedule(Graph& graph, Target& target) {
-  const std::vector<Group> groups = FormGroups(graph);
-  Scheduler scheduler(graph, target);
-  Placement placement(graph, groups, scheduler);
-  for (const Group& group : groups) {
-    scheduler.origins = OriginsOf(group);
+Schedule MakeSchedule(Graph& graph, ClTarget& target) {
+  const std::vector<Fusion> fusions = FindFusions(graph);
+  ScheduleBuilder builder(graph, target);
+  ResultAllocator allocator(graph, fusions, builder);
+  for (const Fusion& fusion : fusions) {
+    builder.origins = OriginsOf(fusion);
     try {
-      if (group.root.is(kInput)) {
-        AddInput(scheduler, group.root);
-      } else if (IsView(group.root)) {
-        scheduler.Place(group.root, ViewThrough(scheduler, group.root));
+      if (fusion.root.is(kInput)) {
+        AddInput(builder, fusion.root);
+      } else if (IsView(fusion.root)) {
+        builder.SetView(fusion.root, ViewThrough(builder, fusion.root));
       } else {
-        const View result = placement.ResultOf(group.root);
-        FamilyOf(group)(scheduler, group, result);
-        scheduler.Place(group.root, result);
+        const DeviceView result = allocator.ResultOf(fusion.root);
+        FamilyOf(fusion)(builder, fusion, result);
+        builder.SetView(fusion.root, result);
       }
     } catch (const Unsupported& refusal) {
-      Refuse("{}: {}", graph.NameOf(group.head ? group.head : group.root), refusal.what());
+      Refuse("{}: {}", graph.NameOf(fusion.head ? fusion.head : fusion.root), refusal.what());
     }
   }
-  AddOutputs(scheduler, graph.outputs);
-  return std::move(scheduler.schedule);
+  AddOutputs(builder, graph.outputs);
+  return std::move(builder.schedule);
 }
 
 }  // namespace hb::opencl

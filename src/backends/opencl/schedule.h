@@ -11,54 +11,54 @@
 namespace hb::opencl {
 
 // What an engine's plans are made for and share.
-struct Target {
-  std::shared_ptr<Device> device;
+struct ClTarget {
+  std::shared_ptr<ClDevice> device;
   DeviceInfo info;
-  bool half_precision = false;
+  bool uses_fp16 = false;
   Path cache_folder;
   backend::WeightCache weights;
 };
 
-struct Buffer {
+struct DeviceBuffer {
   size_t bytes = 0;
-  std::shared_ptr<const Owned<cl_mem>> constant;  // else it lives in the workspace,
-  int first = -1, last = -1;                      //   during these steps
+  std::shared_ptr<const ClOwned<cl_mem>> constant;  // else it lives in the workspace,
+  int first = -1, last = -1;                        //   during these steps
 };
 
 // A pointer and its `_at`, as kernels/access.cl describes them.
-struct Operand {
+struct KernelOperand {
   int buffer;
   int element_size;
   std::array<cl_int, 4> at;
 };
 
 // An argument that is passed by value.
-struct Number {
+struct ValueArgument {
   std::array<std::byte, 16> bytes;
   size_t size;
 };
 
 // The arguments are the table, the status if the step can fail, the operands, and the numbers.
-struct Step {
+struct KernelStep {
   std::string_view family;
-  const Program* program = nullptr;
-  size_t items = 0, group = 1;
+  const ClProgram* program = nullptr;
+  size_t items = 0, group_size = 1;
   bool can_fail = false;
-  std::vector<Operand> operands;
-  std::vector<Number> numbers;
+  std::vector<KernelOperand> operands;
+  std::vector<ValueArgument> numbers;
   Origins origins;
 };
 
 // An input or output of the graph. Its view is dense.
-struct Port {
+struct HostPort {
   int index;
-  View view;
+  DeviceView view;
 };
 
 struct Schedule {
-  std::vector<Buffer> buffers;
-  std::vector<Step> steps;
-  std::vector<Port> inputs, outputs;
+  std::vector<DeviceBuffer> buffers;
+  std::vector<KernelStep> steps;
+  std::vector<HostPort> inputs, outputs;
   std::vector<std::array<cl_int, 2>> table{{0, 0}};  // sizes and strides that do not fit an argument
 };
 
@@ -66,6 +66,6 @@ struct Schedule {
 void ExpectStorable(const TensorType& type, const DeviceInfo& device);
 
 // `graph` must be prepared.
-Schedule MakeSchedule(Graph& graph, Target& target);
+Schedule MakeSchedule(Graph& graph, ClTarget& target);
 
 }  // namespace hb::opencl

@@ -12,34 +12,35 @@ void ExpectStorable(const TensorType& type, const DeviceInfo& device) {
   }
 }
 
-View Scheduler::ViewOf(Value value) {
+DeviceView ScheduleBuilder::ViewOf(Value value) {
   if (!value.is_constant()) return views_[value->id];
   const Constant& constant = *value->constant;
   return ConstantTensor(constant.key(), value.dtype(), value.shape(), [&] { return constant.Read(); });
 }
 
-View Scheduler::NewTensor(DType dtype, const Shape& shape) {
+DeviceView ScheduleBuilder::NewTensor(DType dtype, const Shape& shape) {
   const TensorType type(dtype, shape);
   ExpectStorable(type, target.info);
   schedule.buffers.push_back({type.bytes()});
   return DenseView(static_cast<int>(schedule.buffers.size()) - 1, dtype, shape);
 }
 
-View Scheduler::ConstantTensor(const Digest& key, DType dtype, const Shape& shape, const std::function<Blob()>& make) {
+DeviceView ScheduleBuilder::ConstantTensor(const Digest& key, DType dtype, const Shape& shape,
+                                           const std::function<Blob()>& make) {
   if (const auto known = constants_.find(key); known != constants_.end()) return DenseView(known->second, dtype, shape);
-  View view = NewTensor(dtype, shape);
-  schedule.buffers.back().constant = target.weights.Get<Owned<cl_mem>>(key, [&] {
+  DeviceView view = NewTensor(dtype, shape);
+  schedule.buffers.back().constant = target.weights.Get<ClOwned<cl_mem>>(key, [&] {
     const Blob bytes = make();
     // OpenCL has no empty buffers.
-    return std::make_shared<Owned<cl_mem>>(bytes.size == 0 ? target.device->NewBuffer(1, nullptr)
-                                                           : target.device->NewBuffer(bytes.size, bytes.data()));
+    return std::make_shared<ClOwned<cl_mem>>(bytes.size == 0 ? target.device->NewBuffer(1, nullptr)
+                                                             : target.device->NewBuffer(bytes.size, bytes.data()));
   });
   constants_[key] = view.buffer;
   return view;
 }
 
-void Scheduler::Touch(int buffer) {
-  Buffer& touched = schedule.buffers[buffer];
+void ScheduleBuilder::Touch(int buffer) {
+  DeviceBuffer& touched = schedule.buffers[buffer];
   touched.last = static_cast<int>(schedule.steps.size());
   if (touched.first < 0) touched.first = touched.last;
 }

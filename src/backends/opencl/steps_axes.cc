@@ -10,12 +10,12 @@ using enum Key;
 constexpr int64_t kManyResults = 16384;
 
 // A team is worth its barriers only if its members have work.
-int MembersFor(const Scheduler& scheduler, int64_t terms) {
-  return terms * 2 >= scheduler.tuning().team ? scheduler.tuning().team : 1;
+int WorkGroupSizeFor(const ScheduleBuilder& builder, int64_t terms) {
+  return terms * 2 >= builder.tuning().heavy_group_size ? builder.tuning().heavy_group_size : 1;
 }
 
 // The operand `x`, whose columns are the last axis. Returns the number of rows.
-int64_t ReadLines(Launch& launch, const View& lines) {
+int64_t ReadLines(Launch& launch, const DeviceView& lines) {
   launch.Read("x", lines, lines.rank() - 1);
   launch.Int("columns", lines.shape.back());
   return Product(lines.shape, 0, lines.rank() - 1);
@@ -49,10 +49,10 @@ std::string Extreme(DType dtype, bool lowest) {
   return fmt::format("{:.0f}L", lowest ? Lowest(dtype) : Highest(dtype));
 }
 
-void AddNormalise(Scheduler& scheduler, const Group& group, const View& result) {
-  Value node = group.head;
-  Launch launch(scheduler, "normalise", scheduler.tuning().width);
-  const int64_t rows = ReadLines(launch, scheduler.ViewOf(node.input(0)));
+void AddNormalize(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value node = fusion.head;
+  Launch launch(builder, "normalise", builder.tuning().width);
+  const int64_t rows = ReadLines(launch, builder.ViewOf(node.input(0)));
   if (node.is(Op::kSoftmax) || node.is(Op::kLogSoftmax)) {
     launch.Define(node.is(Op::kSoftmax) ? "SOFTMAX" : "LOG_SOFTMAX");
   } else {
@@ -61,26 +61,26 @@ void AddNormalise(Scheduler& scheduler, const Group& group, const View& result) 
     ReadRow(launch, "gamma", node, 1);
     ReadRow(launch, "beta", node, 2);
   }
-  DefineFinish(launch, group, result, RowsOf(node.shape()));
-  launch.RunTeams(rows, MembersFor(scheduler, CeilDiv(node.dim(-1), launch.width())));
+  DefineFinish(launch, fusion, result, RowsOf(node.shape()));
+  launch.RunWorkGroups(rows, WorkGroupSizeFor(builder, CeilDiv(node.dim(-1), launch.width())));
 }
 
-void AddReduce(Scheduler& scheduler, const Group& group, const View& result) {
-  Value reduce = group.head;
-  const View x = scheduler.ViewOf(reduce.input(0));
+void AddReduce(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value reduce = fusion.head;
+  const DeviceView x = builder.ViewOf(reduce.input(0));
   Ints kept, reduced;
   for (int axis = 0; axis < x.rank(); ++axis)
     (Contains(reduce.attrs().List(kAxes), axis) ? reduced : kept).push_back(axis);
   const bool across = !kept.empty() && kept.back() == x.rank() - 1 && x.shape.back() > 1;
 
-  View corners = Permuted(x, kept), span = Coalesced(Permuted(x, reduced));
+  DeviceView corners = Permuted(x, kept), span = Coalesced(Permuted(x, reduced));
   const int64_t count = Product(span.shape);
   if (!across) {
     corners.shape.push_back(span.rank() > 0 ? span.shape.back() : 1);
     corners.strides.push_back(span.rank() > 0 ? span.strides.back() : 0);
     span = Axes(span, 0, std::max(span.rank() - 1, 0));
   }
-  Launch launch(scheduler, "reduce", scheduler.tuning().width);
+  Launch launch(builder, "reduce", builder.tuning().width);
   const int64_t rows = ReadLines(launch, corners), vectors = CeilDiv(corners.shape.back(), launch.width());
   const int64_t terms = Product(span.shape) * (across ? 1 : vectors), items = rows * (across ? vectors : 1);
   if (across) launch.Define("ACROSS");
@@ -88,39 +88,39 @@ void AddReduce(Scheduler& scheduler, const Group& group, const View& result) {
   launch.Walk("span", span);
   launch.Int("terms", terms);
   launch.Int("count", count);
-  DefineFinish(launch, group, result, across ? RowsOf(reduce.shape()) : ElementsOf(reduce.shape()));
-  launch.RunTeams(items, across && items >= kManyResults ? 1 : MembersFor(scheduler, terms));
+  DefineFinish(launch, fusion, result, across ? RowsOf(reduce.shape()) : ElementsOf(reduce.shape()));
+  launch.RunWorkGroups(items, across && items >= kManyResults ? 1 : WorkGroupSizeFor(builder, terms));
 }
 
-void AddArgExtreme(Scheduler& scheduler, const Group& group, const View& result) {
-  Value node = group.head;
-  const View lines = WithAxisLast(scheduler.ViewOf(node.input(0)), static_cast<int>(node.attrs().Int(kAxis)));
-  Launch launch(scheduler, "arg_extreme", 1);
+void AddArgExtreme(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value node = fusion.head;
+  const DeviceView lines = WithAxisLast(builder.ViewOf(node.input(0)), static_cast<int>(node.attrs().Int(kAxis)));
+  Launch launch(builder, "arg_extreme", 1);
   const int64_t rows = ReadLines(launch, lines);
   launch.Define("BEATS", node.is(Op::kArgMax) ? ">" : "<");
-  DefineFinish(launch, group, result, ElementsOf(node.shape()));
-  launch.RunTeams(rows, MembersFor(scheduler, lines.shape.back()));
+  DefineFinish(launch, fusion, result, ElementsOf(node.shape()));
+  launch.RunWorkGroups(rows, WorkGroupSizeFor(builder, lines.shape.back()));
 }
 
-void AddScan(Scheduler& scheduler, const Group& group, const View& result) {
-  Value scan = group.head;
+void AddScan(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value scan = fusion.head;
   const int axis = static_cast<int>(scan.attrs().Int(kAxis));
-  const auto lines_of = [&](const View& view) {
+  const auto lines_of = [&](const DeviceView& view) {
     const int64_t length = scan.dim(axis);
     return WithAxisLast(scan.attrs().Int(kReverse) ? Sliced(view, axis, length - 1, length, -1) : view, axis);
   };
-  Launch launch(scheduler, "scan", 1);
-  const int64_t rows = ReadLines(launch, lines_of(scheduler.ViewOf(scan.input(0))));
+  Launch launch(builder, "scan", 1);
+  const int64_t rows = ReadLines(launch, lines_of(builder.ViewOf(scan.input(0))));
   launch.Write("result", lines_of(result), scan.rank() - 1);
   launch.Define("TOTAL", Unsigned(LaneOf(scan.dtype())));
   launch.Int("exclusive", scan.attrs().Int(kExclusive));
   launch.RunHeavy(rows);
 }
 
-void AddTopK(Scheduler& scheduler, const Group& group, const View& result) {
-  Launch launch(scheduler, "top_k", 1);
-  const int64_t rows = ReadLines(launch, scheduler.ViewOf(group.head.input(0)));
-  launch.Write("places", result, result.rank() - 1);
+void AddTopK(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Launch launch(builder, "top_k", 1);
+  const int64_t rows = ReadLines(launch, builder.ViewOf(fusion.head.input(0)));
+  launch.Write("indices", result, result.rank() - 1);
   launch.Int("k", result.shape.back());
   launch.RunHeavy(rows);
 }

@@ -6,10 +6,10 @@ namespace {
 
 using enum Key;
 
-void RunOnPixels(Launch& launch, const Group& group, const View& result) {
-  const Shape& shape = group.head.shape();
+void RunOnPixels(Launch& launch, const Fusion& fusion, const DeviceView& result) {
+  const Shape& shape = fusion.head.shape();
   launch.Int("channels", shape[3]);
-  DefineFinish(launch, group, result, RowsOf(shape));
+  DefineFinish(launch, fusion, result, RowsOf(shape));
   launch.RunLight(Product(shape, 0, 3) * CeilDiv(shape[3], launch.width()));
 }
 
@@ -23,7 +23,7 @@ Ints GridOf(Value resize, int axis) {
 }  // namespace
 
 void ReadImage(Launch& launch, Value node) {
-  const View image = launch.scheduler().ViewOf(node.input(0));
+  const DeviceView image = launch.builder().ViewOf(node.input(0));
   launch.Read("a", Sliced(Sliced(image, 1, 0, 1), 2, 0, 1), 3);
   launch.IntVector("image_size", Part(image.shape, 1, 3));
   launch.IntVector("image_strides", Part(image.strides, 1, 3));
@@ -37,18 +37,18 @@ void ReadImage(Launch& launch, Value node) {
 }
 
 void ReadRow(Launch& launch, std::string_view name, Value node, size_t index) {
-  if (node.input(index)) launch.Read(name, launch.scheduler().ViewOf(node.input(index)), 0);
+  if (node.input(index)) launch.Read(name, launch.builder().ViewOf(node.input(index)), 0);
 }
 
-void AddWindow(Scheduler& scheduler, const Group& group, const View& result) {
-  Value node = group.head;
-  Launch launch(scheduler, "window", scheduler.tuning().width);
+void AddWindow(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value node = fusion.head;
+  Launch launch(builder, "window", builder.tuning().width);
   ReadImage(launch, node);
   launch.Define("TOTAL", node.is(Op::kAvgPool) ? "float" : LaneOf(node.dtype()));
   launch.Define("START", node.is(Op::kMaxPool) ? Extreme(node.dtype(), true) : "0");
   if (node.is(Op::kConv)) {
     launch.Define("DEPTHWISE");
-    launch.Read("filter", scheduler.ViewOf(node.input(1)), 3);
+    launch.Read("filter", builder.ViewOf(node.input(1)), 3);
     ReadRow(launch, "bias", node, 2);
   } else if (node.is(Op::kAvgPool)) {
     launch.Define("AVERAGE");
@@ -56,15 +56,15 @@ void AddWindow(Scheduler& scheduler, const Group& group, const View& result) {
   } else {
     launch.Define("MAXIMUM");
   }
-  RunOnPixels(launch, group, result);
+  RunOnPixels(launch, fusion, result);
 }
 
-void AddResize(Scheduler& scheduler, const Group& group, const View& result) {
-  Launch launch(scheduler, "resize", scheduler.tuning().width);
-  ReadImage(launch, group.head);
-  launch.IntVector("grid_y", GridOf(group.head, 1));
-  launch.IntVector("grid_x", GridOf(group.head, 2));
-  RunOnPixels(launch, group, result);
+void AddResize(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Launch launch(builder, "resize", builder.tuning().width);
+  ReadImage(launch, fusion.head);
+  launch.IntVector("grid_y", GridOf(fusion.head, 1));
+  launch.IntVector("grid_x", GridOf(fusion.head, 2));
+  RunOnPixels(launch, fusion, result);
 }
 
 }  // namespace hb::opencl

@@ -13,25 +13,25 @@ using enum Key;
 // Fewer rows than this do not repay a copy that lines the columns of the other operand up.
 constexpr int64_t kRowsWorthACopy = 8;
 
-struct Sizes {
+struct GemmSizes {
   Shape batch;
   int64_t rows, columns, segments, depth;
 };
 
 // How the columns are dealt out to work items.
-struct Panels {
+struct ColumnPanels {
   int64_t span, slots, count;
   int64_t width() const { return span * slots; }
 };
 
-Panels PanelsFor(const Tuning& tuning, int64_t columns) {
+ColumnPanels PanelsFor(const KernelTuning& tuning, int64_t columns) {
   const int64_t span = tuning.width * tuning.tile_vectors;
   const int64_t count = CeilDiv(columns, span * tuning.panel_slots);
   return {span, CeilDiv(columns, span * count), count};
 }
 
 // [..., terms, columns] of the constant becomes [..., panel, terms, columns of a panel], padded with zeros.
-Blob Pack(Value constant, const View& layout, const Panels& panels, DType dtype) {
+Blob Pack(Value constant, const DeviceView& layout, const ColumnPanels& panels, DType dtype) {
   const Blob source = (dtype == constant.dtype() ? constant : Cast(constant, dtype))->constant->Read();
   const int last = layout.rank() - 1;
   const size_t size = SizeOf(dtype);
@@ -43,7 +43,7 @@ Blob Pack(Value constant, const View& layout, const Panels& panels, DType dtype)
   for (int axis = 0; axis < last - 1; ++axis) strides[axis] *= panels.count;
   for (int64_t panel = 0; panel < panels.count; ++panel) {
     const int64_t first = panel * panels.width();
-    const View part = Sliced(layout, last, first, std::min(panels.width(), layout.shape[last] - first));
+    const DeviceView part = Sliced(layout, last, first, std::min(panels.width(), layout.shape[last] - first));
     CopyStrided(part.shape, size, source.data() + part.offset * size, part.strides,
                 packed.get() + panel * panel_elements * size, strides);
   }
@@ -51,28 +51,29 @@ Blob Pack(Value constant, const View& layout, const Panels& panels, DType dtype)
 }
 
 // Declares the operand `b`. `arrange` turns a dense view of `weights` into [..., terms, columns].
-void ReadWeights(Launch& launch, Value weights, const Sizes& sizes, const std::function<View(const View&)>& arrange) {
-  Scheduler& scheduler = launch.scheduler();
-  const Panels panels = PanelsFor(scheduler.tuning(), sizes.columns);
-  View b;
+void ReadWeights(Launch& launch, Value weights, const GemmSizes& sizes,
+                 const std::function<DeviceView(const DeviceView&)>& arrange) {
+  ScheduleBuilder& builder = launch.builder();
+  const ColumnPanels panels = PanelsFor(builder.tuning(), sizes.columns);
+  DeviceView b;
   int64_t panel_stride = 0;
   // Padding must not blow a narrow matrix up.
   if (weights.is_constant() && sizes.columns * 4 >= panels.span) {
-    const View layout = arrange(DenseView(-1, weights.dtype(), weights.shape()));
+    const DeviceView layout = arrange(DenseView(-1, weights.dtype(), weights.shape()));
     const int lead = layout.rank() - 2;
-    const DType dtype = scheduler.target.half_precision && IsFloat(weights.dtype()) ? DType::kFloat16 : weights.dtype();
+    const DType dtype = builder.target.uses_fp16 && IsFloat(weights.dtype()) ? DType::kFloat16 : weights.dtype();
     backend::WeightKey key("opencl panels");
     key.Add(weights->constant->key()).AddArray<int64_t>(layout.shape).AddArray<int64_t>(layout.strides);
     key.Add({panels.width(), static_cast<int64_t>(weights.dtype()), static_cast<int64_t>(dtype)});
     const Shape shape = Join(Part(layout.shape, 0, lead), {panels.count, layout.shape[lead], panels.width()});
-    b = scheduler.ConstantTensor(key.digest(), dtype, shape, [&] { return Pack(weights, layout, panels, dtype); });
+    b = builder.ConstantTensor(key.digest(), dtype, shape, [&] { return Pack(weights, layout, panels, dtype); });
     panel_stride = b.strides[lead];
     b.shape.erase(b.shape.begin() + lead);
     b.strides.erase(b.strides.begin() + lead);
     launch.Define("PACKED");
   } else {
-    b = arrange(scheduler.ViewOf(weights));
-    if (b.strides.back() != 1 && sizes.columns > 1 && sizes.rows >= kRowsWorthACopy) b = DenseCopy(scheduler, b);
+    b = arrange(builder.ViewOf(weights));
+    if (b.strides.back() != 1 && sizes.columns > 1 && sizes.rows >= kRowsWorthACopy) b = DenseCopy(builder, b);
     panel_stride = panels.count > 1 ? b.strides.back() * panels.width() : 0;
   }
   const int lead = static_cast<int>(sizes.batch.size());
@@ -86,35 +87,35 @@ void ReadWeights(Launch& launch, Value weights, const Sizes& sizes, const std::f
 void ReadColumnScales(Launch& launch, Value weights, int64_t columns) {
   if (!weights.quant()) return;
   const auto [scales, zeros] = QuantConstants(weights.graph(), weights.type());
-  launch.Define("DEQUANTISE");
+  launch.Define("DEQUANTIZE");
   for (const auto& [name, constant] : {std::pair{"scales", scales}, {"zeros", zeros}}) {
-    launch.Read(name, Broadcasted(Coalesced(launch.scheduler().ViewOf(constant)), {columns}), 0);
+    launch.Read(name, Broadcasted(Coalesced(launch.builder().ViewOf(constant)), {columns}), 0);
   }
 }
 
-void RunProduct(Launch& launch, const Group& group, const View& result, const Sizes& sizes) {
-  const Target& target = launch.scheduler().target;
-  const Tuning& tuning = target.info.tuning;
-  const Panels panels = PanelsFor(tuning, sizes.columns);
+void RunGemm(Launch& launch, const Fusion& fusion, const DeviceView& result, const GemmSizes& sizes) {
+  const ClTarget& target = launch.builder().target;
+  const KernelTuning& tuning = target.info.tuning;
+  const ColumnPanels panels = PanelsFor(tuning, sizes.columns);
   const int tile_rows = sizes.rows == 1 ? 1 : tuning.tile_rows;
   launch.Define("ROWS", tile_rows);
   launch.Define("VECTORS", tuning.tile_vectors);
   if (tuning.unrolls_fully) launch.Define("UNROLL_EPILOGUE");
-  if (target.half_precision && target.info.has_half_math && IsFloat(group.head.dtype())) launch.Define("HALF_MATH");
+  if (target.uses_fp16 && target.info.has_fp16_math && IsFloat(fusion.head.dtype())) launch.Define("FP16_MATH");
   launch.Int("rows", sizes.rows);
   launch.Int("columns", sizes.columns);
   launch.Int("segments", sizes.segments);
   launch.Int("depth", sizes.depth);
   launch.Int("slots", panels.slots);
   launch.Int("panels", panels.count);
-  ReadRow(launch, "bias", group.head, group.head.is(Op::kBlockMatMul) ? 4 : 2);
-  DefineFinish(launch, group, result, RowsOf(group.head.shape()));
+  ReadRow(launch, "bias", fusion.head, fusion.head.is(Op::kBlockMatMul) ? 4 : 2);
+  DefineFinish(launch, fusion, result, RowsOf(fusion.head.shape()));
   launch.RunHeavy(Product(sizes.batch) * panels.count * panels.slots * CeilDiv(sizes.rows, tile_rows));
 }
 
 // Keys or values as an operand whose rows are the batches, with a stride of their own between positions.
 void ReadPositions(Launch& launch, const std::string& name, const backend::AttentionOperand& operand, Shape batch) {
-  View view = launch.scheduler().ViewOf(operand.source);
+  DeviceView view = launch.builder().ViewOf(operand.source);
   if (operand.transposed) view = Transposed(view);
   if (operand.repeats > 1) {
     batch.back() /= operand.repeats;
@@ -128,90 +129,89 @@ void ReadPositions(Launch& launch, const std::string& name, const backend::Atten
 
 }  // namespace
 
-void AddMatMul(Scheduler& scheduler, const Group& group, const View& result) {
-  Value product = group.head, weights = WeightsOf(product);
-  const int lead = product.rank() - 2;
-  View a = scheduler.ViewOf(product.input(0));
-  if (product.attrs().Int(kTransposeA)) a = Transposed(a);
-  Sizes sizes{Part(product.shape(), 0, lead), product.dim(-2), product.dim(-1), 1, a.shape.back()};
-  a = Broadcasted(a, With(product.shape(), lead + 1, sizes.depth));
+void AddMatMul(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value matmul = fusion.head, weights = WeightsOf(matmul);
+  const int lead = matmul.rank() - 2;
+  DeviceView a = builder.ViewOf(matmul.input(0));
+  if (matmul.attrs().Int(kTransposeA)) a = Transposed(a);
+  GemmSizes sizes{Part(matmul.shape(), 0, lead), matmul.dim(-2), matmul.dim(-1), 1, a.shape.back()};
+  a = Broadcasted(a, With(matmul.shape(), lead + 1, sizes.depth));
   // Where all batches share one matrix, they are just more rows.
   const bool shared = weights.count() == sizes.depth * sizes.columns;
-  if (shared) sizes = {{}, product.count() / sizes.columns, sizes.columns, 1, sizes.depth};
+  if (shared) sizes = {{}, matmul.count() / sizes.columns, sizes.columns, 1, sizes.depth};
 
-  Launch launch(scheduler, "product", scheduler.tuning().width);
+  Launch launch(builder, "product", builder.tuning().width);
   launch.Read("a", a, lead + 1);
-  ReadWeights(launch, weights, sizes, [&](const View& view) {
-    const View matrices = shared ? Axes(view, view.rank() - 2, view.rank()) : view;
-    return product.attrs().Int(kTransposeB) ? Transposed(matrices) : matrices;
+  ReadWeights(launch, weights, sizes, [&](const DeviceView& view) {
+    const DeviceView matrices = shared ? Axes(view, view.rank() - 2, view.rank()) : view;
+    return matmul.attrs().Int(kTransposeB) ? Transposed(matrices) : matrices;
   });
   ReadColumnScales(launch, weights, sizes.columns);
-  RunProduct(launch, group, result, sizes);
+  RunGemm(launch, fusion, result, sizes);
 }
 
-void AddBlockMatMul(Scheduler& scheduler, const Group& group, const View& result) {
-  Value product = group.head, packed = product.input(1);
-  const int64_t columns = product.dim(-1);
-  const Sizes sizes{{}, product.count() / columns, columns, packed.dim(1), product.attrs().Int(kBlockSize)};
-  Launch launch(scheduler, "product", scheduler.tuning().width);
-  launch.Define("DEQUANTISE");
-  launch.Define("BITS", product.attrs().Int(kBits));
-  launch.Int("all_terms", product.input(0).dim(-1));
-  launch.Read("a", scheduler.ViewOf(product.input(0)), product.rank() - 1);
-  ReadWeights(launch, packed, sizes, [&](const View& view) {
+void AddBlockMatMul(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value matmul = fusion.head, packed = matmul.input(1);
+  const int64_t columns = matmul.dim(-1);
+  const GemmSizes sizes{{}, matmul.count() / columns, columns, packed.dim(1), matmul.attrs().Int(kBlockSize)};
+  Launch launch(builder, "product", builder.tuning().width);
+  launch.Define("DEQUANTIZE");
+  launch.Define("BITS", matmul.attrs().Int(kBits));
+  launch.Int("all_terms", matmul.input(0).dim(-1));
+  launch.Read("a", builder.ViewOf(matmul.input(0)), matmul.rank() - 1);
+  ReadWeights(launch, packed, sizes, [&](const DeviceView& view) {
     return Transposed(*Reshaped(view, {columns, packed.count() / columns}));
   });
-  launch.Read("scales", scheduler.ViewOf(Transpose(product.input(2), {1, 0})), 1);
-  launch.Read("zeros", scheduler.ViewOf(Transpose(product.input(3), {1, 0})), 1);
-  RunProduct(launch, group, result, sizes);
+  launch.Read("scales", builder.ViewOf(Transpose(matmul.input(2), {1, 0})), 1);
+  launch.Read("zeros", builder.ViewOf(Transpose(matmul.input(3), {1, 0})), 1);
+  RunGemm(launch, fusion, result, sizes);
 }
 
-void AddConv(Scheduler& scheduler, const Group& group, const View& result) {
-  Value conv = group.head, filter = WeightsOf(conv);
-  if (IsDepthwise(conv)) return AddWindow(scheduler, group, result);
+void AddConv(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value conv = fusion.head, filter = WeightsOf(conv);
+  if (IsDepthwise(conv)) return AddWindow(builder, fusion, result);
   const int64_t groups = conv.attrs().Int(kGroup), taps = filter.dim(0) * filter.dim(1);
-  const Sizes sizes{{groups}, conv.count() / conv.dim(3), conv.dim(3) / groups, taps, filter.dim(2)};
-  if (!filter.is_constant() && !IsDense(scheduler.ViewOf(filter))) {
-    scheduler.Place(filter, DenseCopy(scheduler, scheduler.ViewOf(filter)));
+  const GemmSizes sizes{{groups}, conv.count() / conv.dim(3), conv.dim(3) / groups, taps, filter.dim(2)};
+  if (!filter.is_constant() && !IsDense(builder.ViewOf(filter))) {
+    builder.SetView(filter, DenseCopy(builder, builder.ViewOf(filter)));
   }
   // Padding is read from a row of zeros, which has no room for another step.
   Value x = conv.input(0);
-  if (x.dim(3) > 1 && scheduler.ViewOf(x).strides[3] != 1)
-    scheduler.Place(x, DenseCopy(scheduler, scheduler.ViewOf(x)));
-  const TensorType blank(scheduler.ViewOf(x).dtype, {sizes.depth});
+  if (x.dim(3) > 1 && builder.ViewOf(x).strides[3] != 1) builder.SetView(x, DenseCopy(builder, builder.ViewOf(x)));
+  const TensorType blank(builder.ViewOf(x).dtype, {sizes.depth});
 
-  Launch launch(scheduler, "product", scheduler.tuning().width);
+  Launch launch(builder, "product", builder.tuning().width);
   launch.Define("WINDOWED");
   ReadImage(launch, conv);
-  launch.Read("blank", scheduler.ViewOf(Full(conv.graph(), blank, 0)), 0);
-  ReadWeights(launch, filter, sizes, [&](const View& view) {
+  launch.Read("blank", builder.ViewOf(Full(conv.graph(), blank, 0)), 0);
+  ReadWeights(launch, filter, sizes, [&](const DeviceView& view) {
     return Permuted(*Reshaped(view, {taps * sizes.depth, groups, sizes.columns}), {1, 0, 2});
   });
   ReadColumnScales(launch, filter, conv.dim(3));
-  RunProduct(launch, group, result, sizes);
+  RunGemm(launch, fusion, result, sizes);
 }
 
-void AddAttention(Scheduler& scheduler, const Group& group, const View& result) {
-  const backend::Attention& attention = *group.attention;
-  const Tuning& tuning = scheduler.tuning();
-  const Shape& shape = group.head.shape();
-  const int last = group.head.rank() - 1;
+void AddAttention(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  const backend::Attention& attention = *fusion.attention;
+  const KernelTuning& tuning = builder.tuning();
+  const Shape& shape = fusion.head.shape();
+  const int last = fusion.head.rank() - 1;
   const Shape batch = Part(shape, 0, last - 1);
   const int64_t queries = shape[last - 1], key_features = attention.queries.dim(-1);
 
-  Launch launch(scheduler, "attention", tuning.query_width);
+  Launch launch(builder, "attention", tuning.query_width);
   launch.Define("KEYS", tuning.key_block);
   launch.Define("KEY_FEATURES", key_features);
   launch.Define("VALUE_FEATURES", shape[last]);
   if (tuning.unrolls_fully) launch.Define("UNROLL_FEATURES");
-  launch.Read("q", Transposed(Broadcasted(scheduler.ViewOf(attention.queries), With(shape, last, key_features))), last);
+  launch.Read("q", Transposed(Broadcasted(builder.ViewOf(attention.queries), With(shape, last, key_features))), last);
   ReadPositions(launch, "k", attention.keys, batch);
   ReadPositions(launch, "v", attention.values, batch);
   launch.Int("queries", queries);
   launch.Int("positions", attention.softmax.dim(-1));
   launch.Float("scale", attention.scale);
   DefineScore(launch, attention, {attention.softmax.shape(), last, true});
-  DefineFinish(launch, group, result, {shape, last, true});
+  DefineFinish(launch, fusion, result, {shape, last, true});
   launch.RunHeavy(Product(batch) * CeilDiv(queries, launch.width()));
 }
 

@@ -14,29 +14,29 @@ void RunMap(Launch& launch, const Frame& frame) {
 }
 
 // How an operator's indices pick from its data. The first two have the shape of what is picked.
-struct Picking {
-  View data;        // with every index at zero
-  View indices;     // then an axis for the parts of an index
-  View axes;        // those of the data that the parts move along
-  bool picks_rows;  // the last axis is no index's
+struct IndexedAccess {
+  DeviceView data;     // with every index at zero
+  DeviceView indices;  // then an axis for the parts of an index
+  DeviceView axes;     // those of the data that the parts move along
+  bool picks_rows;     // the last axis is no index's
 };
 
 // Axes of the given sizes, along which nothing moves, in place of the axes [begin, end).
-View Replaced(View view, int begin, int end, const Shape& sizes) {
+DeviceView Replaced(DeviceView view, int begin, int end, const Shape& sizes) {
   view.shape = Join(Join(Part(view.shape, 0, begin), sizes), Part(view.shape, end));
   view.strides = Join(Join(Part(view.strides, 0, begin), Ints(sizes.size(), 0)), Part(view.strides, end));
   return view;
 }
 
-Picking PickingOf(Value node, const View& data, const View& indices) {
+IndexedAccess AccessOf(Value node, const DeviceView& data, const DeviceView& indices) {
   const int axis = static_cast<int>(node.attrs().Int(kAxis)), rank = indices.rank();
   if (node.is(Op::kGather)) {
-    const View padded = Replaced(indices, rank, rank, Join(Part(data.shape, axis + 1), {1}));
+    const DeviceView padded = Replaced(indices, rank, rank, Join(Part(data.shape, axis + 1), {1}));
     return {Replaced(data, axis, axis + 1, indices.shape), Replaced(padded, 0, 0, Part(data.shape, 0, axis)),
             Axes(data, axis, axis + 1), axis + 1 < data.rank()};
   }
   if (node.is(Op::kGatherElements) || node.is(Op::kScatterElements)) {
-    View corner = Replaced(data, axis, axis + 1, {1});
+    DeviceView corner = Replaced(data, axis, axis + 1, {1});
     corner.shape = indices.shape;
     return {corner, Replaced(indices, rank, rank, {1}), Axes(data, axis, axis + 1), false};
   }
@@ -45,17 +45,17 @@ Picking PickingOf(Value node, const View& data, const View& indices) {
           Replaced(indices, rank - 1, rank - 1, Part(data.shape, end)), Axes(data, first, end), end < data.rank()};
 }
 
-Frame FrameOf(const Picking& picking) {
-  return picking.picks_rows ? RowsOf(picking.data.shape) : ElementsOf(picking.data.shape);
+Frame FrameOf(const IndexedAccess& access) {
+  return access.picks_rows ? RowsOf(access.data.shape) : ElementsOf(access.data.shape);
 }
 
-void RunIndex(Launch& launch, const Picking& picking, int64_t turns) {
-  const Frame frame = FrameOf(picking);
+void RunIndex(Launch& launch, const IndexedAccess& access, int64_t turns) {
+  const Frame frame = FrameOf(access);
   const int64_t columns = Product(frame.shape, frame.split);
-  const View indices = picking.picks_rows ? Sliced(picking.indices, frame.split, 0, 1) : picking.indices;
+  const DeviceView indices = access.picks_rows ? Sliced(access.indices, frame.split, 0, 1) : access.indices;
   launch.Read("indices", indices, frame.split);
-  launch.ListAxes("axes", picking.axes);
-  launch.Int("depth", picking.axes.rank());
+  launch.ListAxes("axes", access.axes);
+  launch.Int("depth", access.axes.rank());
   launch.Int("turns", turns);
   launch.Int("columns", columns);
   launch.AllowFaults();
@@ -72,18 +72,18 @@ std::string_view UpdateOf(Value scatter) {
 
 }  // namespace
 
-void AddMap(Scheduler& scheduler, const Group& group, const View& result) {
-  std::vector<View> views = ChainOperands(scheduler, group);
+void AddMap(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  std::vector<DeviceView> views = ChainOperands(builder, fusion);
   views.push_back(result);
   const Frame frame = WidestFrame(result.shape, views);
-  Launch launch(scheduler, "map", scheduler.tuning().width);
-  DefineFinish(launch, group, result, frame);
+  Launch launch(builder, "map", builder.tuning().width);
+  DefineFinish(launch, fusion, result, frame);
   RunMap(launch, frame);
 }
 
-void Copy(Scheduler& scheduler, const View& source, const View& result) {
+void Copy(ScheduleBuilder& builder, const DeviceView& source, const DeviceView& result) {
   const Frame frame = WidestFrame(result.shape, {source, result});
-  Launch launch(scheduler, "map", scheduler.tuning().width);
+  Launch launch(builder, "map", builder.tuning().width);
   launch.Read("source", source, frame.split);
   launch.Write("result", result, frame.split);
   launch.Define("FINISH(head, row, column, n)",
@@ -91,48 +91,48 @@ void Copy(Scheduler& scheduler, const View& source, const View& result) {
   RunMap(launch, frame);
 }
 
-View DenseCopy(Scheduler& scheduler, const View& source) {
-  View copy = scheduler.NewTensor(source.dtype, source.shape);
-  Copy(scheduler, source, copy);
+DeviceView DenseCopy(ScheduleBuilder& builder, const DeviceView& source) {
+  DeviceView copy = builder.NewTensor(source.dtype, source.shape);
+  Copy(builder, source, copy);
   return copy;
 }
 
-void AddConcat(Scheduler& scheduler, const Group& group, const View& result) {
-  const int axis = static_cast<int>(group.head.attrs().Int(kAxis));
+void AddConcat(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  const int axis = static_cast<int>(fusion.head.attrs().Int(kAxis));
   int64_t first = 0;
-  for (Value part : group.head->inputs) {
-    const View source = scheduler.ViewOf(part);
+  for (Value part : fusion.head->inputs) {
+    const DeviceView source = builder.ViewOf(part);
     // A part that nothing else uses was computed in its place.
-    if (source.buffer != result.buffer) Copy(scheduler, source, Sliced(result, axis, first, part.dim(axis)));
+    if (source.buffer != result.buffer) Copy(builder, source, Sliced(result, axis, first, part.dim(axis)));
     first += part.dim(axis);
   }
 }
 
-void AddPad(Scheduler& scheduler, const Group& group, const View& result) {
-  Value pad = group.head, x = pad.input(0);
-  Copy(scheduler, Broadcasted(scheduler.ViewOf(Scalar(x, pad.attrs().Real(kPadValue))), result.shape), result);
-  View inside = result;
+void AddPad(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value pad = fusion.head, x = pad.input(0);
+  Copy(builder, Broadcasted(builder.ViewOf(Scalar(x, pad.attrs().Real(kPadValue))), result.shape), result);
+  DeviceView inside = result;
   for (int axis = 0; axis < x.rank(); ++axis) {
     inside = Sliced(inside, axis, pad.attrs().List(kPadAmount)[2 * axis], x.dim(axis));
   }
-  Copy(scheduler, scheduler.ViewOf(x), inside);
+  Copy(builder, builder.ViewOf(x), inside);
 }
 
-void AddGather(Scheduler& scheduler, const Group& group, const View& result) {
-  Value gather = group.head;
-  const Picking picking = PickingOf(gather, scheduler.ViewOf(gather.input(0)), scheduler.ViewOf(gather.input(1)));
-  const Frame frame = FrameOf(picking);
-  Launch launch(scheduler, "index", picking.picks_rows ? scheduler.tuning().width : 1);
-  launch.Read("data", picking.data, frame.split);
-  DefineFinish(launch, group, result, frame);
-  RunIndex(launch, picking, 1);
+void AddGather(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value gather = fusion.head;
+  const IndexedAccess access = AccessOf(gather, builder.ViewOf(gather.input(0)), builder.ViewOf(gather.input(1)));
+  const Frame frame = FrameOf(access);
+  Launch launch(builder, "index", access.picks_rows ? builder.tuning().width : 1);
+  launch.Read("data", access.data, frame.split);
+  DefineFinish(launch, fusion, result, frame);
+  RunIndex(launch, access, 1);
 }
 
-void AddScatter(Scheduler& scheduler, const Group& group, const View& result) {
-  Value scatter = group.head;
-  Copy(scheduler, scheduler.ViewOf(scatter.input(0)), result);
-  View updates = scheduler.ViewOf(scatter.input(2));
-  Picking picking = PickingOf(scatter, result, scheduler.ViewOf(scatter.input(1)));
+void AddScatter(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result) {
+  Value scatter = fusion.head;
+  Copy(builder, builder.ViewOf(scatter.input(0)), result);
+  DeviceView updates = builder.ViewOf(scatter.input(2));
+  IndexedAccess access = AccessOf(scatter, result, builder.ViewOf(scatter.input(1)));
   const int rank = updates.rank();
   // Updates can meet only if they differ in nothing but the axes that the indices replace. Those go last.
   Ints perm = Iota(0, rank);
@@ -144,18 +144,18 @@ void AddScatter(Scheduler& scheduler, const Group& group, const View& result) {
   } else if (scatter.attrs().Int(kReduction) != kReplace) {
     // The standard forbids equal indices when they replace.
     const int picks = scatter.input(1).rank() - 1;
-    std::rotate(perm.begin(), perm.begin() + picks, perm.end() - picking.picks_rows);
+    std::rotate(perm.begin(), perm.begin() + picks, perm.end() - access.picks_rows);
     turns = Product(updates.shape, 0, picks);
   }
-  picking.data = Permuted(picking.data, perm);
-  picking.indices = Permuted(picking.indices, Join(perm, {rank}));
+  access.data = Permuted(access.data, perm);
+  access.indices = Permuted(access.indices, Join(perm, {rank}));
 
-  const int split = FrameOf(picking).split;
-  Launch launch(scheduler, "index", picking.picks_rows ? scheduler.tuning().width : 1);
+  const int split = FrameOf(access).split;
+  Launch launch(builder, "index", access.picks_rows ? builder.tuning().width : 1);
   launch.Define("UPDATE", UpdateOf(scatter));
-  launch.Write("data", picking.data, split);
+  launch.Write("data", access.data, split);
   launch.Read("updates", Permuted(updates, perm), split);
-  RunIndex(launch, picking, turns);
+  RunIndex(launch, access, turns);
 }
 
 }  // namespace hb::opencl

@@ -2,33 +2,35 @@
 
 namespace hb::opencl {
 
-View DenseView(int buffer, DType dtype, const Shape& shape) { return {buffer, dtype, 0, shape, StridesOf(shape)}; }
+DeviceView DenseView(int buffer, DType dtype, const Shape& shape) {
+  return {buffer, dtype, 0, shape, StridesOf(shape)};
+}
 
-bool IsDense(const View& view) {
-  const View merged = Coalesced(view);
+bool IsDense(const DeviceView& view) {
+  const DeviceView merged = Coalesced(view);
   return merged.rank() == 0 || (merged.rank() == 1 && merged.strides[0] == 1);
 }
 
-View Permuted(View view, const Ints& perm) {
+DeviceView Permuted(DeviceView view, const Ints& perm) {
   view.shape = Permute(view.shape, perm);
   view.strides = Permute(view.strides, perm);
   return view;
 }
 
-View Transposed(const View& view) { return WithAxisLast(view, view.rank() - 2); }
+DeviceView Transposed(const DeviceView& view) { return WithAxisLast(view, view.rank() - 2); }
 
-View WithAxisLast(const View& view, int axis) {
+DeviceView WithAxisLast(const DeviceView& view, int axis) {
   return Permuted(view, Join(Join(Iota(0, axis), Iota(axis + 1, view.rank())), {axis}));
 }
 
-View Sliced(View view, int axis, int64_t first, int64_t count, int64_t step) {
+DeviceView Sliced(DeviceView view, int axis, int64_t first, int64_t count, int64_t step) {
   view.offset += first * view.strides[axis];
   view.shape[axis] = count;
   view.strides[axis] *= count > 1 ? step : 1;
   return view;
 }
 
-View Broadcasted(View view, const Shape& shape) {
+DeviceView Broadcasted(DeviceView view, const Shape& shape) {
   if (view.shape == shape) return view;
   Ints strides(shape.size(), 0);
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -39,15 +41,15 @@ View Broadcasted(View view, const Shape& shape) {
   return view;
 }
 
-View Axes(View view, int begin, int end) {
+DeviceView Axes(DeviceView view, int begin, int end) {
   view.shape = Part(view.shape, begin, end);
   view.strides = Part(view.strides, begin, end);
   return view;
 }
 
-std::optional<View> Reshaped(const View& view, const Shape& shape) {
-  const View merged = Coalesced(view);
-  View result{view.buffer, view.dtype, view.offset, shape, Ints(shape.size(), 0)};
+std::optional<DeviceView> Reshaped(const DeviceView& view, const Shape& shape) {
+  const DeviceView merged = Coalesced(view);
+  DeviceView result{view.buffer, view.dtype, view.offset, shape, Ints(shape.size(), 0)};
   int source = merged.rank();
   int64_t left = 1, stride = 1;  // of the merged axis that is being split up
   for (int axis = result.rank() - 1; axis >= 0; --axis) {
@@ -64,7 +66,7 @@ std::optional<View> Reshaped(const View& view, const Shape& shape) {
   return result;
 }
 
-View Coalesced(View view) {
+DeviceView Coalesced(DeviceView view) {
   int kept = 0;
   for (int axis = 0; axis < view.rank(); ++axis) {
     const int64_t size = view.shape[axis], stride = view.strides[axis];
@@ -81,12 +83,12 @@ View Coalesced(View view) {
   return view;
 }
 
-Frame WidestFrame(const Shape& shape, const std::vector<View>& views) {
+Frame WidestFrame(const Shape& shape, const std::vector<DeviceView>& views) {
   Frame frame = ElementsOf(shape);
   for (int inner = -1; frame.split > 0; --frame.split) {
     const int axis = frame.split - 1;
     if (shape[axis] == 1) continue;
-    const auto joins = [&](const View& view) { return view.strides[axis] == view.strides[inner] * shape[inner]; };
+    const auto joins = [&](const DeviceView& view) { return view.strides[axis] == view.strides[inner] * shape[inner]; };
     if (inner >= 0 && !std::all_of(views.begin(), views.end(), joins)) break;
     inner = axis;
   }

@@ -7,7 +7,7 @@
 
 namespace hb::opencl {
 
-struct View {
+struct DeviceView {
   int buffer = -1;                // among those of a Schedule
   DType dtype = DType::kFloat32;  // as stored, which for floats need not be the value's type
   int64_t offset = 0;             // this and the strides count elements
@@ -17,23 +17,23 @@ struct View {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
-View DenseView(int buffer, DType dtype, const Shape& shape);
-bool IsDense(const View& view);
+DeviceView DenseView(int buffer, DType dtype, const Shape& shape);
+bool IsDense(const DeviceView& view);
 
-View Permuted(View view, const Ints& perm);
+DeviceView Permuted(DeviceView view, const Ints& perm);
 // With the last two axes exchanged.
-View Transposed(const View& view);
+DeviceView Transposed(const DeviceView& view);
 // With `axis` moved to the end.
-View WithAxisLast(const View& view, int axis);
+DeviceView WithAxisLast(const DeviceView& view, int axis);
 // `count` places along `axis`, from `first` on.
-View Sliced(View view, int axis, int64_t first, int64_t count, int64_t step = 1);
-View Broadcasted(View view, const Shape& shape);
+DeviceView Sliced(DeviceView view, int axis, int64_t first, int64_t count, int64_t step = 1);
+DeviceView Broadcasted(DeviceView view, const Shape& shape);
 // Only the axes [begin, end).
-View Axes(View view, int begin, int end);
+DeviceView Axes(DeviceView view, int begin, int end);
 // Nothing if the elements would have to move.
-std::optional<View> Reshaped(const View& view, const Shape& shape);
+std::optional<DeviceView> Reshaped(const DeviceView& view, const Shape& shape);
 // The same elements in the same order, on as few axes as possible.
-View Coalesced(View view);
+DeviceView Coalesced(DeviceView view);
 
 // Which axes a kernel sees as rows and which as columns.
 struct Frame {
@@ -46,6 +46,6 @@ inline Frame RowsOf(const Shape& shape) { return {shape, std::max<int>(shape.siz
 // Every element is a row.
 inline Frame ElementsOf(const Shape& shape) { return {shape, static_cast<int>(shape.size())}; }
 // The frame with the most columns in which all of `views`, which have `shape`, can be read.
-Frame WidestFrame(const Shape& shape, const std::vector<View>& views);
+Frame WidestFrame(const Shape& shape, const std::vector<DeviceView>& views);
 
 }  // namespace hb::opencl

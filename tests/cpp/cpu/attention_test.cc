@@ -39,7 +39,7 @@ Value RandomAttention(Trial& t) {
   return Reshape(Transpose(y, {0, 2, 1, 3}), {batch, queries, heads * repeats * width});
 }
 
-TEST(Attention, InAnySpelling) {
+TEST(Attention, InAnyDecomposition) {
   const auto kernels = CheckGraphs(
       200, [](Trial& t) -> Values { return {RandomAttention(t)}; }, kAttentionSums);
   EXPECT_TRUE(kernels.contains("attention"));

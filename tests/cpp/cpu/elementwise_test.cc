@@ -101,7 +101,7 @@ TEST(Elementwise, CastsBetweenAllTypes) {
               {0});
 }
 
-TEST(Elementwise, HalfGraphsComputeInFloat) {
+TEST(Elementwise, Fp16GraphsComputeInFloat) {
   const auto kernels = CheckGraphs(
       5,
       [](Trial& t) -> Values {
@@ -119,7 +119,7 @@ TEST(Elementwise, IntegersStayExact) {
   });
 }
 
-TEST(Elementwise, QuantisedValuesRoundAtEveryNode) {
+TEST(Elementwise, QuantizedValuesRoundAtEveryNode) {
   CheckGraphs(
       40,
       [](Trial& t) -> Values {

@@ -24,7 +24,7 @@ Value Convolved(Trial& t, Value planes, bool is_constant) {
               {{kStride, Ints{1, 2}}, {kPadAmount, Ints{1, 1, 1, 1}}, {kDilation, Ints{1, 1}}, {kGroup, groups}});
 }
 
-TEST(IntegerProducts, SumsAreExact) {
+TEST(IntegerMatMuls, SumsAreExact) {
   Kernels kernels = CheckGraphs(120, [](Trial& t) -> Values {
     if (t.Chance(3)) return {Convolved(t, Centred(t, {1, t.Pick({3, 8}), 6, 7}, false), !t.Chance(3))};
     const int64_t depth = t.Between(1, 70), columns = t.Between(1, 70);
@@ -37,7 +37,7 @@ TEST(IntegerProducts, SumsAreExact) {
 }
 
 // The last graphs have the largest weights and sums that it takes, and then larger ones.
-TEST(IntegerProducts, WinogradIsExact) {
+TEST(IntegerMatMuls, WinogradIsExact) {
   const auto convolve = [](Value x, Value filter, const Ints& pads) {
     return Values{
         Make(kConv, {x, filter}, {{kStride, Ints{1, 1}}, {kPadAmount, pads}, {kDilation, Ints{1, 1}}, {kGroup, 1}})};
@@ -59,14 +59,14 @@ TEST(IntegerProducts, WinogradIsExact) {
   }
 }
 
-TEST(IntegerProducts, WeightsTooLargeForBytesAreLeftAlone) {
+TEST(IntegerMatMuls, WeightsTooLargeForBytesAreLeftAlone) {
   const auto kernels = CheckGraphs(4, [](Trial& t) -> Values {
     return {Cast(MatMul(Centred(t, {3, 20}, false), t.Weights({DType::kInt32, {20, 9}})), DType::kFloat32)};
   });
   EXPECT_FALSE(kernels.contains("int8_matmul"));
 }
 
-TEST(IntegerProducts, DynamicQuantisation) {
+TEST(IntegerMatMuls, DynamicQuantization) {
   const auto kernels = CheckGraphs(30, [](Trial& t) -> Values {
     const Value x = t.Input(Shape{1, 8, 6, 20}) + t.Pick({0.0, 0.5, 2.0});
     const Value low = Min(Reduce(kReduceMin, x, Iota(0, 4), false), 0),
@@ -97,7 +97,7 @@ Value RandomBlockProduct(Trial& t) {
   return t.Chance() ? y + t.Input(y.shape()) : y;
 }
 
-TEST(IntegerProducts, BlocksOfWeights) {
+TEST(IntegerMatMuls, BlocksOfWeights) {
   const auto kernels =
       CheckGraphs(100, [](Trial& t) { return Values{RandomBlockProduct(t)}; }, {.of_largest = 4e-6, .absolute = 1e-4});
   EXPECT_EQ(kernels, (Kernels{"int4_block_matmul", "int8_block_matmul"}));

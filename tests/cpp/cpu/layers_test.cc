@@ -176,14 +176,14 @@ TEST(Conv, InChainsOfLayers) {
   EXPECT_TRUE(kernels.contains("chain"));
 }
 
-TEST(Conv, TakesItsTailAndWritesIntoAConcat) {
+TEST(Conv, TakesItsEpilogueAndWritesIntoAConcat) {
   Trial t(0);
   const Value x = t.Input(Shape{1, 6, 6, 16});
   t.graph.outputs = {Concat({Relu(Conv(t, x, {1, 1, 16, 16}, 1, 0) + x), Gelu(Conv(t, x, {5, 5, 16, 8}, 1, 2))}, 3)};
   EXPECT_EQ(KernelsOf(t), "conv conv");
 }
 
-TEST(Conv, TransposedResizedAndNormalised) {
+TEST(Conv, TransposedResizedAndNormalized) {
   CheckGraphs(
       10,
       [](Trial& t) -> Values {

@@ -51,7 +51,7 @@ TEST(Movement, ChainsOfAnyType) {
               {0});
 }
 
-TEST(Movement, PicturesChangeLayout) {
+TEST(Movement, ImagesChangeLayout) {
   CheckGraphs(6,
               [](Trial& t) -> Values {
                 return {Transpose(t.Input(Shape{2, 3, 41, 37}), kToChannelsLast),

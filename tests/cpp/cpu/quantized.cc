@@ -64,16 +64,16 @@ testing::AssertionResult NearlyEqual(const TensorType& type, const Blob& fused, 
 }  // namespace
 
 DType AnyByte(Trial& t) { return t.Pick({DType::kUInt8, DType::kUInt8, DType::kInt8}); }
-DType AnyStored(Trial& t) { return t.Chance(3) ? t.Pick({DType::kUInt16, DType::kInt16}) : AnyByte(t); }
+DType AnyQuantizedType(Trial& t) { return t.Chance(3) ? t.Pick({DType::kUInt16, DType::kInt16}) : AnyByte(t); }
 
 Element RandomElement(Trial& t, DType dtype) {
   const float scale = AnyScale(t, dtype);
   return {dtype, PerTensor(scale, AnyValue(t, dtype))};
 }
 
-Value StoredInput(Trial& t, DType dtype, const Shape& shape) { return t.Input({RandomElement(t, dtype), shape}); }
+Value QuantizedInput(Trial& t, DType dtype, const Shape& shape) { return t.Input({RandomElement(t, dtype), shape}); }
 
-Value StoredWeights(Trial& t, const Shape& shape, int axis) {
+Value QuantizedWeights(Trial& t, const Shape& shape, int axis) {
   const DType dtype = t.Pick({DType::kInt8, DType::kInt8, DType::kUInt8});
   const bool is_symmetric = t.Chance();
   auto quant = std::make_shared<Quant>();
@@ -100,7 +100,7 @@ Value Calibrated(Trial& t, DType dtype, Op op, const Values& inputs, const Attrs
   return Make(op, inputs, attrs, Element{dtype, PerTensor(static_cast<float>(scale), zero_point)});
 }
 
-Value RandomTail(Trial& t, Value x) {
+Value RandomEpilogue(Trial& t, Value x) {
   for (int64_t left = t.Between(1, 3); left > 0; --left) {
     const DType dtype = x.dtype();
     const Op op = t.Pick({kAdd, kAdd, kAdd, kSub, kMul, kRelu, kClip, kGelu, kConvert});
@@ -112,7 +112,7 @@ Value RandomTail(Trial& t, Value x) {
     } else if (op == kClip) {
       x = Make(kClip, {x}, {{Key::kMinValue, -0.3}, {Key::kMaxValue, 0.8}}, x.type().element());
     } else {
-      x = Calibrated(t, op == kConvert ? AnyStored(t) : dtype, op, {x});
+      x = Calibrated(t, op == kConvert ? AnyQuantizedType(t) : dtype, op, {x});
     }
   }
   return t.Chance(6) ? Dequantize(x) : x;

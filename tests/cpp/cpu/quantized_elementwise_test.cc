@@ -9,16 +9,16 @@ using enum Op;
 
 Value AnyTensor(Trial& t, DType dtype) {
   const Shape shape = t.Chance(4) ? Shape{t.Between(1, 9000)} : Join(t.RandomShape(2, 5), {t.Between(1, 80)});
-  const Value x = StoredInput(t, dtype, shape);
+  const Value x = QuantizedInput(t, dtype, shape);
   return t.Chance(4) ? Transpose(x, t.RandomPerm(x.rank())) : x;
 }
 
 TEST(IntegerElementwise, ArithmeticBroadcasts) {
   const auto kernels = CheckGraphs(150, [](Trial& t) -> Values {
-    const Value a = AnyTensor(t, AnyStored(t));
+    const Value a = AnyTensor(t, AnyQuantizedType(t));
     Shape shape = Part(a.shape(), t.Between(0, a.rank()));
     for (int64_t& dim : shape) dim = t.Chance(3) ? 1 : dim;
-    const Value b = StoredInput(t, a.dtype(), shape);
+    const Value b = QuantizedInput(t, a.dtype(), shape);
     return {Calibrated(t, a.dtype(), t.Pick({kAdd, kSub, kMul}), t.Chance() ? Values{a, b} : Values{b, a})};
   });
   EXPECT_EQ(Computing(kernels), (Kernels{"int8_elementwise", "int16_elementwise"}));
@@ -26,10 +26,10 @@ TEST(IntegerElementwise, ArithmeticBroadcasts) {
 
 TEST(IntegerElementwise, ConversionsAndConcatenation) {
   const auto kernels = CheckGraphs(80, [](Trial& t) -> Values {
-    const Value x = AnyTensor(t, AnyStored(t)), other = StoredInput(t, x.dtype(), x.shape());
+    const Value x = AnyTensor(t, AnyQuantizedType(t)), other = QuantizedInput(t, x.dtype(), x.shape());
     const Value joined = Calibrated(t, x.dtype(), kConcat, {x, other}, {{Key::kAxis, t.Between(0, x.rank() - 1)}});
-    return {joined, Calibrated(t, AnyStored(t), kConvert, {x}), Dequantize(x),
-            Calibrated(t, AnyStored(t), kQuantize, {t.Input(x.shape())})};
+    return {joined, Calibrated(t, AnyQuantizedType(t), kConvert, {x}), Dequantize(x),
+            Calibrated(t, AnyQuantizedType(t), kQuantize, {t.Input(x.shape())})};
   });
   EXPECT_EQ(Computing(kernels), (Kernels{"int8_elementwise", "int16_elementwise"}));
 }
@@ -46,7 +46,7 @@ void ExpectSameBytes(const Trial& t) {
 TEST(IntegerElementwise, QuantizeBreaksTiesAsTheStandardAndSaturates) {
   for (int seed = 0; seed < 20; ++seed) {
     Trial t(seed);
-    const Element element = RandomElement(t, AnyStored(t));
+    const Element element = RandomElement(t, AnyQuantizedType(t));
     std::vector<double> values{1e30, -1e30, INFINITY, -INFINITY};
     for (int half = -600; half < 600; ++half) values.push_back(half * 0.5f * element.quant->scale());
     t.graph.outputs = {Quantize(t.InputOf({DType::kFloat32, {std::ssize(values)}}, values), element)};
@@ -57,7 +57,7 @@ TEST(IntegerElementwise, QuantizeBreaksTiesAsTheStandardAndSaturates) {
 TEST(IntegerElementwise, UnaryChainsAreOneExactTable) {
   for (int seed = 0; seed < 40; ++seed) {
     Trial t(seed);
-    const Value x = StoredInput(t, AnyByte(t), {t.Between(1, 3), t.Between(1, 700)});
+    const Value x = QuantizedInput(t, AnyByte(t), {t.Between(1, 3), t.Between(1, 700)});
     Value y = Calibrated(t, x.dtype(), t.Pick({kSigmoid, kTanh, kHardSwish, kGelu, kExp}), {x});
     if (t.Chance()) y = Calibrated(t, x.dtype(), kMul, {x, y});
     if (t.Chance()) y = Calibrated(t, AnyByte(t), kQuantize, {Abs(Dequantize(y) - 0.25)});
@@ -68,8 +68,9 @@ TEST(IntegerElementwise, UnaryChainsAreOneExactTable) {
 }
 
 TEST(IntegerElementwise, ChainsKeepEveryRounding) {
-  CheckFusions(
-      100, [](Trial& t) { return RandomTail(t, Calibrated(t, AnyStored(t), kConvert, {AnyTensor(t, AnyStored(t))})); });
+  CheckFusions(100, [](Trial& t) {
+    return RandomEpilogue(t, Calibrated(t, AnyQuantizedType(t), kConvert, {AnyTensor(t, AnyQuantizedType(t))}));
+  });
 }
 
 }  // namespace

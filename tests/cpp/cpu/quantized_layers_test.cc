@@ -11,9 +11,9 @@ Value Picture(Trial& t, DType dtype, int64_t channels, int64_t least) {
   const bool is_line = t.Chance(8);
   const Shape shape{t.Between(1, 2), least + t.Between(0, is_line ? 0 : 9),
                     least + t.Between(0, is_line && channels < 20 ? 600 : 9), channels};
-  if (t.Chance(4)) return Transpose(StoredInput(t, dtype, Permute(shape, kToChannelsFirst)), kToChannelsLast);
-  if (t.Chance(5)) return Slice(StoredInput(t, dtype, With(shape, 3, channels + 3)), 3, 1, channels + 1);
-  return StoredInput(t, dtype, shape);
+  if (t.Chance(4)) return Transpose(QuantizedInput(t, dtype, Permute(shape, kToChannelsFirst)), kToChannelsLast);
+  if (t.Chance(5)) return Slice(QuantizedInput(t, dtype, With(shape, 3, channels + 3)), 3, 1, channels + 1);
+  return QuantizedInput(t, dtype, shape);
 }
 
 Attrs Sliding(Trial& t, int64_t most_padding) {
@@ -32,11 +32,13 @@ Value RandomConv(Trial& t, int64_t groups, int64_t inputs, int64_t outputs, bool
   const int64_t side = t.Pick({1, 3, 3, 0});
   const Shape shape{side ? side : t.Between(1, 5), side ? side : t.Between(1, 5), inputs, groups * outputs};
   const Ints dilation{t.Pick({1, 1, 1, 2}), t.Pick({1, 1, 1, 2})};
-  const Value x = Picture(t, AnyStored(t), groups * inputs, std::max(shape[0] * dilation[0], shape[1] * dilation[1]));
-  const Value filter = may_be_live && t.Chance(6) ? StoredInput(t, AnyByte(t), shape) : StoredWeights(t, shape, 3);
+  const Value x =
+      Picture(t, AnyQuantizedType(t), groups * inputs, std::max(shape[0] * dilation[0], shape[1] * dilation[1]));
+  const Value filter =
+      may_be_live && t.Chance(6) ? QuantizedInput(t, AnyByte(t), shape) : QuantizedWeights(t, shape, 3);
   const Attrs attrs = Sliding(t, side == 1 ? 1 : 3).With({kDilation, dilation}).With({kGroup, groups});
   const Values operands = WithBias(t, {x, filter}, shape[3]);
-  return Calibrated(t, t.Chance(5) ? AnyStored(t) : x.dtype(), kConv, operands, attrs);
+  return Calibrated(t, t.Chance(5) ? AnyQuantizedType(t) : x.dtype(), kConv, operands, attrs);
 }
 
 Value DenseConv(Trial& t) {
@@ -50,9 +52,10 @@ Value WeightedProduct(Trial& t) {
   const int64_t rows = t.Pick({1, 5, 13, 50, 110}), depth = rows > 13 ? t.Pick({7, 32}) : t.Pick({1, 64, 70, 1030});
   const int64_t columns = t.Pick({1, 9, 48, 64, 130});
   const bool swaps_left = t.Chance(5), swaps_right = t.Chance(3);
-  const Value a = StoredInput(t, AnyStored(t), swaps_left ? Shape{depth, rows} : Shape{t.Between(1, 2), rows, depth});
+  const Value a =
+      QuantizedInput(t, AnyQuantizedType(t), swaps_left ? Shape{depth, rows} : Shape{t.Between(1, 2), rows, depth});
   const Shape shape = swaps_right ? Shape{columns, depth} : Shape{depth, columns};
-  const Value b = t.Chance(5) ? StoredInput(t, AnyByte(t), shape) : StoredWeights(t, shape, swaps_right ? 0 : 1);
+  const Value b = t.Chance(5) ? QuantizedInput(t, AnyByte(t), shape) : QuantizedWeights(t, shape, swaps_right ? 0 : 1);
   return Calibrated(t, a.dtype(), kMatMul, WithBias(t, {a, b}, columns),
                     {{kTransposeA, swaps_left}, {kTransposeB, swaps_right}});
 }
@@ -60,14 +63,15 @@ Value WeightedProduct(Trial& t) {
 Value BatchedProduct(Trial& t) {
   const int64_t rows = t.Pick({1, 7, 53}), depth = t.Pick({1, 16, 45}), columns = t.Pick({1, 20, 67});
   const bool swaps_left = t.Chance(4), swaps_right = t.Chance();
-  const Value a =
-      StoredInput(t, AnyStored(t), Join({t.Between(1, 2), 1}, swaps_left ? Shape{depth, rows} : Shape{rows, depth}));
-  const Value b = StoredInput(t, AnyStored(t), swaps_right ? Shape{3, columns, depth} : Shape{3, depth, columns});
+  const Value a = QuantizedInput(t, AnyQuantizedType(t),
+                                 Join({t.Between(1, 2), 1}, swaps_left ? Shape{depth, rows} : Shape{rows, depth}));
+  const Value b =
+      QuantizedInput(t, AnyQuantizedType(t), swaps_right ? Shape{3, columns, depth} : Shape{3, depth, columns});
   return Calibrated(t, a.dtype(), kMatMul, {a, b}, {{kTransposeA, swaps_left}, {kTransposeB, swaps_right}});
 }
 
 Value RandomPool(Trial& t) {
-  const Value x = Picture(t, AnyStored(t), t.Pick({1, 5, 64, 70, 270}), 4);
+  const Value x = Picture(t, AnyQuantizedType(t), t.Pick({1, 5, 64, 70, 270}), 4);
   const Attrs attrs =
       Sliding(t, 1).With({kFilterSize, t.Chance() ? Ints{3, 3} : Ints{t.Between(2, 4), t.Between(2, 4)}});
   if (t.Chance(3)) return Make(kMaxPool, {x}, attrs);
@@ -76,7 +80,7 @@ Value RandomPool(Trial& t) {
 }
 
 Value RandomRowwise(Trial& t) {
-  const Value x = StoredInput(t, AnyStored(t), {t.Between(1, 30), t.Pick({3, 64, 77, 400})});
+  const Value x = QuantizedInput(t, AnyQuantizedType(t), {t.Between(1, 30), t.Pick({3, 64, 77, 400})});
   if (t.Chance(3)) return Calibrated(t, x.dtype(), kSoftmax, {x}, {{kAxis, 1}});
   const Value gamma = t.Weights({RandomElement(t, DType::kUInt8), {x.dim(1)}});
   const Value beta = t.Weights({{DType::kInt32, PerTensor(1e-5f, 0)}, {x.dim(1)}});
@@ -98,11 +102,11 @@ TEST(IntegerLayers, Depthwise) {
   EXPECT_EQ(CheckLayers(100, DepthwiseConv), (Kernels{"int8_depthwise", "int16_depthwise"}));
 }
 
-TEST(IntegerLayers, ProductWithWeights) {
+TEST(IntegerLayers, MatMulWithWeights) {
   EXPECT_EQ(CheckLayers(120, WeightedProduct), (Kernels{"int8_matmul", "int16_matmul"}));
 }
 
-TEST(IntegerLayers, ProductOfStacks) {
+TEST(IntegerLayers, BatchMatMul) {
   EXPECT_EQ(CheckLayers(100, BatchedProduct), (Kernels{"int8_matmul", "int16_matmul"}));
 }
 
@@ -125,7 +129,7 @@ TEST(IntegerLayers, ExtremeSumsAreExact) {
       const TensorType type({dtype, PerTensor(1.f / 256, t.Chance(4) ? 1 : zero_point)}, shape);
       return std::pair(type, std::vector<double>(type.count(), is_high ? Highest(dtype) : Lowest(dtype)));
     };
-    const auto [left, left_values] = extreme(AnyStored(t), {1, depth});
+    const auto [left, left_values] = extreme(AnyQuantizedType(t), {1, depth});
     const auto [right, right_values] = extreme(AnyByte(t), {depth, 2});
     const DType result = depth > 32768 ? DType::kUInt8 : DType::kUInt16;
     const Value product =
@@ -136,27 +140,27 @@ TEST(IntegerLayers, ExtremeSumsAreExact) {
   EXPECT_TRUE(kernels.contains("int8_matmul") && kernels.contains("int16_matmul"));
 }
 
-TEST(IntegerLayers, TailsKeepEveryRounding) {
+TEST(IntegerLayers, EpiloguesKeepEveryRounding) {
   CheckFusions(180, [](Trial& t) {
-    return RandomTail(
+    return RandomEpilogue(
         t, t.Pick({DenseConv, DepthwiseConv, WeightedProduct, BatchedProduct, RandomPool, RandomRowwise})(t));
   });
 }
 
 TEST(IntegerLayers, AttentionKeepsEveryRounding) {
   const auto kernels = CheckFusions(60, [](Trial& t) {
-    const DType dtype = AnyStored(t);
+    const DType dtype = AnyQuantizedType(t);
     const int64_t queries = t.Pick({1, 9, 55}), keys = t.Pick({1, 30, 70}), depth = t.Pick({5, 32});
     const auto heads = [&](int64_t positions) {
-      return Transpose(StoredInput(t, t.Chance(4) ? AnyByte(t) : dtype, {2, positions, 2, depth}), {0, 2, 1, 3});
+      return Transpose(QuantizedInput(t, t.Chance(4) ? AnyByte(t) : dtype, {2, positions, 2, depth}), {0, 2, 1, 3});
     };
     Value scores = Calibrated(t, dtype, kMatMul, {heads(queries), heads(keys)}, {{kTransposeB, true}});
     if (t.Chance())
       scores = Calibrated(t, dtype, kDiv, {scores, Tensor(t.graph, {{dtype, PerTensor(0.1f, 0)}, {}}, {57})});
     if (t.Chance())
-      scores = Calibrated(t, dtype, kAdd, {scores, StoredInput(t, dtype, {2, 1, t.Chance() ? 1 : queries, keys})});
+      scores = Calibrated(t, dtype, kAdd, {scores, QuantizedInput(t, dtype, {2, 1, t.Chance() ? 1 : queries, keys})});
     Value weights = Calibrated(t, dtype, kSoftmax, {scores}, {{kAxis, 3}});
-    if (t.Chance(4)) weights = Calibrated(t, AnyStored(t), kConvert, {weights});
+    if (t.Chance(4)) weights = Calibrated(t, AnyQuantizedType(t), kConvert, {weights});
     return Transpose(Calibrated(t, dtype, kMatMul, {weights, heads(keys)}), {0, 2, 1, 3});
   });
   EXPECT_EQ(Computing(kernels), (Kernels{"int8_attention", "int16_attention"}));
@@ -165,8 +169,10 @@ TEST(IntegerLayers, AttentionKeepsEveryRounding) {
 TEST(IntegerLayers, ResidualsActivationsAndConcatenationCostNoStep) {
   Trial t(1);
   const Attrs attrs{{kStride, Ints{1, 1}}, {kPadAmount, Ints{0, 0, 0, 0}}, {kDilation, Ints{1, 1}}, {kGroup, 1}};
-  const Value x = StoredInput(t, DType::kUInt8, {1, 5, 5, 8});
-  const auto conv = [&] { return Calibrated(t, DType::kUInt8, kConv, {x, StoredWeights(t, {1, 1, 8, 8}, 3)}, attrs); };
+  const Value x = QuantizedInput(t, DType::kUInt8, {1, 5, 5, 8});
+  const auto conv = [&] {
+    return Calibrated(t, DType::kUInt8, kConv, {x, QuantizedWeights(t, {1, 1, 8, 8}, 3)}, attrs);
+  };
   const Value left = Calibrated(t, DType::kUInt8, kAdd, {conv(), x}),
               right = Calibrated(t, DType::kUInt8, kSigmoid, {conv()});
   t.graph.outputs = {Calibrated(t, DType::kUInt8, kConcat, {left, right}, {{kAxis, 3}})};

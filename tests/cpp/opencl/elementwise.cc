@@ -10,7 +10,7 @@ namespace elementwise {
 using enum Op;
 
 // Row i is `results[i]`, which all have the same shape. The selection fuses into a few kernels.
-Value OneRowEach(Trial& t, const Values& results) {
+Value OneRowEach(ClTrial& t, const Values& results) {
   std::vector<double> numbers(results.size());
   std::iota(numbers.begin(), numbers.end(), 0);
   Value row = t.Given({DType::kInt32, {std::ssize(numbers), 1}}, numbers);
@@ -20,7 +20,7 @@ Value OneRowEach(Trial& t, const Values& results) {
 }
 
 // Every pair of `values` in each of `rows` rows.
-std::pair<Value, Value> Pairs(Trial& t, DType dtype, int64_t rows, const std::vector<double>& values) {
+std::pair<Value, Value> Pairs(ClTrial& t, DType dtype, int64_t rows, const std::vector<double>& values) {
   std::vector<double> left, right;
   for (int64_t row = 0; row < rows; ++row) {
     for (double a : values) {
@@ -34,7 +34,7 @@ std::pair<Value, Value> Pairs(Trial& t, DType dtype, int64_t rows, const std::ve
 
 void CheckOperators(DType dtype, const std::vector<Op>& unary, const std::vector<Op>& binary,
                     const std::vector<double>& values) {
-  Trial t(1);
+  ClTrial t(1);
   const auto [a, b] = Pairs(t, dtype, std::ssize(unary) + std::ssize(binary), values);
   Values results;
   for (Op op : unary) {
@@ -67,7 +67,7 @@ TEST(OpenCl, IntegerOperatorsWrap) {
 }
 
 TEST(OpenCl, CastsTruncateWrapAndRound) {
-  Trial t(1);
+  ClTrial t(1);
   const auto [x, unused] = Pairs(t, DType::kFloat32, 7, {0, 0.4, -0.9, 1.0004, 129.7, -200.5, 70000, 3e9});
   Values results;
   for (DType dtype : {DType::kFloat16, DType::kInt8, DType::kUInt16, DType::kInt32, DType::kInt64, DType::kBool})
@@ -76,29 +76,29 @@ TEST(OpenCl, CastsTruncateWrapAndRound) {
   t.Check(TestEngine(Style::kNative), {OneRowEach(t, results)}, 0);
 }
 
-TEST(OpenCl, QuantisingBreaksTiesToEvenAndSaturates) {
-  Trial t(1);
+TEST(OpenCl, QuantizingBreaksTiesToEvenAndSaturates) {
+  ClTrial t(1);
   const Element per_row{DType::kInt8, std::make_shared<Quant>(Quant{{0.5F, 2}, {1, -7}, 0})};
   Value x = t.Given({DType::kFloat32, {2, 5}}, {0.25, 0.75, -1.25, 1e9, -INFINITY, 1, 3, 5, -999, 100});
-  EXPECT_EQ(t.Check(TestEngine(Style::kNative), {Dequantize(Quantize(x, per_row))}, 0), Kernels{"map"});
+  EXPECT_EQ(t.Check(TestEngine(Style::kNative), {Dequantize(Quantize(x, per_row))}, 0), KernelList{"map"});
 }
 
 TEST(OpenCl, AChainWithManyOperandsIsSplit) {
-  Trial t(1);
+  ClTrial t(1);
   Value sum = t.Input({3, 19});
   for (int i = 0; i < 45; ++i) sum = sum + t.Input({i % 2 ? 3 : 1, 19});
   EXPECT_LE(t.Check(TestEngine(Style::kNative), {sum}).size(), 6);
 }
 
 TEST(OpenCl, IntegerDivisionByZeroIsAnError) {
-  Trial t(1);
+  ClTrial t(1);
   const auto plan =
       t.Compile(TestEngine(Style::kNative), {t.Input({DType::kInt32, {3}}) / t.Given({DType::kInt32, {3}}, {1, 2, 0})});
   EXPECT_THROW(t.Run(*plan), InvalidArgument);
 }
 
 TEST(OpenCl, RefusesWhatHasNoMeaning) {
-  Trial t(1);
+  ClTrial t(1);
   EXPECT_THROW(TestEngine(Style::kNative).Validate(Exp(t.Input({DType::kInt32, {3}}))), Unsupported);
   EXPECT_THROW(TestEngine(Style::kNative).Validate(Cast(t.Input({3}), DType::kFloat64)), Unsupported);
 }

@@ -27,23 +27,23 @@ TEST(OpenCl, TensorsAreSpreadOverBuffersThatTheDeviceTakes) {
   device.max_allocation = 1000;
   device.pools_tensors = true;
   const auto engine = MakeEngineOn(device, {-1, 0, nullptr});
-  Trial t(1);
+  ClTrial t(1);
   Values sums{t.Input({200}), t.Input({200})};
   for (int i = 0; i < 5; ++i) sums.push_back(sums[i] + sums[i + 1]);
   t.Check(*engine, sums);
   EXPECT_THROW(t.Compile(*engine, {sums[0] + t.Input({2, 200})}), Unsupported);
 }
 
-TEST(OpenCl, HalfPrecisionNarrowsFactorsButNotMasks) {
+TEST(OpenCl, Fp16NarrowsMatMulOperandsButNotMasks) {
   const auto half = MakeEngineOn(TestDevice(Style::kGpu), {-1, 1, nullptr});
-  Trial t(1);
+  ClTrial t(1);
   Value x = t.Input({9, 40});
   Value y =
       MatMul(x + t.Input({40}), t.Weight({40, 33})) + t.Given({kFloat32, {9, 1}}, {0, 0, 0, 0, 0, 0, 0, 0, -1e30});
   t.Check(*half, {y}, 3e-2);
 
   // 2049 is the first integer that a half cannot hold.
-  Trial exact(1);
+  ClTrial exact(1);
   Value ones = Full(exact.graph, {kFloat32, {1, 8}}, 1);
   Value product = MatMul(exact.Given({kFloat32, {2, 1}}, {2048, 0}) + exact.Given({kFloat32, {2, 1}}, {1, 1}), ones);
   Value masked = product + exact.Given({kFloat32, {2, 1}}, {0, 0});
@@ -51,14 +51,14 @@ TEST(OpenCl, HalfPrecisionNarrowsFactorsButNotMasks) {
 }
 
 TEST(OpenCl, ThreadsShareAnEngineAndAPlan) {
-  Trial shared(0);
+  ClTrial shared(0);
   const auto plan = shared.Compile(TestEngine(Style::kNative), {shared.Input({40, 9}) + shared.Input({9})});
   const std::vector<Blob> expected = shared.Run(*plan);
   std::vector<std::thread> threads;
   for (int i = 1; i <= 4; ++i) {
     threads.emplace_back([&, i] {
       for (int round = 1; round <= 10; ++round) {
-        Trial own(i);
+        ClTrial own(i);
         own.Check(TestEngine(Style::kNative), {own.Input({i * round, 50}) + own.Input({50})});
         EXPECT_EQ(shared.Run(*plan)[0].view(), expected[0].view());
       }
@@ -74,7 +74,7 @@ TEST(OpenCl, ProgramsAreCachedByDriverAndRebuiltWhenDamaged) {
                              "#define FINISH(head, row, column, n)\n"
                              "#define KERNEL kernel void hexbridge_map(int columns, int items)\n"};
   const auto build = [&] {
-    Device(info).ProgramFor(source, folder);
+    ClDevice(info).ProgramFor(source, folder);
     return std::vector<Path>(std::filesystem::directory_iterator(folder), {});
   };
   const Path file = build().at(0);

@@ -7,7 +7,7 @@ namespace {
 using enum Key;
 using enum DType;
 
-Value MoveAtRandom(Trial& t, Value x) {
+Value MoveAtRandom(ClTrial& t, Value x) {
   const int axis = t.Pick(0, x.rank() - 1);
   switch (t.Pick(0, 5)) {
     case 0:
@@ -31,7 +31,7 @@ Value MoveAtRandom(Trial& t, Value x) {
 
 TEST_P(EachStyle, ChainsOfMovesAtAnyRank) {
   for (int seed = 0; seed < 40; ++seed) {
-    Trial t(seed);
+    ClTrial t(seed);
     const int rank = t.Pick(1, 7);
     Value x = t.Input(t.PickShape(rank, rank < 3 ? 20 : 3));
     for (int i = 0; i < 4; ++i) x = MoveAtRandom(t, x);
@@ -40,21 +40,21 @@ TEST_P(EachStyle, ChainsOfMovesAtAnyRank) {
 }
 
 TEST(OpenCl, PartsAreComputedInsideTheirConcat) {
-  Trial t(1);
+  ClTrial t(1);
   Value x = t.Input({3, 20});
   EXPECT_EQ(t.Check(TestEngine(Style::kNative), {Concat({x + t.Input({20}), x + t.Input({3, 1})}, 1)}),
-            Kernels(2, "map"));
+            KernelList(2, "map"));
 }
 
 TEST(OpenCl, OutputsMayBeInputsConstantsAndRepeats) {
-  Trial t(1);
+  ClTrial t(1);
   Value x = t.Input({2, 3}), sum = x + t.Input(Shape{});
   t.Check(TestEngine(Style::kNative), {x, t.Weight({4}), sum, sum, Slice(sum, 0, 1, 2)});
 }
 
 TEST(OpenCl, Gathers) {
   for (int seed = 0; seed < 30; ++seed) {
-    Trial t(seed);
+    ClTrial t(seed);
     Value x = t.Scrambled({kFloat32, {t.Pick(2, 4), t.Pick(2, 4), t.Pick(2, 20)}});
     const auto indices = [&](const Shape& shape) { return t.Scrambled({kInt32, shape}, -2, 1); };
     const int axis = seed % 3, batch = seed % 2;
@@ -69,7 +69,7 @@ TEST(OpenCl, Gathers) {
 
 TEST(OpenCl, ScattersApplyEqualIndicesInOrder) {
   for (int seed = 0; seed < 18; ++seed) {
-    Trial t(seed);
+    ClTrial t(seed);
     Value x = t.Scrambled({kFloat32, {t.Pick(2, 4), t.Pick(2, 4), t.Pick(2, 20)}});
     const int axis = seed % 3, depth = 1 + seed % 3;
     Value places = t.Scrambled({kInt32, With(t.PickShape(3, 2), axis, 70)}, -2, 1);
@@ -83,7 +83,7 @@ TEST(OpenCl, ScattersApplyEqualIndicesInOrder) {
 
 TEST(OpenCl, AnIndexOutOfRangeIsAnErrorThatNamesItsNode) {
   for (const double index : {3.0, -4.0, 4294967296.0}) {
-    Trial t(1);
+    ClTrial t(1);
     t.graph.origin_names = std::make_shared<std::vector<std::string>>(1, "lookup");
     t.graph.current_origins = {0};
     const auto plan =
@@ -95,7 +95,7 @@ TEST(OpenCl, AnIndexOutOfRangeIsAnErrorThatNamesItsNode) {
       EXPECT_EQ(error.what(), fmt::format("lookup: index {:.0f} is out of range for a size of 3", index));
     }
   }
-  Trial after(1);
+  ClTrial after(1);
   after.Check(TestEngine(Style::kNative), {Gather(after.Input({3, 5}), after.Given({kInt64, {2}}, {2, -3}), 0)});
 }
 

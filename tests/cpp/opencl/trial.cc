@@ -43,19 +43,19 @@ backend::Engine& TestEngine(Style style) {
   return *engines[style == Style::kGpu];
 }
 
-Shape Trial::PickShape(int rank, int64_t largest) {
+Shape ClTrial::PickShape(int rank, int64_t largest) {
   Shape shape(rank);
   for (int64_t& size : shape) size = Pick(1, largest);
   return shape;
 }
 
-Ints Trial::PickPermutation(int rank) {
+Ints ClTrial::PickPermutation(int rank) {
   Ints perm = Iota(0, rank);
   std::shuffle(perm.begin(), perm.end(), random_);
   return perm;
 }
 
-std::vector<double> Trial::Draw(const TensorType& type, double low, double high) {
+std::vector<double> ClTrial::Draw(const TensorType& type, double low, double high) {
   std::vector<double> values(type.count());
   low = std::max(low, Lowest(type.dtype));
   high = std::min(high, Highest(type.dtype));
@@ -65,25 +65,25 @@ std::vector<double> Trial::Draw(const TensorType& type, double low, double high)
   return values;
 }
 
-Value Trial::Input(const TensorType& type, double low, double high) { return Given(type, Draw(type, low, high)); }
+Value ClTrial::Input(const TensorType& type, double low, double high) { return Given(type, Draw(type, low, high)); }
 
-Value Trial::Given(const TensorType& type, const std::vector<double>& values) {
+Value ClTrial::Given(const TensorType& type, const std::vector<double>& values) {
   inputs_.push_back(Tensor(graph, type, values)->constant->Read());
   return graph.Input(static_cast<int>(inputs_.size()) - 1, type);
 }
 
-Value Trial::Weight(const TensorType& type, double low, double high) {
+Value ClTrial::Weight(const TensorType& type, double low, double high) {
   return Tensor(graph, type, Draw(type, low, high));
 }
 
-Value Trial::Scrambled(const TensorType& type, double low, double high) {
+Value ClTrial::Scrambled(const TensorType& type, double low, double high) {
   if (type.rank() == 0) return Input(type, low, high);
   const Ints perm = PickPermutation(type.rank());
   Value x = Input({type.element(), Permute(type.shape, Inverse(perm))}, low, high);
   return Transpose(Slice(x, 0, x.dim(0) - 1, -1, -1), perm);
 }
 
-Values Trial::Expected(Graph& copy) const {
+Values ClTrial::Expected(Graph& copy) const {
   Transform(copy, [&](Value node, Values inputs) {
     if (node.is(Op::kInput)) return copy.Const(node.type(), Constant::Of(inputs_[node.attrs().Int(Key::kIndex)]));
     if (node.is_constant()) return node;
@@ -93,12 +93,12 @@ Values Trial::Expected(Graph& copy) const {
   return copy.outputs;
 }
 
-std::unique_ptr<backend::Plan> Trial::Compile(backend::Engine& engine, const Values& outputs) {
+std::unique_ptr<backend::Plan> ClTrial::Compile(backend::Engine& engine, const Values& outputs) {
   graph.outputs = outputs;
   return engine.Compile(*Clone(graph));
 }
 
-std::vector<Blob> Trial::Run(const backend::Plan& plan, std::vector<backend::StepTime>* times) const {
+std::vector<Blob> ClTrial::Run(const backend::Plan& plan, std::vector<backend::StepTime>* times) const {
   std::vector<const void*> inputs;
   inputs.reserve(inputs_.size());
   for (const Blob& input : inputs_) inputs.push_back(input.data());
@@ -113,7 +113,7 @@ std::vector<Blob> Trial::Run(const backend::Plan& plan, std::vector<backend::Ste
   return results;
 }
 
-std::vector<std::string> Trial::Check(backend::Engine& engine, const Values& outputs, double tolerance) {
+std::vector<std::string> ClTrial::Check(backend::Engine& engine, const Values& outputs, double tolerance) {
   std::vector<backend::StepTime> times;
   const std::vector<Blob> actual = Run(*Compile(engine, outputs), &times);
   const auto copy = Clone(graph);

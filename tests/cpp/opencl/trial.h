@@ -18,9 +18,9 @@ DeviceInfo TestDevice(Style style);
 backend::Engine& TestEngine(Style style);
 
 // A graph, with random data for its inputs.
-class Trial {
+class ClTrial {
  public:
-  explicit Trial(unsigned seed) : random_(seed) {}
+  explicit ClTrial(unsigned seed) : random_(seed) {}
 
   // Both ends are included.
   int64_t Pick(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
@@ -56,6 +56,6 @@ class EachStyle : public testing::TestWithParam<Style> {
   static backend::Engine& engine() { return TestEngine(GetParam()); }
 };
 
-using Kernels = std::vector<std::string>;
+using KernelList = std::vector<std::string>;
 
 }  // namespace hb::opencl

@@ -7,10 +7,10 @@
 
 namespace hb::cpu {
 
-class Builder {
+class PlanBuilder {
  public:
   // `order` is the graph's.
-  Builder(CpuPlan& plan, WeightStore& weights, const Graph& graph, const Values& order);
+  PlanBuilder(CpuPlan& plan, WeightStore& weights, const Graph& graph, const Values& order);
 
   const Machine& machine() const { return plan_.machine; }
   WeightStore& weights() const { return weights_; }
@@ -26,8 +26,10 @@ class Builder {
   // Where to put `node`: straight into the Concat, Transpose or graph output that it feeds, if that fits `layout`.
   // `spent` is an operand, read once and before this call, of which each element is used only for the same element of
   // the result. If nothing else needs it, the result takes its memory.
-  const View& Write(Value node, Layout layout, Value spent = {});
-  Matrix WriteRows(Value node, Value spent = {}) { return Write(node, Layout::kRows, spent).AsMatrix(); }
+  const View& Write(Value node, Layout layout, Value in_place_input = {});
+  Matrix WriteRows(Value node, Value in_place_input = {}) {
+    return Write(node, Layout::kRows, in_place_input).AsMatrix();
+  }
   // For a node that needs no step.
   void Alias(Value node, View view) { views_[node->id] = std::move(view); }
 
@@ -56,15 +58,15 @@ class Builder {
   Ref AddBuffer(Buffer buffer, size_t bytes = 0);
   View DenseView(Ref at, const TensorType& type);
   const View& Touch(const View& view);
-  void FindHomes(const Values& outputs, const Values& order);
+  void FindPreferredOutputs(const Values& outputs, const Values& order);
   Ref Load(Value constant);
 
   CpuPlan& plan_;
   WeightStore& weights_;
-  std::vector<View> views_, homes_;  // by node; a home is where a later node would like to find it
-  std::vector<Usage> usages_;        // by buffer
+  std::vector<View> views_, preferred_outputs_;  // by node; a home is where a later node would like to find it
+  std::vector<Usage> usages_;                    // by buffer
   std::vector<View> outputs_;
-  int fusion_ = 0, overwriter_ = -1;
+  int fusion_ = 0, in_place_buffer_ = -1;
   size_t labelled_steps_ = 0;
   int64_t elements_ = 0;
 };

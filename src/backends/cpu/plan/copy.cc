@@ -41,17 +41,17 @@ void CopyBlock(const FloatKernels& kernels, int64_t element_size, const Block& s
   }
 }
 
-void AddCopy(Builder& builder, const View& source, const View& target) {
-  if (Product(target.shape) == 0 || (source.shape == target.shape && source.SamePlace(target))) return;
+void AddCopy(PlanBuilder& builder, const View& source, const View& target) {
+  if (Product(target.shape) == 0 || (source.shape == target.shape && source.SameElements(target))) return;
   const View* operands[] = {&source, &target};
-  builder.AddStep("copy", [nest = Nest(operands), size = source.element_size](const Run& run) {
-    nest.ForEachBlock(run, 1, [&](const Blocks& blocks, int64_t rows, int64_t columns) {
+  builder.AddStep("copy", [loop = StridedLoop(operands), size = source.element_size](const Run& run) {
+    loop.ForEachBlock(run, 1, [&](const Blocks& blocks, int64_t rows, int64_t columns) {
       CopyBlock(run.machine.floats, size, blocks[0], blocks[1], rows, columns);
     });
   });
 }
 
-void AddPaddedCopy(Builder& builder, const View& source, View target, const Ints& corner, Ref fill) {
+void AddPaddedCopy(PlanBuilder& builder, const View& source, View target, const Ints& corner, Ref fill) {
   const View filler{fill, source.element_size};
   for (int axis = 0; axis < std::ssize(corner); ++axis) {
     const int64_t end = corner[axis] + source.shape[axis];

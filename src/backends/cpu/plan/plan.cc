@@ -7,7 +7,7 @@
 namespace hb::cpu {
 namespace {
 
-void RunStep(const Step& step, const Run& run) {
+void RunStep(const CpuStep& step, const Run& run) {
   const abi::ThreadPool* pool = run.request.pool;
   if (pool && pool->terminate && pool->terminate->load(std::memory_order_relaxed)) Fail("the run was terminated");
   step.run(run);
@@ -17,7 +17,7 @@ void RunTimed(const CpuPlan& plan, const Run& run) {
   size_t origin = 0;
   // Rounding errors are carried along, so that many short steps still add up.
   std::chrono::steady_clock::duration taken{};
-  for (const Step& step : plan.steps) {
+  for (const CpuStep& step : plan.steps) {
     const auto began = std::chrono::steady_clock::now();
     RunStep(step, run);
     taken += std::chrono::steady_clock::now() - began;
@@ -32,12 +32,12 @@ void RunTimed(const CpuPlan& plan, const Run& run) {
 }  // namespace
 
 void CpuPlan::RunSteps(const cpu::Run& run) const {
-  for (const Step& step : steps) RunStep(step, run);
+  for (const CpuStep& step : steps) RunStep(step, run);
 }
 
 void CpuPlan::Run(const backend::RunRequest& request) const {
   const size_t threads = wants_threads && request.pool ? std::max<size_t>(request.pool->threads, 1) : 1;
-  Workspaces::Space space = workspaces->Take(arena_bytes + threads * (sizeof(Team::Queue) + scratch_bytes));
+  Workspaces::WorkMemory space = workspaces->Take(arena_bytes + threads * (sizeof(Team::Queue) + scratch_bytes));
   auto* queues = reinterpret_cast<Team::Queue*>(space.memory.get());
   std::uninitialized_default_construct_n(queues, threads);
   auto* scratch = reinterpret_cast<std::byte*>(queues + threads);

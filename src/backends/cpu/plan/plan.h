@@ -12,14 +12,14 @@
 namespace hb::cpu {
 
 struct Buffer {
-  enum Space { kArena, kInput, kOutput, kConstant } space;
-  size_t place = 0;  // the offset in the arena, or the index of the input or output
+  enum MemorySpace { kArena, kInput, kOutput, kConstant } space;
+  size_t location = 0;  // the offset in the arena, or the index of the input or output
   const void* constant = nullptr;
 };
 
 // Rows of a matrix in memory. Those before `first` are not there.
 template <class T = float>
-struct Rows {
+struct StridedRows {
   T* data;
   int64_t stride, first = 0;
 
@@ -39,14 +39,14 @@ struct Run {
   T* Get(Ref ref) const {
     if (!ref) return nullptr;
     const Buffer& buffer = buffers[ref.buffer];
-    const void* start = buffer.space == Buffer::kArena      ? arena + buffer.place
+    const void* start = buffer.space == Buffer::kArena      ? arena + buffer.location
                         : buffer.space == Buffer::kConstant ? buffer.constant
-                        : buffer.space == Buffer::kInput    ? request.inputs[buffer.place]
-                                                            : request.outputs[buffer.place];
+                        : buffer.space == Buffer::kInput    ? request.inputs[buffer.location]
+                                                            : request.outputs[buffer.location];
     return reinterpret_cast<T*>(static_cast<std::byte*>(const_cast<void*>(start)) + ref.offset);
   }
   template <class T = float>
-  Rows<T> Get(const Matrix& matrix) const {
+  StridedRows<T> Get(const Matrix& matrix) const {
     return {Get<T>(matrix.at), matrix.stride};
   }
 };
@@ -54,7 +54,7 @@ struct Run {
 // It changes nothing but its buffers, so that several runs can share it, and it allocates nothing.
 using StepFunction = std::function<void(const Run& run)>;
 
-struct Step {
+struct CpuStep {
   const char* kernel;
   StepFunction run;
   size_t origins_end;  // in CpuPlan::origins, where the next step's begin
@@ -68,7 +68,7 @@ struct CpuPlan : backend::Plan {
 
   const Machine& machine;
   std::optional<Workspaces::Lease> workspaces;  // null for the body of a loop, which works in its holder's memory
-  std::vector<Step> steps;
+  std::vector<CpuStep> steps;
   std::vector<Buffer> buffers;
   std::vector<std::shared_ptr<const void>> constants;
   size_t arena_bytes = 0, scratch_bytes = 0;  // multiples of 64; the scratch is one thread's

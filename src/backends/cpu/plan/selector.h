@@ -7,7 +7,7 @@
 namespace hb::cpu {
 
 // Adds a fusion's steps. It reads operands through the builder, and writes or aliases the node that was offered.
-using Emit = std::function<void(Builder& builder)>;
+using Emit = std::function<void(PlanBuilder& builder)>;
 
 struct Selection {
   const Machine& machine;

@@ -2,13 +2,13 @@
 
 namespace hb::cpu {
 
-Nest::Nest(std::span<const View* const> operands) {
+StridedLoop::StridedLoop(std::span<const View* const> operands) {
   operands_.reserve(operands.size());
   for (const View* view : operands) operands_.push_back({view->at, view->element_size});
   const Shape& shape = operands.back()->shape;
   axes_.reserve(std::max<size_t>(shape.size(), 2));
   for (size_t depth = 1; depth <= shape.size(); ++depth) {
-    Axis axis{shape.end()[-depth]};
+    StridedLoopAxis axis{shape.end()[-depth]};
     if (axis.size == 1) continue;
     bool merges = !axes_.empty();
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -29,7 +29,7 @@ Nest::Nest(std::span<const View* const> operands) {
   bool transposes = false;
   for (size_t i = 0; i < operands.size() && !transposes; ++i) {
     const auto contiguous =
-        std::find_if(axes_.begin() + 1, axes_.end(), [&](Axis& axis) { return axis.strides[i] == 1; });
+        std::find_if(axes_.begin() + 1, axes_.end(), [&](StridedLoopAxis& axis) { return axis.strides[i] == 1; });
     transposes = axes_[0].strides[i] > 1 && contiguous != axes_.end();
     if (transposes) std::rotate(axes_.begin() + 1, contiguous, contiguous + 1);
   }
@@ -40,7 +40,7 @@ Nest::Nest(std::span<const View* const> operands) {
   for (size_t i = 2; i < axes_.size(); ++i) block_count_ *= axes_[i].size;
 }
 
-std::pair<int64_t, int64_t> Nest::Locate(const Run& run, int64_t index, Blocks& blocks) const {
+std::pair<int64_t, int64_t> StridedLoop::Locate(const Run& run, int64_t index, Blocks& blocks) const {
   std::array<int64_t, kMaxOperands> offsets{};
   int64_t extents[2];
   for (size_t a = 0; a < axes_.size(); ++a) {

@@ -10,15 +10,15 @@ namespace hb::cpu {
 inline constexpr size_t kMaxOperands = 9;
 using Blocks = std::array<Block, kMaxOperands>;
 
-class Nest {
+class StridedLoop {
  public:
   // The operands broadcast to the shape of the last, which is the result. Axes that all walk as one are merged.
-  explicit Nest(std::span<const View* const> operands);
+  explicit StridedLoop(std::span<const View* const> operands);
 
   // Calls visit(blocks, rows, columns), on all threads. `cost` is the work for one element, where a copy is 1.
   template <class Visit>
   void ForEachBlock(const Run& run, int64_t cost, const Visit& visit) const {
-    run.team.ForRanges(block_count_, block_rows_ * block_columns_ * cost, [&](Range range, Worker&) {
+    run.team.ForRanges(block_count_, block_rows_ * block_columns_ * cost, [&](IndexRange range, Worker&) {
       Blocks blocks;
       for (int64_t index = range.begin; index < range.end; ++index) {
         const auto [rows, columns] = Locate(run, index, blocks);
@@ -28,19 +28,19 @@ class Nest {
   }
 
  private:
-  struct Operand {
+  struct StridedLoopOperand {
     Ref at;
     int64_t element_size;
   };
-  struct Axis {
+  struct StridedLoopAxis {
     int64_t size = 1;
     std::array<int64_t, kMaxOperands> strides{};
   };
 
   std::pair<int64_t, int64_t> Locate(const Run& run, int64_t index, Blocks& blocks) const;
 
-  std::vector<Operand> operands_;
-  std::vector<Axis> axes_;  // columns, rows, and the rest from the inside out
+  std::vector<StridedLoopOperand> operands_;
+  std::vector<StridedLoopAxis> axes_;  // columns, rows, and the rest from the inside out
   int64_t block_rows_, block_columns_, block_count_;
 };
 

@@ -69,7 +69,7 @@ void Team::For(int64_t count, const void* self, TaskFunction function) {
   function_ = function;
   unfinished_.store(count, std::memory_order_relaxed);
   for (int64_t parts = std::min(count, size()), thread = parts - 1; thread >= 0; --thread) {
-    const Range share = Share(count, parts, thread);
+    const IndexRange share = Share(count, parts, thread);
     queues_[thread].tasks.store(share.begin + share.end * kEndUnit, std::memory_order_release);
   }
   Work(0);

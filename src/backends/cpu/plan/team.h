@@ -12,21 +12,21 @@
 
 namespace hb::cpu {
 
-struct Range {
+struct IndexRange {
   int64_t begin, end;
   int64_t size() const { return end - begin; }
 };
 
 // Part `index` of `parts` nearly equal ones, which begin at multiples of `unit`.
-inline Range Share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
+inline IndexRange Share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
   const int64_t units = (total + unit - 1) / unit;
   return {std::min(units * index / parts * unit, total), std::min(units * (index + 1) / parts * unit, total)};
 }
 
 // A thread's own state during one Team::For.
 struct Worker {
-  std::byte* scratch;  // aligned to 64 bytes
-  int64_t held = -1;   // for tasks to note what they left in the scratch
+  std::byte* scratch;        // aligned to 64 bytes
+  int64_t scratch_tag = -1;  // for tasks to note what they left in the scratch
 
   template <class T = float>
   T* Scratch() const {

@@ -28,7 +28,7 @@ bool View::Fits(Layout layout) const {
 
 Matrix View::AsMatrix() const { return {at, shape.empty() ? 1 : *JointStride(*this, shape.size() - 1, shape.back())}; }
 
-bool View::SamePlace(const View& other) const {
+bool View::SameElements(const View& other) const {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != 1 && strides[axis] != other.strides[axis]) return false;
   }

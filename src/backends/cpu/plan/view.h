@@ -39,7 +39,7 @@ struct View {
   bool Fits(Layout layout) const;
   // It must fit kRows.
   Matrix AsMatrix() const;
-  bool SamePlace(const View& other) const;
+  bool SameElements(const View& other) const;
 
   // Null if no strides describe the result.
   std::optional<View> Reshaped(const Shape& target) const;

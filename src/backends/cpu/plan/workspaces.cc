@@ -17,11 +17,11 @@ Workspaces::Lease::~Lease() {
   needs.erase(needs.find(need_));
   // Plans of a dynamic model come and go, so a space that is only somewhat too large is kept.
   std::erase_if(owner_.idle_,
-                [&](const Space& space) { return needs.empty() || space.largest_need > 2 * *needs.rbegin(); });
+                [&](const WorkMemory& space) { return needs.empty() || space.largest_need > 2 * *needs.rbegin(); });
 }
 
-Workspaces::Space Workspaces::Lease::Take(size_t bytes) const {
-  Space space;
+Workspaces::WorkMemory Workspaces::Lease::Take(size_t bytes) const {
+  WorkMemory space;
   if (const std::lock_guard lock(owner_.mutex_); !owner_.idle_.empty()) {
     space = std::move(owner_.idle_.back());
     owner_.idle_.pop_back();
@@ -34,7 +34,7 @@ Workspaces::Space Workspaces::Lease::Take(size_t bytes) const {
   return {AllocatePages(bytes), bytes, need_};
 }
 
-void Workspaces::Lease::Return(Space space) const {
+void Workspaces::Lease::Return(WorkMemory space) const {
   const std::lock_guard lock(owner_.mutex_);
   owner_.idle_.push_back(std::move(space));
 }

@@ -11,7 +11,7 @@ namespace hb::cpu {
 
 class Workspaces {
  public:
-  struct Space {
+  struct WorkMemory {
     std::shared_ptr<std::byte> memory;
     size_t bytes = 0;
     size_t largest_need = 0;  // among the leases that have used it
@@ -26,8 +26,8 @@ class Workspaces {
     ~Lease();
 
     // At least `bytes`, for one run alone.
-    Space Take(size_t bytes) const;
-    void Return(Space space) const;
+    WorkMemory Take(size_t bytes) const;
+    void Return(WorkMemory space) const;
 
    private:
     Workspaces& owner_;
@@ -36,7 +36,7 @@ class Workspaces {
 
  private:
   std::mutex mutex_;
-  std::vector<Space> idle_;
+  std::vector<WorkMemory> idle_;
   std::multiset<size_t> needs_;
 };
 

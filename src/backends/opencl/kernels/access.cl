@@ -59,27 +59,27 @@ static int walk(global const int2* table, int4 at, uint row) {
 #define STORE(x, p, n, v) JOIN(store_, x##_form)(p, x##_at.y, n, v)
 #define READ(x, row, column, n) JOIN(load_, x##_form)(x + (walk(table, x##_at, row) + (column) * x##_at.y), x##_at.y, n)
 
-#define DEFINE_ROW_ACCESS(form, stored, lane)                             \
-  static VECTOR(lane) load_##form(global const stored* p, int step, int n) {     \
-    if (step == 1 && n == WIDTH) return whole_##form(p);                  \
-    if (step == 0) return ALL(lane, get_##form(p));                       \
-    lane lanes[WIDTH];                                                    \
-    for (int i = 0; i < WIDTH; ++i) {                                     \
-      lanes[i] = get_##form(p + min(i, n - 1) * step);                    \
-    }                                                                     \
-    return VLOAD(lanes);                                                  \
-  }                                                                       \
-  static void store_##form(global stored* p, int step, int n, VECTOR(lane) v) {  \
-    if (step == 1 && n == WIDTH) {                                        \
-      put_whole_##form(p, v);                                             \
-      return;                                                             \
-    }                                                                     \
-    lane lanes[WIDTH];                                                    \
-    VSTORE(v, lanes);                                                     \
-    for (int i = 0; i < n; ++i) put_##form(p + i * step, lanes[i]);       \
+#define DEFINE_ROW_ACCESS(form, stored, lane)                                   \
+  static VECTOR(lane) load_##form(global const stored* p, int step, int n) {    \
+    if (step == 1 && n == WIDTH) return whole_##form(p);                        \
+    if (step == 0) return ALL(lane, get_##form(p));                             \
+    lane lanes[WIDTH];                                                          \
+    for (int i = 0; i < WIDTH; ++i) {                                           \
+      lanes[i] = get_##form(p + min(i, n - 1) * step);                          \
+    }                                                                           \
+    return VLOAD(lanes);                                                        \
+  }                                                                             \
+  static void store_##form(global stored* p, int step, int n, VECTOR(lane) v) { \
+    if (step == 1 && n == WIDTH) {                                              \
+      put_whole_##form(p, v);                                                   \
+      return;                                                                   \
+    }                                                                           \
+    lane lanes[WIDTH];                                                          \
+    VSTORE(v, lanes);                                                           \
+    for (int i = 0; i < n; ++i) put_##form(p + i * step, lanes[i]);             \
   }
 
-#define DEFINE_ACCESS(form, stored, lane)                                               \
+#define DEFINE_ACCESS(form, stored, lane)                                                      \
   static lane get_##form(global const stored* p) { return *p; }                                \
   static void put_##form(global stored* p, lane v) { *p = (stored)v; }                         \
   static VECTOR(lane) whole_##form(global const stored* p) { return TO(lane, VLOAD(p)); }      \
@@ -87,7 +87,7 @@ static int walk(global const int2* table, int4 at, uint row) {
   DEFINE_ROW_ACCESS(form, stored, lane)
 
 // Loading and storing halves needs no extension.
-#define DEFINE_HALF_ACCESS(form, stored, lane)                                                                \
+#define DEFINE_FP16_ACCESS(form, stored, lane)                                                                       \
   static float get_##form(global const ushort* p) { return vload_half(0, (global const half*)p); }                   \
   static void put_##form(global ushort* p, float v) { vstore_half(v, 0, (global half*)p); }                          \
   static VECTOR(float) whole_##form(global const ushort* p) { return VECTOR(vload_half)(0, (global const half*)p); } \
@@ -105,8 +105,8 @@ static void report(volatile global int* status, int step_number, long index, int
 #define REPORT_DIVISION_BY_ZERO() report(status, step_number, 0, 0)
 
 // Sets `item` to the number of this work item. The grid is rounded up to whole groups.
-#define CLAIM_ITEM(item)         \
-  uint item = get_global_id(0);  \
+#define CLAIM_ITEM(item)        \
+  uint item = get_global_id(0); \
   if (item >= (uint)items) return
 
 // Splits the fastest of its coordinates off an item's number.

@@ -11,14 +11,14 @@ Candidate better(Candidate a, Candidate b) {
 }
 
 KERNEL {
-  CLAIM_TEAM_ITEM(row);
-  DECLARE_BOARD(Candidate, board);
+  CLAIM_GROUP_ITEM(row);
+  DECLARE_PARTIALS(Candidate, partials);
   global const x_stored* line = AT(x, row, 0);
   Candidate best = {GET(x, line), 0};
-  for (int column = MEMBER; column < columns; column += MEMBERS) {
+  for (int column = LOCAL_ID; column < columns; column += LOCAL_SIZE) {
     const Candidate next = {GET(x, line + column * STEP(x)), column};
     best = better(best, next);
   }
-  FOLD_TEAM(board, best, better);
-  if (MEMBER == 0) FINISH(best.column, row, 0, 1);
+  FOLD_GROUP(partials, best, better);
+  if (LOCAL_ID == 0) FINISH(best.column, row, 0, 1);
 }

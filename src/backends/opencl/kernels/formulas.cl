@@ -15,22 +15,22 @@
 #define BITS_IN(type) (8 * (int)sizeof(type))
 
 // A negative exponent leaves nothing of any base but 1 and -1.
-#define DEFINE_POWER(type, bits)                                                                               \
-  static VECTOR(type) integer_power_##type(VECTOR(type) base, VECTOR(type) exponent) {                                \
-    VECTOR(bits) power = ALL(bits, 1), square = AS(bits, base);                                                \
-    for (VECTOR(bits) left = AS(bits, exponent); ANY(left != (bits)0); left >>= 1) {                           \
-      power = (left & (bits)1) != (bits)0 ? power * square : power;                                            \
-      square *= square;                                                                                        \
-    }                                                                                                          \
-    return exponent < (type)0 && base != (type)1 && base != (type)-1 ? ALL(type, 0) : AS(type, power);         \
+#define DEFINE_POWER(type, bits)                                                                       \
+  static VECTOR(type) integer_power_##type(VECTOR(type) base, VECTOR(type) exponent) {                 \
+    VECTOR(bits) power = ALL(bits, 1), square = AS(bits, base);                                        \
+    for (VECTOR(bits) left = AS(bits, exponent); ANY(left != (bits)0); left >>= 1) {                   \
+      power = (left & (bits)1) != (bits)0 ? power * square : power;                                    \
+      square *= square;                                                                                \
+    }                                                                                                  \
+    return exponent < (type)0 && base != (type)1 && base != (type)-1 ? ALL(type, 0) : AS(type, power); \
   }
 DEFINE_POWER(int, uint)
 DEFINE_POWER(uint, uint)
 DEFINE_POWER(long, ulong)
 DEFINE_POWER(ulong, ulong)
 
-static VECTOR(float) round_to_half(VECTOR(float) x) {
-  ushort halves[WIDTH];
-  VECTOR(vstore_half)(x, 0, (half*)halves);
-  return VECTOR(vload_half)(0, (const half*)halves);
+static VECTOR(float) round_to_fp16(VECTOR(float) x) {
+  ushort bits[WIDTH];
+  VECTOR(vstore_half)(x, 0, (half*)bits);
+  return VECTOR(vload_half)(0, (const half*)bits);
 }

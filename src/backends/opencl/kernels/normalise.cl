@@ -1,28 +1,28 @@
 // A team normalises a row: SOFTMAX, LOG_SOFTMAX, LAYER_NORM or RMS_NORM.
 
 #define EACH_VECTOR \
-  for (int column = MEMBER * WIDTH, n; (n = LANES(column, columns)) > 0; column += MEMBERS * WIDTH)
+  for (int column = LOCAL_ID * WIDTH, n; (n = LANES(column, columns)) > 0; column += LOCAL_SIZE * WIDTH)
 #define X LOAD(x, line + column * STEP(x), n)
 
 // Declares `result`, the combination of `term` over the whole row.
-#define FOLD_ROW(result, term, combine, start)                      \
-  float result;                                                     \
-  {                                                                 \
-    VECTOR(float) total = start;                                    \
-    EACH_VECTOR {                                                   \
-      VECTOR(float) value = term;                                   \
-      value = LANE_NUMBERS < n ? value : ALL(float, start);         \
-      total = combine(total, value);                                \
-    }                                                               \
-    FOLD_LANES(float, result, total, combine);                      \
-    FOLD_TEAM(board, result, combine);                              \
+#define FOLD_ROW(result, term, combine, start)              \
+  float result;                                             \
+  {                                                         \
+    VECTOR(float) total = start;                            \
+    EACH_VECTOR {                                           \
+      VECTOR(float) value = term;                           \
+      value = LANE_NUMBERS < n ? value : ALL(float, start); \
+      total = combine(total, value);                        \
+    }                                                       \
+    FOLD_LANES(float, result, total, combine);              \
+    FOLD_GROUP(partials, result, combine);                  \
   }
 
 VECTOR(float) squared(VECTOR(float) x) { return x * x; }
 
 KERNEL {
-  CLAIM_TEAM_ITEM(row);
-  DECLARE_BOARD(float, board);
+  CLAIM_GROUP_ITEM(row);
+  DECLARE_PARTIALS(float, partials);
   global const x_stored* line = AT(x, row, 0);
 #if defined(SOFTMAX) || defined(LOG_SOFTMAX)
   FOLD_ROW(peak, X, LARGER, -INFINITY);

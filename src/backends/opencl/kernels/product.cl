@@ -5,18 +5,18 @@
 //
 // WINDOWED     `a` is an image, a row is an output pixel, and a batch is a group of channels
 // PACKED       the panels of `b` are dense and padded
-// DEQUANTISE   `b` holds integers, with `scales` and `zeros` for each column
+// DEQUANTIZE   `b` holds integers, with `scales` and `zeros` for each column
 // BITS         a byte of `b` holds 8 / BITS terms, and each segment has its own scales and zeros
-// HALF_MATH    multiply in half precision, and add up to HALF_RUN products so
+// FP16_MATH    multiply in half precision, and add up to FP16_RUN products so
 
 #define SPAN (VECTORS * WIDTH)
 #define EACH_ROW UNROLL for (int r = 0; r < ROWS; ++r)
 #define EACH_VECTOR UNROLL for (int v = 0; v < VECTORS; ++v)
 
-#ifdef HALF_MATH
+#ifdef FP16_MATH
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #define FACTOR half
-#define HALF_RUN 16
+#define FP16_RUN 16
 #else
 #define FACTOR a_lane
 #endif
@@ -51,12 +51,12 @@ KERNEL {
   }
   global const a_stored* lines[ROWS];
 #ifdef WINDOWED
-  int top[ROWS], left[ROWS], picture[ROWS];
+  int top[ROWS], left[ROWS], image[ROWS];
   EACH_ROW {
     uint pixel = min(first_row + r, rows - 1);
     left[r] = take(&pixel, output_size.y) * stride.y - padding.y;
     top[r] = take(&pixel, output_size.x) * stride.x - padding.x;
-    picture[r] = OFFSET(a, pixel) + batch * depth * STEP(a);
+    image[r] = OFFSET(a, pixel) + batch * depth * STEP(a);
   }
 #else
   EACH_ROW lines[r] = AT(a, output_row + min(r, rows - 1 - first_row), 0);
@@ -73,14 +73,14 @@ KERNEL {
     EACH_ROW {
       const int y = top[r] + down, x = left[r] + right;
       const bool inside = y >= 0 && y < image_size.x && x >= 0 && x < image_size.y;
-      lines[r] = inside ? a + (picture[r] + y * image_strides.x + x * image_strides.y) : blank;
+      lines[r] = inside ? a + (image[r] + y * image_strides.x + x * image_strides.y) : blank;
     }
 #endif
 #ifdef BITS
     terms = min(depth, all_terms - segment * depth);
     if (segment > 0) EACH_ROW lines[r] += depth * STEP(a);
 #endif
-#ifdef DEQUANTISE
+#ifdef DEQUANTIZE
     VECTOR(float) scale[VECTORS], zero[VECTORS];
     EACH_VECTOR {
       scale[v] = READ(scales, segment, output_column + shift[v], lanes[v]);
@@ -88,7 +88,7 @@ KERNEL {
     }
 #endif
 
-#ifdef HALF_MATH
+#ifdef FP16_MATH
     VECTOR(half) partial[ROWS][VECTORS];
     EACH_ROW EACH_VECTOR partial[r][v] = 0;
 #else
@@ -103,7 +103,7 @@ KERNEL {
 #else
         const VECTOR(b_lane) stored = LOAD(b, line + shift[v] * STEP(b), lanes[v]);
 #endif
-#ifdef DEQUANTISE
+#ifdef DEQUANTIZE
         factors[v] = TO(FACTOR, (TO(float, UNPACK(stored, (int)k)) - zero[v]) * scale[v]);
 #else
         factors[v] = TO(FACTOR, stored);
@@ -113,8 +113,8 @@ KERNEL {
         const FACTOR term = GET(a, lines[r] + (int)k * STEP(a));
         EACH_VECTOR partial[r][v] += term * factors[v];
       }
-#ifdef HALF_MATH
-      if (k % HALF_RUN == HALF_RUN - 1 || k == terms - 1) {
+#ifdef FP16_MATH
+      if (k % FP16_RUN == FP16_RUN - 1 || k == terms - 1) {
         EACH_ROW EACH_VECTOR {
           sums[r][v] += TO(float, partial[r][v]);
           partial[r][v] = 0;

@@ -7,8 +7,8 @@
 #define RUN 256
 
 KERNEL {
-  CLAIM_TEAM_ITEM(item);
-  DECLARE_BOARD(VECTOR(TOTAL), board);
+  CLAIM_GROUP_ITEM(item);
+  DECLARE_PARTIALS(VECTOR(TOTAL), partials);
   const int vectors = (columns + WIDTH - 1) / WIDTH;
 #ifdef ACROSS
   const int column = take(&item, vectors) * WIDTH, n = LANES(column, columns);
@@ -16,9 +16,9 @@ KERNEL {
   global const x_stored* corner = AT(x, item, 0);
 
   VECTOR(TOTAL) total = ALL(TOTAL, START);
-  for (uint first = 0; first < terms; first += RUN * MEMBERS) {
+  for (uint first = 0; first < terms; first += RUN * LOCAL_SIZE) {
     VECTOR(TOTAL) run = ALL(TOTAL, START);
-    for (uint term = first + MEMBER; term < min(first + RUN * MEMBERS, (uint)terms); term += MEMBERS) {
+    for (uint term = first + LOCAL_ID; term < min(first + RUN * LOCAL_SIZE, (uint)terms); term += LOCAL_SIZE) {
       uint row = term;
 #ifndef ACROSS
       const int column = take(&row, vectors) * WIDTH, n = LANES(column, columns);
@@ -29,8 +29,8 @@ KERNEL {
     }
     total = COMBINE(total, run);
   }
-  FOLD_TEAM(board, total, COMBINE);
-  if (MEMBER != 0) return;
+  FOLD_GROUP(partials, total, COMBINE);
+  if (LOCAL_ID != 0) return;
 
 #ifndef ACROSS
   TOTAL folded;

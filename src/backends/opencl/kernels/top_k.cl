@@ -8,21 +8,21 @@ bool worse(global const x_stored* line, int step, int i, int j) {
 }
 
 // Puts `place` into the heap at `hole`, or below it.
-void sift(global const x_stored* line, int step, global int* heap, int size, int hole, int place) {
+void sift(global const x_stored* line, int step, global int* heap, int size, int hole, int index) {
   while (hole < size / 2) {
     int child = 2 * hole + 1;
     if (child + 1 < size && worse(line, step, heap[child + 1], heap[child])) ++child;
-    if (!worse(line, step, heap[child], place)) break;
+    if (!worse(line, step, heap[child], index)) break;
     heap[hole] = heap[child];
     hole = child;
   }
-  heap[hole] = place;
+  heap[hole] = index;
 }
 
 KERNEL {
   CLAIM_ITEM(row);
   global const x_stored* line = AT(x, row, 0);
-  global int* heap = AT(places, row, 0);
+  global int* heap = AT(indices, row, 0);
   for (int i = k - 1; i >= 0; --i) sift(line, STEP(x), heap, k, i, i);
   for (int i = k; i < columns; ++i) {
     if (worse(line, STEP(x), heap[0], i)) sift(line, STEP(x), heap, k, 0, i);

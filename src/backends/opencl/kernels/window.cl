@@ -6,7 +6,7 @@ KERNEL {
   const int pixel = item;
   const int left = take(&item, output_size.y) * stride.y - padding.y;
   const int top = take(&item, output_size.x) * stride.x - padding.x;
-  global const a_stored* picture = AT(a, item, channel);
+  global const a_stored* image = AT(a, item, channel);
 
   VECTOR(TOTAL) total = ALL(TOTAL, START);
   int taps = 0;
@@ -16,7 +16,7 @@ KERNEL {
     for (int j = 0; j < window.y; ++j) {
       const int x = left + j * dilation.y;
       if (x < 0 || x >= image_size.y) continue;
-      const VECTOR(TOTAL) value = TO(TOTAL, LOAD(a, picture + (y * image_strides.x + x * image_strides.y), n));
+      const VECTOR(TOTAL) value = TO(TOTAL, LOAD(a, image + (y * image_strides.x + x * image_strides.y), n));
       ++taps;
 #if defined(DEPTHWISE)
       total += value * READ(filter, i * window.y + j, channel, n);

@@ -14,7 +14,7 @@ struct RowReader {
   HWY_INLINE Vector operator()(int64_t i, auto lanes) const { return broadcasts ? Splat(*data) : lanes.Load(data + i); }
 };
 
-struct Mapping {
+struct BlockMapper {
   const Block* inputs;
   const Block& output;
   int64_t rows, columns;
@@ -43,7 +43,7 @@ HWY_INLINE Vector Differs(Vector a, Vector b) { return hn::IfThenZeroElse(hn::Eq
 struct Quantizer {
   Vector scale, zero_point, low, high;
 
-  HWY_INLINE explicit Quantizer(const Format& format)
+  HWY_INLINE explicit Quantizer(const ElementFormat& format)
       : scale(Splat(format.scale)), zero_point(Splat(format.zero_point)) {
     const bool wide = format.dtype == DType::kInt16 || format.dtype == DType::kUInt16;
     const bool has_sign = format.dtype == DType::kInt16 || format.dtype == DType::kInt8;
@@ -54,9 +54,10 @@ struct Quantizer {
   HWY_INLINE Vector operator()(Vector x) const { return AtMost(AtLeast(hn::Round(x / scale) + zero_point, low), high); }
 };
 
-inline bool Map(const Formula& formula, const Block* inputs, const Block& output, int64_t rows, int64_t columns) {
+inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Block& output, int64_t rows,
+                int64_t columns) {
   using V = Vector;
-  const Mapping map{inputs, output, rows, columns};
+  const BlockMapper map{inputs, output, rows, columns};
   switch (formula.op) {
     // clang-format off
     case Op::kCast: return map.Of<1>([](V x) { return x; });
@@ -122,51 +123,50 @@ HWY_INLINE void ConvertRow(const From* from, To* to, int64_t count, auto convert
 
 inline constexpr hn::RebindToSigned<Floats> kIntegers;
 inline constexpr hn::Rebind<uint16_t, Floats> kShorts;
-inline constexpr hn::Rebind<hwy::float16_t, Floats> kHalves;
+inline constexpr hn::Rebind<hwy::float16_t, Floats> kFp16s;
 
 // Where there is no instruction for these, Highway saturates instead of keeping infinities and NaN.
-HWY_INLINE Vector WidenHalves(hn::Vec<decltype(kShorts)> bits) {
+HWY_INLINE Vector WidenFp16(hn::Vec<decltype(kShorts)> bits) {
   const auto wide = hn::PromoteTo(kIntegers, bits), exponent = hn::Set(kIntegers, 0x7C00);
   const auto special =
       hn::ShiftLeft<13>(wide) | hn::ShiftLeft<16>(wide & hn::Set(kIntegers, 0xFC00)) | hn::Set(kIntegers, 0x7F800000);
   return hn::IfThenElse(hn::RebindMask(kFloats, hn::Eq(wide & exponent, exponent)), hn::BitCast(kFloats, special),
-                        hn::PromoteTo(kFloats, hn::BitCast(kHalves, bits)));
+                        hn::PromoteTo(kFloats, hn::BitCast(kFp16s, bits)));
 }
 
-HWY_INLINE hn::Vec<decltype(kShorts)> NarrowToHalves(Vector x) {
+HWY_INLINE hn::Vec<decltype(kShorts)> NarrowToFp16(Vector x) {
   const auto sign = hn::ShiftRight<16>(hn::BitCast(kIntegers, x)) & hn::Set(kIntegers, 0x8000);
   const auto special = sign | hn::IfThenElse(hn::RebindMask(kIntegers, hn::IsNaN(x)), hn::Set(kIntegers, 0x7E00),
                                              hn::Set(kIntegers, 0x7C00));
-  const auto finite = hn::PromoteTo(kIntegers, hn::BitCast(kShorts, hn::DemoteTo(kHalves, x)));
+  const auto finite = hn::PromoteTo(kIntegers, hn::BitCast(kShorts, hn::DemoteTo(kFp16s, x)));
   const auto fits = hn::RebindMask(kIntegers, hn::Lt(hn::Abs(x), Splat(65520)));
   return hn::DemoteTo(kShorts, hn::IfThenElse(fits, finite, special));
 }
 
-HWY_FLATTEN inline void Load(const Format& format, const void* stored, float* reals, int64_t count) {
+HWY_FLATTEN inline void Load(const ElementFormat& format, const void* stored, float* floats, int64_t count) {
   if (format.dtype == DType::kFloat16) {
-    return ConvertRow(static_cast<const uint16_t*>(stored), reals, count, [](const uint16_t* from, float* to) {
-      Whole().Store(WidenHalves(hn::LoadU(kShorts, from)), to);
-    });
+    return ConvertRow(static_cast<const uint16_t*>(stored), floats, count,
+                      [](const uint16_t* from, float* to) { Whole().Store(WidenFp16(hn::LoadU(kShorts, from)), to); });
   }
   const Vector scale = Splat(format.scale), zero_point = Splat(format.zero_point);
   const Vector highest = Splat(format.dtype == DType::kBool ? 1 : kInfinity);
   WithNarrowTag(format.dtype, [&]<class D>(D d) {
-    ConvertRow(static_cast<const hn::TFromD<D>*>(stored), reals, count, [&](const hn::TFromD<D>* from, float* to) {
+    ConvertRow(static_cast<const hn::TFromD<D>*>(stored), floats, count, [&](const hn::TFromD<D>* from, float* to) {
       const Vector value = hn::ConvertTo(kFloats, hn::PromoteTo(kIntegers, hn::LoadU(d, from)));
       Whole().Store((AtMost(value, highest) - zero_point) * scale, to);
     });
   });
 }
 
-HWY_FLATTEN inline void Store(const Format& format, const float* reals, void* stored, int64_t count) {
+HWY_FLATTEN inline void Store(const ElementFormat& format, const float* floats, void* stored, int64_t count) {
   if (format.dtype == DType::kFloat16) {
-    return ConvertRow(reals, static_cast<uint16_t*>(stored), count, [](const float* from, uint16_t* to) {
-      hn::StoreU(NarrowToHalves(Whole().Load(from)), kShorts, to);
+    return ConvertRow(floats, static_cast<uint16_t*>(stored), count, [](const float* from, uint16_t* to) {
+      hn::StoreU(NarrowToFp16(Whole().Load(from)), kShorts, to);
     });
   }
   const Quantizer quantize(format);
   WithNarrowTag(format.dtype, [&]<class D>(D d) {
-    ConvertRow(reals, static_cast<hn::TFromD<D>*>(stored), count, [&](const float* from, hn::TFromD<D>* to) {
+    ConvertRow(floats, static_cast<hn::TFromD<D>*>(stored), count, [&](const float* from, hn::TFromD<D>* to) {
       hn::StoreU(hn::DemoteTo(d, hn::ConvertInRangeTo(kIntegers, quantize(Whole().Load(from)))), d, to);
     });
   });

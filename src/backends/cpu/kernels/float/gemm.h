@@ -24,12 +24,12 @@ HWY_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
-struct TilePlace {
+struct TilePosition {
   int64_t row, column;
   const void* b;
   float* widened;
-  const char* upcoming;
-  int64_t upcoming_step;
+  const char* prefetch;
+  int64_t prefetch_step;
 };
 
 template <int kRows, int kVectors>
@@ -80,7 +80,7 @@ struct Sums {
 
   // `last` says which lanes of each row's last vector exist.
   template <class Lanes>
-  HWY_INLINE void Finish(const Gemm& p, const TilePlace& at, Lanes last) {
+  HWY_INLINE void Finish(const Gemm& p, const TilePosition& at, Lanes last) {
     const auto load = [&](const float* row, int j) {
       return j + 1 < kVectors ? Whole().Load(row + j * kLanes) : last.Load(row + j * kLanes);
     };
@@ -104,7 +104,7 @@ struct Sums {
 };
 
 // For the tile at the ragged end of a row, whose sums were put in memory.
-HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePlace& at, const float* sums, int rows) {
+HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePosition& at, const float* sums, int rows) {
   const Clamp clamp(p.bounds);
   for (int64_t i = at.row; i < at.row + rows; ++i, sums += kPanel) {
     ForEachVector(p.columns - at.column, [&](int64_t j, auto lanes) {
@@ -119,11 +119,11 @@ HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePlace& at, const 
 // `taps` holds the start of each row of `a`, segment by segment. Tiles of all sizes add in one order, so equal columns
 // give equal bits, which a Softmax or an ArgMax of large values depends on.
 template <int kRows, int kVectors, class Stored>
-HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* taps) {
+HWY_FLATTEN void Tile(const Gemm& p, const TilePosition& at, const float* const* taps) {
   Sums<kRows, kVectors> sums;
   sums.ForEach([&](int i, int j) { sums.v[i][j] = hn::Zero(kFloats); });
   const auto* b = static_cast<const Stored*>(at.b);
-  const char* upcoming = at.upcoming;
+  const char* prefetch = at.prefetch;
   int64_t segments = p.segments;
   do {
     const float* a[kRows];
@@ -132,9 +132,9 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* ta
     int64_t k = 0;
     for (const int64_t end = p.depth - kTurnDepth; k <= end; k += kTurnDepth, b += kTurnDepth * sums.kWidth) {
       HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
-        Prefetch(upcoming + 64 * line);
+        Prefetch(prefetch + 64 * line);
       }
-      upcoming += at.upcoming_step;
+      prefetch += at.prefetch_step;
       sums.AddTurn(a, k, b, at.widened);
     }
     HWY_UNROLL(1) for (; k < p.depth; ++k, b += sums.kWidth) sums.Add(a, k, b, at.widened);
@@ -152,7 +152,7 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePlace& at, const float* const* ta
   }
 }
 
-using TileKernel = void (*)(const Gemm&, const TilePlace&, const float* const*);
+using TileKernel = void (*)(const Gemm&, const TilePosition&, const float* const*);
 
 template <int... kIndex>
 HWY_INLINE TileKernel FloatTile(int64_t rows, int64_t vectors, std::integer_sequence<int, kIndex...> /*all sizes*/) {
@@ -162,18 +162,18 @@ HWY_INLINE TileKernel FloatTile(int64_t rows, int64_t vectors, std::integer_sequ
 
 template <int... kIndex>
 HWY_INLINE TileKernel NarrowTile(int64_t rows, Storage storage, std::integer_sequence<int, kIndex...> /*all sizes*/) {
-  static constexpr TileKernel kBrain[] = {Tile<kIndex + 1, kTileVectors, hwy::bfloat16_t>...};
-  static constexpr TileKernel kHalf[] = {Tile<kIndex + 1, kTileVectors, hwy::float16_t>...};
-  return (storage == Storage::kHalf ? kHalf : kBrain)[rows - 1];
+  static constexpr TileKernel kBFloat16[] = {Tile<kIndex + 1, kTileVectors, hwy::bfloat16_t>...};
+  static constexpr TileKernel kFloat16[] = {Tile<kIndex + 1, kTileVectors, hwy::float16_t>...};
+  return (storage == Storage::kFloat16 ? kFloat16 : kBFloat16)[rows - 1];
 }
 
 inline void Multiply(const Gemm& p) {
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, panels = (p.columns + kPanel - 1) / kPanel;
   const int64_t turns = p.depth / kTurnDepth * p.segments;  // of one tile
-  TilePlace at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0};
-  if (p.upcoming_bytes > 0 && turns > 0) {
-    at.upcoming = static_cast<const char*>(p.upcoming);
-    at.upcoming_step = Lesser((p.upcoming_bytes - 1) / (turns * tiles * panels) + 1, 64 * kTurnLines);
+  TilePosition at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0};
+  if (p.prefetch_bytes > 0 && turns > 0) {
+    at.prefetch = static_cast<const char*>(p.prefetch);
+    at.prefetch_step = Lesser((p.prefetch_bytes - 1) / (turns * tiles * panels) + 1, 64 * kTurnLines);
   }
   const float* starts[kTileRows];
   for (int64_t rows = 0; at.row < p.rows; at.row += rows) {
@@ -181,7 +181,7 @@ inline void Multiply(const Gemm& p) {
     const int64_t left = p.rows - at.row;
     rows = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
     for (int64_t i = 0; i < rows && !p.taps; ++i) starts[i] = p.a + (at.row + i) * p.a_stride;
-    for (at.column = 0; at.column < p.columns; at.column += kPanel, at.upcoming += at.upcoming_step * turns) {
+    for (at.column = 0; at.column < p.columns; at.column += kPanel, at.prefetch += at.prefetch_step * turns) {
       const int64_t first = at.column * p.depth * p.segments;
       // The first tile widens narrow weights for the others.
       if (p.storage != Storage::kFloat && at.row == 0) {

@@ -17,7 +17,7 @@ struct Bounds {
 };
 
 // How packed weights are held. Those of many models are exact in bfloat16 or fp16, and then take half the bandwidth.
-enum class Storage : uint8_t { kFloat, kBrain, kHalf };
+enum class Storage : uint8_t { kFloat, kBFloat16, kFloat16 };
 
 // c = clamp(a x b + bias + addend). `addend` may be `c`.
 struct Gemm {
@@ -39,8 +39,8 @@ struct Gemm {
   int64_t c_stride;
   Bounds bounds;
   // What the next product will read. It is fetched into the cache during this one.
-  const void* upcoming = nullptr;
-  int64_t upcoming_bytes = 0;
+  const void* prefetch = nullptr;
+  int64_t prefetch_bytes = 0;
 };
 
 // Two axes of a tensor. A stride of zero broadcasts.
@@ -50,16 +50,16 @@ struct Block {
 };
 
 // How real values are stored: real = (stored - zero_point) * scale.
-struct Format {
+struct ElementFormat {
   DType dtype = DType::kFloat32;
   float scale = 1, zero_point = 0;
 };
 
 // One elementwise primitive on floats, in which bools are 0 and 1. kCast copies; kConvert rounds to `format` and back.
-struct Formula {
+struct ElementwiseFormula {
   Op op;
-  Bounds bounds;  // of kClip
-  Format format;  // of kConvert
+  Bounds bounds;         // of kClip
+  ElementFormat format;  // of kConvert
 };
 
 // One output row of a depthwise convolution or a pooling.
@@ -76,7 +76,7 @@ struct WindowRow {
 };
 
 // A place between two pixels. `weight` is the share of the one above.
-struct Sample {
+struct ResizeSample {
   int64_t below, above;
   float weight;
 };
@@ -86,7 +86,7 @@ struct ResizeRow {
   const float *below, *above;
   float weight;
   int64_t input_stride;
-  const Sample* columns;
+  const ResizeSample* columns;
   float* output;
   int64_t output_width, output_stride, channels;
 };
@@ -122,7 +122,7 @@ struct NormRows {
   int64_t rows, width, input_stride, output_stride;
   const float *gamma, *beta;  // beta may be null
   float epsilon;
-  bool centres;
+  bool centers;
 };
 
 // One block of keys in a softmax that goes block by block. Scores become exp(score - peak).
@@ -139,7 +139,7 @@ struct FloatKernels {
   int64_t lanes;
   int64_t tile_rows;  // products are fastest on a multiple of this
 
-  void (*multiply)(const Gemm& product);
+  void (*multiply)(const Gemm& gemm);
   // `packed` takes depth * RoundUp(columns, lanes) floats. The rows or the columns of `b` must be contiguous.
   void (*pack)(const Block& b, int64_t depth, int64_t columns, float* packed);
   // c[j] = a . row j of b.
@@ -154,10 +154,11 @@ struct FloatKernels {
                     int64_t columns);
 
   // Column strides are 0 or 1, and that of the output is 1. Returns false if the primitive has no vector form.
-  bool (*map)(const Formula& formula, const Block* inputs, const Block& output, int64_t rows, int64_t columns);
+  bool (*map)(const ElementwiseFormula& formula, const Block* inputs, const Block& output, int64_t rows,
+              int64_t columns);
   // For fp16, bool and integers of 8 and 16 bits. Storing rounds to even and saturates.
-  void (*load)(const Format& format, const void* stored, float* reals, int64_t count);
-  void (*store)(const Format& format, const float* reals, void* stored, int64_t count);
+  void (*load)(const ElementFormat& format, const void* stored, float* floats, int64_t count);
+  void (*store)(const ElementFormat& format, const float* floats, void* stored, int64_t count);
 
   void (*depthwise)(const WindowRow& row);
   void (*max_pool)(const WindowRow& row);

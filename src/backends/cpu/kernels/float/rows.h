@@ -29,10 +29,10 @@ HWY_FLATTEN inline void Norm(const NormRows& n) {
     const float* in = n.input + row * n.input_stride;
     float* out = n.output + row * n.output_stride;
     const auto value = [&](int64_t i, auto lanes) { return lanes.Load(in + i); };
-    const Vector mean = Splat(n.centres ? SumRow(n.width, value) / n.width : 0);
+    const Vector mean = Splat(n.centers ? SumRow(n.width, value) / n.width : 0);
     const float squares = SumRow(n.width, [&](int64_t i, auto lanes) {
-      const Vector centred = value(i, lanes) - mean;
-      return centred * centred;
+      const Vector centered = value(i, lanes) - mean;
+      return centered * centered;
     });
     const Vector factor = Splat(1) / hn::Sqrt(Splat(squares * share + n.epsilon));
     ForEachVector(n.width, [&](int64_t i, auto lanes) {

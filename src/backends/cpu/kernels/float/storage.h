@@ -23,9 +23,9 @@ HWY_INLINE bool SurvivesAs(const float* values, int64_t count) {
 }
 
 inline Storage NarrowestStorage(const float* values, int64_t count) {
-  constexpr bool kWidensHalves = kLanes >= 8 || HWY_TARGET_IS_NEON;
-  if (SurvivesAs<hwy::bfloat16_t>(values, count)) return Storage::kBrain;
-  return kWidensHalves && SurvivesAs<hwy::float16_t>(values, count) ? Storage::kHalf : Storage::kFloat;
+  constexpr bool kWidensFp16 = kLanes >= 8 || HWY_TARGET_IS_NEON;
+  if (SurvivesAs<hwy::bfloat16_t>(values, count)) return Storage::kBFloat16;
+  return kWidensFp16 && SurvivesAs<hwy::float16_t>(values, count) ? Storage::kFloat16 : Storage::kFloat;
 }
 
 template <class Narrow>
@@ -37,7 +37,7 @@ HWY_INLINE void NarrowAs(const float* values, int64_t count, void* stored) {
 }
 
 inline void Narrow(Storage storage, const float* values, int64_t count, void* stored) {
-  if (storage == Storage::kHalf) return NarrowAs<hwy::float16_t>(values, count, stored);
+  if (storage == Storage::kFloat16) return NarrowAs<hwy::float16_t>(values, count, stored);
   NarrowAs<hwy::bfloat16_t>(values, count, stored);
 }
 

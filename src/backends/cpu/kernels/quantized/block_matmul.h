@@ -3,7 +3,7 @@
 
 #include "backends/cpu/kernels/quantized/vector.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes, kWordRowBytes = kBlockColumns * 4;
@@ -62,9 +62,9 @@ HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) 
       IntVector halves[2][kBlockVectors];
       Unrolled<kBlockVectors>([&](int j) { halves[1][j] = hn::ShiftRight<16>(halves[0][j] = block.Words(row, j)); });
       Unrolled<2 * kPerHalf>([&](int i) {
-        const int half = i % 2, place = i / 2;
-        const IntVector mask = SplatInt(((1 << kBits) - 1) << (place * kBits));
-        const Vector left = Splat(x[half * kPerHalf + place]);
+        const int half = i % 2, position = i / 2;
+        const IntVector mask = SplatInt(((1 << kBits) - 1) << (position * kBits));
+        const Vector left = Splat(x[half * kPerHalf + position]);
         Unrolled<kBlockVectors>(
             [&](int j) { sums[half][j] = hn::MulAdd(left, ToFloats(halves[half][j] & mask), sums[half][j]); });
       });
@@ -83,18 +83,20 @@ HWY_FLATTEN inline void BlockDots(const BlockPanel& panel, const float* prepared
 }
 
 template <int kBits>
-HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count, float* reals, int64_t stride) {
+HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count, float* dequantized, int64_t stride) {
   constexpr int kPerWord = 32 / kBits;
   const int64_t word_rows = panel.block_size / kPerWord;
   BlockReader block{panel.data, panel.has_byte_zeros};
   const int64_t block_bytes = block.header_bytes() + word_rows * kWordRowBytes;
   block.data += first / panel.block_size * block_bytes;
-  for (int64_t row = first % panel.block_size / kPerWord; count > 0; count -= kPerWord, reals += kPerWord * stride) {
+  for (int64_t row = first % panel.block_size / kPerWord; count > 0;
+       count -= kPerWord, dequantized += kPerWord * stride) {
     Unrolled<kBlockVectors>([&](int j) {
       const Vector scales = block.Scales(j), zeros = block.Zeros(j);
       IntVector words = block.Words(row, j);
       Unrolled<kPerWord>([&](int i) {
-        Whole().Store((ToFloats(words & SplatInt((1 << kBits) - 1)) - zeros) * scales, reals + i * stride + j * kLanes);
+        Whole().Store((ToFloats(words & SplatInt((1 << kBits) - 1)) - zeros) * scales,
+                      dequantized + i * stride + j * kLanes);
         words = hn::ShiftRight<kBits>(words);
       });
     });
@@ -104,9 +106,10 @@ HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count,
   }
 }
 
-HWY_FLATTEN inline void WidenBlocks(const BlockPanel& panel, int64_t first, int64_t count, float* reals,
+HWY_FLATTEN inline void WidenBlocks(const BlockPanel& panel, int64_t first, int64_t count, float* dequantized,
                                     int64_t stride) {
-  panel.bits == 4 ? WidenBits<4>(panel, first, count, reals, stride) : WidenBits<8>(panel, first, count, reals, stride);
+  panel.bits == 4 ? WidenBits<4>(panel, first, count, dequantized, stride)
+                  : WidenBits<8>(panel, first, count, dequantized, stride);
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

@@ -3,11 +3,11 @@
 
 #include "backends/cpu/kernels/quantized/dot.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 // Calls visit(place in the lines, place in the cells, values left) for each `kStep` values.
 template <int64_t kStep>
-HWY_INLINE void ForEachPiece(const Runs& runs, auto visit) {
+HWY_INLINE void ForEachPiece(const StridedRuns& runs, auto visit) {
   const bool is_dense = runs.stride == runs.length;
   const int64_t count = is_dense ? 1 : runs.count, length = is_dense ? runs.count * runs.length : runs.length;
   const int64_t stride = runs.stride;
@@ -16,7 +16,7 @@ HWY_INLINE void ForEachPiece(const Runs& runs, auto visit) {
   }
 }
 
-HWY_FLATTEN inline void InterleaveBytes(const void* const* lines, const Runs& runs, uint32_t* cells) {
+HWY_FLATTEN inline void InterleaveBytes(const void* const* lines, const StridedRuns& runs, uint32_t* cells) {
   const ByteVector flip = ByteFlip(SignBit(runs.dtype) != 0);
   const uint8_t* from[4];
   Unrolled<4>([&](int i) { from[i] = static_cast<const uint8_t*>(lines[i]); });
@@ -26,9 +26,9 @@ HWY_FLATTEN inline void InterleaveBytes(const void* const* lines, const Runs& ru
   });
 }
 
-template <class Stored>
-HWY_INLINE void InterleaveAsWords(const void* const* lines, const Runs& runs, uint32_t* cells) {
-  const auto *upper = static_cast<const Stored*>(lines[0]), *lower = static_cast<const Stored*>(lines[1]);
+template <class Quantized>
+HWY_INLINE void InterleaveAsWords(const void* const* lines, const StridedRuns& runs, uint32_t* cells) {
+  const auto *upper = static_cast<const Quantized*>(lines[0]), *lower = static_cast<const Quantized*>(lines[1]);
   const DType dtype = runs.dtype;
   ForEachPiece<2 * kLanes>(runs, [&](int64_t source, int64_t target, int64_t count) {
     hn::StoreInterleaved2(LoadWords(upper + source, count, dtype), LoadWords(lower + source, count, dtype), kWords,
@@ -36,7 +36,7 @@ HWY_INLINE void InterleaveAsWords(const void* const* lines, const Runs& runs, ui
   });
 }
 
-HWY_FLATTEN inline void InterleaveWords(const void* const* lines, const Runs& runs, uint32_t* cells) {
+HWY_FLATTEN inline void InterleaveWords(const void* const* lines, const StridedRuns& runs, uint32_t* cells) {
   IsByte(runs.dtype) ? InterleaveAsWords<uint8_t>(lines, runs, cells) : InterleaveAsWords<int16_t>(lines, runs, cells);
 }
 
@@ -75,4 +75,4 @@ HWY_FLATTEN void ConvolveLine(const DepthwiseLine& line) {
   }
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

@@ -16,13 +16,13 @@
 #define HEXBRIDGE_SDOT (HEXBRIDGE_DOT >= 2)
 #define HEXBRIDGE_SMMLA (HEXBRIDGE_DOT == 3)
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-inline constexpr Form kForm = HEXBRIDGE_VNNI   ? Form::kUnsignedBytes
-                              : HEXBRIDGE_SDOT ? Form::kSignedBytes
-                                               : Form::kWords;
-inline constexpr int64_t kGroup = HEXBRIDGE_SMMLA ? 8 : kForm == Form::kWords ? 2 : 4;
-inline constexpr int64_t kFormSize = kForm == Form::kWords ? 2 : 1;
+inline constexpr LhsFormat kLhsFormat = HEXBRIDGE_VNNI   ? LhsFormat::kUnsignedBytes
+                                        : HEXBRIDGE_SDOT ? LhsFormat::kSignedBytes
+                                                         : LhsFormat::kWords;
+inline constexpr int64_t kGroup = HEXBRIDGE_SMMLA ? 8 : kLhsFormat == LhsFormat::kWords ? 2 : 4;
+inline constexpr int64_t kLhsValueBytes = kLhsFormat == LhsFormat::kWords ? 2 : 1;
 
 // Each lane gains the products of its two words.
 HWY_INLINE IntVector DotWords(IntVector sums, IntVector a, IntVector b) {
@@ -57,17 +57,17 @@ HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
 
 // What turns a stored byte into one of the form when it is flipped.
 HWY_INLINE ByteVector ByteFlip(bool is_signed) {
-  return hn::Set(kBytes, is_signed != (kForm == Form::kSignedBytes) ? 0x80 : 0);
+  return hn::Set(kBytes, is_signed != (kLhsFormat == LhsFormat::kSignedBytes) ? 0x80 : 0);
 }
 
 // Up to a vector of stored values, in the form of words.
-HWY_INLINE WordVector LoadWords(const uint8_t* stored, int64_t count, DType dtype) {
+HWY_INLINE WordVector LoadWords(const uint8_t* quantized, int64_t count, DType dtype) {
   const hn::Rebind<uint8_t, decltype(kWords)> d;
-  return hn::PromoteTo(kWords, LoadUpTo(d, stored, count) ^ hn::Set(d, SignBit(dtype)));
+  return hn::PromoteTo(kWords, LoadUpTo(d, quantized, count) ^ hn::Set(d, SignBit(dtype)));
 }
 
-HWY_INLINE WordVector LoadWords(const int16_t* stored, int64_t count, DType dtype) {
-  return LoadUpTo(kWords, stored, count) ^ hn::Set(kWords, static_cast<int16_t>(SignBit(dtype) ^ 0x8000));
+HWY_INLINE WordVector LoadWords(const int16_t* quantized, int64_t count, DType dtype) {
+  return LoadUpTo(kWords, quantized, count) ^ hn::Set(kWords, static_cast<int16_t>(SignBit(dtype) ^ 0x8000));
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

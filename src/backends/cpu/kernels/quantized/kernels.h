@@ -5,7 +5,7 @@
 
 #include "backends/cpu/kernels/float/kernels.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 inline constexpr int64_t kSlack = 256;
 // Up to this many products, a sum of 9-bit by 9-bit numbers fits 32 bits.
@@ -14,29 +14,29 @@ inline constexpr int64_t kMaxDepth = 32768;
 inline constexpr int64_t kLongestSpan = 504;
 
 // Stored values count steps from a zero point. Floats have none.
-struct Coding {
+struct QuantType {
   DType dtype = DType::kFloat32;
   int32_t zero_point = 0;
 };
 
 // How a left operand is laid out for the instruction that multiplies it. A value is first made unsigned.
-enum class Form : uint8_t {
+enum class LhsFormat : uint8_t {
   kUnsignedBytes,  // a 16-bit value becomes two rows: of its high bytes, and of its low bytes
   kSignedBytes,    // the same, less 128 in each byte
   kWords,          // int16; a 16-bit value less 32768
 };
 
 // Bytes from the start of a row. The length is a multiple of the group.
-struct Span {
+struct ByteSpan {
   int64_t begin, end;
 };
 
 // sums = a x b, exactly. A row of `a` is its spans, one after another.
-struct Dots {
+struct QGemmArgs {
   const std::byte* a;
   const int64_t* rows;  // in bytes from `a`
   int64_t row_count;
-  const Span* spans;
+  const ByteSpan* spans;
   int64_t span_count, depth;
   const int8_t* b;  // one strip, as `pack` wrote it
   int64_t columns;
@@ -44,12 +44,12 @@ struct Dots {
   // For 16-bit values as words: each row gives two rows of sums, as it would have in bytes.
   bool splits = false;
   // What the next product will read. It is fetched into the cache during this one.
-  const int8_t* upcoming = nullptr;
-  int64_t upcoming_bytes = 0;
+  const int8_t* prefetch = nullptr;
+  int64_t prefetch_bytes = 0;
 };
 
 // `count` runs of `length` stored values, `stride` values apart.
-struct Runs {
+struct StridedRuns {
   DType dtype;
   int64_t count, length, stride;
 };
@@ -66,45 +66,47 @@ struct DepthwiseLine {
 };
 struct DepthwiseKernels {
   // From four lines for bytes, or two for words.
-  void (*interleave)(const void* const* lines, const Runs& runs, uint32_t* cells);
+  void (*interleave)(const void* const* lines, const StridedRuns& runs, uint32_t* cells);
   void (*convolve)(const DepthwiseLine& line);
 };
 
 // A tile of 6x6 bytes becomes 36 points, each point is multiplied by the filter's, and the products give 4x4 sums.
 struct WinogradTransforms {
-  void (*spread)(const uint8_t* const* pixels, DType dtype, int64_t channels, int16_t* points, int64_t point_stride);
+  void (*transform_input)(const uint8_t* const* pixels, DType dtype, int64_t channels, int16_t* points,
+                          int64_t point_stride);
   // Both operands are words, in groups of two.
-  void (*multiply)(const Dots& dots);
+  void (*multiply)(const QGemmArgs& args);
   // The sums of a line's pixels are a strip apart.
-  void (*gather)(const int32_t* points, int64_t point_stride, int64_t columns, int32_t* sums, int64_t line_stride);
+  void (*transform_output)(const int32_t* points, int64_t point_stride, int64_t columns, int32_t* sums,
+                           int64_t line_stride);
 };
 
-struct ProductKernels {
-  Form form;
+struct QGemmKernels {
+  LhsFormat lhs_format;
   int64_t group;  // this many neighbouring products go into a sum at once
   int64_t lanes, panel, strip, tile_rows;
 
   // Writes the runs one after another in the form. The second plane of bytes is `plane` bytes after the first.
-  void (*stage)(const void* stored, const Runs& runs, std::byte* staged, int64_t plane);
+  void (*stage)(const void* quantized, const StridedRuns& runs, std::byte* staged, int64_t plane);
   // The sum of each row, over `length` staged values from each of `starts`.
-  void (*sum_rows)(const Dots& dots, const int64_t* starts, int64_t start_count, int64_t length, int32_t* sums);
+  void (*sum_rows)(const QGemmArgs& args, const int64_t* starts, int64_t start_count, int64_t length, int32_t* sums);
   // Packs at most a strip of 8-bit columns as signed bytes, and sums each. The depth is `segments` of `length`, each
   // padded to the group, and the columns are padded to the lanes.
   void (*pack)(const Block& b, DType dtype, int64_t segments, int64_t length, int64_t columns, int8_t* packed,
                int32_t* column_sums);
-  void (*multiply)(const Dots& dots);
+  void (*multiply)(const QGemmArgs& args);
   DepthwiseKernels depthwise_bytes, depthwise_words;  // the first is null if the form is words
   WinogradTransforms winograd;                        // null where words are too slow for it
 };
 
 // What makes a value one that its tensor can hold.
-struct Settling {
+struct RoundAndClamp {
   Bounds bounds;
   bool rounds = false;
 };
 
 // One elementwise node. Values count steps from their zero points.
-struct Stage {
+struct PostOp {
   enum Action : uint8_t {
     kAffine,    // x * factor + other
     kDivide,    // x / factor
@@ -114,27 +116,27 @@ struct Stage {
   };
   Action action;
   float factor, other;
-  Coding operand;
-  Settling before;
+  QuantType operand;
+  RoundAndClamp before;
 };
 
-inline constexpr int kMaxStages = 7;
+inline constexpr int kMaxPostOps = 7;
 
-struct Pipeline {
+struct PostOps {
   int count = 0;
-  Stage stages[kMaxStages];
+  PostOp ops[kMaxPostOps];
   Bounds bounds;                   // of the result
-  Coding output;                   // int32 takes the exact sums, and no stages
+  QuantType output;                // int32 takes the exact sums, and no stages
   const uint8_t* table = nullptr;  // maps each byte of the result
 };
 
 // Column strides are 0 or 1.
-struct Places {
-  Block operands[kMaxStages], output;
+struct PostOpBuffers {
+  Block operands[kMaxPostOps], output;
 };
 
 // What makes a raw sum the product of two operands' steps, and then a real number. The arrays are by column.
-struct Correction {
+struct SumCorrection {
   int32_t zero_point;                    // of the left operand, in its form
   const int32_t* column_sums;            // of the right operand's steps
   const int32_t* zero_points = nullptr;  // of the right operand, as packed; null if all are 0
@@ -145,19 +147,19 @@ struct Correction {
 };
 
 // A rectangle of a result, and what it is made from: factor * (steps of `values`), or sums and their correction.
-struct Source {
+struct RequantizeInput {
   int64_t row, column, rows, columns;
   Block values;  // from the rectangle's corner
-  Coding coding;
+  QuantType quant_type;
   float factor = 1;
-  const Correction* correction = nullptr;
+  const SumCorrection* correction = nullptr;
   const int32_t* row_sums = nullptr;  // needed with Correction::zero_points; from the rectangle's first row
 };
 
 // `count` windows of one size, `step` apart, that lie inside the image.
-struct Boxes {
+struct PoolWindows {
   const void* data;
-  Coding coding;
+  QuantType quant_type;
   int64_t height, width, line_stride, pixel_stride, count, step, channels;
   void* output;
   int64_t output_stride;
@@ -174,19 +176,20 @@ struct BlockPanel {
 struct RowKernels {
   int64_t block_columns;  // of a BlockPanel
 
-  void (*requantize)(const Source& source, const Pipeline& pipeline, const Places& places);
+  void (*requantize)(const RequantizeInput& source, const PostOps& post_ops, const PostOpBuffers& buffers);
   void (*look_up)(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count);
   // Makes pixels of three planes.
-  void (*weave)(int64_t element_size, const void* planes, int64_t plane_stride, void* pixels, int64_t count);
-  void (*max_pool)(const Boxes& boxes);
+  void (*interleave_planes)(int64_t element_size, const void* planes, int64_t plane_stride, void* pixels,
+                            int64_t count);
+  void (*max_pool)(const PoolWindows& windows);
   // Writes floats: factor * the sum of the steps.
-  void (*sum_pool)(const Boxes& boxes, float factor);
+  void (*sum_pool)(const PoolWindows& windows, float factor);
 
   // Makes what `block_dots` takes of a row of `depth` floats: block_size + 1 floats for each block.
   void (*prepare_row)(const BlockPanel& panel, const float* row, int64_t depth, float* prepared);
   void (*block_dots)(const BlockPanel& panel, const float* prepared, float* sums);
   // The real weights of `count` rows from `first`, which is a multiple of 8. It may write up to 7 rows more.
-  void (*widen_blocks)(const BlockPanel& panel, int64_t first, int64_t count, float* reals, int64_t stride);
+  void (*widen_blocks)(const BlockPanel& panel, int64_t first, int64_t count, float* dequantized, int64_t stride);
 };
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

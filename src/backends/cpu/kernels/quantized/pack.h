@@ -3,16 +3,16 @@
 
 #include "backends/cpu/kernels/quantized/qgemm.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-template <class Stored>
-HWY_INLINE void StageRun(const Stored* from, int64_t count, DType dtype, std::byte* staged, int64_t plane) {
+template <class Quantized>
+HWY_INLINE void StageRun(const Quantized* from, int64_t count, DType dtype, std::byte* staged, int64_t plane) {
   auto* to = reinterpret_cast<uint8_t*>(staged);
   const ByteVector flip = ByteFlip(SignBit(dtype) != 0);
-  for (int64_t i = 0; i < count; i += kStripColumns / kFormSize) {
-    if constexpr (kForm == Form::kWords) {
+  for (int64_t i = 0; i < count; i += kStripColumns / kLhsValueBytes) {
+    if constexpr (kLhsFormat == LhsFormat::kWords) {
       hn::StoreU(hn::BitCast(kBytes, LoadWords(from + i, count - i, dtype)), kBytes, to + 2 * i);
-    } else if constexpr (sizeof(Stored) == 1) {
+    } else if constexpr (sizeof(Quantized) == 1) {
       hn::StoreU(LoadUpTo(kBytes, from + i, count - i) ^ flip, kBytes, to + i);
     } else {
       const int64_t half = Lesser(2 * kLanes, count - i);
@@ -24,24 +24,24 @@ HWY_INLINE void StageRun(const Stored* from, int64_t count, DType dtype, std::by
   }
 }
 
-HWY_FLATTEN inline void StageRuns(const void* stored, const Runs& runs, std::byte* staged, int64_t plane) {
+HWY_FLATTEN inline void StageRuns(const void* quantized, const StridedRuns& runs, std::byte* staged, int64_t plane) {
   const bool is_dense = runs.stride == runs.length;
   const int64_t count = is_dense ? 1 : runs.count, length = is_dense ? runs.count * runs.length : runs.length;
-  for (int64_t i = 0; i < count; ++i, staged += length * kFormSize) {
+  for (int64_t i = 0; i < count; ++i, staged += length * kLhsValueBytes) {
     if (IsByte(runs.dtype)) {
-      StageRun(static_cast<const uint8_t*>(stored) + i * runs.stride, length, runs.dtype, staged, plane);
+      StageRun(static_cast<const uint8_t*>(quantized) + i * runs.stride, length, runs.dtype, staged, plane);
     } else {
-      StageRun(static_cast<const int16_t*>(stored) + i * runs.stride, length, runs.dtype, staged, plane);
+      StageRun(static_cast<const int16_t*>(quantized) + i * runs.stride, length, runs.dtype, staged, plane);
     }
   }
 }
 
 // A one in each place of a group.
-inline constexpr int32_t kOnes = kForm == Form::kWords ? 0x00010001 : 0x01010101;
+inline constexpr int32_t kOnes = kLhsFormat == LhsFormat::kWords ? 0x00010001 : 0x01010101;
 
-HWY_FLATTEN inline void SumRows(const Dots& p, const int64_t* starts, int64_t start_count, int64_t length,
+HWY_FLATTEN inline void SumRows(const QGemmArgs& p, const int64_t* starts, int64_t start_count, int64_t length,
                                 int32_t* sums) {
-  const int64_t bytes = length * kFormSize;
+  const int64_t bytes = length * kLhsValueBytes;
   for (int64_t row = 0; row < p.row_count; ++row) {
     IntVector sum = hn::Zero(kInts);
     for (int64_t s = 0; s < start_count; ++s) {
@@ -84,10 +84,10 @@ HWY_INLINE void SumColumns(const int8_t* panel, int64_t depth, int64_t columns, 
   for (int32_t& cell : ones) cell = kOnes;
   for (int64_t j = 0; j < columns; ++j) sums[j] = 0;
   const int64_t start = 0;
-  Span span{};
+  ByteSpan span{};
   TileTask task{reinterpret_cast<const std::byte*>(ones), &start, &span, &span + 1, panel, part, nullptr, 0};
-  task.upcoming = reinterpret_cast<const char*>(panel);
-  for (int64_t bytes = depth * kFormSize; bytes > 0; bytes -= span.end) {
+  task.prefetch = reinterpret_cast<const char*>(panel);
+  for (int64_t bytes = depth * kLhsValueBytes; bytes > 0; bytes -= span.end) {
     span.end = Lesser(bytes, sizeof(ones));
     TileFor(1, columns)(task);
     for (int64_t j = 0; j < columns; ++j) sums[j] += part[j];
@@ -114,4 +114,4 @@ HWY_FLATTEN inline void PackStrip(const Block& b, DType dtype, int64_t segments,
   }
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

@@ -3,22 +3,22 @@
 
 #include "backends/cpu/kernels/quantized/dot.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline constexpr int kRowsOfTile = HEXBRIDGE_SMMLA ? 8 : HWY_TARGET_IS_NEON ? 4 : 6;
 inline constexpr int kVectorsOfTile = HWY_REGISTERS >= 32 && !HEXBRIDGE_SMMLA ? 4 : 2;
 // A strip is packed as panels of this many columns, each [depth / group][columns][group].
 inline constexpr int64_t kPanelColumns = kVectorsOfTile * kLanes;
-inline constexpr int64_t kGroupBytes = kGroup * kFormSize, kPackedVector = kGroup * kLanes;
+inline constexpr int64_t kGroupBytes = kGroup * kLhsValueBytes, kPackedVector = kGroup * kLanes;
 
 struct TileTask {
   const std::byte* a;
   const int64_t* rows;
-  const Span *spans, *spans_end;
+  const ByteSpan *spans, *spans_end;
   const int8_t* b;
   int32_t* sums;
-  const char* upcoming;
-  int64_t upcoming_step;
+  const char* prefetch;
+  int64_t prefetch_step;
 };
 
 // With kWide, both operands are words.
@@ -51,7 +51,7 @@ struct Accumulators {
   }
 #else
   static HWY_INLINE IntVector LoadWeights(const int8_t* b) {
-    if constexpr (kForm == Form::kWords && !kWide) {
+    if constexpr (kLhsFormat == LhsFormat::kWords && !kWide) {
       return hn::BitCast(kInts, hn::PromoteTo(kWords, hn::LoadU(hn::Rebind<int8_t, decltype(kWords)>(), b)));
     } else {
       return hn::BitCast(kInts, hn::LoadU(hn::ScalableTag<int8_t>(), b));
@@ -100,29 +100,29 @@ HWY_FLATTEN void Tile(TileTask& task) {
   const std::byte* a[kRows];
   Unrolled<kRows>([&](int i) { a[i] = task.a + task.rows[i]; });
   const int8_t* b = task.b;
-  const char* upcoming = task.upcoming;
-  const int64_t upcoming_step = task.upcoming_step;
-  const Span* span = task.spans;
+  const char* prefetch = task.prefetch;
+  const int64_t prefetch_step = task.prefetch_step;
+  const ByteSpan* span = task.spans;
   do {
     int64_t k = span->begin;
 #if HEXBRIDGE_SDOT && !HEXBRIDGE_SMMLA
-    for (; k + 16 <= span->end; k += 16, b += 4 * kVectors * kPackedVector, upcoming += 4 * upcoming_step) {
-      Prefetch(upcoming);
+    for (; k + 16 <= span->end; k += 16, b += 4 * kVectors * kPackedVector, prefetch += 4 * prefetch_step) {
+      Prefetch(prefetch);
       sums.AddFourGroups(a, k, b);
     }
     if (k == span->end) continue;
 #endif
     const int64_t end = span->end;
     do {
-      Prefetch(upcoming);
-      upcoming += upcoming_step;
+      Prefetch(prefetch);
+      prefetch += prefetch_step;
       sums.Add(a, k, b);
       b += kVectors * sums.kVectorBytes;
     } while ((k += kGroupBytes) < end);
   } while (++span != task.spans_end);
   int32_t* out = task.sums;
   task.b = b;
-  task.upcoming = upcoming;
+  task.prefetch = prefetch;
   Unrolled<kRows>([&](int i) {
     Unrolled<kVectors>([&](int j) { hn::StoreU(sums.At(i, j), kInts, out + i * kStripColumns + j * kLanes); });
   });
@@ -148,9 +148,9 @@ HWY_INLINE TileFunction TileFor(int64_t rows, int64_t columns) {
 HWY_INLINE void SplitTile(TileFunction tile, int64_t rows, TileTask& task) {
   HWY_ALIGN int32_t part[kRowsOfTile][kStripColumns];
   int32_t* const out = task.sums;
-  const Span *const first = task.spans, *const last = task.spans_end;
+  const ByteSpan *const first = task.spans, *const last = task.spans_end;
   for (task.sums = part[0]; task.spans != last; task.spans = task.spans_end) {
-    int64_t room = kLongestSpan * kFormSize;
+    int64_t room = kLongestSpan * kLhsValueBytes;
     for (task.spans_end = task.spans; task.spans_end != last; ++task.spans_end) {
       if ((room -= task.spans_end->end - task.spans_end->begin) < 0) break;
     }
@@ -171,14 +171,14 @@ HWY_INLINE void SplitTile(TileFunction tile, int64_t rows, TileTask& task) {
 }
 
 template <bool kWide>
-HWY_FLATTEN void MultiplyDots(const Dots& p) {
+HWY_FLATTEN void MultiplyStrip(const QGemmArgs& p) {
   TileTask task{p.a, p.rows, p.spans, p.spans + p.span_count, p.b, p.sums, reinterpret_cast<const char*>(p.b), 0};
-  if (p.upcoming_bytes > 0) {
+  if (p.prefetch_bytes > 0) {
     const int64_t tiles = (p.row_count + kRowsOfTile - 1) / kRowsOfTile * ((p.columns - 1) / kPanelColumns + 1);
-    task.upcoming = reinterpret_cast<const char*>(p.upcoming);
-    task.upcoming_step = Lesser((p.upcoming_bytes - 1) / (tiles * (p.depth / (kWide ? 2 : kGroup))) + 1, 64);
+    task.prefetch = reinterpret_cast<const char*>(p.prefetch);
+    task.prefetch_step = Lesser((p.prefetch_bytes - 1) / (tiles * (p.depth / (kWide ? 2 : kGroup))) + 1, 64);
   }
-  const bool splits = kForm == Form::kWords && !kWide && p.splits;
+  const bool splits = kLhsFormat == LhsFormat::kWords && !kWide && p.splits;
   for (int64_t row = 0, rows = 0; row < p.row_count; row += rows) {
     // A short last tile would wait for its few sums, so the last two share their rows.
     const int64_t left = p.row_count - row;
@@ -193,4 +193,4 @@ HWY_FLATTEN void MultiplyDots(const Dots& p) {
   }
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

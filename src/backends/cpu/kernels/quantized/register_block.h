@@ -3,7 +3,7 @@
 
 #include "backends/cpu/kernels/quantized/vector.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 // Ties go to even. What is too low for 32 bits gives the lowest number; what is too high must not come.
 HWY_INLINE IntVector Nearest(Vector x) {
@@ -23,15 +23,15 @@ HWY_INLINE ByteVector PackBytes(const IntVector (&v)[4], WordVector zero_point) 
   if constexpr (kLanes == 4) return bytes;
   // x86 packs within each 16 bytes.
   constexpr int kBlocks = kLanes / 4;
-  const IntVector place = hn::Iota(kInts, 0);
-  const IntVector order = hn::ShiftLeft<2>(place & SplatInt(kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(place);
+  const IntVector lane = hn::Iota(kInts, 0);
+  const IntVector order = hn::ShiftLeft<2>(lane & SplatInt(kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(lane);
   return hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::IndicesFromVec(kInts, order)));
 }
 
 // Up to a strip of a few rows. Only a row's last vector can be partly outside it. Past the end of a block, its last
 // row is taken again.
 template <int kVectors, int kRows = 1>
-struct Stretch {
+struct RegisterBlock {
   int64_t columns;
   int64_t last_row = kRows - 1;
   Vector v[kRows][kVectors];
@@ -53,23 +53,24 @@ struct Stretch {
   HWY_INLINE void LoadAs(const Block& block, int64_t offset, int32_t zero_point, int sign = 0) {
     const T* corner = static_cast<const T*>(block.data) + offset;
     const hn::Rebind<T, Floats> d;
-    const auto steps = [&](hn::Vec<decltype(d)> stored) {
+    const auto levels = [&](hn::Vec<decltype(d)> quantized) {
       if constexpr (hwy::IsFloat<T>()) {
-        return stored;
+        return quantized;
       } else {
-        return ToFloats((hn::PromoteTo(kInts, stored) ^ SplatInt(sign)) - SplatInt(zero_point + sign));
+        return ToFloats((hn::PromoteTo(kInts, quantized) ^ SplatInt(sign)) - SplatInt(zero_point + sign));
       }
     };
     const auto row = [&](int i) { return corner + RowOf(i) * block.row_stride; };
-    if (block.column_stride != 0) return Each([&](Vector, int i, int j) { return steps(LoadVector(d, row(i), j)); });
-    Each([&](Vector, int i, int) { return steps(hn::Set(d, *row(i))); });
+    if (block.column_stride != 0) return Each([&](Vector, int i, int j) { return levels(LoadVector(d, row(i), j)); });
+    Each([&](Vector, int i, int) { return levels(hn::Set(d, *row(i))); });
   }
 
-  HWY_INLINE void Load(const Block& block, const Coding& coding, int64_t row, int64_t column) {
+  HWY_INLINE void Load(const Block& block, const QuantType& quant_type, int64_t row, int64_t column) {
     const int64_t offset = row * block.row_stride + column * block.column_stride;
-    if (coding.dtype == DType::kFloat32) return LoadAs<float>(block, offset, 0);
-    if (IsByte(coding.dtype)) return LoadAs<uint8_t>(block, offset, coding.zero_point, SignBit(coding.dtype));
-    LoadAs<uint16_t>(block, offset, coding.zero_point, SignBit(coding.dtype));
+    if (quant_type.dtype == DType::kFloat32) return LoadAs<float>(block, offset, 0);
+    if (IsByte(quant_type.dtype))
+      return LoadAs<uint8_t>(block, offset, quant_type.zero_point, SignBit(quant_type.dtype));
+    LoadAs<uint16_t>(block, offset, quant_type.zero_point, SignBit(quant_type.dtype));
   }
 
   HWY_INLINE void Bound(const Bounds& bounds) {
@@ -79,9 +80,9 @@ struct Stretch {
 
   // `zero_point` is that of unsigned bytes.
   HWY_INLINE ByteVector ToBytes(int i, WordVector zero_point) const {
-    IntVector steps[4];
-    Unrolled<4>([&](int j) { steps[j] = Nearest(v[i][j < kVectors ? j : 0]); });
-    return PackBytes(steps, zero_point);
+    IntVector levels[4];
+    Unrolled<4>([&](int j) { levels[j] = Nearest(v[i][j < kVectors ? j : 0]); });
+    return PackBytes(levels, zero_point);
   }
 
   // Stores make(row, place in the row) for each vector.
@@ -97,24 +98,24 @@ struct Stretch {
   }
 
   // The values are inside the range of the coding.
-  HWY_INLINE void Store(const Block block, const Coding coding, int64_t row, int64_t column) const {
+  HWY_INLINE void Store(const Block block, const QuantType quant_type, int64_t row, int64_t column) const {
     const int64_t offset = row * block.row_stride + column;
-    if (IsByte(coding.dtype)) {
-      const int sign = SignBit(coding.dtype);
+    if (IsByte(quant_type.dtype)) {
+      const int sign = SignBit(quant_type.dtype);
       Unrolled<kRows>([&](int i) {
-        const ByteVector bytes = ToBytes(i, hn::Set(kWords, coding.zero_point + sign)) ^ hn::Set(kBytes, sign);
+        const ByteVector bytes = ToBytes(i, hn::Set(kWords, quant_type.zero_point + sign)) ^ hn::Set(kBytes, sign);
         StoreUpTo(bytes, kBytes, static_cast<uint8_t*>(block.data) + offset + RowOf(i) * block.row_stride, columns);
       });
-    } else if (coding.dtype == DType::kFloat32) {
+    } else if (quant_type.dtype == DType::kFloat32) {
       StoreVectors(kFloats, block, offset, [&](int i, int j) { return v[i][j]; });
     } else {
       const hn::Rebind<uint16_t, Floats> d;
       StoreVectors(d, block, offset, [&](int i, int j) {
-        const IntVector stored = Nearest(v[i][j]) + SplatInt(coding.zero_point);
-        return hn::TruncateTo(d, hn::BitCast(hn::RebindToUnsigned<Floats>(), stored));
+        const IntVector quantized = Nearest(v[i][j]) + SplatInt(quant_type.zero_point);
+        return hn::TruncateTo(d, hn::BitCast(hn::RebindToUnsigned<Floats>(), quantized));
       });
     }
   }
 };
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

@@ -4,7 +4,7 @@
 #include "backends/cpu/kernels/float/math.h"
 #include "backends/cpu/kernels/quantized/register_block.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count) {
   if constexpr (kLanes < 8) {
@@ -29,7 +29,7 @@ struct ColumnTerms {
   Vector scales[kVectors]{}, bias[kVectors]{};
 
   ColumnTerms() = default;
-  HWY_INLINE ColumnTerms(const Correction& c, float factor, int64_t column, int64_t columns) {
+  HWY_INLINE ColumnTerms(const SumCorrection& c, float factor, int64_t column, int64_t columns) {
     Unrolled<kVectors>([&](int j) {
       const IntVector sums = hn::LoadU(kInts, c.column_sums + column + j * kLanes);
       offsets[j] = high_offsets[j] = sums * SplatInt(c.zero_point);
@@ -50,96 +50,97 @@ struct ColumnTerms {
 };
 
 // What nearly all layers of an 8-bit model need: unsigned bytes, after at most one stage, which adds or rescales.
-enum class Usual { kNot, kPlain, kAdds, kRescales };
+enum class FastPath { kNone, kPlain, kAdds, kRescales };
 
 // The part of a source from column `first` on, as far as kVectors reach.
 template <int kVectors>
-struct StripOfSource {
+struct StripRequantizer {
   // The stages make a long chain of latencies, which more rows at once hide.
   static constexpr int kRows = HWY_REGISTERS >= 32 || kVectors <= 2 ? 2 : 1;
-  using Values = Stretch<kVectors, kRows>;
+  using Registers = RegisterBlock<kVectors, kRows>;
 
-  const Source& source;
-  const Pipeline& pipeline;
-  const Places& places;
+  const RequantizeInput& source;
+  const PostOps& post_ops;
+  const PostOpBuffers& buffers;
   int64_t first, columns;
 
   int64_t column() const { return source.column + first; }
 
-  template <Usual kUsual>
-  HWY_NOINLINE HWY_FLATTEN void RunUsual() const {
-    Stretch<kVectors> x{columns}, addend{columns};
+  template <FastPath kPath>
+  HWY_NOINLINE HWY_FLATTEN void RunFastPath() const {
+    RegisterBlock<kVectors> x{columns}, addend{columns};
     const ColumnTerms<kVectors> terms(*source.correction, source.factor, column(), columns);
-    const Stage& stage = pipeline.stages[0];
-    const Clamp settle(stage.before.bounds), bound(pipeline.bounds);
-    const Vector factor = Splat(stage.factor), other = Splat(stage.other);
-    const WordVector zero_point = hn::Set(kWords, pipeline.output.zero_point);
-    const Block operand = places.operands[0];
-    const int32_t operand_zero = stage.operand.zero_point;
-    const int64_t sums_stride = source.values.row_stride, out_stride = places.output.row_stride;
+    const PostOp& post_op = post_ops.ops[0];
+    const Clamp clamp_before(post_op.before.bounds), bound(post_ops.bounds);
+    const Vector factor = Splat(post_op.factor), other = Splat(post_op.other);
+    const WordVector zero_point = hn::Set(kWords, post_ops.output.zero_point);
+    const Block operand = buffers.operands[0];
+    const int32_t operand_zero = post_op.operand.zero_point;
+    const int64_t sums_stride = source.values.row_stride, out_stride = buffers.output.row_stride;
     const int32_t* sums = static_cast<const int32_t*>(source.values.data) + first;
-    uint8_t* out = static_cast<uint8_t*>(places.output.data) + source.row * out_stride + column();
+    uint8_t* out = static_cast<uint8_t*>(buffers.output.data) + source.row * out_stride + column();
     int64_t offset = source.row * operand.row_stride + column();
     for (int64_t left = source.rows; left > 0; --left, sums += sums_stride, out += out_stride) {
-      if (kUsual == Usual::kAdds) addend.template LoadAs<uint8_t>({operand.data, 0, 1}, offset, operand_zero);
+      if (kPath == FastPath::kAdds) addend.template LoadAs<uint8_t>({operand.data, 0, 1}, offset, operand_zero);
       offset += operand.row_stride;
       x.Each([&](Vector, int, int j) {
         const Vector v = terms.Scaled(ToFloats(hn::LoadU(kInts, sums + j * kLanes) - terms.offsets[j]), j);
         // Packing saturates what is too low for the type.
-        if (kUsual == Usual::kPlain) return AtMost(v, bound.high);
-        if (kUsual == Usual::kRescales) return bound(hn::MulAdd(hn::Round(settle(v)), factor, other));
-        return AtMost(hn::MulAdd(hn::Round(settle(v)), factor, addend.v[0][j] * other), bound.high);
+        if (kPath == FastPath::kPlain) return AtMost(v, bound.high);
+        if (kPath == FastPath::kRescales) return bound(hn::MulAdd(hn::Round(clamp_before(v)), factor, other));
+        return AtMost(hn::MulAdd(hn::Round(clamp_before(v)), factor, addend.v[0][j] * other), bound.high);
       });
       StoreUpTo(x.ToBytes(0, zero_point), kBytes, out, x.columns);
     }
   }
 
-  HWY_INLINE void Finish(Values& x, int64_t row) const {
-    for (int s = 0; s < pipeline.count; ++s) {
-      const Stage& stage = pipeline.stages[s];
-      const Vector factor = Splat(stage.factor), other = Splat(stage.other);
-      x.Bound(stage.before.bounds);
-      if (stage.before.rounds) x.Each([](Vector v, int, int) { return hn::Round(v); });
-      if (stage.action == Stage::kAffine) {
+  HWY_INLINE void Finish(Registers& x, int64_t row) const {
+    for (int s = 0; s < post_ops.count; ++s) {
+      const PostOp& post_op = post_ops.ops[s];
+      const Vector factor = Splat(post_op.factor), other = Splat(post_op.other);
+      x.Bound(post_op.before.bounds);
+      if (post_op.before.rounds) x.Each([](Vector v, int, int) { return hn::Round(v); });
+      if (post_op.action == PostOp::kAffine) {
         x.Each([&](Vector v, int, int) { return hn::MulAdd(v, factor, other); });
-      } else if (stage.action == Stage::kDivide) {
+      } else if (post_op.action == PostOp::kDivide) {
         x.Each([&](Vector v, int, int) { return v / factor; });
-      } else if (stage.action == Stage::kGelu) {
+      } else if (post_op.action == PostOp::kGelu) {
         x.Each([&](Vector v, int, int) { return Gelu(v * factor) * other; });
       } else {
-        Values y{x.columns, x.last_row};
-        y.Load(places.operands[s], stage.operand, row, column());
-        if (stage.action == Stage::kAdd) {
+        Registers y{x.columns, x.last_row};
+        y.Load(buffers.operands[s], post_op.operand, row, column());
+        if (post_op.action == PostOp::kAdd) {
           x.Each([&](Vector v, int i, int j) { return hn::MulAdd(v, factor, y.v[i][j] * other); });
         } else {
           x.Each([&](Vector v, int i, int j) { return v * y.v[i][j] * factor; });
         }
       }
     }
-    x.Bound(pipeline.bounds);
-    x.Store(places.output, pipeline.output, row, column());
+    x.Bound(post_ops.bounds);
+    x.Store(buffers.output, post_ops.output, row, column());
   }
 
   // Returns false if the sums themselves are the result, and it has stored them.
-  HWY_INLINE bool LoadSums(Values& x, const Correction& c, const ColumnTerms<kVectors>& terms, int64_t row) const {
+  HWY_INLINE bool LoadSums(Registers& x, const SumCorrection& c, const ColumnTerms<kVectors>& terms,
+                           int64_t row) const {
     const int64_t stride = source.values.row_stride;
     const int32_t* sums = static_cast<const int32_t*>(source.values.data) + first;
     const auto row_sum = [&](int i) { return c.zero_points ? source.row_sums[row + x.RowOf(i)] : 0; };
-    const auto centred = [&](int64_t sums_row, int j, IntVector offset, int32_t row_part) {
+    const auto centered = [&](int64_t sums_row, int j, IntVector offset, int32_t row_part) {
       return hn::LoadU(kInts, sums + sums_row * stride + j * kLanes) - offset -
              terms.zero_points[j] * SplatInt(row_part);
     };
-    const auto whole = [&](int i, int j) { return centred(row + x.RowOf(i), j, terms.offsets[j], row_sum(i)); };
+    const auto whole = [&](int i, int j) { return centered(row + x.RowOf(i), j, terms.offsets[j], row_sum(i)); };
     if (c.is_split) {
       x.Each([&](Vector, int i, int j) {
         // Carrying first leaves nothing to cancel in floats.
         const int64_t pair = 2 * (row + x.RowOf(i));
-        const IntVector low = centred(pair + 1, j, terms.offsets[j], row_sum(i) & 255);
-        const IntVector high = centred(pair, j, terms.high_offsets[j], row_sum(i) >> 8) + hn::ShiftRight<8>(low);
+        const IntVector low = centered(pair + 1, j, terms.offsets[j], row_sum(i) & 255);
+        const IntVector high = centered(pair, j, terms.high_offsets[j], row_sum(i) >> 8) + hn::ShiftRight<8>(low);
         return terms.Scaled(hn::MulAdd(ToFloats(high), Splat(256), ToFloats(low & SplatInt(255))), j);
       });
-    } else if (pipeline.output.dtype == DType::kInt32) {
-      x.StoreVectors(kInts, places.output, (source.row + row) * places.output.row_stride + column(), whole);
+    } else if (post_ops.output.dtype == DType::kInt32) {
+      x.StoreVectors(kInts, buffers.output, (source.row + row) * buffers.output.row_stride + column(), whole);
       return false;
     } else {
       x.Each([&](Vector, int i, int j) { return terms.Scaled(ToFloats(whole(i, j)), j); });
@@ -147,14 +148,14 @@ struct StripOfSource {
     return true;
   }
 
-  HWY_NOINLINE HWY_FLATTEN void RunAny() const {
-    Values x{columns};
+  HWY_NOINLINE HWY_FLATTEN void RunGeneric() const {
+    Registers x{columns};
     ColumnTerms<kVectors> terms;
     if (source.correction) terms = {*source.correction, source.factor, column(), columns};
     for (int64_t row = 0; row < source.rows; row += kRows) {
       x.last_row = source.rows - row - 1;
       if (!source.correction) {
-        x.Load(source.values, source.coding, row, first);
+        x.Load(source.values, source.quant_type, row, first);
         x.Each([&](Vector v, int, int) { return v * Splat(source.factor); });
       } else if (!LoadSums(x, *source.correction, terms, row)) {
         continue;
@@ -163,41 +164,41 @@ struct StripOfSource {
     }
   }
 
-  HWY_INLINE void Run(Usual usual) const {
-    if (usual == Usual::kPlain) return RunUsual<Usual::kPlain>();
-    if (usual == Usual::kAdds) return RunUsual<Usual::kAdds>();
-    usual == Usual::kRescales ? RunUsual<Usual::kRescales>() : RunAny();
+  HWY_INLINE void Run(FastPath fast_path) const {
+    if (fast_path == FastPath::kPlain) return RunFastPath<FastPath::kPlain>();
+    if (fast_path == FastPath::kAdds) return RunFastPath<FastPath::kAdds>();
+    fast_path == FastPath::kRescales ? RunFastPath<FastPath::kRescales>() : RunGeneric();
   }
 };
 
-HWY_INLINE Usual UsualOf(const Source& source, const Pipeline& pipeline, const Places& places) {
-  const Correction* c = source.correction;
-  if (!c || c->is_split || c->zero_points || pipeline.output.dtype != DType::kUInt8) return Usual::kNot;
-  if (pipeline.count == 0) return Usual::kPlain;
-  const Stage& stage = pipeline.stages[0];
-  if (pipeline.count > 1 || !stage.before.rounds) return Usual::kNot;
-  if (stage.action == Stage::kAffine) return Usual::kRescales;
-  const bool adds_bytes = stage.action == Stage::kAdd && stage.operand.dtype == DType::kUInt8;
-  return adds_bytes && places.operands[0].column_stride == 1 ? Usual::kAdds : Usual::kNot;
+HWY_INLINE FastPath FastPathOf(const RequantizeInput& source, const PostOps& post_ops, const PostOpBuffers& buffers) {
+  const SumCorrection* c = source.correction;
+  if (!c || c->is_split || c->zero_points || post_ops.output.dtype != DType::kUInt8) return FastPath::kNone;
+  if (post_ops.count == 0) return FastPath::kPlain;
+  const PostOp& post_op = post_ops.ops[0];
+  if (post_ops.count > 1 || !post_op.before.rounds) return FastPath::kNone;
+  if (post_op.action == PostOp::kAffine) return FastPath::kRescales;
+  const bool adds_bytes = post_op.action == PostOp::kAdd && post_op.operand.dtype == DType::kUInt8;
+  return adds_bytes && buffers.operands[0].column_stride == 1 ? FastPath::kAdds : FastPath::kNone;
 }
 
-inline void Requantize(const Source& source, const Pipeline& pipeline, const Places& places) {
-  const Usual usual = UsualOf(source, pipeline, places);
+inline void Requantize(const RequantizeInput& source, const PostOps& post_ops, const PostOpBuffers& buffers) {
+  const FastPath fast_path = FastPathOf(source, post_ops, buffers);
   for (int64_t first = 0; first < source.columns; first += kStripColumns) {
     const int64_t columns = Lesser(source.columns - first, kStripColumns);
     switch ((columns - 1) / kLanes) {
       // clang-format off
-      case 0: StripOfSource<1>{source, pipeline, places, first, columns}.Run(usual); break;
-      case 1: StripOfSource<2>{source, pipeline, places, first, columns}.Run(usual); break;
-      case 2: StripOfSource<3>{source, pipeline, places, first, columns}.Run(usual); break;
-      default: StripOfSource<4>{source, pipeline, places, first, columns}.Run(usual);
+      case 0: StripRequantizer<1>{source, post_ops, buffers, first, columns}.Run(fast_path); break;
+      case 1: StripRequantizer<2>{source, post_ops, buffers, first, columns}.Run(fast_path); break;
+      case 2: StripRequantizer<3>{source, post_ops, buffers, first, columns}.Run(fast_path); break;
+      default: StripRequantizer<4>{source, post_ops, buffers, first, columns}.Run(fast_path);
         // clang-format on
     }
   }
-  for (int64_t i = 0; pipeline.table && i < source.rows; ++i) {
-    uint8_t* row = static_cast<uint8_t*>(places.output.data) + (source.row + i) * places.output.row_stride;
-    LookUp(pipeline.table, row + source.column, row + source.column, source.columns);
+  for (int64_t i = 0; post_ops.table && i < source.rows; ++i) {
+    uint8_t* row = static_cast<uint8_t*>(buffers.output.data) + (source.row + i) * buffers.output.row_stride;
+    LookUp(post_ops.table, row + source.column, row + source.column, source.columns);
   }
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

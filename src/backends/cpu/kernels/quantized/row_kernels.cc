@@ -3,13 +3,13 @@
 #include "backends/cpu/kernels/quantized/pixels.h"
 #include "backends/cpu/kernels/quantized/requantize.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 extern const RowKernels kRowKernels{
     .block_columns = kBlockColumns,
     .requantize = Requantize,
     .look_up = LookUp,
-    .weave = Weave,
+    .interleave_planes = InterleavePlanes,
     .max_pool = MaxPool,
     .sum_pool = SumPool,
     .prepare_row = PrepareRow,
@@ -17,4 +17,4 @@ extern const RowKernels kRowKernels{
     .widen_blocks = WidenBlocks,
 };
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

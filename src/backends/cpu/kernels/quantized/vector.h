@@ -4,7 +4,7 @@
 #include "backends/cpu/kernels/float/vector.h"
 #include "backends/cpu/kernels/quantized/kernels.h"
 
-namespace hb::cpu::integer::HEXBRIDGE_ISA {
+namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 using namespace cpu::HEXBRIDGE_ISA;
 
@@ -41,4 +41,4 @@ HWY_INLINE void Unrolled(auto visit) {
   HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) visit(i);
 }
 
-}  // namespace hb::cpu::integer::HEXBRIDGE_ISA
+}  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

@@ -15,19 +15,19 @@ constexpr int64_t kPiece = 512;
 // A quantised node takes a second instruction, which rounds.
 constexpr size_t kMaxSlots = kMaxProgramInputs + 2 * kMaxProgramNodes;
 
-bool HoldsReals(Value value) {
+bool IsFloat32OrNarrowQuantized(Value value) {
   if (!value.quant()) return value.dtype() == DType::kFloat32;
   return !value.quant()->per_axis() && SizeOf(value.dtype()) <= 2;
 }
 
 bool IsBool(Value value) { return value.dtype() == DType::kBool; }
 
-Format FormatOf(Value value) {
+ElementFormat FormatOf(Value value) {
   if (!value.quant()) return {value.dtype()};
   return {value.dtype(), value.quant()->scale(), static_cast<float>(value.quant()->zero_point())};
 }
 
-Formula FormulaOf(Value node) {
+ElementwiseFormula FormulaOf(Value node) {
   if (node.is(kRelu)) return {kClip, {.low = 0}};
   if (!node.is(kClip)) return {Has(node.op(), kDeclaresType) ? kCast : node.op()};
   return {
@@ -64,13 +64,13 @@ Block Shifted(const Block& block, DType dtype, int64_t row, int64_t column) {
 }
 
 // `stored` as floats that the kernels can read. They go to `reals` unless they are that already.
-Block Load(const FloatKernels& kernels, const Format& format, Block stored, int64_t rows, int64_t columns,
-           float* reals) {
+Block Load(const FloatKernels& kernels, const ElementFormat& format, Block stored, int64_t rows, int64_t columns,
+           float* floats) {
   const bool in_order = stored.column_stride == 0 || stored.column_stride == 1;
   if (format.dtype == DType::kFloat32 && in_order) return stored;
   if (stored.row_stride == 0) rows = 1;
   if (stored.column_stride == 0) columns = 1;
-  const Block result{reals, rows > 1 ? columns : 0, columns > 1 ? 1 : 0}, dense{reals, columns, 1};
+  const Block result{floats, rows > 1 ? columns : 0, columns > 1 ? 1 : 0}, dense{floats, columns, 1};
   if (format.dtype == DType::kFloat32) {
     CopyBlock(kernels, sizeof(float), stored, dense, rows, columns);
     return result;
@@ -83,16 +83,16 @@ Block Load(const FloatKernels& kernels, const Format& format, Block stored, int6
     source = gathered;
   }
   if (size <= 2) {
-    kernels.load(format, source, reals, rows * columns);
+    kernels.load(format, source, floats, rows * columns);
   } else {
-    CastElements(format.dtype, source, DType::kFloat32, reals, rows * columns);
+    CastElements(format.dtype, source, DType::kFloat32, floats, rows * columns);
   }
   return result;
 }
 
 }  // namespace
 
-bool IsProgrammable(Value node) {
+bool IsFusibleElementwise(Value node) {
   if (!Has(node.op(), kElementwise)) return false;
   const Value first = node.input(0);
   if (node.is(kCast) && !node.quant() && !first.quant()) {
@@ -103,12 +103,12 @@ bool IsProgrammable(Value node) {
   };
   if (node.is(kNot) || node.is(kAnd) || node.is(kOr) || node.is(kXor)) return all(IsBool);
   if (node.op() >= kBitAnd && node.op() <= kShiftRight) return false;
-  return all(HoldsReals) && (HoldsReals(node) || (IsBool(node) && !node.is(kCast)));
+  return all(IsFloat32OrNarrowQuantized) && (IsFloat32OrNarrowQuantized(node) || (IsBool(node) && !node.is(kCast)));
 }
 
-bool IsProgrammableInside(Value node) { return node.dtype() != DType::kFloat16 && IsProgrammable(node); }
+bool IsFusibleIntermediate(Value node) { return node.dtype() != DType::kFloat16 && IsFusibleElementwise(node); }
 
-Program::Program(std::span<const Value> nodes, Values& inputs) {
+ElementwiseProgram::ElementwiseProgram(std::span<const Value> nodes, Values& inputs) {
   const auto index_in = [](auto& values, Value value) -> size_t {
     return std::find(values.begin(), values.end(), value) - values.begin();
   };
@@ -146,8 +146,8 @@ Program::Program(std::span<const Value> nodes, Values& inputs) {
   }
 }
 
-void Program::Run(const FloatKernels& kernels, const Block* inputs, const Block& output, int64_t rows,
-                  int64_t columns) const {
+void ElementwiseProgram::Run(const FloatKernels& kernels, const Block* inputs, const Block& output, int64_t rows,
+                             int64_t columns) const {
   const bool transposes =
       std::any_of(inputs, inputs + input_count_, [](const Block& in) { return in.column_stride > 1; });
   const int64_t piece_columns = std::min(columns, transposes && rows > 1 ? 32 : kPiece),
@@ -162,8 +162,8 @@ void Program::Run(const FloatKernels& kernels, const Block* inputs, const Block&
   }
 }
 
-void Program::RunPiece(const FloatKernels& kernels, const Block* inputs, const Block& output, int64_t rows,
-                       int64_t columns) const {
+void ElementwiseProgram::RunPiece(const FloatKernels& kernels, const Block* inputs, const Block& output, int64_t rows,
+                                  int64_t columns) const {
   alignas(64) float loaded[kMaxProgramInputs][kPiece], temporaries[kMaxProgramNodes][kPiece];
   Block slots[kMaxSlots];
   size_t count = 0;
@@ -186,10 +186,10 @@ void Program::RunPiece(const FloatKernels& kernels, const Block* inputs, const B
     }
   }
   if (!narrows) return;
-  const Block& reals = slots[count - 1];
-  if (reals.row_stride == columns && output.row_stride == columns) columns *= std::exchange(rows, 1);
+  const Block& floats = slots[count - 1];
+  if (floats.row_stride == columns && output.row_stride == columns) columns *= std::exchange(rows, 1);
   for (int64_t i = 0; i < rows; ++i) {
-    kernels.store(output_format_, &At(reals, i, 0), Shifted(output, output_format_.dtype, i, 0).data, columns);
+    kernels.store(output_format_, &At(floats, i, 0), Shifted(output, output_format_.dtype, i, 0).data, columns);
   }
 }
 

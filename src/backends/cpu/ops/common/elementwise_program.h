@@ -9,16 +9,16 @@ inline constexpr size_t kMaxProgramNodes = 16, kMaxProgramInputs = kMaxOperands 
 
 // Whether a program can hold the node: elementwise, on fp32, bool or per-tensor quantised values, or a Cast to or from
 // fp32.
-bool IsProgrammable(Value node);
+bool IsFusibleElementwise(Value node);
 // Whether it can be other than the last node.
-bool IsProgrammableInside(Value node);
+bool IsFusibleIntermediate(Value node);
 
-class Program {
+class ElementwiseProgram {
  public:
-  Program() = default;
+  ElementwiseProgram() = default;
   // `nodes` are in order, and the last is the result. `inputs` gains the values that they read from outside, after any
   // that it holds already.
-  Program(std::span<const Value> nodes, Values& inputs);
+  ElementwiseProgram(std::span<const Value> nodes, Values& inputs);
 
   bool empty() const { return instructions_.empty(); }
   int64_t cost() const { return std::ssize(instructions_); }
@@ -27,7 +27,7 @@ class Program {
 
  private:
   struct Instruction {
-    Formula formula;
+    ElementwiseFormula formula;
     float alpha;
     uint8_t operands[3];  // inputs first, then the results of instructions
     uint8_t temporary;
@@ -37,9 +37,9 @@ class Program {
                 int64_t columns) const;
 
   std::vector<Instruction> instructions_;
-  std::array<Format, kMaxProgramInputs> input_formats_;
+  std::array<ElementFormat, kMaxProgramInputs> input_formats_;
   size_t input_count_ = 0;
-  Format output_format_;
+  ElementFormat output_format_;
 };
 
 }  // namespace hb::cpu

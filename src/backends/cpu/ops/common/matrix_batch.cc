@@ -2,10 +2,10 @@
 
 namespace hb::cpu {
 
-Stack::Stack(const View& view, const Shape& result, int64_t repeats)
+MatrixBatch::MatrixBatch(const View& view, const Shape& result, int64_t repeats)
     : view_(view.BroadcastTo(result)), repeats_(repeats) {}
 
-Block Stack::At(const Run& run, int64_t index) const {
+Block MatrixBatch::At(const Run& run, int64_t index) const {
   const Ints& strides = view_.strides;
   int64_t offset = 0;
   for (int64_t axis = std::ssize(strides) - 3, repeats = repeats_; axis >= 0;
@@ -22,7 +22,7 @@ View SwapLastAxes(View view, bool swap) {
   return view;
 }
 
-View WithUnitStride(Builder& builder, View view, bool or_rows) {
+View WithUnitStride(PlanBuilder& builder, View view, bool or_rows) {
   const auto is_contiguous = [&](int from_end) {
     return view.shape.end()[from_end] == 1 || view.strides.end()[from_end] == 1;
   };

@@ -5,11 +5,11 @@
 namespace hb::cpu {
 
 // A tensor as matrices of its last two axes, one for each index of the leading axes of a result.
-class Stack {
+class MatrixBatch {
  public:
-  Stack() = default;
+  MatrixBatch() = default;
   // The leading axes of `view` broadcast to those of `result`. Index h of the last of them reads h / `repeats`.
-  Stack(const View& view, const Shape& result, int64_t repeats = 1);
+  MatrixBatch(const View& view, const Shape& result, int64_t repeats = 1);
 
   Block At(const Run& run, int64_t index) const;
 
@@ -21,6 +21,6 @@ class Stack {
 // `view` with its last two axes exchanged, if `swap` says so.
 View SwapLastAxes(View view, bool swap);
 // `view`, or a copy of it, in which the columns are contiguous. With `or_rows`, contiguous rows will do.
-View WithUnitStride(Builder& builder, View view, bool or_rows = false);
+View WithUnitStride(PlanBuilder& builder, View view, bool or_rows = false);
 
 }  // namespace hb::cpu

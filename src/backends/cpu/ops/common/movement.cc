@@ -10,17 +10,17 @@
 namespace hb::cpu {
 namespace {
 
-void EmitReshape(Value node, Builder& builder) {
+void EmitReshape(Value node, PlanBuilder& builder) {
   std::optional<View> view = builder.Read(node.input(0)).Reshaped(node.shape());
   if (!view) view = builder.Read(node.input(0), Layout::kDense).Reshaped(node.shape());
   builder.Alias(node, std::move(*view));
 }
 
-void EmitTranspose(Value node, Builder& builder) {
+void EmitTranspose(Value node, PlanBuilder& builder) {
   builder.Alias(node, builder.Read(node.input(0)).Transposed(node.attrs().List(Key::kPerm)));
 }
 
-void EmitSlice(Value node, Builder& builder) {
+void EmitSlice(Value node, PlanBuilder& builder) {
   const Ints& ranges = node.attrs().List(Key::kRanges);
   View view = builder.Read(node.input(0));
   for (int axis = 0; axis < node.rank(); ++axis) {
@@ -30,7 +30,7 @@ void EmitSlice(Value node, Builder& builder) {
   builder.Alias(node, std::move(view));
 }
 
-void EmitTile(Value node, Builder& builder) {
+void EmitTile(Value node, PlanBuilder& builder) {
   const View& source = builder.Read(node.input(0));
   View split{source.at, source.element_size};
   for (int axis = 0; axis < node.rank(); ++axis) {
@@ -41,7 +41,7 @@ void EmitTile(Value node, Builder& builder) {
   AddCopy(builder, split, *builder.Write(node, Layout::kAny).Reshaped(split.shape));
 }
 
-void EmitConcat(Value node, Builder& builder) {
+void EmitConcat(Value node, PlanBuilder& builder) {
   const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
   const View& whole = builder.Write(node, Layout::kAny);
   int64_t begin = 0;
@@ -51,7 +51,7 @@ void EmitConcat(Value node, Builder& builder) {
   }
 }
 
-void EmitPad(Value node, Builder& builder) {
+void EmitPad(Value node, PlanBuilder& builder) {
   const auto fill = std::make_shared<uint64_t>();
   StoreElement(node.dtype(), fill.get(), 0, node.attrs().Real(Key::kPadValue));
   Ints corner(node.rank());
@@ -67,24 +67,23 @@ struct GatherStep {
   int64_t outer, size, length, picks;
 
   void operator()(const Run& run) const {
-    const void* stored = run.Get<std::byte>(indices);
+    const void* all_indices = run.Get<std::byte>(indices);
     for (int64_t i = 0; i < picks; ++i) {
-      const auto index = LoadElement<int64_t>(index_type, stored, i);
+      const auto index = LoadElement<int64_t>(index_type, all_indices, i);
       if (index < -size || index >= size)
         Fail<InvalidArgument>("index {} is out of range for a size of {}", index, size);
     }
     const std::byte* from = run.Get<std::byte>(data);
     auto* to = run.Get<std::byte>(output);
-    run.team.ForRanges(outer * picks, length / 4 + 8, [&](Range range, Worker&) {
+    run.team.ForRanges(outer * picks, length / 4 + 8, [&](IndexRange range, Worker&) {
       constexpr int64_t kChunk = 64;
-      int64_t places[kChunk];
+      int64_t chunk[kChunk];
       for (int64_t first = range.begin, count = 0; first < range.end; first += count) {
         count = std::min({kChunk, range.end - first, picks - first % picks});
-        LoadElements(index_type, stored, first % picks, 1, count, places);
+        LoadElements(index_type, all_indices, first % picks, 1, count, chunk);
         const std::byte* array = from + first / picks * size * length;
         for (int64_t i = 0; i < count; ++i) {
-          std::memcpy(to + (first + i) * length, array + (places[i] < 0 ? places[i] + size : places[i]) * length,
-                      length);
+          std::memcpy(to + (first + i) * length, array + (chunk[i] < 0 ? chunk[i] + size : chunk[i]) * length, length);
         }
       }
     });
@@ -93,7 +92,7 @@ struct GatherStep {
 
 }  // namespace
 
-bool MovesStoredValues(Value node) {
+bool MovesRawValues(Value node) {
   const auto same = [&](Value input) { return input.type().element() == node.type().element(); };
   const bool per_axis = node.quant() && node.quant()->per_axis();
   if (node.is(Op::kConcat)) return std::all_of(node->inputs.begin(), node->inputs.end(), same);
@@ -111,13 +110,13 @@ Emit SelectMovement(Value node, Selection&) {
                     : node.is(Op::kConcat)    ? EmitConcat
                     : fills                   ? EmitPad
                                               : nullptr;
-  if (!emit || !MovesStoredValues(node)) return nullptr;
-  return [node, emit](Builder& builder) { emit(node, builder); };
+  if (!emit || !MovesRawValues(node)) return nullptr;
+  return [node, emit](PlanBuilder& builder) { emit(node, builder); };
 }
 
 Emit SelectGather(Value node, Selection&) {
-  if (!node.is(Op::kGather) || !MovesStoredValues(node)) return nullptr;
-  return [node](Builder& builder) {
+  if (!node.is(Op::kGather) || !MovesRawValues(node)) return nullptr;
+  return [node](PlanBuilder& builder) {
     const Value data = node.input(0), indices = node.input(1);
     const Shape around = AroundAxis(data.shape(), static_cast<int>(node.attrs().Int(Key::kAxis)));
     builder.AddStep("gather", GatherStep{builder.ReadDense(data), builder.ReadDense(indices),

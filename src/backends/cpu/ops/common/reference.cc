@@ -6,7 +6,7 @@
 namespace hb::cpu {
 
 Emit SelectReference(Value node, Selection&) {
-  return [node](Builder& builder) {
+  return [node](PlanBuilder& builder) {
     std::vector<Ref> inputs;
     for (Value input : node->inputs) inputs.push_back(builder.ReadDense(input));
     const size_t scratch = inputs.size() * sizeof(void*);

@@ -13,6 +13,6 @@ Emit SelectGather(Value node, Selection& selection);
 Emit SelectReference(Value node, Selection& selection);
 
 // Whether `node` only moves elements, and can do so byte for byte, without a look at their quantization.
-bool MovesStoredValues(Value node);
+bool MovesRawValues(Value node);
 
 }  // namespace hb::cpu

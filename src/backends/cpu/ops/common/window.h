@@ -6,41 +6,41 @@
 namespace hb::cpu {
 
 // One spatial axis of a convolution or a pooling.
-struct Axis {
+struct WindowAxis {
   int64_t input, output, taps, stride, dilation, before;
 
-  int64_t Source(int64_t position, int64_t tap) const { return position * stride - before + tap * dilation; }
+  int64_t InputIndex(int64_t position, int64_t tap) const { return position * stride - before + tap * dilation; }
   bool Inside(int64_t source) const { return source >= 0 && source < input; }
-  bool IsPadded() const { return before > 0 || Source(output - 1, taps - 1) >= input; }
+  bool IsPadded() const { return before > 0 || InputIndex(output - 1, taps - 1) >= input; }
   bool IsIdentity() const { return taps == 1 && stride == 1 && !IsPadded(); }
 };
 
 // Pixels are numbered through the whole batch, and so are lines, which are the rows of the images.
-struct Window {
+struct SlidingWindow {
   int64_t batch;
-  Axis y, x;
+  WindowAxis y, x;
 
   bool IsIdentity() const { return y.IsIdentity() && x.IsIdentity(); }
   int64_t lines() const { return batch * y.output; }
   int64_t pixels() const { return lines() * x.output; }
   // The first input pixel of the line under `tap` of an output line, or -1 if that is padding.
   int64_t SourceLine(int64_t line, int64_t tap) const {
-    const int64_t source = y.Source(line % y.output, tap);
+    const int64_t source = y.InputIndex(line % y.output, tap);
     return y.Inside(source) ? (line / y.output * y.input + source) * x.input : -1;
   }
 };
 
 // Of a Conv, MaxPool or AvgPool.
-inline Window WindowOf(Value node) {
+inline SlidingWindow WindowOf(Value node) {
   const Attrs& attrs = node.attrs();
   const bool is_conv = node.is(Op::kConv);
   const auto axis = [&](int i) {
-    return Axis{node.input(0).dim(i + 1),
-                node.dim(i + 1),
-                is_conv ? node.input(1).dim(i) : attrs.List(Key::kFilterSize)[i],
-                attrs.List(Key::kStride)[i],
-                is_conv ? attrs.List(Key::kDilation)[i] : 1,
-                attrs.List(Key::kPadAmount)[2 * i]};
+    return WindowAxis{node.input(0).dim(i + 1),
+                      node.dim(i + 1),
+                      is_conv ? node.input(1).dim(i) : attrs.List(Key::kFilterSize)[i],
+                      attrs.List(Key::kStride)[i],
+                      is_conv ? attrs.List(Key::kDilation)[i] : 1,
+                      attrs.List(Key::kPadAmount)[2 * i]};
   };
   return {node.dim(0), axis(0), axis(1)};
 }

@@ -19,20 +19,20 @@ float* Floats(const Block& block, int64_t row, int64_t column = 0) {
 }
 
 // Elementwise nodes on the scores, such as a mask.
-struct Adjustment {
-  Program program;
-  std::vector<std::pair<Stack, int64_t>> operands;  // each with its element size
+struct ScoreOps {
+  ElementwiseProgram program;
+  std::vector<std::pair<MatrixBatch, int64_t>> operands;  // each with its element size
 
-  Adjustment(Builder& builder, Value scores, std::span<const Value> nodes) {
+  ScoreOps(PlanBuilder& builder, Value scores, std::span<const Value> nodes) {
     if (nodes.empty()) return;
     Values inputs{scores};
-    program = Program(nodes, inputs);
+    program = ElementwiseProgram(nodes, inputs);
     for (size_t i = 1; i < inputs.size(); ++i) {
-      operands.emplace_back(Stack(builder.Read(inputs[i]), scores.shape()), SizeOf(inputs[i].dtype()));
+      operands.emplace_back(MatrixBatch(builder.Read(inputs[i]), scores.shape()), SizeOf(inputs[i].dtype()));
     }
   }
 
-  void Apply(const Run& run, int64_t head, Range queries, Range keys, const Block& scores) const {
+  void Apply(const Run& run, int64_t head, IndexRange queries, IndexRange keys, const Block& scores) const {
     if (program.empty()) return;
     Blocks blocks{scores};
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -46,13 +46,13 @@ struct Adjustment {
 
 // The keys that each query sees, from the bounds of a kWindowSoftmax.
 struct KeyWindow {
-  Stack first, last;
+  MatrixBatch first, last;
   bool zeroes_hidden_rows;
 
   // Fills `seen` with the keys of each of `queries`, and returns those that any of them sees.
-  Range Find(const Run& run, int64_t head, Range queries, Range* seen) const {
+  IndexRange Find(const Run& run, int64_t head, IndexRange queries, IndexRange* seen) const {
     const Block low = first.At(run, head), high = last.At(run, head);
-    Range any{INT64_MAX, 0};
+    IndexRange any{INT64_MAX, 0};
     for (int64_t query = queries.begin; query < queries.end; ++query, ++seen) {
       *seen = {static_cast<const int32_t*>(low.data)[query * low.row_stride],
                static_cast<const int32_t*>(high.data)[query * high.row_stride] + int64_t{1}};
@@ -62,7 +62,7 @@ struct KeyWindow {
   }
 
   // `scores` are one query's, for the block `keys`.
-  static void HideOthers(Range seen, Range keys, float* scores) {
+  static void HideOthers(IndexRange seen, IndexRange keys, float* scores) {
     const auto at = [&](int64_t key) { return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin); };
     std::fill(scores, at(seen.begin), -INFINITY);
     std::fill(at(seen.end), at(keys.end), -INFINITY);
@@ -70,10 +70,10 @@ struct KeyWindow {
 };
 
 struct AttentionStep {
-  Stack queries, keys, values, output;  // the keys are [depth, positions]
-  std::optional<Stack> mask;            // added to the scores by the kernel of their product
+  MatrixBatch queries, keys, values, output;  // the keys are [depth, positions]
+  std::optional<MatrixBatch> mask;            // added to the scores by the kernel of their product
   std::optional<KeyWindow> window;
-  Adjustment scoring, weighting;
+  ScoreOps pre_softmax, post_softmax;
   float scale;
   int64_t heads, query_count, key_count, depth, width;
   bool packs, zeroes_nan;
@@ -100,7 +100,7 @@ struct AttentionStep {
     }
   }
 
-  void Score(const Run& run, int64_t head, const float* q, Range part, Range span, const float* packed,
+  void Score(const Run& run, int64_t head, const float* q, IndexRange part, IndexRange span, const float* packed,
              float* scores) const {
     const FloatKernels& kernels = run.machine.floats;
     const int64_t rows = part.size();
@@ -129,8 +129,8 @@ struct AttentionStep {
   }
 
   // Adds the weighted values of a block of keys to `out`, or replaces `out` with them if this block `starts` the sum.
-  void Blend(const Run& run, int64_t head, const float* weights, int64_t rows, Range span, const float* packed,
-             const Block& out, bool starts) const {
+  void AddWeightedValues(const Run& run, int64_t head, const float* weights, int64_t rows, IndexRange span,
+                         const float* packed, const Block& out, bool starts) const {
     if (!packs) {
       const Block v = values.At(run, head);
       for (int64_t i = 0; i < rows; ++i) {
@@ -158,7 +158,7 @@ struct AttentionStep {
     run.machine.floats.map({Op::kMul}, operands, result, count, columns);
   }
 
-  void Attend(const Run& run, int64_t head, Range part, float* packed) const {
+  void Attend(const Run& run, int64_t head, IndexRange part, float* packed) const {
     const int64_t rows = part.size();
     float *q = packed + packed_keys() + packed_values(), *scores = q + scaled_queries();
     Block source = queries.At(run, head), out = output.At(run, head);
@@ -168,22 +168,22 @@ struct AttentionStep {
 
     float peaks[kQueryBlock], totals[kQueryBlock] = {}, shrink[kQueryBlock];
     std::fill_n(peaks, rows, Bounds().low);
-    const bool is_online = weighting.program.empty();
+    const bool is_online = post_softmax.program.empty();
     const Block block{scores, score_stride(), 1};
     // Blocks of keys that no query sees are skipped, but one block always runs, to start the sums.
-    Range seen[kQueryBlock];
-    const Range wanted = window ? window->Find(run, head, part, seen) : Range{0, key_count};
+    IndexRange seen[kQueryBlock];
+    const IndexRange wanted = window ? window->Find(run, head, part, seen) : IndexRange{0, key_count};
     const int64_t start = std::clamp<int64_t>(wanted.begin, 0, key_count - 1) / key_block * key_block;
     for (int64_t first = start; first < std::clamp(wanted.end, start + 1, key_count); first += key_block) {
-      const Range span{first, std::min(first + key_block, key_count)};
+      const IndexRange span{first, std::min(first + key_block, key_count)};
       Score(run, head, q, part, span, packed, scores);
-      scoring.Apply(run, head, part, span, block);
+      pre_softmax.Apply(run, head, part, span, block);
       for (int64_t i = 0; window && i < rows; ++i) KeyWindow::HideOthers(seen[i], span, Floats(block, i));
       run.machine.floats.softmax({scores, scores, rows, span.size(), score_stride(), score_stride(),
                                   is_online ? peaks : nullptr, totals, shrink});
-      weighting.Apply(run, head, part, span, block);
+      post_softmax.Apply(run, head, part, span, block);
       if (first > start) ScaleRows(run, out, {shrink, 1, 0}, out, rows, width);
-      Blend(run, head, scores, rows, span, packed, out, first == start);
+      AddWeightedValues(run, head, scores, rows, span, packed, out, first == start);
     }
     if (!is_online) return;
     const bool zeroes_hidden = window && window->zeroes_hidden_rows;
@@ -200,14 +200,14 @@ struct AttentionStep {
     const int64_t blocks = CeilDiv(CeilDiv(query_count, unit), kQueryBlock / unit);
     run.team.For(heads * blocks, [&](int64_t task, Worker& worker) {
       const int64_t head = task / blocks;
-      if (packs && std::exchange(worker.held, head) != head) Pack(run, head, worker.Scratch());
+      if (packs && std::exchange(worker.scratch_tag, head) != head) Pack(run, head, worker.Scratch());
       Attend(run, head, Share(query_count, blocks, task % blocks, unit), worker.Scratch());
     });
   }
 };
 
 // As [..., heads, features, positions] if `features_first`, else with those two exchanged.
-View ReadOperand(Builder& builder, const backend::AttentionOperand& operand, bool features_first) {
+View ReadOperand(PlanBuilder& builder, const backend::AttentionOperand& operand, bool features_first) {
   View view = SwapLastAxes(builder.Read(operand.source), operand.transposed != features_first);
   if (operand.repeats > 1) {
     view.shape.erase(view.shape.end() - 3);
@@ -216,34 +216,34 @@ View ReadOperand(Builder& builder, const backend::AttentionOperand& operand, boo
   return WithUnitStride(builder, std::move(view), true);
 }
 
-void EmitAttention(Value node, const backend::Attention& found, Builder& builder) {
+void EmitAttention(Value node, const backend::Attention& found, PlanBuilder& builder) {
   const View q = WithUnitStride(builder, builder.Read(found.queries));
   const View k = ReadOperand(builder, found.keys, true), v = ReadOperand(builder, found.values, false);
   const Shape& shape = node.shape();
   const bool packs = node.dim(-2) > kFewQueries || k.strides.end()[-2] != 1 || v.strides.back() != 1;
-  Value scores = found.product;
-  std::span<const Value> scoring = found.scoring;
-  std::optional<Stack> mask;
-  if (packs && !scoring.empty() && scoring[0].is(Op::kAdd) && IsAllFloat(scoring[0])) {
-    const Value other = scoring[0].input(scoring[0].input(0) == scores ? 1 : 0);
+  Value scores = found.scores;
+  std::span<const Value> pre_softmax = found.pre_softmax;
+  std::optional<MatrixBatch> mask;
+  if (packs && !pre_softmax.empty() && pre_softmax[0].is(Op::kAdd) && IsAllFloat(pre_softmax[0])) {
+    const Value other = pre_softmax[0].input(pre_softmax[0].input(0) == scores ? 1 : 0);
     if (other.rank() > 0 && other.dim(-1) == scores.dim(-1)) {
-      mask = Stack(builder.Read(other, Layout::kInner), shape);
-      scores = scoring[0];
-      scoring = scoring.subspan(1);
+      mask = MatrixBatch(builder.Read(other, Layout::kInner), shape);
+      scores = pre_softmax[0];
+      pre_softmax = pre_softmax.subspan(1);
     }
   }
   std::optional<KeyWindow> window;
   if (const Value softmax = found.softmax; softmax.is(Op::kWindowSoftmax)) {
-    window = {Stack(builder.Read(softmax.input(1)), shape), Stack(builder.Read(softmax.input(2)), shape),
+    window = {MatrixBatch(builder.Read(softmax.input(1)), shape), MatrixBatch(builder.Read(softmax.input(2)), shape),
               softmax.attrs().Int(Key::kZeroIfHidden) != 0};
   }
-  AttentionStep step{.queries = Stack(q, shape),
-                     .keys = Stack(k, shape, found.keys.repeats),
-                     .values = Stack(v, shape, found.values.repeats),
+  AttentionStep step{.queries = MatrixBatch(q, shape),
+                     .keys = MatrixBatch(k, shape, found.keys.repeats),
+                     .values = MatrixBatch(v, shape, found.values.repeats),
                      .mask = std::move(mask),
                      .window = std::move(window),
-                     .scoring = Adjustment(builder, scores, scoring),
-                     .weighting = Adjustment(builder, found.softmax, found.weighting),
+                     .pre_softmax = ScoreOps(builder, scores, pre_softmax),
+                     .post_softmax = ScoreOps(builder, found.softmax, found.post_softmax),
                      .scale = static_cast<float>(found.scale),
                      .heads = node.count() / (node.dim(-2) * node.dim(-1)),
                      .query_count = node.dim(-2),
@@ -252,9 +252,9 @@ void EmitAttention(Value node, const backend::Attention& found, Builder& builder
                      .width = node.dim(-1),
                      .packs = packs,
                      .zeroes_nan = found.zeroes_nan};
-  step.output = Stack(builder.Write(node, Layout::kInner), shape);
+  step.output = MatrixBatch(builder.Write(node, Layout::kInner), shape);
   // What follows the softmax needs its final values.
-  const int64_t key_blocks = found.weighting.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
+  const int64_t key_blocks = found.post_softmax.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
   step.key_block = RoundUp(CeilDiv(step.key_count, key_blocks), kStrip);
   const size_t scratch = step.scratch_bytes();
   builder.AddStep("attention", std::move(step), scratch);
@@ -271,13 +271,13 @@ bool FitsProgram(const Values& chain) {
 
 Emit SelectAttention(Value node, Selection& selection) {
   if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
-  std::optional<backend::Attention> found = backend::MatchAttention(node, IsProgrammableInside, true);
-  if (!found || !IsAllFloat(found->product) || found->softmax.dtype() != DType::kFloat32 ||
-      found->softmax.input(0).quant() || !FitsProgram(found->scoring) || !FitsProgram(found->weighting)) {
+  std::optional<backend::Attention> found = backend::MatchAttention(node, IsFusibleIntermediate, true);
+  if (!found || !IsAllFloat(found->scores) || found->softmax.dtype() != DType::kFloat32 ||
+      found->softmax.input(0).quant() || !FitsProgram(found->pre_softmax) || !FitsProgram(found->post_softmax)) {
     return nullptr;
   }
   selection.absorbed.insert(selection.absorbed.end(), found->absorbed.begin(), found->absorbed.end());
-  return [node, found = std::move(*found)](Builder& builder) { EmitAttention(node, found, builder); };
+  return [node, found = std::move(*found)](PlanBuilder& builder) { EmitAttention(node, found, builder); };
 }
 
 }  // namespace hb::cpu

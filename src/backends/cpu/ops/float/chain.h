@@ -7,6 +7,6 @@
 namespace hb::cpu {
 
 // `last` ends the chain. Returns null if there is none, or if its maps fit the cache anyway.
-Emit SelectChain(const Tail& last, Selection& selection);
+Emit SelectChain(const EpilogueMatch& last, Selection& selection);
 
 }  // namespace hb::cpu

@@ -9,20 +9,20 @@ namespace {
 using enum Op;
 
 // Elementwise nodes of one shape, of which only the last is used elsewhere.
-struct Region {
-  struct Leaf {
+struct ElementwiseRegion {
+  struct RegionInput {
     Value value;
     int uses;  // by the region
   };
   Values nodes;
-  std::vector<Leaf> leaves;
+  std::vector<RegionInput> leaves;
 
-  explicit Region(Value root) {
+  explicit ElementwiseRegion(Value root) {
     leaves.reserve(kMaxProgramInputs);
     Add(root);
     for (size_t i = 0; i < leaves.size() && nodes.size() < kMaxProgramNodes; ++i) {
       const auto [value, uses] = leaves[i];
-      if (uses < value->uses || value.shape() != root.shape() || !IsProgrammableInside(value) ||
+      if (uses < value->uses || value.shape() != root.shape() || !IsFusibleIntermediate(value) ||
           leaves.size() + value->inputs.size() - 1 > kMaxProgramInputs) {
         continue;
       }
@@ -36,8 +36,9 @@ struct Region {
   void Add(Value node) {
     nodes.push_back(node);
     for (Value input : node->inputs) {
-      const auto leaf = std::find_if(leaves.begin(), leaves.end(), [&](const Leaf& old) { return old.value == input; });
-      ++(leaf == leaves.end() ? leaves.emplace_back(Leaf{input, 0}) : *leaf).uses;
+      const auto leaf =
+          std::find_if(leaves.begin(), leaves.end(), [&](const RegionInput& old) { return old.value == input; });
+      ++(leaf == leaves.end() ? leaves.emplace_back(RegionInput{input, 0}) : *leaf).uses;
     }
   }
 };
@@ -49,68 +50,68 @@ bool FollowsRows(Value operand, Value result) {
 }
 
 // Takes the only user of tail.clamped out of tail.rest, if `test` accepts it.
-Value Peel(Tail& tail, auto test) {
-  const auto user = std::find_if(tail.rest.begin(), tail.rest.end(), [&](Value node) {
-    return std::count(node->inputs.begin(), node->inputs.end(), tail.clamped) == tail.clamped->uses;
+Value Peel(EpilogueMatch& match, auto test) {
+  const auto user = std::find_if(match.rest.begin(), match.rest.end(), [&](Value node) {
+    return std::count(node->inputs.begin(), node->inputs.end(), match.clamped) == match.clamped->uses;
   });
-  if (user == tail.rest.end() || !IsAllFloat(*user) || !test(*user)) return {};
-  tail.clamped = *user;
-  tail.rest.erase(user);
-  return tail.clamped;
+  if (user == match.rest.end() || !IsAllFloat(*user) || !test(*user)) return {};
+  match.clamped = *user;
+  match.rest.erase(user);
+  return match.clamped;
 }
 
-void PeelResidualAndClamp(Tail& tail) {
-  Peel(tail, [&](Value node) {
-    if (!node.is(kAdd) || IsDepthwise(tail.layer) || IsPool(tail.layer)) return false;
-    const Value other = node.input(node.input(0) == tail.clamped ? 1 : 0);
-    const bool is_outside = other != tail.clamped && std::count(tail.rest.begin(), tail.rest.end(), other) == 0;
-    if (is_outside && other.shape() == node.shape()) tail.residual = other;
-    return static_cast<bool>(tail.residual);
+void PeelResidualAndClamp(EpilogueMatch& match) {
+  Peel(match, [&](Value node) {
+    if (!node.is(kAdd) || IsDepthwise(match.layer) || IsPool(match.layer)) return false;
+    const Value other = node.input(node.input(0) == match.clamped ? 1 : 0);
+    const bool is_outside = other != match.clamped && std::count(match.rest.begin(), match.rest.end(), other) == 0;
+    if (is_outside && other.shape() == node.shape()) match.residual = other;
+    return static_cast<bool>(match.residual);
   });
-  const Value clamp = Peel(tail, [](Value node) { return node.is(kRelu) || node.is(kClip); });
-  if (clamp.is(kRelu)) tail.bounds.low = 0;
+  const Value clamp = Peel(match, [](Value node) { return node.is(kRelu) || node.is(kClip); });
+  if (clamp.is(kRelu)) match.bounds.low = 0;
   if (clamp.is(kClip)) {
-    tail.bounds = {static_cast<float>(clamp.attrs().Real(Key::kMinValue)),
-                   static_cast<float>(clamp.attrs().Real(Key::kMaxValue))};
+    match.bounds = {static_cast<float>(clamp.attrs().Real(Key::kMinValue)),
+                    static_cast<float>(clamp.attrs().Real(Key::kMaxValue))};
   }
 }
 
-std::optional<Tail> TailOf(const Region& region, bool (*is_layer)(Value), Values& nodes) {
+std::optional<EpilogueMatch> MatchInRegion(const ElementwiseRegion& region, bool (*is_layer)(Value), Values& nodes) {
   const Value root = region.nodes.back();
   if (root.dtype() != DType::kFloat32 || root.rank() == 0) return std::nullopt;
-  Tail tail{.result = root};
+  EpilogueMatch match{.result = root};
   for (const auto& [leaf, uses] : region.leaves) {
     if (!FollowsRows(leaf, root)) return std::nullopt;
     if (uses < leaf->uses || leaf.shape() != root.shape() || leaf.dtype() != DType::kFloat32) continue;
     // A Gemm comes between reshapes.
     const Value layer = leaf.is(kReshape) && leaf.input(0)->uses == 1 ? leaf.input(0) : leaf;
-    if (!is_layer(layer) || layer.dim(-1) != root.dim(-1) || (tail.layer && tail.layer->id > layer->id)) continue;
-    tail.layer = layer;
-    tail.clamped = leaf;
+    if (!is_layer(layer) || layer.dim(-1) != root.dim(-1) || (match.layer && match.layer->id > layer->id)) continue;
+    match.layer = layer;
+    match.clamped = leaf;
   }
-  if (!tail.layer) return std::nullopt;
+  if (!match.layer) return std::nullopt;
   nodes.insert(nodes.end(), region.nodes.begin(), region.nodes.end() - 1);
-  nodes.push_back(tail.layer);
-  if (tail.clamped != tail.layer) nodes.push_back(tail.clamped);
-  tail.rest = region.nodes;
-  PeelResidualAndClamp(tail);
-  return tail;
+  nodes.push_back(match.layer);
+  if (match.clamped != match.layer) nodes.push_back(match.clamped);
+  match.rest = region.nodes;
+  PeelResidualAndClamp(match);
+  return match;
 }
 
-void EmitElementwise(const Values& nodes, Builder& builder) {
+void EmitElementwise(const Values& nodes, PlanBuilder& builder) {
   Values inputs;
-  Program program(nodes, inputs);
+  ElementwiseProgram program(nodes, inputs);
   std::array<const View*, kMaxOperands> views;
-  Value spent;
+  Value in_place_input;
   for (size_t i = 0; i < inputs.size(); ++i) {
     views[i] = &builder.Read(inputs[i]);
     const bool may_overwrite = inputs[i].count() == nodes.back().count() && !inputs[i]->inputs.empty();
-    if (may_overwrite && (!spent || inputs[i]->uses < spent->uses)) spent = inputs[i];
+    if (may_overwrite && (!in_place_input || inputs[i]->uses < in_place_input->uses)) in_place_input = inputs[i];
   }
-  views[inputs.size()] = &builder.Write(nodes.back(), Layout::kInner, spent);
-  builder.AddStep("elementwise", [nest = Nest({views.data(), inputs.size() + 1}), program = std::move(program),
+  views[inputs.size()] = &builder.Write(nodes.back(), Layout::kInner, in_place_input);
+  builder.AddStep("elementwise", [loop = StridedLoop({views.data(), inputs.size() + 1}), program = std::move(program),
                                   last = inputs.size()](const Run& run) {
-    nest.ForEachBlock(run, program.cost(), [&](const Blocks& blocks, int64_t rows, int64_t columns) {
+    loop.ForEachBlock(run, program.cost(), [&](const Blocks& blocks, int64_t rows, int64_t columns) {
       program.Run(run.machine.floats, blocks.data(), blocks[last], rows, columns);
     });
   });
@@ -118,26 +119,26 @@ void EmitElementwise(const Values& nodes, Builder& builder) {
 
 }  // namespace
 
-std::optional<Tail> FindTail(Value node, bool (*is_layer)(Value), Values& nodes) {
-  if (is_layer(node)) return Tail{.layer = node, .result = node};
-  return IsProgrammable(node) ? TailOf(Region(node), is_layer, nodes) : std::nullopt;
+std::optional<EpilogueMatch> MatchEpilogue(Value node, bool (*is_layer)(Value), Values& nodes) {
+  if (is_layer(node)) return EpilogueMatch{.layer = node, .result = node};
+  return IsFusibleElementwise(node) ? MatchInRegion(ElementwiseRegion(node), is_layer, nodes) : std::nullopt;
 }
 
-Emit SelectWithTail(Value node, Selection& selection) {
+Emit SelectLayerOrElementwise(Value node, Selection& selection) {
   if (IsLayer(node)) return SelectLayer({.layer = node, .result = node}, selection);
-  if (!IsProgrammable(node)) return nullptr;
-  Region region(node);
-  if (auto tail = TailOf(region, IsLayer, selection.absorbed)) return SelectLayer(std::move(*tail), selection);
+  if (!IsFusibleElementwise(node)) return nullptr;
+  ElementwiseRegion region(node);
+  if (auto match = MatchInRegion(region, IsLayer, selection.absorbed)) return SelectLayer(std::move(*match), selection);
   selection.absorbed.insert(selection.absorbed.end(), region.nodes.begin(), region.nodes.end() - 1);
-  return [nodes = std::move(region.nodes)](Builder& builder) { EmitElementwise(nodes, builder); };
+  return [nodes = std::move(region.nodes)](PlanBuilder& builder) { EmitElementwise(nodes, builder); };
 }
 
-Epilogue::Epilogue(Builder& builder, const Tail& tail, Value bias_operand)
-    : bias(builder.ReadDense(bias_operand)), bounds(tail.bounds) {
-  if (tail.residual) residual = builder.ReadRows(tail.residual);
-  if (tail.rest.empty()) return;
-  Values inputs{tail.clamped};
-  program_ = Program(tail.rest, inputs);
+Epilogue::Epilogue(PlanBuilder& builder, const EpilogueMatch& match, Value bias_operand)
+    : bias(builder.ReadDense(bias_operand)), bounds(match.bounds) {
+  if (match.residual) residual = builder.ReadRows(match.residual);
+  if (match.rest.empty()) return;
+  Values inputs{match.clamped};
+  program_ = ElementwiseProgram(match.rest, inputs);
   for (size_t i = 1; i < inputs.size(); ++i) {
     const Value input = inputs[i];
     const Matrix matrix = builder.ReadRows(input);
@@ -147,7 +148,7 @@ Epilogue::Epilogue(Builder& builder, const Tail& tail, Value bias_operand)
   }
 }
 
-void Epilogue::Finish(const Run& run, const Rows<>& result, Range rows, Range columns) const {
+void Epilogue::Finish(const Run& run, const StridedRows<>& result, IndexRange rows, IndexRange columns) const {
   if (program_.empty()) return;
   Blocks blocks;
   blocks[0] = {result[rows.begin] + columns.begin, result.stride, 1};

@@ -7,7 +7,7 @@
 namespace hb::cpu {
 
 // result = rest(clamp(layer + residual)). All are fp32, with the layer's rows and last axis.
-struct Tail {
+struct EpilogueMatch {
   Value layer, result;
   Value residual;  // may be null
   Bounds bounds;
@@ -17,28 +17,28 @@ struct Tail {
 
 // The tail that ends in `node`, which may be the layer itself. `is_layer` says which nodes can take one.
 // `nodes` gains all of them but `node`.
-std::optional<Tail> FindTail(Value node, bool (*is_layer)(Value), Values& nodes);
+std::optional<EpilogueMatch> MatchEpilogue(Value node, bool (*is_layer)(Value), Values& nodes);
 
 // A tail with its operands in place. The layer's kernel adds the bias and the residual, and clamps.
 struct Epilogue {
   Epilogue() = default;
   // Call it before the result is written, with Builder::Write(tail.result, layout, tail.residual).
-  Epilogue(Builder& builder, const Tail& tail, Value bias_operand);
+  Epilogue(PlanBuilder& builder, const EpilogueMatch& match, Value bias_operand);
 
   // Runs the rest in place on a block of the result.
-  void Finish(const Run& run, const Rows<>& result, Range rows, Range columns) const;
+  void Finish(const Run& run, const StridedRows<>& result, IndexRange rows, IndexRange columns) const;
 
   Ref bias;
   Matrix residual;
   Bounds bounds;
 
  private:
-  struct Operand {
+  struct EpilogueOperand {
     Ref at;
     int64_t element_size, row_stride, column_stride;
   };
-  Program program_;
-  std::vector<Operand> operands_;
+  ElementwiseProgram program_;
+  std::vector<EpilogueOperand> operands_;
 };
 
 }  // namespace hb::cpu

@@ -9,11 +9,11 @@
 namespace hb::cpu {
 namespace {
 
-void EmitSliding(const Tail& tail, Builder& builder) {
-  const Sliding sliding(builder, tail);
-  const Matrix input = builder.ReadRows(tail.layer.input(0)), output = builder.WriteRows(tail.result);
-  const auto step = [=](const Run& run) { sliding.ComputeAll(run, run.Get(input), run.Get(output)); };
-  builder.AddStep(sliding.name(), step, sliding.scratch_bytes());
+void EmitWindowOp(const EpilogueMatch& match, PlanBuilder& builder) {
+  const WindowOp window_op(builder, match);
+  const Matrix input = builder.ReadRows(match.layer.input(0)), output = builder.WriteRows(match.result);
+  const auto step = [=](const Run& run) { window_op.ComputeAll(run, run.Get(input), run.Get(output)); };
+  builder.AddStep(window_op.name(), step, window_op.scratch_bytes());
 }
 
 }  // namespace
@@ -31,12 +31,12 @@ bool IsLayer(Value node) {
 
 bool IsPool(Value node) { return (node.is(Op::kMaxPool) || node.is(Op::kAvgPool)) && IsAllFloat(node); }
 
-Emit SelectLayer(Tail tail, Selection& selection) {
-  if (Emit chain = SelectChain(tail, selection)) return chain;
-  const auto emit = IsPool(tail.layer) || IsDepthwise(tail.layer) ? EmitSliding
-                    : SuitsWinograd(tail.layer)                   ? EmitWinograd
-                                                                  : EmitLinear;
-  return [emit, tail = std::move(tail)](Builder& builder) { emit(tail, builder); };
+Emit SelectLayer(EpilogueMatch match, Selection& selection) {
+  if (Emit chain = SelectChain(match, selection)) return chain;
+  const auto emit = IsPool(match.layer) || IsDepthwise(match.layer) ? EmitWindowOp
+                    : SuitsWinograd(match.layer)                    ? EmitWinograd
+                                                                    : EmitLinear;
+  return [emit, match = std::move(match)](PlanBuilder& builder) { emit(match, builder); };
 }
 
 Emit SelectPool(Value node, Selection& selection) {

@@ -10,6 +10,6 @@ bool IsLayer(Value node);
 bool IsPool(Value node);
 // Like a pooling, its kernel adds no residual.
 bool IsDepthwise(Value node);
-Emit SelectLayer(Tail tail, Selection& selection);
+Emit SelectLayer(EpilogueMatch match, Selection& selection);
 
 }  // namespace hb::cpu

@@ -5,22 +5,22 @@
 namespace hb::cpu {
 namespace {
 
-std::optional<Window> WindowIfAny(Value layer) {
+std::optional<SlidingWindow> WindowIfAny(Value layer) {
   if (!layer.is(Op::kConv)) return std::nullopt;
-  const Window window = WindowOf(layer);
+  const SlidingWindow window = WindowOf(layer);
   return window.IsIdentity() ? std::nullopt : std::optional(window);
 }
 
 int64_t GroupsOf(Value layer) { return layer.is(Op::kConv) ? layer.attrs().Int(Key::kGroup) : 1; }
 
 // With few channels, a pointer for each pixel would cost more than its multiplications.
-bool JoinsPixels(Value layer, const std::optional<Window>& window) {
+bool JoinsPixels(Value layer, const std::optional<SlidingWindow>& window) {
   return window && GroupsOf(layer) == 1 && window->x.dilation == 1 && layer.input(0).dim(3) < 16;
 }
 
 }  // namespace
 
-Tiling::Tiling(const Run& run, int64_t row_count, int64_t strip_count, int64_t depth, int64_t most_rows)
+TaskGrid::TaskGrid(const Run& run, int64_t row_count, int64_t strip_count, int64_t depth, int64_t most_rows)
     : rows(row_count), strips(strip_count), unit(run.machine.floats.tile_rows) {
   const int64_t threads = run.team.size();
   // Each thread reads all of one operand and its share of the other. Weights are prefetched, so they count half.
@@ -32,18 +32,19 @@ Tiling::Tiling(const Run& run, int64_t row_count, int64_t strip_count, int64_t d
   while (blocks < most_blocks && !is_even()) ++blocks;
 }
 
-Linear::Linear(Builder& builder, const Tail& tail)
-    : rows_(tail.layer.count() / tail.layer.dim(-1)),
-      window_(WindowIfAny(tail.layer)),
-      channels_(tail.layer.input(1).dim(tail.layer.attrs().Int(Key::kTransposeB) ? -1 : -2)),
-      segment_depth_(JoinsPixels(tail.layer, window_) ? channels_ * window_->x.taps : channels_),
-      packing_(builder.machine(), GroupsOf(tail.layer), tail.layer.input(1).count() / tail.layer.dim(-1),
-               tail.layer.dim(-1) / GroupsOf(tail.layer), window_ ? segment_depth_ : 1),
-      weights_(PackWeights(builder, tail.layer.input(1), tail.layer.attrs().Int(Key::kTransposeB), !window_, packing_)),
+Linear::Linear(PlanBuilder& builder, const EpilogueMatch& match)
+    : rows_(match.layer.count() / match.layer.dim(-1)),
+      window_(WindowIfAny(match.layer)),
+      channels_(match.layer.input(1).dim(match.layer.attrs().Int(Key::kTransposeB) ? -1 : -2)),
+      segment_depth_(JoinsPixels(match.layer, window_) ? channels_ * window_->x.taps : channels_),
+      layout_(builder.machine(), GroupsOf(match.layer), match.layer.input(1).count() / match.layer.dim(-1),
+              match.layer.dim(-1) / GroupsOf(match.layer), window_ ? segment_depth_ : 1),
+      weights_(
+          PackWeights(builder, match.layer.input(1), match.layer.attrs().Int(Key::kTransposeB), !window_, layout_)),
       zeros_(window_ ? builder.Zeros(segment_depth_ * sizeof(float)) : Ref()),
-      epilogue_(builder, tail, tail.layer.input(2)) {}
+      epilogue_(builder, match, match.layer.input(2)) {}
 
-Matrix Linear::ReadInput(Builder& builder, Value layer) {
+Matrix Linear::ReadInput(PlanBuilder& builder, Value layer) {
   const Value input = layer.input(0);
   if (layer.attrs().Int(Key::kTransposeA)) {
     Ints perm = Iota(0, input.rank());
@@ -52,7 +53,7 @@ Matrix Linear::ReadInput(Builder& builder, Value layer) {
   }
   if (segment_depth_ == channels_) return builder.ReadRows(input);
   // Joined pixels must be contiguous, so the padding at the sides is written out.
-  Axis& x = window_->x;
+  WindowAxis& x = window_->x;
   if (!x.IsPadded()) return builder.Read(input, Layout::kDense).AsMatrix();
   x.input = std::max(x.before + x.input, (x.output - 1) * x.stride + x.taps);
   const View padded = builder.Temporary(sizeof(float), With(input.shape(), 2, x.input));
@@ -60,8 +61,9 @@ Matrix Linear::ReadInput(Builder& builder, Value layer) {
   return padded.AsMatrix();
 }
 
-void Linear::GatherTaps(const Run& run, const Rows<>& input, Range rows, int64_t group, const float** taps) const {
-  const Axis x = window_->x;
+void Linear::GatherTaps(const Run& run, const StridedRows<>& input, IndexRange rows, int64_t group,
+                        const float** taps) const {
+  const WindowAxis x = window_->x;
   const float* zeros = run.Get(zeros_);
   const int64_t across = segments() / window_->y.taps, step = x.stride * input.stride;
   for (int64_t row = rows.begin, length = 0; row < rows.end; row += length, taps += length) {
@@ -72,7 +74,7 @@ void Linear::GatherTaps(const Run& run, const Rows<>& input, Range rows, int64_t
       const float* start = line < 0 ? zeros : input[line] + group * channels_;
       for (int64_t kx = 0; kx < across; ++kx) {
         const float** tap = taps + (ky * across + kx) * rows.size();
-        int64_t source = x.Source(first, kx), offset = source * input.stride;
+        int64_t source = x.InputIndex(first, kx), offset = source * input.stride;
         for (int64_t i = 0; i < length; ++i, source += x.stride, offset += step) {
           tap[i] = line >= 0 && x.Inside(source) ? start + offset : zeros;
         }
@@ -81,40 +83,41 @@ void Linear::GatherTaps(const Run& run, const Rows<>& input, Range rows, int64_t
   }
 }
 
-void Linear::Compute(const Run& run, const Rows<>& input, const Rows<>& output, Range rows, int64_t strip,
-                     int64_t next_strip, Worker& worker) const {
-  const Range columns = packing_.ColumnsOf(strip);
-  const int64_t group = packing_.GroupOf(strip);
+void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRows<>& output, IndexRange rows,
+                     int64_t strip, int64_t next_strip, Worker& worker) const {
+  const IndexRange columns = layout_.ColumnsOf(strip);
+  const int64_t group = layout_.GroupOf(strip);
   const auto weights = [&](int64_t index) {
-    return run.Get<std::byte>(weights_) + packing_.OffsetOf(index) * packing_.element_size();
+    return run.Get<std::byte>(weights_) + layout_.OffsetOf(index) * layout_.element_size();
   };
-  Gemm product{.rows = rows.size(),
-               .columns = columns.size(),
-               .depth = segment_depth_,
-               .b = weights(strip),
-               .widened = worker.Scratch(),
-               .c = output[rows.begin] + columns.begin,
-               .c_stride = output.stride,
-               .bounds = epilogue_.bounds};
+  Gemm gemm{.rows = rows.size(),
+            .columns = columns.size(),
+            .depth = segment_depth_,
+            .b = weights(strip),
+            .widened = worker.Scratch(),
+            .c = output[rows.begin] + columns.begin,
+            .c_stride = output.stride,
+            .bounds = epilogue_.bounds};
   if (window_) {
-    const int64_t key = rows.begin * packing_.groups + group;
-    if (std::exchange(worker.held, key) != key) GatherTaps(run, input, rows, group, worker.Scratch<const float*>());
-    product.taps = worker.Scratch<const float*>();
-    product.a_stride = rows.size();
+    const int64_t key = rows.begin * layout_.groups + group;
+    if (std::exchange(worker.scratch_tag, key) != key)
+      GatherTaps(run, input, rows, group, worker.Scratch<const float*>());
+    gemm.taps = worker.Scratch<const float*>();
+    gemm.a_stride = rows.size();
   } else {
-    product.a = input[rows.begin] + group * channels_;
-    product.a_stride = input.stride;
+    gemm.a = input[rows.begin] + group * channels_;
+    gemm.a_stride = input.stride;
   }
-  if (epilogue_.bias) product.bias = run.Get(epilogue_.bias) + columns.begin;
+  if (epilogue_.bias) gemm.bias = run.Get(epilogue_.bias) + columns.begin;
   if (epilogue_.residual.at) {
-    product.addend = run.Get(epilogue_.residual)[rows.begin] + columns.begin;
-    product.addend_stride = epilogue_.residual.stride;
+    gemm.addend = run.Get(epilogue_.residual)[rows.begin] + columns.begin;
+    gemm.addend_stride = epilogue_.residual.stride;
   }
-  packing_.Multiply(run.machine.floats, product, next_strip < 0 ? nullptr : weights(next_strip));
+  layout_.Multiply(run.machine.floats, gemm, next_strip < 0 ? nullptr : weights(next_strip));
   epilogue_.Finish(run, output, rows, columns);
 }
 
-void Linear::ComputeRows(const Run& run, const Rows<>& input, const Rows<>& output, Range rows,
+void Linear::ComputeRows(const Run& run, const StridedRows<>& input, const StridedRows<>& output, IndexRange rows,
                          std::byte* scratch) const {
   Worker worker{scratch};
   for (int64_t first = rows.begin; first < rows.end; first += kMostRows) {
@@ -124,21 +127,21 @@ void Linear::ComputeRows(const Run& run, const Rows<>& input, const Rows<>& outp
   }
 }
 
-void Linear::ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const {
-  const Tiling tiling(run, rows_, strips(), packing_.depth, kMostRows);
-  run.team.For(tiling.tasks(), [&](int64_t task, Worker& worker) {
-    Compute(run, input, output, tiling.RowsOf(task), tiling.StripOf(task), tiling.StripOf(task + 1), worker);
+void Linear::ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output) const {
+  const TaskGrid grid(run, rows_, strips(), layout_.depth, kMostRows);
+  run.team.For(grid.tasks(), [&](int64_t task, Worker& worker) {
+    Compute(run, input, output, grid.RowsOf(task), grid.StripOf(task), grid.StripOf(task + 1), worker);
   });
 }
 
-void EmitLinear(const Tail& tail, Builder& builder) {
-  Linear linear(builder, tail);
-  const Matrix input = linear.ReadInput(builder, tail.layer), output = builder.WriteRows(tail.result, tail.residual);
+void EmitLinear(const EpilogueMatch& match, PlanBuilder& builder) {
+  Linear linear(builder, match);
+  const Matrix input = linear.ReadInput(builder, match.layer), output = builder.WriteRows(match.result, match.residual);
   const size_t scratch = linear.scratch_bytes();
   auto step = [=, linear = std::move(linear)](const Run& run) {
     linear.ComputeAll(run, run.Get(input), run.Get(output));
   };
-  builder.AddStep(tail.layer.is(Op::kConv) ? "conv" : "matmul", std::move(step), scratch);
+  builder.AddStep(match.layer.is(Op::kConv) ? "conv" : "matmul", std::move(step), scratch);
 }
 
 }  // namespace hb::cpu

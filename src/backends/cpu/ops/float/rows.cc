@@ -7,16 +7,16 @@ namespace {
 using enum Op;
 
 // Reads and writes `node` as rows of `width`, and calls kernel(run, input, output, rows) for stretches of them.
-void AddRowStep(Builder& builder, const char* name, Value node, int64_t width, auto kernel) {
+void AddRowStep(PlanBuilder& builder, const char* name, Value node, int64_t width, auto kernel) {
   const Value source = node.input(0);
   const bool is_last_axis = width == node.dim(-1);
   const Matrix input = is_last_axis ? builder.ReadRows(source) : Matrix{builder.ReadDense(source), width};
   const Matrix output =
       is_last_axis ? builder.WriteRows(node, source) : Matrix{builder.Write(node, Layout::kDense, source).at, width};
   builder.AddStep(name, [=, count = node.count() / width](const Run& run) {
-    const Rows<> in = run.Get(input), out = run.Get(output);
-    run.team.ForRanges(count, 2 * width, [&](Range rows, Worker&) {
-      kernel(run, Rows<>{in[rows.begin], in.stride}, Rows<>{out[rows.begin], out.stride}, rows.size());
+    const StridedRows<> in = run.Get(input), out = run.Get(output);
+    run.team.ForRanges(count, 2 * width, [&](IndexRange rows, Worker&) {
+      kernel(run, StridedRows<>{in[rows.begin], in.stride}, StridedRows<>{out[rows.begin], out.stride}, rows.size());
     });
   });
 }
@@ -31,13 +31,13 @@ struct ReduceStep {
     const float factor = op == kReduceMean ? 1.f / count : 1;
     float *in = run.Get(input), *out = run.Get(output);
     if (inner == 1) {
-      return run.team.ForRanges(outer, count, [&](Range rows, Worker&) {
+      return run.team.ForRanges(outer, count, [&](IndexRange rows, Worker&) {
         run.machine.floats.reduce(op, {in + rows.begin * count, 1, count}, count, rows.size(), factor,
                                   out + rows.begin);
       });
     }
     const int64_t strips = CeilDiv(inner, kStrip);
-    run.team.ForRanges(outer * strips, count * kStrip, [&](Range tasks, Worker&) {
+    run.team.ForRanges(outer * strips, count * kStrip, [&](IndexRange tasks, Worker&) {
       for (int64_t task = tasks.begin; task < tasks.end; ++task) {
         const int64_t row = task / strips, first = task % strips * kStrip;
         run.machine.floats.reduce(op, {in + row * count * inner + first, inner, 1}, count,
@@ -51,23 +51,23 @@ struct ReduceStep {
 
 Emit SelectNorm(Value node, Selection&) {
   if (!(node.is(kLayerNorm) || node.is(kRmsNorm)) || !IsAllFloat(node)) return nullptr;
-  return [node](Builder& builder) {
+  return [node](PlanBuilder& builder) {
     const Ref gamma = builder.ReadDense(node.input(1)), beta = builder.ReadDense(node.input(2));
     const int64_t width = node.input(1).count();
     const auto epsilon = static_cast<float>(node.attrs().Real(Key::kEpsilon));
-    const bool centres = node.is(kLayerNorm);
-    AddRowStep(builder, "norm", node, width, [=](const Run& run, Rows<> in, Rows<> out, int64_t rows) {
+    const bool centers = node.is(kLayerNorm);
+    AddRowStep(builder, "norm", node, width, [=](const Run& run, StridedRows<> in, StridedRows<> out, int64_t rows) {
       run.machine.floats.norm(
-          {in.data, out.data, rows, width, in.stride, out.stride, run.Get(gamma), run.Get(beta), epsilon, centres});
+          {in.data, out.data, rows, width, in.stride, out.stride, run.Get(gamma), run.Get(beta), epsilon, centers});
     });
   };
 }
 
 Emit SelectSoftmax(Value node, Selection&) {
   if (!node.is(kSoftmax) || !IsAllFloat(node) || node.attrs().Int(Key::kAxis) != node.rank() - 1) return nullptr;
-  return [node](Builder& builder) {
+  return [node](PlanBuilder& builder) {
     const int64_t width = node.dim(-1);
-    AddRowStep(builder, "softmax", node, width, [=](const Run& run, Rows<> in, Rows<> out, int64_t rows) {
+    AddRowStep(builder, "softmax", node, width, [=](const Run& run, StridedRows<> in, StridedRows<> out, int64_t rows) {
       run.machine.floats.softmax({in.data, out.data, rows, width, in.stride, out.stride});
     });
   };
@@ -76,7 +76,7 @@ Emit SelectSoftmax(Value node, Selection&) {
 Emit SelectReduce(Value node, Selection&) {
   const bool is_tuned = node.is(kReduceSum) || node.is(kReduceMean) || node.is(kReduceMax) || node.is(kReduceMin);
   if (!is_tuned || !IsAllFloat(node) || node.attrs().List(Key::kAxes).empty()) return nullptr;
-  return [node](Builder& builder) {
+  return [node](PlanBuilder& builder) {
     const Value source = node.input(0);
     const Ints& axes = node.attrs().List(Key::kAxes);
     // The reduced axes are brought together, in front of the last of them.

@@ -7,7 +7,7 @@ namespace hb::cpu {
 
 Emit SelectAttention(Value node, Selection& selection);
 // Elementwise nodes, a convolution or a product with constant weights, or the first as the tail of the second.
-Emit SelectWithTail(Value node, Selection& selection);
+Emit SelectLayerOrElementwise(Value node, Selection& selection);
 // A product of two computed operands.
 Emit SelectMatMul(Value node, Selection& selection);
 Emit SelectPool(Value node, Selection& selection);

@@ -2,20 +2,20 @@
 
 namespace hb::cpu {
 
-Sliding::Sliding(Builder& builder, const Tail& tail)
-    : window_(WindowOf(tail.layer)),
-      channels_(tail.layer.dim(3)),
-      counts_padding_(tail.layer.attrs().Int(Key::kCountPad) != 0),
-      filter_(builder.ReadDense(tail.layer.input(1))),
-      epilogue_(builder, tail, tail.layer.input(2)) {
+WindowOp::WindowOp(PlanBuilder& builder, const EpilogueMatch& match)
+    : window_(WindowOf(match.layer)),
+      channels_(match.layer.dim(3)),
+      counts_padding_(match.layer.attrs().Int(Key::kCountPad) != 0),
+      filter_(builder.ReadDense(match.layer.input(1))),
+      epilogue_(builder, match, match.layer.input(2)) {
   const FloatKernels& kernels = builder.machine().floats;
-  std::tie(name_, kernel_) = tail.layer.is(Op::kConv)      ? std::pair("depthwise", kernels.depthwise)
-                             : tail.layer.is(Op::kMaxPool) ? std::pair("max_pool", kernels.max_pool)
-                                                           : std::pair("average_pool", kernels.average_pool);
+  std::tie(name_, kernel_) = match.layer.is(Op::kConv)      ? std::pair("depthwise", kernels.depthwise)
+                             : match.layer.is(Op::kMaxPool) ? std::pair("max_pool", kernels.max_pool)
+                                                            : std::pair("average_pool", kernels.average_pool);
 }
 
-void Sliding::ComputeLine(const Run& run, const float* const* sources, int64_t stride, const Rows<>& output,
-                          int64_t line) const {
+void WindowOp::ComputeLine(const Run& run, const float* const* sources, int64_t stride, const StridedRows<>& output,
+                           int64_t line) const {
   const auto& [batch, y, x] = window_;
   kernel_({.rows = sources,
            .height = y.taps,
@@ -36,17 +36,18 @@ void Sliding::ComputeLine(const Run& run, const float* const* sources, int64_t s
   epilogue_.Finish(run, output, {line * x.output, (line + 1) * x.output}, {0, channels_});
 }
 
-void Sliding::ComputeAll(const Run& run, const Rows<>& input, const Rows<>& output) const {
-  run.team.ForRanges(window_.lines(), window_.x.output * channels_ * window_.y.taps, [&](Range lines, Worker& worker) {
-    auto* sources = worker.Scratch<const float*>();
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
-      for (int64_t tap = 0; tap < window_.y.taps; ++tap) {
-        const int64_t pixel = window_.SourceLine(line, tap);
-        sources[tap] = pixel < 0 ? nullptr : input[pixel];
-      }
-      ComputeLine(run, sources, input.stride, output, line);
-    }
-  });
+void WindowOp::ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output) const {
+  run.team.ForRanges(window_.lines(), window_.x.output * channels_ * window_.y.taps,
+                     [&](IndexRange lines, Worker& worker) {
+                       auto* sources = worker.Scratch<const float*>();
+                       for (int64_t line = lines.begin; line < lines.end; ++line) {
+                         for (int64_t tap = 0; tap < window_.y.taps; ++tap) {
+                           const int64_t pixel = window_.SourceLine(line, tap);
+                           sources[tap] = pixel < 0 ? nullptr : input[pixel];
+                         }
+                         ComputeLine(run, sources, input.stride, output, line);
+                       }
+                     });
 }
 
 }  // namespace hb::cpu

@@ -6,7 +6,7 @@ namespace hb::cpu {
 namespace {
 
 // The filter in the transformed domain: for each strip, for each point, a packed matrix of channels by columns.
-struct Filter {
+struct WinogradFilter {
   int64_t tile = 0;  // the side of an output tile, or zero if the layer stays direct
   std::shared_ptr<std::byte> points;
 };
@@ -16,7 +16,7 @@ const WinogradKernels& KernelsFor(const Machine& machine, int64_t tile) {
 }
 
 // In multiplications. It leaves out the batch, so that an image gets the same answer in any batch.
-int64_t ChooseTile(const Window& window, int64_t channels, int64_t outputs) {
+int64_t ChooseTile(const SlidingWindow& window, int64_t channels, int64_t outputs) {
   // Fetching a weight takes as long as `fetch` uses of it: more in a filter too large to stay in the last cache from
   // one run to the next. Transforming a value takes as long as kTransform uses.
   constexpr int64_t kTransform = 24, kLargeFilter = 56000;
@@ -31,12 +31,12 @@ int64_t ChooseTile(const Window& window, int64_t channels, int64_t outputs) {
   return cost(best) < cost(1) * 9 / 10 ? best : 0;
 }
 
-Filter Transform(Builder& builder, Value filter, int64_t tile) {
+WinogradFilter Transform(PlanBuilder& builder, Value filter, int64_t tile) {
   if (tile == 0) return {};
   const FloatKernels& kernels = builder.machine().floats;
   const int64_t channels = filter.dim(2), outputs = filter.dim(3), points = (tile + 2) * (tile + 2);
-  Filter result{tile,
-                builder.weights().AllocatePacked(points * channels * RoundUp(outputs, kernels.lanes) * sizeof(float))};
+  WinogradFilter result{
+      tile, builder.weights().AllocatePacked(points * channels * RoundUp(outputs, kernels.lanes) * sizeof(float))};
   const Blob source = filter->constant->Read();
   // Transforming commutes with packing, which only moves values.
   std::vector<float> taps(9 * channels * kStrip);
@@ -55,7 +55,7 @@ Filter Transform(Builder& builder, Value filter, int64_t tile) {
 // A task takes a block of tiles and a strip of output channels. A thread transforms a block's input once for all the
 // strips that it takes.
 struct WinogradStep {
-  Window window;
+  SlidingWindow window;
   int64_t tile, channels, outputs, most_tiles;
   Matrix input, output;
   Ref filter, zeros;
@@ -77,14 +77,14 @@ struct WinogradStep {
     return {index / across() / down(), index / across() % down() * tile, index % across() * tile};
   }
 
-  void TransformInput(const Run& run, Range tiles, float* transformed) const {
-    const Rows<> in = run.Get(input);
+  void TransformInput(const Run& run, IndexRange tiles, float* transformed) const {
+    const StridedRows<> in = run.Get(input);
     const float *pixels[36], *padding = run.Get(zeros);
     for (int64_t index = tiles.begin; index < tiles.end; ++index, transformed += channels) {
       const Corner corner = CornerOf(index);
       for (int64_t i = 0, point = 0; i < tile + 2; ++i) {
         for (int64_t j = 0; j < tile + 2; ++j) {
-          const int64_t y = window.y.Source(corner.y, i), x = window.x.Source(corner.x, j);
+          const int64_t y = window.y.InputIndex(corner.y, i), x = window.x.InputIndex(corner.x, j);
           const bool inside = window.y.Inside(y) && window.x.Inside(x);
           pixels[point++] = inside ? in[(corner.image * window.y.input + y) * window.x.input + x] : padding;
         }
@@ -93,8 +93,8 @@ struct WinogradStep {
     }
   }
 
-  void TransformOutput(const Run& run, Range tiles, Range columns, const float* products) const {
-    const Rows<> out = run.Get(output), residual = run.Get(epilogue.residual);
+  void TransformOutput(const Run& run, IndexRange tiles, IndexRange columns, const float* products) const {
+    const StridedRows<> out = run.Get(output), residual = run.Get(epilogue.residual);
     for (int64_t index = tiles.begin; index < tiles.end; ++index, products += kStrip) {
       const Corner corner = CornerOf(index);
       const int64_t first = (corner.image * window.y.output + corner.y) * window.x.output + corner.x;
@@ -117,7 +117,7 @@ struct WinogradStep {
     }
   }
 
-  void Multiply(const Run& run, int64_t tiles, Range columns, const float* transformed, float* products) const {
+  void Multiply(const Run& run, int64_t tiles, IndexRange columns, const float* transformed, float* products) const {
     const int64_t lanes = run.machine.floats.lanes, width = RoundUp(columns.size(), lanes), size = channels * width;
     const float* weights = run.Get(filter) + points() * channels * columns.begin;
     for (int64_t point = 0; point < points(); ++point, weights += size) {
@@ -129,8 +129,8 @@ struct WinogradStep {
                                    .b = weights,
                                    .c = products + point * PointStride(tiles, kStrip),
                                    .c_stride = kStrip,
-                                   .upcoming = weights + size,
-                                   .upcoming_bytes = size * static_cast<int64_t>(sizeof(float))});
+                                   .prefetch = weights + size,
+                                   .prefetch_bytes = size * static_cast<int64_t>(sizeof(float))});
     }
   }
 
@@ -142,9 +142,9 @@ struct WinogradStep {
     if (blocks > 1 || strips < threads) blocks = std::min(RoundUp(blocks, threads), tiles);
     run.team.For(blocks * strips, [&](int64_t task, Worker& worker) {
       const int64_t block = task / strips, first = task % strips * kStrip;
-      const Range range = Share(tiles, blocks, block), columns{first, std::min(first + kStrip, outputs)};
+      const IndexRange range = Share(tiles, blocks, block), columns{first, std::min(first + kStrip, outputs)};
       float *transformed = worker.Scratch(), *products = transformed + points() * PointStride(range.size(), channels);
-      if (std::exchange(worker.held, block) != block) TransformInput(run, range, transformed);
+      if (std::exchange(worker.scratch_tag, block) != block) TransformInput(run, range, transformed);
       Multiply(run, range.size(), columns, transformed, products);
       TransformOutput(run, range, columns, products);
     });
@@ -155,22 +155,22 @@ struct WinogradStep {
 
 bool SuitsWinograd(Value layer) {
   if (!layer.is(Op::kConv) || !layer.input(1).is_constant() || layer.attrs().Int(Key::kGroup) != 1) return false;
-  const Window window = WindowOf(layer);
-  const auto is_plain = [](const Axis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const SlidingWindow window = WindowOf(layer);
+  const auto is_plain = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
   return is_plain(window.y) && is_plain(window.x) && layer.input(1).dim(2) >= 8;
 }
 
-void EmitWinograd(const Tail& tail, Builder& builder) {
-  const Value conv = tail.layer, weights = conv.input(1);
-  const Window window = WindowOf(conv);
+void EmitWinograd(const EpilogueMatch& match, PlanBuilder& builder) {
+  const Value conv = match.layer, weights = conv.input(1);
+  const SlidingWindow window = WindowOf(conv);
   const int64_t channels = weights.dim(2), outputs = weights.dim(3);
   // The first shape decides, so that the weights are held in one form.
   const Digest key = backend::WeightKey("winograd").Add(weights->constant->key()).Add({channels}).digest();
-  const auto filter = builder.weights().Get<Filter>(key, [&] {
-    return std::make_shared<Filter>(Transform(builder, weights, ChooseTile(window, channels, outputs)));
+  const auto filter = builder.weights().Get<WinogradFilter>(key, [&] {
+    return std::make_shared<WinogradFilter>(Transform(builder, weights, ChooseTile(window, channels, outputs)));
   });
   const Ref points = builder.Keep(filter, filter->points.get());
-  if (filter->tile == 0) return EmitLinear(tail, builder);
+  if (filter->tile == 0) return EmitLinear(match, builder);
 
   WinogradStep step{.window = window, .tile = filter->tile, .channels = channels, .outputs = outputs, .filter = points};
   // The transformed block should stay in the cache, but a large filter must serve enough tiles to be worth fetching.
@@ -179,9 +179,9 @@ void EmitWinograd(const Tail& tail, Builder& builder) {
   const int64_t least = point_bytes * channels * outputs > level2 / 2 ? 48 : 12;
   step.most_tiles = std::min(std::clamp<int64_t>(cached, least, 48), window.batch * step.down() * step.across());
   step.zeros = builder.Zeros(channels * sizeof(float));
-  step.epilogue = Epilogue(builder, tail, conv.input(2));
+  step.epilogue = Epilogue(builder, match, conv.input(2));
   step.input = builder.ReadRows(conv.input(0));
-  step.output = builder.WriteRows(tail.result, tail.residual);
+  step.output = builder.WriteRows(match.result, match.residual);
   builder.AddStep(step.tile == 2 ? "winograd2" : "winograd4", step, step.scratch_bytes());
 }
 

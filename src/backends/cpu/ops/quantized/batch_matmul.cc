@@ -2,161 +2,165 @@
 #include "backends/cpu/ops/quantized/dynamic_matmul.h"
 #include "backends/cpu/ops/quantized/layers.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
-View ReadOperand(Builder& builder, Value product, int side) {
-  const View& view = builder.Read(FactorOf(product, side)->stored);
-  return WithUnitStride(builder, SwapLastAxes(view, product.attrs().Int(side ? Key::kTransposeB : Key::kTransposeA)),
+View ReadOperand(PlanBuilder& builder, Value matmul, int side) {
+  const View& view = builder.Read(QGemmOperandOf(matmul, side)->quantized);
+  return WithUnitStride(builder, SwapLastAxes(view, matmul.attrs().Int(side ? Key::kTransposeB : Key::kTransposeA)),
                         side == 1);
 }
 
 // A product whose right operand is packed into a thread's scratch.
-struct Multiplier {
-  MatrixProduct product;
-  Stack right;
+struct ScratchMatMul {
+  DynamicMatMul matmul;
+  MatrixBatch right;
   int64_t packed;
 
-  Multiplier(Builder& builder, Value node, int64_t left_stride, Parts& parts)
-      : product(builder, node, left_stride),
+  ScratchMatMul(PlanBuilder& builder, Value node, int64_t left_stride, SectionLayout& sections)
+      : matmul(builder, node, left_stride),
         right(ReadOperand(builder, node, 1), node.shape()),
-        packed(parts.Add(product.packed_bytes())) {}
+        packed(sections.Add(matmul.packed_bytes())) {}
 };
 
 // From the queries to the weights of the values.
-struct Weighing {
-  Tail scoring, weighting;  // from the first product to the softmax, and from there to the second
+struct SoftmaxChain {
+  QEpilogueMatch pre_softmax, post_softmax;  // from the first product to the softmax, and from there to the second
 };
 
 class BatchedStep {
  public:
-  BatchedStep(Builder& builder, const Tail& tail, const std::optional<Weighing>& weighing)
-      : rows_(tail.source.dim(-2)), matrices_(tail.source.count() / rows_ / tail.source.dim(-1)) {
-    const Value first = weighing ? weighing->scoring.source : tail.source;
+  BatchedStep(PlanBuilder& builder, const QEpilogueMatch& match, const std::optional<SoftmaxChain>& chain)
+      : rows_(match.source.dim(-2)), matrices_(match.source.count() / rows_ / match.source.dim(-1)) {
+    const Value first = chain ? chain->pre_softmax.source : match.source;
     const View left = ReadOperand(builder, first, 0);
-    left_ = Stack(left, With(first.shape(), first.rank() - 1, left.shape.back()));
+    left_ = MatrixBatch(left, With(first.shape(), first.rank() - 1, left.shape.back()));
     left_size_ = left.element_size;
-    first_.emplace(builder, first, left.strides.end()[-2], parts_);
-    if (weighing) PlanAttention(builder, tail, *weighing);
-    scratch_ = parts_.Add(std::max(first_->product.scratch_bytes(), second_ ? second_->product.scratch_bytes() : 0));
-    sink_.emplace(builder, tail, Sink::kMatrices);
+    first_.emplace(builder, first, left.strides.end()[-2], sections_);
+    if (chain) PlanAttention(builder, match, *chain);
+    scratch_ = sections_.Add(std::max(first_->matmul.scratch_bytes(), second_ ? second_->matmul.scratch_bytes() : 0));
+    epilogue_.emplace(builder, match, QEpilogue::kMatrices);
   }
 
-  size_t scratch_bytes() const { return parts_.bytes; }
+  size_t scratch_bytes() const { return sections_.bytes; }
 
   void operator()(const Run& run) const {
     constexpr int64_t kUnit = 6;
-    const int64_t blocks = CeilDiv(rows_, Product::kRows);
+    const int64_t blocks = CeilDiv(rows_, QGemm::kRows);
     run.team.For(matrices_ * blocks, [&](int64_t task, Worker& worker) {
       const int64_t index = task / blocks;
-      if (std::exchange(worker.held, index) != index) Pack(run, index, worker.scratch);
+      if (std::exchange(worker.scratch_tag, index) != index) Pack(run, index, worker.scratch);
       Compute(run, index, Share(rows_, blocks, task % blocks, kUnit), worker.scratch);
     });
   }
 
  private:
-  void PlanAttention(Builder& builder, const Tail& tail, const Weighing& weighing) {
-    keys_ = weighing.scoring.source.dim(-1);
+  void PlanAttention(PlanBuilder& builder, const QEpilogueMatch& match, const SoftmaxChain& chain) {
+    keys_ = chain.pre_softmax.source.dim(-1);
     stride_ = RoundUp(keys_, 16);
-    second_.emplace(builder, tail.source, stride_, parts_);
-    Pipeline& scoring = scoring_.emplace(builder, weighing.scoring, Sink::kScratch).pipeline;
-    scoring.stages[scoring.count++] = {Stage::kAffine, ScaleOf(weighing.scoring.result), 0, {}, {scoring.bounds, true}};
-    scoring.bounds = {};
-    scoring.output = {};
-    weighting_.emplace(builder, weighing.weighting, Sink::kScratch);
-    softmax_factor_ = 1 / ScaleOf(weighing.weighting.source);
-    scores_ = parts_.Add(Product::kRows * stride_ * sizeof(float));
-    weights_ = parts_.Add(Product::kRows * stride_ * sizeof(uint16_t));
+    second_.emplace(builder, match.source, stride_, sections_);
+    PostOps& pre_softmax = pre_softmax_.emplace(builder, chain.pre_softmax, QEpilogue::kScratch).post_ops;
+    pre_softmax.ops[pre_softmax.count++] = {
+        PostOp::kAffine, ScaleOf(chain.pre_softmax.result), 0, {}, {pre_softmax.bounds, true}};
+    pre_softmax.bounds = {};
+    pre_softmax.output = {};
+    post_softmax_.emplace(builder, chain.post_softmax, QEpilogue::kScratch);
+    softmax_factor_ = 1 / ScaleOf(chain.post_softmax.source);
+    scores_ = sections_.Add(QGemm::kRows * stride_ * sizeof(float));
+    weights_ = sections_.Add(QGemm::kRows * stride_ * sizeof(uint16_t));
   }
 
   void Pack(const Run& run, int64_t index, std::byte* scratch) const {
     for (const auto* one : {&first_, &second_}) {
-      if (*one) (*one)->product.Pack(run, (*one)->right.At(run, index), scratch + (*one)->packed, scratch + scratch_);
+      if (*one) (*one)->matmul.Pack(run, (*one)->right.At(run, index), scratch + (*one)->packed, scratch + scratch_);
     }
   }
 
-  void Compute(const Run& run, int64_t index, Range rows, std::byte* scratch) const {
+  void Compute(const Run& run, int64_t index, IndexRange rows, std::byte* scratch) const {
     Block left = left_.At(run, index);
     left.data = static_cast<std::byte*>(left.data) + rows.begin * left.row_stride * left_size_;
-    const auto multiply = [&](const Multiplier& by, const Block& operand, const Sink& sink, const Places& places) {
-      by.product.Multiply(run, operand, rows.size(), scratch + by.packed, sink.pipeline, places, scratch + scratch_);
+    const auto multiply = [&](const ScratchMatMul& by, const Block& operand, const QEpilogue& epilogue,
+                              const PostOpBuffers& buffers) {
+      by.matmul.Multiply(run, operand, rows.size(), scratch + by.packed, epilogue.post_ops, buffers,
+                         scratch + scratch_);
     };
-    if (!second_) return multiply(*first_, left, *sink_, sink_->At(run, index, rows.begin));
+    if (!second_) return multiply(*first_, left, *epilogue_, epilogue_->At(run, index, rows.begin));
 
-    auto* scores = PartAt<float>(scratch, scores_);
-    Places places = scoring_->At(run, index, rows.begin);
-    places.output = {scores, stride_, 1};
-    multiply(*first_, left, *scoring_, places);
+    auto* scores = SectionAt<float>(scratch, scores_);
+    PostOpBuffers buffers = pre_softmax_->At(run, index, rows.begin);
+    buffers.output = {scores, stride_, 1};
+    multiply(*first_, left, *pre_softmax_, buffers);
     run.machine.floats.softmax({scores, scores, rows.size(), keys_, stride_, stride_});
-    places = weighting_->At(run, index, rows.begin);
-    places.output = {scratch + weights_, stride_, 1};
+    buffers = post_softmax_->At(run, index, rows.begin);
+    buffers.output = {scratch + weights_, stride_, 1};
     RowKernelsOf(run.machine)
-        .requantize({0, 0, rows.size(), keys_, {scores, stride_, 1}, {}, softmax_factor_}, weighting_->pipeline,
-                    places);
-    multiply(*second_, places.output, *sink_, sink_->At(run, index, rows.begin));
+        .requantize({0, 0, rows.size(), keys_, {scores, stride_, 1}, {}, softmax_factor_}, post_softmax_->post_ops,
+                    buffers);
+    multiply(*second_, buffers.output, *epilogue_, epilogue_->At(run, index, rows.begin));
   }
 
   int64_t rows_, matrices_, left_size_;
-  Stack left_;
-  Parts parts_;
+  MatrixBatch left_;
+  SectionLayout sections_;
   int64_t scratch_;
-  std::optional<Multiplier> first_, second_;
-  std::optional<Sink> sink_, scoring_, weighting_;
+  std::optional<ScratchMatMul> first_, second_;
+  std::optional<QEpilogue> epilogue_, pre_softmax_, post_softmax_;
   int64_t keys_ = 0, stride_ = 0, scores_ = 0, weights_ = 0;
   float softmax_factor_ = 1;
 };
 
 bool IsSoftmax(Value node) { return node.is(Op::kSoftmax) && IsRowwise(node); }
 
-std::optional<Weighing> FindWeighing(Value product) {
-  const Value weights = product.input(0);
-  if (!product.quant() || weights->uses != 1 || product.attrs().Int(Key::kTransposeA) ||
-      weights.shape() != With(product.shape(), product.rank() - 1, weights.dim(-1))) {
+std::optional<SoftmaxChain> MatchSoftmaxChain(Value matmul) {
+  const Value weights = matmul.input(0);
+  if (!matmul.quant() || weights->uses != 1 || matmul.attrs().Int(Key::kTransposeA) ||
+      weights.shape() != With(matmul.shape(), matmul.rank() - 1, weights.dim(-1))) {
     return std::nullopt;
   }
-  std::optional<Tail> weighting = FindTail(weights, IsSoftmax);
-  if (!weighting || !weighting->reshapes.empty() || weighting->source.input(0)->uses != 1) return std::nullopt;
-  std::optional<Tail> scoring = FindTail(weighting->source.input(0), IsBatched);
-  if (!scoring || !scoring->reshapes.empty() || !scoring->table.nodes.empty() || !scoring->source.quant())
+  std::optional<QEpilogueMatch> post_softmax = MatchQEpilogue(weights, IsSoftmax);
+  if (!post_softmax || !post_softmax->reshapes.empty() || post_softmax->source.input(0)->uses != 1) return std::nullopt;
+  std::optional<QEpilogueMatch> pre_softmax = MatchQEpilogue(post_softmax->source.input(0), IsBatched);
+  if (!pre_softmax || !pre_softmax->reshapes.empty() || !pre_softmax->table.nodes.empty() ||
+      !pre_softmax->source.quant())
     return std::nullopt;
-  return Weighing{std::move(*scoring), std::move(*weighting)};
+  return SoftmaxChain{std::move(*pre_softmax), std::move(*post_softmax)};
 }
 
 }  // namespace
 
 bool IsBatched(Value node) {
   if (!node.is(Op::kMatMul) || IsFloat(node.dtype()) || node.input(2)) return false;
-  const std::optional<Factor> right = FactorOf(node, 1);
-  if (!right || !FactorOf(node, 0) || node.input(1).dim(node.attrs().Int(Key::kTransposeB) ? -1 : -2) > kMaxDepth)
+  const std::optional<QGemmOperand> right = QGemmOperandOf(node, 1);
+  if (!right || !QGemmOperandOf(node, 0) || node.input(1).dim(node.attrs().Int(Key::kTransposeB) ? -1 : -2) > kMaxDepth)
     return false;
   // Constant 16-bit weights are better made floats once.
-  if (right->is_wide() && right->stored.is_constant()) return false;
-  return node.quant() ? IsQuantised(right->stored) : !right->stored.is_constant();
+  if (right->is_wide() && right->quantized.is_constant()) return false;
+  return node.quant() ? IsPerTensorQuantized(right->quantized) : !right->quantized.is_constant();
 }
 
-Emit SelectBatched(const Tail& tail, Selection& selection) {
-  if (!tail.reshapes.empty()) return nullptr;
-  const Value product = tail.source;
+Emit SelectBatched(const QEpilogueMatch& match, Selection& selection) {
+  if (!match.reshapes.empty()) return nullptr;
+  const Value matmul = match.source;
   Values& absorbed = selection.absorbed;
   for (int side = 0; side < 2; ++side) {
-    const Values nodes = FactorOf(product, side)->nodes;
+    const Values nodes = QGemmOperandOf(matmul, side)->nodes;
     absorbed.insert(absorbed.end(), nodes.begin(), nodes.end());
   }
-  const std::optional<Weighing> weighing = FindWeighing(product);
-  if (weighing) {
-    for (const Tail* inner : {&weighing->scoring, &weighing->weighting}) {
+  const std::optional<SoftmaxChain> chain = MatchSoftmaxChain(matmul);
+  if (chain) {
+    for (const QEpilogueMatch* inner : {&chain->pre_softmax, &chain->post_softmax}) {
       inner->AddNodesTo(absorbed);
       absorbed.push_back(inner->result);
     }
   }
-  return [=](Builder& builder) {
-    BatchedStep step(builder, tail, weighing);
+  return [=](PlanBuilder& builder) {
+    BatchedStep step(builder, match, chain);
     const size_t scratch = step.scratch_bytes();
-    const Value left = FactorOf(product, 0)->stored;
-    builder.AddStep(
-        weighing ? ByWidth(left, "int8_attention", "int16_attention") : ByWidth(left, "int8_matmul", "int16_matmul"),
-        std::move(step), scratch);
+    const Value left = QGemmOperandOf(matmul, 0)->quantized;
+    builder.AddStep(chain ? LabelByWidth(left, "int8_attention", "int16_attention")
+                          : LabelByWidth(left, "int8_matmul", "int16_matmul"),
+                    std::move(step), scratch);
   };
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

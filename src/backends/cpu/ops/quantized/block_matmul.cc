@@ -4,13 +4,13 @@
 
 #include "backends/cpu/ops/quantized/layers.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 // Up to this many rows go one by one. More share the work of making floats of a piece of the weights.
 constexpr int64_t kFewRows = 5, kMostBlockRows = 192, kPieceDepth = 128;
 
-struct Panels {
+struct BlockPanels {
   std::shared_ptr<std::byte> memory;
   BlockPanel first;
   int64_t panel_bytes;
@@ -33,8 +33,8 @@ uint32_t WordOf(const uint8_t* block, int64_t index, int64_t bits) {
   return word;
 }
 
-std::shared_ptr<Panels> PackPanels(WeightStore& store, Value node, int64_t width) {
-  const Blob stored = node.input(1)->constant->Read(), scale_bytes = node.input(2)->constant->Read(),
+std::shared_ptr<BlockPanels> PackPanels(WeightStore& store, Value node, int64_t width) {
+  const Blob quantized = node.input(1)->constant->Read(), scale_bytes = node.input(2)->constant->Read(),
              zero_bytes = node.input(3)->constant->Read();
   const std::span<const float> scales = scale_bytes.as<float>(), zeros = zero_bytes.as<float>();
   const int64_t columns = node.dim(-1), blocks = node.input(1).dim(1), block_size = node.attrs().Int(Key::kBlockSize);
@@ -51,28 +51,28 @@ std::shared_ptr<Panels> PackPanels(WeightStore& store, Value node, int64_t width
     const int64_t j = column % width;
     std::byte* block = memory.get() + column / width * panel_bytes;
     for (int64_t i = column * blocks; i < (column + 1) * blocks; ++i, block += block_bytes) {
-      PartAt<float>(block, 0)[j] = scales[i];
+      SectionAt<float>(block, 0)[j] = scales[i];
       if (has_byte_zeros) {
-        PartAt<uint8_t>(block, 4 * width)[j] = static_cast<uint8_t>(zeros[i]);
+        SectionAt<uint8_t>(block, 4 * width)[j] = static_cast<uint8_t>(zeros[i]);
       } else {
-        PartAt<float>(block, 4 * width)[j] = zeros[i];
+        SectionAt<float>(block, 4 * width)[j] = zeros[i];
       }
-      const uint8_t* values = stored.as<uint8_t>().data() + i * block_size * given_bits / 8;
+      const uint8_t* values = quantized.as<uint8_t>().data() + i * block_size * given_bits / 8;
       for (int64_t w = 0; w < words; ++w)
-        PartAt<uint32_t>(block, header_bytes)[w * width + j] = WordOf(values, w, given_bits);
+        SectionAt<uint32_t>(block, header_bytes)[w * width + j] = WordOf(values, w, given_bits);
     }
   }
-  return std::make_shared<Panels>(
-      Panels{memory, {memory.get(), bits, block_size, blocks, has_byte_zeros}, panel_bytes});
+  return std::make_shared<BlockPanels>(
+      BlockPanels{memory, {memory.get(), bits, block_size, blocks, has_byte_zeros}, panel_bytes});
 }
 
 struct BlockStep {
   const RowKernels& kernels;
-  std::shared_ptr<const Panels> panels;
+  std::shared_ptr<const BlockPanels> panels;
   int64_t rows, depth, columns;
   Matrix input;
   Ref bias;
-  Sink sink;
+  QEpilogue epilogue;
 
   int64_t prepared_stride() const { return panels->first.blocks * (panels->first.block_size + 1) + 16; }
   size_t scratch_bytes() const {
@@ -80,18 +80,18 @@ struct BlockStep {
   }
 
   // Panel by panel, so that all but the first row find it in the cache.
-  void ComputeFew(const Run& run, const Places& places) const {
+  void ComputeFew(const Run& run, const PostOpBuffers& buffers) const {
     constexpr int64_t kColumns = 256;
-    const Rows<> x = run.Get(input);
+    const StridedRows<> x = run.Get(input);
     const int64_t width = kernels.block_columns, count = CeilDiv(columns, width);
     const int64_t threads = run.team.size(),
                   tasks = std::min(count, threads * std::clamp<int64_t>(count / threads / 16, 1, 16));
     run.team.For(tasks, [&](int64_t task, Worker& worker) {
-      const Rows<> prepared{worker.Scratch(), prepared_stride()};
-      if (std::exchange(worker.held, 0) < 0) {
+      const StridedRows<> prepared{worker.Scratch(), prepared_stride()};
+      if (std::exchange(worker.scratch_tag, 0) < 0) {
         for (int64_t i = 0; i < rows; ++i) kernels.prepare_row(panels->first, x[i], depth, prepared[i]);
       }
-      const Range share = Share(columns, tasks, task, width);
+      const IndexRange share = Share(columns, tasks, task, width);
       alignas(64) float sums[kFewRows][kColumns];
       for (int64_t first = share.begin; first < share.end; first += kColumns) {
         const int64_t size = std::min(kColumns, share.end - first);
@@ -102,20 +102,21 @@ struct BlockStep {
         for (int64_t i = 0; bias && i < rows; ++i) {
           std::transform(sums[i], sums[i] + size, run.Get(bias) + first, sums[i], std::plus());
         }
-        kernels.requantize({0, first, rows, size, {sums, kColumns, 1}}, sink.pipeline, places);
+        kernels.requantize({0, first, rows, size, {sums, kColumns, 1}}, epilogue.post_ops, buffers);
       }
     });
   }
 
-  void ComputeStrip(const Run& run, Range part, Range strip, const Places& places, float* scratch) const {
+  void ComputeStrip(const Run& run, IndexRange part, IndexRange strip, const PostOpBuffers& buffers,
+                    float* scratch) const {
     const FloatKernels& floats = run.machine.floats;
-    float *reals = scratch, *packed = reals + kPieceDepth * kStrip, *sums = packed + kPieceDepth * kStrip;
+    float *dequantized = scratch, *packed = dequantized + kPieceDepth * kStrip, *sums = packed + kPieceDepth * kStrip;
     for (int64_t k = 0; k < depth; k += kPieceDepth) {
       const int64_t count = std::min(kPieceDepth, depth - k);
       for (int64_t j = 0; j < strip.size(); j += kernels.block_columns) {
-        kernels.widen_blocks((*panels)[(strip.begin + j) / kernels.block_columns], k, count, reals + j, kStrip);
+        kernels.widen_blocks((*panels)[(strip.begin + j) / kernels.block_columns], k, count, dequantized + j, kStrip);
       }
-      floats.pack({reals, kStrip, 1}, count, strip.size(), packed);
+      floats.pack({dequantized, kStrip, 1}, count, strip.size(), packed);
       floats.multiply({.rows = part.size(),
                        .columns = strip.size(),
                        .depth = count,
@@ -128,16 +129,17 @@ struct BlockStep {
                        .c = sums,
                        .c_stride = kStrip});
     }
-    kernels.requantize({part.begin, strip.begin, part.size(), strip.size(), {sums, kStrip, 1}}, sink.pipeline, places);
+    kernels.requantize({part.begin, strip.begin, part.size(), strip.size(), {sums, kStrip, 1}}, epilogue.post_ops,
+                       buffers);
   }
 
   void operator()(const Run& run) const {
-    const Places places = sink.At(run);
-    if (rows <= kFewRows) return ComputeFew(run, places);
+    const PostOpBuffers buffers = epilogue.At(run);
+    if (rows <= kFewRows) return ComputeFew(run, buffers);
     const int64_t parts = CeilDiv(rows, kMostBlockRows), strips = CeilDiv(columns, kStrip);
     run.team.For(parts * strips, [&](int64_t task, Worker& worker) {
       const int64_t first = task % strips * kStrip;
-      ComputeStrip(run, Share(rows, parts, task / strips), {first, std::min(first + kStrip, columns)}, places,
+      ComputeStrip(run, Share(rows, parts, task / strips), {first, std::min(first + kStrip, columns)}, buffers,
                    worker.Scratch());
     });
   }
@@ -145,17 +147,17 @@ struct BlockStep {
 
 }  // namespace
 
-bool IsBlockProduct(Value node) {
+bool IsBlockMatMul(Value node) {
   return node.is(Op::kBlockMatMul) && node.type().element() == Element{} &&
          node.input(0).type().element() == Element{} && node.input(1).is_constant() && node.input(2).is_constant() &&
          node.input(3).is_constant() && !node.input(2).quant() && !node.input(3).quant() &&
          !(node.input(4) && node.input(4).quant());
 }
 
-Emit SelectBlockProduct(const Tail& tail, Selection&) {
-  if (!tail.FollowsRows()) return nullptr;
-  return [tail](Builder& builder) {
-    const Value node = tail.source, input = node.input(0);
+Emit SelectBlockMatMul(const QEpilogueMatch& match, Selection&) {
+  if (!match.FollowsRows()) return nullptr;
+  return [match](PlanBuilder& builder) {
+    const Value node = match.source, input = node.input(0);
     const RowKernels& kernels = RowKernelsOf(builder.machine());
     const int64_t bits = node.attrs().Int(Key::kBits), columns = node.dim(-1);
     backend::WeightKey key("packed blocks");
@@ -163,16 +165,16 @@ Emit SelectBlockProduct(const Tail& tail, Selection&) {
     key.Add({bits, node.attrs().Int(Key::kBlockSize), columns});
     WeightStore& store = builder.weights();
     BlockStep step{kernels,
-                   store.Get<Panels>(key.digest(), [&] { return PackPanels(store, node, kernels.block_columns); }),
+                   store.Get<BlockPanels>(key.digest(), [&] { return PackPanels(store, node, kernels.block_columns); }),
                    node.count() / columns,
                    input.dim(-1),
                    columns,
                    builder.ReadRows(input),
                    builder.ReadDense(node.input(4)),
-                   Sink(builder, tail, Sink::kRows)};
+                   QEpilogue(builder, match, QEpilogue::kRows)};
     const size_t scratch = step.scratch_bytes();
     builder.AddStep(bits == 8 ? "int8_block_matmul" : "int4_block_matmul", std::move(step), scratch);
   };
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

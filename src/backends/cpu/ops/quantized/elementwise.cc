@@ -3,79 +3,80 @@
 #include "backends/cpu/ops/quantized/layers.h"
 #include "backends/cpu/plan/strided_loop.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 struct ElementwiseStep {
-  Nest nest;  // the source, the operands, the result
-  Coding coding;
-  Pipeline pipeline;
-  std::vector<int> stages;  // of each operand
+  StridedLoop loop;  // the source, the operands, the result
+  QuantType quant_type;
+  PostOps post_ops;
+  std::vector<int> op_indices;  // of each operand
 
   void Compute(const RowKernels& kernels, const Blocks& blocks, int64_t rows, int64_t columns) const {
-    Places places{.output = blocks[stages.size() + 1]};
-    for (size_t i = 0; i < stages.size(); ++i) places.operands[stages[i]] = blocks[i + 1];
-    if (pipeline.count == 0) {
+    PostOpBuffers buffers{.output = blocks[op_indices.size() + 1]};
+    for (size_t i = 0; i < op_indices.size(); ++i) buffers.operands[op_indices[i]] = blocks[i + 1];
+    if (post_ops.count == 0) {
       for (int64_t i = 0; i < rows; ++i) {
-        kernels.look_up(pipeline.table, static_cast<uint8_t*>(blocks[0].data) + i * blocks[0].row_stride,
-                        static_cast<uint8_t*>(places.output.data) + i * places.output.row_stride, columns);
+        kernels.look_up(post_ops.table, static_cast<uint8_t*>(blocks[0].data) + i * blocks[0].row_stride,
+                        static_cast<uint8_t*>(buffers.output.data) + i * buffers.output.row_stride, columns);
       }
       return;
     }
-    Source source{0, 0, rows, columns, blocks[0], coding};
+    RequantizeInput source{0, 0, rows, columns, blocks[0], quant_type};
     // The kernel goes down strips, so one long row is folded.
     constexpr int64_t kWidth = 64;
     if (rows == 1 && columns > kWidth) {
       const auto fold = [](Block& block) { block.row_stride = kWidth * block.column_stride; };
       fold(source.values);
-      fold(places.output);
-      std::for_each(std::begin(places.operands), std::end(places.operands), fold);
+      fold(buffers.output);
+      std::for_each(std::begin(buffers.operands), std::end(buffers.operands), fold);
       source.rows = columns / kWidth;
       source.columns = kWidth;
-      kernels.requantize(source, pipeline, places);
-      source.values.data =
-          static_cast<std::byte*>(source.values.data) + source.rows * source.values.row_stride * SizeOf(coding.dtype);
+      kernels.requantize(source, post_ops, buffers);
+      source.values.data = static_cast<std::byte*>(source.values.data) +
+                           source.rows * source.values.row_stride * SizeOf(quant_type.dtype);
       source.row = std::exchange(source.rows, 1);
       source.columns = columns % kWidth;
     }
-    if (source.columns > 0) kernels.requantize(source, pipeline, places);
+    if (source.columns > 0) kernels.requantize(source, post_ops, buffers);
   }
 
   void operator()(const Run& run) const {
-    nest.ForEachBlock(run, 1, [&](const Blocks& blocks, int64_t rows, int64_t columns) {
+    loop.ForEachBlock(run, 1, [&](const Blocks& blocks, int64_t rows, int64_t columns) {
       Compute(RowKernelsOf(run.machine), blocks, rows, columns);
     });
   }
 };
 
-void EmitElementwise(const Tail& tail, Builder& builder) {
-  std::vector<const View*> views{&builder.Read(tail.source, Layout::kInner)};
-  std::vector<int> stages;
-  for (int i = 0; i < std::ssize(tail.links); ++i) {
-    if (const Value operand = tail.links[i].operand()) {
+void EmitElementwise(const QEpilogueMatch& match, PlanBuilder& builder) {
+  std::vector<const View*> views{&builder.Read(match.source, Layout::kInner)};
+  std::vector<int> op_indices;
+  for (int i = 0; i < std::ssize(match.links); ++i) {
+    if (const Value operand = match.links[i].operand()) {
       views.push_back(&builder.Read(operand, Layout::kInner));
-      stages.push_back(i);
+      op_indices.push_back(i);
     }
   }
-  views.push_back(&builder.Write(tail.result, Layout::kInner, tail.source->inputs.empty() ? Value() : tail.source));
-  const char* name = tail.table.nodes.empty() ? ByWidth(tail.result.quant() ? tail.result : tail.source,
-                                                        "int8_elementwise", "int16_elementwise")
-                                              : "int8_table";
-  builder.AddStep(
-      name, ElementwiseStep{Nest(views), CodingOf(tail.source), MakePipeline(builder, tail, false), std::move(stages)});
+  views.push_back(&builder.Write(match.result, Layout::kInner, match.source->inputs.empty() ? Value() : match.source));
+  const char* name = match.table.nodes.empty() ? LabelByWidth(match.result.quant() ? match.result : match.source,
+                                                              "int8_elementwise", "int16_elementwise")
+                                               : "int8_table";
+  builder.AddStep(name, ElementwiseStep{StridedLoop(views), QuantTypeOf(match.source),
+                                        MakePostOps(builder, match, false), std::move(op_indices)});
 }
 
 }  // namespace
 
 Emit SelectElementwise(Value node, Selection& selection) {
-  std::optional<Tail> tail = FindLoneTail(node);
-  if (!tail) return nullptr;
+  std::optional<QEpilogueMatch> match = MatchStandaloneQEpilogue(node);
+  if (!match) return nullptr;
   // A float program can quantise its own result.
-  const Value source = tail->source;
-  if (tail->table.nodes.empty() && !source.quant() && source->uses == 1 && IsProgrammable(source)) return nullptr;
-  tail->AddNodesTo(selection.absorbed);
+  const Value source = match->source;
+  if (match->table.nodes.empty() && !source.quant() && source->uses == 1 && IsFusibleElementwise(source))
+    return nullptr;
+  match->AddNodesTo(selection.absorbed);
   selection.absorbed.erase(std::find(selection.absorbed.rbegin(), selection.absorbed.rend(), source).base() - 1);
-  return [tail = std::move(*tail)](Builder& builder) { EmitElementwise(tail, builder); };
+  return [match = std::move(*match)](PlanBuilder& builder) { EmitElementwise(match, builder); };
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

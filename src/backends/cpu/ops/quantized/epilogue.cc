@@ -2,44 +2,47 @@
 
 #include "ir/ops.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 using enum Op;
 
 // In steps from the zero point.
-Settling SettlingOf(Value node) {
-  Settling settling;
-  Bounds& bounds = settling.bounds;
+RoundAndClamp RoundAndClampOf(Value node) {
+  RoundAndClamp rounding;
+  Bounds& bounds = rounding.bounds;
   if (node.quant()) {
     const double zero_point = node.quant()->zero_point();
     bounds = {static_cast<float>(Lowest(node.dtype()) - zero_point),
               static_cast<float>(Highest(node.dtype()) - zero_point)};
-    settling.rounds = true;
+    rounding.rounds = true;
   }
   const auto limit = [&, range = bounds](Key key) {
     return std::clamp(static_cast<float>(node.attrs().Real(key)) / ScaleOf(node), range.low, range.high);
   };
   if (node.is(kRelu)) bounds.low = 0;
   if (node.is(kClip)) bounds = {limit(Key::kMinValue), limit(Key::kMaxValue)};
-  return settling;
+  return rounding;
 }
 
-Stage StageOf(const Link& link) {
+PostOp PostOpOf(const EpilogueLink& link) {
   const Value node = link.node, input = node.input(link.side), other = node.input(1 - link.side);
   const double in = ScaleOf(input), out = ScaleOf(node);
-  const auto stage = [&](Stage::Action action, double factor, double second = 0) {
-    return Stage{action, static_cast<float>(factor), static_cast<float>(second), other ? CodingOf(other) : Coding()};
+  const auto post_op = [&](PostOp::Action action, double factor, double second = 0) {
+    return PostOp{action, static_cast<float>(factor), static_cast<float>(second),
+                  other ? QuantTypeOf(other) : QuantType()};
   };
-  if (node.is(kQuantize)) return stage(Stage::kDivide, out);
-  if (node.is(kGelu)) return stage(Stage::kGelu, in, 1 / out);
-  if (!other) return stage(Stage::kAffine, in / out);
+  if (node.is(kQuantize)) return post_op(PostOp::kDivide, out);
+  if (node.is(kGelu)) return post_op(PostOp::kGelu, in, 1 / out);
+  if (!other) return post_op(PostOp::kAffine, in / out);
   const bool is_tensor = static_cast<bool>(link.operand());
   const double unit = is_tensor ? ScaleOf(other) : *ScalarOf(other);
-  if (node.is(kDiv)) return node.quant() ? stage(Stage::kAffine, in / unit / out) : stage(Stage::kDivide, unit / in);
-  if (node.is(kMul)) return stage(is_tensor ? Stage::kMultiply : Stage::kAffine, in * unit / out);
+  if (node.is(kDiv))
+    return node.quant() ? post_op(PostOp::kAffine, in / unit / out) : post_op(PostOp::kDivide, unit / in);
+  if (node.is(kMul)) return post_op(is_tensor ? PostOp::kMultiply : PostOp::kAffine, in * unit / out);
   const auto sign = [&](int side) { return node.is(kSub) && side == 1 ? -1 : 1; };
-  return stage(is_tensor ? Stage::kAdd : Stage::kAffine, sign(link.side) * in / out, sign(1 - link.side) * unit / out);
+  return post_op(is_tensor ? PostOp::kAdd : PostOp::kAffine, sign(link.side) * in / out,
+                 sign(1 - link.side) * unit / out);
 }
 
 View AsMatrix(const Matrix& matrix, Value value) {
@@ -55,57 +58,59 @@ Block FromRow(Block block, int64_t row, DType dtype) {
 
 }  // namespace
 
-Pipeline MakePipeline(Builder& builder, const Tail& tail, bool settles_source) {
-  Pipeline pipeline{};
-  Value last = tail.source;
-  Settling pending = settles_source ? SettlingOf(last) : Settling();
-  for (const Link& link : tail.links) {
+PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, bool settles_source) {
+  PostOps post_ops{};
+  Value last = match.source;
+  RoundAndClamp pending = settles_source ? RoundAndClampOf(last) : RoundAndClamp();
+  for (const EpilogueLink& link : match.links) {
     last = link.node;
     if (last.is(kCast)) continue;
-    Stage& stage = pipeline.stages[pipeline.count++] = StageOf(link);
-    stage.before = std::exchange(pending, SettlingOf(last));
+    PostOp& post_op = post_ops.ops[post_ops.count++] = PostOpOf(link);
+    post_op.before = std::exchange(pending, RoundAndClampOf(last));
   }
-  pipeline.bounds = pending.bounds;
-  pipeline.output = CodingOf(last);
-  if (!tail.table.nodes.empty()) {
-    const auto table = std::make_shared<Table>(MakeTable(tail.table));
-    pipeline.table = table->data();
+  post_ops.bounds = pending.bounds;
+  post_ops.output = QuantTypeOf(last);
+  if (!match.table.nodes.empty()) {
+    const auto table = std::make_shared<Table>(MakeTable(match.table));
+    post_ops.table = table->data();
     builder.Keep(table, table->data());
   }
-  return pipeline;
+  return post_ops;
 }
 
-void ToReals(const RowKernels& kernels, const Block& stored, const Coding& coding, float scale, int64_t rows,
-             int64_t columns, float* reals, int64_t stride) {
-  static constexpr Pipeline kNoStages{};
-  kernels.requantize({0, 0, rows, columns, stored, coding, scale}, kNoStages, {.output = {reals, stride, 1}});
+void DequantizeBlock(const RowKernels& kernels, const Block& quantized, const QuantType& quant_type, float scale,
+                     int64_t rows, int64_t columns, float* dequantized, int64_t stride) {
+  static constexpr PostOps kNoPostOps{};
+  kernels.requantize({0, 0, rows, columns, quantized, quant_type, scale}, kNoPostOps,
+                     {.output = {dequantized, stride, 1}});
 }
 
-Sink::Sink(Builder& builder, const Tail& tail, Form form) : pipeline(MakePipeline(builder, tail, true)) {
-  const Value result = tail.result;
-  const Shape shape = form == kRows ? Shape{result.count() / result.dim(-1), result.dim(-1)} : result.shape();
-  Value spent;
-  int stage = 0;
-  for (const Link& link : tail.links) {
+QEpilogue::QEpilogue(PlanBuilder& builder, const QEpilogueMatch& match, Destination destination)
+    : post_ops(MakePostOps(builder, match, true)) {
+  const Value result = match.result;
+  const Shape shape = destination == kRows ? Shape{result.count() / result.dim(-1), result.dim(-1)} : result.shape();
+  Value in_place_input;
+  int post_op = 0;
+  for (const EpilogueLink& link : match.links) {
     if (const Value operand = link.operand()) {
       const View view =
-          form == kRows ? AsMatrix(builder.ReadRows(operand), operand) : builder.Read(operand, Layout::kInner);
-      operands_.emplace_back(stage, Stack(view, shape));
-      if (operand.count() == result.count() && !operand->inputs.empty()) spent = operand;
+          destination == kRows ? AsMatrix(builder.ReadRows(operand), operand) : builder.Read(operand, Layout::kInner);
+      operands_.emplace_back(post_op, MatrixBatch(view, shape));
+      if (operand.count() == result.count() && !operand->inputs.empty()) in_place_input = operand;
     }
-    stage += !link.node.is(kCast);
+    post_op += !link.node.is(kCast);
   }
-  if (form == kRows) output_ = Stack(AsMatrix(builder.WriteRows(result, spent), result), shape);
-  if (form == kMatrices) output_ = Stack(builder.Write(result, Layout::kInner), shape);
+  if (destination == kRows) output_ = MatrixBatch(AsMatrix(builder.WriteRows(result, in_place_input), result), shape);
+  if (destination == kMatrices) output_ = MatrixBatch(builder.Write(result, Layout::kInner), shape);
 }
 
-Places Sink::At(const Run& run, int64_t index, int64_t first) const {
-  Places places{};
-  for (const auto& [stage, operand] : operands_) {
-    places.operands[stage] = FromRow(operand.At(run, index), first, pipeline.stages[stage].operand.dtype);
+PostOpBuffers QEpilogue::At(const Run& run, int64_t index, int64_t first) const {
+  PostOpBuffers buffers{};
+  for (const auto& [post_op, operand] : operands_) {
+    buffers.operands[post_op] = FromRow(operand.At(run, index), first, post_ops.ops[post_op].operand.dtype);
   }
-  if (output_) places.output = FromRow(output_->At(run, index), first, pipeline.output.dtype);
-  return places;
+  if (output_) buffers.output = FromRow(output_->At(run, index), first, post_ops.output.dtype);
+  return buffers;
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

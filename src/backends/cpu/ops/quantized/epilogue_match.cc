@@ -2,18 +2,20 @@
 
 #include "backends/cpu/ops/quantized/operand.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 using enum Op;
 
-constexpr size_t kMaxLinks = kMaxStages - 1;
+constexpr size_t kMaxLinks = kMaxPostOps - 1;
 
-bool HoldsSteps(Value value) { return value.quant() ? IsQuantised(value) : value.dtype() == DType::kFloat32; }
+bool IsPostOpOperand(Value value) {
+  return value.quant() ? IsPerTensorQuantized(value) : value.dtype() == DType::kFloat32;
+}
 bool IsOneNumber(Value value) { return value.is_constant() && value.count() == 1; }
 
 // Whether a stage can do the node, with the line coming in by `side`.
-bool IsStage(Value node, int side) {
+bool IsPostOp(Value node, int side) {
   switch (node.op()) {
     case kCast:
       return node.dtype() == DType::kFloat32 && node.input(0).type().element() == Element{DType::kInt32};
@@ -29,7 +31,7 @@ bool IsStage(Value node, int side) {
     case kAdd:
     case kSub:
     case kMul:
-      return HoldsSteps(node) && std::all_of(node->inputs.begin(), node->inputs.end(), HoldsSteps);
+      return IsPostOpOperand(node) && std::all_of(node->inputs.begin(), node->inputs.end(), IsPostOpOperand);
     default:
       return false;
   }
@@ -42,18 +44,18 @@ bool KeepsRows(Value node) {
 }
 
 // Adds the way from a source to `value` to the tail, if there is one within `room` stages.
-bool Climb(Value value, bool (*is_source)(Value), size_t room, Tail& tail) {
+bool ExtendToSource(Value value, bool (*is_source)(Value), size_t room, QEpilogueMatch& match) {
   if (is_source(value)) {
-    tail.source = value;
+    match.source = value;
     return true;
   }
-  const bool is_reshape = value != tail.result && KeepsRows(value);
+  const bool is_reshape = value != match.result && KeepsRows(value);
   for (int side = 0; room > 0 && side < std::min<int>(2, std::ssize(value->inputs)); ++side) {
     const Value input = value.input(side);
     if (input->uses != 1 || input->inputs.empty()) continue;
-    if (!is_reshape && !(IsStage(value, side) && input.shape() == value.shape())) continue;
-    if (!Climb(input, is_source, is_reshape ? room : room - 1, tail)) continue;
-    is_reshape ? tail.reshapes.push_back(value) : tail.links.push_back({value, side});
+    if (!is_reshape && !(IsPostOp(value, side) && input.shape() == value.shape())) continue;
+    if (!ExtendToSource(input, is_source, is_reshape ? room : room - 1, match)) continue;
+    is_reshape ? match.reshapes.push_back(value) : match.links.push_back({value, side});
     return true;
   }
   return false;
@@ -62,70 +64,71 @@ bool Climb(Value value, bool (*is_source)(Value), size_t room, Tail& tail) {
 // One or two linear nodes cost less as stages.
 TableRegion WorthwhileTable(Value node) {
   TableRegion region = FindTableRegion(node);
-  const auto is_linear = [](Value inner) {
-    return !inner.is(kGelu) && IsStage(inner, 0) &&
+  const auto is_affine = [](Value inner) {
+    return !inner.is(kGelu) && IsPostOp(inner, 0) &&
            (inner->inputs.size() == 1 || IsOneNumber(inner.input(0)) || IsOneNumber(inner.input(1)));
   };
-  if (region.nodes.size() <= 2 && std::all_of(region.nodes.begin(), region.nodes.end(), is_linear)) return {};
+  if (region.nodes.size() <= 2 && std::all_of(region.nodes.begin(), region.nodes.end(), is_affine)) return {};
   return region;
 }
 
-bool IsLoneStage(Value node, int side) {
-  return side < node->inputs.size() && IsStage(node, side) && (node.quant() || node.input(side).quant()) &&
+bool IsStandalonePostOp(Value node, int side) {
+  return side < node->inputs.size() && IsPostOp(node, side) && (node.quant() || node.input(side).quant()) &&
          !IsOneNumber(node.input(side));
 }
 
 }  // namespace
 
-Value Link::operand() const {
+Value EpilogueLink::operand() const {
   const Value other = node.input(1 - side);
   return other && !IsOneNumber(other) ? other : Value();
 }
 
-bool Tail::FollowsRows() const {
-  return std::all_of(links.begin(), links.end(), [&](const Link& link) {
+bool QEpilogueMatch::FollowsRows() const {
+  return std::all_of(links.begin(), links.end(), [&](const EpilogueLink& link) {
     const Value operand = link.operand();
     const int64_t rows = !operand || operand.rank() == 0 ? 1 : operand.count() / operand.dim(-1);
     return rows == 1 || rows == result.count() / result.dim(-1);
   });
 }
 
-void Tail::AddNodesTo(Values& nodes) const {
+void QEpilogueMatch::AddNodesTo(Values& nodes) const {
   const auto add = [&](Value node) {
     if (node != result) nodes.push_back(node);
   };
   add(source);
-  for (const Link& link : links) add(link.node);
+  for (const EpilogueLink& link : links) add(link.node);
   std::for_each(reshapes.begin(), reshapes.end(), add);
   std::for_each(table.nodes.begin(), table.nodes.end(), add);
 }
 
-std::optional<Tail> FindTail(Value node, bool (*is_source)(Value)) {
-  Tail tail{.result = node, .table = WorthwhileTable(node)};
-  if (!tail.table.nodes.empty() && !tail.table.owns_source) return std::nullopt;
-  const Value end = tail.table.nodes.empty() ? node : tail.table.source;
-  return Climb(end, is_source, kMaxLinks, tail) ? std::optional(std::move(tail)) : std::nullopt;
+std::optional<QEpilogueMatch> MatchQEpilogue(Value node, bool (*is_source)(Value)) {
+  QEpilogueMatch match{.result = node, .table = WorthwhileTable(node)};
+  if (!match.table.nodes.empty() && !match.table.owns_source) return std::nullopt;
+  const Value end = match.table.nodes.empty() ? node : match.table.source;
+  return ExtendToSource(end, is_source, kMaxLinks, match) ? std::optional(std::move(match)) : std::nullopt;
 }
 
-std::optional<Tail> FindLoneTail(Value node) {
-  Tail tail{.source = node, .result = node, .table = WorthwhileTable(node)};
+std::optional<QEpilogueMatch> MatchStandaloneQEpilogue(Value node) {
+  QEpilogueMatch match{.source = node, .result = node, .table = WorthwhileTable(node)};
   bool may_climb = true;
-  if (!tail.table.nodes.empty()) {
-    tail.source = tail.table.source;
-    may_climb = tail.table.owns_source;
+  if (!match.table.nodes.empty()) {
+    match.source = match.table.source;
+    may_climb = match.table.owns_source;
   }
   const auto continues = [&](Value value) {
-    return value->uses == 1 && value.shape() == node.shape() && (IsLoneStage(value, 0) || IsLoneStage(value, 1));
+    return value->uses == 1 && value.shape() == node.shape() &&
+           (IsStandalonePostOp(value, 0) || IsStandalonePostOp(value, 1));
   };
-  while (may_climb && tail.links.size() < kMaxLinks) {
-    const Value last = tail.source;
-    const int side = !IsLoneStage(last, 0) || (IsLoneStage(last, 1) && continues(last.input(1)));
-    if (!IsLoneStage(last, side)) break;
-    tail.links.insert(tail.links.begin(), {last, side});
-    tail.source = last.input(side);
-    may_climb = continues(tail.source);
+  while (may_climb && match.links.size() < kMaxLinks) {
+    const Value last = match.source;
+    const int side = !IsStandalonePostOp(last, 0) || (IsStandalonePostOp(last, 1) && continues(last.input(1)));
+    if (!IsStandalonePostOp(last, side)) break;
+    match.links.insert(match.links.begin(), {last, side});
+    match.source = last.input(side);
+    may_climb = continues(match.source);
   }
-  return tail.source == node ? std::nullopt : std::optional(std::move(tail));
+  return match.source == node ? std::nullopt : std::optional(std::move(match));
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -3,10 +3,10 @@
 
 #include "backends/cpu/ops/quantized/table.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 // A node, and which of its inputs the line comes in by.
-struct Link {
+struct EpilogueLink {
   Value node;
   int side;
 
@@ -15,9 +15,9 @@ struct Link {
 };
 
 // result = table(links(source))
-struct Tail {
+struct QEpilogueMatch {
   Value source, result;
-  std::vector<Link> links;
+  std::vector<EpilogueLink> links;
   Values reshapes;  // among the links; they keep the last axis
   TableRegion table;
 
@@ -29,8 +29,8 @@ struct Tail {
 
 // The tail from a node that `is_source` accepts to `node`, which may be that source. Nothing else uses the nodes
 // before `node`. Pipelines keep room for one more stage.
-std::optional<Tail> FindTail(Value node, bool (*is_source)(Value));
+std::optional<QEpilogueMatch> MatchQEpilogue(Value node, bool (*is_source)(Value));
 // The longest tail of quantised nodes that ends in `node`. Its source is an ordinary tensor, which may broadcast.
-std::optional<Tail> FindLoneTail(Value node);
+std::optional<QEpilogueMatch> MatchStandaloneQEpilogue(Value node);
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

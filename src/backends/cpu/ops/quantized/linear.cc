@@ -2,37 +2,37 @@
 #include "backends/cpu/ops/quantized/layers.h"
 #include "backends/cpu/ops/quantized/qgemm.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
-struct LinearStep {
-  Product product;
+struct QLinearStep {
+  QGemm gemm;
   Ref input;
   ZeroPoint zero_point;
   Ref weights, bias;
-  RightOperand right;
-  Sink sink;
+  PackedRhs right;
+  QEpilogue epilogue;
 
   void operator()(const Run& run) const {
-    const Cut cut = product.CutFor(run.team.size());
-    const int64_t strips = product.packing().strips();
+    const Tiling tiling = gemm.TilingFor(run.team.size());
+    const int64_t strips = gemm.layout().strips();
     const std::byte* source = run.Get<std::byte>(input);
     const int32_t zero = zero_point.At(run);
-    const RightOperand operand{run.Get<std::byte>(weights), right.has_scales, right.factor, run.Get(bias),
-                               right.bias_factor};
-    const Places places = sink.At(run);
-    run.team.For(product.PatchCount(cut) * strips, [&](int64_t task, Worker& worker) {
+    const PackedRhs operand{run.Get<std::byte>(weights), right.has_scales, right.factor, run.Get(bias),
+                            right.bias_factor};
+    const PostOpBuffers buffers = epilogue.At(run);
+    run.team.For(gemm.PatchCount(tiling) * strips, [&](int64_t task, Worker& worker) {
       const int64_t index = task / strips, strip = task % strips;
-      const Patch patch = product.PatchAt(cut, index);
-      if (std::exchange(worker.held, index) != index) product.Load(source, zero, patch, worker.scratch);
-      product.Multiply(source, zero, patch, worker.scratch, operand, strip, strip + 1 < strips ? strip + 1 : 0,
-                       sink.pipeline, places);
+      const Patch patch = gemm.PatchAt(tiling, index);
+      if (std::exchange(worker.scratch_tag, index) != index) gemm.Load(source, zero, patch, worker.scratch);
+      gemm.Multiply(source, zero, patch, worker.scratch, operand, strip, strip + 1 < strips ? strip + 1 : 0,
+                    epilogue.post_ops, buffers);
     });
   }
 };
 
-Packing PackingOf(Value layer, const Machine& machine) {
-  const ProductKernels& kernels = ProductKernelsOf(machine);
+QPackedLayout PackedLayoutOf(Value layer, const Machine& machine) {
+  const QGemmKernels& kernels = QGemmKernelsOf(machine);
   const Value weights = layer.input(1);
   const int64_t columns = layer.dim(-1), depth = weights.count() / columns;
   if (layer.is(Op::kMatMul)) return {kernels, 1, 1, depth, columns};
@@ -44,48 +44,48 @@ Packing PackingOf(Value layer, const Machine& machine) {
 }
 
 // A picture usually comes as three planes, which the general copy would move a value at a time.
-View WithChannelsLast(Builder& builder, const View& view) {
+View WithChannelsLast(PlanBuilder& builder, const View& view) {
   if (view.shape[3] == 1 || view.strides[3] == 1) return view;
   if (view.shape[3] != 3 || view.strides[2] != 1) return builder.Arrange(view, Layout::kDense);
   View pixels = builder.Temporary(view.element_size, view.shape);
   builder.AddStep("copy", [view, to = pixels.at](const Run& run) {
     const int64_t height = view.shape[1], width = view.shape[2], size = view.element_size;
-    run.team.ForRanges(view.shape[0] * height, width, [&](Range lines, Worker&) {
+    run.team.ForRanges(view.shape[0] * height, width, [&](IndexRange lines, Worker&) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {
         const int64_t first = line / height * view.strides[0] + line % height * view.strides[1];
         RowKernelsOf(run.machine)
-            .weave(size, run.Get<std::byte>(view.at) + first * size, view.strides[3],
-                   run.Get<std::byte>(to) + line * width * 3 * size, width);
+            .interleave_planes(size, run.Get<std::byte>(view.at) + first * size, view.strides[3],
+                               run.Get<std::byte>(to) + line * width * 3 * size, width);
       }
     });
   });
   return pixels;
 }
 
-std::pair<Ref, Image> ReadImage(Builder& builder, Value layer, Value stored) {
-  View view = builder.Read(stored);
+std::pair<Ref, Image> ReadImage(PlanBuilder& builder, Value layer, Value quantized) {
+  View view = builder.Read(quantized);
   if (layer.is(Op::kConv)) {
     view = WithChannelsLast(builder, view);
-    const Window window = WindowOf(layer);
+    const SlidingWindow window = WindowOf(layer);
     if (!window.IsIdentity() || !view.Fits(Layout::kRows)) {
-      return {view.at, {window, stored.dtype(), view.shape[3], view.strides[0], view.strides[1], view.strides[2]}};
+      return {view.at, {window, quantized.dtype(), view.shape[3], view.strides[0], view.strides[1], view.strides[2]}};
     }
   }
   view = builder.Arrange(SwapLastAxes(view, layer.attrs().Int(Key::kTransposeA)), Layout::kRows);
   const int64_t columns = view.shape.back();
-  return {view.at, ImageOfMatrix(stored.dtype(), stored.count() / columns, columns, view.AsMatrix().stride)};
+  return {view.at, ImageOfMatrix(quantized.dtype(), quantized.count() / columns, columns, view.AsMatrix().stride)};
 }
 
-Ref PackInAStep(Builder& builder, const Packing& packing, const Factor& weights, bool transposed) {
-  const Ref source = builder.ReadDense(weights.stored), packed = builder.Temporary(1, {packing.bytes}).at;
+Ref PackInAStep(PlanBuilder& builder, const QPackedLayout& layout, const QGemmOperand& weights, bool transposed) {
+  const Ref source = builder.ReadDense(weights.quantized), packed = builder.Temporary(1, {layout.bytes}).at;
   builder.AddStep("pack",
-                  [=, dtype = weights.stored.dtype(), zero_point = ZeroPoint(builder, weights)](const Run& run) {
-                    const int64_t columns = packing.groups * packing.columns, depth = packing.segments * packing.length;
+                  [=, dtype = weights.quantized.dtype(), zero_point = ZeroPoint(builder, weights)](const Run& run) {
+                    const int64_t columns = layout.groups * layout.columns, depth = layout.segments * layout.length;
                     const Block block{run.Get<std::byte>(source), transposed ? 1 : columns, transposed ? depth : 1};
                     const int32_t zero = zero_point.At(run);
-                    run.team.ForRanges(packing.strips(), depth * packing.kernels.lanes, [&](Range strips, Worker&) {
+                    run.team.ForRanges(layout.strips(), depth * layout.kernels.lanes, [&](IndexRange strips, Worker&) {
                       for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-                        packing.PackStrip(block, dtype, {&zero, 1}, strip, run.Get<std::byte>(packed));
+                        layout.PackStrip(block, dtype, {&zero, 1}, strip, run.Get<std::byte>(packed));
                       }
                     });
                   });
@@ -94,47 +94,47 @@ Ref PackInAStep(Builder& builder, const Packing& packing, const Factor& weights,
 
 }  // namespace
 
-bool IsLinear(Value node) {
+bool IsConvOrWeightMatMul(Value node) {
   if (!(node.is(Op::kConv) || node.is(Op::kMatMul)) || IsFloat(node.dtype())) return false;
   const Value weights = node.input(1), bias = node.input(2);
   if (node.is(Op::kMatMul) && weights.count() != weights.dim(-1) * weights.dim(-2)) return false;
-  const std::optional<Factor> right = FactorOf(node, 1);
-  return right && !right->is_wide() && FactorOf(node, 0) && weights.count() / node.dim(-1) <= kMaxDepth &&
-         (node.quant() ? HasReals(bias) : !bias);
+  const std::optional<QGemmOperand> right = QGemmOperandOf(node, 1);
+  return right && !right->is_wide() && QGemmOperandOf(node, 0) && weights.count() / node.dim(-1) <= kMaxDepth &&
+         (node.quant() ? CanReadAsFloats(bias) : !bias);
 }
 
-Emit SelectLinear(const Tail& tail, Selection& selection) {
-  if (!tail.FollowsRows()) return nullptr;
-  if (Emit depthwise = SelectDepthwise(tail, selection)) return depthwise;
-  if (Emit winograd = SelectWinograd(tail, selection)) return winograd;
-  const Value layer = tail.source;
-  const Factor left = *FactorOf(layer, 0), right = *FactorOf(layer, 1);
-  const Packing packing = PackingOf(layer, selection.machine);
-  const bool transposed = layer.attrs().Int(Key::kTransposeB), is_constant = right.stored.is_constant();
-  const auto packed = is_constant ? PackConstant(selection.weights, packing, right.stored, transposed) : nullptr;
+Emit SelectLinear(const QEpilogueMatch& match, Selection& selection) {
+  if (!match.FollowsRows()) return nullptr;
+  if (Emit depthwise = SelectDepthwise(match, selection)) return depthwise;
+  if (Emit winograd = SelectWinograd(match, selection)) return winograd;
+  const Value layer = match.source;
+  const QGemmOperand left = *QGemmOperandOf(layer, 0), right = *QGemmOperandOf(layer, 1);
+  const QPackedLayout layout = PackedLayoutOf(layer, selection.machine);
+  const bool transposed = layer.attrs().Int(Key::kTransposeB), is_constant = right.quantized.is_constant();
+  const auto packed = is_constant ? PackConstant(selection.weights, layout, right.quantized, transposed) : nullptr;
   if (is_constant && !packed) return nullptr;
-  for (const Factor* factor : {&left, &right}) {
-    selection.absorbed.insert(selection.absorbed.end(), factor->nodes.begin(), factor->nodes.end());
+  for (const QGemmOperand* operand : {&left, &right}) {
+    selection.absorbed.insert(selection.absorbed.end(), operand->nodes.begin(), operand->nodes.end());
   }
-  return [=](Builder& builder) {
-    const auto [input, image] = ReadImage(builder, layer, left.stored);
-    const bool is_symmetric = packed
-                                  ? packed->is_symmetric
-                                  : !right.live_zero_point && IsSymmetric(right.stored.dtype(), {&right.zero_point, 1});
-    const double factor = double{ScaleOf(left.stored)} * (packed ? 1 : ScaleOf(right.stored)) / ScaleOf(layer);
-    LinearStep step{
-        Product(builder.machine(), image, packing, is_symmetric),
+  return [=](PlanBuilder& builder) {
+    const auto [input, image] = ReadImage(builder, layer, left.quantized);
+    const bool is_symmetric =
+        packed ? packed->is_symmetric
+               : !right.dynamic_zero_point && IsSymmetric(right.quantized.dtype(), {&right.zero_point, 1});
+    const double factor = double{ScaleOf(left.quantized)} * (packed ? 1 : ScaleOf(right.quantized)) / ScaleOf(layer);
+    QLinearStep step{
+        QGemm(builder.machine(), image, layout, is_symmetric),
         input,
         ZeroPoint(builder, left),
-        packed ? builder.Keep(packed, packed->memory.get()) : PackInAStep(builder, packing, right, transposed),
-        ReadAsReals(builder, layer.input(2)),
+        packed ? builder.Keep(packed, packed->memory.get()) : PackInAStep(builder, layout, right, transposed),
+        ReadAsFloats(builder, layer.input(2)),
         {nullptr, is_constant, static_cast<float>(factor), nullptr, 1 / ScaleOf(layer)},
-        Sink(builder, tail, Sink::kRows)};
-    const size_t scratch = step.product.scratch_bytes();
-    builder.AddStep(layer.is(Op::kConv) ? ByWidth(left.stored, "int8_conv", "int16_conv")
-                                        : ByWidth(left.stored, "int8_matmul", "int16_matmul"),
+        QEpilogue(builder, match, QEpilogue::kRows)};
+    const size_t scratch = step.gemm.scratch_bytes();
+    builder.AddStep(layer.is(Op::kConv) ? LabelByWidth(left.quantized, "int8_conv", "int16_conv")
+                                        : LabelByWidth(left.quantized, "int8_matmul", "int16_matmul"),
                     std::move(step), scratch);
   };
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -3,24 +3,24 @@
 
 #include "backends/cpu/ops/quantized/operand.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 // The operand has `groups` of `columns`, and each column has `segments` runs of `length` values. One block of memory
 // holds its strips, and then each column's sum, zero point and scale.
-struct Packing {
-  Packing(const ProductKernels& product_kernels, int64_t group_count, int64_t segment_count, int64_t segment_length,
-          int64_t group_columns);
+struct QPackedLayout {
+  QPackedLayout(const QGemmKernels& gemm_kernels, int64_t group_count, int64_t segment_count, int64_t segment_length,
+                int64_t group_columns);
 
   int64_t strips() const { return groups * group_strips; }
   int64_t GroupOf(int64_t strip) const { return groups == 1 ? 0 : strip / group_strips; }
-  Range ColumnsOf(int64_t strip) const;
+  IndexRange ColumnsOf(int64_t strip) const;
   int64_t OffsetOf(int64_t strip) const;
 
   // `zero_points` has one for all columns, or one for each.
   void PackStrip(const Block& source, DType dtype, std::span<const int32_t> zero_points, int64_t strip,
                  std::byte* memory) const;
 
-  const ProductKernels& kernels;
+  const QGemmKernels& kernels;
   int64_t groups, segments, length, columns;
   int64_t depth, group_strips;  // the first with padding
   int64_t sums_offset, zero_points_offset, scales_offset, bytes;
@@ -36,7 +36,7 @@ struct PackedWeights {
 
 // Of a constant [depth, columns], or [columns, depth] if `transposed`. Null for int32 values that no byte and zero
 // point can hold.
-std::shared_ptr<const PackedWeights> PackConstant(WeightStore& store, const Packing& packing, Value weights,
+std::shared_ptr<const PackedWeights> PackConstant(WeightStore& store, const QPackedLayout& layout, Value weights,
                                                   bool transposed);
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -3,16 +3,16 @@
 #include "backends/cpu/kernels/machine.h"
 #include "backends/cpu/kernels/quantized/kernels.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 // Of any instruction set.
 inline constexpr int64_t kWidestStrip = 64;
 
-const ProductKernels& ProductKernelsOf(const Machine& machine);
+const QGemmKernels& QGemmKernelsOf(const Machine& machine);
 const RowKernels& RowKernelsOf(const Machine& machine);
 
 // Deals out the parts of a block of memory, each aligned and with the kernels' slack.
-struct Parts {
+struct SectionLayout {
   int64_t bytes = 0;
 
   // Returns its offset.
@@ -24,13 +24,13 @@ struct Parts {
 };
 
 template <class T>
-T* PartAt(std::byte* memory, int64_t offset) {
+T* SectionAt(std::byte* memory, int64_t offset) {
   return reinterpret_cast<T*>(memory + offset);
 }
 
 template <class T>
-const T* PartAt(const std::byte* memory, int64_t offset) {
+const T* SectionAt(const std::byte* memory, int64_t offset) {
   return reinterpret_cast<const T*>(memory + offset);
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -4,21 +4,21 @@
 #include "backends/cpu/ops/quantized/layers.h"
 #include "ir/ops.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 using enum Op;
 
 struct LayerKind {
   bool (*is)(Value node);
-  Emit (*select)(const Tail& tail, Selection& selection);
+  Emit (*select)(const QEpilogueMatch& match, Selection& selection);
 };
 
-constexpr LayerKind kLayers[] = {{IsLinear, SelectLinear},
+constexpr LayerKind kLayers[] = {{IsConvOrWeightMatMul, SelectLinear},
                                  {IsBatched, SelectBatched},
                                  {IsAverage, SelectAverage},
                                  {IsRowwise, SelectRowwise},
-                                 {IsBlockProduct, SelectBlockProduct}};
+                                 {IsBlockMatMul, SelectBlockMatMul}};
 
 const LayerKind* KindOf(Value node) {
   if (IsFloat(node.dtype()) && !node.is(kBlockMatMul)) return nullptr;
@@ -30,8 +30,8 @@ const LayerKind* KindOf(Value node) {
 bool IsLayer(Value node) { return KindOf(node) != nullptr; }
 
 bool IsMixedConcat(Value node) {
-  return node.is(kConcat) && IsQuantised(node) && !MovesStoredValues(node) &&
-         std::all_of(node->inputs.begin(), node->inputs.end(), IsQuantised);
+  return node.is(kConcat) && IsPerTensorQuantized(node) && !MovesRawValues(node) &&
+         std::all_of(node->inputs.begin(), node->inputs.end(), IsPerTensorQuantized);
 }
 
 // Each conversion can then be the last stage of the layer before, which writes into the result.
@@ -46,25 +46,25 @@ Value ConvertPartsFirst(Value concat) {
 
 }  // namespace
 
-bool Takes(Value node, const Machine&) { return IsLayer(node) || IsMaxPool(node); }
+bool CanSelect(Value node, const Machine&) { return IsLayer(node) || IsMaxPool(node); }
 
-bool MayRespell(Value node) {
+bool MayDecompose(Value node) {
   return IsMixedConcat(node) ||
          ((node.is(kMatMul) || node.is(kConv)) && node.type().element() == Element{DType::kInt32} &&
           !node.input(0).quant() && !node.input(1).quant());
 }
 
-Value Respell(Value node) { return node.is(kConcat) ? ConvertPartsFirst(node) : WithPlainFactors(node); }
+Value Decompose(Value node) { return node.is(kConcat) ? ConvertPartsFirst(node) : WithCanonicalOperands(node); }
 
 Emit Select(Value node, Selection& selection) {
   if (IsMaxPool(node)) return SelectMaxPool(node);
-  if (const std::optional<Tail> tail = FindTail(node, IsLayer)) {
-    if (Emit emit = KindOf(tail->source)->select(*tail, selection)) {
-      tail->AddNodesTo(selection.absorbed);
+  if (const std::optional<QEpilogueMatch> match = MatchQEpilogue(node, IsLayer)) {
+    if (Emit emit = KindOf(match->source)->select(*match, selection)) {
+      match->AddNodesTo(selection.absorbed);
       return emit;
     }
   }
   return SelectElementwise(node, selection);
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

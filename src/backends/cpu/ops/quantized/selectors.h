@@ -3,17 +3,17 @@
 
 #include "backends/cpu/plan/selector.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 // Whether Prepare should leave the node as it is, because Select will take it.
-bool Takes(Value node, const Machine& machine);
+bool CanSelect(Value node, const Machine& machine);
 
 // Whether Respell may have a better form of the node.
-bool MayRespell(Value node);
+bool MayDecompose(Value node);
 // The node in terms that Select takes, or null.
-Value Respell(Value node);
+Value Decompose(Value node);
 
 // The first selector that each node is offered to.
 Emit Select(Value node, Selection& selection);
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -6,13 +6,13 @@
 #include "backends/cpu/ops/quantized/operand.h"
 #include "ir/reference.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 namespace {
 
 constexpr size_t kMaxNodes = 16;
 constexpr int64_t kEntries = std::tuple_size_v<Table>;
 
-bool IsByteValued(Value value) { return IsQuantised(value) && SizeOf(value.dtype()) == 1; }
+bool IsByteValued(Value value) { return IsPerTensorQuantized(value) && SizeOf(value.dtype()) == 1; }
 bool IsScalar(Value value) { return value.is_constant() && value.count() == 1; }
 
 }  // namespace
@@ -23,9 +23,9 @@ TableRegion FindTableRegion(Value node) {
   Values nodes, reads;  // the second has an entry for each use of a value that is outside
   const auto can_join = [&](Value value) {
     return std::count(reads.begin(), reads.end(), value) >= value->uses && value.shape() == node.shape() &&
-           IsProgrammable(value);
+           IsFusibleElementwise(value);
   };
-  for (Value next = IsProgrammable(node) ? node : Value(); next && nodes.size() < kMaxNodes;) {
+  for (Value next = IsFusibleElementwise(node) ? node : Value(); next && nodes.size() < kMaxNodes;) {
     nodes.push_back(next);
     EraseIf(reads, [&](Value read) { return read == next; });
     std::remove_copy_if(next->inputs.begin(), next->inputs.end(), std::back_inserter(reads), IsScalar);
@@ -52,11 +52,11 @@ Table MakeTable(const TableRegion& region) {
     std::vector<const void*> pointers;
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const Value input = node.input(i);
-      const size_t place = std::find(region.nodes.begin(), region.nodes.end(), input) - region.nodes.begin();
+      const size_t index = std::find(region.nodes.begin(), region.nodes.end(), input) - region.nodes.begin();
       call.inputs[i].shape = {IsScalar(input) ? 1 : kEntries};
       operands.push_back(IsScalar(input)          ? input->constant->Read()
                          : input == region.source ? BorrowBlob(table.data(), table.size())
-                                                  : results[place]);
+                                                  : results[index]);
       pointers.push_back(operands.back().data());
     }
     const auto result = Allocate(call.output.bytes());
@@ -67,4 +67,4 @@ Table MakeTable(const TableRegion& region) {
   return table;
 }
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized

@@ -5,7 +5,7 @@
 
 #include "ir/graph.h"
 
-namespace hb::cpu::integer {
+namespace hb::cpu::quantized {
 
 struct TableRegion {
   Value source;
@@ -20,4 +20,4 @@ TableRegion FindTableRegion(Value node);
 using Table = std::array<uint8_t, 256>;
 Table MakeTable(const TableRegion& region);
 
-}  // namespace hb::cpu::integer
+}  // namespace hb::cpu::quantized
