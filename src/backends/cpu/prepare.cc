@@ -1,5 +1,6 @@
 #include "backends/cpu/prepare.h"
 
+#include "backends/common/softmax.h"
 #include "backends/cpu/ops/common/elementwise_program.h"
 #include "backends/cpu/ops/common/selectors.h"
 #include "backends/cpu/ops/float/selectors.h"
@@ -27,11 +28,6 @@ Value OnRealValues(Value node) {
 
 Value Expanded(Value node) { return Def(node.op()).expand(node); }
 
-Value SoftmaxOnLastAxis(Value node) {
-  const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
-  return MoveAxis(Softmax(MoveAxis(node.input(0), axis, -1), -1), -1, axis);
-}
-
 using NodeLegalizer = Value (*)(Value node);
 
 NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
@@ -45,7 +41,7 @@ NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
   if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
   if (node.dtype() != DType::kFloat32) return nullptr;
   if (node.is(Op::kLogSoftmax)) return Expanded;
-  if (node.is(Op::kSoftmax) && node.attrs().Int(Key::kAxis) != node.rank() - 1) return SoftmaxOnLastAxis;
+  if (node.is(Op::kSoftmax) && node.attrs().Int(Key::kAxis) != node.rank() - 1) return backend::SoftmaxOnLastAxis;
   return nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "backends/opencl/prepare.h"
 
+#include "backends/common/softmax.h"
 #include "backends/opencl/fusion.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -56,12 +57,6 @@ Value NormalizeLastAxis(Value norm) {
   return Reshape(Make(norm.op(), std::move(inputs), norm.attrs().With({Key::kAxes, Ints{1}})), norm.shape());
 }
 
-Value SoftmaxOnLastAxis(Value softmax) {
-  const int axis = static_cast<int>(softmax.attrs().Int(Key::kAxis)), last = softmax.rank() - 1;
-  if (axis == last) return {};
-  return MoveAxis(Make(softmax.op(), {MoveAxis(softmax.input(0), axis, last)}, {{Key::kAxis, last}}), last, axis);
-}
-
 Value TopKByIndices(Value top) {
   Value indices = Make(kTopKIndices, top->inputs, top.attrs());
   return Make(kGatherElements, {top.input(0), indices}, {{Key::kAxis, top.rank() - 1}});
@@ -94,7 +89,7 @@ void Prepare(Graph& graph) {
       {"pad_by_gathering", {kPad}, PadByGathering},
       {"expand_live_blocks", {kBlockMatMul}, ExpandDynamicBlocks},
       {"normalise_last_axis", {kLayerNorm, kRmsNorm}, NormalizeLastAxis},
-      {"softmax_on_last_axis", {kSoftmax, kLogSoftmax}, SoftmaxOnLastAxis},
+      {"softmax_on_last_axis", {kSoftmax, kLogSoftmax}, backend::SoftmaxOnLastAxis},
       {"top_k_by_indices", {kTopK}, TopKByIndices},
       {"tile_by_broadcasting", {kTile}, TileByBroadcasting},
   };
