@@ -72,7 +72,7 @@ void EmitLoop(Value node, PlanBuilder& builder) {
 void EmitLoopResult(Value node, PlanBuilder& builder) {
   Ref at = builder.ReadDense(node.input(0));
   at.offset += LoopResultOffset(CallOf(node));
-  builder.Alias(node, {at, static_cast<int64_t>(SizeOf(node.dtype())), node.shape(), StridesOf(node.shape())});
+  builder.Alias(node, {{node.shape(), StridesOf(node.shape())}, at, static_cast<int64_t>(SizeOf(node.dtype()))});
 }
 
 }  // namespace

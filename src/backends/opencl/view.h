@@ -1,37 +1,27 @@
 // Where a tensor's elements are on the device. Transposes, slices and broadcasts change only this.
 #pragma once
 
-#include <optional>
-
-#include "ir/shape.h"
+#include "backends/common/strided_view.h"
 
 namespace hb::opencl {
 
-struct DeviceView {
+struct DeviceView : backend::StridedView {
   int buffer = -1;                // among those of a Schedule
   DType dtype = DType::kFloat32;  // as stored, which for floats need not be the value's type
   int64_t offset = 0;             // this and the strides count elements
-  Shape shape;
-  Ints strides;
 
-  int rank() const { return static_cast<int>(shape.size()); }
+  void Advance(int64_t elements) { offset += elements; }
 };
 
 DeviceView DenseView(int buffer, DType dtype, const Shape& shape);
 bool IsDense(const DeviceView& view);
 
-DeviceView Permuted(DeviceView view, const Ints& perm);
 // With the last two axes exchanged.
 DeviceView Transposed(const DeviceView& view);
 // With `axis` moved to the end.
 DeviceView WithAxisLast(const DeviceView& view, int axis);
-// `count` places along `axis`, from `first` on.
-DeviceView Sliced(DeviceView view, int axis, int64_t first, int64_t count, int64_t step = 1);
-DeviceView Broadcasted(DeviceView view, const Shape& shape);
 // Only the axes [begin, end).
 DeviceView Axes(DeviceView view, int begin, int end);
-// Nothing if the elements would have to move.
-std::optional<DeviceView> Reshaped(const DeviceView& view, const Shape& shape);
 // The same elements in the same order, on as few axes as possible.
 DeviceView Coalesced(DeviceView view);
 

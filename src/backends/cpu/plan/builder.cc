@@ -40,15 +40,15 @@ void PlanBuilder::FindPreferredOutputs(const Values& outputs, const Values& orde
     if (!preferred.at && (keeps_rows || node.is(Op::kConcat))) {
       preferred = DenseView(AddBuffer({Buffer::kArena}, node.type().bytes()), node.type());
     }
-    if (keeps_rows) offer(source, preferred.Transposed(Inverse(node.attrs().List(Key::kPerm))));
+    if (keeps_rows) offer(source, Permuted(preferred, Inverse(node.attrs().List(Key::kPerm))));
     if (preferred.at && PreservesBytes(node, Op::kReshape)) {
-      if (auto reshaped = preferred.Reshaped(source.shape())) offer(source, std::move(*reshaped));
+      if (auto reshaped = Reshaped(preferred, source.shape())) offer(source, std::move(*reshaped));
     }
     if (!node.is(Op::kConcat)) continue;
     const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
     int64_t begin = 0;
     for (Value part : node->inputs) {
-      if (part.type().element() == node.type().element()) offer(part, preferred.Sliced(axis, begin, part.dim(axis)));
+      if (part.type().element() == node.type().element()) offer(part, Sliced(preferred, axis, begin, part.dim(axis)));
       begin += part.dim(axis);
     }
   }
@@ -61,7 +61,7 @@ Ref PlanBuilder::AddBuffer(Buffer buffer, size_t bytes) {
 }
 
 View PlanBuilder::DenseView(Ref at, const TensorType& type) {
-  return {at, static_cast<int64_t>(SizeOf(type.dtype)), type.shape, StridesOf(type.shape)};
+  return {{type.shape, StridesOf(type.shape)}, at, static_cast<int64_t>(SizeOf(type.dtype))};
 }
 
 const View& PlanBuilder::Touch(const View& view) {
@@ -119,8 +119,8 @@ View PlanBuilder::Arrange(View view, Layout layout) {
 
 View PlanBuilder::Temporary(int64_t element_size, Shape shape) {
   Ints strides = StridesOf(shape);
-  View view{AddBuffer({Buffer::kArena}, Product(shape) * element_size), element_size, std::move(shape),
-            std::move(strides)};
+  const Ref at = AddBuffer({Buffer::kArena}, Product(shape) * element_size);
+  View view{{std::move(shape), std::move(strides)}, at, element_size};
   Touch(view);
   return view;
 }

@@ -52,12 +52,12 @@ void AddCopy(PlanBuilder& builder, const View& source, const View& target) {
 }
 
 void AddPaddedCopy(PlanBuilder& builder, const View& source, View target, const Ints& corner, Ref fill) {
-  const View filler{fill, source.element_size};
+  const View filler{{}, fill, source.element_size};
   for (int axis = 0; axis < std::ssize(corner); ++axis) {
     const int64_t end = corner[axis] + source.shape[axis];
-    AddCopy(builder, filler, target.Sliced(axis, 0, corner[axis]));
-    AddCopy(builder, filler, target.Sliced(axis, end, target.shape[axis] - end));
-    target = target.Sliced(axis, corner[axis], source.shape[axis]);
+    AddCopy(builder, filler, Sliced(target, axis, 0, corner[axis]));
+    AddCopy(builder, filler, Sliced(target, axis, end, target.shape[axis] - end));
+    target = Sliced(target, axis, corner[axis], source.shape[axis]);
   }
   AddCopy(builder, source, target);
 }

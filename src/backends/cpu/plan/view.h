@@ -1,9 +1,7 @@
 // Where tensors are. Reshaping, transposing, slicing and broadcasting make a new view and move nothing.
 #pragma once
 
-#include <optional>
-
-#include "ir/shape.h"
+#include "backends/common/strided_view.h"
 
 namespace hb::cpu {
 
@@ -30,22 +28,16 @@ enum class Layout {
   kDense,
 };
 
-struct View {
+struct View : backend::StridedView {
   Ref at;
   int64_t element_size = 0;
-  Shape shape;
-  Ints strides;  // in elements
+
+  void Advance(int64_t elements) { at.offset += elements * element_size; }
 
   bool Fits(Layout layout) const;
   // It must fit kRows.
   Matrix AsMatrix() const;
   bool SameElements(const View& other) const;
-
-  // Null if no strides describe the result.
-  std::optional<View> Reshaped(const Shape& target) const;
-  View Transposed(const Ints& perm) const;
-  View Sliced(int axis, int64_t begin, int64_t count, int64_t step = 1) const;
-  View BroadcastTo(const Shape& target) const;
 };
 
 }  // namespace hb::cpu

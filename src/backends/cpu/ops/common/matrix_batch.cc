@@ -3,7 +3,7 @@
 namespace hb::cpu {
 
 MatrixBatch::MatrixBatch(const View& view, const Shape& result, int64_t repeats)
-    : view_(view.BroadcastTo(result)), repeats_(repeats) {}
+    : view_(Broadcasted(view, result)), repeats_(repeats) {}
 
 Block MatrixBatch::At(const Run& run, int64_t index) const {
   const Ints& strides = view_.strides;

@@ -11,13 +11,13 @@ namespace hb::cpu {
 namespace {
 
 void EmitReshape(Value node, PlanBuilder& builder) {
-  std::optional<View> view = builder.Read(node.input(0)).Reshaped(node.shape());
-  if (!view) view = builder.Read(node.input(0), Layout::kDense).Reshaped(node.shape());
+  std::optional<View> view = Reshaped(builder.Read(node.input(0)), node.shape());
+  if (!view) view = Reshaped(builder.Read(node.input(0), Layout::kDense), node.shape());
   builder.Alias(node, std::move(*view));
 }
 
 void EmitTranspose(Value node, PlanBuilder& builder) {
-  builder.Alias(node, builder.Read(node.input(0)).Transposed(node.attrs().List(Key::kPerm)));
+  builder.Alias(node, Permuted(builder.Read(node.input(0)), node.attrs().List(Key::kPerm)));
 }
 
 void EmitSlice(Value node, PlanBuilder& builder) {
@@ -25,20 +25,20 @@ void EmitSlice(Value node, PlanBuilder& builder) {
   View view = builder.Read(node.input(0));
   for (int axis = 0; axis < node.rank(); ++axis) {
     const int64_t begin = ranges[3 * axis], step = ranges[3 * axis + 2];
-    if (node.dim(axis) != view.shape[axis] || step < 0) view = view.Sliced(axis, begin, node.dim(axis), step);
+    if (node.dim(axis) != view.shape[axis] || step < 0) view = Sliced(view, axis, begin, node.dim(axis), step);
   }
   builder.Alias(node, std::move(view));
 }
 
 void EmitTile(Value node, PlanBuilder& builder) {
   const View& source = builder.Read(node.input(0));
-  View split{source.at, source.element_size};
+  View split{{}, source.at, source.element_size};
   for (int axis = 0; axis < node.rank(); ++axis) {
     split.shape.insert(split.shape.end(), {node.dim(axis) / source.shape[axis], source.shape[axis]});
     split.strides.insert(split.strides.end(), {0, source.strides[axis]});
   }
-  if (auto broadcast = split.Reshaped(node.shape())) return builder.Alias(node, std::move(*broadcast));
-  AddCopy(builder, split, *builder.Write(node, Layout::kAny).Reshaped(split.shape));
+  if (auto broadcast = Reshaped(split, node.shape())) return builder.Alias(node, std::move(*broadcast));
+  AddCopy(builder, split, *Reshaped(builder.Write(node, Layout::kAny), split.shape));
 }
 
 void EmitConcat(Value node, PlanBuilder& builder) {
@@ -46,7 +46,7 @@ void EmitConcat(Value node, PlanBuilder& builder) {
   const View& whole = builder.Write(node, Layout::kAny);
   int64_t begin = 0;
   for (Value part : node->inputs) {
-    AddCopy(builder, builder.Read(part), whole.Sliced(axis, begin, part.dim(axis)));
+    AddCopy(builder, builder.Read(part), Sliced(whole, axis, begin, part.dim(axis)));
     begin += part.dim(axis);
   }
 }

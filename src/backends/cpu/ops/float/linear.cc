@@ -49,7 +49,7 @@ Matrix Linear::ReadInput(PlanBuilder& builder, Value layer) {
   if (layer.attrs().Int(Key::kTransposeA)) {
     Ints perm = Iota(0, input.rank());
     std::swap(perm.end()[-2], perm.back());
-    return builder.Arrange(builder.Read(input).Transposed(perm), Layout::kRows).AsMatrix();
+    return builder.Arrange(Permuted(builder.Read(input), perm), Layout::kRows).AsMatrix();
   }
   if (segment_depth_ == channels_) return builder.ReadRows(input);
   // Joined pixels must be contiguous, so the padding at the sides is written out.

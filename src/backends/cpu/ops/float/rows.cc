@@ -83,7 +83,7 @@ Emit SelectReduce(Value node, Selection&) {
     Ints perm = Iota(0, source.rank());
     const auto end = perm.begin() + *std::max_element(axes.begin(), axes.end()) + 1;
     std::stable_partition(perm.begin(), end, [&](int64_t axis) { return !Contains(axes, axis); });
-    const View input = builder.Arrange(builder.Read(source).Transposed(perm), Layout::kDense);
+    const View input = builder.Arrange(Permuted(builder.Read(source), perm), Layout::kDense);
     const int64_t inner = Product(input.shape, end - perm.begin());
     builder.AddStep("reduce", ReduceStep{node.op(), input.at, builder.Write(node, Layout::kDense).at,
                                          node.count() / inner, source.count() / node.count(), inner});

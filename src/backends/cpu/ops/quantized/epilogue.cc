@@ -48,7 +48,7 @@ PostOp PostOpOf(const EpilogueLink& link) {
 View AsMatrix(const Matrix& matrix, Value value) {
   const int64_t columns = value.rank() == 0 ? 1 : value.dim(-1);
   return {
-      matrix.at, static_cast<int64_t>(SizeOf(value.dtype())), {value.count() / columns, columns}, {matrix.stride, 1}};
+      {{value.count() / columns, columns}, {matrix.stride, 1}}, matrix.at, static_cast<int64_t>(SizeOf(value.dtype()))};
 }
 
 Block FromRow(Block block, int64_t row, DType dtype) {
