@@ -12,6 +12,8 @@ inline constexpr int64_t kSlack = 256;
 inline constexpr int64_t kMaxDepth = 32768;
 // Up to this many, so does a sum of 16-bit by 8-bit numbers.
 inline constexpr int64_t kLongestSpan = 504;
+// The largest QGemmKernels::strip of any instruction set, for arrays on the stack.
+inline constexpr int64_t kWidestStrip = 64;
 
 // Stored values count steps from a zero point. Floats have none.
 struct QuantType {

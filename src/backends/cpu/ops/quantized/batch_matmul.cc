@@ -93,9 +93,8 @@ class BatchedStep {
     run.machine.floats.softmax({scores, scores, rows.size(), keys_, stride_, stride_});
     buffers = post_softmax_->At(run, index, rows.begin);
     buffers.output = {scratch + weights_, stride_, 1};
-    RowKernelsOf(run.machine)
-        .requantize({0, 0, rows.size(), keys_, {scores, stride_, 1}, {}, softmax_factor_}, post_softmax_->post_ops,
-                    buffers);
+    run.machine.quantized_rows.requantize({0, 0, rows.size(), keys_, {scores, stride_, 1}, {}, softmax_factor_},
+                                          post_softmax_->post_ops, buffers);
     multiply(*second_, buffers.output, *epilogue_, epilogue_->At(run, index, rows.begin));
   }
 

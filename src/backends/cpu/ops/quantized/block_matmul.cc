@@ -158,7 +158,7 @@ Emit SelectBlockMatMul(const QEpilogueMatch& match, Selection&) {
   if (!match.FollowsRows()) return nullptr;
   return [match](PlanBuilder& builder) {
     const Value node = match.source, input = node.input(0);
-    const RowKernels& kernels = RowKernelsOf(builder.machine());
+    const RowKernels& kernels = builder.machine().quantized_rows;
     const int64_t bits = node.attrs().Int(Key::kBits), columns = node.dim(-1);
     backend::WeightKey key("packed blocks");
     for (size_t i = 1; i < 4; ++i) key.Add(node.input(i)->constant->key());

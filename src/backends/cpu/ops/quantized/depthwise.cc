@@ -43,7 +43,7 @@ class DepthwiseStep {
  public:
   DepthwiseStep(PlanBuilder& builder, const QEpilogueMatch& match, const QGemmOperand& left,
                 std::shared_ptr<const DepthwiseFilter> filter)
-      : gemm_kernels_(QGemmKernelsOf(builder.machine())),
+      : gemm_kernels_(builder.machine().qgemm),
         kernels_(filter->group == 4 ? gemm_kernels_.depthwise_bytes : gemm_kernels_.depthwise_words),
         filter_(std::move(filter)),
         window_(WindowOf(match.source)),
@@ -150,15 +150,14 @@ class DepthwiseStep {
                          pixels.size(), channels.size(), filter_->cells.data() + channels.begin, filter_->stride,
                          sums + (line - lines.begin) * pixels.size() * stride, stride});
     }
-    RowKernelsOf(run.machine)
-        .requantize({.row = lines.begin * x.output + pixels.begin,
-                     .column = channels.begin,
-                     .rows = lines.size() * pixels.size(),
-                     .columns = channels.size(),
-                     .values = {sums, stride, 1},
-                     .factor = factor_,
-                     .correction = &correction},
-                    epilogue_.post_ops, buffers);
+    run.machine.quantized_rows.requantize({.row = lines.begin * x.output + pixels.begin,
+                                           .column = channels.begin,
+                                           .rows = lines.size() * pixels.size(),
+                                           .columns = channels.size(),
+                                           .values = {sums, stride, 1},
+                                           .factor = factor_,
+                                           .correction = &correction},
+                                          epilogue_.post_ops, buffers);
   }
 
   const QGemmKernels& gemm_kernels_;
@@ -190,7 +189,7 @@ Emit SelectDepthwise(const QEpilogueMatch& match, Selection& selection) {
   }
   const QGemmOperand left = *QGemmOperandOf(layer, 0);
   if (left.is_wide() && weights.dim(0) * weights.dim(1) > kMostWideTaps) return nullptr;
-  const bool may_use_bytes = !left.is_wide() && QGemmKernelsOf(selection.machine).lhs_format != LhsFormat::kWords;
+  const bool may_use_bytes = !left.is_wide() && selection.machine.qgemm.lhs_format != LhsFormat::kWords;
   const Digest key = KeyOf("depthwise integers", weights).Add({may_use_bytes, weights.dim(0), weights.dim(1)}).digest();
   const auto filter = selection.weights.Get<DepthwiseFilter>(key, [&] { return MakeFilter(weights, may_use_bytes); });
   if (!filter) return nullptr;

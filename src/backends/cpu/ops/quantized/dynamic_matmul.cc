@@ -19,7 +19,7 @@ DynamicMatMul::DynamicMatMul(PlanBuilder& builder, Value node, const QGemmOperan
   if (right.is_wide()) return;
   const Machine& machine = builder.machine();
   integers_.emplace(machine, ImageOfMatrix(left_type_, QGemm::kRows, depth_, left_stride),
-                    QPackedLayout(QGemmKernelsOf(machine), 1, 1, depth_, columns_),
+                    QPackedLayout(machine.qgemm, 1, 1, depth_, columns_),
                     !right.dynamic_zero_point && IsSymmetric(right_type_, {&right.zero_point, 1}));
 }
 
@@ -39,7 +39,7 @@ void DynamicMatMul::Pack(const Run& run, const Block& right, std::byte* packed, 
       layout.PackStrip(right, right_type_, {&zero_point, 1}, strip, packed);
     return;
   }
-  const RowKernels& kernels = RowKernelsOf(run.machine);
+  const RowKernels& kernels = run.machine.quantized_rows;
   const QuantType quant_type{right_type_, zero_point};
   auto* dequantized = SectionAt<float>(scratch, 0);
   for (int64_t first = 0; first < columns_; first += kStrip) {
@@ -71,7 +71,7 @@ void DynamicMatMul::Multiply(const Run& run, const Block& left, int64_t rows, co
     return;
   }
   static_assert(QGemm::kRows <= kStrip, "the scratch is sized for a strip");
-  const RowKernels& kernels = RowKernelsOf(run.machine);
+  const RowKernels& kernels = run.machine.quantized_rows;
   auto* dequantized = SectionAt<float>(scratch, 0);
   const int64_t stride = RoundUp(depth_, 16);
   DequantizeBlock(kernels, {left.data, left.row_stride, 1}, {left_type_, zero_point}, 1, rows, depth_, dequantized,

@@ -43,7 +43,7 @@ struct ElementwiseStep {
 
   void operator()(const Run& run) const {
     loop.ForEachBlock(run, 1, [&](const Blocks& blocks, int64_t rows, int64_t columns) {
-      Compute(RowKernelsOf(run.machine), blocks, rows, columns);
+      Compute(run.machine.quantized_rows, blocks, rows, columns);
     });
   }
 };

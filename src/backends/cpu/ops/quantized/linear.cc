@@ -32,7 +32,7 @@ struct QLinearStep {
 };
 
 QPackedLayout PackedLayoutOf(Value layer, const Machine& machine) {
-  const QGemmKernels& kernels = QGemmKernelsOf(machine);
+  const QGemmKernels& kernels = machine.qgemm;
   const Value weights = layer.input(1);
   const int64_t columns = layer.dim(-1), depth = weights.count() / columns;
   if (layer.is(Op::kMatMul)) return {kernels, 1, 1, depth, columns};
@@ -53,9 +53,8 @@ View WithChannelsLast(PlanBuilder& builder, const View& view) {
     run.team.ForRanges(view.shape[0] * height, width, [&](IndexRange lines, Worker&) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {
         const int64_t first = line / height * view.strides[0] + line % height * view.strides[1];
-        RowKernelsOf(run.machine)
-            .interleave_planes(size, run.Get<std::byte>(view.at) + first * size, view.strides[3],
-                               run.Get<std::byte>(to) + line * width * 3 * size, width);
+        run.machine.quantized_rows.interleave_planes(size, run.Get<std::byte>(view.at) + first * size, view.strides[3],
+                                                     run.Get<std::byte>(to) + line * width * 3 * size, width);
       }
     });
   });

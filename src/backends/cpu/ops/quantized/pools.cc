@@ -47,7 +47,7 @@ struct AverageStep {
   QEpilogue epilogue;
 
   void Compute(const Run& run, int64_t line, IndexRange pixels, IndexRange slice, const PostOpBuffers& buffers) const {
-    const RowKernels& kernels = RowKernelsOf(run.machine);
+    const RowKernels& kernels = run.machine.quantized_rows;
     const SlidingWindow& window = pooling.window;
     alignas(64) float means[kPixels][kChannels];
     pooling.ForEachRun(run, line, pixels, slice, [&](PoolWindows windows, int64_t pixel) {
@@ -124,7 +124,7 @@ Emit SelectMaxPool(Value node) {
           pooling.ForEachRun(run, line, {0, width}, {0, channels}, [&](PoolWindows windows, int64_t pixel) {
             windows.output = run.Get<std::byte>(output.at) + (line * width + pixel) * output.stride * size;
             windows.output_stride = output.stride;
-            RowKernelsOf(run.machine).max_pool(windows);
+            run.machine.quantized_rows.max_pool(windows);
           });
         }
       });

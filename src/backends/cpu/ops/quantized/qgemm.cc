@@ -26,7 +26,7 @@ Image ImageOfMatrix(DType dtype, int64_t rows, int64_t columns, int64_t stride) 
 }
 
 QGemm::QGemm(const Machine& machine, const Image& image, const QPackedLayout& layout, bool is_symmetric)
-    : row_kernels_(RowKernelsOf(machine)),
+    : row_kernels_(machine.quantized_rows),
       image_(image),
       layout_(layout),
       is_symmetric_(is_symmetric),

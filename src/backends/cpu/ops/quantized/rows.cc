@@ -19,7 +19,7 @@ struct RowStep {
   int64_t batch() const { return std::max<int64_t>(6144 / stride(), 1); }
 
   void operator()(const Run& run) const {
-    const RowKernels& kernels = RowKernelsOf(run.machine);
+    const RowKernels& kernels = run.machine.quantized_rows;
     const PostOpBuffers buffers = epilogue.At(run);
     const int64_t size = SizeOf(quant_type.dtype);
     run.team.ForRanges(rows, 3 * width, [&](IndexRange range, Worker& worker) {

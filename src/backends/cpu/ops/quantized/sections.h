@@ -1,15 +1,8 @@
 #pragma once
 
-#include "backends/cpu/kernels/machine.h"
 #include "backends/cpu/kernels/quantized/kernels.h"
 
 namespace hb::cpu::quantized {
-
-// Of any instruction set.
-inline constexpr int64_t kWidestStrip = 64;
-
-const QGemmKernels& QGemmKernelsOf(const Machine& machine);
-const RowKernels& RowKernelsOf(const Machine& machine);
 
 // Deals out the parts of a block of memory, each aligned and with the kernels' slack.
 struct SectionLayout {

@@ -84,7 +84,7 @@ class QWinogradStep {
  public:
   QWinogradStep(PlanBuilder& builder, const QEpilogueMatch& match, const QGemmOperand& left,
                 std::shared_ptr<const QWinogradFilter> filter)
-      : kernels_(QGemmKernelsOf(builder.machine())),
+      : kernels_(builder.machine().qgemm),
         filter_(std::move(filter)),
         window_(WindowOf(match.source)),
         channels_(left.quantized.dim(3)),
@@ -194,15 +194,14 @@ class QWinogradStep {
                                            sums_stride_, columns.size(), sums[0] + 4 * i * strip, std::ssize(sums[0]));
       }
       for (int64_t line = top; line < std::min(top + 4, y.output); ++line) {
-        RowKernelsOf(run.machine)
-            .requantize({.row = (band / down_ * y.output + line) * x.output + left,
-                         .column = columns.begin,
-                         .rows = std::min(4 * count, x.output - left),
-                         .columns = columns.size(),
-                         .values = {sums[line - top], strip, 1},
-                         .factor = factor_,
-                         .correction = &correction},
-                        epilogue_.post_ops, buffers);
+        run.machine.quantized_rows.requantize({.row = (band / down_ * y.output + line) * x.output + left,
+                                               .column = columns.begin,
+                                               .rows = std::min(4 * count, x.output - left),
+                                               .columns = columns.size(),
+                                               .values = {sums[line - top], strip, 1},
+                                               .factor = factor_,
+                                               .correction = &correction},
+                                              epilogue_.post_ops, buffers);
       }
     }
   }
@@ -240,7 +239,7 @@ bool SuitsWinograd(Value layer, const QGemmKernels& kernels) {
 }  // namespace
 
 Emit SelectWinograd(const QEpilogueMatch& match, Selection& selection) {
-  const QGemmKernels& kernels = QGemmKernelsOf(selection.machine);
+  const QGemmKernels& kernels = selection.machine.qgemm;
   const Value weights = match.source.input(1);
   const QGemmOperand left = *QGemmOperandOf(match.source, 0);
   if (left.is_wide() || !SuitsWinograd(match.source, kernels)) return nullptr;
