@@ -77,11 +77,11 @@ void PeelRepeats(AttentionOperand& operand, Attention& attention) {
 
 }  // namespace
 
-std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, bool can_zero_nan) {
+std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, NanGuard nan_guard) {
   if (!IsPlainMatMul(result) || result.input(1).is_constant()) return std::nullopt;
   Attention found;
   const Value weights = result.input(0);
-  found.zeroes_nan = can_zero_nan && IsNanGuard(weights);
+  found.zeroes_nan = nan_guard == NanGuard::kSupported && IsNanGuard(weights);
   if (found.zeroes_nan) found.absorbed = {weights, weights.input(0)};
   found.softmax =
       found.zeroes_nan ? weights.input(2) : FindChainStart(weights, Op::kSoftmax, can_fuse, found.post_softmax);

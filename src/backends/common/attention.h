@@ -29,10 +29,13 @@ struct Attention {
   bool zeroes_nan = false;
 };
 
+// PyTorch follows the softmax with Select(IsNan(softmax), 0, softmax), for queries whose keys are all masked. This says
+// whether the backend's kernel can do the work of that guard.
+enum class NanGuard { kUnsupported, kSupported };
+
 // `result` is the second MatMul. Node::uses must be exact. `can_fuse` says which elementwise nodes the backend can run
 // between the products. Quantised nodes do not match; explicit Quantize and Dequantize nodes do.
 // Attention::zeroes_nan is set only for a backend that `can_zero_nan`, and then `weighting` is empty.
-std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse,
-                                        bool can_zero_nan = false);
+std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, NanGuard nan_guard);
 
 }  // namespace hb::backend

@@ -25,7 +25,8 @@ bool TakesEpilogue(Value node) {
 
 std::optional<backend::Attention> AttentionEndingIn(Value head) {
   if (!head.is(kMatMul) || head.dim(-2) < kMinQueries || head.dim(-1) > kMaxFeatures) return std::nullopt;
-  std::optional<backend::Attention> found = backend::MatchAttention(head, [](Value) { return true; });
+  std::optional<backend::Attention> found = backend::MatchAttention(
+      head, [](Value) { return true; }, backend::NanGuard::kUnsupported);
   // Weighting needs the finished softmax, which one pass never has.
   const bool fits = found && found->post_softmax.empty() && found->pre_softmax.size() <= kMaxPreSoftmaxNodes &&
                     found->queries.dim(-1) <= kMaxFeatures;

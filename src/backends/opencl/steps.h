@@ -35,6 +35,6 @@ void AddArgExtreme(ScheduleBuilder& builder, const Fusion& fusion, const DeviceV
 void AddScan(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result);
 void AddTopK(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& result);
 // The text of the value that leaves a maximum or a minimum of `dtype` unchanged.
-std::string Extreme(DType dtype, bool lowest);
+std::string IdentityOf(Op reduction, DType dtype);
 
 }  // namespace hb::opencl

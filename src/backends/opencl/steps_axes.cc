@@ -28,7 +28,7 @@ void DefineFold(Launch& launch, Value reduce) {
   const std::string_view lane = LaneOf(dtype);
   if (reduce.is(Op::kReduceMax) || reduce.is(Op::kReduceMin)) {
     launch.Define("TOTAL", lane);
-    launch.Define("START", Extreme(dtype, reduce.is(Op::kReduceMax)));
+    launch.Define("START", IdentityOf(reduce.op(), dtype));
     launch.Define("COMBINE", reduce.is(Op::kReduceMax) ? "LARGER" : "SMALLER");
     return;
   }
@@ -42,7 +42,8 @@ void DefineFold(Launch& launch, Value reduce) {
 
 }  // namespace
 
-std::string Extreme(DType dtype, bool lowest) {
+std::string IdentityOf(Op reduction, DType dtype) {
+  const bool lowest = reduction == Op::kReduceMax;
   if (IsFloat(dtype)) return lowest ? "-INFINITY" : "INFINITY";
   if (dtype == DType::kInt64) return lowest ? "LONG_MIN" : "LONG_MAX";
   if (dtype == DType::kUInt64) return lowest ? "0" : "ULONG_MAX";

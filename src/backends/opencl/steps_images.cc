@@ -45,7 +45,7 @@ void AddWindow(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView&
   Launch launch(builder, "window", builder.tuning().width);
   ReadImage(launch, node);
   launch.Define("TOTAL", node.is(Op::kAvgPool) ? "float" : LaneOf(node.dtype()));
-  launch.Define("START", node.is(Op::kMaxPool) ? Extreme(node.dtype(), true) : "0");
+  launch.Define("START", node.is(Op::kMaxPool) ? IdentityOf(Op::kReduceMax, node.dtype()) : "0");
   if (node.is(Op::kConv)) {
     launch.Define("DEPTHWISE");
     launch.Read("filter", builder.ViewOf(node.input(1)), 3);

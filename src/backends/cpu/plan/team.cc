@@ -13,8 +13,11 @@ constexpr uint64_t kEndUnit = uint64_t{1} << 32;
 
 bool HasTasks(uint64_t tasks) { return tasks % kEndUnit < tasks / kEndUnit; }
 
+enum class QueueEnd { kFront, kBack };
+
 // Returns -1 if the queue is empty.
-int64_t Take(Team::Queue& queue, bool from_front) {
+int64_t Take(Team::Queue& queue, QueueEnd end) {
+  const bool from_front = end == QueueEnd::kFront;
   for (uint64_t tasks = queue.tasks.load(std::memory_order_relaxed); HasTasks(tasks);) {
     if (queue.tasks.compare_exchange_weak(tasks, from_front ? tasks + 1 : tasks - kEndUnit,
                                           std::memory_order_acquire)) {
@@ -82,7 +85,8 @@ void Team::Work(size_t thread) {
   int64_t done = 0;
   for (size_t distance = 0; distance < queues_.size(); ++distance) {
     Queue& queue = queues_[(thread + distance) % queues_.size()];
-    for (int64_t i = 0; (i = Take(queue, distance == 0)) >= 0; ++done) function_(task_, i, worker);
+    const QueueEnd end = distance == 0 ? QueueEnd::kFront : QueueEnd::kBack;
+    for (int64_t i = 0; (i = Take(queue, end)) >= 0; ++done) function_(task_, i, worker);
   }
   if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
 }

@@ -47,7 +47,11 @@ HWY_FLATTEN void SlideRow(const WindowRow& w) {
     if (many) x = Lesser(x, interior.end - kCount);
     ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
       const Rule rule(w, channel, lanes);
-      many ? Slide<kCount>(w, x, channel, lanes, rule) : Slide<1>(w, x, channel, lanes, rule);
+      if (many) {
+        Slide<kCount>(w, x, channel, lanes, rule);
+      } else {
+        Slide<1>(w, x, channel, lanes, rule);
+      }
     });
     x += many ? kCount : 1;
   }
@@ -137,7 +141,11 @@ HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
 
 inline void Depthwise(const WindowRow& w) {
   if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2) return SlideRow<Weighted>(w);
-  w.stride == 1 ? Depthwise3x3<1>(w) : Depthwise3x3<2>(w);
+  if (w.stride == 1) {
+    Depthwise3x3<1>(w);
+  } else {
+    Depthwise3x3<2>(w);
+  }
 }
 
 // Each column's maximum is found once. Rows outside the image repeat the middle one.
@@ -166,7 +174,11 @@ HWY_FLATTEN void MaxPool3x3(const WindowRow& row) {
 
 inline void MaxPool(const WindowRow& w) {
   if (w.height != 3 || w.width != 3 || w.stride > 2 || !w.rows[1]) return SlideRow<Largest>(w);
-  w.stride == 1 ? MaxPool3x3<1>(w) : MaxPool3x3<2>(w);
+  if (w.stride == 1) {
+    MaxPool3x3<1>(w);
+  } else {
+    MaxPool3x3<2>(w);
+  }
 }
 
 HWY_FLATTEN inline void Resize(const ResizeRow& row) {

@@ -79,7 +79,11 @@ HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) 
 }
 
 HWY_FLATTEN inline void BlockDots(const BlockPanel& panel, const float* prepared, float* sums) {
-  panel.bits == 4 ? DotsOfBits<4>(panel, prepared, sums) : DotsOfBits<8>(panel, prepared, sums);
+  if (panel.bits == 4) {
+    DotsOfBits<4>(panel, prepared, sums);
+  } else {
+    DotsOfBits<8>(panel, prepared, sums);
+  }
 }
 
 template <int kBits>
@@ -108,8 +112,11 @@ HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count,
 
 HWY_FLATTEN inline void WidenBlocks(const BlockPanel& panel, int64_t first, int64_t count, float* dequantized,
                                     int64_t stride) {
-  panel.bits == 4 ? WidenBits<4>(panel, first, count, dequantized, stride)
-                  : WidenBits<8>(panel, first, count, dequantized, stride);
+  if (panel.bits == 4) {
+    WidenBits<4>(panel, first, count, dequantized, stride);
+  } else {
+    WidenBits<8>(panel, first, count, dequantized, stride);
+  }
 }
 
 }  // namespace hb::cpu::quantized::HEXBRIDGE_ISA

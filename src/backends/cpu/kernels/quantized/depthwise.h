@@ -37,7 +37,11 @@ HWY_INLINE void InterleaveAsWords(const void* const* lines, const StridedRuns& r
 }
 
 HWY_FLATTEN inline void InterleaveWords(const void* const* lines, const StridedRuns& runs, uint32_t* cells) {
-  IsByte(runs.dtype) ? InterleaveAsWords<uint8_t>(lines, runs, cells) : InterleaveAsWords<int16_t>(lines, runs, cells);
+  if (IsByte(runs.dtype)) {
+    InterleaveAsWords<uint8_t>(lines, runs, cells);
+  } else {
+    InterleaveAsWords<int16_t>(lines, runs, cells);
+  }
 }
 
 HWY_INLINE IntVector LoadCells(const uint32_t* cells) {
@@ -70,8 +74,11 @@ HWY_INLINE void ConvolveVector(const DepthwiseLine& line, int64_t channel) {
 template <auto kDot, int kUsualTaps>
 HWY_FLATTEN void ConvolveLine(const DepthwiseLine& line) {
   for (int64_t channel = 0; channel < line.channels; channel += kLanes) {
-    line.tap_count == kUsualTaps ? ConvolveVector<kDot, kUsualTaps>(line, channel)
-                                 : ConvolveVector<kDot, 0>(line, channel);
+    if (line.tap_count == kUsualTaps) {
+      ConvolveVector<kDot, kUsualTaps>(line, channel);
+    } else {
+      ConvolveVector<kDot, 0>(line, channel);
+    }
   }
 }
 

@@ -28,7 +28,11 @@ HWY_FLATTEN inline void InterleavePlanes(int64_t element_size, const void* plane
 HWY_INLINE void WithQuantizedType(DType dtype, auto function) {
   if (dtype == DType::kUInt8) return function(uint8_t{});
   if (dtype == DType::kInt8) return function(int8_t{});
-  dtype == DType::kUInt16 ? function(uint16_t{}) : function(int16_t{});
+  if (dtype == DType::kUInt16) {
+    function(uint16_t{});
+  } else {
+    function(int16_t{});
+  }
 }
 
 // Folds each box, a vector of `d` at a time, and calls store(result, place in the output, channels left).
@@ -49,7 +53,11 @@ HWY_INLINE void FoldWindows(const PoolWindows windows, D d, auto start, auto com
       }
     }
   };
-  windows.height == 3 && windows.width == 3 ? fold(3, 3) : fold(windows.height, windows.width);
+  if (windows.height == 3 && windows.width == 3) {
+    fold(3, 3);
+  } else {
+    fold(windows.height, windows.width);
+  }
 }
 
 HWY_FLATTEN inline void MaxPool(const PoolWindows& windows) {

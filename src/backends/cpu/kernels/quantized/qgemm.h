@@ -188,7 +188,11 @@ HWY_FLATTEN void MultiplyStrip(const QGemmArgs& p) {
     for (int64_t column = 0; column < p.columns; column += kPanelColumns) {
       const TileFunction tile = TileFor<kWide>(rows, p.columns - column);
       task.sums = p.sums + (splits ? 2 * row : row) * kStripColumns + column;
-      splits ? SplitTile(tile, rows, task) : tile(task);
+      if (splits) {
+        SplitTile(tile, rows, task);
+      } else {
+        tile(task);
+      }
     }
   }
 }

@@ -167,7 +167,11 @@ struct StripRequantizer {
   HWY_INLINE void Run(FastPath fast_path) const {
     if (fast_path == FastPath::kPlain) return RunFastPath<FastPath::kPlain>();
     if (fast_path == FastPath::kAdds) return RunFastPath<FastPath::kAdds>();
-    fast_path == FastPath::kRescales ? RunFastPath<FastPath::kRescales>() : RunGeneric();
+    if (fast_path == FastPath::kRescales) {
+      RunFastPath<FastPath::kRescales>();
+    } else {
+      RunGeneric();
+    }
   }
 };
 

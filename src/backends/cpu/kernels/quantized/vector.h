@@ -33,7 +33,11 @@ HWY_INLINE hn::Vec<D> LoadUpTo(D d, const hn::TFromD<D>* from, int64_t count) {
 
 template <class D>
 HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
-  HWY_LIKELY(count >= hn::MaxLanes(d)) ? hn::StoreU(v, d, to) : hn::StoreN(v, d, to, count);
+  if (HWY_LIKELY(count >= hn::MaxLanes(d))) {
+    hn::StoreU(v, d, to);
+  } else {
+    hn::StoreN(v, d, to, count);
+  }
 }
 
 template <int kCount>

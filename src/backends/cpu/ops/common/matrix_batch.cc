@@ -22,11 +22,12 @@ View SwapLastAxes(View view, bool swap) {
   return view;
 }
 
-View WithUnitStride(PlanBuilder& builder, View view, bool or_rows) {
+View WithUnitStride(PlanBuilder& builder, View view, UnitStride needed) {
   const auto is_contiguous = [&](int from_end) {
     return view.shape.end()[from_end] == 1 || view.strides.end()[from_end] == 1;
   };
-  const bool fits = is_contiguous(-1) || (or_rows && view.shape.end()[-2] > 1 && is_contiguous(-2));
+  const bool fits =
+      is_contiguous(-1) || (needed == UnitStride::kEitherAxis && view.shape.end()[-2] > 1 && is_contiguous(-2));
   return builder.Arrange(std::move(view), fits ? Layout::kAny : Layout::kDense);
 }
 

@@ -20,7 +20,11 @@ class MatrixBatch {
 
 // `view` with its last two axes exchanged, if `swap` says so.
 View SwapLastAxes(View view, bool swap);
-// `view`, or a copy of it, in which the columns are contiguous. With `or_rows`, contiguous rows will do.
-View WithUnitStride(PlanBuilder& builder, View view, bool or_rows = false);
+
+// Which of the last two axes must have a stride of one. A kernel reads its left operand along the last axis, but
+// packing a right operand can also transpose it.
+enum class UnitStride { kLastAxis, kEitherAxis };
+// Returns `view` if it has the stride that is `needed`. Otherwise it adds a step that makes a dense copy.
+View WithUnitStride(PlanBuilder& builder, View view, UnitStride needed = UnitStride::kLastAxis);
 
 }  // namespace hb::cpu

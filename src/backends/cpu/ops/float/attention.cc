@@ -206,19 +206,23 @@ struct AttentionStep {
   }
 };
 
-// As [..., heads, features, positions] if `features_first`, else with those two exchanged.
-View ReadOperand(PlanBuilder& builder, const backend::AttentionOperand& operand, bool features_first) {
-  View view = SwapLastAxes(builder.Read(operand.source), operand.transposed != features_first);
+// The order of the last two axes of keys or values.
+enum class AxisOrder { kFeaturesFirst, kPositionsFirst };
+
+// Returns keys or values as [..., heads] matrices in `order`, without the axis along which grouped heads repeat.
+View ReadOperand(PlanBuilder& builder, const backend::AttentionOperand& operand, AxisOrder order) {
+  View view = SwapLastAxes(builder.Read(operand.source), operand.transposed != (order == AxisOrder::kFeaturesFirst));
   if (operand.repeats > 1) {
     view.shape.erase(view.shape.end() - 3);
     view.strides.erase(view.strides.end() - 3);
   }
-  return WithUnitStride(builder, std::move(view), true);
+  return WithUnitStride(builder, std::move(view), UnitStride::kEitherAxis);
 }
 
 void EmitAttention(Value node, const backend::Attention& found, PlanBuilder& builder) {
   const View q = WithUnitStride(builder, builder.Read(found.queries));
-  const View k = ReadOperand(builder, found.keys, true), v = ReadOperand(builder, found.values, false);
+  const View k = ReadOperand(builder, found.keys, AxisOrder::kFeaturesFirst),
+             v = ReadOperand(builder, found.values, AxisOrder::kPositionsFirst);
   const Shape& shape = node.shape();
   const bool packs = node.dim(-2) > kFewQueries || k.strides.end()[-2] != 1 || v.strides.back() != 1;
   Value scores = found.scores;
@@ -271,7 +275,8 @@ bool FitsProgram(const Values& chain) {
 
 Emit SelectAttention(Value node, Selection& selection) {
   if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
-  std::optional<backend::Attention> found = backend::MatchAttention(node, IsFusibleIntermediate, true);
+  std::optional<backend::Attention> found =
+      backend::MatchAttention(node, IsFusibleIntermediate, backend::NanGuard::kSupported);
   if (!found || !IsAllFloat(found->scores) || found->softmax.dtype() != DType::kFloat32 ||
       found->softmax.input(0).quant() || !FitsProgram(found->pre_softmax) || !FitsProgram(found->post_softmax)) {
     return nullptr;

@@ -47,7 +47,8 @@ Emit SelectMatMul(Value node, Selection&) {
     const View a =
         WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(0)), node.attrs().Int(Key::kTransposeA)));
     const View b =
-        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(1)), node.attrs().Int(Key::kTransposeB)), true);
+        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(1)), node.attrs().Int(Key::kTransposeB)),
+                       UnitStride::kEitherAxis);
     const int64_t rows = node.dim(-2), columns = node.dim(-1), depth = a.shape.back();
     MatMulStep step{MatrixBatch(a, node.shape()),
                     MatrixBatch(b, node.shape()),

@@ -8,7 +8,7 @@ namespace {
 View ReadOperand(PlanBuilder& builder, Value matmul, int side) {
   const View& view = builder.Read(QGemmOperandOf(matmul, side)->quantized);
   return WithUnitStride(builder, SwapLastAxes(view, matmul.attrs().Int(side ? Key::kTransposeB : Key::kTransposeA)),
-                        side == 1);
+                        side == 1 ? UnitStride::kEitherAxis : UnitStride::kLastAxis);
 }
 
 // A product whose right operand is packed into a thread's scratch.

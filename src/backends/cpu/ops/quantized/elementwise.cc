@@ -62,7 +62,7 @@ void EmitElementwise(const QEpilogueMatch& match, PlanBuilder& builder) {
                                                               "int8_elementwise", "int16_elementwise")
                                                : "int8_table";
   builder.AddStep(name, ElementwiseStep{StridedLoop(views), QuantTypeOf(match.source),
-                                        MakePostOps(builder, match, false), std::move(op_indices)});
+                                        MakePostOps(builder, match, SourceValues::kRounded), std::move(op_indices)});
 }
 
 }  // namespace

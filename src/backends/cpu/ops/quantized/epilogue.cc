@@ -58,10 +58,10 @@ Block FromRow(Block block, int64_t row, DType dtype) {
 
 }  // namespace
 
-PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, bool settles_source) {
+PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, SourceValues source) {
   PostOps post_ops{};
   Value last = match.source;
-  RoundAndClamp pending = settles_source ? RoundAndClampOf(last) : RoundAndClamp();
+  RoundAndClamp pending = source == SourceValues::kUnrounded ? RoundAndClampOf(last) : RoundAndClamp();
   for (const EpilogueLink& link : match.links) {
     last = link.node;
     if (last.is(kCast)) continue;
@@ -86,7 +86,7 @@ void DequantizeBlock(const RowKernels& kernels, const Block& quantized, const Qu
 }
 
 QEpilogue::QEpilogue(PlanBuilder& builder, const QEpilogueMatch& match, Destination destination)
-    : post_ops(MakePostOps(builder, match, true)) {
+    : post_ops(MakePostOps(builder, match, SourceValues::kUnrounded)) {
   const Value result = match.result;
   const Shape shape = destination == kRows ? Shape{result.count() / result.dim(-1), result.dim(-1)} : result.shape();
   Value in_place_input;

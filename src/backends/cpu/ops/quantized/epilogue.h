@@ -7,8 +7,14 @@
 
 namespace hb::cpu::quantized {
 
+// Whether the values that enter the post-ops still need the rounding of the node that made them.
+enum class SourceValues {
+  kUnrounded,  // they come straight from a layer's sums
+  kRounded,    // they are read from a tensor
+};
+
 // It takes the steps of the tail's source, which are not yet rounded if `settles_source`. The plan keeps its table.
-PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, bool settles_source);
+PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, SourceValues source);
 
 // A pipeline from stored values to floats.
 void DequantizeBlock(const RowKernels& kernels, const Block& quantized, const QuantType& quant_type, float scale,

@@ -55,7 +55,11 @@ bool ExtendToSource(Value value, bool (*is_source)(Value), size_t room, QEpilogu
     if (input->uses != 1 || input->inputs.empty()) continue;
     if (!is_reshape && !(IsPostOp(value, side) && input.shape() == value.shape())) continue;
     if (!ExtendToSource(input, is_source, is_reshape ? room : room - 1, match)) continue;
-    is_reshape ? match.reshapes.push_back(value) : match.links.push_back({value, side});
+    if (is_reshape) {
+      match.reshapes.push_back(value);
+    } else {
+      match.links.push_back({value, side});
+    }
     return true;
   }
   return false;
