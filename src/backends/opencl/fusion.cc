@@ -28,8 +28,8 @@ std::optional<backend::Attention> AttentionEndingIn(Value head) {
   std::optional<backend::Attention> found = backend::MatchAttention(
       head, [](Value) { return true; }, backend::NanGuard::kUnsupported);
   // Weighting needs the finished softmax, which one pass never has.
-  const bool fits = found && found->post_softmax.empty() && found->pre_softmax.size() <= kMaxPreSoftmaxNodes &&
-                    found->queries.dim(-1) <= kMaxFeatures;
+  const bool fits = found && found->softmax.is(kSoftmax) && found->post_softmax.empty() &&
+                    found->pre_softmax.size() <= kMaxPreSoftmaxNodes && found->queries.dim(-1) <= kMaxFeatures;
   return fits ? found : std::nullopt;
 }
 

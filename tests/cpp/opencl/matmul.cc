@@ -1,3 +1,4 @@
+#include "base/error.h"
 #include "opencl/trial.h"
 
 namespace hb::opencl {
@@ -96,6 +97,13 @@ TEST_P(EachStyle, AttentionIsOneKernel) {
     Value y = MatMul(Softmax(scores + t.Given({kFloat32, {queries, positions}}, mask), -1), shared(5));
     EXPECT_EQ(t.Check(engine(), {y}), KernelList{"attention"});
   }
+}
+
+TEST(OpenCl, RefusesAttentionWithAWindow) {
+  ClTrial t(1);
+  const Value scores = MatMul(t.Input(Shape{9, 4}), t.Input(Shape{4, 9})), bound = IntTensor(t.graph, {}, {2});
+  const Value result = MatMul(Make(Op::kWindowSoftmax, {scores, bound, bound}), t.Input(Shape{9, 4}));
+  EXPECT_THROW(t.Compile(TestEngine(Style::kNative), {result}), Unsupported);
 }
 
 TEST(OpenCl, QuantizedConvolutionKeepsItsWeightsNarrow) {
