@@ -13,7 +13,8 @@ bool IsPlainMatMul(Value node) {
          IsFloat(node.dtype()) && !node.input(0).quant() && !node.input(1).quant();
 }
 
-// Walks up from `value` through elementwise nodes to an `op`, and lists them from there down. Null if there is none.
+// Walks up from `value`, through elementwise nodes that have one user each, to a node of kind `op`. Returns that node
+// and appends the elementwise ones to `chain` in execution order. Returns null if there is no such path.
 Value FindChainStart(Value value, Op op, const std::function<bool(Value)>& can_fuse, Values& chain, size_t depth = 0) {
   if (value->uses != 1) return {};
   if (value.is(op) || (op == Op::kSoftmax && value.is(Op::kWindowSoftmax))) return value;
@@ -28,7 +29,7 @@ Value FindChainStart(Value value, Op op, const std::function<bool(Value)>& can_f
   return {};
 }
 
-// Select(IsNan(softmax), 0, softmax), with no other users.
+// Whether `node` is Select(IsNan(softmax), 0, softmax), and nothing else reads the softmax or the test.
 bool IsNanGuard(Value node) {
   if (!node.is(Op::kSelect) || node->uses != 1) return false;
   const Value test = node.input(0), softmax = node.input(2);
@@ -36,7 +37,8 @@ bool IsNanGuard(Value node) {
          test->uses == 1 && test.input(0) == softmax && ScalarOf(node.input(1)) == 0;
 }
 
-// Moves a multiplication or division by a number into the scale.
+// If `value` multiplies or divides by a scalar constant, folds that scalar into the attention's scale and returns the
+// other operand. Otherwise returns `value`.
 Value PeelScale(Value value, Attention& attention) {
   if (value->uses != 1 || value.quant() || !(value.is(Op::kMul) || value.is(Op::kDiv))) return value;
   for (int side = value.is(Op::kDiv); side < 2; ++side) {
@@ -57,7 +59,8 @@ bool SwapsLastAxes(Value node) {
   return perm[rank - 1] == rank - 2 && perm[rank - 2] == rank - 1 && std::is_sorted(perm.begin(), perm.end() - 1);
 }
 
-// Grouped heads are spelt Reshape(Tile([..., heads, 1, rows, columns])).
+// Grouped-query attention repeats each head of its keys and values by Reshape(Tile([..., heads, 1, rows, columns])).
+// This absorbs those two nodes, so that a kernel can read the heads in place.
 void PeelRepeats(AttentionOperand& operand, Attention& attention) {
   const Value merged = operand.source;
   if (!merged.is(Op::kReshape) || merged->uses != 1 || merged.rank() < 3) return;

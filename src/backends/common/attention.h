@@ -1,4 +1,5 @@
-// Finds attention among the primitives that spell it.
+// Recognizes attention in a graph. The IR has no attention primitive, so it arrives as two MatMuls around a softmax,
+// with scales, masks and transposes between them. A backend that finds it can run it without storing the scores.
 #pragma once
 
 #include <optional>
@@ -7,25 +8,27 @@
 
 namespace hb::backend {
 
-// Keys or values, before whatever only scales them or repeats their heads.
+// The keys or the values, as they are before any node that only scales them or repeats their heads.
 struct AttentionOperand {
   Value source;
-  bool transposed = false;  // the last two axes are [features, positions]
-  // Above 1, the source is [..., heads, 1, rows, columns], and head h of the product reads head h / repeats.
+  bool transposed = false;  // whether the last two axes are [features, positions]
+  // How many heads of the queries share one head of this operand. If it is above 1, `source` has the shape [..., heads,
+  // 1, rows, columns], and query head h reads head h / repeats.
   int64_t repeats = 1;
 };
 
-// result = weighting(softmax(scoring(scale * queries x keys))) x values. Leading axes broadcast.
+// The parts of: result = post_softmax(softmax(pre_softmax(scale * queries x keys))) x values. Leading axes broadcast.
 struct Attention {
   Value queries;
   AttentionOperand keys, values;
   double scale = 1;
   Value scores;         // the node whose value is scale * queries x keys
-  Values pre_softmax;   // elementwise nodes from `product` to the softmax, in order; each uses the one before
+  Values pre_softmax;   // elementwise nodes from `scores` to the softmax, in order; each reads the one before
   Value softmax;        // along the last axis; a kWindowSoftmax for a backend that takes those
-  Values post_softmax;  // the same, from the softmax to `result`
-  Values absorbed;      // every node whose work this does, `result` apart. Nothing else uses them.
-  // Weights that are NaN count as zero. PyTorch adds this for queries whose keys are all masked.
+  Values post_softmax;  // the same from the softmax to the second MatMul
+  Values absorbed;      // every node of the match but the second MatMul; nothing outside the match reads them
+  // Whether the match includes PyTorch's NaN guard, so that weights that are NaN count as zero. `post_softmax` is then
+  // empty.
   bool zeroes_nan = false;
 };
 
@@ -33,9 +36,9 @@ struct Attention {
 // whether the backend's kernel can do the work of that guard.
 enum class NanGuard { kUnsupported, kSupported };
 
-// `result` is the second MatMul. Node::uses must be exact. `can_fuse` says which elementwise nodes the backend can run
-// between the products. Quantised nodes do not match; explicit Quantize and Dequantize nodes do.
-// Attention::zeroes_nan is set only for a backend that `can_zero_nan`, and then `weighting` is empty.
+// Matches the attention whose second MatMul is `result`, or returns null. Node::uses must be exact. `can_fuse` says
+// which elementwise nodes the backend can run between the MatMuls. Quantized nodes do not match, but explicit Quantize
+// and Dequantize nodes do.
 std::optional<Attention> MatchAttention(Value result, const std::function<bool(Value)>& can_fuse, NanGuard nan_guard);
 
 }  // namespace hb::backend

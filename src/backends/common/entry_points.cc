@@ -1,4 +1,4 @@
-// The QNN function table of our backends. A handle is a pointer to the object of that name.
+// The QNN function table of our backends. Each QNN handle is a pointer to one of the structs below.
 #include "backends/common/entry_points.h"
 
 #include <chrono>
@@ -45,10 +45,10 @@ struct ContextHandle {
   BackendHandle& backend;
   std::mutex mutex;
   std::list<GraphHandle> graphs;
-  std::string binary;  // between the question for its size and the question for its bytes
+  std::string binary;  // the serialized context, kept between the client's calls for its size and for its bytes
 };
 
-// An event's id is its address.
+// One event of a profile. The id that the client gets is the event's address.
 struct RecordedEvent {
   abi::ProfileEvent data;
   std::string label;
@@ -69,7 +69,8 @@ struct ProfileHandle {
   }
 };
 
-// The reason for a failure can only travel through the log.
+// Runs `body`, and turns an exception into the status `failure`. A QNN status has no text, so the reason goes to the
+// log.
 Status Guard(const LogHandle& log, abi::Code failure, auto&& body) {
   try {
     body();
@@ -83,7 +84,7 @@ Status Guard(const LogHandle& log, abi::Code failure, auto&& body) {
   }
 }
 
-// Runs body(times), and records it in `handle` if that is not null.
+// Runs body(times). If `handle` is a profile and not null, the duration and any times of steps replace its events.
 void Timed(Handle handle, uint32_t type, const char* label, auto&& body) {
   auto* profile = static_cast<ProfileHandle*>(handle);
   if (!profile) return body(nullptr);
@@ -204,7 +205,7 @@ Status List(const std::vector<uint64_t>& events, const uint64_t** ids, uint32_t*
 void FillBackendSlots(abi::Functions& f) {
   f.has_capability = [](uint32_t) -> Status { return abi::kNotSupported; };
   f.log_create = [](abi::LogCallback callback, abi::LogLevel, Handle* log) { return Create<LogHandle>(log, callback); };
-  // Only errors are logged, and every level includes them.
+  // The level is ignored, because we log only errors and every level includes those.
   f.log_set_level = [](Handle, abi::LogLevel) -> Status { return abi::kSuccess; };
   f.log_free = Free<LogHandle>;
   f.backend_create = CreateBackend;

@@ -9,7 +9,7 @@
 namespace hb::backend {
 namespace {
 
-// A best-fit allocator of offsets.
+// A best-fit allocator that hands out offsets in an arena. The arena grows when no free gap is large enough.
 class Heap {
  public:
   size_t size() const { return size_; }
@@ -66,7 +66,7 @@ class Heap {
 }  // namespace
 
 MemoryPlan PlanMemory(std::span<const Lifetime> buffers, size_t alignment) {
-  std::vector<std::pair<int, int>> births(buffers.size());  // step, buffer
+  std::vector<std::pair<int, int>> births(buffers.size());  // the first step and the index of each buffer
   for (size_t i = 0; i < buffers.size(); ++i) births[i] = {buffers[i].first, static_cast<int>(i)};
   std::sort(births.begin(), births.end());
 

@@ -1,4 +1,4 @@
-// Places short-lived buffers in one arena.
+// The memory planner. It gives each intermediate buffer an offset in one arena, and reuses the memory of dead buffers.
 #pragma once
 
 #include <cstddef>
@@ -9,8 +9,9 @@ namespace hb::backend {
 
 struct Lifetime {
   size_t bytes;
-  int first, last;  // the steps that need the buffer, both included
-  // The index of a buffer that step `first` can overwrite while reading it, or -1. It is taken only if it ends there.
+  int first, last;  // the first and the last step that need the buffer
+  // The index of another buffer that step `first` may overwrite while it reads it, or -1. The planner reuses that
+  // buffer's memory only if it is large enough and no later step needs it.
   int may_replace = -1;
 };
 
@@ -19,7 +20,8 @@ struct MemoryPlan {
   size_t bytes = 0;
 };
 
-// Buffers that are live in one step do not overlap, except as `may_replace` allows. Takes O(n log n) time.
+// Places `buffers` at multiples of `alignment`. Buffers that are live in the same step do not overlap, except as
+// `may_replace` allows. Takes O(n log n) time.
 MemoryPlan PlanMemory(std::span<const Lifetime> buffers, size_t alignment);
 
 }  // namespace hb::backend

@@ -16,7 +16,7 @@ ConstantPtr Borrow(const abi::LentWeights& lent, size_t size) {
   });
 }
 
-// Optional inputs that are absent come last.
+// The inputs of an operator, without the optional ones at the end that the client marked as absent.
 std::span<const abi::Tensor> PresentInputs(const abi::OpConfig& config) {
   if (config.version != 1 || !config.type) Fail<InvalidArgument>("a malformed op config");
   uint32_t count = config.input_count;
@@ -118,7 +118,7 @@ std::vector<Pointer> QnnGraph::Bind(const std::vector<TensorPort>& ports, std::s
   for (const abi::Tensor& tensor : tensors) {
     const auto port = std::lower_bound(ports.begin(), ports.end(), tensor.id,
                                        [](const TensorPort& candidate, uint32_t id) { return candidate.id < id; });
-    // The size field has 32 bits.
+    // A QNN tensor's size has only 32 bits, so only the low bits of our size can be compared with it.
     if (port == ports.end() || port->id != tensor.id || pointers[port - ports.begin()] || !tensor.data ||
         tensor.memory != abi::Memory::kPointer || tensor.size != static_cast<uint32_t>(port->type.bytes())) {
       Fail<InvalidArgument>("tensor {} is unknown, or its buffer does not fit", tensor.id);

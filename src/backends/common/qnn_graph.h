@@ -1,3 +1,5 @@
+// The object behind a QNN graph handle. It decodes the client's tensors and operators into IR, and hands that to an
+// Engine.
 #pragma once
 
 #include <memory>
@@ -8,21 +10,24 @@
 
 namespace hb::backend {
 
-// A QNN graph: it takes tensors and nodes until it is finalized, and then runs.
+// Collects tensors and nodes until it is finalized, and can be executed from then on.
 class QnnGraph {
  public:
   QnnGraph(Engine& engine, std::string name);
-  // From what Save wrote.
+  // Loads and finalizes a graph that Save wrote. Throws InvalidBinary if the bytes are damaged.
   QnnGraph(Engine& engine, ByteReader& in, ReadConstants& constants);
 
   const std::string& name() const { return name_; }
-  // Sets the tensor's id.
+  // Registers a tensor, and writes the id that it is given into `tensor`.
   void AddTensor(abi::Tensor& tensor);
+  // Decodes an operator into IR nodes. Its inputs must be graph inputs, constants or results of earlier nodes.
   void AddNode(const abi::OpConfig& config);
+  // Compiles the graph. A second call does nothing.
   void Finalize();
+  // Runs the graph. Tensors are matched to ports by their ids, in any order. `pool` and `times` may be null.
   void Execute(std::span<const abi::Tensor> inputs, std::span<const abi::Tensor> outputs, const abi::ThreadPool* pool,
                std::vector<StepTime>* times) const;
-  // Throws if it was loaded or its weights were lent, since they are gone by now.
+  // Serializes a finalized graph. Throws if the graph was loaded or its weights were lent, since those are gone by now.
   void Save(ByteWriter& out, WrittenConstants& constants) const;
 
  private:
@@ -39,13 +44,13 @@ class QnnGraph {
   std::string name_;
   std::unique_ptr<Graph> graph_;
   std::shared_ptr<std::vector<std::string>> node_names_;
-  Values values_;  // by tensor id, less one
+  Values values_;  // the value of the tensor with id i is at i - 1
   std::vector<TensorPort> inputs_, outputs_;
   bool has_lent_weights_ = false;
   std::unique_ptr<Plan> plan_;
 };
 
-// Throws unless `engine` can run the operator.
+// Answers QNN's question whether an operator is supported: throws, with the reason, unless `engine` can run it.
 void ValidateOp(const Engine& engine, const abi::OpConfig& config);
 
 }  // namespace hb::backend

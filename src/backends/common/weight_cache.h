@@ -1,4 +1,5 @@
-// What a backend has made from constants, shared by all the plans that use it and dropped with the last of them.
+// A cache for what a backend makes from constants, such as packed weights. Plans for different input shapes share its
+// entries, and an entry is freed with the last plan that uses it.
 #pragma once
 
 #include <memory>
@@ -10,10 +11,10 @@
 
 namespace hb::backend {
 
-// Names something made from constants: their keys, and whatever else decides its bytes.
+// Builds the key of a cache entry from the keys of its constants and from whatever else decides its bytes.
 class WeightKey {
  public:
-  // `form` tells apart the things that can be made from the same constants, and so also their types.
+  // `kind` tells apart the things that can be made from the same constants. Each kind must have one C++ type.
   explicit WeightKey(std::string_view kind) : digest_(Hash(kind)) {}
 
   WeightKey& Add(const Digest& digest);
@@ -30,8 +31,9 @@ class WeightKey {
 
 class WeightCache {
  public:
-  // What is cached under `key`, else what `make` returns: a shared pointer to T. Other threads wait while `make` runs,
-  // so that no weight is ever held twice. It may use the cache itself.
+  // Returns what is cached under `key`. If there is nothing, it caches and returns the result of `make`, a shared
+  // pointer to T. Other threads wait while `make` runs, so that no weight is ever held twice. `make` may use the cache
+  // itself.
   template <class T, class Make>
   std::shared_ptr<const T> Get(const Digest& key, Make&& make) {
     const std::lock_guard lock(mutex_);

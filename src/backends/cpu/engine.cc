@@ -11,7 +11,7 @@ class CpuEngine : public backend::Engine {
  public:
   explicit CpuEngine(const Machine& machine) : machine_(machine) {}
 
-  // The reference kernels take whatever is left.
+  // No node is refused, because the reference kernels run whatever has no faster step.
   void Validate(Value) const override {}
 
   std::unique_ptr<backend::Plan> Compile(Graph& graph) override {

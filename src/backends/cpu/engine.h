@@ -1,3 +1,4 @@
+// The CPU backend's Engine. It compiles a graph by Prepare (prepare.h) and then BuildPlan (select.h).
 #pragma once
 
 #include "backends/common/engine.h"
@@ -5,6 +6,7 @@
 
 namespace hb::cpu {
 
+// As backend::MakeEngine, for a machine that the caller chooses. Tests use it to reach every instruction set.
 std::unique_ptr<backend::Engine> MakeEngine(const Machine& machine);
 
 }  // namespace hb::cpu

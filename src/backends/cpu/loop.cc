@@ -1,4 +1,5 @@
-// A loop: its body is a plan of its own, which one step runs once for each round. See ir/loop.h for the operands.
+// A loop's body is compiled to a plan of its own, which one step runs once for each round. ir/loop.h describes the
+// operands and how the results are packed.
 #include "backends/cpu/loop.h"
 
 #include "backends/cpu/prepare.h"
@@ -18,7 +19,8 @@ struct LoopStep {
   std::shared_ptr<const CpuPlan> body;
   int64_t rounds;
   std::vector<BodyPort> inputs, outputs;
-  // A body cannot write a state where it reads it, so the rounds take turns between its output and one of these.
+  // A body cannot write a state to the memory that it reads it from. So the rounds alternate between the state's output
+  // and one of these buffers, in such a way that the last round writes the output.
   std::vector<Ref> spare_states;
   Ref arena;
 

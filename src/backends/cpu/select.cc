@@ -16,7 +16,7 @@ constexpr Selector kSelectors[] = {
 
 struct SelectedFusion {
   Emit emit;
-  IndexRange nodes;  // in Selection::absorbed
+  IndexRange nodes;  // a range of Selection::absorbed
 };
 
 }  // namespace

@@ -11,7 +11,8 @@ constexpr char kLibraryVariable[] = "HEXBRIDGE_OPENCL_LIBRARY";
 
 Library OpenLibrary() {
   const std::string chosen = GetVariable(kLibraryVariable).value_or("");
-  // Linux has the name without a version only where the development package is installed. Android has no other.
+  // On Linux, the library's name without a version exists only if the development package is installed. Android has no
+  // other name. So both are tried.
   const std::string plain = LibraryFileName("OpenCL");
   std::string reason;
   for (const std::string& name : chosen.empty() ? std::vector{plain + ".1", plain} : std::vector{chosen}) {

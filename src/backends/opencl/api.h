@@ -1,4 +1,5 @@
-// The OpenCL 1.2 functions that we call, found at run time so that nothing links against OpenCL.
+// The OpenCL 1.2 functions that we call, with error checks and owning handles. The functions are looked up at run time,
+// so that the package loads on a machine without OpenCL.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -44,14 +45,15 @@ struct Api {
 #undef HEXBRIDGE_DECLARE
 };
 
-// Throws Error, saying what to install, if there is no OpenCL library.
+// Loads the OpenCL library on the first call. If there is none, it throws an Error that says what to install.
 const Api& Cl();
-// What to install for a machine to have a device.
+// A sentence for error messages, which says what to install for the machine to have a device.
 extern const char kDriverAdvice[];
 
 // Throws Error unless `status` is success. `action` completes "OpenCL could not ...".
 void Check(cl_int status, std::string_view action);
 
+// The deleter of ClOwned, which is a unique pointer for any OpenCL handle.
 struct Release {
   void operator()(cl_command_queue queue) const { Cl().ReleaseCommandQueue(queue); }
   void operator()(cl_context context) const { Cl().ReleaseContext(context); }
@@ -63,7 +65,7 @@ struct Release {
 template <class Handle>
 using ClOwned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
 
-// Calls one of the clCreate functions, which end in a pointer to their status.
+// Calls one of the clCreate functions, whose last parameter is a pointer to their status. Throws as Check does.
 template <class Function, class... Arguments>
 auto Create(std::string_view action, Function create, Arguments... arguments) {
   cl_int status = CL_SUCCESS;
@@ -72,7 +74,7 @@ auto Create(std::string_view action, Function create, Arguments... arguments) {
   return made;
 }
 
-// These call one of the clGet...Info functions.
+// Query and QueryText call one of the clGet...Info functions, for a value of fixed size and for a string.
 template <class T, class Function, class... Arguments>
 T Query(Function get, Arguments... arguments) {
   T value{};

@@ -5,7 +5,8 @@
 namespace hb::opencl {
 
 std::shared_ptr<ClDevice> ClDevice::Open(const DeviceInfo& info) {
-  // Nothing is left to release at exit, when the driver may be gone.
+  // The driver may be gone by the time that static objects are destroyed. So this map holds only weak pointers, and has
+  // nothing to release at exit.
   static std::mutex mutex;
   static std::unordered_map<cl_device_id, std::weak_ptr<ClDevice>> open;
   const std::lock_guard lock(mutex);

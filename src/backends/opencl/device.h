@@ -11,16 +11,18 @@ namespace hb::opencl {
 
 class ClDevice {
  public:
-  // All who open one device share it, and so its programs.
+  // Returns the device, and opens it if nobody holds it open. All engines on one device share it, and so its programs.
   static std::shared_ptr<ClDevice> Open(const DeviceInfo& info);
   explicit ClDevice(const DeviceInfo& info);
 
-  // `contents` may be null. With them the buffer is read-only.
+  // Allocates device memory. If `contents` is not null, the buffer is a read-only copy of it.
   ClOwned<cl_mem> NewBuffer(size_t bytes, const void* contents) const;
-  // Builds it, or finds it in memory or in `cache_folder`, which may be empty. It lasts as long as the device.
+  // Finds the program in memory or in `cache_folder`, or else builds it. An empty `cache_folder` means no cache on
+  // disk. The program lasts as long as the device.
   const ClProgram& ProgramFor(const ProgramSource& source, const Path& cache_folder);
 
-  // In order. A run holds `running` from its first command until all are done, so runs can share kernels and memory.
+  // Both queues run their commands in order, and the timed one records events for a profile. Runs share kernel objects
+  // and memory, so each must hold `running` from its first command until all are done.
   cl_command_queue queue(bool timed) const { return (timed ? timed_queue_ : queue_).get(); }
   std::mutex running;
 

@@ -11,7 +11,7 @@ namespace {
 
 // Kernels address a buffer with 32-bit signed offsets.
 constexpr uint64_t kMaxAddressable = (uint64_t{1} << 31) - 4096;
-// The most that a member of a team puts in local memory: a vector of four 64-bit totals.
+// The most local memory that any kernel needs for one work item: a vector of four 64-bit totals.
 constexpr uint64_t kLocalBytesPerWorkItem = 32;
 
 template <class T>
@@ -50,7 +50,7 @@ KernelTuning TuningFor(cl_device_id device, cl_device_type type) {
   return tuning;
 }
 
-// Why the device cannot run our kernels, or nothing.
+// Completes "<device> ..." with the reason why it cannot run our kernels. Empty if it can.
 std::string WhyUnusable(cl_device_id device) {
   if (!Property<cl_bool>(device, CL_DEVICE_AVAILABLE)) return "is not available";
   if (!Property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) return "has no compiler";
@@ -83,7 +83,7 @@ int Rank(const DeviceInfo& device) {
   return device.type & CL_DEVICE_TYPE_CPU ? 3 : 2;
 }
 
-// Having none is an error to OpenCL, and an empty list here.
+// Lists platforms or devices. OpenCL reports an error when there are none, which this turns into an empty list.
 template <class Id, class Function, class... Arguments>
 std::vector<Id> ListIds(Function get, Arguments... arguments) {
   cl_uint count = 0;
@@ -96,7 +96,7 @@ std::vector<Id> ListIds(Function get, Arguments... arguments) {
 }  // namespace
 
 std::vector<DeviceInfo> ListDevices() {
-  // Drivers start up in the first of these calls, and not all of them lock while they do.
+  // Drivers initialize themselves in the first of these calls, and not all of them lock while they do. So we lock.
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   const auto platforms = ListIds<cl_platform_id>(Cl().GetPlatformIDs);

@@ -7,17 +7,17 @@
 namespace hb::opencl {
 namespace {
 
-// A number is an argument, which saves a buffer and a load.
+// Whether `value` is a scalar constant. Such a value is passed as a kernel argument, which saves a buffer and a load.
 bool IsNumber(Value value) { return value.is_constant() && value.count() == 1; }
 
 Value QuantizedSide(Value node) {
   return node.is(Op::kQuantize) ? node : node.is(Op::kDequantize) ? node.input(0) : Value();
 }
 
-// Writes statements that each give a new variable its value.
+// Translates a chain of elementwise nodes into OpenCL statements, with a new variable for each value.
 class ChainWriter {
  public:
-  // Names start with `prefix`, so that two chains can share a kernel.
+  // The names of variables start with `prefix`, so that two chains can be in one kernel.
   ChainWriter(Launch& launch, const Frame& frame, char prefix) : launch_(launch), frame_(frame), prefix_(prefix) {}
 
   void Start(Value head) {
@@ -43,7 +43,8 @@ class ChainWriter {
     variables_.emplace_back(node, result);
   }
 
-  // Reads the value if the chain does not make it.
+  // Returns the variable that holds `value`. If the chain has not computed it, this adds a kernel argument and reads
+  // it.
   std::string VariableOf(Value value) {
     for (const auto& [known, name] : variables_) {
       if (known == value) return name;

@@ -1,4 +1,5 @@
-// Elementwise nodes as OpenCL text, which a kernel applies to the values that it has in registers.
+// Generates the OpenCL text of fused elementwise nodes. It becomes a macro, which a kernel applies to values that it
+// still has in registers.
 #pragma once
 
 #include "backends/opencl/fusion.h"
@@ -6,15 +7,16 @@
 
 namespace hb::opencl {
 
-// Defines FINISH(value, row, column, n). It takes a vector of the head's values, applies the chain, and stores the
-// first `n` lanes in `result`.
+// Defines the macro FINISH(value, row, column, n), with which every fusing kernel ends. It takes a vector of values of
+// `fusion.head`, applies `fusion.chain`, and stores the first `n` lanes in `result`. `frame` says which elements a row
+// and a column stand for.
 void DefineFinish(Launch& launch, const Fusion& fusion, const DeviceView& result, const Frame& frame);
-// Defines SCORE(variable, row, column, n), which applies the scoring nodes to the variable.
+// Defines the macro SCORE(variable, row, column, n), which applies Attention::pre_softmax to the variable in place.
 void DefineScore(Launch& launch, const backend::Attention& attention, const Frame& frame);
-// The tensors that DefineFinish will read, broadcast to the root's shape.
+// The tensors that DefineFinish will read for this fusion, each broadcast to the shape of its root.
 std::vector<DeviceView> ChainOperands(ScheduleBuilder& builder, const Fusion& fusion);
 
-// The scales as float32 and the zero points as int32, as constants that broadcast against a tensor of `type`.
+// Returns the float32 scales and the int32 zero points of `type`, as constants that broadcast against such a tensor.
 std::pair<Value, Value> QuantConstants(Graph& graph, const TensorType& type);
 
 }  // namespace hb::opencl

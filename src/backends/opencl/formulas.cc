@@ -8,7 +8,8 @@ namespace {
 
 using enum Op;
 
-// $a, $b and $c are the operands. $T is the lane type of the last input, and $U the unsigned type of its size.
+// The OpenCL expression of an operator, for floats and for integers. $a, $b and $c stand for the operands. $T is the
+// lane type of the last input, and $U the unsigned type of the same size.
 struct ClFormula {
   Op op;
   std::string_view floating, integer;  // empty where the operator is not defined
@@ -64,13 +65,13 @@ constexpr ClFormula kFormulas[] = {
     {kBitAnd, "", "$a & $b"},
     {kBitOr, "", "$a | $b"},
     {kBitXor, "", "$a ^ $b"},
-    // OpenCL takes the distance modulo the width.
+    // OpenCL takes a shift's distance modulo the width of the type, so longer distances are handled apart.
     {kShiftLeft, "", "AS($U, $b) < ($U)BITS_IN($T) ? WRAPPING($T, $U, $a, <<, $b) : ALL($T, 0)"},
     {kShiftRight, "", "AS($U, $b) < ($U)BITS_IN($T) ? $a >> $b : $a >> (BITS_IN($T) - 1) >> 1"},
     {kSelect, "$a != 0 ? $b : $c", "TO($T, $a) != ($T)0 ? $b : $c"},
 };
 
-// The formula of a conversion, whose $T is the lane type of the result.
+// The formula of a Cast, a Quantize or a Dequantize. In it, $T is the lane type of the result.
 std::string Conversion(Value node) {
   const DType from = node.input(0).dtype(), to = node.dtype();
   if (node.is(kQuantize)) {
@@ -91,7 +92,7 @@ std::string Conversion(Value node) {
   return to == DType::kFloat16 ? fmt::format("round_to_fp16({})", value) : value;
 }
 
-// Empty if there is none.
+// The formula for the node's operator and type, or an empty string if there is none.
 std::string_view FormulaOf(Value node) {
   for (const ClFormula& formula : kFormulas) {
     if (formula.op == node.op()) return IsFloat(node->inputs.back().dtype()) ? formula.floating : formula.integer;

@@ -9,12 +9,13 @@ namespace {
 
 using enum Op;
 
-// OpenCL promises 1,024 bytes of arguments, and an operand takes 32. These keep the largest kernel within that.
+// OpenCL guarantees only 1,024 bytes of kernel arguments, and an operand takes 32. These limits keep the largest kernel
+// within that.
 constexpr size_t kMaxChainOperands = 12;
 constexpr size_t kMaxPreSoftmaxNodes = 4;
 constexpr size_t kMaxChainNodes = 24;
-// Fused attention keeps a query and its result in private memory. With few queries it has too little to run at once,
-// and the scores that it would save are few.
+// Fused attention keeps a query and its result in private memory, which limits the features of a head. It also needs
+// enough queries: with few, it has too few work items, and the scores that it would avoid storing are small anyway.
 constexpr int64_t kMaxFeatures = 256;
 constexpr int64_t kMinQueries = 8;
 
@@ -27,13 +28,15 @@ std::optional<backend::Attention> AttentionEndingIn(Value head) {
   if (!head.is(kMatMul) || head.dim(-2) < kMinQueries || head.dim(-1) > kMaxFeatures) return std::nullopt;
   std::optional<backend::Attention> found = backend::MatchAttention(
       head, [](Value) { return true; }, backend::NanGuard::kUnsupported);
-  // Weighting needs the finished softmax, which one pass never has.
+  // The kernel has no window of keys. It also makes only one pass, so it never has the finished softmax that any nodes
+  // after the softmax would need.
   const bool fits = found && found->softmax.is(kSoftmax) && found->post_softmax.empty() &&
                     found->pre_softmax.size() <= kMaxPreSoftmaxNodes && found->queries.dim(-1) <= kMaxFeatures;
   return fits ? found : std::nullopt;
 }
 
-// Takes in each node that only the group uses, latest first, so that all of a node's users are seen before it.
+// Grows a fusion upwards from `root`, taking in each node that nothing outside it reads. Nodes are visited latest
+// first, so that all of a node's readers have been seen before it.
 Fusion Grow(Value root, const std::vector<int>& positions) {
   Fusion fusion{root};
   if (!Has(root.op(), kElementwise)) return {root, root};
@@ -63,7 +66,7 @@ Fusion Grow(Value root, const std::vector<int>& positions) {
   return fusion;
 }
 
-// What the group reads from memory.
+// The values that the fusion reads from memory.
 Values OperandsOf(const Fusion& fusion) {
   Values inside = fusion.chain, operands;
   if (fusion.head) inside.push_back(fusion.head);

@@ -1,4 +1,4 @@
-// Fusion: which nodes share a kernel.
+// Decides which nodes share a kernel launch.
 #pragma once
 
 #include <optional>
@@ -8,25 +8,26 @@
 
 namespace hb::opencl {
 
-// A kernel's own work, and the elementwise nodes that it applies to each result before it stores it.
+// The nodes of one launch: a kernel's own operator, and the elementwise nodes that it applies before it stores.
 struct Fusion {
-  Value root;                                   // what is stored
-  Value head;                                   // the node that is not elementwise, if there is one
-  Values chain;                                 // each after its inputs, and of the root's shape
-  std::optional<backend::Attention> attention;  // that ends in `head`
+  Value root;                                   // the last node, whose value is stored
+  Value head;                                   // the node that is not elementwise, or null
+  Values chain;                                 // the elementwise nodes in order, all of the root's shape
+  std::optional<backend::Attention> attention;  // set if `head` is the second MatMul of an attention
 };
 
-// The work of a prepared graph, in order. A node that computes nothing, such as a view or a Concat, is a group's root
-// and head.
+// Covers a prepared graph with fusions, in execution order. A node that takes no epilogue, such as a view or a Concat,
+// is both the root and the head of its own.
 std::vector<Fusion> FindFusions(const Graph& graph);
 
-// Whether the node only reads its operand in another order.
+// Whether `node` only reads its operand with other strides, and so needs no kernel.
 bool IsView(Value node);
-// A convolution with one filter for each channel.
+// Whether `node` is a convolution with one filter for each channel.
 bool IsDepthwise(Value node);
-// Whether the product kernel can take this quantised constant as operand 1 of `node`.
+// Whether the GEMM kernel can take the constant `quantized` as input 1 of `node`, and dequantize it in registers.
 bool DequantizesItself(Value node, Value quantized);
-// That constant, if operand 1 is the dequantisation of one; else operand 1.
+// The tensor that the kernel reads as input 1 of `node`. If that input dequantizes a constant for which
+// DequantizesItself holds, it is that constant.
 Value WeightsOf(Value node);
 
 }  // namespace hb::opencl

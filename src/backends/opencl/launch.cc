@@ -12,7 +12,7 @@ struct ClTypeNames {
   std::string_view stored, lane;
 };
 
-// By DType.
+// The OpenCL types in which each DType is stored and computed, in the order of that enum.
 constexpr ClTypeNames kTypeNames[] = {{"float", "float"}, {"ushort", "float"}, {"", ""},           {"char", "int"},
                                       {"short", "int"},   {"int", "int"},      {"long", "long"},   {"uchar", "int"},
                                       {"ushort", "int"},  {"uint", "uint"},    {"ulong", "ulong"}, {"uchar", "int"}};

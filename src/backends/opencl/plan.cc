@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kAlignment = 128;
 
-// What `report` in kernels/access.cl leaves.
+// The layout of what `report` in kernels/access.cl writes.
 struct Fault {
   cl_int step = 0;  // counted from 1; 0 if nothing went wrong
   cl_int size = 0;  // of the axis; 0 for a division by zero
@@ -16,16 +16,17 @@ struct Fault {
 };
 
 struct Location {
-  int bank = -1;  // none for a constant
+  int bank = -1;  // -1 for a constant
   size_t offset = 0;
 };
 
 struct BankLayout {
   std::vector<Location> locations;  // by buffer
-  std::vector<size_t> banks;        // their sizes
+  std::vector<size_t> banks;        // the bytes of each bank
 };
 
-// What the planner puts beyond the largest buffer of the device is planned again, in the next bank.
+// Places the buffers in "banks", which are allocations on the device. A device limits the size of one. So whatever the
+// memory planner puts beyond that limit is planned again, in the next bank.
 BankLayout LayOut(const std::vector<DeviceBuffer>& buffers, const DeviceInfo& device) {
   BankLayout layout{std::vector<Location>(buffers.size())};
   std::vector<int> waiting;
@@ -87,7 +88,7 @@ class OpenClPlan : public backend::Plan {
     try {
       Enqueue(queue, request, fault, events);
     } catch (...) {
-      // Queued commands hold the caller's pointers.
+      // Commands that are queued already hold the caller's pointers, so they must finish before we return.
       Cl().Finish(queue);
       throw;
     }
@@ -110,7 +111,7 @@ class OpenClPlan : public backend::Plan {
     if (banks.size() < layout_.banks.size()) banks.resize(layout_.banks.size());
     for (size_t i = 0; i < layout_.banks.size(); ++i) {
       if (banks[i].bytes >= layout_.banks[i]) continue;
-      banks[i] = {};  // Both need not fit.
+      banks[i] = {};  // Free the old bank first, since there may be no room for both.
       banks[i] = {device_->NewBuffer(layout_.banks[i], nullptr), layout_.banks[i]};
     }
     if (!workspace_->status) workspace_->status = device_->NewBuffer(sizeof(Fault), nullptr);

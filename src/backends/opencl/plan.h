@@ -1,4 +1,4 @@
-// A schedule with its memory laid out, and the running of it.
+// Turns a schedule into a plan that can run, by giving its buffers their memory on the device.
 #pragma once
 
 #include "backends/common/engine.h"
@@ -6,8 +6,8 @@
 
 namespace hb::opencl {
 
-// The memory for everything but constants. Runs take turns, so all the plans of an engine can use the same, and a new
-// shape rarely allocates. Guarded by Device::running.
+// The device memory for everything but constants. Runs take turns, so all plans of an engine share one workspace, and a
+// new shape rarely allocates. ClDevice::running guards it.
 struct Workspace {
   struct Bank {
     ClOwned<cl_mem> memory;
@@ -17,7 +17,8 @@ struct Workspace {
   ClOwned<cl_mem> status;
 };
 
-// `names` are those of the steps' origins, and may be null.
+// `names` holds the names of the nodes that the steps' origins refer to, and may be null. Throws Unsupported if the
+// graph needs more memory than the device has.
 std::unique_ptr<backend::Plan> MakePlan(Schedule schedule, const ClTarget& target, std::shared_ptr<Workspace> workspace,
                                         std::shared_ptr<const std::vector<std::string>> names);
 

@@ -20,7 +20,8 @@ bool RunsOnQuantizedValues(Value node) {
   return Has(node.op(), kMovesValues) && same(node.input(0));
 }
 
-// Activations are dequantised by the step that makes them, so that only weights are converted in an inner loop.
+// Makes a quantized node compute in floats. An activation is dequantized by the step that makes it, so that only
+// weights are ever converted in an inner loop.
 Value InFloat(Value node) {
   if (!TouchesQuant(node) || RunsOnQuantizedValues(node)) return {};
   Values inputs = node->inputs;
@@ -62,7 +63,8 @@ Value TopKByIndices(Value top) {
   return Make(kGatherElements, {top.input(0), indices}, {{Key::kAxis, top.rank() - 1}});
 }
 
-// Repeating an axis of size one is a view. Any other is given such an axis in front.
+// A Tile that repeats only axes of size one is a broadcast, and so a view. This rewrites any other Tile in that form,
+// by putting an axis of size one before each repeated axis.
 Value TileByBroadcasting(Value tile) {
   Value x = tile.input(0);
   Shape split;

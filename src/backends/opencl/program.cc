@@ -28,7 +28,7 @@ std::string FullText(const ProgramSource& source) {
                      File(source.family));
 }
 
-// Quantising breaks ties as the standard does only if division rounds correctly.
+// Quantize breaks ties as the ONNX standard does only if division rounds correctly, which OpenCL does not by default.
 std::string OptionsFor(const DeviceInfo& device) {
   return device.divides_exactly ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
 }
@@ -52,7 +52,7 @@ ClProgram Finish(ClOwned<cl_program> program, const DeviceInfo& device, std::str
 }
 
 ClOwned<cl_program> Load(cl_context context, const DeviceInfo& device, const Path& file) {
-  // Drivers trust a binary, so only one whose digest holds may reach them.
+  // A driver does not check a binary, and may crash on a damaged one. So the envelope's digest is checked first.
   const Blob binary = OpenEnvelope(kProgramFormat, ReadFile(file)).GetAligned();
   const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
   return Create("load a cached kernel", Cl().CreateProgramWithBinary, context, 1, &device.id, &binary.size, &bytes,
@@ -82,7 +82,7 @@ ClProgram BuildProgram(cl_context context, const DeviceInfo& device, const Progr
     try {
       return Finish(Load(context, device, file), device, source.family);
     } catch (const Error&) {
-      // It is absent, damaged, or no longer to the driver's liking.
+      // The file is absent or damaged, or the driver no longer accepts it. The program is built from its text below.
     }
   }
   const char* characters = text.c_str();
@@ -93,7 +93,7 @@ ClProgram BuildProgram(cl_context context, const DeviceInfo& device, const Progr
     try {
       Save(built.program.get(), file);
     } catch (const Error&) {
-      // A full disk must not stop a model from running.
+      // The cache is optional, and a full disk must not stop a model from running.
     }
   }
   return built;

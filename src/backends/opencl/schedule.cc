@@ -92,7 +92,7 @@ class ResultAllocator {
   }
 
  private:
-  // A part that only the Concat uses is computed in its place there.
+  // Notes each part that only this Concat reads. Such a part is computed straight into its place in the Concat.
   void NoteConcatSlots(Value concat) {
     const int axis = static_cast<int>(concat.attrs().Int(Key::kAxis));
     int64_t first = 0;
@@ -102,8 +102,9 @@ class ResultAllocator {
     }
   }
 
-  // Between steps floats are float32, so that fusion changes neither their range nor their rounding. Only in half
-  // precision, and only what a product reads, is stored as halves; masks and running sums keep their range there too.
+  // Floats are stored as float32 between steps, so that fusion changes neither their range nor their rounding. With
+  // fp16 precision, only the operands of MatMuls and convolutions are stored as fp16. Masks and running sums need their
+  // range.
   DType StoredType(Value value) const {
     if (!IsFloat(value.dtype()) || is_output_[value->id]) return value.dtype();
     return is_matmul_operand_[value->id] && builder_.target.uses_fp16 ? DType::kFloat16 : DType::kFloat32;

@@ -1,4 +1,4 @@
-// A graph as buffers and kernel launches, before any has a place on the device.
+// A schedule is a graph as buffers and kernel launches, before the buffers have memory. plan.h makes it runnable.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 
 namespace hb::opencl {
 
-// What an engine's plans are made for and share.
+// The device and the settings that an engine compiles for, with the weights that its plans share.
 struct ClTarget {
   std::shared_ptr<ClDevice> device;
   DeviceInfo info;
@@ -21,11 +21,11 @@ struct ClTarget {
 
 struct DeviceBuffer {
   size_t bytes = 0;
-  std::shared_ptr<const ClOwned<cl_mem>> constant;  // else it lives in the workspace,
-  int first = -1, last = -1;                        //   during these steps
+  std::shared_ptr<const ClOwned<cl_mem>> constant;  // if null, the buffer is in the workspace
+  int first = -1, last = -1;                        // the first and the last step that need it
 };
 
-// A pointer and its `_at`, as kernels/access.cl describes them.
+// A tensor argument: a buffer, and the `_at` that kernels/access.cl describes.
 struct KernelOperand {
   int buffer;
   int element_size;
@@ -38,7 +38,7 @@ struct ValueArgument {
   size_t size;
 };
 
-// The arguments are the table, the status if the step can fail, the operands, and the numbers.
+// One kernel launch. Its arguments are the schedule's table, the status if it can fail, the operands, and the numbers.
 struct KernelStep {
   std::string_view family;
   const ClProgram* program = nullptr;
@@ -49,7 +49,7 @@ struct KernelStep {
   Origins origins;
 };
 
-// An input or output of the graph. Its view is dense.
+// An input or an output of the graph, which a run transfers. Its view is dense.
 struct HostPort {
   int index;
   DeviceView view;
@@ -65,7 +65,8 @@ struct Schedule {
 // Throws Unsupported unless the device can hold such a tensor.
 void ExpectStorable(const TensorType& type, const DeviceInfo& device);
 
-// `graph` must be prepared.
+// Fuses the nodes of a graph that has been through Prepare, and builds the program for each launch. Throws Unsupported,
+// naming the node, if the device cannot run one.
 Schedule MakeSchedule(Graph& graph, ClTarget& target);
 
 }  // namespace hb::opencl

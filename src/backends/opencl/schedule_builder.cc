@@ -31,7 +31,7 @@ DeviceView ScheduleBuilder::ConstantTensor(const Digest& key, DType dtype, const
   DeviceView view = NewTensor(dtype, shape);
   schedule.buffers.back().constant = target.weights.Get<ClOwned<cl_mem>>(key, [&] {
     const Blob bytes = make();
-    // OpenCL has no empty buffers.
+    // OpenCL has no empty buffers, so an empty constant takes one byte.
     return std::make_shared<ClOwned<cl_mem>>(bytes.size == 0 ? target.device->NewBuffer(1, nullptr)
                                                              : target.device->NewBuffer(bytes.size, bytes.data()));
   });

@@ -1,4 +1,4 @@
-// The state that steps are added to, and where each value is.
+// A schedule under construction. It knows where each value is, and makes the buffers that launches use.
 #pragma once
 
 #include <unordered_map>
@@ -11,23 +11,23 @@ class ScheduleBuilder {
  public:
   ScheduleBuilder(const Graph& graph, ClTarget& for_target) : target(for_target), views_(graph.size()) {}
 
-  // Of a constant, or of a value that has been placed.
+  // Where `value` is. A constant is uploaded on first use. Any other value must have been given a view by SetView.
   DeviceView ViewOf(Value value);
   void SetView(Value value, DeviceView view) { views_[value->id] = std::move(view); }
   bool HasView(Value value) const { return views_[value->id].buffer >= 0; }
 
-  // Dense, in the workspace.
+  // Makes a dense tensor in the workspace. Throws Unsupported if the device cannot hold it.
   DeviceView NewTensor(DType dtype, const Shape& shape);
-  // Dense. `make` runs only if no plan of the engine has a constant with this key.
+  // Makes a dense constant on the device. `make` is called only if no plan of the engine has one with this key yet.
   DeviceView ConstantTensor(const Digest& key, DType dtype, const Shape& shape, const std::function<Blob()>& make);
-  // Keeps the buffer until the step that is being made.
+  // Notes that the step being built uses `buffer`, which must therefore live until then.
   void Touch(int buffer);
 
   const KernelTuning& tuning() const { return target.info.tuning; }
 
   ClTarget& target;
   Schedule schedule;
-  Origins origins;  // for the steps that are made next
+  Origins origins;  // the nodes to which profiles and errors credit the next steps
 
  private:
   std::vector<DeviceView> views_;

@@ -1,4 +1,4 @@
-// Softmax, norms, reductions, scans and selection.
+// The launches that work along axes: softmax, norms, reductions, ArgMax and ArgMin, CumSum and TopK.
 #include "backends/opencl/steps.h"
 
 namespace hb::opencl {
@@ -6,15 +6,15 @@ namespace {
 
 using enum Key;
 
-// With this many results a reduction fills a GPU without teams.
+// With this many results, a reduction fills a GPU with one work item for each.
 constexpr int64_t kManyResults = 16384;
 
-// A team is worth its barriers only if its members have work.
+// How many work items should share `terms` terms. A work-group repays its barriers only if half of it has work.
 int WorkGroupSizeFor(const ScheduleBuilder& builder, int64_t terms) {
   return terms * 2 >= builder.tuning().heavy_group_size ? builder.tuning().heavy_group_size : 1;
 }
 
-// The operand `x`, whose columns are the last axis. Returns the number of rows.
+// Adds `lines` as the operand `x`, whose columns are the last axis. Returns the number of rows.
 int64_t ReadLines(Launch& launch, const DeviceView& lines) {
   launch.Read("x", lines, lines.rank() - 1);
   launch.Int("columns", lines.shape.back());
@@ -34,7 +34,7 @@ void DefineFold(Launch& launch, Value reduce) {
   }
   const bool is_mean = reduce.is(Op::kReduceMean);
   if (is_mean) launch.Define("MEAN");
-  // A sum may wrap, but the one inside a mean must not.
+  // An integer sum wraps around, so it is unsigned. The sum inside a mean must not wrap, so it has 64 bits.
   launch.Define("TOTAL", is_mean && !IsFloat(dtype) && dtype != DType::kUInt64 ? "long" : Unsigned(lane));
   launch.Define("START", reduce.is(Op::kReduceProd) ? 1 : 0);
   launch.Define("COMBINE", reduce.is(Op::kReduceProd) ? "PRODUCT" : "SUM");

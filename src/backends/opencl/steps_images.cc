@@ -1,4 +1,4 @@
-// Depthwise convolution, pooling and resizing.
+// The launches for depthwise convolution, pooling and resizing.
 #include "backends/opencl/steps.h"
 
 namespace hb::opencl {
@@ -13,7 +13,7 @@ void RunOnPixels(Launch& launch, const Fusion& fusion, const DeviceView& result)
   launch.RunLight(Product(shape, 0, 3) * CeilDiv(shape[3], launch.width()));
 }
 
-// As kernels/resize.cl takes it.
+// The mapping from output to input positions along `axis`, as the `grid` that kernels/resize.cl describes.
 Ints GridOf(Value resize, int axis) {
   const int64_t from = resize.input(0).dim(axis), to = resize.dim(axis);
   if (resize.attrs().Int(kAlignCorners)) return {from - 1, 0, std::max<int64_t>(to - 1, 1), 0};

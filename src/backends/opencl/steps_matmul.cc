@@ -1,4 +1,4 @@
-// Matrix products, convolutions and attention.
+// The launches for MatMuls, dense convolutions and attention.
 #include <cstring>
 
 #include "backends/opencl/steps.h"
@@ -10,7 +10,7 @@ namespace {
 
 using enum Key;
 
-// Fewer rows than this do not repay a copy that lines the columns of the other operand up.
+// A right operand whose columns are not contiguous is copied first, if the left one has at least this many rows.
 constexpr int64_t kRowsWorthACopy = 8;
 
 struct GemmSizes {
@@ -18,7 +18,8 @@ struct GemmSizes {
   int64_t rows, columns, segments, depth;
 };
 
-// How the columns are dealt out to work items.
+// How a GEMM's columns are divided. A work item has `span` columns, `slots` work items share a panel, and there are
+// `count` panels.
 struct ColumnPanels {
   int64_t span, slots, count;
   int64_t width() const { return span * slots; }
@@ -30,7 +31,7 @@ ColumnPanels PanelsFor(const KernelTuning& tuning, int64_t columns) {
   return {span, CeilDiv(columns, span * count), count};
 }
 
-// [..., terms, columns] of the constant becomes [..., panel, terms, columns of a panel], padded with zeros.
+// Packs a constant from [..., terms, columns] into [..., panel, terms, columns of a panel], padded with zeros.
 Blob Pack(Value constant, const DeviceView& layout, const ColumnPanels& panels, DType dtype) {
   const Blob source = (dtype == constant.dtype() ? constant : Cast(constant, dtype))->constant->Read();
   const int last = layout.rank() - 1;
@@ -50,14 +51,15 @@ Blob Pack(Value constant, const DeviceView& layout, const ColumnPanels& panels, 
   return {std::move(packed), bytes};
 }
 
-// Declares the operand `b`. `arrange` turns a dense view of `weights` into [..., terms, columns].
+// Adds `weights` as the operand `b`, packed if they are constant. `arrange` turns a view of them into [..., terms,
+// columns].
 void ReadWeights(Launch& launch, Value weights, const GemmSizes& sizes,
                  const std::function<DeviceView(const DeviceView&)>& arrange) {
   ScheduleBuilder& builder = launch.builder();
   const ColumnPanels panels = PanelsFor(builder.tuning(), sizes.columns);
   DeviceView b;
   int64_t panel_stride = 0;
-  // Padding must not blow a narrow matrix up.
+  // A very narrow matrix is not packed, because padding it to a panel would multiply its size.
   if (weights.is_constant() && sizes.columns * 4 >= panels.span) {
     const DeviceView layout = arrange(DenseView(-1, weights.dtype(), weights.shape()));
     const int lead = layout.rank() - 2;
@@ -83,7 +85,7 @@ void ReadWeights(Launch& launch, Value weights, const GemmSizes& sizes,
   launch.Int("b_panel_stride", panel_stride);
 }
 
-// One scale and zero point for each of `columns`, whatever the segment.
+// If `weights` are quantized, this adds a scale and a zero point for each of `columns`. They hold for all segments.
 void ReadColumnScales(Launch& launch, Value weights, int64_t columns) {
   if (!weights.quant()) return;
   const auto [scales, zeros] = QuantConstants(weights.graph(), weights.type());
@@ -113,7 +115,7 @@ void RunGemm(Launch& launch, const Fusion& fusion, const DeviceView& result, con
   launch.RunHeavy(Product(sizes.batch) * panels.count * panels.slots * CeilDiv(sizes.rows, tile_rows));
 }
 
-// Keys or values as an operand whose rows are the batches, with a stride of their own between positions.
+// Adds keys or values as an operand with one row for each batch, and `<name>_stride` as the stride between positions.
 void ReadPositions(Launch& launch, const std::string& name, const backend::AttentionOperand& operand, Shape batch) {
   DeviceView view = launch.builder().ViewOf(operand.source);
   if (operand.transposed) view = Transposed(view);
@@ -136,7 +138,7 @@ void AddMatMul(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView&
   if (matmul.attrs().Int(kTransposeA)) a = Transposed(a);
   GemmSizes sizes{Part(matmul.shape(), 0, lead), matmul.dim(-2), matmul.dim(-1), 1, a.shape.back()};
   a = Broadcasted(a, With(matmul.shape(), lead + 1, sizes.depth));
-  // Where all batches share one matrix, they are just more rows.
+  // If all batches share one right matrix, they are treated as more rows of one GEMM.
   const bool shared = weights.count() == sizes.depth * sizes.columns;
   if (shared) sizes = {{}, matmul.count() / sizes.columns, sizes.columns, 1, sizes.depth};
 
@@ -175,7 +177,7 @@ void AddConv(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView& r
   if (!filter.is_constant() && !IsDense(builder.ViewOf(filter))) {
     builder.SetView(filter, DenseCopy(builder, builder.ViewOf(filter)));
   }
-  // Padding is read from a row of zeros, which has no room for another step.
+  // The kernel reads padding from `blank`, a dense row of zeros, with the input's channel stride. So that must be 1.
   Value x = conv.input(0);
   if (x.dim(3) > 1 && builder.ViewOf(x).strides[3] != 1) builder.SetView(x, DenseCopy(builder, builder.ViewOf(x)));
   const TensorType blank(builder.ViewOf(x).dtype, {sizes.depth});

@@ -1,4 +1,4 @@
-// Elementwise chains, copies, gathers and scatters.
+// The launches for elementwise chains, copies, gathers and scatters.
 #include "backends/opencl/steps.h"
 #include "ir/ops.h"
 
@@ -13,15 +13,16 @@ void RunMap(Launch& launch, const Frame& frame) {
   launch.RunLight(Product(frame.shape, 0, frame.split) * CeilDiv(columns, launch.width()));
 }
 
-// How an operator's indices pick from its data. The first two have the shape of what is picked.
+// Any gather or scatter, in the one form that kernels/index.cl takes. `data` and `indices` are broadcast to the shape
+// of the elements that are picked.
 struct IndexedAccess {
-  DeviceView data;     // with every index at zero
-  DeviceView indices;  // then an axis for the parts of an index
-  DeviceView axes;     // those of the data that the parts move along
-  bool picks_rows;     // the last axis is no index's
+  DeviceView data;     // as if every index were zero
+  DeviceView indices;  // with one more axis, for the components of an index
+  DeviceView axes;     // the axes of the data that those components index
+  bool picks_rows;     // whether the last axis is not indexed, so that whole rows are picked
 };
 
-// Axes of the given sizes, along which nothing moves, in place of the axes [begin, end).
+// Replaces the axes [begin, end) of `view` by broadcast axes of the given `sizes`.
 DeviceView Replaced(DeviceView view, int begin, int end, const Shape& sizes) {
   view.shape = Join(Join(Part(view.shape, 0, begin), sizes), Part(view.shape, end));
   view.strides = Join(Join(Part(view.strides, 0, begin), Ints(sizes.size(), 0)), Part(view.strides, end));
@@ -63,7 +64,7 @@ void RunIndex(Launch& launch, const IndexedAccess& access, int64_t turns) {
 }
 
 std::string_view UpdateOf(Value scatter) {
-  // By Reduction.
+  // These are indexed by the enum Reduction.
   static constexpr std::string_view kNumbers[] = {"REPLACE", "SUM", "PRODUCT", "KEEP_LARGER", "KEEP_SMALLER"};
   static constexpr std::string_view kBools[] = {"REPLACE", "KEEP_LARGER", "KEEP_SMALLER", "KEEP_LARGER",
                                                 "KEEP_SMALLER"};
@@ -102,7 +103,7 @@ void AddConcat(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView&
   int64_t first = 0;
   for (Value part : fusion.head->inputs) {
     const DeviceView source = builder.ViewOf(part);
-    // A part that nothing else uses was computed in its place.
+    // A part that only this Concat reads was computed in its place, and needs no copy.
     if (source.buffer != result.buffer) Copy(builder, source, Sliced(result, axis, first, part.dim(axis)));
     first += part.dim(axis);
   }
@@ -134,7 +135,8 @@ void AddScatter(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView
   DeviceView updates = builder.ViewOf(scatter.input(2));
   IndexedAccess access = AccessOf(scatter, result, builder.ViewOf(scatter.input(1)));
   const int rank = updates.rank();
-  // Updates can meet only if they differ in nothing but the axes that the indices replace. Those go last.
+  // Two updates can collide only if they differ in nothing but the axes that the indices replace. Those axes are moved
+  // last, so that one work item applies all such updates in order.
   Ints perm = Iota(0, rank);
   int64_t turns = 1;
   if (scatter.is(Op::kScatterElements)) {
@@ -142,7 +144,7 @@ void AddScatter(ScheduleBuilder& builder, const Fusion& fusion, const DeviceView
     std::rotate(axis, axis + 1, perm.end());
     turns = updates.shape[perm.back()];
   } else if (scatter.attrs().Int(kReduction) != kReplace) {
-    // The standard forbids equal indices when they replace.
+    // Replacing needs no such order, because the ONNX standard forbids equal indices there.
     const int picks = scatter.input(1).rank() - 1;
     std::rotate(perm.begin(), perm.begin() + picks, perm.end() - access.picks_rows);
     turns = Product(updates.shape, 0, picks);

@@ -1,4 +1,5 @@
-// Where a tensor's elements are on the device. Transposes, slices and broadcasts change only this.
+// Where a tensor's elements are on the device, and how a kernel sees them. backends/common/strided_view.h has the
+// operations on views that both backends share.
 #pragma once
 
 #include "backends/common/strided_view.h"
@@ -6,9 +7,9 @@
 namespace hb::opencl {
 
 struct DeviceView : backend::StridedView {
-  int buffer = -1;                // among those of a Schedule
-  DType dtype = DType::kFloat32;  // as stored, which for floats need not be the value's type
-  int64_t offset = 0;             // this and the strides count elements
+  int buffer = -1;                // an index into Schedule::buffers
+  DType dtype = DType::kFloat32;  // the type in memory, which for floats need not be the value's type
+  int64_t offset = 0;             // of the first element, in elements
 
   void Advance(int64_t elements) { offset += elements; }
 };
@@ -16,24 +17,24 @@ struct DeviceView : backend::StridedView {
 DeviceView DenseView(int buffer, DType dtype, const Shape& shape);
 bool IsDense(const DeviceView& view);
 
-// With the last two axes exchanged.
+// Exchanges the last two axes.
 DeviceView Transposed(const DeviceView& view);
-// With `axis` moved to the end.
+// Moves `axis` to the end.
 DeviceView WithAxisLast(const DeviceView& view, int axis);
-// Only the axes [begin, end).
+// Keeps only the axes [begin, end). The others stay at index 0.
 DeviceView Axes(DeviceView view, int begin, int end);
-// The same elements in the same order, on as few axes as possible.
+// Merges neighboring axes and drops those of size one, so that the same elements are in the same order on fewest axes.
 DeviceView Coalesced(DeviceView view);
 
-// Which axes a kernel sees as rows and which as columns.
+// A kernel sees every tensor as a matrix. A frame says which axes of `shape` make its rows and which its columns.
 struct Frame {
   Shape shape;
   int split;                // the axes from this one on are the columns, and must coalesce
-  bool transposed = false;  // the last two axes are exchanged first
+  bool transposed = false;  // whether the last two axes are exchanged first
 };
-// The last axis is the columns.
+// The frame whose columns are the last axis.
 inline Frame RowsOf(const Shape& shape) { return {shape, std::max<int>(shape.size(), 1) - 1}; }
-// Every element is a row.
+// The frame with one column, in which every element is a row.
 inline Frame ElementsOf(const Shape& shape) { return {shape, static_cast<int>(shape.size())}; }
 // The frame with the most columns in which all of `views`, which have `shape`, can be read.
 Frame WidestFrame(const Shape& shape, const std::vector<DeviceView>& views);

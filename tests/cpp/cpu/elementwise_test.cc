@@ -48,7 +48,7 @@ TEST(Elementwise, BinaryOperatorsOnAllPairsOfSpecialValues) {
   }
 }
 
-// Views, broadcasts and shared values, which is where a plan could overwrite what it still needs.
+// A random web of views, broadcasts and shared values. Those are where a plan could overwrite what it still needs.
 Values RandomWeb(Trial& t) {
   const Shape shape = t.Chance(6) ? Shape{3, 90, 70} : t.RandomShape(t.Between(0, 4), 9);
   const int rank = static_cast<int>(shape.size());

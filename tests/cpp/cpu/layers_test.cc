@@ -1,4 +1,4 @@
-// Products, convolutions and poolings, with the tails that fuse into them.
+// MatMuls, convolutions and poolings, with the epilogues that fuse into them.
 #include "cpu/trial.h"
 
 namespace hb::cpu {
@@ -9,7 +9,7 @@ using Kernels = std::set<std::string>;
 
 constexpr Tolerance kSums{.of_largest = 1e-5, .absolute = 2e-5};
 
-Value FloatTail(Trial& t, Value y) {
+Value FloatEpilogue(Trial& t, Value y) {
   if (t.Chance(3)) y = y + (t.Chance() ? t.Input(y.shape()) : Abs(t.Input(y.shape())));
   if (t.Chance()) y = t.Chance() ? Relu(y) : Clip(y, -0.5, 2);
   if (t.Chance(4)) y = t.Chance() ? Gelu(y) : y * Sigmoid(y);
@@ -17,7 +17,7 @@ Value FloatTail(Trial& t, Value y) {
   return t.Chance(4) ? Concat({t.Input(With(y.shape(), y.rank() - 1, 3)), y}, -1) : y;
 }
 
-// An operand that is part of a wider tensor, or laid out otherwise, or plain.
+// A random operand of `shape`: a slice of a wider tensor, a tensor in another layout, or a plain one.
 Value RandomView(Trial& t, const Shape& shape) {
   const int rank = static_cast<int>(shape.size());
   if (t.Chance(4)) return Slice(t.Input(With(shape, rank - 1, shape.back() + 5)), -1, 2, shape.back() + 2);
@@ -52,7 +52,7 @@ TEST(MatMul, WithConstantWeights) {
         Values inputs{RandomView(t, Oriented(t.RandomShape(t.Between(0, 2), 2), m, k, ta)),
                       t.Weights(Oriented({}, k, n, tb), 0.3)};
         if (t.Chance()) inputs.push_back(t.Chance() ? t.Weights(Shape{n}) : t.Input(Shape{n}));
-        return {FloatTail(t, Make(Op::kMatMul, inputs, {{kTransposeA, ta}, {kTransposeB, tb}}))};
+        return {FloatEpilogue(t, Make(Op::kMatMul, inputs, {{kTransposeA, ta}, {kTransposeB, tb}}))};
       },
       kSums);
   EXPECT_EQ(kernels, (Kernels{"copy", "elementwise", "matmul"}));
@@ -70,7 +70,7 @@ TEST(MatMul, WithWeightsThatAreExactInSixteenBits) {
                 if (t.Chance(3)) values.back() = t.Pick({1 + 0x1p-12, 65536.0 + 64});
                 const bool tb = t.Chance();
                 const Value weights = Tensor(t.graph, {DType::kFloat32, Oriented({}, k, n, tb)}, values);
-                return {FloatTail(t, MatMul(t.Input(Shape{m, k}, 0.3), weights, false, tb))};
+                return {FloatEpilogue(t, MatMul(t.Input(Shape{m, k}, 0.3), weights, false, tb))};
               },
               {.of_largest = 2e-6, .absolute = 5e-6});
 }
@@ -123,7 +123,7 @@ TEST(Conv, OfAnyGeometry) {
         const Shape filter{taps[0], taps[1], depth, outputs};
         Values inputs{RandomView(t, image), t.Chance(6) ? t.Input(filter, 0.3) : t.Weights(filter, 0.3)};
         if (t.Chance()) inputs.push_back(t.Weights(Shape{outputs}));
-        return {FloatTail(
+        return {FloatEpilogue(
             t, Make(Op::kConv, inputs, RandomWindow(t, taps).With({kDilation, dilation}).With({kGroup, groups})))};
       },
       kSums);
@@ -136,7 +136,7 @@ TEST(Conv, ByWinograd) {
       [](Trial& t) -> Values {
         const int64_t side = t.Pick({7, 8, 13, 18}), channels = side < 9 ? t.Between(64, 100) : t.Between(24, 50);
         const Value x = RandomView(t, {t.Between(1, 2), side, side + t.Between(0, 1), channels});
-        return {FloatTail(t, Conv(t, x, {3, 3, channels, t.Between(60, 140)}, 1, t.Pick({0, 1, 1, 2})))};
+        return {FloatEpilogue(t, Conv(t, x, {3, 3, channels, t.Between(60, 140)}, 1, t.Pick({0, 1, 1, 2})))};
       },
       {.of_largest = 2e-5});
   EXPECT_TRUE(kernels.contains("winograd2") && kernels.contains("winograd4"));
@@ -170,7 +170,7 @@ TEST(Conv, InChainsOfLayers) {
         }
         if (t.Chance(4)) return {y};
         y = Conv(t, y, {1, 1, wide, channels}, 1, 0);
-        return {y.shape() == x.shape() ? y + x : FloatTail(t, y)};
+        return {y.shape() == x.shape() ? y + x : FloatEpilogue(t, y)};
       },
       kSums);
   EXPECT_TRUE(kernels.contains("chain"));

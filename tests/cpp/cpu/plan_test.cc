@@ -29,7 +29,7 @@ namespace {
 using enum Key;
 using Weights = std::function<Value(const Shape&)>;
 
-// One of most kinds of step.
+// A small network that has most kinds of step.
 Value Network(Trial& t, int64_t side, const Weights& weights) {
   const auto conv = [&](Value x, const Shape& filter, int64_t groups) {
     return Relu(

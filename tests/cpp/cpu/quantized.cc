@@ -46,7 +46,7 @@ testing::AssertionResult FollowsReference(const Trial& trial, const Values& node
   return testing::AssertionSuccess();
 }
 
-// Two orders of one sum in floats can round a 16-bit value differently, but seldom do.
+// Adding the same floats in two orders can round a 16-bit value differently, though seldom.
 testing::AssertionResult NearlyEqual(const TensorType& type, const Blob& fused, const Blob& apart) {
   const std::vector<double> a = Numbers(type, fused.data()), b = Numbers(type, apart.data());
   const auto [lowest, highest] = std::minmax_element(b.begin(), b.end());

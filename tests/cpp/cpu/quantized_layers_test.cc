@@ -6,8 +6,8 @@ namespace {
 using enum Op;
 using enum Key;
 
-// As a model's input, it may come as planes.
-Value Picture(Trial& t, DType dtype, int64_t channels, int64_t least) {
+// A random input image. It may come as planes, as a model's input does.
+Value InputImage(Trial& t, DType dtype, int64_t channels, int64_t least) {
   const bool is_line = t.Chance(8);
   const Shape shape{t.Between(1, 2), least + t.Between(0, is_line ? 0 : 9),
                     least + t.Between(0, is_line && channels < 20 ? 600 : 9), channels};
@@ -33,7 +33,7 @@ Value RandomConv(Trial& t, int64_t groups, int64_t inputs, int64_t outputs, bool
   const Shape shape{side ? side : t.Between(1, 5), side ? side : t.Between(1, 5), inputs, groups * outputs};
   const Ints dilation{t.Pick({1, 1, 1, 2}), t.Pick({1, 1, 1, 2})};
   const Value x =
-      Picture(t, AnyQuantizedType(t), groups * inputs, std::max(shape[0] * dilation[0], shape[1] * dilation[1]));
+      InputImage(t, AnyQuantizedType(t), groups * inputs, std::max(shape[0] * dilation[0], shape[1] * dilation[1]));
   const Value filter =
       may_be_live && t.Chance(6) ? QuantizedInput(t, AnyByte(t), shape) : QuantizedWeights(t, shape, 3);
   const Attrs attrs = Sliding(t, side == 1 ? 1 : 3).With({kDilation, dilation}).With({kGroup, groups});
@@ -71,7 +71,7 @@ Value BatchedProduct(Trial& t) {
 }
 
 Value RandomPool(Trial& t) {
-  const Value x = Picture(t, AnyQuantizedType(t), t.Pick({1, 5, 64, 70, 270}), 4);
+  const Value x = InputImage(t, AnyQuantizedType(t), t.Pick({1, 5, 64, 70, 270}), 4);
   const Attrs attrs =
       Sliding(t, 1).With({kFilterSize, t.Chance() ? Ints{3, 3} : Ints{t.Between(2, 4), t.Between(2, 4)}});
   if (t.Chance(3)) return Make(kMaxPool, {x}, attrs);

@@ -12,7 +12,7 @@
 namespace hb::cpu {
 namespace {
 
-// Exactly sized and no more aligned than it must be, so that a sanitizer sees any overrun.
+// Allocates a tensor with its exact size and the least alignment allowed, so that a sanitizer sees any overrun.
 Blob Unaligned(const TensorType& type) {
   const size_t shift = SizeOf(type.dtype), size = shift + type.bytes();
   const std::shared_ptr<std::byte[]> bytes(new std::byte[size]);

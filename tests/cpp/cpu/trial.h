@@ -16,7 +16,7 @@ class Trial {
  public:
   explicit Trial(uint32_t seed) : random_(seed) {}
 
-  // From `low` to `high`, both included.
+  // A random number from `low` to `high`, both included.
   int64_t Between(int64_t low, int64_t high) { return low + random_() % (high - low + 1); }
   bool Chance(int one_in = 2) { return random_() % one_in == 0; }
   template <class T>
@@ -48,16 +48,17 @@ struct Tolerance {
   double absolute = 0;
 };
 
-// The outputs of the graph by the reference kernels.
+// Computes the graph's outputs with the reference kernels.
 std::vector<Blob> ReferenceOutputs(const Trial& trial);
 // Runs `plan`, which was made from the trial's graph, with `threads` threads.
 std::vector<Blob> RunPlan(const backend::Plan& plan, const Trial& trial, uint32_t threads = 1,
                           std::vector<backend::StepTime>* times = nullptr);
-// The kernels of the steps, in order, with spaces between.
+// Runs the trial's graph, and returns the labels of its steps in order, separated by spaces.
 std::string KernelsOf(const Trial& trial);
 
-// For each seed, builds a graph and checks it on every instruction set of this machine, with one thread and several,
-// and with small caches and large. Quantised outputs may be one step off. Returns the kernels that ran.
+// For each seed, builds a graph and compares it with the reference kernels on every instruction set of this machine.
+// The seeds vary the number of threads and the cache sizes. Quantized outputs may be one level off. Returns the labels
+// of the kernels that ran.
 std::set<std::string> CheckGraphs(int seeds, const std::function<Values(Trial&)>& build, Tolerance tolerance = {});
 
 }  // namespace hb::cpu

@@ -6,7 +6,7 @@ namespace {
 using enum Key;
 using enum DType;
 
-// Every other row is long enough for a team.
+// For every other seed, the rows are long enough for a whole work-group.
 Shape Rows(ClTrial& t, int seed) { return {t.Pick(1, 3), t.Pick(1, 4), seed % 2 ? t.Pick(130, 400) : t.Pick(1, 40)}; }
 
 TEST_P(EachStyle, SoftmaxAndLayerNorm) {

@@ -19,7 +19,7 @@ Value OneRowEach(ClTrial& t, const Values& results) {
   return y;
 }
 
-// Every pair of `values` in each of `rows` rows.
+// Two inputs that hold every pair of `values`, in each of `rows` rows.
 std::pair<Value, Value> Pairs(ClTrial& t, DType dtype, int64_t rows, const std::vector<double>& values) {
   std::vector<double> left, right;
   for (int64_t row = 0; row < rows; ++row) {

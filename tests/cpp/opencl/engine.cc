@@ -42,7 +42,7 @@ TEST(OpenCl, Fp16NarrowsMatMulOperandsButNotMasks) {
       MatMul(x + t.Input({40}), t.Weight({40, 33})) + t.Given({kFloat32, {9, 1}}, {0, 0, 0, 0, 0, 0, 0, 0, -1e30});
   t.Check(*half, {y}, 3e-2);
 
-  // 2049 is the first integer that a half cannot hold.
+  // 2049 is the first integer that fp16 cannot hold.
   ClTrial exact(1);
   Value ones = Full(exact.graph, {kFloat32, {1, 8}}, 1);
   Value product = MatMul(exact.Given({kFloat32, {2, 1}}, {2048, 0}) + exact.Given({kFloat32, {2, 1}}, {1, 1}), ones);

@@ -37,7 +37,7 @@ DeviceInfo TestDevice(Style style) {
 }
 
 backend::Engine& TestEngine(Style style) {
-  // Never destroyed: at exit the driver may go first.
+  // These engines are never destroyed, because at exit the driver may be gone before them.
   static backend::Engine* const engines[] = {MakeEngineOn(TestDevice(Style::kNative), {-1, 0, nullptr}).release(),
                                              MakeEngineOn(TestDevice(Style::kGpu), {-1, 0, nullptr}).release()};
   return *engines[style == Style::kGpu];

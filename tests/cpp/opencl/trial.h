@@ -10,11 +10,11 @@
 
 namespace hb::opencl {
 
-// The device's own tuning, or a GPU's whatever the device is.
+// Whether a test uses the device's own tuning, or a GPU's whatever the device is.
 enum class Style { kNative, kGpu };
 
 DeviceInfo TestDevice(Style style);
-// It lasts for the whole program, and so do its compiled kernels.
+// Returns an engine that lasts for the whole program, so that tests share its compiled kernels.
 backend::Engine& TestEngine(Style style);
 
 // A graph, with random data for its inputs.
@@ -22,7 +22,7 @@ class ClTrial {
  public:
   explicit ClTrial(unsigned seed) : random_(seed) {}
 
-  // Both ends are included.
+  // A random number from `low` to `high`, both included.
   int64_t Pick(int64_t low, int64_t high) { return std::uniform_int_distribution(low, high)(random_); }
   Shape PickShape(int rank, int64_t largest);
   Ints PickPermutation(int rank);
@@ -35,8 +35,8 @@ class ClTrial {
   // An input that reaches its user as a transposed and reversed view.
   Value Scrambled(const TensorType& type, double low = -2, double high = 2);
 
-  // Floats may be off by `tolerance` times one more than their size, and quantised values by one step.
-  // Returns the kernel of each step.
+  // Compiles and runs `outputs`, and compares them with the reference kernels. Floats may be off by `tolerance` times
+  // one more than their magnitude, and quantized values by one level. Returns the label of each step.
   std::vector<std::string> Check(backend::Engine& engine, const Values& outputs, double tolerance = 2e-5);
   std::vector<Blob> Run(const backend::Plan& plan, std::vector<backend::StepTime>* times = nullptr) const;
   std::unique_ptr<backend::Plan> Compile(backend::Engine& engine, const Values& outputs);

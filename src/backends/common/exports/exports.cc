@@ -1,4 +1,4 @@
-// Compiled into each of our backend libraries.
+// The two symbols that each of our backend libraries exports. This file is compiled into each of them.
 #include "backends/common/entry_points.h"
 #include "base/export.h"
 

@@ -8,10 +8,10 @@
 namespace hb::cpu {
 namespace {
 
-// A graph with fewer elements than this is done before another thread has joined.
+// A graph with fewer elements than this would be finished before a second thread had started.
 constexpr int64_t kElementsForThreads = 16384;
 
-// Whether the node's result is its operand's bytes in another place or order.
+// Whether `node` is an `op` that keeps the element type, so that its result is its operand's bytes in another order.
 bool PreservesBytes(Value node, Op op) { return node.is(op) && node.input(0).dtype() == node.dtype(); }
 
 }  // namespace
@@ -24,6 +24,8 @@ PlanBuilder::PlanBuilder(CpuPlan& plan, WeightStore& weights, const Graph& graph
   for (Value node : order) elements_ += node.count();
 }
 
+// A Concat, a Transpose or a graph output needs no copy if its operand is computed in the right place to begin with.
+// This goes backwards from the outputs, and notes that place for each such operand.
 void PlanBuilder::FindPreferredOutputs(const Values& outputs, const Values& order) {
   const auto offer = [&](Value value, View preferred) {
     if (!preferred_outputs_[value->id].at) preferred_outputs_[value->id] = std::move(preferred);
@@ -104,7 +106,7 @@ const View& PlanBuilder::Read(Value value, Layout layout) {
     view = DenseView(value.is_constant() ? Load(value) : AddBuffer({Buffer::kInput, index}), value.type());
   }
   if (Touch(view).Fits(layout)) return view;
-  // Later readers get the copy too.
+  // The copy replaces the value's view, so that later readers need not copy it again.
   const View source = std::exchange(view, {});
   AddCopy(*this, source, Write(value, layout));
   return view;
@@ -167,7 +169,7 @@ void PlanBuilder::Finish(const Values& outputs) {
   if (!plan_.steps.empty()) plan_.steps.back().origins_end = plan_.origins.size();
 
   std::vector<backend::Lifetime> lifetimes;
-  std::vector<int> lifetime_indices(usages_.size(), -1);  // by buffer, in `lifetimes`
+  std::vector<int> lifetime_indices(usages_.size(), -1);  // for each buffer, its index in `lifetimes`
   for (size_t i = 0; i < usages_.size(); ++i) {
     if (plan_.buffers[i].space != Buffer::kArena || usages_[i].lifetime.first < 0) continue;
     lifetime_indices[i] = static_cast<int>(lifetimes.size());

@@ -1,4 +1,6 @@
-// Puts a plan together, one fusion after another. Whatever a fusion reads or writes is kept for all of its steps.
+// Assembles a plan, one fusion after another. A fusion is a set of nodes that are computed together, usually by one
+// step. It asks the builder where its operands are and where its result goes, and then adds its steps. Whatever it
+// reads or writes stays alive during all of those steps.
 #pragma once
 
 #include "backends/common/memory_plan.h"
@@ -9,50 +11,57 @@ namespace hb::cpu {
 
 class PlanBuilder {
  public:
-  // `order` is the graph's.
+  // `order` must be graph.Order().
   PlanBuilder(CpuPlan& plan, WeightStore& weights, const Graph& graph, const Values& order);
 
   const Machine& machine() const { return plan_.machine; }
   WeightStore& weights() const { return weights_; }
 
-  // Where `value` is. If that does not fit `layout`, a step copies it first.
+  // Returns where `value` is. If that does not fit `layout`, it first adds a step that copies the value.
   const View& Read(Value value, Layout layout = Layout::kAny);
   Matrix ReadRows(Value value) { return Read(value, Layout::kRows).AsMatrix(); }
-  // Null for an absent operand.
+  // Returns null for an absent operand.
   Ref ReadDense(Value value) { return value ? Read(value, Layout::kDense).at : Ref(); }
-  // `view`, or a dense copy if it does not fit `layout`.
+  // Returns `view` if it fits `layout`. Otherwise it adds a step that makes a dense copy, and returns that.
   View Arrange(View view, Layout layout);
 
-  // Where to put `node`: straight into the Concat, Transpose or graph output that it feeds, if that fits `layout`.
-  // `spent` is an operand, read once and before this call, of which each element is used only for the same element of
-  // the result. If nothing else needs it, the result takes its memory.
+  // Returns where the fusion must write `node`. That is its preferred output, if it has one that fits `layout`: its
+  // place in the Concat, Transpose or graph output that it feeds.
+  //
+  // `in_place_input` offers an operand's memory for the result, which takes it if nothing else needs it. The fusion
+  // must have read that operand exactly once, before this call, and may use each of its elements only for the same
+  // element of the result.
   const View& Write(Value node, Layout layout, Value in_place_input = {});
   Matrix WriteRows(Value node, Value in_place_input = {}) {
     return Write(node, Layout::kRows, in_place_input).AsMatrix();
   }
-  // For a node that needs no step.
+  // Says that `node` is `view` of memory that exists already, so that it needs no step.
   void Alias(Value node, View view) { views_[node->id] = std::move(view); }
 
-  // Dense, and for this fusion alone unless a node is made its alias.
+  // Returns a dense buffer. It lives only for this fusion, unless a node is made its alias.
   View Temporary(int64_t element_size, Shape shape);
+  // Returns a read-only buffer of zeros.
   Ref Zeros(size_t bytes);
-  // The plan keeps `owner`.
+  // Makes `data` a read-only buffer of the plan, which keeps `owner` alive.
   Ref Keep(std::shared_ptr<const void> owner, const void* data);
 
-  // `scratch_bytes` is what each Worker needs.
+  // Appends a step. `kernel` is its label in profiles, and `scratch_bytes` is the scratch that each thread needs.
   void AddStep(const char* kernel, StepFunction run, size_t scratch_bytes = 0);
 
-  // For a step that does more work than its result shows: the run then borrows threads.
+  // The builder judges from the sizes of tensors whether a run needs threads. A step that does more work than its
+  // result shows, such as a loop, calls this.
   void WantThreads() { plan_.wants_threads = true; }
 
-  // For the driver. The fusion's last step is labelled with `nodes`; if it has none, the next step is.
+  // BuildPlan calls this after each fusion. Profiles credit `nodes` to the fusion's last step, or to the next step if
+  // it has none.
   void EndFusion(std::span<const Value> nodes);
+  // BuildPlan calls this last. It copies the outputs that are not in place yet, and lays out the arena.
   void Finish(const Values& outputs);
 
  private:
   struct Usage {
     backend::Lifetime lifetime{0, -1, -1};
-    int touches = 0;  // by the last fusion that needed it
+    int touches = 0;  // how often the last fusion that needed the buffer read or wrote it
   };
 
   Ref AddBuffer(Buffer buffer, size_t bytes = 0);
@@ -63,7 +72,7 @@ class PlanBuilder {
 
   CpuPlan& plan_;
   WeightStore& weights_;
-  std::vector<View> views_, preferred_outputs_;  // by node; a home is where a later node would like to find it
+  std::vector<View> views_, preferred_outputs_;  // by node: where it is, and where a later node would like it to be
   std::vector<Usage> usages_;                    // by buffer
   std::vector<View> outputs_;
   int fusion_ = 0, in_place_buffer_ = -1;

@@ -15,7 +15,8 @@ void RunStep(const CpuStep& step, const Run& run) {
 
 void RunTimed(const CpuPlan& plan, const Run& run) {
   size_t origin = 0;
-  // Rounding errors are carried along, so that many short steps still add up.
+  // A profile counts whole microseconds. Each step's remainder is carried to the next, so that short steps still add
+  // up.
   std::chrono::steady_clock::duration taken{};
   for (const CpuStep& step : plan.steps) {
     const auto began = std::chrono::steady_clock::now();

@@ -1,4 +1,4 @@
-// A compiled graph: steps in order, and the places of their buffers.
+// A graph as compiled for the CPU: a list of steps, and the buffers that they work on.
 #pragma once
 
 #include <functional>
@@ -11,13 +11,15 @@
 
 namespace hb::cpu {
 
+// Where a buffer is. Only a constant has an address before a run begins.
 struct Buffer {
   enum MemorySpace { kArena, kInput, kOutput, kConstant } space;
   size_t location = 0;  // the offset in the arena, or the index of the input or output
   const void* constant = nullptr;
 };
 
-// Rows of a matrix in memory. Those before `first` are not there.
+// Rows of a matrix in memory. `data` points to row `first`, so a piece of a matrix can keep the row numbers of the
+// whole.
 template <class T = float>
 struct StridedRows {
   T* data;
@@ -26,7 +28,7 @@ struct StridedRows {
   T* operator[](int64_t row) const { return data + (row - first) * stride; }
 };
 
-// What a step sees.
+// The state of one run, which each step is given.
 struct Run {
   const Machine& machine;
   Team& team;
@@ -34,7 +36,7 @@ struct Run {
   const Buffer* buffers;
   std::byte* arena;
 
-  // Null for a null reference.
+  // The address of `ref` in this run, or null for a null reference.
   template <class T = float>
   T* Get(Ref ref) const {
     if (!ref) return nullptr;
@@ -51,28 +53,29 @@ struct Run {
   }
 };
 
-// It changes nothing but its buffers, so that several runs can share it, and it allocates nothing.
+// The work of one step. Several runs may share it, so it must change nothing but its buffers. It should not allocate.
 using StepFunction = std::function<void(const Run& run)>;
 
 struct CpuStep {
   const char* kernel;
   StepFunction run;
-  size_t origins_end;  // in CpuPlan::origins, where the next step's begin
+  size_t origins_end;  // the end of its nodes in CpuPlan::origins, where the next step's begin
 };
 
 struct CpuPlan : backend::Plan {
   explicit CpuPlan(const Machine& target) : machine(target) {}
   void Run(const backend::RunRequest& request) const override;
-  // Throws if the caller has asked for the run to end.
+  // Runs the steps in memory and on threads that the caller has set up. Throws if the run is asked to terminate.
   void RunSteps(const cpu::Run& run) const;
 
   const Machine& machine;
-  std::optional<Workspaces::Lease> workspaces;  // null for the body of a loop, which works in its holder's memory
+  std::optional<Workspaces::Lease> workspaces;  // empty for a loop's body, which works in the outer plan's memory
   std::vector<CpuStep> steps;
   std::vector<Buffer> buffers;
   std::vector<std::shared_ptr<const void>> constants;
   size_t arena_bytes = 0, scratch_bytes = 0;  // multiples of 64; the scratch is one thread's
   bool wants_threads = false;
+  // For profiles: the QNN nodes of each step in turn, as indices into `origin_names`.
   std::vector<int> origins;
   std::shared_ptr<const std::vector<std::string>> origin_names;
 };

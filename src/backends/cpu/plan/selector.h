@@ -1,22 +1,23 @@
-// Covers a graph with fusions. From the outputs backwards, each node that is not yet covered is offered to the
-// selectors in turn, and the one that takes it may absorb nodes above it. Then the fusions add their steps, forwards.
+// What a selector is. BuildPlan (select.h) offers each node to the selectors in turn, from the outputs backwards. A
+// selector that takes the node may absorb nodes that feed it, and returns a function that adds the steps for them all.
 #pragma once
 
 #include "backends/cpu/plan/builder.h"
 
 namespace hb::cpu {
 
-// Adds a fusion's steps. It reads operands through the builder, and writes or aliases the node that was offered.
+// Adds a fusion's steps. It must read its operands through the builder, and Write or Alias the node that was offered.
 using Emit = std::function<void(PlanBuilder& builder)>;
 
 struct Selection {
   const Machine& machine;
   WeightStore& weights;
-  // Nodes whose work the fusion does too. Nothing outside it may use them. A selector that declines adds none.
+  // A selector appends here the other nodes whose work its fusion does. Nothing outside the fusion may read them. A
+  // selector that declines must append none.
   Values absorbed;
 };
 
-// Returns null to decline.
+// A selector returns null to decline the node.
 using Selector = Emit (*)(Value node, Selection& selection);
 
 }  // namespace hb::cpu

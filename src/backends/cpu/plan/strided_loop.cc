@@ -25,7 +25,8 @@ StridedLoop::StridedLoop(std::span<const View* const> operands) {
   if (axes_.empty()) axes_.emplace_back().strides.fill(1);
   if (axes_.size() == 1) axes_.emplace_back();
 
-  // An operand that is transposed should have its contiguous axis inside the block.
+  // A transposed operand would be read one element per cache line. So its contiguous axis becomes the rows of the
+  // block.
   bool transposes = false;
   for (size_t i = 0; i < operands.size() && !transposes; ++i) {
     const auto contiguous =

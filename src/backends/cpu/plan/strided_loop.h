@@ -1,4 +1,4 @@
-// Walks several tensors of one shape together, in two-dimensional blocks.
+// Loops over several strided tensors of one shape together, and hands them to a kernel in two-dimensional blocks.
 #pragma once
 
 #include <array>
@@ -12,10 +12,12 @@ using Blocks = std::array<Block, kMaxOperands>;
 
 class StridedLoop {
  public:
-  // The operands broadcast to the shape of the last, which is the result. Axes that all walk as one are merged.
+  // The operands broadcast to the shape of the last one, which is the result. Neighboring axes are merged wherever all
+  // operands allow it.
   explicit StridedLoop(std::span<const View* const> operands);
 
-  // Calls visit(blocks, rows, columns), on all threads. `cost` is the work for one element, where a copy is 1.
+  // Calls visit(blocks, rows, columns) for each block, on all threads. `blocks` has one entry for each operand. `cost`
+  // is the work for one element, where copying it is 1.
   template <class Visit>
   void ForEachBlock(const Run& run, int64_t cost, const Visit& visit) const {
     run.team.ForRanges(block_count_, block_rows_ * block_columns_ * cost, [&](IndexRange range, Worker&) {
@@ -40,7 +42,7 @@ class StridedLoop {
   std::pair<int64_t, int64_t> Locate(const Run& run, int64_t index, Blocks& blocks) const;
 
   std::vector<StridedLoopOperand> operands_;
-  std::vector<StridedLoopAxis> axes_;  // columns, rows, and the rest from the inside out
+  std::vector<StridedLoopAxis> axes_;  // the columns, the rows, and then the other axes from the inside out
   int64_t block_rows_, block_columns_, block_count_;
 };
 

@@ -15,7 +15,7 @@ bool HasTasks(uint64_t tasks) { return tasks % kEndUnit < tasks / kEndUnit; }
 
 enum class QueueEnd { kFront, kBack };
 
-// Returns -1 if the queue is empty.
+// Takes one task from an end of the queue, and returns its index, or -1 if the queue is empty.
 int64_t Take(Team::Queue& queue, QueueEnd end) {
   const bool from_front = end == QueueEnd::kFront;
   for (uint64_t tasks = queue.tasks.load(std::memory_order_relaxed); HasTasks(tasks);) {
@@ -27,7 +27,8 @@ int64_t Take(Team::Queue& queue, QueueEnd end) {
   return -1;
 }
 
-// Most waits last microseconds. A longer one means a serial step, or that a thread of the team has lost its core.
+// Spins, then yields, then sleeps until ready(). Most waits last microseconds. A longer one means a serial step, or
+// that a thread of the team has lost its core, and spinning would only make that worse.
 void WaitUntil(auto ready) {
   constexpr int kSpins = 2000, kYields = 2000;
   for (int64_t tries = 0; !ready(); ++tries) {
@@ -47,7 +48,8 @@ void Team::Assemble(const abi::ThreadPool* pool, const void* self, void (*lead)(
   if (size() == 1) return lead(self);
   std::atomic<size_t> arrivals = 0;
   std::exception_ptr failure;
-  // The first to arrive leads, and can do everything alone. So nobody waits for a thread that never comes.
+  // The pool may start its threads late or one after another. So the first to arrive leads, and can do all the work
+  // alone. Nobody then waits for a thread that never comes.
   auto join = [&] {
     if (const size_t thread = arrivals++; thread > 0) return StandBy(thread);
     try {
@@ -79,7 +81,8 @@ void Team::For(int64_t count, const void* self, TaskFunction function) {
   WaitUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
 }
 
-// The step cannot change between taking a task and reporting it, so all that one call takes belongs to one step.
+// Runs this thread's tasks, and then steals from the others. The leader cannot start another For until the tasks taken
+// here are reported as done, so they all belong to one For and can share a Worker.
 void Team::Work(size_t thread) {
   Worker worker{scratch_ + thread * scratch_bytes_};
   int64_t done = 0;

@@ -1,4 +1,5 @@
-// The threads of one run. They are borrowed from the pool once, and then share each step's tasks among themselves.
+// The threads of one run. Going through the thread pool for every step would be slow, so a run borrows its threads
+// once, and they then share each step's tasks among themselves.
 #pragma once
 
 #include <algorithm>
@@ -12,12 +13,13 @@
 
 namespace hb::cpu {
 
+// The indices from `begin` up to, but not including, `end`.
 struct IndexRange {
   int64_t begin, end;
   int64_t size() const { return end - begin; }
 };
 
-// Part `index` of `parts` nearly equal ones, which begin at multiples of `unit`.
+// Cuts [0, total) into `parts` nearly equal ranges that begin at multiples of `unit`, and returns the one at `index`.
 inline IndexRange Share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
   const int64_t units = (total + unit - 1) / unit;
   return {std::min(units * index / parts * unit, total), std::min(units * (index + 1) / parts * unit, total)};
@@ -26,7 +28,7 @@ inline IndexRange Share(int64_t total, int64_t parts, int64_t index, int64_t uni
 // A thread's own state during one Team::For.
 struct Worker {
   std::byte* scratch;        // aligned to 64 bytes
-  int64_t scratch_tag = -1;  // for tasks to note what they left in the scratch
+  int64_t scratch_tag = -1;  // a task may note here what it left in the scratch, for the thread's next task to reuse
 
   template <class T = float>
   T* Scratch() const {
@@ -36,34 +38,35 @@ struct Worker {
 
 class Team {
  public:
-  // The tasks that a thread has yet to start: the first in the low half, and the end in the high half.
+  // The range of tasks that a thread has yet to start. Its begin is in the low 32 bits, and its end in the high ones.
   struct alignas(64) Queue {
     std::atomic<uint64_t> tasks = 0;
   };
 
-  // There is a queue and `scratch_bytes` of `scratch` for each thread.
+  // The team has one thread for each queue. `scratch` must hold `scratch_bytes` for each.
   Team(std::span<Queue> queues, std::byte* scratch, size_t scratch_bytes)
       : queues_(queues), scratch_(scratch), scratch_bytes_(scratch_bytes) {}
 
   int64_t size() const { return static_cast<int64_t>(queues_.size()); }
 
-  // Calls lead() on one thread while the others stand by for its calls of For. It rethrows what that throws. The pool
-  // need not run its tasks at once, and may be null for a team of one.
+  // Calls lead() on one thread, while the others wait to help with its calls of For. Rethrows whatever lead() throws.
+  // The pool need not run its tasks at the same time, and may be null for a team of one.
   template <class Lead>
   void Assemble(const abi::ThreadPool* pool, const Lead& lead) {
     Assemble(pool, &lead, [](const void* self) { (*static_cast<const Lead*>(self))(); });
   }
 
-  // Calls task(index, worker) for each index below `count`. Each thread starts on a stretch of neighbouring indices, in
-  // order and in the same place for every step, so that it finds its own results in its cache. A thread that runs out
-  // takes from the ends of the others. Tasks must not throw, unless there is only one.
+  // Calls task(index, worker) for each index below `count`, and returns when all are done. Each thread starts on a
+  // range of consecutive indices, which is the same part of every step, so it finds its own last results in its cache.
+  // A thread that runs out steals from the ends of the others' ranges. Tasks must not throw, unless there is only one.
   template <class Task>
   void For(int64_t count, const Task& task) {
     For(count, &task,
         [](const void* self, int64_t i, Worker& worker) { (*static_cast<const Task*>(self))(i, worker); });
   }
 
-  // Calls task(range, worker) for stretches of `count` items, each of which touches about `cost` elements.
+  // Calls task(range, worker) for ranges that cover `count` items. `cost` is about how many elements an item touches,
+  // and keeps the ranges large enough to be worth a task.
   template <class Task>
   void ForRanges(int64_t count, int64_t cost, const Task& task) {
     constexpr int64_t kLeastWork = 8192;

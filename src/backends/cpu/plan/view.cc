@@ -3,7 +3,8 @@
 namespace hb::cpu {
 namespace {
 
-// The one stride that walks all the axes below `end`, or `otherwise` if they hold one element.
+// The single stride that walks all the axes before `end` as if they were one, or null if there is none. If those axes
+// hold only one element, any stride would do, and it returns `otherwise`.
 std::optional<int64_t> JointStride(const View& view, size_t end, int64_t otherwise) {
   std::optional<int64_t> stride;
   int64_t count = 1;

@@ -1,11 +1,12 @@
-// Where tensors are. Reshaping, transposing, slicing and broadcasting make a new view and move nothing.
+// Where the CPU backend's tensors are. backends/common/strided_view.h reshapes, transposes, slices and broadcasts
+// views.
 #pragma once
 
 #include "backends/common/strided_view.h"
 
 namespace hb::cpu {
 
-// An address that is known once a run begins.
+// An offset into one of a plan's buffers. Run::Get turns it into an address. The default is a null reference.
 struct Ref {
   int buffer = -1;
   int64_t offset = 0;  // in bytes
@@ -14,17 +15,17 @@ struct Ref {
   bool operator==(const Ref&) const = default;
 };
 
-// A tensor as rows of its last axis.
+// A tensor seen as contiguous rows of its last axis, evenly spaced.
 struct Matrix {
   Ref at;
-  int64_t stride = 0;  // in elements
+  int64_t stride = 0;  // from row to row, in elements
 };
 
-// What a step needs of a tensor. Each is stricter than the one before.
+// What a step requires of a tensor's strides. Each is stricter than the one before.
 enum class Layout {
   kAny,
   kInner,  // the last axis that is longer than one is contiguous
-  kRows,   // a Matrix
+  kRows,   // it can be seen as a Matrix
   kDense,
 };
 
@@ -35,8 +36,9 @@ struct View : backend::StridedView {
   void Advance(int64_t elements) { at.offset += elements * element_size; }
 
   bool Fits(Layout layout) const;
-  // It must fit kRows.
+  // The view must fit Layout::kRows.
   Matrix AsMatrix() const;
+  // Whether `other`, which must have the same shape, has every element at the same address.
   bool SameElements(const View& other) const;
 };
 

@@ -9,7 +9,7 @@ std::shared_ptr<std::byte> WeightStore::AllocatePacked(size_t bytes) {
   constexpr size_t kSlab = 32 * kHugePage;
   bytes = RoundUp(bytes, 64);
   total_ += bytes;
-  // A small model is not worth a huge page.
+  // A small model is not worth a huge page, and a large weight needs no slab. Both get pages of their own.
   if (total_ < kHugePage / 2 || bytes > kSlab / 4) return AllocatePages(bytes);
   std::shared_ptr<std::byte> slab = slab_.lock();
   if (!slab || used_ + bytes > kSlab) {

@@ -15,7 +15,8 @@ Workspaces::Lease::~Lease() {
   const std::lock_guard lock(owner_.mutex_);
   std::multiset<size_t>& needs = owner_.needs_;
   needs.erase(needs.find(need_));
-  // Plans of a dynamic model come and go, so a space that is only somewhat too large is kept.
+  // This frees the memory that only dropped plans needed. The plans of a dynamic model come and go, so memory is kept
+  // while some plan needs at least half of it.
   std::erase_if(owner_.idle_,
                 [&](const WorkMemory& space) { return needs.empty() || space.largest_need > 2 * *needs.rbegin(); });
 }
@@ -28,7 +29,8 @@ Workspaces::WorkMemory Workspaces::Lease::Take(size_t bytes) const {
   }
   space.largest_need = std::max(space.largest_need, need_);
   if (space.bytes >= bytes) return space;
-  // A language model asks for a little more on every token. Pages that are never touched cost nothing.
+  // A language model asks for a little more on every token, so the memory grows by half at least. Pages that are never
+  // touched cost nothing.
   bytes = std::max(bytes, space.bytes + space.bytes / 2);
   space = {};
   return {AllocatePages(bytes), bytes, need_};

@@ -1,5 +1,5 @@
-// The memory that runs work in. All plans of an engine share it, so plans for many shapes need no more than the largest
-// does. It shrinks when large plans are dropped, and is freed with the last one.
+// The working memory of runs. All plans of an engine share it, so plans for many shapes need no more than the largest
+// of them does. It shrinks when large plans are dropped, and is freed with the last plan.
 #pragma once
 
 #include <memory>
@@ -20,12 +20,12 @@ class Workspaces {
   // One plan's claim on the memory. Several threads may use it at once.
   class Lease {
    public:
-    // `need` is what the plan takes on one thread.
+    // `need` is the bytes that the plan takes when it runs on one thread.
     Lease(Workspaces& owner, size_t need);
     Lease(const Lease&) = delete;
     ~Lease();
 
-    // At least `bytes`, for one run alone.
+    // Returns at least `bytes` that no other run uses. Hand them to Return afterwards, so that the next run finds them.
     WorkMemory Take(size_t bytes) const;
     void Return(WorkMemory space) const;
 

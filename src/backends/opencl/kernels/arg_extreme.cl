@@ -1,4 +1,4 @@
-// A team finds the first column of a row that no other BEATS.
+// ArgMax and ArgMin. A work-group finds the first column of a row that no other BEATS, which is defined as > or <.
 
 typedef struct {
   x_lane value;

@@ -1,7 +1,9 @@
-// softmax(SCORE(scale * queries x keys)) x values in one pass over the keys, so the scores never reach memory.
+// Fused attention: softmax(SCORE(scale * queries x keys)) x values. It makes one pass over the keys, so the scores
+// never reach memory.
 //
-// The lanes are queries, which keeps the softmax within a lane. So `q`, SCORE and FINISH see their matrices transposed.
-// Whenever a block of KEYS scores raises the peak, what has been summed so far is scaled down to it.
+// Each lane of a vector is one query, so that the softmax needs no reduction across lanes. For that, `q`, SCORE and
+// FINISH see their matrices transposed. The softmax is online: whenever a block of KEYS scores raises the peak, what
+// has been summed so far is scaled down to match.
 
 #define EACH_KEY UNROLL for (int j = 0; j < KEYS; ++j)
 #ifdef UNROLL_FEATURES
@@ -20,7 +22,7 @@ KERNEL {
   VECTOR(float) query[KEY_FEATURES], total[VALUE_FEATURES];
   FEATURE_LOOP for (int d = 0; d < KEY_FEATURES; ++d) query[d] = READ(q, batch * KEY_FEATURES + d, first, n) * scale;
   FEATURE_LOOP for (int d = 0; d < VALUE_FEATURES; ++d) total[d] = 0;
-  // Starting above minus infinity keeps a wholly masked block from making NaN.
+  // The peak starts above minus infinity, because otherwise a block whose keys are all masked would give NaN.
   VECTOR(float) peak = -FLT_MAX, weight = 0;
 
   for (int block = 0; block < positions; block += KEYS) {

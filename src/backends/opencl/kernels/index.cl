@@ -1,7 +1,8 @@
-// Gathers, and scatters if there is an UPDATE. A row of `indices` picks a row of `data`: each of its `depth` columns
-// moves along one axis, whose size and stride are in `table` from `axes` on.
+// Gathers, and scatters if UPDATE is defined. A row of `indices` picks a row of `data`. Each of its `depth` columns is
+// an index along one axis, whose size and stride are in `table` from `axes` on.
 //
-// Updates that may meet at one place are `turns` consecutive rows, which one work item applies in order.
+// Updates to the same element must not race. So those that could collide are `turns` consecutive rows, which one work
+// item applies in order.
 
 #define REPLACE(old, update) (update)
 #define KEEP_LARGER(old, update) ((old) < (update) ? (update) : (old))

@@ -1,4 +1,4 @@
-// An epilogue with nothing before it: fused elementwise chains, and strided copies.
+// A kernel that is nothing but its epilogue. It runs fused elementwise chains and strided copies.
 
 KERNEL {
   CLAIM_ITEM(item);

@@ -1,4 +1,4 @@
-// A team normalises a row: SOFTMAX, LOG_SOFTMAX, LAYER_NORM or RMS_NORM.
+// Softmax and the norms. A work-group normalizes one row, by SOFTMAX, LOG_SOFTMAX, LAYER_NORM or RMS_NORM.
 
 #define EACH_VECTOR \
   for (int column = LOCAL_ID * WIDTH, n; (n = LANES(column, columns)) > 0; column += LOCAL_SIZE * WIDTH)

@@ -1,13 +1,14 @@
-// Matrix products and convolutions. A work item keeps a tile of ROWS x (VECTORS * WIDTH) sums in registers.
+// The GEMM kernel, for MatMuls and convolutions. A work item keeps a tile of ROWS x (VECTORS * WIDTH) sums in
+// registers.
 //
-// The columns of `b` come in panels, which `slots` neighbouring work items share. The sum runs over `segments` pieces
-// of `depth` terms: the taps of a filter, the blocks of block-quantised weights, or just one piece.
+// The columns of `b` come in panels, and `slots` neighboring work items share a panel. Each sum runs over `segments`
+// pieces of `depth` terms. A segment is a tap of a filter, a block of block-quantized weights, or the whole depth.
 //
 // WINDOWED     `a` is an image, a row is an output pixel, and a batch is a group of channels
 // PACKED       the panels of `b` are dense and padded
 // DEQUANTIZE   `b` holds integers, with `scales` and `zeros` for each column
 // BITS         a byte of `b` holds 8 / BITS terms, and each segment has its own scales and zeros
-// FP16_MATH    multiply in half precision, and add up to FP16_RUN products so
+// FP16_MATH    products are in fp16, and so are sums of up to FP16_RUN of them
 
 #define SPAN (VECTORS * WIDTH)
 #define EACH_ROW UNROLL for (int r = 0; r < ROWS; ++r)
@@ -43,7 +44,7 @@ KERNEL {
   const int output_row = batch * rows + first_row, output_column = column;
 #endif
 
-  // What overhangs the matrix repeats a row or a vector inside it, and is not stored.
+  // A tile may hang over the edge of the matrix. That part repeats a row or a vector from inside, and is not stored.
   int shift[VECTORS], lanes[VECTORS];
   EACH_VECTOR {
     shift[v] = column + v * WIDTH < columns ? v * WIDTH : 0;
@@ -125,7 +126,8 @@ KERNEL {
     weights += depth / TERMS_PER_ELEMENT * b_depth_stride;
   }
 
-  // A GPU cannot index its registers, so it needs a copy of the epilogue for each sum. A CPU compiles faster with one.
+  // A GPU cannot index its registers, so it needs this loop unrolled, with a copy of the epilogue for each sum. A CPU
+  // compiles faster with one copy.
   VECTOR(a_lane) tile[ROWS * VECTORS];
   EACH_ROW EACH_VECTOR tile[r * VECTORS + v] = sums[r][v];
 #ifdef UNROLL_EPILOGUE

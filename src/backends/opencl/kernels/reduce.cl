@@ -1,9 +1,9 @@
-// A team folds `terms` vectors with COMBINE. The reduced axes are the rows of `span`.
+// Reductions. A work-group combines `terms` vectors with COMBINE. `span` walks the reduced axes as its rows.
 //
-// With ACROSS the lanes are neighbouring results. Without, they lie along the `columns` of one result, and are folded
-// at the end.
+// If ACROSS is defined, the lanes of a vector belong to neighboring results. Otherwise they lie along the `columns` of
+// one result, and are combined at the end.
 
-// Long float sums stay accurate when they are made of short ones.
+// The rounding error of a float sum grows with its length, so a long sum is made of runs of this many terms.
 #define RUN 256
 
 KERNEL {

@@ -1,6 +1,7 @@
-// Bilinear resizing. Output position i samples the input at (i * grid.x + grid.y) / grid.z, which is exact in integers.
+// Bilinear resizing. Output position i samples the input at (i * grid.x + grid.y) / grid.z. That fraction is kept in
+// integers, so the choice of pixels is exact.
 
-// Returns the weight of the second neighbour.
+// Sets `indices` to the two input pixels around an output position, and returns the weight of the second.
 float neighbors(int position, int4 grid, int size, int2* indices) {
   const long scaled = clamp((long)position * grid.x + grid.y, 0L, (long)(size - 1) * grid.z);
   const int below = scaled / grid.z;

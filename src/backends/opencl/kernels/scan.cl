@@ -1,4 +1,4 @@
-// A work item makes the running sum of a row. A reversed sum is given reversed rows.
+// CumSum. One work item makes the running sum of one row. For a reversed sum, the host passes reversed views.
 
 KERNEL {
   CLAIM_ITEM(row);

@@ -1,5 +1,6 @@
-// A work item finds the places of the `k` largest values of a row, in order. The result is a heap while it works, with
-// the worst of the best at its root. NaN counts as the largest, and the first of equals as the better.
+// TopK. One work item finds the indices of the `k` largest values of a row, in order. While it works, the output holds
+// a heap with the worst of the best values at its root. NaN counts as the largest value, and among equal values the
+// first is the better.
 
 bool worse(global const x_stored* line, int step, int i, int j) {
   const x_lane a = GET(x, line + i * step), b = GET(x, line + j * step);
@@ -7,7 +8,7 @@ bool worse(global const x_stored* line, int step, int i, int j) {
   return a < b || (a == b && i > j);
 }
 
-// Puts `place` into the heap at `hole`, or below it.
+// Puts `index` into the heap at `hole`, and moves it down until the heap is in order.
 void sift(global const x_stored* line, int step, global int* heap, int size, int hole, int index) {
   while (hole < size / 2) {
     int child = 2 * hole + 1;

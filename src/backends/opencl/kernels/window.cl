@@ -1,4 +1,4 @@
-// Windows that keep channels apart: DEPTHWISE convolution, MAXIMUM pooling and AVERAGE pooling.
+// Operators that slide a window over each channel alone: DEPTHWISE convolution, MAXIMUM pooling and AVERAGE pooling.
 
 KERNEL {
   CLAIM_ITEM(item);

@@ -1,4 +1,6 @@
-// A team is a work-group that shares one item of work. It has at most MAX_LOCAL_SIZE members, and their number is a power of two.
+// Macros for kernels in which a whole work-group computes one item, such as a row to reduce. The size of the work-group
+// is a power of two up to MAX_LOCAL_SIZE. If that is 1, each work item has an item of its own, and there are no
+// barriers.
 
 #define LOCAL_ID (MAX_LOCAL_SIZE == 1 ? 0 : (int)get_local_id(0))
 #define LOCAL_SIZE (MAX_LOCAL_SIZE == 1 ? 1 : (int)get_local_size(0))
@@ -10,7 +12,7 @@
 #else
 #define CLAIM_GROUP_ITEM(item) uint item = get_group_id(0)
 #define DECLARE_PARTIALS(type, partials) local type partials[MAX_LOCAL_SIZE]
-// Gives every member the combination of all their values. Every member must reach it.
+// Sets `value` in every work item to the combination of all their values. It has barriers, so all must reach it.
 #define FOLD_GROUP(partials, value, combine)                                                            \
   partials[LOCAL_ID] = value;                                                                           \
   barrier(CLK_LOCAL_MEM_FENCE);                                                                         \

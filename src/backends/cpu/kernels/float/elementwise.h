@@ -1,10 +1,11 @@
-// Elementwise primitives, and conversions between floats and narrower types.
+// The kernels for elementwise primitives, and for conversions between fp32 and narrower types.
 #pragma once
 
 #include "backends/cpu/kernels/float/math.h"
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
+// Reads one row of a Block as vectors, whether the row is contiguous or one broadcast value.
 struct RowReader {
   const float* data;
   bool broadcasts;
@@ -19,7 +20,7 @@ struct BlockMapper {
   const Block& output;
   int64_t rows, columns;
 
-  // Applies a function of kArity vectors.
+  // Fills the output with `function` of the first kArity inputs. It returns true, so that Map can return its result.
   template <int kArity, class Function>
   HWY_NOINLINE HWY_FLATTEN bool Of(Function function) const {
     for (int64_t row = 0; row < rows; ++row) {
@@ -36,10 +37,11 @@ struct BlockMapper {
 };
 
 HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, Splat(1)); }
-// Unlike hn::Ne, true for NaN.
+// 1 where a != b, and 0 elsewhere. Unlike hn::Ne, it counts NaN as different.
 HWY_INLINE Vector Differs(Vector a, Vector b) { return hn::IfThenZeroElse(hn::Eq(a, b), Splat(1)); }
 
-// Real values to stored ones, still as floats. It divides, as the standard does: a product breaks ties differently.
+// Quantizes floats, and leaves the integers as floats. It divides by the scale, as the ONNX standard does, because
+// multiplying by the reciprocal would break ties differently.
 struct Quantizer {
   Vector scale, zero_point, low, high;
 
@@ -108,7 +110,8 @@ HWY_INLINE void WithNarrowTag(DType dtype, auto function) {
   function(hn::Rebind<uint8_t, Floats>());
 }
 
-// Calls convert(from, to) for whole vectors. The end of the row goes through copies.
+// Converts a row by calling convert(from, to), which always handles a whole vector. The end of the row goes through
+// buffers on the stack, so that nothing outside the row is touched.
 template <class From, class To>
 HWY_INLINE void ConvertRow(const From* from, To* to, int64_t count, auto convert) {
   int64_t i = 0;
@@ -125,7 +128,8 @@ inline constexpr hn::RebindToSigned<Floats> kIntegers;
 inline constexpr hn::Rebind<uint16_t, Floats> kShorts;
 inline constexpr hn::Rebind<hwy::float16_t, Floats> kFp16s;
 
-// Where there is no instruction for these, Highway saturates instead of keeping infinities and NaN.
+// Where the processor has no fp16 conversion, Highway's emulation saturates infinities and NaN. So this function and
+// the next handle those values themselves.
 HWY_INLINE Vector WidenFp16(hn::Vec<decltype(kShorts)> bits) {
   const auto wide = hn::PromoteTo(kIntegers, bits), exponent = hn::Set(kIntegers, 0x7C00);
   const auto special =

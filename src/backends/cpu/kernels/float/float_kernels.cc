@@ -1,4 +1,4 @@
-// Compiled once for each instruction set.
+// The table of float kernels. CMakeLists.txt compiles this file once for each instruction set.
 #include "backends/cpu/kernels/float/elementwise.h"
 #include "backends/cpu/kernels/float/gemm.h"
 #include "backends/cpu/kernels/float/pack.h"

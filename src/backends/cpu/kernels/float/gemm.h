@@ -1,19 +1,23 @@
-// The register tile behind every matrix product and dense convolution.
+// The float GEMM kernel, behind every MatMul and dense convolution. It computes the result in tiles whose sums stay in
+// registers for the whole depth.
 #pragma once
 
 #include "backends/cpu/kernels/float/storage.h"
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
-// The sums, a row of `b` and an element of `a` fill the registers. NEON keeps four elements of each row of `a`.
+// The size of a tile. It is chosen so that the sums, one row of `b` and one element of `a` fill the registers. NEON has
+// one row less, because it keeps four elements of each row of `a` in registers.
 inline constexpr int kTileRows = HWY_TARGET_IS_NEON ? 5 : 6;
 inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
+// With AVX-512, a masked load or store costs no more than a whole one.
 inline constexpr bool kMasksAreFree = HWY_ARCH_X86 && kLanes == 16;
-// Each turn of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
+// Each iteration ("turn") of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
 inline constexpr int kTurnDepth = kLanes == 16 ? 2 : 4, kTurnLines = kLanes == 16 ? 4 : 2;
 
-// Left to choose among the forms of this instruction, GCC moves sums between registers and spills one.
+// sum += a * b. When GCC may choose among the forms of the FMA instruction, it moves sums between registers and spills
+// one. So on x86 the form is fixed by inline assembly.
 HWY_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
 #if HWY_COMPILER_GCC_ACTUAL && HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   auto raw = sum.raw;
@@ -24,6 +28,7 @@ HWY_INLINE void Accumulate(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
+// Where a tile is in the result, where its panel of `b` is, and what it prefetches.
 struct TilePosition {
   int64_t row, column;
   const void* b;
@@ -78,7 +83,7 @@ struct Sums {
   }
 #endif
 
-  // `last` says which lanes of each row's last vector exist.
+  // Adds the bias and the addend, clamps, and stores the tile. `last` says which lanes of each row's last vector exist.
   template <class Lanes>
   HWY_INLINE void Finish(const Gemm& p, const TilePosition& at, Lanes last) {
     const auto load = [&](const float* row, int j) {
@@ -103,7 +108,8 @@ struct Sums {
   }
 };
 
-// For the tile at the ragged end of a row, whose sums were put in memory.
+// Does the work of Sums::Finish for a tile whose last vector is partial, where masks are slow. The caller has spilled
+// the tile to `sums`.
 HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePosition& at, const float* sums, int rows) {
   const Clamp clamp(p.bounds);
   for (int64_t i = at.row; i < at.row + rows; ++i, sums += kPanel) {
@@ -116,8 +122,8 @@ HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePosition& at, con
   }
 }
 
-// `taps` holds the start of each row of `a`, segment by segment. Tiles of all sizes add in one order, so equal columns
-// give equal bits, which a Softmax or an ArgMax of large values depends on.
+// Computes one tile. `taps` holds the start of each row of `a`, segment by segment. A Softmax or an ArgMax of large
+// values depends on equal columns giving equal bits, so tiles of all sizes add their terms in the same order.
 template <int kRows, int kVectors, class Stored>
 HWY_FLATTEN void Tile(const Gemm& p, const TilePosition& at, const float* const* taps) {
   Sums<kRows, kVectors> sums;
@@ -169,7 +175,7 @@ HWY_INLINE TileKernel NarrowTile(int64_t rows, Storage storage, std::integer_seq
 
 inline void Multiply(const Gemm& p) {
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, panels = (p.columns + kPanel - 1) / kPanel;
-  const int64_t turns = p.depth / kTurnDepth * p.segments;  // of one tile
+  const int64_t turns = p.depth / kTurnDepth * p.segments;  // iterations of one tile's inner loop
   TilePosition at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0};
   if (p.prefetch_bytes > 0 && turns > 0) {
     at.prefetch = static_cast<const char*>(p.prefetch);
@@ -177,13 +183,14 @@ inline void Multiply(const Gemm& p) {
   }
   const float* starts[kTileRows];
   for (int64_t rows = 0; at.row < p.rows; at.row += rows) {
-    // A short last tile would wait for its few sums, so the last two share their rows.
+    // A tile of very few rows has too few independent sums to hide the latency of the FMA. So the last two tiles share
+    // the remaining rows evenly.
     const int64_t left = p.rows - at.row;
     rows = left >= 2 * kTileRows ? kTileRows : left > kTileRows ? (left + 1) / 2 : left;
     for (int64_t i = 0; i < rows && !p.taps; ++i) starts[i] = p.a + (at.row + i) * p.a_stride;
     for (at.column = 0; at.column < p.columns; at.column += kPanel, at.prefetch += at.prefetch_step * turns) {
       const int64_t first = at.column * p.depth * p.segments;
-      // The first tile widens narrow weights for the others.
+      // Only the first row of tiles reads 16-bit weights. It leaves them as floats in `widened` for the other rows.
       if (p.storage != Storage::kFloat && at.row == 0) {
         at.b = static_cast<const uint16_t*>(p.b) + first;
         at.widened = rows < p.rows ? p.widened + first : nullptr;

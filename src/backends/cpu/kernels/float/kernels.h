@@ -1,5 +1,6 @@
-// The float kernels, as one table for each instruction set. They see only pointers, sizes and strides; strides count
-// elements. No kernel reads or writes outside the elements that it is given.
+// The interface of the float kernels: a table of function pointers, of which each instruction set has its own. Kernels
+// see only pointers, sizes and strides, and strides count elements. No kernel reads or writes outside the elements that
+// it is given.
 #pragma once
 
 #include <cstdint>
@@ -8,28 +9,28 @@
 
 namespace hb::cpu {
 
-// A product is computed in strips of this many columns.
+// A GEMM's right operand and result are cut into strips of this many columns.
 inline constexpr int64_t kStrip = 64;
 
-// NaN passes through.
+// The limits of a clamp. The defaults change nothing, and NaN always passes through.
 struct Bounds {
   float low = -__builtin_huge_valf(), high = __builtin_huge_valf();
 };
 
-// How packed weights are held. Those of many models are exact in bfloat16 or fp16, and then take half the bandwidth.
+// The type of packed weights. Those of many models are exact in bfloat16 or fp16, and then take half the bandwidth.
 enum class Storage : uint8_t { kFloat, kBFloat16, kFloat16 };
 
-// c = clamp(a x b + bias + addend). `addend` may be `c`.
+// The arguments of a GEMM: c = clamp(a x b + bias + addend). `bias` is by column. `addend` may be `c` itself.
 struct Gemm {
   int64_t rows, columns;
-  // A row of `a` is `segments` runs of `depth` floats. Without `taps` there is one, at a + row * a_stride. With them,
-  // run s starts at taps[s * a_stride + row].
+  // A row of `a` consists of `segments` runs of `depth` floats. For a MatMul there is one, at a + row * a_stride. A
+  // convolution gives `taps` instead of `a`, and then run s starts at taps[s * a_stride + row].
   int64_t depth, segments = 1;
   const float* a = nullptr;
   const float* const* taps = nullptr;
   int64_t a_stride;
-  const void* b;  // as `pack` wrote it
-  // Narrow storage needs a whole strip, no taps, and room for `b` as floats.
+  const void* b;  // as FloatKernels::pack wrote it
+  // 16-bit storage requires a whole strip of columns, no `taps`, and room at `widened` for all of `b` as floats.
   Storage storage = Storage::kFloat;
   float* widened = nullptr;
   const float* bias = nullptr;
@@ -38,50 +39,52 @@ struct Gemm {
   float* c;
   int64_t c_stride;
   Bounds bounds;
-  // What the next product will read. It is fetched into the cache during this one.
+  // Memory that the next GEMM will read. It is fetched into the cache during this one.
   const void* prefetch = nullptr;
   int64_t prefetch_bytes = 0;
 };
 
-// Two axes of a tensor. A stride of zero broadcasts.
+// A two-dimensional piece of a tensor. Its size and type are passed beside it. A stride of zero broadcasts.
 struct Block {
   void* data;
   int64_t row_stride, column_stride;
 };
 
-// How real values are stored: real = (stored - zero_point) * scale.
+// How a tensor's elements encode floats: value = (element - zero_point) * scale.
 struct ElementFormat {
   DType dtype = DType::kFloat32;
   float scale = 1, zero_point = 0;
 };
 
-// One elementwise primitive on floats, in which bools are 0 and 1. kCast copies; kConvert rounds to `format` and back.
+// One elementwise primitive on floats, with bools as 0 and 1. kCast copies. kConvert quantizes to `format` and
+// dequantizes again.
 struct ElementwiseFormula {
   Op op;
-  Bounds bounds;         // of kClip
-  ElementFormat format;  // of kConvert
+  Bounds bounds;         // for kClip
+  ElementFormat format;  // for kConvert
 };
 
-// One output row of a depthwise convolution or a pooling.
+// The arguments for one output row of a depthwise convolution or a pooling.
 struct WindowRow {
   const float* const* rows;  // the input rows under the window, null where it hangs over the image
   int64_t height, width;     // of the window
+  // All along the row. `left` is the padding before it, and `input_stride` the distance from pixel to pixel.
   int64_t stride, dilation, left, input_width, input_stride;
   float* output;
   int64_t output_width, output_stride, channels;
   const float* filter = nullptr;  // [height, width, channels]
   const float* bias = nullptr;
   Bounds bounds;
-  bool counts_padding = false;  // of an average
+  bool counts_padding = false;  // whether an average divides by the whole window
 };
 
-// A place between two pixels. `weight` is the share of the one above.
+// A position between two input pixels, which have the indices `below` and `above`. `weight` is the share of the second.
 struct ResizeSample {
   int64_t below, above;
   float weight;
 };
 
-// One output row of a bilinear resize.
+// The arguments for one output row of a bilinear resize, which mixes the input rows `below` and `above`.
 struct ResizeRow {
   const float *below, *above;
   float weight;
@@ -91,13 +94,15 @@ struct ResizeRow {
   int64_t output_width, output_stride, channels;
 };
 
-// A Winograd tile of m x m outputs reads (m + 2) x (m + 2) inputs, and has as many points in the transformed domain.
+// The arguments for transforming one Winograd tile's input. A tile of m x m outputs reads (m + 2) x (m + 2) pixels, and
+// has as many "points" in the transformed domain. Each point holds all channels.
 struct WinogradInput {
   const float* const* pixels;  // row by row
   int64_t channels;
   float* points;
   int64_t point_stride;
 };
+// The arguments for transforming one tile back, with the bias, the addend and the clamp of a Gemm.
 struct WinogradOutput {
   const float* points;
   int64_t point_stride, channels;
@@ -110,12 +115,13 @@ struct WinogradOutput {
   Bounds bounds;
 };
 struct WinogradKernels {
-  // From [9][count] to [points][count].
+  // Transforms `count` 3x3 filters, from [9][count] to [points][count].
   void (*filter)(const float* taps, int64_t tap_stride, float* points, int64_t point_stride, int64_t count);
   void (*input)(const WinogradInput& tile);
   void (*output)(const WinogradOutput& tile);
 };
 
+// The arguments of a LayerNorm, which `centers` each row on its mean, or of an RmsNorm, which does not.
 struct NormRows {
   const float* input;
   float* output;
@@ -125,38 +131,41 @@ struct NormRows {
   bool centers;
 };
 
-// One block of keys in a softmax that goes block by block. Scores become exp(score - peak).
+// The arguments of a softmax along rows. `output` may be `input`.
 struct SoftmaxRows {
   const float* input;
   float* output;
   int64_t rows, width, input_stride, output_stride;
-  // For each row: the running peak and total, and the factor by which earlier results shrink. Without them the block
-  // is the whole row, and is normalised.
+  // Attention runs an online softmax, one block of keys at a time. It passes each row's running maximum in `peaks` and
+  // running sum in `totals`. The kernel updates both, outputs exp(input - peak) without normalizing, and sets `shrink`
+  // to the factor by which earlier results must be scaled. If `peaks` is null, the rows are whole and are normalized.
   float *peaks = nullptr, *totals = nullptr, *shrink = nullptr;
 };
 
 struct FloatKernels {
   int64_t lanes;
-  int64_t tile_rows;  // products are fastest on a multiple of this
+  int64_t tile_rows;  // a GEMM is fastest if its rows are a multiple of this
 
   void (*multiply)(const Gemm& gemm);
-  // `packed` takes depth * RoundUp(columns, lanes) floats. The rows or the columns of `b` must be contiguous.
+  // Lays `b` out for `multiply`, in depth * RoundUp(columns, lanes) floats. Its rows or its columns must be contiguous.
   void (*pack)(const Block& b, int64_t depth, int64_t columns, float* packed);
-  // c[j] = a . row j of b.
+  // A vector times a transposed matrix that is not packed: c[j] is the dot product of `a` and row j of `b`.
   void (*dots)(const float* a, const float* b, int64_t b_stride, int64_t depth, float* c, int64_t count);
-  // c += the sum of a[i] * row i of b.
+  // A vector times a matrix that is not packed: c += the sum over i of a[i] * (row i of b).
   void (*add_rows)(const float* a, const float* b, int64_t b_stride, int64_t count, float* c, int64_t columns);
-  // The narrowest storage that is exact, and the conversion to it. `count` is a multiple of the lanes.
+  // `narrowest` finds the narrowest storage that holds all the values exactly, and `narrow` converts them to it.
+  // `count` must be a multiple of `lanes`.
   Storage (*narrowest)(const float* values, int64_t count);
   void (*narrow)(Storage storage, const float* values, int64_t count, void* stored);
   // target[i][j] = source[j][i]. It moves any 32-bit values unchanged.
   void (*transpose)(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                     int64_t columns);
 
-  // Column strides are 0 or 1, and that of the output is 1. Returns false if the primitive has no vector form.
+  // Applies an elementwise primitive. The inputs' column strides must be 0 or 1, and the output's must be 1. Returns
+  // false, having done nothing, if the primitive has no vector form.
   bool (*map)(const ElementwiseFormula& formula, const Block* inputs, const Block& output, int64_t rows,
               int64_t columns);
-  // For fp16, bool and integers of 8 and 16 bits. Storing rounds to even and saturates.
+  // These convert between floats and fp16, bool or integers of 8 and 16 bits. `store` rounds to even and saturates.
   void (*load)(const ElementFormat& format, const void* stored, float* floats, int64_t count);
   void (*store)(const ElementFormat& format, const float* floats, void* stored, int64_t count);
 

@@ -1,11 +1,12 @@
-// Transcendental functions, to a few units in the last place. The coefficients are minimax fits. NaN passes through.
+// Transcendental functions on vectors, accurate to a few units in the last place. The coefficients are minimax fits.
+// NaN passes through.
 #pragma once
 
 #include "backends/cpu/kernels/float/vector.h"
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
-// The lowest power comes first.
+// Evaluates a polynomial by Horner's rule. The coefficient of the lowest power comes first.
 template <class... Rest>
 HWY_INLINE Vector Polynomial(Vector x, float first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
@@ -16,28 +17,29 @@ HWY_INLINE Vector Polynomial(Vector x, float first, Rest... rest) {
 }
 
 inline constexpr float kLog2OfE = 1.44269504f;
-// Adding this rounds to an integer, and leaves that integer, biased as an exponent is, in the low bits.
+// Adding this constant to a float rounds it to an integer n, and leaves n + 127 in the low bits of the sum. PowerOfTwo
+// shifts those bits into the exponent field, which gives 2^n.
 inline constexpr float kExponentMagic = 0x1.8p23f + 127;
 
 HWY_INLINE Vector PowerOfTwo(Vector magic_sum) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), magic_sum)));
 }
 
-// For x from -127, which gives zero, to 127.
+// 2^x for x from -127, which gives zero, to 127.
 HWY_INLINE Vector Exp2InRange(Vector x) {
   const Vector sum = x + Splat(kExponentMagic), rest = x - (sum - Splat(kExponentMagic));
   return Polynomial(rest, 1.f, 0.693146977f, 0.240222419f, 0.0555073383f, 0.0096715233f, 0.00132647319f) *
          PowerOfTwo(sum);
 }
 
-// For x up to 88. What would be subnormal is zero, since subnormals are slow.
+// A fast e^x for x up to 88. Subnormal numbers are slow, so a result that would be one is zero.
 HWY_INLINE Vector ExpOrZero(Vector x) { return Exp2InRange(AtLeast(x * Splat(kLog2OfE), Splat(-127))); }
 
 HWY_INLINE Vector Exp(Vector x) {
   x = AtMost(AtLeast(x, Splat(-105)), Splat(89));
   const Vector magic = Splat(kExponentMagic), n = hn::MulAdd(x, Splat(kLog2OfE), magic) - magic;
   const Vector rest = hn::MulAdd(n, Splat(2.12194440e-4f), hn::MulAdd(n, Splat(-0.693359375f), x));
-  // 2^n goes in two factors, so that each is a normal number.
+  // At the ends of the range 2^n is not a normal float. So it is applied as two factors, each of which is.
   const Vector half = hn::MulAdd(n, Splat(0.5f), magic);
   return Polynomial(rest, 1.f, 0.999999707f, 0.499991489f, 0.166676368f, 0.0418980106f, 0.00829031118f) *
          PowerOfTwo(half) * PowerOfTwo(n - (half - magic) + magic);

@@ -1,4 +1,4 @@
-// Transposing, and laying a matrix out for the register tile.
+// Transposing a matrix, and packing the right operand of a GEMM in the order in which gemm.h reads it.
 #pragma once
 
 #include "backends/cpu/kernels/float/gemm.h"
@@ -6,7 +6,7 @@
 namespace hb::cpu::HEXBRIDGE_ISA {
 
 #if HWY_TARGET != HWY_SCALAR
-// Four floats from each of every fourth row.
+// Fills a vector with four floats from each of the rows 0, 4, 8 and so on.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* source, int64_t stride) {
   if constexpr (hn::MaxLanes(d) == 4) {
@@ -18,7 +18,7 @@ HWY_INLINE hn::Vec<D> LoadQuads(D d, const float* source, int64_t stride) {
   }
 }
 
-// Writes four rows of one vector each.
+// Transposes kLanes rows of four floats into four rows of one vector each.
 HWY_INLINE void TransposeFour(const float* source, int64_t source_stride, float* target, int64_t target_stride) {
   Vector v[4];
   HWY_UNROLL(4) for (int i = 0; i < 4; ++i) v[i] = LoadQuads(kFloats, source + i * source_stride, source_stride);
@@ -36,7 +36,7 @@ inline void Transpose(const float* source, int64_t source_stride, float* target,
                       int64_t columns) {
 #if HWY_TARGET != HWY_SCALAR
   if (rows >= 4 && columns >= kLanes) {
-    // The last pieces overlap the ones before them.
+    // Where a size is not a multiple of the piece, the last piece moves back and overlaps the one before it.
     for (int64_t next_column = 0; next_column < columns; next_column += kLanes) {
       for (int64_t next_row = 0; next_row < rows; next_row += 4) {
         const int64_t i = Lesser(next_row, rows - 4), j = Lesser(next_column, columns - kLanes);
@@ -47,7 +47,7 @@ inline void Transpose(const float* source, int64_t source_stride, float* target,
   }
 #endif
   int64_t i = 0;
-  // A picture's three planes.
+  // The three planes of a color image are too few for the code above, and common enough to have their own.
   for (; columns == 3 && target_stride == 3 && i + kLanes <= rows; i += kLanes) {
     hn::StoreInterleaved3(Whole().Load(source + i), Whole().Load(source + source_stride + i),
                           Whole().Load(source + 2 * source_stride + i), kFloats, target + 3 * i);
@@ -59,7 +59,8 @@ inline void Transpose(const float* source, int64_t source_stride, float* target,
   }
 }
 
-// Panels of kPanel columns follow each other, each row by row. The last is padded with zeros to whole vectors.
+// The packed form is a sequence of panels of kPanel columns, each stored row by row. The last panel is padded with
+// zeros to whole vectors.
 inline void Pack(const Block& b, int64_t depth, int64_t columns, float* packed) {
   for (int64_t first = 0; first < columns; first += kPanel, packed += depth * kPanel) {
     const int64_t width = Lesser(columns - first, kPanel), padded = (width + kLanes - 1) / kLanes * kLanes;

@@ -1,11 +1,12 @@
-// Softmax, norms and reductions.
+// The kernels for softmax, norms and reductions.
 #pragma once
 
 #include "backends/cpu/kernels/float/math.h"
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
-// Folds term(index, lanes) over a row, in four chains so that no step waits for the one before.
+// Combines term(index, lanes) over a row, and leaves one partial result in each lane. A single accumulator would wait
+// for its own latency, so there are four.
 HWY_INLINE Vector FoldRow(int64_t count, Vector identity, auto term, auto combine) {
   Vector chains[4] = {identity, identity, identity, identity};
   int64_t first = 0;
@@ -42,10 +43,11 @@ HWY_FLATTEN inline void Norm(const NormRows& n) {
   }
 }
 
-// Rows go in groups, pass by pass, so that one row's sum across lanes overlaps the next row's work.
+// Reducing across lanes has a long latency. So each pass runs over a group of rows, and one row's reduction overlaps
+// the next row's work.
 HWY_FLATTEN inline void Softmax(const SoftmaxRows& s) {
   constexpr int64_t kGroup = 8;
-  // Not minus infinity, or a block whose keys are all masked would give NaN.
+  // The peak is never below this. If it could be minus infinity, a block whose keys are all masked would give NaN.
   constexpr float kLowest = -0x1.fffffep127f;
   const auto decay = [](Vector x, Vector peak) { return ExpOrZero(x - peak); };
   for (int64_t first = 0; first < s.rows; first += kGroup) {
@@ -82,7 +84,8 @@ HWY_FLATTEN inline void Softmax(const SoftmaxRows& s) {
   }
 }
 
-// Halves long runs, so that the rounding error of a sum grows with the logarithm of its length.
+// The rounding error of a running sum grows with its length. This splits a long run in halves, recursively, so that the
+// error grows only with the logarithm.
 template <class Combine, class Run>
 Vector FoldByHalves(int64_t first, int64_t count, int64_t longest, Combine combine, const Run& run) {
   if (count <= longest) return run(first, count);

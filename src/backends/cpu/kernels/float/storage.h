@@ -1,4 +1,4 @@
-// Weights in 16 bits, where that loses nothing.
+// Holding fp32 weights as bfloat16 or fp16 where that loses nothing, and widening them again in registers.
 #pragma once
 
 #include "backends/cpu/kernels/float/vector.h"

@@ -1,6 +1,8 @@
-// What every kernel file starts from. A kernel file is compiled once for each instruction set, with that set's flags
-// and with HEXBRIDGE_ISA naming its namespace. So it must define nothing outside that namespace, and call no inline
-// function of the standard library: the linker keeps one copy of those, which might be one that this CPU cannot run.
+// The vector types and basic operations that every kernel file starts from.
+//
+// A kernel file is compiled once for each instruction set, with that set's flags and with HEXBRIDGE_ISA naming its
+// namespace. It must define nothing outside that namespace, and call no inline function of the standard library. The
+// linker keeps only one copy of such a function, and might keep one that this processor cannot run.
 #pragma once
 
 #define HWY_COMPILE_ONLY_STATIC
@@ -24,7 +26,8 @@ HWY_INLINE int64_t Lesser(int64_t a, int64_t b) { return a < b ? a : b; }
 HWY_INLINE int64_t Greater(int64_t a, int64_t b) { return a > b ? a : b; }
 HWY_INLINE Vector Splat(float value) { return hn::Set(kFloats, value); }
 
-// The lanes of a vector that are in use. Code that is generic over these two handles the end of a row for free.
+// Whole and Partial say which lanes of a vector are in use: all, or the first `count`. A loop body that takes either as
+// `lanes` handles the end of a row with no code of its own. `Else` replaces the unused lanes.
 struct Whole {
   HWY_INLINE Vector Load(const float* from) const { return hn::LoadU(kFloats, from); }
   HWY_INLINE void Store(Vector v, float* to) const { hn::StoreU(v, kFloats, to); }
@@ -37,7 +40,7 @@ struct Partial {
   HWY_INLINE Vector Else(Vector v, Vector rest) const { return hn::IfThenElse(hn::FirstN(kFloats, count), v, rest); }
 };
 
-// Calls visit(index, lanes) for each vector of a row.
+// Calls visit(index, lanes) for each vector of a row of `count` floats. `lanes` is Whole, or Partial at the end.
 template <class Visit>
 HWY_INLINE void ForEachVector(int64_t count, Visit visit) {
   int64_t i = 0;
@@ -45,7 +48,8 @@ HWY_INLINE void ForEachVector(int64_t count, Visit visit) {
   if (i < count) visit(i, Partial{static_cast<size_t>(count - i)});
 }
 
-// These keep a NaN in `x`. x86 returns the second operand when either is NaN.
+// AtLeast and AtMost clamp `x` and keep a NaN in it. The order of operands matters on x86, whose instructions return
+// the second when either is NaN.
 HWY_INLINE Vector AtLeast(Vector x, Vector low) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
   return hn::Max(low, x);
@@ -72,11 +76,11 @@ struct Clamp {
   HWY_INLINE Vector operator()(Vector x) const { return AtMost(AtLeast(x, low), high); }
 };
 
-// NaN if either is.
+// The IR's Max and Min, which give NaN if either operand is NaN.
 HWY_INLINE Vector Maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtLeast(a, b)); }
 HWY_INLINE Vector Minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtMost(a, b)); }
 
-// Into the second-level cache.
+// Fetches a cache line into the second-level cache.
 HWY_INLINE void Prefetch(const char* address) {
 #if HWY_COMPILER_MSVC
   hwy::Prefetch(address);

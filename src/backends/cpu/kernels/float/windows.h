@@ -1,4 +1,4 @@
-// Depthwise convolution, pooling and resizing, one output row at a time.
+// The kernels for depthwise convolution, pooling and resizing. Each call makes one output row.
 #pragma once
 
 #include "backends/cpu/kernels/float/vector.h"
@@ -16,7 +16,8 @@ struct Interior {
   }
 };
 
-// kCount neighbouring outputs from column x on, for one vector of channels. Only a single one may touch an edge.
+// Computes kCount neighboring outputs from column `x` on, for one vector of channels. `Rule` is Weighted, Largest or
+// Averaged. Only the version with kCount == 1 checks for the edges of the image.
 template <int kCount, class Rule>
 HWY_INLINE void Slide(const WindowRow& w, int64_t x, int64_t channel, auto lanes, const Rule& rule) {
   Vector totals[kCount];
@@ -90,7 +91,7 @@ struct Averaged {
   }
 };
 
-// A 3x3 window moves along the row with its weights in registers, and reads each input column once.
+// The common case of a depthwise convolution. The nine weights stay in registers, and each input column is read once.
 template <int kStride>
 HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
   const Clamp clamp(w.bounds);
@@ -148,7 +149,8 @@ inline void Depthwise(const WindowRow& w) {
   }
 }
 
-// Each column's maximum is found once. Rows outside the image repeat the middle one.
+// The common case of max pooling, which finds each input column's maximum only once. A row outside the image is
+// replaced by the middle row, which cannot change the maximum.
 template <int kStride>
 HWY_FLATTEN void MaxPool3x3(const WindowRow& row) {
   const WindowRow w = row;

@@ -55,7 +55,8 @@ HWY_INLINE void OutputLine(const Vector (&m)[6], Vector (&y)[4]) {
   y[3] = hn::MulAdd(Splat(8), gap2, gap1) + m[5];
 }
 
-// Applies `line` down the columns of read(row, column), then along the rows, and calls write(row, column, value).
+// Applies a one-dimensional transform, `line`, first down the columns and then along the rows of a square. It gets its
+// input from read(row, column), and hands the result to write(row, column, value).
 template <int kFrom, int kTo>
 HWY_INLINE void TransformSquare(auto read, auto line, auto write) {
   Vector half[kTo][kFrom], from[kFrom], to[kTo];

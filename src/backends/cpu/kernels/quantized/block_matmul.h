@@ -1,4 +1,5 @@
-// Floats times weights of a few bits, which become floats only in registers.
+// The kernels of BlockMatMul: float activations times block-quantized weights of 4 or 8 bits. BlockPanel in kernels.h
+// describes how the weights are laid out.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/vector.h"
@@ -8,7 +9,7 @@ namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 inline constexpr int kBlockVectors = 2;
 inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes, kWordRowBytes = kBlockColumns * 4;
 
-// One block of a panel.
+// Reads the scales, the zero points and the weights of one block of a BlockPanel.
 struct BlockReader {
   const std::byte* data;
   bool has_byte_zeros;
@@ -25,8 +26,9 @@ struct BlockReader {
   }
 };
 
-// A weight is only masked out of its half of a word, not shifted down, so its operand is scaled down instead. Each
-// block's operands are followed by their sum, for the zero point.
+// Prepares a row of activations for BlockDots. To save a shift for each weight, that kernel only masks a weight out of
+// its 16 bits, which leaves it too large by a power of two. So the matching activation is divided by that power here.
+// Each block's activations are followed by their sum, which the kernel multiplies by the zero point.
 HWY_FLATTEN inline void PrepareRow(const BlockPanel& panel, const float* row, int64_t depth, float* prepared) {
   const IntVector shifts = (hn::Iota(kInts, 0) * SplatInt(static_cast<int32_t>(panel.bits))) & SplatInt(15);
   const Vector factors = hn::BitCast(kFloats, hn::ShiftLeft<23>(SplatInt(127) - shifts));
@@ -45,7 +47,8 @@ HWY_FLATTEN inline void PrepareRow(const BlockPanel& panel, const float* row, in
 template <int kBits>
 HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) {
   constexpr int kPerHalf = 16 / kBits;
-  // A token's product reads each weight once, from memory.
+  // With one row, as when a token is generated, every weight comes from main memory. So the kernel prefetches this many
+  // bytes ahead.
   constexpr int64_t kAhead = 3072;
   const int64_t word_rows = panel.block_size / (2 * kPerHalf);
   BlockReader block{panel.data, panel.has_byte_zeros};

@@ -1,11 +1,13 @@
-// Depthwise convolution. Lines are interleaved, so that the taps above one another go into a sum at once.
+// The kernels of quantized depthwise convolution. A dot-product instruction sums neighboring bytes or words, but in an
+// image those belong to different channels. So the input lines under the window are interleaved first. Each 32-bit
+// "cell" then holds the taps of one channel that lie above one another.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/dot.h"
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-// Calls visit(place in the lines, place in the cells, values left) for each `kStep` values.
+// Calls visit(offset in the lines, offset in the cells, values left in the run) for each piece of `kStep` values.
 template <int64_t kStep>
 HWY_INLINE void ForEachPiece(const StridedRuns& runs, auto visit) {
   const bool is_dense = runs.stride == runs.length;
@@ -48,7 +50,8 @@ HWY_INLINE IntVector LoadCells(const uint32_t* cells) {
   return hn::BitCast(kInts, hn::LoadU(hn::RebindToUnsigned<Floats>(), cells));
 }
 
-// One vector of channels. The filter stays in registers if kTaps, which is the count or 0, says how large it is.
+// Convolves one vector of channels along a line. If kTaps is not 0 it is the number of taps, and the filter stays in
+// registers.
 template <auto kDot, int kTaps>
 HWY_INLINE void ConvolveVector(const DepthwiseLine& line, int64_t channel) {
   const int64_t pixel_stride = line.pixel_stride, sums_stride = line.sums_stride;
@@ -70,7 +73,7 @@ HWY_INLINE void ConvolveVector(const DepthwiseLine& line, int64_t channel) {
   }
 }
 
-// kUsualTaps is what a 3x3 filter has.
+// kUsualTaps is the number of cells in a 3x3 filter, for which the loop is unrolled.
 template <auto kDot, int kUsualTaps>
 HWY_FLATTEN void ConvolveLine(const DepthwiseLine& line) {
   for (int64_t channel = 0; channel < line.channels; channel += kLanes) {

@@ -1,10 +1,10 @@
-// The instruction that multiplies, on each instruction set. None of them saturates: x86's vpmaddubsw would, so
-// without VNNI the operands are widened to words.
+// The integer dot-product instruction of each instruction set. Sums must be exact, and x86's vpmaddubsw saturates. So
+// without VNNI the operands are widened to words, which here always means int16.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/vector.h"
 
-// MSVC has no macros for these extensions, so they go by the name of the build.
+// MSVC defines no macros for these extensions, so we tell them by the name of the instruction set being compiled.
 #define HEXBRIDGE_DOT_portable 0
 #define HEXBRIDGE_DOT_avx2 0
 #define HEXBRIDGE_DOT_avx512 0
@@ -24,24 +24,24 @@ inline constexpr LhsFormat kLhsFormat = HEXBRIDGE_VNNI   ? LhsFormat::kUnsignedB
 inline constexpr int64_t kGroup = HEXBRIDGE_SMMLA ? 8 : kLhsFormat == LhsFormat::kWords ? 2 : 4;
 inline constexpr int64_t kLhsValueBytes = kLhsFormat == LhsFormat::kWords ? 2 : 1;
 
-// Each lane gains the products of its two words.
+// Adds to each 32-bit lane of `sums` the dot product of the two words that `a` and `b` have in that lane.
 HWY_INLINE IntVector DotWords(IntVector sums, IntVector a, IntVector b) {
 #if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
-  // GCC 12 copies the sums to another register and back around VNNI's intrinsics.
+  // With VNNI's intrinsics, GCC 12 copies the sums to another register and back. Inline assembly avoids that.
   asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
 #elif HEXBRIDGE_VNNI
   sums.raw = _mm512_dpwssd_epi32(sums.raw, a.raw, b.raw);
 #else
   sums += hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kWords, a), hn::BitCast(kWords, b));
 #if HWY_ARCH_X86 && !HWY_COMPILER_MSVC
-  // Or the compiler does a tile's multiplications first, and runs out of registers.
+  // Without this barrier, the compiler does all of a tile's multiplications first, and runs out of registers.
   asm volatile("" : "+v"(sums.raw));
 #endif
 #endif
   return sums;
 }
 
-// The same for values in the form, and signed ones of the same size.
+// As DotWords, with the set's best instruction. `a` holds values in kLhsFormat, and `b` signed values of the same size.
 HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
 #if HEXBRIDGE_VNNI && HWY_COMPILER_GCC_ACTUAL
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
@@ -55,12 +55,12 @@ HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
 #endif
 }
 
-// What turns a stored byte into one of the form when it is flipped.
+// The mask that converts a quantized byte to kLhsFormat by exclusive or.
 HWY_INLINE ByteVector ByteFlip(bool is_signed) {
   return hn::Set(kBytes, is_signed != (kLhsFormat == LhsFormat::kSignedBytes) ? 0x80 : 0);
 }
 
-// Up to a vector of stored values, in the form of words.
+// These load `count` quantized values, or a whole vector if that is less, and convert them to LhsFormat::kWords.
 HWY_INLINE WordVector LoadWords(const uint8_t* quantized, int64_t count, DType dtype) {
   const hn::Rebind<uint8_t, decltype(kWords)> d;
   return hn::PromoteTo(kWords, LoadUpTo(d, quantized, count) ^ hn::Set(d, SignBit(dtype)));

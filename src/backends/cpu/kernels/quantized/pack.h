@@ -1,4 +1,5 @@
-// Laying out the operands of a product.
+// Lays out the operands of an integer GEMM: the left one is staged in the LhsFormat, and the right one is packed. The
+// sums of rows and of columns, which zero points call for, are made here too.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/qgemm.h"
@@ -36,7 +37,7 @@ HWY_FLATTEN inline void StageRuns(const void* quantized, const StridedRuns& runs
   }
 }
 
-// A one in each place of a group.
+// A lane in which every byte or word is 1. A dot product with it sums the other operand.
 inline constexpr int32_t kOnes = kLhsFormat == LhsFormat::kWords ? 0x00010001 : 0x01010101;
 
 HWY_FLATTEN inline void SumRows(const QGemmArgs& p, const int64_t* starts, int64_t start_count, int64_t length,
@@ -54,7 +55,7 @@ HWY_FLATTEN inline void SumRows(const QGemmArgs& p, const int64_t* starts, int64
   }
 }
 
-// One group of `rows` rows, for the columns of one vector.
+// Packs one vector: up to kGroup rows of up to kLanes columns, column by column. What is missing becomes zero.
 HWY_INLINE void PackGroup(const uint8_t* from, const Block& b, uint8_t flip, int64_t rows, int64_t columns,
                           uint8_t* to) {
   const bool is_whole = rows == kGroup && columns == kLanes;
@@ -77,7 +78,7 @@ HWY_INLINE void PackGroup(const uint8_t* from, const Block& b, uint8_t flip, int
   }
 }
 
-// Multiplies a row of ones by the panel.
+// Sums each column of a packed panel, by multiplying a row of ones by it.
 HWY_INLINE void SumColumns(const int8_t* panel, int64_t depth, int64_t columns, int32_t* sums) {
   constexpr int64_t kChunk = 256;
   int32_t ones[kChunk], part[kStripColumns];

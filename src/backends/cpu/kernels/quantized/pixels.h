@@ -1,4 +1,4 @@
-// Pooling, and making pixels of planes.
+// The kernels for quantized pooling, and for interleaving the three planes of an image.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/vector.h"
@@ -24,7 +24,7 @@ HWY_FLATTEN inline void InterleavePlanes(int64_t element_size, const void* plane
   InterleavePlanesAs(static_cast<const uint16_t*>(planes), stride, static_cast<uint16_t*>(pixels), count);
 }
 
-// Calls function(a zero of the stored type).
+// Calls `function` with a zero of the C++ type of `dtype`, which is an integer of 8 or 16 bits.
 HWY_INLINE void WithQuantizedType(DType dtype, auto function) {
   if (dtype == DType::kUInt8) return function(uint8_t{});
   if (dtype == DType::kInt8) return function(int8_t{});
@@ -35,7 +35,8 @@ HWY_INLINE void WithQuantizedType(DType dtype, auto function) {
   }
 }
 
-// Folds each box, a vector of `d` at a time, and calls store(result, place in the output, channels left).
+// Reduces each window with `combine`, one vector of channels at a time, and calls store(result, offset in the output,
+// channels left).
 template <class D>
 HWY_INLINE void FoldWindows(const PoolWindows windows, D d, auto start, auto combine, auto store) {
   const auto fold = [&](int64_t height, int64_t width) {

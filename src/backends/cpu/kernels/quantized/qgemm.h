@@ -1,4 +1,5 @@
-// The register tile behind every integer matrix product and dense convolution.
+// The integer GEMM kernel, behind every quantized MatMul and dense convolution. It computes the result in tiles whose
+// sums stay in registers for the whole depth.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/dot.h"
@@ -21,11 +22,11 @@ struct TileTask {
   int64_t prefetch_step;
 };
 
-// With kWide, both operands are words.
+// The sums of one tile. kWide says that the right operand is packed as words too, as it is for Winograd's method.
 template <int kRows, int kVectors, bool kWide>
 struct Accumulators {
   static constexpr int64_t kVectorBytes = kWide ? 4 * kLanes : kPackedVector;
-  // smmla keeps two rows by two columns in a vector.
+  // Arm's smmla keeps two rows by two columns in a vector, so there the number of rows is rounded up to even.
   static constexpr int kHeld = HEXBRIDGE_SMMLA ? (kRows + 1) / 2 * 2 : kRows;
   IntVector v[kHeld][kVectors];
 
@@ -93,7 +94,7 @@ struct Accumulators {
 #endif
 };
 
-// Moves the task's `b` and `upcoming` on.
+// Computes one tile. It advances `task.b` and `task.prefetch`, so that the next call continues where this one ended.
 template <int kRows, int kVectors, bool kWide>
 HWY_FLATTEN void Tile(TileTask& task) {
   Accumulators<kRows, kVectors, kWide> sums;
@@ -136,7 +137,7 @@ HWY_INLINE TileFunction TileAmong(int64_t index, std::integer_sequence<int, kInd
   return kTiles[index];
 }
 
-// For the panel that has `columns` from its first to the end of the strip.
+// Chooses the tile function for `rows` rows and for a panel that starts `columns` before the end of the strip.
 template <bool kWide = false>
 HWY_INLINE TileFunction TileFor(int64_t rows, int64_t columns) {
   const int64_t vectors = (Lesser(columns, kPanelColumns) + kLanes - 1) / kLanes;
@@ -144,7 +145,8 @@ HWY_INLINE TileFunction TileFor(int64_t rows, int64_t columns) {
                           std::make_integer_sequence<int, kRowsOfTile * kVectorsOfTile>());
 }
 
-// Before a sum of 16-bit values could overflow, its high bits and its low byte move to sums of their own.
+// A long sum of 16-bit values would overflow 32 bits. So this runs the tile on at most kLongestSpan values at a time,
+// and adds the low byte of each partial sum to one row of sums, and the remaining bits to another.
 HWY_INLINE void SplitTile(TileFunction tile, int64_t rows, TileTask& task) {
   HWY_ALIGN int32_t part[kRowsOfTile][kStripColumns];
   int32_t* const out = task.sums;
@@ -180,7 +182,8 @@ HWY_FLATTEN void MultiplyStrip(const QGemmArgs& p) {
   }
   const bool splits = kLhsFormat == LhsFormat::kWords && !kWide && p.splits;
   for (int64_t row = 0, rows = 0; row < p.row_count; row += rows) {
-    // A short last tile would wait for its few sums, so the last two share their rows.
+    // A tile of very few rows has too few independent sums to hide the instruction's latency. So the last two tiles
+    // share the remaining rows evenly.
     const int64_t left = p.row_count - row;
     rows = left >= 2 * kRowsOfTile ? kRowsOfTile : left > kRowsOfTile ? (left + 1) / 2 : left;
     task.rows = p.rows + row;

@@ -1,4 +1,4 @@
-// Compiled once for each instruction set.
+// The table of integer GEMM and depthwise kernels. CMakeLists.txt compiles this file once for each instruction set.
 #include "backends/cpu/kernels/quantized/depthwise.h"
 #include "backends/cpu/kernels/quantized/pack.h"
 #include "backends/cpu/kernels/quantized/winograd.h"

@@ -1,11 +1,12 @@
-// Pieces of rows, held in registers as floats that count steps.
+// A few vectors of levels, held in registers as floats, with the loads and stores that convert from and to tensors.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/vector.h"
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-// Ties go to even. What is too low for 32 bits gives the lowest number; what is too high must not come.
+// Rounds to the nearest int32, with ties to even. A value that is too low gives INT32_MIN. The caller must have clamped
+// values that are too high.
 HWY_INLINE IntVector Nearest(Vector x) {
 #if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
   return IntVector{_mm512_maskz_cvtps_epi32(0xFFFF, x.raw)};
@@ -16,20 +17,20 @@ HWY_INLINE IntVector Nearest(Vector x) {
 #endif
 }
 
-// The unsigned bytes that four vectors of steps and a zero point make, with saturation.
+// Adds `zero_point` to four vectors of levels, and packs them into one vector of unsigned bytes, with saturation.
 HWY_INLINE ByteVector PackBytes(const IntVector (&v)[4], WordVector zero_point) {
   const auto pair = [&](int i) { return hn::SaturatedAdd(hn::ReorderDemote2To(kWords, v[i], v[i + 1]), zero_point); };
   const ByteVector bytes = hn::ReorderDemote2To(kBytes, pair(0), pair(2));
   if constexpr (kLanes == 4) return bytes;
-  // x86 packs within each 16 bytes.
+  // x86's pack instructions work within each 16 bytes, so wider vectors must be put back in order.
   constexpr int kBlocks = kLanes / 4;
   const IntVector lane = hn::Iota(kInts, 0);
   const IntVector order = hn::ShiftLeft<2>(lane & SplatInt(kBlocks - 1)) + hn::ShiftRight<kBlocks / 2>(lane);
   return hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kInts, bytes), hn::IndicesFromVec(kInts, order)));
 }
 
-// Up to a strip of a few rows. Only a row's last vector can be partly outside it. Past the end of a block, its last
-// row is taken again.
+// kRows rows of kVectors vectors, of which only each row's last can reach past `columns`. At the bottom of a tensor the
+// rows after `last_row` repeat that row, so that no loop needs a special case.
 template <int kVectors, int kRows = 1>
 struct RegisterBlock {
   int64_t columns;
@@ -38,7 +39,7 @@ struct RegisterBlock {
 
   HWY_INLINE int64_t RowOf(int i) const { return i == 0 ? 0 : Lesser(i, last_row); }
 
-  // Replaces each vector by function(vector, row, place in the row).
+  // Replaces each vector by function(vector, row, index in the row).
   HWY_INLINE void Each(auto function) {
     Unrolled<kRows>([&](int i) { Unrolled<kVectors>([&](int j) { v[i][j] = function(v[i][j], i, j); }); });
   }
@@ -48,7 +49,8 @@ struct RegisterBlock {
     return j + 1 < kVectors ? hn::LoadU(d, row + j * kLanes) : LoadUpTo(d, row + j * kLanes, columns - j * kLanes);
   }
 
-  // Signed integers are read as unsigned ones with their sign bit flipped.
+  // Loads the levels of a tensor whose elements have the size of T. A signed type is read as the unsigned T, and `sign`
+  // is then its sign bit.
   template <class T>
   HWY_INLINE void LoadAs(const Block& block, int64_t offset, int32_t zero_point, int sign = 0) {
     const T* corner = static_cast<const T*>(block.data) + offset;
@@ -78,14 +80,14 @@ struct RegisterBlock {
     Each([&](Vector x, int, int) { return clamp(x); });
   }
 
-  // `zero_point` is that of unsigned bytes.
+  // Quantizes row `i` to unsigned bytes. For int8 the caller adds 128 to `zero_point`, and flips the sign bits after.
   HWY_INLINE ByteVector ToBytes(int i, WordVector zero_point) const {
     IntVector levels[4];
     Unrolled<4>([&](int j) { levels[j] = Nearest(v[i][j < kVectors ? j : 0]); });
     return PackBytes(levels, zero_point);
   }
 
-  // Stores make(row, place in the row) for each vector.
+  // Stores make(row, index in the row) in the place of each vector.
   template <class D>
   HWY_INLINE void StoreVectors(D d, const Block& block, int64_t offset, auto make) const {
     auto* const corner = static_cast<hn::TFromD<D>*>(block.data) + offset;
@@ -97,7 +99,7 @@ struct RegisterBlock {
     });
   }
 
-  // The values are inside the range of the coding.
+  // Rounds the levels, adds the zero point and stores them. They must be within the range of the type already.
   HWY_INLINE void Store(const Block block, const QuantType quant_type, int64_t row, int64_t column) const {
     const int64_t offset = row * block.row_stride + column;
     if (IsByte(quant_type.dtype)) {

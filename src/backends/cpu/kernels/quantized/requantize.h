@@ -1,4 +1,5 @@
-// From sums or stored values, through the stages of a pipeline, to a result. Every rounding of the graph is kept.
+// The kernel that ends every quantized step. It takes a GEMM's sums or a tensor's values, applies the post-ops in
+// registers, and stores the result. Every rounding of the unfused graph is kept.
 #pragma once
 
 #include "backends/cpu/kernels/float/math.h"
@@ -13,7 +14,8 @@ inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64
   }
   for (int64_t i = 0; i < count; i += kStripColumns) {
     ByteVector index = LoadUpTo(kBytes, from + i, count - i), result = hn::Zero(kBytes);
-    // Sixteen entries at a time. Any other index saturates to one whose top bit is set, which looks up zero.
+    // A byte shuffle looks up only 16 entries, so the table is taken in 16 parts. An index outside the current part
+    // saturates to one whose top bit is set, for which the shuffle gives zero.
     for (int first = 0; first < 256; first += 16, index -= hn::Set(kBytes, 16)) {
       result |= hn::TableLookupBytesOr0(hn::LoadDup128(kBytes, table + first),
                                         hn::SaturatedAdd(index, hn::Set(kBytes, 0x70)));
@@ -22,7 +24,7 @@ inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64
   }
 }
 
-// A strip's share of a Correction.
+// The part of a SumCorrection that belongs to one strip of columns, loaded into registers.
 template <int kVectors>
 struct ColumnTerms {
   IntVector offsets[kVectors]{}, high_offsets[kVectors]{}, zero_points[kVectors]{};
@@ -34,7 +36,7 @@ struct ColumnTerms {
       const IntVector sums = hn::LoadU(kInts, c.column_sums + column + j * kLanes);
       offsets[j] = high_offsets[j] = sums * SplatInt(c.zero_point);
       if (c.is_split) {
-        // The product can need more than 32 bits.
+        // A column's sum times a 16-bit zero point can overflow 32 bits, so it is split as the sums are.
         const IntVector low = SplatInt(c.zero_point & 255);
         offsets[j] = (sums & SplatInt(255)) * low;
         high_offsets[j] = sums * SplatInt(c.zero_point >> 8) + hn::ShiftRight<8>(sums) * low;
@@ -49,13 +51,14 @@ struct ColumnTerms {
   HWY_INLINE Vector Scaled(Vector sum, int j) const { return hn::MulAdd(sum, scales[j], bias[j]); }
 };
 
-// What nearly all layers of an 8-bit model need: unsigned bytes, after at most one stage, which adds or rescales.
+// Nearly all layers of an 8-bit model write unsigned bytes after at most one post-op, which adds a tensor or rescales.
+// Those cases have loops of their own.
 enum class FastPath { kNone, kPlain, kAdds, kRescales };
 
-// The part of a source from column `first` on, as far as kVectors reach.
+// Requantizes the columns of a rectangle from `first` on, as many as fit kVectors vectors.
 template <int kVectors>
 struct StripRequantizer {
-  // The stages make a long chain of latencies, which more rows at once hide.
+  // Each post-op waits for the one before. Working on two rows at once hides that latency, where there are registers.
   static constexpr int kRows = HWY_REGISTERS >= 32 || kVectors <= 2 ? 2 : 1;
   using Registers = RegisterBlock<kVectors, kRows>;
 
@@ -85,7 +88,7 @@ struct StripRequantizer {
       offset += operand.row_stride;
       x.Each([&](Vector, int, int j) {
         const Vector v = terms.Scaled(ToFloats(hn::LoadU(kInts, sums + j * kLanes) - terms.offsets[j]), j);
-        // Packing saturates what is too low for the type.
+        // Only the upper bound is applied, because packing to bytes saturates whatever is too low.
         if (kPath == FastPath::kPlain) return AtMost(v, bound.high);
         if (kPath == FastPath::kRescales) return bound(hn::MulAdd(hn::Round(clamp_before(v)), factor, other));
         return AtMost(hn::MulAdd(hn::Round(clamp_before(v)), factor, addend.v[0][j] * other), bound.high);
@@ -120,7 +123,8 @@ struct StripRequantizer {
     x.Store(buffers.output, post_ops.output, row, column());
   }
 
-  // Returns false if the sums themselves are the result, and it has stored them.
+  // Loads corrected and scaled sums into `x`. If the output is int32, it stores the exact sums instead and returns
+  // false.
   HWY_INLINE bool LoadSums(Registers& x, const SumCorrection& c, const ColumnTerms<kVectors>& terms,
                            int64_t row) const {
     const int64_t stride = source.values.row_stride;
@@ -133,7 +137,8 @@ struct StripRequantizer {
     const auto whole = [&](int i, int j) { return centered(row + x.RowOf(i), j, terms.offsets[j], row_sum(i)); };
     if (c.is_split) {
       x.Each([&](Vector, int i, int j) {
-        // Carrying first leaves nothing to cancel in floats.
+        // The high and the low sum can be large and of opposite signs, which would cancel badly in floats. So the low
+        // sum's carry moves into the high one while both are still integers.
         const int64_t pair = 2 * (row + x.RowOf(i));
         const IntVector low = centered(pair + 1, j, terms.offsets[j], row_sum(i) & 255);
         const IntVector high = centered(pair, j, terms.high_offsets[j], row_sum(i) >> 8) + hn::ShiftRight<8>(low);

@@ -1,4 +1,4 @@
-// Compiled once for each instruction set that the float kernels have.
+// The table of RowKernels. CMakeLists.txt compiles this file once for each instruction set that has float kernels.
 #include "backends/cpu/kernels/quantized/block_matmul.h"
 #include "backends/cpu/kernels/quantized/pixels.h"
 #include "backends/cpu/kernels/quantized/requantize.h"

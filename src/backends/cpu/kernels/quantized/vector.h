@@ -1,4 +1,4 @@
-// Integer vectors. The rules of kernels/vector.h hold here too.
+// The integer vector types that every quantized kernel starts from. The rules in kernels/float/vector.h hold here too.
 #pragma once
 
 #include "backends/cpu/kernels/float/vector.h"
@@ -15,17 +15,17 @@ using IntVector = hn::Vec<decltype(kInts)>;
 using WordVector = hn::Vec<decltype(kWords)>;
 using ByteVector = hn::Vec<decltype(kBytes)>;
 
-// As many bytes as a vector holds.
+// The columns in a strip of an integer GEMM: as many as there are bytes in a vector.
 inline constexpr int64_t kStripColumns = 4 * kLanes;
 
 HWY_INLINE bool IsByte(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kInt8; }
-// The bit that makes a stored value unsigned when it is flipped.
+// The bit to flip to make a value of `dtype` unsigned, or 0 if it is unsigned already.
 HWY_INLINE int SignBit(DType dtype) { return dtype == DType::kInt8 ? 0x80 : dtype == DType::kInt16 ? 0x8000 : 0; }
 
 HWY_INLINE IntVector SplatInt(int32_t value) { return hn::Set(kInts, value); }
 HWY_INLINE Vector ToFloats(IntVector v) { return hn::ConvertTo(kFloats, v); }
 
-// These touch `count` elements, or a whole vector if that is less.
+// LoadUpTo and StoreUpTo touch `count` elements, or a whole vector if that is less.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadUpTo(D d, const hn::TFromD<D>* from, int64_t count) {
   return HWY_LIKELY(count >= hn::MaxLanes(d)) ? hn::LoadU(d, from) : hn::LoadN(d, from, count);

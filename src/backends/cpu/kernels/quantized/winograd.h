@@ -1,11 +1,13 @@
-// The transforms of Winograd's F(4x4, 3x3) in integers. Sums may wrap: only the result must fit.
+// The transforms of Winograd's F(4x4, 3x3) in integers. Intermediate sums may wrap around, since all arithmetic is
+// modulo 2^32 and only the result must fit.
 #pragma once
 
 #include "backends/cpu/kernels/quantized/dot.h"
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-// The factors of a point add up to at most 100 in size, so any bytes give a word.
+// The input transform along one axis. Over both axes, the magnitudes of a point's coefficients add up to at most 100,
+// so any input bytes give a result that fits a word.
 HWY_INLINE void TransformInputLine(auto in, auto out) {
   const WordVector d0 = in(0), d1 = in(1), d2 = in(2), d3 = in(3), d4 = in(4), d5 = in(5);
   const WordVector even = d4 - hn::ShiftLeft<2>(d2), odd = d3 - hn::ShiftLeft<2>(d1);
@@ -33,7 +35,8 @@ HWY_FLATTEN inline void TransformInputTile(const uint8_t* const* pixels, DType d
   }
 }
 
-// The filter's last point is a quarter of what it should be, to fit a word.
+// The output transform along one axis. The filter's last point was divided by 4 to fit a word, so in(5) is multiplied
+// by 4 here.
 HWY_INLINE void TransformOutputLine(auto in, auto out) {
   const IntVector near_sum = in(1) + in(2), near_gap = in(1) - in(2), far_sum = in(3) + in(4), far_gap = in(3) - in(4);
   out(0, in(0) + near_sum + far_sum);
@@ -42,7 +45,8 @@ HWY_INLINE void TransformOutputLine(auto in, auto out) {
   out(3, near_gap + hn::ShiftLeft<2>(far_gap + far_gap + in(5)));
 }
 
-// The transforms give 576 = 9 * 64 times the sum, modulo 2^32, where 9 has an inverse.
+// The transforms give 576 = 9 * 64 times the true sum. Multiplying by the inverse of 9 modulo 2^32 and shifting by 6
+// divides that out exactly.
 HWY_FLATTEN inline void TransformOutputTile(const int32_t* points, int64_t point_stride, int64_t columns, int32_t* sums,
                                             int64_t line_stride) {
   const IntVector ninth = SplatInt(0x38E38E39);

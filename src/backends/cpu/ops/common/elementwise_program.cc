@@ -12,7 +12,7 @@ namespace {
 using enum Op;
 
 constexpr int64_t kPiece = 512;
-// A quantised node takes a second instruction, which rounds.
+// A slot holds an input or the result of an instruction. A quantized node takes a second instruction, which rounds.
 constexpr size_t kMaxSlots = kMaxProgramInputs + 2 * kMaxProgramNodes;
 
 bool IsFloat32OrNarrowQuantized(Value value) {
@@ -35,7 +35,7 @@ ElementwiseFormula FormulaOf(Value node) {
       {static_cast<float>(node.attrs().Real(Key::kMinValue)), static_cast<float>(node.attrs().Real(Key::kMaxValue))}};
 }
 
-// The primitives that have no vector form.
+// Computes the primitives for which FloatKernels::map has no vector form.
 float ScalarFormula(Op op, float x, float y, float alpha) {
   switch (op) {
     // clang-format off
@@ -63,7 +63,8 @@ Block Shifted(const Block& block, DType dtype, int64_t row, int64_t column) {
           block.row_stride, block.column_stride};
 }
 
-// `stored` as floats that the kernels can read. They go to `reals` unless they are that already.
+// Returns `stored` as floats with a column stride of 0 or 1, which is what the kernels read. If it is not so already,
+// it is converted into `floats`.
 Block Load(const FloatKernels& kernels, const ElementFormat& format, Block stored, int64_t rows, int64_t columns,
            float* floats) {
   const bool in_order = stored.column_stride == 0 || stored.column_stride == 1;

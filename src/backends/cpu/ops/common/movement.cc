@@ -1,4 +1,4 @@
-// Operators that only move data. Most become views; the rest become copies.
+// The operators that only move data. Most become views and cost no step. The rest become copies.
 #include <cstring>
 
 #include "backends/cpu/ops/common/selectors.h"
@@ -60,7 +60,7 @@ void EmitPad(Value node, PlanBuilder& builder) {
   AddPaddedCopy(builder, source, builder.Write(node, Layout::kAny), corner, builder.Keep(fill, fill.get()));
 }
 
-// Picks slices of `length` bytes along an axis of `size`, from each of `outer` arrays.
+// A Gather on dense data of the shape [outer, size, `length` bytes], with `picks` indices into the middle axis.
 struct GatherStep {
   Ref data, indices, output;
   DType index_type;

@@ -1,4 +1,4 @@
-// The operators and types that are too rare to tune.
+// The fallback for operators and types that are too rare to tune: a step that calls the IR's reference kernel.
 #include "ir/reference.h"
 
 #include "backends/cpu/ops/common/selectors.h"
@@ -12,7 +12,7 @@ Emit SelectReference(Value node, Selection&) {
     const size_t scratch = inputs.size() * sizeof(void*);
     auto step = [call = CallOf(node), inputs = std::move(inputs),
                  output = builder.Write(node, Layout::kDense).at](const Run& run) {
-      // A lone task runs on this thread, so it may throw.
+      // Team::For is used only to get scratch memory. It runs a single task on this thread, so the kernel may throw.
       run.team.For(1, [&](int64_t, Worker& worker) {
         const std::span pointers(worker.Scratch<const void*>(), inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = run.Get<std::byte>(inputs[i]);

@@ -1,3 +1,4 @@
+// The geometry of convolutions and poolings: which input pixels each output pixel reads.
 #pragma once
 
 #include "backends/cpu/plan/team.h"
@@ -5,17 +6,20 @@
 
 namespace hb::cpu {
 
-// One spatial axis of a convolution or a pooling.
+// One spatial axis of a convolution or a pooling. `input` and `output` are sizes, `taps` is the size of the window, and
+// `before` is the padding at the start.
 struct WindowAxis {
   int64_t input, output, taps, stride, dilation, before;
 
+  // The input index that `tap` reads for the output at `position`. It is outside the image where that is padding.
   int64_t InputIndex(int64_t position, int64_t tap) const { return position * stride - before + tap * dilation; }
   bool Inside(int64_t source) const { return source >= 0 && source < input; }
   bool IsPadded() const { return before > 0 || InputIndex(output - 1, taps - 1) >= input; }
   bool IsIdentity() const { return taps == 1 && stride == 1 && !IsPadded(); }
 };
 
-// Pixels are numbered through the whole batch, and so are lines, which are the rows of the images.
+// Both axes of a window over a batch of images. A "line" is a row of an image. Lines and pixels are numbered through
+// the whole batch.
 struct SlidingWindow {
   int64_t batch;
   WindowAxis y, x;
@@ -23,14 +27,14 @@ struct SlidingWindow {
   bool IsIdentity() const { return y.IsIdentity() && x.IsIdentity(); }
   int64_t lines() const { return batch * y.output; }
   int64_t pixels() const { return lines() * x.output; }
-  // The first input pixel of the line under `tap` of an output line, or -1 if that is padding.
+  // The number of the first pixel of the input line that `tap` reads for the output `line`, or -1 if it reads padding.
   int64_t SourceLine(int64_t line, int64_t tap) const {
     const int64_t source = y.InputIndex(line % y.output, tap);
     return y.Inside(source) ? (line / y.output * y.input + source) * x.input : -1;
   }
 };
 
-// Of a Conv, MaxPool or AvgPool.
+// `node` must be a Conv, a MaxPool or an AvgPool.
 inline SlidingWindow WindowOf(Value node) {
   const Attrs& attrs = node.attrs();
   const bool is_conv = node.is(Op::kConv);

@@ -1,4 +1,5 @@
-// Attention, head by head. Scores exist only for a block of queries and a block of keys at a time.
+// Fused fp32 attention, head by head. The scores of a long sequence would not fit the cache, so they exist only for one
+// block of queries and one block of keys at a time, and an online softmax joins the blocks.
 #include "backends/common/attention.h"
 
 #include <cmath>
@@ -18,7 +19,7 @@ float* Floats(const Block& block, int64_t row, int64_t column = 0) {
   return static_cast<float*>(block.data) + row * block.row_stride + column * block.column_stride;
 }
 
-// Elementwise nodes on the scores, such as a mask.
+// Elementwise nodes that run in place on a block of scores, before or after the softmax. A mask is the usual one.
 struct ScoreOps {
   ElementwiseProgram program;
   std::vector<std::pair<MatrixBatch, int64_t>> operands;  // each with its element size
@@ -49,7 +50,7 @@ struct KeyWindow {
   MatrixBatch first, last;
   bool zeroes_hidden_rows;
 
-  // Fills `seen` with the keys of each of `queries`, and returns those that any of them sees.
+  // Fills `seen` with the range of keys of each of `queries`, and returns a range that covers them all.
   IndexRange Find(const Run& run, int64_t head, IndexRange queries, IndexRange* seen) const {
     const Block low = first.At(run, head), high = last.At(run, head);
     IndexRange any{INT64_MAX, 0};
@@ -61,7 +62,7 @@ struct KeyWindow {
     return any;
   }
 
-  // `scores` are one query's, for the block `keys`.
+  // `scores` holds one query's scores for the block `keys`. This sets those outside `seen` to minus infinity.
   static void HideOthers(IndexRange seen, IndexRange keys, float* scores) {
     const auto at = [&](int64_t key) { return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin); };
     std::fill(scores, at(seen.begin), -INFINITY);
@@ -71,7 +72,7 @@ struct KeyWindow {
 
 struct AttentionStep {
   MatrixBatch queries, keys, values, output;  // the keys are [depth, positions]
-  std::optional<MatrixBatch> mask;            // added to the scores by the kernel of their product
+  std::optional<MatrixBatch> mask;            // an addend that the GEMM of the scores applies itself
   std::optional<KeyWindow> window;
   ScoreOps pre_softmax, post_softmax;
   float scale;
@@ -79,7 +80,7 @@ struct AttentionStep {
   bool packs, zeroes_nan;
   int64_t key_block = 0;
 
-  // A thread's scratch, in floats: packed keys, packed values, scaled queries, scores.
+  // A thread's scratch holds packed keys, packed values, scaled queries and scores. These are their sizes in floats.
   int64_t packed_keys() const { return packs ? depth * RoundUp(key_count, 16) : 0; }
   int64_t packed_values() const { return packs ? key_count * RoundUp(width, 16) : 0; }
   int64_t query_block() const { return std::min(kQueryBlock, query_count); }
@@ -113,7 +114,7 @@ struct AttentionStep {
       return;
     }
     const Block bias = mask ? mask->At(run, head) : Block();
-    // A strip of keys stays in the first-level cache for all the queries.
+    // Going strip by strip keeps each strip of keys in the first-level cache while all the queries use it.
     for (int64_t first = 0; first < span.size(); first += kStrip) {
       kernels.multiply({.rows = rows,
                         .columns = std::min(kStrip, span.size() - first),
@@ -189,7 +190,7 @@ struct AttentionStep {
     const bool zeroes_hidden = window && window->zeroes_hidden_rows;
     for (int64_t i = 0; i < rows; ++i) totals[i] = zeroes_hidden && totals[i] == 0 ? 0 : 1 / totals[i];
     ScaleRows(run, out, {totals, 1, 0}, out, rows, width);
-    // A row's weights are all NaN, or none is.
+    // The NaN guard can be applied to the result, because a row's weights are either all NaN or none of them is.
     for (int64_t i = 0; i < rows && zeroes_nan; ++i) {
       if (!std::isfinite(totals[i])) std::fill_n(Floats(out, i), width, 0);
     }
@@ -257,14 +258,15 @@ void EmitAttention(Value node, const backend::Attention& found, PlanBuilder& bui
                      .packs = packs,
                      .zeroes_nan = found.zeroes_nan};
   step.output = MatrixBatch(builder.Write(node, Layout::kInner), shape);
-  // What follows the softmax needs its final values.
+  // Nodes after the softmax need its final values, which an online softmax never has. With those, all keys are one
+  // block.
   const int64_t key_blocks = found.post_softmax.empty() ? CeilDiv(step.key_count, kKeyBlock) : 1;
   step.key_block = RoundUp(CeilDiv(step.key_count, key_blocks), kStrip);
   const size_t scratch = step.scratch_bytes();
   builder.AddStep("attention", std::move(step), scratch);
 }
 
-// Whether a chain fits one program whose result is fp32.
+// Whether the nodes of `chain` and their operands are few enough for one ElementwiseProgram.
 bool FitsProgram(const Values& chain) {
   size_t inputs = 1;
   for (Value node : chain) inputs += node->inputs.size() - 1;

@@ -14,8 +14,8 @@ struct ChainStep {
   std::optional<Linear> after;
   Matrix input, output;
 
-  // A thread's scratch: a ring of input lines of the sliding layer, one of its output lines, the number of each line
-  // in the ring, and the layers' own.
+  // A thread's scratch holds a ring buffer of the window op's input lines, one of its output lines, the number of the
+  // line in each slot of the ring, and the scratch of the layers themselves.
   int64_t ring_lines() const {
     return before ? (window_op.window().y.taps - 1) * window_op.window().y.dilation + 1 : 0;
   }
@@ -71,7 +71,8 @@ bool IsDense(Value node) {
 
 bool IsPointwise(Value node) { return IsDense(node) && (node.is(Op::kMatMul) || WindowOf(node).IsIdentity()); }
 
-// The layer, with its tail, that makes the first operand of `user` and nothing else. `nodes` gains all their nodes.
+// Matches the layer and epilogue that produce the first operand of `user`. It fails if anything else reads that
+// operand, or if the operand fits the second-level cache. On success their nodes are appended to `nodes`.
 std::optional<EpilogueMatch> MatchProducer(Value user, bool (*is_wanted)(Value), const Machine& machine,
                                            Values& nodes) {
   Value value = user.input(0);
@@ -86,7 +87,8 @@ std::optional<EpilogueMatch> MatchProducer(Value user, bool (*is_wanted)(Value),
   return match;
 }
 
-// Each line uses all the weights, so they must stay in the cache and serve enough pixels.
+// Whether a dense layer can run one line at a time. Each line reads all its weights, so they must stay in the cache,
+// and a line must have enough pixels to repay reading them.
 bool SuitsLines(Value dense, Value window_op, const Machine& machine) {
   return dense.input(1).type().bytes() <= machine.caches.level2 / 4 && window_op.dim(2) >= 2 * machine.floats.tile_rows;
 }

@@ -8,11 +8,12 @@ namespace {
 
 using enum Op;
 
-// Elementwise nodes of one shape, of which only the last is used elsewhere.
+// The largest set of elementwise nodes that ends in a root and fits one program. All have the root's shape, and only
+// the root is read from outside.
 struct ElementwiseRegion {
   struct RegionInput {
     Value value;
-    int uses;  // by the region
+    int uses;  // how often the region reads it
   };
   Values nodes;
   std::vector<RegionInput> leaves;
@@ -49,7 +50,8 @@ bool FollowsRows(Value operand, Value result) {
   return rows == 1 || rows == result.count() / result.dim(-1);
 }
 
-// Takes the only user of tail.clamped out of tail.rest, if `test` accepts it.
+// Moves one node from the program into the layer's kernel. If the only reader of `match.clamped` is in `match.rest` and
+// passes `test`, it is removed from there, becomes `match.clamped` and is returned. Otherwise the result is null.
 Value Peel(EpilogueMatch& match, auto test) {
   const auto user = std::find_if(match.rest.begin(), match.rest.end(), [&](Value node) {
     return std::count(node->inputs.begin(), node->inputs.end(), match.clamped) == match.clamped->uses;
@@ -83,7 +85,7 @@ std::optional<EpilogueMatch> MatchInRegion(const ElementwiseRegion& region, bool
   for (const auto& [leaf, uses] : region.leaves) {
     if (!FollowsRows(leaf, root)) return std::nullopt;
     if (uses < leaf->uses || leaf.shape() != root.shape() || leaf.dtype() != DType::kFloat32) continue;
-    // A Gemm comes between reshapes.
+    // ONNX's Gemm is imported as a MatMul between two Reshapes, so the layer may be behind one.
     const Value layer = leaf.is(kReshape) && leaf.input(0)->uses == 1 ? leaf.input(0) : leaf;
     if (!is_layer(layer) || layer.dim(-1) != root.dim(-1) || (match.layer && match.layer->id > layer->id)) continue;
     match.layer = layer;

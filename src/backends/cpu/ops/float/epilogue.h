@@ -1,4 +1,5 @@
-// The elementwise nodes after a layer, which run on each block of its result while that is in the cache.
+// The epilogue of an fp32 layer: the elementwise nodes after it. As a step of their own they would read and write the
+// whole tensor again, so they run on each block of the layer's result while it is still in the cache.
 #pragma once
 
 #include "backends/cpu/ops/common/elementwise_program.h"
@@ -6,26 +7,29 @@
 
 namespace hb::cpu {
 
-// result = rest(clamp(layer + residual)). All are fp32, with the layer's rows and last axis.
+// A layer with its epilogue: result = rest(clamp(layer + residual)). All these values are fp32, and have the layer's
+// last axis and number of rows.
 struct EpilogueMatch {
   Value layer, result;
-  Value residual;  // may be null
+  Value residual;  // null if there is none
   Bounds bounds;
-  Value clamped;  // what `rest` reads in the layer's place
+  Value clamped;  // the last value that the layer's kernel computes itself, which `rest` reads
   Values rest;
 };
 
-// The tail that ends in `node`, which may be the layer itself. `is_layer` says which nodes can take one.
-// `nodes` gains all of them but `node`.
+// Matches the layer and epilogue that end in `node`, which may be the layer itself. `is_layer` says which nodes count
+// as layers. On success, all matched nodes but `node` are appended to `nodes`.
 std::optional<EpilogueMatch> MatchEpilogue(Value node, bool (*is_layer)(Value), Values& nodes);
 
-// A tail with its operands in place. The layer's kernel adds the bias and the residual, and clamps.
+// An epilogue that is bound to buffers. The layer's kernel applies `bias`, `residual` and `bounds` in registers, and
+// the layer then calls Finish.
 struct Epilogue {
   Epilogue() = default;
-  // Call it before the result is written, with Builder::Write(tail.result, layout, tail.residual).
+  // Reads the epilogue's operands. That must come before PlanBuilder::Write for the result, which can then take
+  // `match.residual` as its in-place input.
   Epilogue(PlanBuilder& builder, const EpilogueMatch& match, Value bias_operand);
 
-  // Runs the rest in place on a block of the result.
+  // Runs the remaining nodes, EpilogueMatch::rest, in place on a block of the result.
   void Finish(const Run& run, const StridedRows<>& result, IndexRange rows, IndexRange columns) const;
 
   Ref bias;

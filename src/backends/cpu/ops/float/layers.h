@@ -1,15 +1,18 @@
-// The fp32 nodes that can take a tail, and the choice of their algorithms.
+// Chooses the algorithm for an fp32 "layer", which is a node that can take an epilogue (epilogue.h).
 #pragma once
 
 #include "backends/cpu/ops/float/epilogue.h"
 
 namespace hb::cpu {
 
-// A convolution, or a MatMul with one constant matrix on the right.
+// Whether `node` is an fp32 convolution, or an fp32 MatMul with one constant matrix on the right.
 bool IsLayer(Value node);
+// Whether `node` is an fp32 MaxPool or AvgPool.
 bool IsPool(Value node);
-// Like a pooling, its kernel adds no residual.
+// Whether `node` is a convolution with one filter for each channel. Its kernel, like a pooling's, cannot add a
+// residual.
 bool IsDepthwise(Value node);
+// Takes a layer or a pooling with its epilogue: as the end of a chain, a WindowOp, Winograd's method or a GEMM.
 Emit SelectLayer(EpilogueMatch match, Selection& selection);
 
 }  // namespace hb::cpu

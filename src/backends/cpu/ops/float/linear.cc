@@ -13,7 +13,8 @@ std::optional<SlidingWindow> WindowIfAny(Value layer) {
 
 int64_t GroupsOf(Value layer) { return layer.is(Op::kConv) ? layer.attrs().Int(Key::kGroup) : 1; }
 
-// With few channels, a pointer for each pixel would cost more than its multiplications.
+// Whether a whole row of the window is read through one pointer. With few channels, a pointer for each pixel would cost
+// more than that pixel's multiplications.
 bool JoinsPixels(Value layer, const std::optional<SlidingWindow>& window) {
   return window && GroupsOf(layer) == 1 && window->x.dilation == 1 && layer.input(0).dim(3) < 16;
 }
@@ -23,7 +24,8 @@ bool JoinsPixels(Value layer, const std::optional<SlidingWindow>& window) {
 TaskGrid::TaskGrid(const Run& run, int64_t row_count, int64_t strip_count, int64_t depth, int64_t most_rows)
     : rows(row_count), strips(strip_count), unit(run.machine.floats.tile_rows) {
   const int64_t threads = run.team.size();
-  // Each thread reads all of one operand and its share of the other. Weights are prefetched, so they count half.
+  // Each thread reads all of one operand and only its share of the other, so the larger one should be shared out. The
+  // weights count half, because they are prefetched.
   by_strips = rows <= most_rows && strips * kStrip > 2 * rows;
   const int64_t cached_rows = std::max<int64_t>(run.machine.caches.level2 / 4 / (depth * sizeof(float)), 96);
   blocks = CeilDiv(CeilDiv(rows, unit), std::min(most_rows, by_strips ? most_rows : cached_rows) / unit);
@@ -52,7 +54,8 @@ Matrix Linear::ReadInput(PlanBuilder& builder, Value layer) {
     return builder.Arrange(Permuted(builder.Read(input), perm), Layout::kRows).AsMatrix();
   }
   if (segment_depth_ == channels_) return builder.ReadRows(input);
-  // Joined pixels must be contiguous, so the padding at the sides is written out.
+  // A row of the window that is read through one pointer must be contiguous. So the input is copied with its left and
+  // right padding written out.
   WindowAxis& x = window_->x;
   if (!x.IsPadded()) return builder.Read(input, Layout::kDense).AsMatrix();
   x.input = std::max(x.before + x.input, (x.output - 1) * x.stride + x.taps);

@@ -1,4 +1,5 @@
-// Products whose right operand is computed, or differs through the batch. Each thread packs the strips that it needs.
+// fp32 MatMuls whose right operand is computed, or differs through the batch. It cannot be packed ahead of the run, so
+// each thread packs the strips that it needs.
 #include "backends/cpu/ops/common/matrix_batch.h"
 #include "backends/cpu/ops/float/linear.h"
 #include "backends/cpu/ops/float/selectors.h"

@@ -34,7 +34,8 @@ PackedFloatWeights PackConstant(PlanBuilder& builder, Value weights, bool transp
 PackedLayout::PackedLayout(const Machine& machine, int64_t group_count, int64_t rows, int64_t group_columns,
                            int64_t unit)
     : groups(group_count), depth(rows), columns(group_columns), lanes(machine.floats.lanes) {
-  // The second-level cache holds this block and the next, beside the rows of the left operand and of the result.
+  // A block of weights is kept to an eighth of the second-level cache. That must hold this block and the next, beside
+  // the rows of the left operand and of the result.
   const int64_t deepest = std::max<int64_t>(machine.caches.level2 / 8 / (kStrip * sizeof(float)) / unit, 1) * unit;
   block_depth = std::min(RoundUp(CeilDiv(depth, CeilDiv(depth, deepest)), unit > 1 ? unit : 16), depth);
 }

@@ -1,40 +1,42 @@
-// The right operand of a product, laid out in the order in which the kernel reads it.
+// Packs the right operand of an fp32 GEMM, which means laying it out in the order in which the kernel reads it.
 #pragma once
 
 #include "backends/cpu/plan/builder.h"
 
 namespace hb::cpu {
 
-// For each group, for each strip of columns, for each block of the depth: what FloatKernels::pack makes of that block.
+// The layout of a packed operand. It is ordered by convolution group, then by strip of kStrip columns, then by block of
+// `block_depth` rows. Each block is as FloatKernels::pack writes it.
 struct PackedLayout {
-  int64_t groups, depth, columns;  // of one group
+  int64_t groups, depth, columns;  // `depth` and `columns` are those of one group
   int64_t block_depth, lanes;
   Storage storage = Storage::kFloat;
 
-  // A block's depth is a multiple of `unit`.
+  // Chooses a `block_depth` that suits the machine's cache and is a multiple of `unit`.
   PackedLayout(const Machine& machine, int64_t group_count, int64_t rows, int64_t group_columns, int64_t unit = 1);
 
   int64_t strips() const { return groups * CeilDiv(columns, kStrip); }
   int64_t GroupOf(int64_t strip) const { return strip / CeilDiv(columns, kStrip); }
-  // Among those of all groups.
+  // The columns of a strip, counted through all groups.
   IndexRange ColumnsOf(int64_t strip) const;
-  // In elements. That of strips() is the whole size.
+  // Where a strip starts, in elements. OffsetOf(strips()) is the size of the whole.
   int64_t OffsetOf(int64_t strip) const;
 
   int64_t element_size() const { return storage == Storage::kFloat ? 4 : 2; }
   // The room that Gemm::widened needs.
   size_t widened_bytes() const { return storage == Storage::kFloat ? 0 : block_depth * kStrip * sizeof(float); }
 
-  // `source` is [depth, groups * columns].
+  // Packs one strip of `source`, which is the whole operand, [depth, groups * columns], into `packed`.
   void PackStrip(const FloatKernels& kernels, const Block& source, int64_t strip, float* packed) const;
 
-  // Runs `product` over the whole depth of one packed strip, which is `product.b`. `next` is the strip to prefetch
-  // while the last block is in use, or null.
+  // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. `next` is the strip to prefetch
+  // during the last block, or null.
   void Multiply(const FloatKernels& kernels, Gemm gemm, const void* next) const;
 };
 
-// All strips of `weights`: from the cache if they are constant, else by a step. `transposed` says that they are
-// [columns, depth]. With `may_narrow`, it can give `packing` a narrower storage.
+// Returns where the packed `weights` are. Constants come from the weight cache, and for anything else a packing step is
+// added. `transposed` says that they are [columns, depth]. With `may_narrow`, constants that are exact in 16 bits are
+// held so, and `layout.storage` is set to match.
 Ref PackWeights(PlanBuilder& builder, Value weights, bool transposed, bool may_narrow, PackedLayout& layout);
 
 }  // namespace hb::cpu

@@ -1,4 +1,4 @@
-// Norms, softmax and reductions.
+// The steps for fp32 norms, softmax and reductions.
 #include "backends/cpu/ops/float/selectors.h"
 
 namespace hb::cpu {
@@ -6,7 +6,8 @@ namespace {
 
 using enum Op;
 
-// Reads and writes `node` as rows of `width`, and calls kernel(run, input, output, rows) for stretches of them.
+// Adds a step that sees `node` and its input as rows of `width`, and calls kernel(run, input, output, count) for ranges
+// of rows on all threads.
 void AddRowStep(PlanBuilder& builder, const char* name, Value node, int64_t width, auto kernel) {
   const Value source = node.input(0);
   const bool is_last_axis = width == node.dim(-1);
@@ -79,7 +80,7 @@ Emit SelectReduce(Value node, Selection&) {
   return [node](PlanBuilder& builder) {
     const Value source = node.input(0);
     const Ints& axes = node.attrs().List(Key::kAxes);
-    // The reduced axes are brought together, in front of the last of them.
+    // The kernel reduces one axis. So the reduced axes are moved next to the last of them, where they act as one.
     Ints perm = Iota(0, source.rank());
     const auto end = perm.begin() + *std::max_element(axes.begin(), axes.end()) + 1;
     std::stable_partition(perm.begin(), end, [&](int64_t axis) { return !Contains(axes, axis); });

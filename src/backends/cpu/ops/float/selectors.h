@@ -1,15 +1,18 @@
-// The selectors that select.cc lists.
+// The selectors for fp32 nodes. plan/selector.h says what a selector is, and select.cc gives their order.
 #pragma once
 
 #include "backends/cpu/plan/selector.h"
 
 namespace hb::cpu {
 
+// Takes the second MatMul of an attention, and absorbs the rest of it.
 Emit SelectAttention(Value node, Selection& selection);
-// Elementwise nodes, a convolution or a product with constant weights, or the first as the tail of the second.
+// Takes a convolution or a MatMul with constant weights, elementwise nodes, or such a layer with the elementwise nodes
+// after it.
 Emit SelectLayerOrElementwise(Value node, Selection& selection);
-// A product of two computed operands.
+// Takes any other MatMul, such as one of two computed operands.
 Emit SelectMatMul(Value node, Selection& selection);
+// Each of these takes a single node. Resizing must be bilinear, and a softmax along the last axis.
 Emit SelectPool(Value node, Selection& selection);
 Emit SelectResize(Value node, Selection& selection);
 Emit SelectNorm(Value node, Selection& selection);

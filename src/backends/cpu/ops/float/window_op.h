@@ -1,4 +1,4 @@
-// Layers that treat each channel alone: depthwise convolution and pooling.
+// The fp32 layers that slide a window over each channel alone: depthwise convolution and pooling.
 #pragma once
 
 #include "backends/cpu/ops/common/window.h"
@@ -8,7 +8,7 @@ namespace hb::cpu {
 
 class WindowOp {
  public:
-  // Reads all operands but the first. The tail has no residual.
+  // Reads all operands but the layer's input, which in a chain is never a tensor. `match` must have no residual.
   WindowOp(PlanBuilder& builder, const EpilogueMatch& match);
 
   const char* name() const { return name_; }
@@ -16,10 +16,11 @@ class WindowOp {
   int64_t channels() const { return channels_; }
   size_t scratch_bytes() const { return window_.y.taps * sizeof(float*); }
 
-  // `sources` are the input lines under the window, null for padding. Their pixels are `stride` apart.
+  // Computes one output line on the calling thread. `sources` are the input lines under the window, or null for
+  // padding, and their pixels are `stride` floats apart.
   void ComputeLine(const Run& run, const float* const* sources, int64_t stride, const StridedRows<>& output,
                    int64_t line) const;
-  // All of it, on all threads.
+  // Computes the whole result on all threads.
   void ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output) const;
 
  private:

@@ -5,9 +5,10 @@
 namespace hb::cpu {
 namespace {
 
-// The filter in the transformed domain: for each strip, for each point, a packed matrix of channels by columns.
+// A filter in the transformed domain. For each strip of outputs and each point, it holds a packed matrix of input
+// channels by outputs.
 struct WinogradFilter {
-  int64_t tile = 0;  // the side of an output tile, or zero if the layer stays direct
+  int64_t tile = 0;  // the side of an output tile, or zero if a direct convolution is faster
   std::shared_ptr<std::byte> points;
 };
 
@@ -15,10 +16,11 @@ const WinogradKernels& KernelsFor(const Machine& machine, int64_t tile) {
   return tile == 2 ? machine.floats.winograd2 : machine.floats.winograd4;
 }
 
-// In multiplications. It leaves out the batch, so that an image gets the same answer in any batch.
+// Returns the fastest tile size, or 0 for a direct convolution, by a cost model that counts multiplications. The model
+// leaves out the batch, so that an image gives the same result in any batch.
 int64_t ChooseTile(const SlidingWindow& window, int64_t channels, int64_t outputs) {
-  // Fetching a weight takes as long as `fetch` uses of it: more in a filter too large to stay in the last cache from
-  // one run to the next. Transforming a value takes as long as kTransform uses.
+  // Fetching a weight takes as long as `fetch` multiplications by it. That is more for a filter that is too large to
+  // stay in the last-level cache from one run to the next. Transforming a value takes as long as kTransform.
   constexpr int64_t kTransform = 24, kLargeFilter = 56000;
   const int64_t fetch = channels * outputs > kLargeFilter ? 26 : 14;
   const auto cost = [&](int64_t tile) {
@@ -26,7 +28,7 @@ int64_t ChooseTile(const SlidingWindow& window, int64_t channels, int64_t output
     const int64_t transforms = tile == 1 ? 0 : tiles * (channels + outputs) * kTransform;
     return (tile + 2) * (tile + 2) * (std::max(tiles, fetch) * channels * outputs + transforms);
   };
-  // The transformed filter is larger, so a small gain is not worth it.
+  // A larger tile makes the transformed filter larger, so it must gain at least a tenth.
   const int64_t best = cost(4) < cost(2) * 9 / 10 ? 4 : 2;
   return cost(best) < cost(1) * 9 / 10 ? best : 0;
 }
@@ -38,7 +40,7 @@ WinogradFilter Transform(PlanBuilder& builder, Value filter, int64_t tile) {
   WinogradFilter result{
       tile, builder.weights().AllocatePacked(points * channels * RoundUp(outputs, kernels.lanes) * sizeof(float))};
   const Blob source = filter->constant->Read();
-  // Transforming commutes with packing, which only moves values.
+  // Packing only moves values, so the nine taps can be packed first, and then transformed as flat arrays.
   std::vector<float> taps(9 * channels * kStrip);
   for (int64_t first = 0; first < outputs; first += kStrip) {
     const int64_t width = std::min(kStrip, outputs - first), size = channels * RoundUp(width, kernels.lanes);
@@ -64,7 +66,8 @@ struct WinogradStep {
   int64_t points() const { return (tile + 2) * (tile + 2); }
   int64_t across() const { return CeilDiv(window.x.output, tile); }
   int64_t down() const { return CeilDiv(window.y.output, tile); }
-  // The extra cache line keeps the points of one tile in different sets of the cache.
+  // Points whose distance is a large power of two would compete for the same cache sets. So the stride is an odd number
+  // of cache lines.
   static int64_t PointStride(int64_t tiles, int64_t width) { return (RoundUp(tiles * width, 16) | 16); }
   size_t scratch_bytes() const {
     return points() * (PointStride(most_tiles, channels) + PointStride(most_tiles, kStrip)) * sizeof(float);
@@ -138,7 +141,8 @@ struct WinogradStep {
     const int64_t tiles = window.batch * down() * across(), strips = CeilDiv(outputs, kStrip),
                   threads = run.team.size();
     int64_t blocks = CeilDiv(tiles, most_tiles);
-    // Few tiles are not split, or each thread would fetch the whole filter.
+    // If all tiles fit one block and there are enough strips, the threads share the strips. Splitting the tiles would
+    // make each thread fetch the whole filter.
     if (blocks > 1 || strips < threads) blocks = std::min(RoundUp(blocks, threads), tiles);
     run.team.For(blocks * strips, [&](int64_t task, Worker& worker) {
       const int64_t block = task / strips, first = task % strips * kStrip;
@@ -164,7 +168,8 @@ void EmitWinograd(const EpilogueMatch& match, PlanBuilder& builder) {
   const Value conv = match.layer, weights = conv.input(1);
   const SlidingWindow window = WindowOf(conv);
   const int64_t channels = weights.dim(2), outputs = weights.dim(3);
-  // The first shape decides, so that the weights are held in one form.
+  // The key leaves out the image size, so the first shape decides the tile for all. Otherwise a model with dynamic
+  // shapes would hold its weights in several forms.
   const Digest key = backend::WeightKey("winograd").Add(weights->constant->key()).Add({channels}).digest();
   const auto filter = builder.weights().Get<WinogradFilter>(key, [&] {
     return std::make_shared<WinogradFilter>(Transform(builder, weights, ChooseTile(window, channels, outputs)));

@@ -1,4 +1,5 @@
-// Products of stacks of matrices, and attention, in which the scores exist only for a block of queries at a time.
+// Quantized MatMuls of batches of matrices, and quantized attention. Attention keeps its scores for only one block of
+// queries at a time.
 #include "backends/cpu/ops/quantized/dynamic_matmul.h"
 #include "backends/cpu/ops/quantized/layers.h"
 
@@ -11,7 +12,7 @@ View ReadOperand(PlanBuilder& builder, Value matmul, int side) {
                         side == 1 ? UnitStride::kEitherAxis : UnitStride::kLastAxis);
 }
 
-// A product whose right operand is packed into a thread's scratch.
+// A MatMul whose right operand each thread packs into its own scratch, at the offset `packed`.
 struct ScratchMatMul {
   DynamicMatMul matmul;
   MatrixBatch right;
@@ -23,9 +24,9 @@ struct ScratchMatMul {
         packed(sections.Add(matmul.packed_bytes())) {}
 };
 
-// From the queries to the weights of the values.
+// The part of an attention before its second MatMul.
 struct SoftmaxChain {
-  QEpilogueMatch pre_softmax, post_softmax;  // from the first product to the softmax, and from there to the second
+  QEpilogueMatch pre_softmax, post_softmax;  // the first MatMul and the softmax, each with its epilogue
 };
 
 class BatchedStep {
@@ -132,7 +133,8 @@ bool IsBatched(Value node) {
   const std::optional<QGemmOperand> right = QGemmOperandOf(node, 1);
   if (!right || !QGemmOperandOf(node, 0) || node.input(1).dim(node.attrs().Int(Key::kTransposeB) ? -1 : -2) > kMaxDepth)
     return false;
-  // Constant 16-bit weights are better made floats once.
+  // A 16-bit right operand is multiplied as floats. If it is constant, the float path converts it once, not in every
+  // run.
   if (right->is_wide() && right->quantized.is_constant()) return false;
   return node.quant() ? IsPerTensorQuantized(right->quantized) : !right->quantized.is_constant();
 }

@@ -1,4 +1,4 @@
-// BlockMatMul. The weights stay as small as they came, and the activations stay in fp32.
+// The step for BlockMatMul. The weights stay block-quantized in memory, and the activations stay in fp32.
 #include <cmath>
 #include <cstring>
 
@@ -7,7 +7,8 @@
 namespace hb::cpu::quantized {
 namespace {
 
-// Up to this many rows go one by one. More share the work of making floats of a piece of the weights.
+// Up to kFewRows rows are multiplied one by one, straight from the quantized weights. With more, it pays to dequantize
+// kPieceDepth rows of weights once, and to run the float GEMM on up to kMostBlockRows rows with them.
 constexpr int64_t kFewRows = 5, kMostBlockRows = 192, kPieceDepth = 128;
 
 struct BlockPanels {
@@ -22,7 +23,7 @@ struct BlockPanels {
   }
 };
 
-// The word at `index` of a block. Values of two bits take four.
+// Returns the 32 bits at `index` of a block of weights. The kernels have no 2-bit form, so those are widened to 4 bits.
 uint32_t WordOf(const uint8_t* block, int64_t index, int64_t bits) {
   uint32_t word = 0;
   if (bits != 2) {
@@ -79,7 +80,7 @@ struct BlockStep {
     return sizeof(float) * (rows <= kFewRows ? rows * prepared_stride() : (2 * kPieceDepth + kMostBlockRows) * kStrip);
   }
 
-  // Panel by panel, so that all but the first row find it in the cache.
+  // The path for few rows. It goes panel by panel, so that all rows but the first find the panel in the cache.
   void ComputeFew(const Run& run, const PostOpBuffers& buffers) const {
     constexpr int64_t kColumns = 256;
     const StridedRows<> x = run.Get(input);

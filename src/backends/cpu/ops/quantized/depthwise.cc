@@ -1,4 +1,4 @@
-// Convolutions that treat each channel alone.
+// The step for quantized depthwise convolution. kernels/quantized/depthwise.h explains the interleaved "cells".
 #include <cstring>
 
 #include "backends/cpu/ops/common/window.h"
@@ -13,8 +13,8 @@ constexpr int64_t kMostWideTaps = 128;
 constexpr int64_t kSumsOfTask = 2048;
 
 struct DepthwiseFilter {
-  int64_t group;   // of lines: 4 as bytes, 2 as words
-  int64_t stride;  // of `cells`, which is [groups of lines][width][channels]
+  int64_t group;   // the lines in a cell: 4 as bytes, or 2 as words
+  int64_t stride;  // the padded channels in `cells`, which is [groups of lines][width][channels]
   std::vector<uint32_t> cells;
   std::vector<int32_t> sums;
   std::vector<float> scales;
@@ -57,7 +57,7 @@ class DepthwiseStep {
         bias_(ReadAsFloats(builder, match.source.input(2))),
         epilogue_(builder, match, QEpilogue::kRows) {
     const WindowAxis& x = window_.x;
-    // Whole pixels make a line one run, which wastes no lanes.
+    // With few channels a task takes them all. A line is then one contiguous run, which wastes no vector lanes.
     task_channels_ = channels_ <= 160 ? channels_ : 64;
     const int64_t pixels = kSumsOfTask / RoundUp(task_channels_, 16);
     across_ = CeilDiv(x.output, pixels);
@@ -111,7 +111,7 @@ class DepthwiseStep {
     }
   }
 
-  // Interleaves the input under some pixels of an output line.
+  // Fills the scratch with the cells of the input that `pixels` of the output `line` read.
   void Interleave(const std::byte* source, int64_t line, IndexRange pixels, int64_t channels,
                   std::byte* scratch) const {
     const int64_t left = window_.x.InputIndex(pixels.begin, 0), width = Extent(pixels.size());
@@ -174,7 +174,7 @@ class DepthwiseStep {
   QEpilogue epilogue_;
   int64_t task_channels_, task_lines_, across_, tap_count_;
   int64_t pitch_;          // cells from one group of lines to the next
-  int64_t padding_count_;  // zero points, which stand in for lines outside the image
+  int64_t padding_count_;  // the length of a line of zero points, which is read in place of lines outside the image
   SectionLayout sections_;
   int64_t cells_offset_, taps_offset_, padding_offset_;
 };
@@ -195,7 +195,8 @@ Emit SelectDepthwise(const QEpilogueMatch& match, Selection& selection) {
   if (!filter) return nullptr;
   selection.absorbed.insert(selection.absorbed.end(), left.nodes.begin(), left.nodes.end());
   return [=](PlanBuilder& builder) {
-    // A line of padding stands in for any line, so they must all run forwards.
+    // The line of padding is read with the input's pixel stride. So an input whose pixels are reversed or broadcast is
+    // copied first.
     if (builder.ReadRows(left.quantized).stride < layer.dim(3)) builder.Read(left.quantized, Layout::kDense);
     DepthwiseStep step(builder, match, left, filter);
     const size_t scratch = step.scratch_bytes();

@@ -1,5 +1,5 @@
-// A product of two computed matrices, for one thread. With 16 bits on the right it takes four products of bytes, which
-// are no faster than one of floats, so that case runs on the float kernels.
+// A quantized MatMul of two computed matrices, on one thread. A 16-bit right operand would take four multiplications of
+// bytes, which are no faster than one of floats, so that case runs on the float kernels.
 #pragma once
 
 #include "backends/cpu/ops/quantized/qgemm.h"
@@ -14,9 +14,9 @@ class DynamicMatMul {
   size_t packed_bytes() const;
   size_t scratch_bytes() const;
 
-  // The rows or the columns of `right` are contiguous.
+  // Packs the right operand into packed_bytes() at `packed`. Its rows or its columns must be contiguous.
   void Pack(const Run& run, const Block& right, std::byte* packed, std::byte* scratch) const;
-  // For at most Product::kRows rows. The pipeline gets steps of the result.
+  // Multiplies at most QGemm::kRows rows by a packed operand, and hands the levels of the result to `post_ops`.
   void Multiply(const Run& run, const Block& left, int64_t rows, const std::byte* packed, const PostOps& post_ops,
                 const PostOpBuffers& buffers, std::byte* scratch) const;
 

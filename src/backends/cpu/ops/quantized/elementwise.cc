@@ -1,4 +1,4 @@
-// Quantised elementwise nodes that follow no layer.
+// The step for quantized elementwise nodes that are not the epilogue of a layer.
 #include "backends/cpu/ops/common/elementwise_program.h"
 #include "backends/cpu/ops/quantized/layers.h"
 #include "backends/cpu/plan/strided_loop.h"
@@ -7,10 +7,10 @@ namespace hb::cpu::quantized {
 namespace {
 
 struct ElementwiseStep {
-  StridedLoop loop;  // the source, the operands, the result
+  StridedLoop loop;  // over the source, the post-ops' operands and the result
   QuantType quant_type;
   PostOps post_ops;
-  std::vector<int> op_indices;  // of each operand
+  std::vector<int> op_indices;  // for each operand, the index of its post-op
 
   void Compute(const RowKernels& kernels, const Blocks& blocks, int64_t rows, int64_t columns) const {
     PostOpBuffers buffers{.output = blocks[op_indices.size() + 1]};
@@ -23,7 +23,8 @@ struct ElementwiseStep {
       return;
     }
     RequantizeInput source{0, 0, rows, columns, blocks[0], quant_type};
-    // The kernel goes down strips, so one long row is folded.
+    // The kernel is set up once for each strip of columns, and then runs down the rows. One long row would repeat the
+    // set-up for every few values, so it is folded into rows of this width.
     constexpr int64_t kWidth = 64;
     if (rows == 1 && columns > kWidth) {
       const auto fold = [](Block& block) { block.row_stride = kWidth * block.column_stride; };
@@ -70,7 +71,7 @@ void EmitElementwise(const QEpilogueMatch& match, PlanBuilder& builder) {
 Emit SelectElementwise(Value node, Selection& selection) {
   std::optional<QEpilogueMatch> match = MatchStandaloneQEpilogue(node);
   if (!match) return nullptr;
-  // A float program can quantise its own result.
+  // If the source is the result of float elementwise nodes, their program can quantize it too, which saves a step.
   const Value source = match->source;
   if (match->table.nodes.empty() && !source.quant() && source->uses == 1 && IsFusibleElementwise(source))
     return nullptr;

@@ -7,7 +7,7 @@ namespace {
 
 using enum Op;
 
-// In steps from the zero point.
+// The rounding and clamping that `node` applies to its result, in levels. It includes the bounds of a Relu or a Clip.
 RoundAndClamp RoundAndClampOf(Value node) {
   RoundAndClamp rounding;
   Bounds& bounds = rounding.bounds;

@@ -1,4 +1,4 @@
-// A tail with its operands and its result in place.
+// Turns a matched epilogue (epilogue_match.h) into the arguments of the `requantize` kernel.
 #pragma once
 
 #include "backends/cpu/ops/common/matrix_batch.h"
@@ -13,31 +13,32 @@ enum class SourceValues {
   kRounded,    // they are read from a tensor
 };
 
-// It takes the steps of the tail's source, which are not yet rounded if `settles_source`. The plan keeps its table.
+// Returns the post-ops that turn the levels of `match.source` into `match.result`. The plan keeps their table, if any.
 PostOps MakePostOps(PlanBuilder& builder, const QEpilogueMatch& match, SourceValues source);
 
-// A pipeline from stored values to floats.
+// Converts a block of quantized values to floats, whose rows are `stride` apart.
 void DequantizeBlock(const RowKernels& kernels, const Block& quantized, const QuantType& quant_type, float scale,
                      int64_t rows, int64_t columns, float* dequantized, int64_t stride);
 
+// An epilogue that is bound to buffers. A layer passes `post_ops` and the result of At to `requantize`.
 class QEpilogue {
  public:
   enum Destination {
-    kRows,      // the result is one matrix; the tail must follow its rows
-    kMatrices,  // it is a Stack; the tail has no reshapes
-    kScratch,   // the same, but it is not written: the caller sets Places::output
+    kRows,      // the result is one matrix; QEpilogueMatch::FollowsRows must hold
+    kMatrices,  // the result is a MatrixBatch; the match must have no reshapes
+    kScratch,   // the same, but no tensor is written: the caller sets PostOpBuffers::output
   };
 
-  // Call it after the fusion's other operands are read.
+  // Reads the post-ops' operands and places the result. The fusion must have read all its other operands before.
   QEpilogue(PlanBuilder& builder, const QEpilogueMatch& match, Destination destination);
 
-  // Of the matrix at `index`, from row `first` on.
+  // The buffers for the matrix at `index` of the batch, starting at its row `first`.
   PostOpBuffers At(const Run& run, int64_t index = 0, int64_t first = 0) const;
 
   PostOps post_ops;
 
  private:
-  std::vector<std::pair<int, MatrixBatch>> operands_;  // each with its stage
+  std::vector<std::pair<int, MatrixBatch>> operands_;  // each with the index of its post-op
   std::optional<MatrixBatch> output_;
 };
 

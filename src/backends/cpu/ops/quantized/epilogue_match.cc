@@ -14,7 +14,7 @@ bool IsPostOpOperand(Value value) {
 }
 bool IsOneNumber(Value value) { return value.is_constant() && value.count() == 1; }
 
-// Whether a stage can do the node, with the line coming in by `side`.
+// Whether a PostOp can compute `node`, when the running value is its input number `side`.
 bool IsPostOp(Value node, int side) {
   switch (node.op()) {
     case kCast:
@@ -43,7 +43,8 @@ bool KeepsRows(Value node) {
          node.type().element() == input.type().element();
 }
 
-// Adds the way from a source to `value` to the tail, if there is one within `room` stages.
+// Looks for a path from a source to `value` that takes at most `room` post-ops. If there is one, it is added to
+// `match`.
 bool ExtendToSource(Value value, bool (*is_source)(Value), size_t room, QEpilogueMatch& match) {
   if (is_source(value)) {
     match.source = value;
@@ -65,7 +66,7 @@ bool ExtendToSource(Value value, bool (*is_source)(Value), size_t room, QEpilogu
   return false;
 }
 
-// One or two linear nodes cost less as stages.
+// The table region that ends in `node`, unless it is only one or two affine nodes, which cost less as post-ops.
 TableRegion WorthwhileTable(Value node) {
   TableRegion region = FindTableRegion(node);
   const auto is_affine = [](Value inner) {

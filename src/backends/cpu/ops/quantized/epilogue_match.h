@@ -1,36 +1,37 @@
-// A line of elementwise nodes that one Pipeline runs, after a layer or alone.
+// Finds the elementwise nodes that one PostOps can run: the epilogue of a quantized layer, or a chain with no layer.
 #pragma once
 
 #include "backends/cpu/ops/quantized/table.h"
 
 namespace hb::cpu::quantized {
 
-// A node, and which of its inputs the line comes in by.
+// One node of the chain. The value from the node before is its input number `side`.
 struct EpilogueLink {
   Value node;
   int side;
 
-  // The other input if it is a tensor, else null.
+  // The node's other input if that is a tensor. Null if it is a scalar constant, or if there is none.
   Value operand() const;
 };
 
-// result = table(links(source))
+// A source and the nodes after it: result = table(links(source)). The links and the table may each be empty.
 struct QEpilogueMatch {
   Value source, result;
   std::vector<EpilogueLink> links;
-  Values reshapes;  // among the links; they keep the last axis
+  Values reshapes;  // Reshapes between the links; they keep the last axis
   TableRegion table;
 
   // Whether a row and a column of the result are enough to find each operand's element.
   bool FollowsRows() const;
-  // Adds all the nodes from the source on, but for the result.
+  // Appends all nodes of the match but `result` to `nodes`. That includes the source.
   void AddNodesTo(Values& nodes) const;
 };
 
-// The tail from a node that `is_source` accepts to `node`, which may be that source. Nothing else uses the nodes
-// before `node`. Pipelines keep room for one more stage.
+// Matches the chain from a node that `is_source` accepts to `node`, which may be that source itself. Nothing outside
+// the match reads the nodes before `node`. The match leaves room for one more post-op, which attention needs.
 std::optional<QEpilogueMatch> MatchQEpilogue(Value node, bool (*is_source)(Value));
-// The longest tail of quantised nodes that ends in `node`. Its source is an ordinary tensor, which may broadcast.
+// Matches the longest chain of quantized nodes that ends in `node`. Its source is a tensor in memory, and may
+// broadcast.
 std::optional<QEpilogueMatch> MatchStandaloneQEpilogue(Value node);
 
 }  // namespace hb::cpu::quantized

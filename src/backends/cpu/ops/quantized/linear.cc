@@ -1,4 +1,4 @@
-// Convolutions, and products with one matrix of weights.
+// The step for quantized convolutions, and for MatMuls with one matrix of weights.
 #include "backends/cpu/ops/quantized/layers.h"
 #include "backends/cpu/ops/quantized/qgemm.h"
 
@@ -37,13 +37,14 @@ QPackedLayout PackedLayoutOf(Value layer, const Machine& machine) {
   const int64_t columns = layer.dim(-1), depth = weights.count() / columns;
   if (layer.is(Op::kMatMul)) return {kernels, 1, 1, depth, columns};
   const int64_t groups = layer.attrs().Int(Key::kGroup);
-  // The pixels under one row of the window are neighbours in memory.
+  // Without groups or dilation, the pixels under one row of the window are contiguous, and so make one segment.
   const bool joins = groups == 1 && layer.attrs().List(Key::kDilation)[1] == 1;
   const int64_t length = weights.dim(2) * (joins ? weights.dim(1) : 1);
   return {kernels, groups, depth / length, length, columns / groups};
 }
 
-// A picture usually comes as three planes, which the general copy would move a value at a time.
+// Returns `view` with contiguous channels. A model's input image usually comes as three planes, which the general copy
+// would move one value at a time, so that case has its own kernel.
 View WithChannelsLast(PlanBuilder& builder, const View& view) {
   if (view.shape[3] == 1 || view.strides[3] == 1) return view;
   if (view.shape[3] != 3 || view.strides[2] != 1) return builder.Arrange(view, Layout::kDense);

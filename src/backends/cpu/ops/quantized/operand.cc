@@ -18,7 +18,7 @@ bool IsByteTensor(Value value) {
 
 bool IsMove(Value node) { return (node.is(kReshape) || node.is(kTranspose)) && !node.quant(); }
 
-// Padding is filled with the zero point, so the stored type must hold it.
+// Whether `zero_point` is one value that is sure to fit `dtype`. It must, because padding is filled with it.
 bool FitsType(Value zero_point, DType dtype) {
   if (zero_point.count() != 1) return false;
   if (const auto fixed = ScalarOf(zero_point)) return *fixed >= Lowest(dtype) && *fixed <= Highest(dtype);
@@ -48,10 +48,11 @@ std::optional<QGemmOperand> AsCenteredBytes(Value value) {
 }
 
 struct ByteOperand {
-  Value quantized, zero_point;  // the second is an int32, or null
+  Value quantized, zero_point;  // `zero_point` is an int32, or null
 };
 
-// DynamicQuantizeLinear hands on its steps as floats, clamped to the range of a byte.
+// DynamicQuantizeLinear's levels arrive as floats, clamped to the range of a byte less the zero point. If `levels` has
+// that form, this returns the same values as real bytes with their zero point.
 std::optional<ByteOperand> DynamicBytes(Value levels) {
   static const Pattern range = Is(kClip, {Any()}), zero = Is(kRound, {range});
   static const Pattern clamped = Is(kMin, {Is(kMax, {Is(kRound, {Any()}), Is(kNeg, {zero})}), Near(255) - zero});
@@ -63,7 +64,7 @@ std::optional<ByteOperand> DynamicBytes(Value levels) {
   return ByteOperand{Quantize(levels + match[zero], byte), Cast(Cast(match[zero], DType::kUInt8), DType::kInt32)};
 }
 
-// The bytes behind an int32 operand, with any Reshape or Transpose done on them.
+// Finds the bytes from which an int32 operand was made, and repeats on them any Reshape or Transpose on the way.
 std::optional<ByteOperand> BytesBehind(Value value) {
   if (IsMove(value)) {
     std::optional<ByteOperand> bytes = BytesBehind(value.input(0));

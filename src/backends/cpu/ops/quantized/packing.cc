@@ -7,8 +7,8 @@ namespace {
 
 int32_t AsPacked(DType dtype, int32_t quantized) { return dtype == DType::kUInt8 ? quantized - 128 : quantized; }
 
-// MatMulInteger's weights come less their zero points. This finds zero points that bring each column back into a
-// signed byte. The blob is empty if there are none.
+// MatMulInteger's constant weights arrive as int32, with their zero points subtracted. This finds for each column a
+// zero point that brings it back into a signed byte, and returns those bytes. The blob is empty if a column fits none.
 Blob AsBytes(std::span<const int32_t> levels, int64_t columns, bool transposed, std::vector<int32_t>& zero_points) {
   const int64_t inner = transposed ? std::ssize(levels) / columns : columns;
   const auto for_each = [&](auto visit) {

@@ -1,4 +1,4 @@
-// Pooling, and means over neighbouring axes.
+// The steps for quantized pooling. A ReduceMean over the axes just before the last runs as an average pooling.
 #include "backends/cpu/ops/common/window.h"
 #include "backends/cpu/ops/quantized/layers.h"
 
@@ -7,7 +7,7 @@ namespace {
 
 using enum Op;
 
-// The part of the input under an output position.
+// The input indices that the window covers at an output `position`, without the padding.
 IndexRange InputRangeOf(const WindowAxis& axis, int64_t position) {
   const int64_t first = axis.InputIndex(position, 0);
   const int64_t begin = std::clamp<int64_t>(first, 0, axis.input);
@@ -19,7 +19,8 @@ struct QPooling {
   Matrix input;
   QuantType quant_type;
 
-  // Calls visit(boxes, first pixel) for the runs of like boxes under some pixels of a line. They lack their output.
+  // Windows at the edge of the image are smaller than the others. This splits `pixels` of a line into runs of windows
+  // of one size, and calls visit(windows, first pixel) for each. The visitor must set `windows.output`.
   void ForEachRun(const Run& run, int64_t line, IndexRange pixels, IndexRange channels, auto visit) const {
     const auto& [batch, y, x] = window;
     const IndexRange lines = InputRangeOf(y, line % y.output);

@@ -7,12 +7,12 @@ namespace {
 
 constexpr int64_t kMostRows = 432;
 
-// The input that `count` outputs read.
+// How many input indices `count` consecutive outputs span.
 int64_t Extent(const WindowAxis& axis, int64_t count) {
   return (count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1;
 }
 
-// What a strided window of one tap skips need not be staged.
+// A window of one tap with a stride skips input, which need not be staged. This folds its stride into that of memory.
 void DropSkipped(WindowAxis& axis, int64_t& stride) {
   if (axis.taps > 1 || axis.IsPadded()) return;
   stride *= std::exchange(axis.stride, 1);
@@ -80,7 +80,7 @@ void QGemm::FindSpans(int64_t line_bytes, int64_t pixel_bytes) {
 
 Tiling QGemm::TilingFor(int64_t threads) const {
   const SlidingWindow& window = image_.window;
-  // Each thread reads all of one operand and its share of the other, so the larger one is shared out.
+  // Each thread reads all of one operand and only its share of the other, so the larger one is shared out.
   const int64_t columns = layout_.groups * layout_.columns;
   const bool by_strips = layout_.depth * columns > window.pixels() * (image_.channels + columns) * planes_;
   Tiling tiling = coarsest_;
@@ -188,7 +188,8 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
                                  right.bias,
                                  right.bias_factor,
                                  is_wide_};
-  // The sums of a chunk of rows wait in the first-level cache. The last chunk takes in what would be a short one.
+  // Rows go in chunks whose sums stay in the first-level cache until they are requantized. The last chunk may be half
+  // as long again, so that no very short one is left.
   constexpr int64_t kLongestChunk = kRows + kRows / 2;
   alignas(64) int32_t sums[kLongestChunk * kWidestStrip];
   const int64_t chunk = is_wide_ ? kRows / 2 : kRows;

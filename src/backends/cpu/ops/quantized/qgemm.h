@@ -1,4 +1,5 @@
-// An exact product of stored integers, patch by patch of its result and strip by strip of its right operand.
+// An exact integer GEMM, for MatMuls and convolutions. The result's rows are cut into patches. A thread loads the input
+// of a patch once, and multiplies it by one strip of the packed right operand after another.
 #pragma once
 
 #include "backends/cpu/ops/common/window.h"
@@ -6,7 +7,7 @@
 
 namespace hb::cpu::quantized {
 
-// The left operand is an image under a window. A matrix is an image of one line.
+// The left operand, as an image under a window. A MatMul's matrix is an image of one line, with a pixel for each row.
 struct Image {
   SlidingWindow window;
   DType dtype;
@@ -15,7 +16,7 @@ struct Image {
 };
 Image ImageOfMatrix(DType dtype, int64_t rows, int64_t columns, int64_t stride);
 
-// Whole lines of one image of the result, or part of one line. Either way they are neighbouring rows.
+// A piece of the result: whole lines of one image, or part of one line. Either way its rows are consecutive.
 struct Patch {
   int64_t image;
   IndexRange y, x;
@@ -26,17 +27,18 @@ struct Tiling {
   int64_t down, across;
 };
 
+// The right operand, as QPackedLayout describes it, and what scales and shifts the sums.
 struct PackedRhs {
   const std::byte* packed;
   bool has_scales;
-  float factor;  // scales every sum
+  float factor;  // multiplies every sum
   const float* bias = nullptr;
   float bias_factor = 1;
 };
 
 class QGemm {
  public:
-  // A patch may always have this many rows.
+  // The scratch has room for a patch of at least this many rows, however small the cache is.
   static constexpr int64_t kRows = 48;
 
   QGemm(const Machine& machine, const Image& image, const QPackedLayout& layout, bool is_symmetric);
@@ -44,14 +46,16 @@ class QGemm {
   const QPackedLayout& layout() const { return layout_; }
   size_t scratch_bytes() const { return scratch_bytes_; }
 
-  // The coarsest cut that suits the cache and keeps the threads evenly busy.
+  // The coarsest tiling that suits the cache and keeps `threads` threads evenly busy.
   Tiling TilingFor(int64_t threads) const;
   int64_t PatchCount(const Tiling& tiling) const { return image_.window.batch * tiling.down * tiling.across; }
   Patch PatchAt(const Tiling& tiling, int64_t index) const;
 
-  // Readies what is under the patch, in `scratch`: padded, and in the kernels' form if it is not so already.
+  // Prepares `scratch` for multiplying a patch. If the kernel cannot read the input in place, this also stages it
+  // there: a copy that is padded and in the kernel's LhsFormat.
   void Load(const std::byte* source, int32_t zero_point, const Patch& patch, std::byte* scratch) const;
-  // After Load. `next_strip` is the one to prefetch.
+  // Multiplies the patch that Load prepared by one strip, and runs `post_ops` on the sums. It prefetches `next_strip`,
+  // unless that equals `strip`.
   void Multiply(const std::byte* source, int32_t zero_point, const Patch& patch, const std::byte* scratch,
                 const PackedRhs& right, int64_t strip, int64_t next_strip, const PostOps& post_ops,
                 const PostOpBuffers& buffers) const;
@@ -67,9 +71,9 @@ class QGemm {
   Image image_;
   QPackedLayout layout_;
   bool is_symmetric_, is_wide_, is_staged_;
-  int64_t planes_, value_bytes_;  // in the form
+  int64_t planes_, value_bytes_;  // in the LhsFormat; 16-bit values as bytes make two planes
   Tiling coarsest_;
-  int64_t line_bytes_, pixel_bytes_, plane_bytes_ = 0;  // of what the kernels read
+  int64_t line_bytes_, pixel_bytes_, plane_bytes_ = 0;  // strides of the input as the kernel reads it
   std::vector<int64_t> segment_starts_;
   std::vector<ByteSpan> spans_;
   int64_t most_rows_, row_sums_offset_, plane_sums_offset_, staged_offset_, scratch_bytes_;

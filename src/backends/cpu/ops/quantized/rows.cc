@@ -1,4 +1,5 @@
-// Softmax and the norms of quantised rows. A few rows at a time are floats, in the first-level cache.
+// The step for quantized softmax and norms. It dequantizes a few rows into the first-level cache, runs the float kernel
+// on them, and requantizes the result.
 #include "backends/cpu/ops/quantized/layers.h"
 
 namespace hb::cpu::quantized {

@@ -34,7 +34,8 @@ bool IsMixedConcat(Value node) {
          std::all_of(node->inputs.begin(), node->inputs.end(), IsPerTensorQuantized);
 }
 
-// Each conversion can then be the last stage of the layer before, which writes into the result.
+// Splits a Concat of differently quantized parts into conversions and a plain Concat. Each conversion can then become
+// the last post-op of the layer before it, which writes straight into the result.
 Value ConvertPartsFirst(Value concat) {
   Values parts = concat->inputs;
   const Element& element = concat.type();

@@ -1,19 +1,21 @@
-// Steps that compute on stored integers. A quantised node that they do not take runs on its real values.
+// The entry to the steps that compute on quantized integers. Prepare rewrites a quantized node that they cannot take to
+// run on dequantized values.
 #pragma once
 
 #include "backends/cpu/plan/selector.h"
 
 namespace hb::cpu::quantized {
 
-// Whether Prepare should leave the node as it is, because Select will take it.
+// Whether Select has an integer step for `node`, so that Prepare should leave it as it is.
 bool CanSelect(Value node, const Machine& machine);
 
-// Whether Respell may have a better form of the node.
+// A quick test for the nodes that Decompose might rewrite.
 bool MayDecompose(Value node);
-// The node in terms that Select takes, or null.
+// Rewrites such a node in a form that Select takes, or returns null.
 Value Decompose(Value node);
 
-// The first selector that each node is offered to.
+// The selector for all integer steps. It must come before the float selectors, which also take quantized elementwise
+// nodes.
 Emit Select(Value node, Selection& selection);
 
 }  // namespace hb::cpu::quantized

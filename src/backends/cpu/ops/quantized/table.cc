@@ -20,7 +20,7 @@ bool IsScalar(Value value) { return value.is_constant() && value.count() == 1; }
 TableRegion FindTableRegion(Value node) {
   TableRegion best;
   if (!IsByteValued(node)) return best;
-  Values nodes, reads;  // the second has an entry for each use of a value that is outside
+  Values nodes, reads;  // `reads` has an entry for each time that `nodes` read a value from outside
   const auto can_join = [&](Value value) {
     return std::count(reads.begin(), reads.end(), value) >= value->uses && value.shape() == node.shape() &&
            IsFusibleElementwise(value);

@@ -1,4 +1,5 @@
-// Elementwise nodes that turn one 8-bit tensor into another, as a table of 256 bytes.
+// An 8-bit tensor has only 256 possible values. So any elementwise nodes that turn one such tensor into another can be
+// replaced by a lookup table.
 #pragma once
 
 #include <array>
@@ -9,14 +10,15 @@ namespace hb::cpu::quantized {
 
 struct TableRegion {
   Value source;
-  Values nodes;              // in order; they read only the source, each other and scalars
-  bool owns_source = false;  // nothing else reads it
+  Values nodes;              // in execution order; they read only the source, each other and scalar constants
+  bool owns_source = false;  // whether nothing outside the region reads the source
 };
 
 // The largest region that ends in `node`. It has no nodes if there is none.
 TableRegion FindTableRegion(Value node);
 
-// By the reference kernels, so that every rounding in between is kept. The index is the stored byte.
+// A table is indexed by the source's byte. MakeTable fills it with the reference kernels, so every rounding between the
+// region's nodes is kept.
 using Table = std::array<uint8_t, 256>;
 Table MakeTable(const TableRegion& region);
 

@@ -1,4 +1,5 @@
-// 3x3 convolutions of bytes with a quarter of the multiplications, in words. The sums are the same, to the bit.
+// Winograd's F(4x4, 3x3) for 8-bit convolutions. It takes a quarter of the multiplications, though of words (int16) and
+// not of bytes. Its sums equal those of the direct convolution exactly.
 #include <cstring>
 
 #include "backends/cpu/ops/common/window.h"
@@ -9,11 +10,12 @@ namespace {
 
 constexpr int64_t kPoints = 36, kMostTiles = 30, kTilesOfRun = 7;
 
-// 24 times the filter's transform, but 6 times in the last row.
+// The filter's transform has fractions, so it is multiplied by 24. The last row would then overflow a word, so it is
+// multiplied by only 6, and the output transform makes up for that.
 constexpr int kFilterFactors[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}};
-// Up to this size, 144 times a weight is a word.
+// The transform multiplies a weight by at most 144. This is the largest weight for which that fits a word.
 constexpr int64_t kLargestWeight = 227;
-// The transforms use up 6 of a sum's 32 bits.
+// The transforms scale each sum by 64 times an odd number, which costs 6 of its 32 bits.
 constexpr int64_t kLargestSum = (1 << 25) - 1;
 
 struct QWinogradFilter {
@@ -22,7 +24,7 @@ struct QWinogradFilter {
   std::vector<float> scales;
 };
 
-// Whether no input can make a sum too large.
+// Whether the weights are within kLargestWeight, and no input can drive a sum beyond kLargestSum.
 bool IsSmallEnough(const Ints& levels, int64_t columns) {
   Ints rises(columns), falls(columns);
   for (int64_t first = 0; first < std::ssize(levels); first += columns) {
@@ -49,7 +51,8 @@ void TransformFilter(const int64_t* taps, int64_t tap_stride, int16_t* points, i
   }
 }
 
-// In words. The spare line keeps the points out of each other's cache sets.
+// The distance in words between two points of the filter. An extra cache line keeps them out of each other's cache
+// sets.
 int64_t PointStride(const QGemmKernels& kernels, int64_t channels, int64_t columns) {
   return RoundUp(channels, 2) * RoundUp(columns, kernels.lanes) + 32;
 }
@@ -180,7 +183,7 @@ class QWinogradStep {
     }
   }
 
-  // In runs of tiles that lie side by side.
+  // Transforms the tiles back and requantizes them. Tiles that lie side by side go together, for longer runs of pixels.
   void TransformOutput(const Run& run, IndexRange tiles, IndexRange columns, const SumCorrection& correction,
                        const PostOpBuffers& buffers, const std::byte* scratch) const {
     alignas(64) int32_t sums[4][4 * kTilesOfRun * kWidestStrip];
@@ -217,7 +220,7 @@ class QWinogradStep {
   Ref bias_;
   QEpilogue epilogue_;
   Ints rows_;
-  int64_t input_stride_, sums_stride_;  // from point to point
+  int64_t input_stride_, sums_stride_;  // the distance from one point to the next
   SectionLayout sections_;
   int64_t sums_offset_, padding_offset_;
 };
@@ -229,8 +232,8 @@ bool SuitsWinograd(Value layer, const QGemmKernels& kernels) {
     return false;
   const SlidingWindow window = WindowOf(layer);
   const auto is_plain = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
-  // The filter grows eight times, so each weight must serve many tiles. Where there are products of bytes, one of words
-  // costs two of them.
+  // The transformed filter is eight times as large, so each weight must serve many tiles. Where the processor
+  // multiplies bytes, a multiplication of words costs twice as much, and the thresholds rise.
   const int64_t cost = kernels.lhs_format == LhsFormat::kWords ? 1 : 2, tiles = TilesOf(window);
   return is_plain(window.y) && is_plain(window.x) && weights.dim(2) >= 16 * cost * cost && tiles >= 10 * cost * cost &&
          weights.dim(2) * weights.dim(3) <= 256 * 512 && tiles * kPoints * cost <= window.pixels() * 6;
