@@ -1,10 +1,10 @@
 #include "session/partition.h"
 
+#include "compile/build.h"
+#include "compile/tune/search.h"
 #include "ir/serialize.h"
-#include "session/build.h"
+#include "partition/support.h"
 #include "session/setup.h"
-#include "session/survey.h"
-#include "session/tune.h"
 
 namespace hb {
 

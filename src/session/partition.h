@@ -3,7 +3,7 @@
 
 #include <list>
 
-#include "session/buckets.h"
+#include "session/padding_check.h"
 
 namespace hb {
 

@@ -3,8 +3,8 @@
 
 #include <exception>
 
-#include "session/context_model.h"
-#include "session/placement.h"
+#include "ep_context/writer.h"
+#include "partition/partitioning.h"
 #include "session/setup.h"
 
 namespace hb {

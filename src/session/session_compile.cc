@@ -1,7 +1,7 @@
 // The session's Compile: from fused graphs to partitions that run.
 #include "base/spill_file.h"
+#include "compile/tune/search.h"
 #include "session/session.h"
-#include "session/tune.h"
 
 namespace hb {
 namespace {

@@ -1,12 +1,12 @@
 // What the parts of one session share.
 #pragma once
 
-#include "session/cache.h"
-#include "session/device_control.h"
-#include "session/profile_file.h"
-#include "session/report.h"
-#include "session/watcher.h"
-#include "session/worker.h"
+#include "base/watchdog.h"
+#include "compile/cache.h"
+#include "compile/worker.h"
+#include "device/device.h"
+#include "device/profile_writer.h"
+#include "report/report.h"
 
 namespace hb {
 

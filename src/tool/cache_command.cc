@@ -1,5 +1,5 @@
 // hexbridge-tool cache list|clear
-#include "session/cache.h"
+#include "compile/cache.h"
 #include "tool/command.h"
 
 namespace hb::tool {

@@ -4,7 +4,7 @@
 #include <map>
 #include <span>
 
-#include "session/json.h"
+#include "report/json.h"
 
 namespace hb::tool {
 

@@ -1,7 +1,7 @@
 // The doctor's parts. A section is {"name", "status", "findings": [{"level", "text"}]}, and facts for scripts.
 #pragma once
 
-#include "session/json.h"
+#include "report/json.h"
 
 namespace hb::tool {
 

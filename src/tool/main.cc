@@ -2,8 +2,8 @@
 #include <cstdio>
 
 #include "base/system.h"
+#include "compile/worker.h"
 #include "onnx/operators_page.h"
-#include "session/worker.h"
 #include "tool/command.h"
 #include "tool/doctor.h"
 

@@ -1,5 +1,5 @@
 # .ci/fuzz links and runs it. Other builds only compile it.
-set(readers ${PROJECT_SOURCE_DIR}/src/session/notes.cc ${PROJECT_SOURCE_DIR}/src/session/program.cc)
+set(readers ${PROJECT_SOURCE_DIR}/src/program/context_metadata.cc ${PROJECT_SOURCE_DIR}/src/program/program.cc)
 if(HEXBRIDGE_SANITIZE MATCHES fuzzer)
   add_executable(fuzz_readers readers.cc ${readers})
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)

@@ -1,7 +1,7 @@
 // Feeds the readers of stored files. The checksum is made right first, so that the fuzzer gets past it.
 #include "base/envelope.h"
 #include "ir/serialize.h"
-#include "session/notes.h"
+#include "program/context_metadata.h"
 
 namespace {
 

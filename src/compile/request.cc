@@ -1,0 +1,92 @@
+#include "compile/request.h"
+
+#include "ir/serialize.h"
+#include "qnn/client/status.h"
+
+namespace hb {
+namespace {
+
+std::string EncodeJobWith(WrittenConstants constants, const Target& target, const qnn::ContextSettings& settings,
+                          qnn::Profiling profiling, const std::vector<const NamedGraph*>& graphs) {
+  ByteWriter out;
+  const qnn::BackendSpec& spec = target.backend->spec;
+  PutTexts(out, {HEXBRIDGE_VERSION, target.backend->build_id, spec.library, spec.op_packages});
+  out.Put(spec.skip_version_check);
+  out.Put(target.device);
+  out.Put(settings.share_weights);
+  out.Put(settings.extended_udma);
+  out.Put(profiling);
+  PutEach(out, graphs, [&](const NamedGraph* named) {
+    out.Put(named->compiler);
+    out.PutText(named->names.graph);
+    PutTexts(out, named->names.inputs);
+    PutTexts(out, named->names.outputs);
+    Put(out, *named->graph, constants);
+  });
+  return std::move(out.bytes);
+}
+
+}  // namespace
+
+std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                      const std::vector<const NamedGraph*>& graphs) {
+  return EncodeJobWith({}, target, settings, profiling, graphs);
+}
+
+Digest KeyOfJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                const std::vector<const NamedGraph*>& graphs) {
+  return Hash(EncodeJobWith({.as_digests = true}, target, settings, profiling, graphs));
+}
+
+JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
+  ByteReader in(job);
+  const std::vector<std::string> texts = GetTexts(in);
+  if (texts.at(0) != HEXBRIDGE_VERSION) Fail("hexbridge-tool is from another release. Install the package again.");
+  qnn::Backend& backend = qnn::Backend::Open({texts.at(2), texts.at(3), in.Get<bool>()});
+  qnn::ContextSettings settings{in.Get<qnn::DeviceSpec>()};
+  settings.share_weights = in.Get<bool>();
+  settings.extended_udma = in.Get<bool>();
+  const auto profiling = in.Get<qnn::Profiling>();
+
+  qnn::Context context(backend, settings);
+  JobResult result;
+  ReadConstants constants;
+  try {
+    for (size_t i = 0, count = in.GetCount(); i < count; ++i) {
+      starting(i);
+      const auto compiler = in.Get<qnn::CompilerSettings>();
+      const qnn::GraphNames names{in.GetText(), GetTexts(in), GetTexts(in)};
+      const qnn::Profile profile(backend, profiling);
+      qnn::GraphPorts ports = context.Add(*GetGraph(in, constants), names, compiler, false, profile.handle);
+      result.graphs.push_back({std::move(ports), profile.Read()});
+    }
+    result.binary = context.Binary();
+  } catch (const qnn::BackendError& error) {
+    throw CompileFailure(error.what(), false);
+  }
+  return result;
+}
+
+void Put(ByteWriter& out, const JobResult& result) {
+  PutEach(out, result.graphs, [&](const CompiledGraph& graph) {
+    Put(out, graph.ports);
+    PutEach(out, graph.events, [&](const qnn::Event& event) {
+      out.Put(event.type);
+      out.Put(event.unit);
+      out.Put(event.value);
+      out.Put<int32_t>(event.depth);
+      out.PutText(event.label);
+    });
+  });
+  out.bytes.reserve(out.bytes.size() + result.binary.size + 64);
+  out.PutAligned(result.binary.view());
+}
+
+JobResult GetJobResult(ByteReader& in) {
+  const auto event = [&] {
+    return qnn::Event{in.Get<uint32_t>(), in.Get<uint32_t>(), in.Get<uint64_t>(), in.Get<int32_t>(), in.GetText()};
+  };
+  return {GetEach(in, [&] { return CompiledGraph{GetPorts(in), GetEach(in, event)}; }), in.GetAligned()};
+}
+
+}  // namespace hb

@@ -1,0 +1,47 @@
+// The choices that decide how fast a graph runs on the NPU, and the record of a search among them.
+#pragma once
+
+#include <set>
+
+#include "compile/cache.h"
+#include "passes/lower.h"
+
+namespace hb {
+
+// Changes to what the options give.
+struct Recipe {
+  bool npu_rewrites = true;
+  TokenGrid token_grid = TokenGrid::kUsual;
+  std::set<std::string, std::less<>> without;  // names of rewrites
+  int32_t level = 0;                           // of optimisation; 0 keeps the session's
+  int32_t preset = -1;                         // the compiler's key P; -1 for none
+
+  // "tall token grid, without split_heads, preset 6"
+  std::string Describe() const;
+  bool operator==(const Recipe&) const = default;
+};
+
+struct Trial {
+  Recipe recipe;
+  Digest fingerprint;  // of the graph and the settings that it gave
+  double cost = 0;     // 0 if there is none
+  double spread = 1;   // the upper estimate over the estimate
+  uint64_t unpriced = 0;
+  double seconds = 0;
+  std::string refusal;  // why it cannot be chosen, if it cannot
+};
+
+struct Tuning {
+  Recipe chosen;
+  std::vector<Trial> trials;  // the first is the default. Empty if a failure to compile made the choice.
+  bool is_timed = false;      // costs are microseconds on this NPU, not estimated cycles
+  int32_t stand_in = 0;       // the SoC whose estimates were used, if it is not the target
+  bool is_complete = false;   // no candidate is left
+  double budget_s = 0;        // of all searches so far
+  bool from_cache = false;
+};
+
+std::optional<Tuning> ReadTuning(const Cache& cache, const Digest& key);
+void WriteTuning(const Cache& cache, const Digest& key, std::string_view label, const Tuning& tuning);
+
+}  // namespace hb

@@ -1,0 +1,100 @@
+#include "compile/tune/cost.h"
+
+#include <deque>
+
+#include "compile/bisect.h"
+#include "qnn/codec/tensor.h"
+#include "session/setup.h"
+
+namespace hb {
+namespace {
+
+constexpr uint32_t kUpperEstimate = 2008;
+
+// The median of some runs on zeros, in microseconds. The NPU's time does not depend on the values.
+double Time(qnn::Context& context, const qnn::GraphPorts& ports) {
+  constexpr size_t kFewestRuns = 5, kMostRuns = 101;
+  constexpr double kSeconds = 0.5;
+  context.Expect(ports.name);
+  std::deque<qnn::OwnedTensor> descriptions;
+  std::deque<std::vector<std::byte>> buffers;
+  const auto describe = [&](const std::vector<qnn::Port>& side, abi::Role role) {
+    std::vector<abi::Tensor> tensors;
+    for (const qnn::Port& port : side) {
+      abi::Tensor& tensor = tensors.emplace_back(descriptions.emplace_back(port.name, role, port.type, port.id).tensor);
+      tensor.size = port.type.bytes();
+      tensor.data = buffers.emplace_back(port.type.bytes()).data();
+    }
+    return tensors;
+  };
+  std::vector inputs = describe(ports.inputs, abi::Role::kInput), outputs = describe(ports.outputs, abi::Role::kOutput);
+  std::vector<double> times;
+  for (const auto start = Clock::now();
+       times.size() < kFewestRuns || (times.size() < kMostRuns && SecondsSince(start) < kSeconds);) {
+    const auto before = Clock::now();
+    context.Execute({ports.name, inputs, outputs, nullptr, nullptr, nullptr});
+    times.push_back(SecondsSince(before) * 1e6);
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+void AddEstimates(const JobResult& result, Trial& trial) {
+  double upper = 0;
+  for (const CompiledGraph& graph : result.graphs) {
+    trial.cost += static_cast<double>(qnn::FindEvent(graph.events, qnn::kEstimatedCycles).value_or(0));
+    upper += static_cast<double>(qnn::FindEvent(graph.events, kUpperEstimate).value_or(0));
+    trial.unpriced += qnn::FindEvent(graph.events, qnn::kUnpricedOperators).value_or(0);
+  }
+  if (trial.cost == 0) Fail("the compiler gave no estimate");
+  trial.spread = upper / trial.cost;
+}
+
+}  // namespace
+
+bool CanTime(const Target& target, const Setup& setup) {
+  const std::optional<Chip> present = target.backend->PresentChip(target.device.device_id);
+  return present && present->soc_model == target.chip.soc_model && !setup.options.enable_htp_prepare_only;
+}
+
+int32_t StandInFor(const Chip& chip) { return Contains({52, 72, 77}, chip.soc_model) ? 0 : 52; }
+
+Trial Price(const Draft& draft, const Target& target, Setup& setup, const Tuning& tuning, double timeout_s) {
+  const auto start = Clock::now();
+  Trial trial{draft.recipe};
+  std::vector<Piece> pieces = PiecesAroundRefusals(draft);
+  std::erase_if(pieces, [](const Piece& piece) { return !piece.why_on_cpu.empty(); });
+  Cut cut = CutInto(draft, pieces, false);
+  qnn::ContextSettings settings = setup.device.SettingsFor(target);
+  Target priced = target;
+  if (tuning.stand_in) {
+    priced.chip = ChipNumbered(tuning.stand_in);
+    priced.device = {tuning.stand_in};
+    settings = {priced.device};
+  }
+  std::vector<const NamedGraph*> graphs;
+  for (NamedGraph& graph : cut.graphs) {
+    graphs.push_back(&graph);
+    int32_t& vtcm_mb = graph.compiler.vtcm_mb;
+    if (tuning.stand_in) vtcm_mb = std::min(vtcm_mb ? vtcm_mb : target.chip.vtcm_mb, priced.chip.vtcm_mb);
+  }
+  try {
+    const JobResult result = Compile(setup, priced, EncodeJob(priced, settings, qnn::Profiling::kBasic, graphs),
+                                     "a candidate for " + draft.source->name, "", timeout_s);
+    if (tuning.is_timed) {
+      qnn::Context context(*target.backend, settings, result.binary, nullptr, nullptr);
+      for (const CompiledGraph& graph : result.graphs) trial.cost += Time(context, graph.ports);
+    } else {
+      AddEstimates(result, trial);
+    }
+  } catch (const CompileInterrupted&) {
+    throw;
+  } catch (const Error& error) {
+    trial.cost = 0;
+    trial.refusal = fmt::format("it failed ({})", error.what());
+  }
+  trial.seconds = SecondsSince(start);
+  return trial;
+}
+
+}  // namespace hb

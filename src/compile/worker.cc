@@ -1,0 +1,98 @@
+#include "compile/worker.h"
+
+#include "base/library.h"
+#include "qnn/client/status.h"
+
+namespace hb {
+namespace {
+
+// The child leaves after twice this long, so the parent never hands a job to one that is leaving.
+constexpr double kIdleSeconds = 5;
+constexpr double kStartSeconds = 30;
+
+// The first byte of each message from the child.
+enum Reply : uint8_t { kReady, kStarting, kDone, kRefused, kFailed };
+
+ByteWriter Begin(Reply reply) {
+  ByteWriter out;
+  out.Put(reply);
+  return out;
+}
+
+ByteWriter Answer(const Blob& job, Channel& parent) {
+  ByteWriter out = Begin(kDone);
+  try {
+    Put(out, RunJob(job, [&](size_t graph) {
+          ByteWriter note = Begin(kStarting);
+          note.Put<uint64_t>(graph);
+          parent.Send(note.bytes, DeadlineAfter(0));
+        }));
+  } catch (const std::exception& error) {
+    out = Begin(dynamic_cast<const CompileFailure*>(&error) ? kRefused : kFailed);
+    out.PutText(error.what());
+  }
+  return out;
+}
+
+}  // namespace
+
+std::unique_ptr<Child> Workers::Take() {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<Child> child = std::move(idle_);
+  if (child && SecondsSince(idle_since_) < kIdleSeconds && child->IsUsable()) return child;
+  lock.unlock();
+  const Path tool = OwnFolder() / ProgramFileName("hexbridge-tool");
+  try {
+    child = StartChild(tool, "worker");
+  } catch (const Error& error) {
+    throw NoWorker(error.what());
+  }
+  if (!child->Receive(DeadlineAfter(kStartSeconds))) Fail<NoWorker>("{} ended with {}", TextOf(tool), child->Stop());
+  return child;
+}
+
+JobResult Workers::Run(std::string_view job, double timeout_s, const std::function<void(size_t)>& starting) {
+  std::unique_ptr<Child> child = Take();
+  // Loading the backend does not count against the limit.
+  Clock::time_point deadline = DeadlineAfter(timeout_s > 0 ? timeout_s + kStartSeconds : 0);
+  const bool sent = child->Send(std::to_string(qnn::live_sessions), deadline) && child->Send(job, deadline);
+  while (const std::optional<Blob> message = sent ? child->Receive(deadline) : std::nullopt) {
+    ByteReader in(*message);
+    const auto reply = in.Get<Reply>();
+    if (reply == kRefused) throw CompileFailure(in.GetText(), false);
+    if (reply == kFailed) throw Error(in.GetText());
+    if (reply == kDone) {
+      const std::lock_guard lock(mutex_);
+      idle_ = std::move(child);
+      idle_since_ = Clock::now();
+      return GetJobResult(in);
+    }
+    starting(in.Get<uint64_t>());
+    deadline = DeadlineAfter(timeout_s);
+  }
+  if (Clock::now() < deadline) {
+    const std::string ending = child->Stop();
+    if (!child->WasEndedFromOutside())
+      throw CompileFailure(fmt::format("The compiler crashed, with {}.", ending), false);
+    Fail<CompileInterrupted>(
+        "The compiler's process was ended from outside, with {}. If nobody did that, the system ran out of memory: "
+        "close other programs, or use smaller shapes.",
+        ending);
+  }
+  throw CompileFailure(fmt::format("The compiler was stopped after compile_timeout_s={}; raise that option if the "
+                                   "graph is only large.",
+                                   timeout_s),
+                       true);
+}
+
+void ServeJobs() {
+  const std::unique_ptr<Channel> parent = ConnectToParent();
+  parent->Send(Begin(kReady).bytes, DeadlineAfter(0));
+  while (const std::optional<Blob> sessions = parent->Receive(DeadlineAfter(2 * kIdleSeconds))) {
+    qnn::live_sessions = static_cast<int>(ParseInteger(sessions->view()).value_or(0));
+    const std::optional<Blob> job = parent->Receive(DeadlineAfter(0));
+    if (!job || !parent->Send(Answer(*job, *parent).bytes, DeadlineAfter(0))) return;
+  }
+}
+
+}  // namespace hb

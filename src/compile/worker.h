@@ -1,0 +1,37 @@
+// Running jobs in a child process, where Qualcomm's compiler can crash or be killed without harm.
+#pragma once
+
+#include <mutex>
+
+#include "base/process.h"
+#include "compile/request.h"
+
+namespace hb {
+
+struct NoWorker : Error {
+  using Error::Error;
+};
+
+// Someone ended the child, which says nothing about the graph, so no verdict may be drawn from it or cached.
+struct CompileInterrupted : Error {
+  using Error::Error;
+};
+
+// Starting a child takes longer than a small compile, so one is kept for a few seconds after each job.
+class Workers {
+ public:
+  // As RunJob, with `timeout_s` for each graph. Throws NoWorker if no child can be started, or CompileInterrupted.
+  JobResult Run(std::string_view job, double timeout_s, const std::function<void(size_t graph)>& starting);
+
+ private:
+  std::unique_ptr<Child> Take();
+
+  std::mutex mutex_;
+  std::unique_ptr<Child> idle_;
+  Clock::time_point idle_since_;
+};
+
+// The child's side: `hexbridge-tool worker`.
+void ServeJobs();
+
+}  // namespace hb

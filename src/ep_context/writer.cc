@@ -1,0 +1,214 @@
+#include "ep_context/writer.h"
+
+#include "base/files.h"
+#include "ep_context/files.h"
+#include "qnn/client/binary_info.h"
+#include "session/setup.h"
+
+namespace hb {
+namespace {
+
+// The sessions that set ep.share_ep_contexts, up to the one that sets ep.stop_share_ep_contexts.
+struct SharingGroup {
+  std::shared_ptr<qnn::Context> context;
+  qnn::DeviceSpec device;
+  Path binary_path;
+  std::vector<Path> models;  // the context models of its sessions
+};
+std::mutex group_mutex;
+SharingGroup& Group() {
+  static auto& group = *new SharingGroup;
+  return group;
+}
+
+Path BinaryPath(const Options& options, const Path& model_path) {
+  const Path model = options.context_file_path.empty() ? model_path : PathOf(options.context_file_path);
+  if (model.empty()) {
+    Fail<InvalidArgument>(
+        "No context model can be written: a model that is loaded from bytes gives its binary no place. "
+        "Set ep.context_file_path, or ep.context_embed_mode=1.");
+  }
+  return std::filesystem::absolute(model).parent_path() / PathOf(TextOf(model.stem()) + "_qnn.bin");
+}
+
+Path ChipBinaryPath(const Path& first, int soc_model) {
+  return first.parent_path() / PathOf(fmt::format("{}_soc{}.bin", TextOf(first.stem()), soc_model));
+}
+
+Path ChecksumPath(const Path& binary) { return PathOf(TextOf(binary) + std::string(kChecksumSuffix)); }
+
+// `wanted`, or if `why_taken` objects to that, the first of <stem>_2.bin, <stem>_3.bin... that it accepts.
+Path FreeBinaryPath(const Path& wanted, Setup& setup, const std::function<std::string(const Path&)>& why_taken) {
+  const std::string reason = why_taken(wanted);
+  if (reason.empty()) return wanted;
+  for (int number = 2;; ++number) {
+    Path other = wanted.parent_path() / PathOf(fmt::format("{}_{}.bin", TextOf(wanted.stem()), number));
+    if (!why_taken(other).empty()) continue;
+    setup.WarnOnce(fmt::format("{}, so the new context model's binary is {}.", reason, TextOf(other.filename())));
+    return other;
+  }
+}
+
+std::string WhySharedBinaryTaken(const Path& binary, const std::vector<Path>& replaced_models) {
+  const std::string reason = WhyTaken(binary, replaced_models);
+  return reason.empty() ? WhyTaken(ChecksumPath(binary), {}) : reason;
+}
+
+// A group's first session must name the binary before the other members are known. If it replaces a model that uses
+// the binary, the group is being compiled again, and all of its users are expected to be replaced.
+Path SharedBinaryPath(const Path& wanted, Setup& setup, const std::vector<Path>& replaced_models) {
+  return FreeBinaryPath(wanted, setup, [&](const Path& binary) {
+    const std::vector<Path> users = std::filesystem::exists(binary) ? ModelsUsing(binary) : std::vector<Path>();
+    const bool is_again = std::ranges::find_first_of(users, replaced_models) != users.end();
+    return WhySharedBinaryTaken(binary, is_again ? users : replaced_models);
+  });
+}
+
+bool HoldsAlready(const Path& file, const Blob& bytes) {
+  std::error_code absent;
+  return std::filesystem::is_regular_file(std::filesystem::symlink_status(file, absent)) &&
+         std::filesystem::file_size(file, absent) == bytes.size && ReadFile(file).view() == bytes.view();
+}
+
+std::string ArchitectureOf(const Variant& variant) {
+  if (variant.backend_kind == kHtp) return fmt::format("v{}", variant.arch);
+  return variant.backend_kind == kOwnCpu ? "cpu" : "gpu";
+}
+
+}  // namespace
+
+ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setup) {
+  const Target& target = setup.target();
+  if (target.backend->kind == kOtherBackend) {
+    Fail<InvalidArgument>("No context model can be written: {} makes no binaries.", target.backend->spec.library);
+  }
+  if (!setup.options.context_embed_mode) binary_path_ = BinaryPath(setup.options, model_path);
+  if (!setup.options.context_file_path.empty()) {
+    replaced_models_ = {std::filesystem::absolute(PathOf(setup.options.context_file_path))};
+  }
+  if (!setup.options.context_node_name_prefix.empty()) {
+    setup.WarnOnce(
+        "ep.context_node_name_prefix starts each partition_name, by which graphs are found. It has no effect on the "
+        "names of the nodes, which ONNX Runtime chooses for a plugin.");
+  }
+  if (!setup.options.share_ep_contexts) return;
+  const std::lock_guard lock(group_mutex);
+  SharingGroup& group = Group();
+  if (!group.context) {
+    qnn::ContextSettings settings = setup.device.SettingsFor(target);
+    settings.share_weights = true;
+    group = {std::make_shared<qnn::Context>(*target.backend, settings), target.device,
+             SharedBinaryPath(binary_path_, setup, replaced_models_)};
+  }
+  if (&group.context->backend != target.backend || group.device != target.device ||
+      group.binary_path.parent_path() != binary_path_.parent_path()) {
+    Fail<InvalidArgument>(
+        "Sessions with ep.share_ep_contexts=1 must use one backend, chip and folder. The open group "
+        "writes {}; end it with ep.stop_share_ep_contexts=1.",
+        TextOf(group.binary_path));
+  }
+  shared_context_ = group.context;
+  binary_path_ = group.binary_path;
+  group.models.insert(group.models.end(), replaced_models_.begin(), replaced_models_.end());
+}
+
+Purpose ContextWriter::PurposeFor(const Target& target) const {
+  return {&target == &setup_.target() && !setup_.options.enable_htp_prepare_only, true, shared_context_};
+}
+
+std::string ContextWriter::GraphName(const std::string& node, size_t set) const {
+  std::string name = set == 0 ? node : fmt::format("{}_shape{}", node, set);
+  // Models that come as bytes and use the same names get the same node names.
+  while (shared_context_ && shared_context_->Has(name)) name += "_again";
+  return name;
+}
+
+void ContextWriter::Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions) {
+  Variant& variant = variants_.emplace_back(
+      Variant{target.backend->kind, target.chip.soc_model, target.chip.arch, target.backend->build_id});
+  variant.digest = shared_context_ ? Digest() : Hash(built.binary.view());
+  variant.cpu_binary = built.cpu_binary;
+  variant.partitions = std::move(partitions);
+  if (setup_.options.enable_htp_spill_fill_buffer && target.backend->kind == kHtp && built.binary.size > 0) {
+    variant.spill_fill_bytes = qnn::ReadBinaryFacts(*target.backend, built.binary).spill_fill_bytes;
+  }
+  binaries_.push_back(built.binary);
+}
+
+void ContextWriter::WriteSharedBinary() {
+  if (const std::lock_guard lock(group_mutex); Group().context == shared_context_) {
+    replaced_models_ = std::exchange(Group(), {}).models;
+  }
+  const Blob binary = shared_context_->Binary();
+  const std::string reason = HoldsAlready(binary_path_, binary) ? WhyTaken(ChecksumPath(binary_path_), {})
+                                                                : WhySharedBinaryTaken(binary_path_, replaced_models_);
+  if (!reason.empty()) {
+    Fail<InvalidArgument>("The group's binary cannot be written: {}. Compile the whole group into another folder.",
+                          reason);
+  }
+  WriteFileAtomically(binary_path_, binary.view());
+  WriteFileAtomically(ChecksumPath(binary_path_), Hash(binary.view()).Hex() + "\n");
+}
+
+void ContextWriter::WriteOwnBinaries() {
+  const auto path_of = [&](const Path& first, size_t i) {
+    return i == 0 ? first : ChipBinaryPath(first, variants_[i].soc_model);
+  };
+  binary_path_ = FreeBinaryPath(binary_path_, setup_, [&](const Path& first) {
+    std::string reason;
+    for (size_t i = 0; i < variants_.size() && reason.empty(); ++i) {
+      if (!HoldsAlready(path_of(first, i), binaries_[i])) reason = WhyTaken(path_of(first, i), replaced_models_);
+    }
+    return reason;
+  });
+  for (size_t i = 0; i < variants_.size(); ++i) {
+    if (i > 0) variants_[i].file = TextOf(path_of(binary_path_, i).filename());
+    WriteFileAtomically(path_of(binary_path_, i), binaries_[i].view());
+  }
+}
+
+std::vector<ContextNode> ContextWriter::Finish() {
+  const bool embeds = binary_path_.empty();
+  for (size_t i = 1; embeds && i < variants_.size(); ++i) variants_[i].binary = binaries_[i];
+  if (shared_context_ && setup_.options.stop_share_ep_contexts) WriteSharedBinary();
+  if (!shared_context_ && !embeds) WriteOwnBinaries();
+
+  const Variant& first = variants_[0];
+  std::vector<ContextNode> nodes;
+  for (const SavedPartition& partition : first.partitions) {
+    const bool is_main = nodes.empty();
+    std::vector<onnx::Attribute>& attributes = nodes.emplace_back().attributes;
+    attributes = {{"main_context", int64_t{is_main}},
+                  {"embed_mode", int64_t{embeds}},
+                  {"ep_sdk_version", first.build_id},
+                  {"partition_name", partition.name},
+                  {"source", std::string("QNNExecutionProvider")},
+                  {"hardware_architecture", ArchitectureOf(first)}};
+    if (!is_main) continue;
+    attributes.push_back(
+        {"ep_cache_context", embeds ? std::string(binaries_[0].view()) : TextOf(binary_path_.filename())});
+    attributes.push_back({"max_size", static_cast<int64_t>(first.spill_fill_bytes)});
+    attributes.push_back({"notes", EncodeNotes(variants_)});
+    constexpr size_t kProtobufLimit = INT32_MAX;
+    if (std::get<std::string>(attributes.back().value).size() + (embeds ? binaries_[0].size : 0) > kProtobufLimit) {
+      Fail<InvalidArgument>(
+          "No context model can be written: an ONNX file holds at most 2 GB. Set ep.context_embed_mode=0.");
+    }
+  }
+  return nodes;
+}
+
+std::string CompatibilityInfo(const Setup& setup) {
+  std::string info = "hexbridge:1";
+  for (const Target& target : setup.targets) info += fmt::format(":{}", target.chip.arch);
+  return info;
+}
+
+std::optional<bool> IsCompatible(std::string_view info, int arch) {
+  const std::vector<std::string> fields = Split(info, ':');
+  if (fields.size() < 3 || fields[0] != "hexbridge" || fields[1] != "1") return std::nullopt;
+  return arch == 0 || fields[2] == "0" ||
+         std::find(fields.begin() + 2, fields.end(), std::to_string(arch)) != fields.end();
+}
+
+}  // namespace hb

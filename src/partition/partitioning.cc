@@ -1,0 +1,182 @@
+#include "partition/partitioning.h"
+
+#include "ep_context/writer.h"
+#include "onnx/import.h"
+#include "session/setup.h"
+
+namespace hb {
+namespace {
+
+// Who writes and who reads each value.
+struct Wiring {
+  std::vector<int> producer;  // -1 for inputs and initializers
+  std::vector<std::vector<int>> consumers;
+  std::vector<bool> is_output;
+
+  explicit Wiring(const onnx::Model& model)
+      : producer(model.values.size(), -1), consumers(model.values.size()), is_output(model.values.size()) {
+    for (int index = 0; const onnx::Node& node : model.main.nodes) {
+      for (const int id : OperandsOf(node)) consumers[id].push_back(index);
+      for (const int id : node.outputs) {
+        if (id >= 0) producer[id] = index;
+      }
+      ++index;
+    }
+    for (const int id : model.main.outputs) is_output[id] = true;
+  }
+};
+
+void OffloadQuantization(const onnx::Model& model, const Wiring& wiring, Refusals& refusals) {
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    const bool enters =
+        node.op == "QuantizeLinear" && wiring.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
+    const bool leaves =
+        node.op == "DequantizeLinear" && wiring.is_output[node.outputs[0]] && wiring.consumers[node.outputs[0]].empty();
+    if ((enters || leaves) && refusals[index].empty()) refusals[index] = kOffloaded;
+  }
+}
+
+// For each node, whether it belongs with its readers: it dequantises, or it computes from constants alone.
+std::vector<bool> FindServants(const onnx::Model& model, const Wiring& wiring) {
+  std::vector<bool> is_constant(model.main.nodes.size()), serves(model.main.nodes.size());
+  for (size_t index = 0; index < serves.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    const std::vector<int> operands = OperandsOf(node);
+    is_constant[index] = std::all_of(operands.begin(), operands.end(), [&](int id) {
+      return wiring.producer[id] < 0 ? model.values[id].constant != nullptr : is_constant[wiring.producer[id]];
+    });
+    serves[index] = (is_constant[index] || node.op == "DequantizeLinear") && node.outputs.size() == 1 &&
+                    node.outputs[0] >= 0 && !wiring.is_output[node.outputs[0]] &&
+                    !wiring.consumers[node.outputs[0]].empty();
+  }
+  return serves;
+}
+
+// Keeps a refused node's weights, DequantizeLinear and QuantizeLinear with it, so that ONNX Runtime can fuse them.
+void KeepTogether(const onnx::Model& model, const Wiring& wiring, const std::vector<bool>& serves, Refusals& refusals) {
+  const auto stays = [&](int index) { return index >= 0 && !refusals[index].empty(); };
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    if (stays(index) || node.op != "QuantizeLinear" || !stays(wiring.producer[node.inputs[0]])) continue;
+    const std::vector<int> operands = OperandsOf(model.main.nodes[wiring.producer[node.inputs[0]]]);
+    const int before = operands.empty() ? -1 : wiring.producer[operands[0]];
+    if (before >= 0 && model.main.nodes[before].op == "DequantizeLinear") refusals[index] = kGoesAlong;
+  }
+  for (size_t index = refusals.size(); index-- > 0;) {
+    if (!serves[index] || stays(index)) continue;
+    const std::vector<int>& readers = wiring.consumers[model.main.nodes[index].outputs[0]];
+    if (std::all_of(readers.begin(), readers.end(), stays)) refusals[index] = kGoesAlong;
+  }
+}
+
+// Ours get even levels and the others odd ones, never below an operand's, so no path leaves a level and comes back.
+std::vector<std::vector<int>> Group(const onnx::Model& model, const Wiring& wiring, const std::vector<bool>& serves,
+                                    const Refusals& refusals) {
+  std::vector<int> levels(refusals.size());
+  for (size_t index = 0; index < levels.size(); ++index) {
+    int& level = levels[index];
+    for (const int id : OperandsOf(model.main.nodes[index])) {
+      if (wiring.producer[id] >= 0) level = std::max(level, levels[wiring.producer[id]]);
+    }
+    level += level % 2 == refusals[index].empty();
+  }
+  std::map<int, std::vector<int>> by_level;
+  for (size_t index = levels.size(); index-- > 0;) {
+    if (!refusals[index].empty()) continue;
+    if (serves[index]) {
+      int first = INT32_MAX;
+      for (const int reader : wiring.consumers[model.main.nodes[index].outputs[0]])
+        first = std::min(first, levels[reader]);
+      levels[index] = first - first % 2;
+    }
+    by_level[levels[index]].push_back(static_cast<int>(index));
+  }
+  std::vector<std::vector<int>> groups;
+  groups.reserve(by_level.size());
+  for (const auto& [level, nodes] : by_level) groups.emplace_back(nodes.rbegin(), nodes.rend());
+  return groups;
+}
+
+// Packed 4-bit tensors exist only inside a partition. Returns whether it refused anything.
+bool RefusePackedBoundaries(const onnx::Model& model, const Wiring& wiring, Placement& placement) {
+  std::vector<int> group_of(placement.refusals.size(), -1);
+  for (size_t group = 0; group < placement.groups.size(); ++group) {
+    for (const int index : placement.groups[group]) group_of[index] = static_cast<int>(group);
+  }
+  bool any = false;
+  for (size_t id = 0; id < model.values.size(); ++id) {
+    if (model.values[id].bits == 0 || model.values[id].constant) continue;
+    std::vector<int> nodes = wiring.consumers[id];
+    const int writer = wiring.producer[id];
+    const auto is_apart = [&](int reader) { return group_of[reader] != group_of[writer]; };
+    if (writer >= 0 && !wiring.is_output[id] && std::none_of(nodes.begin(), nodes.end(), is_apart)) continue;
+    if (writer >= 0) nodes.push_back(writer);
+    for (const int index : nodes) {
+      if (!placement.refusals[index].empty()) continue;
+      placement.refusals[index] =
+          fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits);
+      any = true;
+    }
+  }
+  return any;
+}
+
+bool IsWorthTelling(const std::string& reason) {
+  return !reason.empty() && reason != kPlacedAlready && reason != kOffloaded && reason != kGoesAlong;
+}
+
+}  // namespace
+
+Placement Place(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals fixed) {
+  const Wiring wiring(model);
+  Placement placement{std::move(fixed)};
+  Refusals& refusals = placement.refusals;
+  std::vector<std::vector<int>> contexts;
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    if (refusals[index].empty() && IsOurContextNode(model.main.nodes[index]))
+      contexts.push_back({static_cast<int>(index)});
+  }
+  for (const std::vector<int>& context : contexts) refusals[context[0]] = kPlacedAlready;
+  ApplyAffinity(model, setup, refusals);
+  if (setup.options.offload_graph_io_quantization && setup.options.disable_cpu_ep_fallback) {
+    setup.WarnOnce("offload_graph_io_quantization=1 has no effect while CPU fallback is disabled.");
+  } else if (setup.options.offload_graph_io_quantization) {
+    OffloadQuantization(model, wiring, refusals);
+  }
+  const std::vector<bool> serves = FindServants(model, wiring);
+  do {
+    Survey(model, declared, setup, refusals);
+    KeepTogether(model, wiring, serves, refusals);
+    placement.groups = Group(model, wiring, serves, refusals);
+  } while (RefusePackedBoundaries(model, wiring, placement));
+  placement.groups.insert(placement.groups.end(), contexts.begin(), contexts.end());
+  return placement;
+}
+
+std::string CommonestReason(const onnx::Model& model, const Refusals& refusals) {
+  // Reasons quote shapes, so nodes are counted by operator and by how their reason begins.
+  std::map<std::pair<std::string, std::string>, std::vector<size_t>> alike;
+  const std::vector<size_t>* commonest = nullptr;
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    if (!IsWorthTelling(refusals[index])) continue;
+    std::vector<size_t>& nodes = alike[{model.main.nodes[index].op, refusals[index].substr(0, 24)}];
+    nodes.push_back(index);
+    if (!commonest || nodes.size() > commonest->size()) commonest = &nodes;
+  }
+  if (!commonest) return "";
+  const onnx::Node& first = model.main.nodes[commonest->front()];
+  return fmt::format("{} {}, such as '{}': {}", commonest->size(), first.op, first.name, refusals[commonest->front()]);
+}
+
+std::string ListRefusals(const onnx::Model& model, const Refusals& refusals) {
+  std::vector<std::string> lines;
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    if (IsWorthTelling(refusals[index]))
+      lines.push_back(fmt::format("'{}' ({}): {}", node.name, node.op, refusals[index]));
+  }
+  return Enumerate(lines, 12);
+}
+
+}  // namespace hb

@@ -1,0 +1,239 @@
+#include "partition/support.h"
+
+#include "onnx/import.h"
+#include "session/setup.h"
+
+namespace hb {
+namespace {
+
+// One import of the whole model that goes on past the nodes that fail.
+class DryRun {
+ public:
+  // Dimensions that `sizes` leaves open become 1 on the first axis and `stand_in` on the others.
+  DryRun(const onnx::Model& model, Sizes sizes, int64_t stand_in, onnx::Dialect dialect, Refusals known)
+      : refusals(std::move(known)),
+        scope(model, graph, dialect),
+        model_(model),
+        sizes_(std::move(sizes)),
+        stand_in_(stand_in),
+        is_guess_(model.values.size()),
+        follows_(FollowsFromShapes(model, refusals)) {
+    graph.origin_names = model.node_names;
+    for (const int id : model.main.inputs) Declare(id);
+    for (size_t index = 0; index < model.main.nodes.size(); ++index) Visit(index);
+    for (const int id : model.main.outputs) Keep(id);
+  }
+
+  bool IsGuess(int id) const { return is_guess_[id]; }
+
+  // Refuses the nodes that the target cannot take in any spelling.
+  void Lower(const Target& target, const Setup& setup) {
+    const std::unique_ptr<Graph> copy = Clone(graph);
+    const auto blame = [&](const Origins& origins, const std::string& reason) {
+      for (const int origin : origins) {
+        if (refusals[origin].empty()) refusals[origin] = reason;
+      }
+    };
+    // The NPU rewrites are dropped where they would cause a refusal.
+    Capabilities capabilities = target.capabilities;
+    capabilities.prefers_npu_layouts = false;
+    try {
+      hb::Lower(*copy, {capabilities, [&](Value node) { return target.Validate(node); },
+                        [&](Value node, const std::string& reason) { blame(node->origins, reason); },
+                        [](const std::string&) {},
+                        [&](std::string_view rewrite) { return !setup.disabled_rewrites.contains(rewrite); }});
+    } catch (const Error& error) {
+      if (copy->current_origins.empty()) throw;
+      blame(copy->current_origins, error.what());
+    }
+  }
+
+  Refusals refusals;
+  int undecided = 0;  // nodes that the stand-ins did not fit
+  Graph graph;
+  onnx::Scope scope;
+
+ private:
+  // Makes the value an input, if its declared type allows.
+  void Declare(int id) {
+    const onnx::ValueInfo& info = model_.values[id];
+    if (info.constant) return;
+    std::optional<TensorType> type = sizes_.TypeOf(info);
+    is_guess_[id] = !type;
+    if (!type && info.dtype && info.dims) {
+      type.emplace(*info.dtype, Shape());
+      for (const onnx::Dim& dim : *info.dims)
+        type->shape.push_back(Guess(dim, type->shape.empty() && info.dims->size() > 1));
+    }
+    try {
+      if (type) scope.Bind(id, graph.Input(inputs_++, *type));
+    } catch (const Error& error) {
+      if (!is_guess_[id]) beyond_limits_[id] = error.what();
+    }
+  }
+
+  int64_t Guess(const onnx::Dim& dim, bool is_batch) {
+    if (const auto size = sizes_.Of(dim)) return *size;
+    if (const auto size = guesses_.Of(dim)) return *size;
+    const int64_t size = is_batch ? 1 : stand_in_;
+    if (!dim.name.empty()) guesses_.dims[dim.name] = size;
+    return size;
+  }
+
+  void Keep(int id) {
+    if (Value value = scope.Find(id); value && !value->inputs.empty()) graph.outputs.push_back(value);
+  }
+
+  void Visit(size_t index) {
+    const onnx::Node& node = model_.main.nodes[index];
+    const std::vector<int> operands = OperandsOf(node);
+    const bool on_guesses = std::any_of(operands.begin(), operands.end(), [&](int id) { return is_guess_[id]; });
+    graph.current_origins.assign(1, static_cast<int>(index));
+    if (refusals[index].empty() && TryImport(node, operands, on_guesses, refusals[index])) {
+      for (const int id : node.outputs) {
+        if (id >= 0) is_guess_[id] = on_guesses;
+      }
+      return;
+    }
+    for (const int id : operands) Keep(id);
+    if (!refusals[index].empty() && InferOutputs(node, operands, on_guesses)) return;
+    for (const int id : node.outputs) {
+      if (id < 0) continue;
+      // What will be a constant at real shapes must not pass for data.
+      if (refusals[index].empty() && follows_[id]) {
+        is_guess_[id] = true;
+      } else {
+        Declare(id);
+      }
+    }
+  }
+
+  // Makes inputs of the outputs of a node that stays with ONNX Runtime, in the shapes that its importer gives them.
+  // Those are more often known than the declared ones, and never stale.
+  bool InferOutputs(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses) {
+    if (!std::all_of(operands.begin(), operands.end(), [&](int id) { return scope.Find(id); })) return false;
+    try {
+      scope.ImportNode(node);
+    } catch (const Error&) {
+      return false;
+    }
+    for (const int id : node.outputs) {
+      if (id < 0) continue;
+      scope.Bind(id, graph.Input(inputs_++, {scope.Find(id).dtype(), scope.Find(id).shape()}));
+      is_guess_[id] = on_guesses;
+    }
+    return true;
+  }
+
+  bool TryImport(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses, std::string& refusal) {
+    try {
+      onnx::CheckImportable(model_, node);
+      for (const int id : operands) {
+        if (beyond_limits_.contains(id)) Refuse("{}", beyond_limits_[id]);
+      }
+      try {
+        if (std::all_of(operands.begin(), operands.end(), [&](int id) { return scope.Find(id); })) {
+          scope.ImportNode(node);
+          return true;
+        }
+      } catch (const InvalidArgument&) {
+        if (!on_guesses) throw;
+        ++undecided;  // Other stand-ins may fit, and then the importer is the better judge of its fixed inputs.
+      }
+      for (const int place : node.importer->fixed_inputs) {
+        if (place >= node.inputs.size() || node.inputs[place] < 0 || follows_[node.inputs[place]]) continue;
+        Refuse("its input {} must follow from constants and shapes, but depends on the data", place);
+      }
+      ++undecided;
+    } catch (const Error& error) {
+      refusal = error.what();
+    }
+    return false;
+  }
+
+  const onnx::Model& model_;
+  Sizes sizes_, guesses_;
+  int64_t stand_in_;
+  int inputs_ = 0;
+  std::vector<bool> is_guess_, follows_;
+  std::map<int, std::string> beyond_limits_;
+};
+
+// The stand-in that suits most nodes: text of some length, an ImageNet picture, one token, and a few others.
+std::unique_ptr<DryRun> BestDryRun(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                   const Refusals& refusals) {
+  std::unique_ptr<DryRun> best;
+  for (const int64_t stand_in : {64, 224, 1, 3, 256}) {
+    auto run = std::make_unique<DryRun>(model, sizes, stand_in, dialect, refusals);
+    if (!best || run->undecided < best->undecided) best = std::move(run);
+    if (best->undecided == 0) break;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::vector<int> OperandsOf(const onnx::Node& node) {
+  std::vector<int> ids = node.inputs;
+  ids.insert(ids.end(), node.captures.begin(), node.captures.end());
+  std::erase(ids, -1);
+  return ids;
+}
+
+std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals) {
+  std::vector<bool> follows(model.values.size());
+  for (size_t id = 0; id < follows.size(); ++id) follows[id] = model.values[id].constant != nullptr;
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    const std::vector<int> operands = OperandsOf(node);
+    const bool reads_no_data = node.op == "Shape" || node.op == "Size" || node.op == "EyeLike" ||
+                               (node.op == "CastLike" && follows[operands.at(0)]) ||
+                               std::all_of(operands.begin(), operands.end(), [&](int id) { return follows[id]; });
+    for (const int id : node.outputs) {
+      if (id >= 0) follows[id] = reads_no_data && refusals[index].empty();
+    }
+  }
+  return follows;
+}
+
+void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals) {
+  // A refusal changes what its neighbours fuse with and what is known of shapes, so they are asked again. Whatever
+  // escapes the last round is caught when the graph is compiled.
+  constexpr int kRounds = 16;
+  for (int round = 0; round < kRounds; ++round) {
+    const std::unique_ptr<DryRun> run =
+        BestDryRun(model, declared.empty() ? Sizes() : declared[0], setup.target().dialect(), refusals);
+    for (const Target& target : setup.targets) {
+      if (!target.capabilities.takes_every_primitive) run->Lower(target, setup);
+    }
+    if (run->refusals == refusals) return;
+    refusals = std::move(run->refusals);
+  }
+}
+
+std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                            const Refusals& refusals, const std::vector<int>& ids) {
+  std::vector<bool> is_input(model.values.size());
+  for (const int id : model.main.inputs) is_input[id] = true;
+  const std::vector<bool> follows = FollowsFromShapes(model, refusals);
+  std::optional<DryRun> run;
+  std::vector<std::optional<Argument>> samples;
+  for (const int id : ids) {
+    std::optional<Argument>& sample = samples.emplace_back();
+    if (is_input[id]) {
+      if (const auto type = sizes.TypeOf(model.values[id])) sample = {*type};
+      continue;
+    }
+    if (!run) run.emplace(model, sizes, 64, dialect, refusals);
+    Value value = run->scope.Find(id);
+    if (!value || run->IsGuess(id)) continue;
+    const bool is_baked = follows[id] && value.count() <= kMaxBakedElements;
+    Value constant = is_baked ? onnx::AsConstant(value) : Value();
+    if (is_baked && !constant) continue;
+    sample = {{value.dtype(), value.shape()}};
+    if (is_baked) sample->value = constant->constant->Read().view();
+  }
+  return samples;
+}
+
+}  // namespace hb

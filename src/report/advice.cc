@@ -1,0 +1,172 @@
+#include "report/advice.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/elements.h"
+#include "ir/ops.h"
+#include "partition/partitioning.h"
+
+namespace hb {
+namespace {
+
+// The first row whose words are in the reason applies.
+constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
+    {kGoesAlong, "None is needed: it follows the node that it serves."},
+    {kOffloaded, "Set offload_graph_io_quantization=0 to run it on the backend."},
+    {"keep_on_cpu names", "Take it out of keep_on_cpu to run it on the backend."},
+    {"op_affinity pins", "Take it out of op_affinity to run it on the backend."},
+    {kNoHalfFloats, "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."},
+    {"add_initializer replaces", "Store the values in the model, or pass them with add_external_initializers."},
+    {"before 1.30", "Upgrade ONNX Runtime."},
+    {"compile_timeout_s", "Raise compile_timeout_s, or make the node's tensors smaller."},
+    {"crashed", "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report."},
+    {"specific to ONNX Runtime's CPU", "Use the original model, or save it with ORT_ENABLE_BASIC."},
+    {"depends on the values", "Do this step before or after the model, or use a mask or TopK, whose size is fixed."},
+    {"must follow from constants", "Export the model with that input as a constant."},
+    {"its condition depends", "Export each branch as a model of its own, or write the choice as Where."},
+    {"rounds depends", "Give the loop a fixed count, or export its body and loop in the application."},
+    {"it is a search", "Export the decoder alone, and search in the application."},
+    {"training", "Export the model for inference."},
+    {"it is random", "Draw the random numbers in the application, and pass them as an input."},
+    {"sequences or optional", "Export lists of tensors as separate tensors, or stacked into one."},
+    {"text or encoded files", "Tokenise or decode before the model."},
+    {"no importer", "Export it at a newer opset or as simpler operators. docs/operators.md lists those that we take."},
+    {"does not fit", "Bring the values within the range of that type, or use backend_type=cpu."},
+    {"above the limit", "Use smaller shapes, or split the tensor."},
+    {"the limit is", "Use smaller shapes, or run the sequence in parts."},
+    {"cannot enter or leave", "Mend the refusal of the neighbouring node, or quantise activations to 8 bits."},
+    {"the type ", "Cast to float32 or int32 before the model."},
+    {"has no float64", "Export the model in float32, or use backend_type=cpu."},
+    {"the backend refuses", "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it."},
+    {"not supported", "Export the node without that feature, or leave it to the CPU."},
+};
+
+constexpr double kLargestHalf = 65504, kSmallestHalf = 0x1p-24;
+constexpr std::string_view kOverflowRemedy =
+    "Rescale the values or name the node in keep_on_cpu. `hexbridge diff` with real inputs shows whether it happens.";
+
+uint64_t StoredBytes(Value value, bool computes_in_half) {
+  return computes_in_half && IsFloat(value.dtype()) ? value.count() * 2 : value.type().bytes();
+}
+
+// Masks are cut to the lowest fp16 on purpose, so only the other end counts as a cut.
+std::optional<double> BeyondHalf(Value constant) {
+  constexpr int64_t kChunk = 4096;
+  const Blob bytes = constant->constant->Read();
+  std::vector<double> values(kChunk);
+  for (int64_t first = 0; first < constant.count(); first += kChunk) {
+    values.resize(std::min(kChunk, constant.count() - first));
+    LoadElements(constant.dtype(), bytes.data(), first, 1, std::ssize(values), values.data());
+    for (const double value : values) {
+      if (value >= kLargestHalf || value < -kLargestHalf) return value;
+    }
+  }
+  return std::nullopt;
+}
+
+bool IsSquare(Value node) {
+  return (node.is(Op::kMul) && node.input(0) == node.input(1)) || (node.is(Op::kPow) && ScalarOf(node.input(1)) == 2);
+}
+
+// x - max(x), and -x where x is not negative, cannot make Exp overflow.
+bool IsNeverPositive(Value x) {
+  if (x.is(Op::kSub)) return x.input(1).is(Op::kReduceMax) && x.input(1).input(0) == x.input(0);
+  return x.is(Op::kNeg) && (x.input(0).is(Op::kAbs) || IsSquare(x.input(0)));
+}
+
+void FindHalfRisks(Value node, std::vector<Risk>& risks) {
+  if (!IsFloat(node.dtype())) return;
+  const auto overflows = [&](Value place, std::string text) {
+    risks.push_back({"fp16_overflow", SourcesOf(place), std::move(text), kOverflowRemedy});
+  };
+  if ((node.is(Op::kReduceSum) || node.is(Op::kReduceMean)) && IsSquare(node.input(0))) {
+    overflows(node.input(0), "It squares values for a sum, and a square passes fp16's 65504 from 256 on.");
+  }
+  if (node.is(Op::kExp) && !IsNeverPositive(node.input(0))) overflows(node, "Exp passes fp16's 65504 from 11.1 on.");
+  for (Value input : node->inputs) {
+    if (!input.is_constant() || !IsFloat(input.dtype())) continue;
+    const bool is_bound = node.is(Op::kMin) || node.is(Op::kMax);
+    if (const auto value = is_bound ? std::nullopt : BeyondHalf(input)) {
+      overflows(node, *value == kLargestHalf ? "A constant is cut to 65504, where fp16 ends."
+                                             : fmt::format("A constant holds {:.3g}, and fp16 ends at 65504.", *value));
+    }
+    const double scalar = ScalarOf(input).value_or(0);
+    if (scalar == 0 || std::abs(scalar) > kSmallestHalf / 2) continue;
+    risks.push_back({"fp16_underflow", SourcesOf(node),
+                     fmt::format("Its constant {:.3g} is 0 in fp16, so it guards against no division by 0.", scalar),
+                     "Export the model with an epsilon of at least 1e-7, or name the node in keep_on_cpu."});
+  }
+}
+
+// Scores that differ by 1 should have weights that differ by a factor of e.
+void FindSwallowedRange(Value node, std::vector<Risk>& risks) {
+  if (!node.is(Op::kSoftmax) && !node.is(Op::kLogSoftmax)) return;
+  Value scores = node.input(0);
+  while (!scores.quant() && (scores.is(Op::kDequantize) || scores.is(Op::kReshape) || scores.is(Op::kTranspose)))
+    scores = scores.input(0);
+  if (!scores.quant() || scores.quant()->scale() < 1) return;
+  const double step = scores.quant()->scale();
+  const double lowest = (Lowest(scores.dtype()) - scores.quant()->zero_point()) * step;
+  if (lowest > -1000) return;
+  risks.push_back(
+      {"swallowed_range", SourcesOf(node),
+       fmt::format("A mask stretches the range of its quantised scores to {:.3g}, so their step of {:.3g} erases them.",
+                   lowest, step),
+       "Set the mask's value to about -100, and quantise the model again."});
+}
+
+void FindOversized(Value node, const Target& target, std::vector<Risk>& risks) {
+  constexpr int kUsualMegabytes = 8, kFarBeyond = 4;
+  const uint64_t megabytes = OnChipMemory(target) ? OnChipMemory(target) : kUsualMegabytes;
+  const uint64_t bytes = StoredBytes(node, true);
+  if (node.is(Op::kReshape) || bytes < (kFarBeyond * megabytes << 20)) return;
+  risks.push_back(
+      {"beyond_on_chip_memory", SourcesOf(node),
+       fmt::format("Its result {} takes {}, against {}{} MB of on-chip memory, so it spills to DRAM.",
+                   ToString(node.shape()), HumanBytes(bytes), OnChipMemory(target) ? "" : "about ", megabytes),
+       "Use smaller inputs, or run the picture in tiles. Set run_timeout_s, since a run may take long."});
+}
+
+}  // namespace
+
+std::string_view RemedyFor(std::string_view reason) {
+  for (const auto& [words, remedy] : kRemedies) {
+    if (reason.find(words) != std::string_view::npos) return remedy;
+  }
+  return "Leave it to the CPU, or export it as other operators. `hexbridge repro` makes a small model to report.";
+}
+
+std::vector<Risk> FindRisks(const Draft& draft, const Target& target, bool computes_in_half) {
+  std::vector<Risk> risks;
+  for (Value node : draft.steps) {
+    if (computes_in_half) FindHalfRisks(node, risks);
+    FindSwallowedRange(node, risks);
+    if (target.backend->kind == kHtp) FindOversized(node, target, risks);
+  }
+  return risks;
+}
+
+Memory MemoryOf(const Draft& draft, bool computes_in_half) {
+  Memory memory;
+  uint64_t live = 0;
+  std::vector<int> uses_left(draft.graph->size());
+  std::set<std::string> weights;
+  for (Value node : draft.graph->Order()) {
+    uses_left[node->id] = node->uses;
+    if (node.is(Op::kInput)) live += StoredBytes(node, computes_in_half);
+    if (node.is_constant() && weights.insert(node->constant->key().Hex()).second)
+      memory.weights += StoredBytes(node, computes_in_half);
+  }
+  for (Value node : draft.steps) {
+    live += StoredBytes(node, computes_in_half);
+    memory.largest_tensor = std::max(memory.largest_tensor, StoredBytes(node, computes_in_half));
+    memory.peak_activations = std::max(memory.peak_activations, live);
+    for (Value input : node->inputs) {
+      if (!input.is_constant() && --uses_left[input->id] == 0) live -= StoredBytes(input, computes_in_half);
+    }
+  }
+  return memory;
+}
+
+}  // namespace hb

@@ -1,0 +1,32 @@
+// What the report tells the user to do about a refusal, and to beware of in a graph.
+#pragma once
+
+#include "compile/lowered_graph.h"
+
+namespace hb {
+
+// `reason` is one of Refusals, or a Piece's.
+std::string_view RemedyFor(std::string_view reason);
+
+// Something that compiles and runs, and may still give a wrong or a slow answer.
+struct Risk {
+  std::string_view kind;  // fp16_overflow, fp16_underflow, swallowed_range or beyond_on_chip_memory
+  std::vector<std::string> nodes;
+  std::string text;
+  std::string_view remedy;
+};
+// From the graph alone: no input is looked at. With fp16 it reads every float constant.
+std::vector<Risk> FindRisks(const Draft& draft, const Target& target, bool computes_in_half);
+
+// In bytes, as the backend stores them, if it ran the steps in order and fused none.
+struct Memory {
+  uint64_t weights = 0, peak_activations = 0, largest_tensor = 0;
+};
+Memory MemoryOf(const Draft& draft, bool computes_in_half);
+
+// In megabytes; 0 if the chip's is not published.
+inline int OnChipMemory(const Target& target) {
+  return target.compiler.vtcm_mb ? target.compiler.vtcm_mb : target.chip.vtcm_mb;
+}
+
+}  // namespace hb

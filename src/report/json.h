@@ -1,0 +1,17 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "compile/request.h"
+#include "onnx/model.h"
+
+namespace hb {
+
+using Json = nlohmann::ordered_json;
+
+// Without their weights. dumps.cc
+Json JsonOf(const onnx::Model& model);
+Json JsonOf(const NamedGraph& graph);
+
+}  // namespace hb

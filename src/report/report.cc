@@ -1,0 +1,235 @@
+#include "report/report.h"
+
+#include <atomic>
+
+#include "report/advice.h"
+#include "report/json_file.h"
+
+namespace hb {
+namespace {
+
+// A dynamic model may bring shapes without end.
+constexpr size_t kMaxGraphs = 64;
+// The event in which HTP's compiler estimates what it writes out to DRAM between operators.
+constexpr uint32_t kSpilledBytes = 2013;
+
+constexpr JsonKind kReportKind{"a report", {"/target/backend", "/summary/nodes_on_backend", "/refused"}};
+constexpr JsonKind kTraceKind{"an op trace", {"/schema_version", "/summary", "/subgraph_traces"}};
+constexpr JsonKind kQnnGraphKind{"a dump of a QNN graph", {"/name", "/graph/nodes", "/graph/tensors"}};
+constexpr JsonKind kInputGraphKind{"a dump of an ONNX graph", {"/inputs", "/nodes", "/values"}};
+
+void PrepareFolder(std::string_view option, const std::string& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(PathOf(folder), error);
+  if (error) Fail<InvalidArgument>("The option {} cannot be '{}': {}.", option, folder, error.message());
+}
+
+// Dumps are numbered through the process, so that sessions do not overwrite each other's. A number whose name belongs
+// to another kind of file is skipped.
+void WriteNumbered(const JsonKind& kind, const std::string& folder, std::string_view ending, const Json& json) {
+  static std::atomic<int> count;
+  Path path;
+  do {
+    path = PathOf(folder) / fmt::format("graph_{}{}", count++, ending);
+  } while (!IsFreeFor(kind, path));
+  WriteJson(kind, path, json);
+}
+
+// Writes the file that `option` asks for, and names that option if it cannot.
+void WriteFor(std::string_view option, const JsonKind& kind, const Path& path, const Json& json) {
+  try {
+    WriteJson(kind, path, json);
+  } catch (const Error& error) {
+    Fail<InvalidArgument>("The option {} is unusable: {}.", option, error.what());
+  }
+}
+
+bool ComputesInHalf(const Target& target) {
+  return target.capabilities.computes_in_half || target.backend->spec.half_precision;
+}
+
+Json JsonOf(const Target& target) {
+  Json json = {{"backend", DescribeBackends(target.backend->kind)},
+               {"library", target.backend->spec.library},
+               {"build_id", target.backend->build_id},
+               {"fp16", ComputesInHalf(target)}};
+  if (target.backend->kind != kHtp) return json;
+  json.update({{"chip", target.chip.Describe()},
+               {"soc_model", target.chip.soc_model},
+               {"htp_arch", target.chip.arch},
+               {"vtcm_mb", OnChipMemory(target)},
+               {"emulator", target.backend->is_emulator()}});
+  return json;
+}
+
+Json JsonOfStage(const Draft& draft, const Piece& piece, const Stage& stage, const qnn::Events& events) {
+  Json json = {
+      {"on_cpu", stage.on_cpu}, {"operators", piece.end - piece.begin}, {"largest_tensors", stage.largest_tensors}};
+  if (stage.on_cpu) {
+    json.update({{"nodes", SourcesOf(draft.steps[piece.begin])},
+                 {"reason", piece.why_on_cpu},
+                 {"remedy", RemedyFor(piece.why_on_cpu)}});
+  }
+  constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
+                                                             {"estimated_us", qnn::kEstimatedMicroseconds},
+                                                             {"spill_bytes", kSpilledBytes},
+                                                             {"unpriced_operators", qnn::kUnpricedOperators}};
+  for (const auto& [key, type] : kEstimates) {
+    if (const auto value = qnn::FindEvent(events, type)) json[key] = *value;
+  }
+  json["events"] = Json::array();
+  for (const qnn::Event& event : events)
+    json["events"].push_back({{"type", event.type}, {"label", event.label}, {"value", event.value}});
+  return json;
+}
+
+Json JsonOfNode(const onnx::Model& model, size_t index) {
+  const onnx::Node& node = model.main.nodes[index];
+  Json outputs = Json::array();
+  for (const int id : node.outputs) {
+    if (id >= 0) outputs.push_back(model.values[id].name);
+  }
+  return {{"name", node.name}, {"op_type", node.op}, {"index", index}, {"outputs", std::move(outputs)}};
+}
+
+Json JsonOf(const Tuning& tuning) {
+  Json trials = Json::array();
+  for (const Trial& trial : tuning.trials) {
+    trials.push_back({{"candidate", trial.recipe.Describe()},
+                      {"cost", trial.cost > 0 ? Json(trial.cost) : Json()},
+                      {"seconds", trial.seconds},
+                      {"refusal", trial.refusal.empty() ? Json() : Json(trial.refusal)}});
+  }
+  return {{"chosen", tuning.chosen.Describe()},
+          {"measure", tuning.is_timed ? "microseconds" : "estimated_cycles"},
+          {"stand_in_soc", tuning.stand_in ? Json(tuning.stand_in) : Json()},
+          {"complete", tuning.is_complete},
+          {"from_cache", tuning.from_cache},
+          {"trials", trials}};
+}
+
+void Append(Json& list, Json item) {
+  if (list.size() == kMaxGraphs) list.erase(0);
+  list.push_back(std::move(item));
+}
+
+}  // namespace
+
+struct Report::Documents {
+  std::mutex mutex;
+  Path report_file, trace_file;  // absolute, since the working folder may change while the session lives
+  Json target;
+  Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), warnings = Json::array(),
+       traces = Json::array(), risks = Json::array();
+  std::set<std::pair<std::string_view, std::vector<std::string>>> known_risks;
+};
+
+Report::Report(const Options& options, const Target& target) : options_(options) {
+  if (options.dump_json_qnn_graph) PrepareFolder("json_qnn_graph_dir", options.json_qnn_graph_dir);
+  if (options.dump_qnn_ep_input_graph)
+    PrepareFolder("dump_qnn_ep_input_graph_dir", options.dump_qnn_ep_input_graph_dir);
+  if (options.enable_framework_op_trace) PrepareFolder("framework_op_trace_dir", options.framework_op_trace_dir);
+  if (!is_on() && !options.enable_framework_op_trace) return;
+  documents_ = std::make_unique<Documents>();
+  documents_->target = JsonOf(target);
+  if (is_on()) documents_->report_file = std::filesystem::absolute(PathOf(options.report_path));
+  documents_->trace_file = std::filesystem::absolute(PathOf(options.framework_op_trace_dir) / "qnn_op_trace.json");
+  Write();
+}
+
+Report::~Report() = default;
+
+void Report::AddPlacement(const onnx::Model& model, const Placement& placement) {
+  if (options_.dump_qnn_ep_input_graph) {
+    WriteNumbered(kInputGraphKind, options_.dump_qnn_ep_input_graph_dir, "_qnn_ep_input_graph.json", JsonOf(model));
+  }
+  if (!documents_) return;
+  const std::lock_guard lock(documents_->mutex);
+  const Refusals& refusals = placement.refusals;
+  // With nothing placed yet, the earlier offer was not compiled.
+  if (std::find(refusals.begin(), refusals.end(), kPlacedAlready) == refusals.end()) documents_->partitions.clear();
+  for (const std::vector<int>& group : placement.groups) {
+    Json nodes = Json::array();
+    for (const int index : group) nodes.push_back(JsonOfNode(model, index));
+    documents_->partitions.push_back({{"nodes", std::move(nodes)}});
+  }
+  documents_->refused.clear();
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    if (refusals[index].empty() || refusals[index] == kPlacedAlready) continue;
+    documents_->refused.emplace_back(JsonOfNode(model, index))
+        .update({{"reason", refusals[index]}, {"remedy", RemedyFor(refusals[index])}});
+  }
+}
+
+void Report::AddGraph(const Target& target, const Draft& draft, const std::vector<Piece>& pieces, const Cut& cut,
+                      const std::vector<qnn::Events>& events) {
+  for (size_t i = 0; options_.dump_json_qnn_graph && i < cut.graphs.size(); ++i) {
+    WriteNumbered(kQnnGraphKind, options_.json_qnn_graph_dir, ".json", JsonOf(cut.graphs[i]));
+  }
+  if (!documents_) return;
+  const std::lock_guard lock(documents_->mutex);
+  Json shapes = Json::object(), stages = Json::array();
+  for (size_t i = 0; i < draft.inputs.size(); ++i) shapes[draft.source->input_names[i]] = draft.inputs[i].type.shape;
+  for (size_t i = 0; i < pieces.size(); ++i)
+    stages.push_back(JsonOfStage(draft, pieces[i], cut.program.stages[i], events[i]));
+  for (const Risk& risk : is_on() ? FindRisks(draft, target, ComputesInHalf(target)) : std::vector<Risk>()) {
+    if (!documents_->known_risks.emplace(risk.kind, risk.nodes).second) continue;
+    documents_->risks.push_back(
+        {{"kind", risk.kind}, {"nodes", risk.nodes}, {"text", risk.text}, {"remedy", risk.remedy}});
+  }
+  const Memory memory = MemoryOf(draft, ComputesInHalf(target));
+  Append(documents_->graphs, {{"name", draft.source->name},
+                              {"target", JsonOf(target)},
+                              {"shapes", shapes},
+                              {"rewrites", draft.rewrites},
+                              {"memory",
+                               {{"weight_bytes", memory.weights},
+                                {"peak_activation_bytes", memory.peak_activations},
+                                {"largest_tensor_bytes", memory.largest_tensor}}},
+                              {"tuning", draft.tuning ? JsonOf(*draft.tuning) : Json()},
+                              {"stages", stages}});
+  for (size_t i = 0; options_.enable_framework_op_trace && i < cut.graphs.size(); ++i) {
+    const Json graph = JsonOf(cut.graphs[i]);
+    Json mappings = Json::array();
+    for (const auto& [name, node] : graph["graph"]["nodes"].items()) {
+      mappings.push_back({{"qnn_op", name}, {"qnn_op_type", node["type"]}, {"onnx_nodes", node["onnx_nodes"]}});
+    }
+    Append(documents_->traces, {{"graph_name", draft.source->name}, {"op_mappings", std::move(mappings)}});
+  }
+}
+
+void Report::AddWarning(const std::string& text) {
+  if (!documents_) return;
+  const std::lock_guard lock(documents_->mutex);
+  documents_->warnings.push_back(text);
+}
+
+void Report::Write() {
+  if (!documents_) return;
+  Documents& all = *documents_;
+  const std::lock_guard lock(all.mutex);
+  size_t taken = 0;
+  for (const Json& partition : all.partitions) taken += partition["nodes"].size();
+  const Json summary = {
+      {"nodes_on_backend", taken}, {"nodes_refused", all.refused.size()}, {"partitions", all.partitions.size()}};
+  if (is_on()) {
+    WriteFor("report_path", kReportKind, all.report_file,
+             {{"version", 1},
+              {"target", all.target},
+              {"summary", summary},
+              {"partitions", all.partitions},
+              {"refused", all.refused},
+              {"graphs", all.graphs},
+              {"risks", all.risks},
+              {"warnings", all.warnings}});
+  }
+  if (!options_.enable_framework_op_trace) return;
+  WriteFor("framework_op_trace_dir", kTraceKind, all.trace_file,
+           {{"schema_version", 2},
+            {"summary", summary},
+            {"subgraph_traces", all.traces},
+            {"unsupported_nodes", all.refused},
+            {"soc_traces", Json::array({{{"compilation_target", all.target}}})}});
+}
+
+}  // namespace hb
