@@ -2,7 +2,7 @@
 
 namespace hb {
 
-Watcher::Thread::~Thread() {
+Watchdog::Thread::~Thread() {
   std::unique_lock lock(mutex);
   stopping = true;
   lock.unlock();
@@ -11,7 +11,7 @@ Watcher::Thread::~Thread() {
 }
 
 // It ticks while there is work, so that a run of a few microseconds need not wake it.
-void Watcher::Thread::Loop() {
+void Watchdog::Thread::Loop() {
   std::unique_lock lock(mutex);
   while (!stopping) {
     sleeping = watches.empty() && !std::exchange(busy, false);
@@ -33,8 +33,8 @@ void Watcher::Thread::Loop() {
   }
 }
 
-Watcher::Watch::Watch(Watcher& watcher, double first, std::function<void(double)> report)
-    : thread_(watcher.thread_.get()), due_(first), report_(std::move(report)) {
+Watchdog::Watch::Watch(Watchdog& watchdog, double first, std::function<void(double)> report)
+    : thread_(watchdog.thread_.get()), due_(first), report_(std::move(report)) {
   const std::lock_guard lock(thread_.mutex);
   if (!thread_.handle.joinable() && first > 0) thread_.handle = std::thread(&Thread::Loop, &thread_);
   thread_.watches.push_back(this);
@@ -42,7 +42,7 @@ Watcher::Watch::Watch(Watcher& watcher, double first, std::function<void(double)
   if (std::exchange(thread_.sleeping, false)) thread_.wake.notify_one();
 }
 
-Watcher::Watch::~Watch() {
+Watchdog::Watch::~Watch() {
   const std::lock_guard lock(thread_.mutex);
   std::erase(thread_.watches, this);
 }

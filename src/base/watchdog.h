@@ -12,19 +12,19 @@
 
 namespace hb {
 
-class Watcher {
+class Watchdog {
   struct Thread;
 
  public:
   // While it lives, `report` is called with the seconds so far, after `first` seconds and then at each doubling.
   class Watch {
    public:
-    Watch(Watcher& watcher, double first, std::function<void(double seconds)> report);
+    Watch(Watchdog& watchdog, double first, std::function<void(double seconds)> report);
     Watch(const Watch&) = delete;
     ~Watch();
 
    private:
-    friend class Watcher;
+    friend class Watchdog;
     Thread& thread_;
     Clock::time_point start_ = Clock::now();
     double due_;

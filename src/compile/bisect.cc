@@ -8,16 +8,16 @@ namespace {
 
 class Bisection {
  public:
-  Bisection(Setup& setup, const Target& target, const Draft& draft, const CompileFailure& failure)
-      : setup_(setup), target_(target), draft_(draft), failure_(failure) {}
+  Bisection(Setup& setup, const Target& target, const LoweredGraph& lowered, const CompileFailure& failure)
+      : setup_(setup), target_(target), lowered_(lowered), failure_(failure) {}
 
   // Appends pieces that cover [begin, end), which fails as a whole.
-  void Split(size_t begin, size_t end, const CompileFailure& failure, std::vector<Piece>& pieces) {
-    if (end - begin == 1) return pieces.push_back({begin, end, failure.what()});
+  void Split(size_t begin, size_t end, const CompileFailure& failure, std::vector<Segment>& segments) {
+    if (end - begin == 1) return segments.push_back({begin, end, failure.what()});
     const size_t middle = (begin + end) / 2;
     for (const auto& [first, last] : {std::pair(begin, middle), std::pair(middle, end)}) {
       const std::optional<CompileFailure> why = Try(first, last);
-      why ? Split(first, last, *why, pieces) : pieces.push_back({first, last});
+      why ? Split(first, last, *why, segments) : segments.push_back({first, last});
     }
     if (failure.timed_out && !Try(begin, middle) && !Try(middle, end)) {
       GiveUp("Its parts compile in time, so no node is to blame.");
@@ -25,18 +25,18 @@ class Bisection {
   }
 
   // Joins neighbours wherever they compile together: whole runs at once, else one by one.
-  std::vector<Piece> Join(const std::vector<Piece>& pieces) {
-    std::vector<Piece> joined;
-    for (size_t i = 0, next = 0; i < pieces.size(); i = next) {
-      for (next = i + 1; next < pieces.size() && pieces[i].why_on_cpu.empty() && pieces[next].why_on_cpu.empty();)
+  std::vector<Segment> Join(const std::vector<Segment>& segments) {
+    std::vector<Segment> joined;
+    for (size_t i = 0, next = 0; i < segments.size(); i = next) {
+      for (next = i + 1; next < segments.size() && segments[i].why_on_cpu.empty() && segments[next].why_on_cpu.empty();)
         ++next;
-      joined.push_back(pieces[i]);
-      const bool is_whole = next == i + 1 || !Try(pieces[i].begin, pieces[next - 1].end);
+      joined.push_back(segments[i]);
+      const bool is_whole = next == i + 1 || !Try(segments[i].begin, segments[next - 1].end);
       for (size_t j = i + 1; j < next; ++j) {
-        if (is_whole || !Try(joined.back().begin, pieces[j].end)) {
-          joined.back().end = pieces[j].end;
+        if (is_whole || !Try(joined.back().begin, segments[j].end)) {
+          joined.back().end = segments[j].end;
         } else {
-          joined.push_back(pieces[j]);
+          joined.push_back(segments[j]);
         }
       }
     }
@@ -47,26 +47,27 @@ class Bisection {
   std::optional<CompileFailure> Try(size_t begin, size_t end) {
     const auto [known, is_new] = verdicts_.try_emplace({begin, end});
     if (!is_new) return known->second;
-    const Cut cut = CutInto(draft_, {{begin, end}}, false);
-    return known->second = Attempt(cut.graphs[0], cut.program.stages[0].largest_tensors);
+    const StagedProgram staged = SplitGraph(lowered_, {{begin, end}}, false);
+    return known->second = Attempt(staged.graphs[0], staged.program.stages[0].largest_tensors);
   }
 
   void Assume(size_t begin, size_t end) { verdicts_[{begin, end}] = failure_; }
 
   void ExpectWorkingCompiler() {
-    NamedGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}, target_.compiler};
+    StageGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}, target_.compiler};
     Value x = probe.graph->Input(0, {Element{DType::kUInt8, PerTensor(1, 128)}, {1, 2, 2, 8}});
     probe.graph->outputs = {Make(Op::kRelu, {x}, {}, x.type().element())};
     if (Attempt(probe, "")) GiveUp("It fails on a graph of one operator too, so no node is to blame.");
   }
 
  private:
-  std::optional<CompileFailure> Attempt(const NamedGraph& graph, const std::string& largest_tensors) {
+  std::optional<CompileFailure> Attempt(const StageGraph& graph, const std::string& largest_tensors) {
     // A failure that only waits for the time limit costs far more than one that is reported.
     constexpr int kPatience = 1024, kCostOfTimeout = 32;
     try {
-      Compile(setup_, target_, EncodeJob(target_, setup_.device.SettingsFor(target_), qnn::Profiling::kOff, {&graph}),
-              "a part of " + draft_.source->name, largest_tensors);
+      Compile(setup_, target_,
+              EncodeRequest(target_, setup_.device.SettingsFor(target_), qnn::Profiling::kOff, {&graph}),
+              "a part of " + lowered_.subgraph->name, largest_tensors);
       return std::nullopt;
     } catch (const CompileFailure& failure) {
       spent_ += failure.timed_out ? kCostOfTimeout : 1;
@@ -76,13 +77,13 @@ class Bisection {
   }
 
   [[noreturn]] void GiveUp(std::string_view why) const {
-    Fail("Compiling {} for {} failed. {} {} Run `hexbridge doctor`, or use backend_type=cpu.", draft_.source->name,
+    Fail("Compiling {} for {} failed. {} {} Run `hexbridge doctor`, or use backend_type=cpu.", lowered_.subgraph->name,
          target_.Describe(), failure_.what(), why);
   }
 
   Setup& setup_;
   const Target& target_;
-  const Draft& draft_;
+  const LoweredGraph& lowered_;
   const CompileFailure& failure_;
   std::map<std::pair<size_t, size_t>, std::optional<CompileFailure>> verdicts_;
   int spent_ = 0;
@@ -90,18 +91,18 @@ class Bisection {
 
 }  // namespace
 
-JobResult Compile(Setup& setup, const Target& target, const std::string& job, const std::string& what,
-                  const std::string& largest_tensors, std::optional<double> timeout_s) {
+CompileResult Compile(Setup& setup, const Target& target, const std::string& request, const std::string& what,
+                      const std::string& largest_tensors, std::optional<double> timeout_s) {
   std::atomic<size_t> started = 0;
   const auto starting = [&](size_t graph) { started = graph + 1; };
-  const Watcher::Watch watch(*setup.watcher, setup.options.progress_after_s, [&](double seconds) {
+  const Watchdog::Watch watch(*setup.watchdog, setup.options.progress_after_s, [&](double seconds) {
     setup.log.Warn("Still compiling {} after {:.0f} s; stage: {}. {}", what, seconds,
                    started ? fmt::format("finalizing QNN graph {}", started.load()) : "starting the compiler",
                    ExplainSlowness(target, largest_tensors));
   });
   try {
     if (!setup.options.compile_in_process)
-      return setup.workers->Run(job, timeout_s.value_or(setup.options.compile_timeout_s), starting);
+      return setup.workers->Run(request, timeout_s.value_or(setup.options.compile_timeout_s), starting);
   } catch (const NoWorker& error) {
     setup.WarnOnce(
         fmt::format("Compiling inside this process, where compile_timeout_s does not hold and a crash of "
@@ -111,19 +112,19 @@ JobResult Compile(Setup& setup, const Target& target, const std::string& job, co
   if (setup.options.compile_in_process && setup.options.given.contains("compile_timeout_s")) {
     setup.WarnOnce("compile_timeout_s has no effect with compile_in_process=1: only a child process can be stopped.");
   }
-  return RunJob(BorrowBlob(job.data(), job.size()), starting);
+  return CompileRequestHere(BorrowBlob(request.data(), request.size()), starting);
 }
 
-std::vector<Piece> Bisect(Setup& setup, const Target& target, const Draft& draft, const std::vector<Piece>& pieces,
-                          const CompileFailure& failure, bool known_to_fail) {
-  Bisection bisection(setup, target, draft, failure);
-  std::vector<Piece> found;
-  for (const Piece& piece : pieces) {
-    if (known_to_fail && piece.why_on_cpu.empty()) bisection.Assume(piece.begin, piece.end);
+std::vector<Segment> Bisect(Setup& setup, const Target& target, const LoweredGraph& lowered,
+                            const std::vector<Segment>& segments, const CompileFailure& failure, bool known_to_fail) {
+  Bisection bisection(setup, target, lowered, failure);
+  std::vector<Segment> found;
+  for (const Segment& segment : segments) {
+    if (known_to_fail && segment.why_on_cpu.empty()) bisection.Assume(segment.begin, segment.end);
     const std::optional<CompileFailure> why =
-        piece.why_on_cpu.empty() ? bisection.Try(piece.begin, piece.end) : std::nullopt;
+        segment.why_on_cpu.empty() ? bisection.Try(segment.begin, segment.end) : std::nullopt;
     if (why) bisection.ExpectWorkingCompiler();
-    why ? bisection.Split(piece.begin, piece.end, *why, found) : found.push_back(piece);
+    why ? bisection.Split(segment.begin, segment.end, *why, found) : found.push_back(segment);
   }
   return bisection.Join(found);
 }

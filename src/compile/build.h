@@ -6,13 +6,13 @@
 namespace hb {
 
 // Programs, and the contexts that hold their stages.
-struct Built {
+struct CompiledModel {
   std::vector<Program> programs;
   std::shared_ptr<qnn::Context> context, cpu_context;  // each null if it has no stage, or is not to be loaded
   Blob binary, cpu_binary;                             // only if they are to be saved
 };
 
-struct Purpose {
+struct CompileMode {
   bool load = true, save = false;
   // A context that other sessions build into as well. The graphs go there, and `binary` stays empty.
   std::shared_ptr<qnn::Context> shared_context;
@@ -20,7 +20,8 @@ struct Purpose {
 
 // One program for each draft. Steps that the backend refuses late run on our CPU backend, with a warning, or fail the
 // call if CPU fallback is disabled.
-Built Build(Setup& setup, const Target& target, const std::vector<Draft>& drafts, const Purpose& purpose);
+CompiledModel Build(Setup& setup, const Target& target, const std::vector<LoweredGraph>& lowered_graphs,
+                    const CompileMode& mode);
 
 // Also writes the load's events to the profile.
 std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary,

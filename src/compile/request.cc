@@ -6,8 +6,8 @@
 namespace hb {
 namespace {
 
-std::string EncodeJobWith(WrittenConstants constants, const Target& target, const qnn::ContextSettings& settings,
-                          qnn::Profiling profiling, const std::vector<const NamedGraph*>& graphs) {
+std::string EncodeRequestWith(WrittenConstants constants, const Target& target, const qnn::ContextSettings& settings,
+                              qnn::Profiling profiling, const std::vector<const StageGraph*>& graphs) {
   ByteWriter out;
   const qnn::BackendSpec& spec = target.backend->spec;
   PutTexts(out, {HEXBRIDGE_VERSION, target.backend->build_id, spec.library, spec.op_packages});
@@ -16,30 +16,30 @@ std::string EncodeJobWith(WrittenConstants constants, const Target& target, cons
   out.Put(settings.share_weights);
   out.Put(settings.extended_udma);
   out.Put(profiling);
-  PutEach(out, graphs, [&](const NamedGraph* named) {
-    out.Put(named->compiler);
-    out.PutText(named->names.graph);
-    PutTexts(out, named->names.inputs);
-    PutTexts(out, named->names.outputs);
-    Put(out, *named->graph, constants);
+  PutEach(out, graphs, [&](const StageGraph* stage_graph) {
+    out.Put(stage_graph->compiler);
+    out.PutText(stage_graph->names.graph);
+    PutTexts(out, stage_graph->names.inputs);
+    PutTexts(out, stage_graph->names.outputs);
+    Put(out, *stage_graph->graph, constants);
   });
   return std::move(out.bytes);
 }
 
 }  // namespace
 
-std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                      const std::vector<const NamedGraph*>& graphs) {
-  return EncodeJobWith({}, target, settings, profiling, graphs);
+std::string EncodeRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                          const std::vector<const StageGraph*>& graphs) {
+  return EncodeRequestWith({}, target, settings, profiling, graphs);
 }
 
-Digest KeyOfJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                const std::vector<const NamedGraph*>& graphs) {
-  return Hash(EncodeJobWith({.as_digests = true}, target, settings, profiling, graphs));
+Digest KeyOfRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                    const std::vector<const StageGraph*>& graphs) {
+  return Hash(EncodeRequestWith({.as_digests = true}, target, settings, profiling, graphs));
 }
 
-JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
-  ByteReader in(job);
+CompileResult CompileRequestHere(const Blob& request, const std::function<void(size_t)>& starting) {
+  ByteReader in(request);
   const std::vector<std::string> texts = GetTexts(in);
   if (texts.at(0) != HEXBRIDGE_VERSION) Fail("hexbridge-tool is from another release. Install the package again.");
   qnn::Backend& backend = qnn::Backend::Open({texts.at(2), texts.at(3), in.Get<bool>()});
@@ -49,7 +49,7 @@ JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
   const auto profiling = in.Get<qnn::Profiling>();
 
   qnn::Context context(backend, settings);
-  JobResult result;
+  CompileResult result;
   ReadConstants constants;
   try {
     for (size_t i = 0, count = in.GetCount(); i < count; ++i) {
@@ -67,8 +67,8 @@ JobResult RunJob(const Blob& job, const std::function<void(size_t)>& starting) {
   return result;
 }
 
-void Put(ByteWriter& out, const JobResult& result) {
-  PutEach(out, result.graphs, [&](const CompiledGraph& graph) {
+void Put(ByteWriter& out, const CompileResult& result) {
+  PutEach(out, result.graphs, [&](const CompiledStage& graph) {
     Put(out, graph.ports);
     PutEach(out, graph.events, [&](const qnn::Event& event) {
       out.Put(event.type);
@@ -82,11 +82,11 @@ void Put(ByteWriter& out, const JobResult& result) {
   out.PutAligned(result.binary.view());
 }
 
-JobResult GetJobResult(ByteReader& in) {
+CompileResult GetCompileResult(ByteReader& in) {
   const auto event = [&] {
     return qnn::Event{in.Get<uint32_t>(), in.Get<uint32_t>(), in.Get<uint64_t>(), in.Get<int32_t>(), in.GetText()};
   };
-  return {GetEach(in, [&] { return CompiledGraph{GetPorts(in), GetEach(in, event)}; }), in.GetAligned()};
+  return {GetEach(in, [&] { return CompiledStage{GetPorts(in), GetEach(in, event)}; }), in.GetAligned()};
 }
 
 }  // namespace hb

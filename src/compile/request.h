@@ -6,33 +6,33 @@
 
 namespace hb {
 
-struct NamedGraph {
+struct StageGraph {
   std::unique_ptr<Graph> graph;
   qnn::GraphNames names;
   qnn::CompilerSettings compiler;
 };
 
 // Graphs that go into one context.
-std::string EncodeJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                      const std::vector<const NamedGraph*>& graphs);
+std::string EncodeRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                          const std::vector<const StageGraph*>& graphs);
 // Equal for equal jobs. It makes no copy of the weights, which would be most of the cost of a start from the cache.
-Digest KeyOfJob(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                const std::vector<const NamedGraph*>& graphs);
+Digest KeyOfRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
+                    const std::vector<const StageGraph*>& graphs);
 
-struct CompiledGraph {
+struct CompiledStage {
   qnn::GraphPorts ports;
   qnn::Events events;
 };
 
-struct JobResult {
-  std::vector<CompiledGraph> graphs;
+struct CompileResult {
+  std::vector<CompiledStage> graphs;
   Blob binary;
 };
-void Put(ByteWriter& out, const JobResult& result);
-JobResult GetJobResult(ByteReader& in);
+void Put(ByteWriter& out, const CompileResult& result);
+CompileResult GetCompileResult(ByteReader& in);
 
 // In this process. `starting` hears the number of each graph as its turn comes.
-JobResult RunJob(const Blob& job, const std::function<void(size_t graph)>& starting);
+CompileResult CompileRequestHere(const Blob& request, const std::function<void(size_t graph)>& starting);
 
 // The compiler refused a graph that had passed validation, crashed on it, or ran out of time.
 struct CompileFailure : Error {

@@ -19,10 +19,10 @@ ByteWriter Begin(Reply reply) {
   return out;
 }
 
-ByteWriter Answer(const Blob& job, Channel& parent) {
+ByteWriter Answer(const Blob& request, Channel& parent) {
   ByteWriter out = Begin(kDone);
   try {
-    Put(out, RunJob(job, [&](size_t graph) {
+    Put(out, CompileRequestHere(request, [&](size_t graph) {
           ByteWriter note = Begin(kStarting);
           note.Put<uint64_t>(graph);
           parent.Send(note.bytes, DeadlineAfter(0));
@@ -51,11 +51,11 @@ std::unique_ptr<Child> Workers::Take() {
   return child;
 }
 
-JobResult Workers::Run(std::string_view job, double timeout_s, const std::function<void(size_t)>& starting) {
+CompileResult Workers::Run(std::string_view request, double timeout_s, const std::function<void(size_t)>& starting) {
   std::unique_ptr<Child> child = Take();
   // Loading the backend does not count against the limit.
   Clock::time_point deadline = DeadlineAfter(timeout_s > 0 ? timeout_s + kStartSeconds : 0);
-  const bool sent = child->Send(std::to_string(qnn::live_sessions), deadline) && child->Send(job, deadline);
+  const bool sent = child->Send(std::to_string(qnn::live_sessions), deadline) && child->Send(request, deadline);
   while (const std::optional<Blob> message = sent ? child->Receive(deadline) : std::nullopt) {
     ByteReader in(*message);
     const auto reply = in.Get<Reply>();
@@ -65,7 +65,7 @@ JobResult Workers::Run(std::string_view job, double timeout_s, const std::functi
       const std::lock_guard lock(mutex_);
       idle_ = std::move(child);
       idle_since_ = Clock::now();
-      return GetJobResult(in);
+      return GetCompileResult(in);
     }
     starting(in.Get<uint64_t>());
     deadline = DeadlineAfter(timeout_s);
@@ -85,13 +85,13 @@ JobResult Workers::Run(std::string_view job, double timeout_s, const std::functi
                        true);
 }
 
-void ServeJobs() {
+void ServeCompileRequests() {
   const std::unique_ptr<Channel> parent = ConnectToParent();
   parent->Send(Begin(kReady).bytes, DeadlineAfter(0));
   while (const std::optional<Blob> sessions = parent->Receive(DeadlineAfter(2 * kIdleSeconds))) {
     qnn::live_sessions = static_cast<int>(ParseInteger(sessions->view()).value_or(0));
-    const std::optional<Blob> job = parent->Receive(DeadlineAfter(0));
-    if (!job || !parent->Send(Answer(*job, *parent).bytes, DeadlineAfter(0))) return;
+    const std::optional<Blob> request = parent->Receive(DeadlineAfter(0));
+    if (!request || !parent->Send(Answer(*request, *parent).bytes, DeadlineAfter(0))) return;
   }
 }
 

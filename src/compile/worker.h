@@ -20,8 +20,9 @@ struct CompileInterrupted : Error {
 // Starting a child takes longer than a small compile, so one is kept for a few seconds after each job.
 class Workers {
  public:
-  // As RunJob, with `timeout_s` for each graph. Throws NoWorker if no child can be started, or CompileInterrupted.
-  JobResult Run(std::string_view job, double timeout_s, const std::function<void(size_t graph)>& starting);
+  // As CompileRequestHere, with `timeout_s` for each graph. Throws NoWorker if no child can be started, or
+  // CompileInterrupted.
+  CompileResult Run(std::string_view request, double timeout_s, const std::function<void(size_t graph)>& starting);
 
  private:
   std::unique_ptr<Child> Take();
@@ -32,6 +33,6 @@ class Workers {
 };
 
 // The child's side: `hexbridge-tool worker`.
-void ServeJobs();
+void ServeCompileRequests();
 
 }  // namespace hb

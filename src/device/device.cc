@@ -22,7 +22,7 @@ bool AsksForPower(const RunOptions& run) { return !run.perf_mode.empty() || run.
 
 }  // namespace
 
-DeviceControl::DeviceControl(const Options& options, const Target& target, Logger log)
+Device::Device(const Options& options, const Target& target, Logger log)
     : options_(options), backend_(*target.backend), log_(std::move(log)), resting_mode_(options.htp_performance_mode) {
   priority_ = own_priority_ = backend_.kind == kHtp ? PriorityOf(options.qnn_context_priority, log_) : 100;
   if (backend_.kind != kHtp) return;
@@ -41,14 +41,14 @@ DeviceControl::DeviceControl(const Options& options, const Target& target, Logge
   }
 }
 
-qnn::ContextSettings DeviceControl::SettingsFor(const Target& target) {
+qnn::ContextSettings Device::SettingsFor(const Target& target) {
   const std::lock_guard lock(mutex_);
   return {.device = target.device,
           .priority = priority_,
           .extended_udma = options_.extended_udma && target.chip.arch >= 81};
 }
 
-void DeviceControl::Adopt(const std::shared_ptr<qnn::Context>& context) {
+void Device::Adopt(const std::shared_ptr<qnn::Context>& context) {
   if (context->backend.kind != kHtp) return;
   const std::lock_guard lock(mutex_);
   if (shares_memory_) context->UseSharedMemory();
@@ -56,11 +56,11 @@ void DeviceControl::Adopt(const std::shared_ptr<qnn::Context>& context) {
   contexts_.push_back(context);
 }
 
-void DeviceControl::WarnOnce(const std::string& text) {
+void Device::WarnOnce(const std::string& text) {
   if (said_.insert(text).second) log_.Warn("{}", text);
 }
 
-bool DeviceControl::CanHonour(std::string_view request) {
+bool Device::CanHonor(std::string_view request) {
   if (backend_.kind != kHtp || backend_.is_emulator()) {
     WarnOnce(fmt::format("{} has no effect on {}: it is for a real NPU.", request,
                          backend_.kind == kHtp ? "the emulator" : DescribeBackends(backend_.kind)));
@@ -69,7 +69,7 @@ bool DeviceControl::CanHonour(std::string_view request) {
 }
 
 // A vote that fails costs only speed, so the session goes on.
-void DeviceControl::Vote(std::string_view mode, int64_t rpc_latency) {
+void Device::Vote(std::string_view mode, int64_t rpc_latency) {
   try {
     if (!vote_) vote_.emplace(backend_, static_cast<int>(options_.device_id));
     vote_->Set(mode, static_cast<uint32_t>(rpc_latency));
@@ -78,31 +78,30 @@ void DeviceControl::Vote(std::string_view mode, int64_t rpc_latency) {
   }
 }
 
-void DeviceControl::BeginRun(const RunOptions& run) {
+void Device::BeginRun(const RunOptions& run) {
   if (!AsksForPower(run)) return;
   const std::lock_guard lock(mutex_);
   ++voting_runs_;
-  if (!CanHonour(run.perf_mode.empty() ? "qnn.rpc_control_latency" : "qnn.htp_perf_mode (qnn.perf_mode)")) return;
+  if (!CanHonor(run.perf_mode.empty() ? "qnn.rpc_control_latency" : "qnn.htp_perf_mode (qnn.perf_mode)")) return;
   Vote(run.perf_mode.empty() ? resting_mode_ : run.perf_mode,
        run.rpc_control_latency >= 0 ? run.rpc_control_latency : options_.rpc_control_latency);
 }
 
-void DeviceControl::EndRun(const RunOptions& run) {
+void Device::EndRun(const RunOptions& run) {
   if (!AsksForPower(run) && run.perf_mode_post_run.empty()) return;
   const std::lock_guard lock(mutex_);
   if (AsksForPower(run) && voting_runs_ > 0) --voting_runs_;
-  if (!run.perf_mode_post_run.empty() && CanHonour("qnn.htp_perf_mode_post_run"))
-    resting_mode_ = run.perf_mode_post_run;
+  if (!run.perf_mode_post_run.empty() && CanHonor("qnn.htp_perf_mode_post_run")) resting_mode_ = run.perf_mode_post_run;
   if (voting_runs_ == 0 && backend_.kind == kHtp) Vote(resting_mode_, options_.rpc_control_latency);
 }
 
-void DeviceControl::Change(const RunOptions& dynamic) {
+void Device::Change(const RunOptions& dynamic) {
   const std::lock_guard lock(mutex_);
-  if (!dynamic.perf_mode.empty() && CanHonour("ep.dynamic.qnn_htp_performance_mode")) {
+  if (!dynamic.perf_mode.empty() && CanHonor("ep.dynamic.qnn_htp_performance_mode")) {
     resting_mode_ = dynamic.perf_mode == "default" ? options_.htp_performance_mode : dynamic.perf_mode;
     if (voting_runs_ == 0) Vote(resting_mode_, options_.rpc_control_latency);
   }
-  if (dynamic.workload_type.empty() || !CanHonour("ep.dynamic.workload_type")) return;
+  if (dynamic.workload_type.empty() || !CanHonor("ep.dynamic.workload_type")) return;
   priority_ = dynamic.workload_type == "efficient" ? kLowPriority : own_priority_;
   try {
     for (const auto& known : contexts_) {

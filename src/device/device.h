@@ -6,9 +6,9 @@
 
 namespace hb {
 
-class DeviceControl {
+class Device {
  public:
-  DeviceControl(const Options& options, const Target& target, Logger log);
+  Device(const Options& options, const Target& target, Logger log);
 
   // For a context that is about to be made, and then for that context, so that it follows later changes.
   qnn::ContextSettings SettingsFor(const Target& target);
@@ -20,7 +20,7 @@ class DeviceControl {
 
  private:
   // Whether a request can reach an NPU. If not, says so once.
-  bool CanHonour(std::string_view request);
+  bool CanHonor(std::string_view request);
   void Vote(std::string_view mode, int64_t rpc_latency);
   void WarnOnce(const std::string& text);
 

@@ -42,7 +42,7 @@ std::string Field(std::string_view text) {
 
 // HTP labels a node "<name>:OpId_17 (cycles)", and ours "<kernel>\n<name>\n<name>". Both become
 // "<ONNX names>:<the rest>". Returns that, and the names alone.
-std::pair<std::string, std::string> Relabel(std::string_view label, const std::vector<std::string>& sources) {
+std::pair<std::string, std::string> LabelWithSources(std::string_view label, const std::vector<std::string>& sources) {
   std::vector<std::string> names;
   std::string rest;
   for (const std::string& line : Split(label, '\n')) {
@@ -76,7 +76,7 @@ std::string ExistingHeader(const Path& path) {
 
 }  // namespace
 
-ProfileFile::ProfileFile(const Options& options, const Target& target, const Logger& log) {
+ProfileWriter::ProfileWriter(const Options& options, const Target& target, const Logger& log) {
   if (options.profiling_level == "off") return;
   level = options.profiling_level == "basic" ? qnn::Profiling::kBasic : qnn::Profiling::kDetailed;
   if (options.profiling_level == "optrace") {
@@ -102,12 +102,12 @@ ProfileFile::ProfileFile(const Options& options, const Target& target, const Log
            target.backend->is_emulator() ? " Run times in it are the emulator's, not a device's." : "");
 }
 
-void ProfileFile::Append(const qnn::Events& events, const std::vector<std::string>& sources, bool emulated) const {
+void ProfileWriter::Append(const qnn::Events& events, const std::vector<std::string>& sources, bool emulated) const {
   if (level == qnn::Profiling::kOff || events.empty()) return;
   std::string rows;
   const auto add = [&](const qnn::Event& event) {
-    const auto [label, names] =
-        event.type == abi::ProfileEvent::kNode ? Relabel(event.label, sources) : std::pair(event.label, std::string());
+    const auto [label, names] = event.type == abi::ProfileEvent::kNode ? LabelWithSources(event.label, sources)
+                                                                       : std::pair(event.label, std::string());
     rows += fmt::format("UNKNOWN,{},{},{},BACKEND,{},{}{}\n", MessageOf(event.type), event.value, UnitOf(event.unit),
                         event.depth == 0 ? "ROOT" : "SUB-EVENT", label.empty() ? "NULL" : Field(label),
                         has_sources_ ? "," + Field(names) : "");

@@ -6,11 +6,11 @@
 
 namespace hb {
 
-class ProfileFile {
+class ProfileWriter {
  public:
-  ProfileFile() = default;
+  ProfileWriter() = default;
   // Creates the file, or throws with its path.
-  ProfileFile(const Options& options, const Target& target, const Logger& log);
+  ProfileWriter(const Options& options, const Target& target, const Logger& log);
 
   // The rows are on disk when it returns. `sources` is Stage::sources.
   void Append(const qnn::Events& events, const std::vector<std::string>& sources, bool emulated) const;

@@ -58,9 +58,9 @@ std::vector<std::string> StoredForms(const std::string& name) {
 bool FileHoldsAny(const Path& file, const std::vector<std::string>& texts) {
   constexpr size_t kPiece = 1 << 20, kOverlap = 2048;
   std::ifstream in(file, std::ios::binary);
-  std::string piece(kPiece, '\0'), window;
-  while (const size_t size = in.read(piece.data(), kPiece).gcount()) {
-    window.erase(0, window.size() - std::min(window.size(), kOverlap)).append(piece, 0, size);
+  std::string segment(kPiece, '\0'), window;
+  while (const size_t size = in.read(segment.data(), kPiece).gcount()) {
+    window.erase(0, window.size() - std::min(window.size(), kOverlap)).append(segment, 0, size);
     if (std::ranges::any_of(texts, [&](const std::string& text) { return window.find(text) != std::string::npos; })) {
       return true;
     }

@@ -24,27 +24,27 @@ int64_t IntAttribute(const onnx::Node& node, std::string_view name, int64_t fall
 }
 
 // A main node's binary, on its way to being loaded.
-struct Package {
+struct LoadedContext {
   std::string place;  // for messages
   Blob binary;
-  std::optional<Variant> ours;
+  std::optional<ChipBinary> ours;
   qnn::BinaryFacts foreign;
   uint64_t spill_fill_bytes = 0;
   std::shared_ptr<qnn::Context> context, cpu_context;
 };
 
-Variant PickVariant(std::vector<Variant> variants, const Target& target) {
-  if (variants[0].backend_kind != target.backend->kind) {
+ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& target) {
+  if (chip_binaries[0].backend_kind != target.backend->kind) {
     Fail<InvalidBinary>("it was made for {}, but this session has {}; mend backend_type",
-                        DescribeBackends(variants[0].backend_kind), target.Describe());
+                        DescribeBackends(chip_binaries[0].backend_kind), target.Describe());
   }
-  auto found = std::ranges::find(variants, target.chip.soc_model, &Variant::soc_model);
-  if (found == variants.end()) found = std::ranges::find(variants, target.chip.arch, &Variant::arch);
-  if (found == variants.end() && target.chip_is_assumed) found = variants.begin();
-  if (found != variants.end()) return std::move(*found);
+  auto found = std::ranges::find(chip_binaries, target.chip.soc_model, &ChipBinary::soc_model);
+  if (found == chip_binaries.end()) found = std::ranges::find(chip_binaries, target.chip.arch, &ChipBinary::arch);
+  if (found == chip_binaries.end() && target.chip_is_assumed) found = chip_binaries.begin();
+  if (found != chip_binaries.end()) return std::move(*found);
   std::vector<std::string> made_for;
-  made_for.reserve(variants.size());
-  for (const Variant& variant : variants) made_for.push_back(fmt::format("v{}", variant.arch));
+  made_for.reserve(chip_binaries.size());
+  for (const ChipBinary& chip_binary : chip_binaries) made_for.push_back(fmt::format("v{}", chip_binary.arch));
   Fail<InvalidBinary>("it was made for {}, and this chip is v{}: {}", Enumerate(made_for, 8), target.chip.arch,
                       target.chip.Describe());
 }
@@ -73,46 +73,46 @@ void CheckForeign(const qnn::BinaryFacts& facts, const Setup& setup) {
                  target.chip.arch);
 }
 
-void CheckDigest(const Package& package, const Digest& digest, const Path& model, std::string_view name,
+void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& model, std::string_view name,
                  const Logger& log) {
   std::string wanted = digest.Hex();
   if (digest == Digest()) {
     const Path beside = ResolveContextFile(model, fmt::format("{}{}", name, kChecksumSuffix));
     if (!std::filesystem::exists(beside))
-      return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), package.place);
+      return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), loaded.place);
     wanted = Trim(ReadFile(beside).view());
   }
-  if (wanted != Hash(package.binary.view()).Hex()) {
+  if (wanted != Hash(loaded.binary.view()).Hex()) {
     Fail<InvalidBinary>("its checksum does not match, so it was altered, cut short, or written for another model");
   }
 }
 
-void Open(Package& package, const onnx::Node& node, const Path& model, const Setup& setup) {
+void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, const Setup& setup) {
   if (const std::string type = Lowercase(TextAttribute(node, "ep_context_type")); !type.empty() && type != "bin") {
     Fail<InvalidBinary>("it is of the type '{}'; DLC files and Genie are unsupported", type);
   }
   const bool embeds = IntAttribute(node, "embed_mode", 1) != 0;
   std::string_view held = TextAttribute(node, "ep_cache_context");
-  if (!embeds) package.place = fmt::format("the binary '{}' of {}", held.substr(0, 256), package.place);
-  if (const std::string_view notes = TextAttribute(node, "notes"); AreOurNotes(notes)) {
-    package.ours = PickVariant(DecodeNotes(CopyBlob(notes.data(), notes.size())), setup.target());
-    CheckSdk(package.ours->build_id, setup);
-    if (package.ours->cpu_binary.size > 0 && setup.options.disable_cpu_ep_fallback) {
+  if (!embeds) loaded.place = fmt::format("the binary '{}' of {}", held.substr(0, 256), loaded.place);
+  if (const std::string_view notes = TextAttribute(node, "notes"); IsContextMetadata(notes)) {
+    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), setup.target());
+    CheckSdk(loaded.ours->build_id, setup);
+    if (loaded.ours->cpu_binary.size > 0 && setup.options.disable_cpu_ep_fallback) {
       Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
     }
-    if (!package.ours->file.empty()) package.place = fmt::format("the binary '{}'", held = package.ours->file);
-    if (package.ours->binary.size > 0) held = package.ours->binary.view();
+    if (!loaded.ours->file.empty()) loaded.place = fmt::format("the binary '{}'", held = loaded.ours->file);
+    if (loaded.ours->binary.size > 0) held = loaded.ours->binary.view();
   }
-  package.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(ResolveContextFile(model, held));
-  package.spill_fill_bytes =
-      std::max<int64_t>(IntAttribute(node, "max_size", 0), package.ours ? package.ours->spill_fill_bytes : 0);
-  if (package.ours) return CheckDigest(package, package.ours->digest, model, held, setup.log);
-  if (package.binary.size == 0) Fail<InvalidBinary>("it is empty");
+  loaded.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(ResolveContextFile(model, held));
+  loaded.spill_fill_bytes =
+      std::max<int64_t>(IntAttribute(node, "max_size", 0), loaded.ours ? loaded.ours->spill_fill_bytes : 0);
+  if (loaded.ours) return CheckDigest(loaded, loaded.ours->digest, model, held, setup.log);
+  if (loaded.binary.size == 0) Fail<InvalidBinary>("it is empty");
   if (setup.target().backend->is_ours()) {
     Fail<InvalidBinary>("it was not made for {}; set backend_type=htp", setup.target().Describe());
   }
-  package.foreign = qnn::ReadBinaryFacts(*setup.target().backend, package.binary);
-  CheckForeign(package.foreign, setup);
+  loaded.foreign = qnn::ReadBinaryFacts(*setup.target().backend, loaded.binary);
+  CheckForeign(loaded.foreign, setup);
 }
 
 std::shared_ptr<qnn::Context> LoadOrShare(Setup& setup, const Blob& binary, uint64_t spill_fill_bytes) {
@@ -168,12 +168,12 @@ TensorType Reconcile(const onnx::ValueInfo& declared, const qnn::Port& port) {
   return type;
 }
 
-Program ForeignProgram(const Source& source, qnn::GraphPorts ports, bool is_npu) {
-  const onnx::Model& model = *source.model;
-  const int inputs = static_cast<int>(source.input_names.size());
-  BindPorts(ports.inputs, source.input_names, model.main.nodes[0], 0);
-  BindPorts(ports.outputs, source.output_names, model.main.nodes[0], inputs);
-  Program program{.slot_count = inputs + static_cast<int>(source.output_names.size()), .has_only_int32 = is_npu};
+Program ForeignProgram(const Subgraph& subgraph, qnn::GraphPorts ports, bool is_npu) {
+  const onnx::Model& model = *subgraph.model;
+  const int inputs = static_cast<int>(subgraph.input_names.size());
+  BindPorts(ports.inputs, subgraph.input_names, model.main.nodes[0], 0);
+  BindPorts(ports.outputs, subgraph.output_names, model.main.nodes[0], inputs);
+  Program program{.slot_count = inputs + static_cast<int>(subgraph.output_names.size()), .has_only_int32 = is_npu};
   for (int slot = 0; slot < program.slot_count; ++slot) {
     const std::vector<qnn::Port>& side = slot < inputs ? ports.inputs : ports.outputs;
     const onnx::ValueInfo& declared =
@@ -190,43 +190,44 @@ Program ForeignProgram(const Source& source, qnn::GraphPorts ports, bool is_npu)
 }
 
 // Null if the package does not hold this node's graph. `is_own` says that the node carries the package.
-std::unique_ptr<Partition> Extract(Setup& setup, const Package& package, const Source& source, bool is_own) {
-  const onnx::Node& node = source.model->main.nodes[0];
+std::unique_ptr<Partition> Extract(Setup& setup, const LoadedContext& loaded, const Subgraph& subgraph, bool is_own) {
+  const onnx::Node& node = subgraph.model->main.nodes[0];
   const auto is_named = [&](const std::string& name) {
-    return name == TextAttribute(node, "partition_name") || (name == node.name && !package.ours);
+    return name == TextAttribute(node, "partition_name") || (name == node.name && !loaded.ours);
   };
   SavedPartition saved;
-  if (package.ours) {
-    const auto found = std::ranges::find_if(package.ours->partitions, is_named, &SavedPartition::name);
-    if (found == package.ours->partitions.end()) return nullptr;
+  if (loaded.ours) {
+    const auto found = std::ranges::find_if(loaded.ours->partitions, is_named, &SavedPartition::name);
+    if (found == loaded.ours->partitions.end()) return nullptr;
     saved = *found;
   } else {
-    const std::vector<qnn::GraphPorts>& graphs = package.foreign.graphs;
+    const std::vector<qnn::GraphPorts>& graphs = loaded.foreign.graphs;
     const auto found =
         is_own && graphs.size() == 1 ? graphs.begin() : std::ranges::find_if(graphs, is_named, &qnn::GraphPorts::name);
     if (found == graphs.end()) return nullptr;
-    saved.programs = {ForeignProgram(source, *found, setup.target().backend->kind == kHtp)};
+    saved.programs = {ForeignProgram(subgraph, *found, setup.target().backend->kind == kHtp)};
   }
   auto partition =
-      std::make_unique<Partition>(setup, Source{source.name, nullptr, source.input_names, source.output_names},
+      std::make_unique<Partition>(setup, Subgraph{subgraph.name, nullptr, subgraph.input_names, subgraph.output_names},
                                   std::vector<bool>(), std::move(saved.buckets));
   for (Program& program : saved.programs) {
-    if (program.inputs.size() != source.input_names.size() || program.outputs.size() != source.output_names.size()) {
+    if (program.inputs.size() != subgraph.input_names.size() ||
+        program.outputs.size() != subgraph.output_names.size()) {
       Fail<InvalidBinary>("its graph has other inputs or outputs than the node '{}'", node.name);
     }
-    partition->Add(std::move(program), package.context, package.cpu_context);
+    partition->Add(std::move(program), loaded.context, loaded.cpu_context);
   }
   return partition;
 }
 
-void Explaining(const Package& package, auto body) {
+void Explaining(const LoadedContext& loaded, auto body) {
   try {
     body();
   } catch (const std::runtime_error& error) {
     std::string_view cause = error.what();
     if (cause.ends_with('.')) cause.remove_suffix(1);
     Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.",
-                        package.place, cause);
+                        loaded.place, cause);
   }
 }
 
@@ -244,34 +245,34 @@ std::string_view BackendOfContexts(const onnx::Model& model) {
   return made_for == "cpu" ? "cpu" : made_for == "gpu" ? "gpu" : "htp";
 }
 
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources,
+std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Subgraph>& sources,
                                                      const Path& model_path) {
   const Path model = model_path.empty() ? PathOf(setup.options.context_file_path) : model_path;
-  std::map<size_t, Package> packages;  // by source
+  std::map<size_t, LoadedContext> loaded_contexts;  // by source
   uint64_t spill_fill_bytes = 0;
   for (size_t i = 0; i < sources.size(); ++i) {
     const onnx::Node& node = sources[i].model->main.nodes[0];
     if (IntAttribute(node, "main_context", 1) == 0) continue;
-    Package& package = packages[i];
-    package.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
-                                       : "the context model " + TextOf(model_path);
-    Explaining(package, [&] { Open(package, node, model, setup); });
+    LoadedContext& loaded = loaded_contexts[i];
+    loaded.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
+                                      : "the context model " + TextOf(model_path);
+    Explaining(loaded, [&] { Open(loaded, node, model, setup); });
     if (setup.options.enable_htp_spill_fill_buffer)
-      spill_fill_bytes = std::max(spill_fill_bytes, package.spill_fill_bytes);
+      spill_fill_bytes = std::max(spill_fill_bytes, loaded.spill_fill_bytes);
   }
-  for (auto& entry : packages) {
-    Package& package = entry.second;
-    Explaining(package, [&] {
-      if (package.binary.size > 0)
-        package.context = LoadOrShare(setup, std::exchange(package.binary, {}), spill_fill_bytes);
-      if (package.ours && package.ours->cpu_binary.size > 0)
-        package.cpu_context = LoadBinary(setup, CpuTarget(), package.ours->cpu_binary);
+  for (auto& entry : loaded_contexts) {
+    LoadedContext& loaded = entry.second;
+    Explaining(loaded, [&] {
+      if (loaded.binary.size > 0)
+        loaded.context = LoadOrShare(setup, std::exchange(loaded.binary, {}), spill_fill_bytes);
+      if (loaded.ours && loaded.ours->cpu_binary.size > 0)
+        loaded.cpu_context = LoadBinary(setup, CpuTarget(), loaded.ours->cpu_binary);
     });
   }
   std::vector<std::unique_ptr<Partition>> partitions(sources.size());
   for (size_t i = 0; i < sources.size(); ++i) {
-    for (const auto& entry : packages) {
-      if (partitions[i] || (packages.contains(i) && entry.first != i)) continue;
+    for (const auto& entry : loaded_contexts) {
+      if (partitions[i] || (loaded_contexts.contains(i) && entry.first != i)) continue;
       Explaining(entry.second, [&] { partitions[i] = Extract(setup, entry.second, sources[i], entry.first == i); });
     }
     if (!partitions[i]) {

@@ -70,9 +70,9 @@ bool HoldsAlready(const Path& file, const Blob& bytes) {
          std::filesystem::file_size(file, absent) == bytes.size && ReadFile(file).view() == bytes.view();
 }
 
-std::string ArchitectureOf(const Variant& variant) {
-  if (variant.backend_kind == kHtp) return fmt::format("v{}", variant.arch);
-  return variant.backend_kind == kOwnCpu ? "cpu" : "gpu";
+std::string ArchitectureOf(const ChipBinary& chip_binary) {
+  if (chip_binary.backend_kind == kHtp) return fmt::format("v{}", chip_binary.arch);
+  return chip_binary.backend_kind == kOwnCpu ? "cpu" : "gpu";
 }
 
 }  // namespace
@@ -112,7 +112,7 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
   group.models.insert(group.models.end(), replaced_models_.begin(), replaced_models_.end());
 }
 
-Purpose ContextWriter::PurposeFor(const Target& target) const {
+CompileMode ContextWriter::ModeFor(const Target& target) const {
   return {&target == &setup_.target() && !setup_.options.enable_htp_prepare_only, true, shared_context_};
 }
 
@@ -123,16 +123,16 @@ std::string ContextWriter::GraphName(const std::string& node, size_t set) const 
   return name;
 }
 
-void ContextWriter::Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions) {
-  Variant& variant = variants_.emplace_back(
-      Variant{target.backend->kind, target.chip.soc_model, target.chip.arch, target.backend->build_id});
-  variant.digest = shared_context_ ? Digest() : Hash(built.binary.view());
-  variant.cpu_binary = built.cpu_binary;
-  variant.partitions = std::move(partitions);
-  if (setup_.options.enable_htp_spill_fill_buffer && target.backend->kind == kHtp && built.binary.size > 0) {
-    variant.spill_fill_bytes = qnn::ReadBinaryFacts(*target.backend, built.binary).spill_fill_bytes;
+void ContextWriter::Add(const Target& target, const CompiledModel& model, std::vector<SavedPartition> partitions) {
+  ChipBinary& chip_binary = chip_binaries_.emplace_back(
+      ChipBinary{target.backend->kind, target.chip.soc_model, target.chip.arch, target.backend->build_id});
+  chip_binary.digest = shared_context_ ? Digest() : Hash(model.binary.view());
+  chip_binary.cpu_binary = model.cpu_binary;
+  chip_binary.partitions = std::move(partitions);
+  if (setup_.options.enable_htp_spill_fill_buffer && target.backend->kind == kHtp && model.binary.size > 0) {
+    chip_binary.spill_fill_bytes = qnn::ReadBinaryFacts(*target.backend, model.binary).spill_fill_bytes;
   }
-  binaries_.push_back(built.binary);
+  binaries_.push_back(model.binary);
 }
 
 void ContextWriter::WriteSharedBinary() {
@@ -152,28 +152,28 @@ void ContextWriter::WriteSharedBinary() {
 
 void ContextWriter::WriteOwnBinaries() {
   const auto path_of = [&](const Path& first, size_t i) {
-    return i == 0 ? first : ChipBinaryPath(first, variants_[i].soc_model);
+    return i == 0 ? first : ChipBinaryPath(first, chip_binaries_[i].soc_model);
   };
   binary_path_ = FreeBinaryPath(binary_path_, setup_, [&](const Path& first) {
     std::string reason;
-    for (size_t i = 0; i < variants_.size() && reason.empty(); ++i) {
+    for (size_t i = 0; i < chip_binaries_.size() && reason.empty(); ++i) {
       if (!HoldsAlready(path_of(first, i), binaries_[i])) reason = WhyTaken(path_of(first, i), replaced_models_);
     }
     return reason;
   });
-  for (size_t i = 0; i < variants_.size(); ++i) {
-    if (i > 0) variants_[i].file = TextOf(path_of(binary_path_, i).filename());
+  for (size_t i = 0; i < chip_binaries_.size(); ++i) {
+    if (i > 0) chip_binaries_[i].file = TextOf(path_of(binary_path_, i).filename());
     WriteFileAtomically(path_of(binary_path_, i), binaries_[i].view());
   }
 }
 
 std::vector<ContextNode> ContextWriter::Finish() {
   const bool embeds = binary_path_.empty();
-  for (size_t i = 1; embeds && i < variants_.size(); ++i) variants_[i].binary = binaries_[i];
+  for (size_t i = 1; embeds && i < chip_binaries_.size(); ++i) chip_binaries_[i].binary = binaries_[i];
   if (shared_context_ && setup_.options.stop_share_ep_contexts) WriteSharedBinary();
   if (!shared_context_ && !embeds) WriteOwnBinaries();
 
-  const Variant& first = variants_[0];
+  const ChipBinary& first = chip_binaries_[0];
   std::vector<ContextNode> nodes;
   for (const SavedPartition& partition : first.partitions) {
     const bool is_main = nodes.empty();
@@ -188,7 +188,7 @@ std::vector<ContextNode> ContextWriter::Finish() {
     attributes.push_back(
         {"ep_cache_context", embeds ? std::string(binaries_[0].view()) : TextOf(binary_path_.filename())});
     attributes.push_back({"max_size", static_cast<int64_t>(first.spill_fill_bytes)});
-    attributes.push_back({"notes", EncodeNotes(variants_)});
+    attributes.push_back({"notes", EncodeContextMetadata(chip_binaries_)});
     constexpr size_t kProtobufLimit = INT32_MAX;
     if (std::get<std::string>(attributes.back().value).size() + (embeds ? binaries_[0].size : 0) > kProtobufLimit) {
       Fail<InvalidArgument>(

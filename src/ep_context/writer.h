@@ -18,11 +18,11 @@ class ContextWriter {
   // `model_path` is empty for a model that came as bytes. Throws if nothing can be written.
   ContextWriter(Setup& setup, const Path& model_path);
 
-  Purpose PurposeFor(const Target& target) const;
+  CompileMode ModeFor(const Target& target) const;
   // For the graph of a node's set of shapes. Qualcomm's provider finds a graph by the name of its node.
   std::string GraphName(const std::string& node, size_t set) const;
   // In the order of the session's targets.
-  void Add(const Target& target, const Built& built, std::vector<SavedPartition> partitions);
+  void Add(const Target& target, const CompiledModel& model, std::vector<SavedPartition> partitions);
   // Writes the files, and returns a node for each partition.
   std::vector<ContextNode> Finish();
 
@@ -34,7 +34,7 @@ class ContextWriter {
   Path binary_path_;                   // empty when embedding
   std::vector<Path> replaced_models_;  // the context model that ONNX Runtime will write, if its path is known
   std::shared_ptr<qnn::Context> shared_context_;
-  std::vector<Variant> variants_;
+  std::vector<ChipBinary> chip_binaries_;
   std::vector<Blob> binaries_;
 };
 
@@ -43,7 +43,7 @@ bool IsOurContextNode(const onnx::Node& node);
 std::string_view BackendOfContexts(const onnx::Model& model);
 
 // A partition for each source, whose model is one EPContext node. Throws InvalidBinary with the file and the cause.
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Source>& sources,
+std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Subgraph>& sources,
                                                      const Path& model_path);
 
 // Text that says which chips a context model is for, and whether `arch` is one of them.

@@ -25,13 +25,13 @@ class CpuSession {
         Get<OrtSession*>(api->CreateSessionFromArray, env_.get(), bytes.data(), bytes.size(), options.get()));
   }
 
-  void Run(const Io& io) const {
+  void Run(const RunArgs& args) const {
     std::vector<Owned<OrtValue>> owned;
     std::vector<const OrtValue*> inputs;
     std::vector<const char*> input_names, output_names;
-    for (size_t i = 0; i < io.inputs.size(); ++i) {
+    for (size_t i = 0; i < args.inputs.size(); ++i) {
       if (input_names_[i].empty()) continue;
-      const auto& [dtype, shape, data] = io.inputs[i];
+      const auto& [dtype, shape, data] = args.inputs[i];
       const size_t size = TensorType(dtype, {shape.begin(), shape.end()}).bytes();
       auto* value = Get<OrtValue*>(api->CreateTensorWithDataAsOrtValue, memory_.get(), const_cast<void*>(data), size,
                                    shape.data(), shape.size(), ONNXTensorElementDataType(onnx::OnnxTypeOf(dtype)));
@@ -47,7 +47,7 @@ class CpuSession {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const auto [dtype, shape, data] = ViewOf(outputs[i]);
       const TensorType type(dtype, {shape.begin(), shape.end()});
-      void* target = io.output(i, type);
+      void* target = args.output(i, type);
       if (type.count() > 0) std::memmove(target, data, type.bytes());
     }
   }
@@ -64,7 +64,7 @@ class CpuSession {
 }  // namespace
 
 RunFunction OpenOnCpuProvider(const onnx::Model& model) {
-  return [session = std::make_shared<CpuSession>(model)](const Io& io) { session->Run(io); };
+  return [session = std::make_shared<CpuSession>(model)](const RunArgs& args) { session->Run(args); };
 }
 
 }  // namespace hb::ort

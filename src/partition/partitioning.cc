@@ -8,12 +8,12 @@ namespace hb {
 namespace {
 
 // Who writes and who reads each value.
-struct Wiring {
+struct UseDefs {
   std::vector<int> producer;  // -1 for inputs and initializers
   std::vector<std::vector<int>> consumers;
   std::vector<bool> is_output;
 
-  explicit Wiring(const onnx::Model& model)
+  explicit UseDefs(const onnx::Model& model)
       : producer(model.values.size(), -1), consumers(model.values.size()), is_output(model.values.size()) {
     for (int index = 0; const onnx::Node& node : model.main.nodes) {
       for (const int id : OperandsOf(node)) consumers[id].push_back(index);
@@ -26,67 +26,68 @@ struct Wiring {
   }
 };
 
-void OffloadQuantization(const onnx::Model& model, const Wiring& wiring, Refusals& refusals) {
+void OffloadQuantization(const onnx::Model& model, const UseDefs& use_defs, Refusals& refusals) {
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
     const bool enters =
-        node.op == "QuantizeLinear" && wiring.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
-    const bool leaves =
-        node.op == "DequantizeLinear" && wiring.is_output[node.outputs[0]] && wiring.consumers[node.outputs[0]].empty();
+        node.op == "QuantizeLinear" && use_defs.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
+    const bool leaves = node.op == "DequantizeLinear" && use_defs.is_output[node.outputs[0]] &&
+                        use_defs.consumers[node.outputs[0]].empty();
     if ((enters || leaves) && refusals[index].empty()) refusals[index] = kOffloaded;
   }
 }
 
 // For each node, whether it belongs with its readers: it dequantises, or it computes from constants alone.
-std::vector<bool> FindServants(const onnx::Model& model, const Wiring& wiring) {
-  std::vector<bool> is_constant(model.main.nodes.size()), serves(model.main.nodes.size());
-  for (size_t index = 0; index < serves.size(); ++index) {
+std::vector<bool> FindFollowers(const onnx::Model& model, const UseDefs& use_defs) {
+  std::vector<bool> is_constant(model.main.nodes.size()), follows_readers(model.main.nodes.size());
+  for (size_t index = 0; index < follows_readers.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
     const std::vector<int> operands = OperandsOf(node);
     is_constant[index] = std::all_of(operands.begin(), operands.end(), [&](int id) {
-      return wiring.producer[id] < 0 ? model.values[id].constant != nullptr : is_constant[wiring.producer[id]];
+      return use_defs.producer[id] < 0 ? model.values[id].constant != nullptr : is_constant[use_defs.producer[id]];
     });
-    serves[index] = (is_constant[index] || node.op == "DequantizeLinear") && node.outputs.size() == 1 &&
-                    node.outputs[0] >= 0 && !wiring.is_output[node.outputs[0]] &&
-                    !wiring.consumers[node.outputs[0]].empty();
+    follows_readers[index] = (is_constant[index] || node.op == "DequantizeLinear") && node.outputs.size() == 1 &&
+                             node.outputs[0] >= 0 && !use_defs.is_output[node.outputs[0]] &&
+                             !use_defs.consumers[node.outputs[0]].empty();
   }
-  return serves;
+  return follows_readers;
 }
 
 // Keeps a refused node's weights, DequantizeLinear and QuantizeLinear with it, so that ONNX Runtime can fuse them.
-void KeepTogether(const onnx::Model& model, const Wiring& wiring, const std::vector<bool>& serves, Refusals& refusals) {
+void KeepTogether(const onnx::Model& model, const UseDefs& use_defs, const std::vector<bool>& follows_readers,
+                  Refusals& refusals) {
   const auto stays = [&](int index) { return index >= 0 && !refusals[index].empty(); };
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
-    if (stays(index) || node.op != "QuantizeLinear" || !stays(wiring.producer[node.inputs[0]])) continue;
-    const std::vector<int> operands = OperandsOf(model.main.nodes[wiring.producer[node.inputs[0]]]);
-    const int before = operands.empty() ? -1 : wiring.producer[operands[0]];
+    if (stays(index) || node.op != "QuantizeLinear" || !stays(use_defs.producer[node.inputs[0]])) continue;
+    const std::vector<int> operands = OperandsOf(model.main.nodes[use_defs.producer[node.inputs[0]]]);
+    const int before = operands.empty() ? -1 : use_defs.producer[operands[0]];
     if (before >= 0 && model.main.nodes[before].op == "DequantizeLinear") refusals[index] = kGoesAlong;
   }
   for (size_t index = refusals.size(); index-- > 0;) {
-    if (!serves[index] || stays(index)) continue;
-    const std::vector<int>& readers = wiring.consumers[model.main.nodes[index].outputs[0]];
+    if (!follows_readers[index] || stays(index)) continue;
+    const std::vector<int>& readers = use_defs.consumers[model.main.nodes[index].outputs[0]];
     if (std::all_of(readers.begin(), readers.end(), stays)) refusals[index] = kGoesAlong;
   }
 }
 
 // Ours get even levels and the others odd ones, never below an operand's, so no path leaves a level and comes back.
-std::vector<std::vector<int>> Group(const onnx::Model& model, const Wiring& wiring, const std::vector<bool>& serves,
-                                    const Refusals& refusals) {
+std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use_defs,
+                                    const std::vector<bool>& follows_readers, const Refusals& refusals) {
   std::vector<int> levels(refusals.size());
   for (size_t index = 0; index < levels.size(); ++index) {
     int& level = levels[index];
     for (const int id : OperandsOf(model.main.nodes[index])) {
-      if (wiring.producer[id] >= 0) level = std::max(level, levels[wiring.producer[id]]);
+      if (use_defs.producer[id] >= 0) level = std::max(level, levels[use_defs.producer[id]]);
     }
     level += level % 2 == refusals[index].empty();
   }
   std::map<int, std::vector<int>> by_level;
   for (size_t index = levels.size(); index-- > 0;) {
     if (!refusals[index].empty()) continue;
-    if (serves[index]) {
+    if (follows_readers[index]) {
       int first = INT32_MAX;
-      for (const int reader : wiring.consumers[model.main.nodes[index].outputs[0]])
+      for (const int reader : use_defs.consumers[model.main.nodes[index].outputs[0]])
         first = std::min(first, levels[reader]);
       levels[index] = first - first % 2;
     }
@@ -99,22 +100,22 @@ std::vector<std::vector<int>> Group(const onnx::Model& model, const Wiring& wiri
 }
 
 // Packed 4-bit tensors exist only inside a partition. Returns whether it refused anything.
-bool RefusePackedBoundaries(const onnx::Model& model, const Wiring& wiring, Placement& placement) {
-  std::vector<int> group_of(placement.refusals.size(), -1);
-  for (size_t group = 0; group < placement.groups.size(); ++group) {
-    for (const int index : placement.groups[group]) group_of[index] = static_cast<int>(group);
+bool RefusePackedBoundaries(const onnx::Model& model, const UseDefs& use_defs, Partitioning& partitioning) {
+  std::vector<int> group_of(partitioning.refusals.size(), -1);
+  for (size_t group = 0; group < partitioning.groups.size(); ++group) {
+    for (const int index : partitioning.groups[group]) group_of[index] = static_cast<int>(group);
   }
   bool any = false;
   for (size_t id = 0; id < model.values.size(); ++id) {
     if (model.values[id].bits == 0 || model.values[id].constant) continue;
-    std::vector<int> nodes = wiring.consumers[id];
-    const int writer = wiring.producer[id];
+    std::vector<int> nodes = use_defs.consumers[id];
+    const int writer = use_defs.producer[id];
     const auto is_apart = [&](int reader) { return group_of[reader] != group_of[writer]; };
-    if (writer >= 0 && !wiring.is_output[id] && std::none_of(nodes.begin(), nodes.end(), is_apart)) continue;
+    if (writer >= 0 && !use_defs.is_output[id] && std::none_of(nodes.begin(), nodes.end(), is_apart)) continue;
     if (writer >= 0) nodes.push_back(writer);
     for (const int index : nodes) {
-      if (!placement.refusals[index].empty()) continue;
-      placement.refusals[index] =
+      if (!partitioning.refusals[index].empty()) continue;
+      partitioning.refusals[index] =
           fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits);
       any = true;
     }
@@ -128,10 +129,11 @@ bool IsWorthTelling(const std::string& reason) {
 
 }  // namespace
 
-Placement Place(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals fixed) {
-  const Wiring wiring(model);
-  Placement placement{std::move(fixed)};
-  Refusals& refusals = placement.refusals;
+Partitioning PartitionGraph(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup,
+                            Refusals fixed) {
+  const UseDefs use_defs(model);
+  Partitioning partitioning{std::move(fixed)};
+  Refusals& refusals = partitioning.refusals;
   std::vector<std::vector<int>> contexts;
   for (size_t index = 0; index < refusals.size(); ++index) {
     if (refusals[index].empty() && IsOurContextNode(model.main.nodes[index]))
@@ -142,16 +144,16 @@ Placement Place(const onnx::Model& model, const std::vector<Sizes>& declared, Se
   if (setup.options.offload_graph_io_quantization && setup.options.disable_cpu_ep_fallback) {
     setup.WarnOnce("offload_graph_io_quantization=1 has no effect while CPU fallback is disabled.");
   } else if (setup.options.offload_graph_io_quantization) {
-    OffloadQuantization(model, wiring, refusals);
+    OffloadQuantization(model, use_defs, refusals);
   }
-  const std::vector<bool> serves = FindServants(model, wiring);
+  const std::vector<bool> follows_readers = FindFollowers(model, use_defs);
   do {
-    Survey(model, declared, setup, refusals);
-    KeepTogether(model, wiring, serves, refusals);
-    placement.groups = Group(model, wiring, serves, refusals);
-  } while (RefusePackedBoundaries(model, wiring, placement));
-  placement.groups.insert(placement.groups.end(), contexts.begin(), contexts.end());
-  return placement;
+    CheckSupport(model, declared, setup, refusals);
+    KeepTogether(model, use_defs, follows_readers, refusals);
+    partitioning.groups = Group(model, use_defs, follows_readers, refusals);
+  } while (RefusePackedBoundaries(model, use_defs, partitioning));
+  partitioning.groups.insert(partitioning.groups.end(), contexts.begin(), contexts.end());
+  return partitioning;
 }
 
 std::string CommonestReason(const onnx::Model& model, const Refusals& refusals) {

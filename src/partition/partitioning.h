@@ -5,13 +5,13 @@
 
 namespace hb {
 
-struct Placement {
+struct Partitioning {
   Refusals refusals;
   std::vector<std::vector<int>> groups;  // the nodes of each partition, in order
 };
 
 // `fixed` holds the refusals that the caller knows of. EPContext nodes of ours form a partition each.
-Placement Place(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals fixed);
+Partitioning PartitionGraph(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals fixed);
 
 // The refusals that the options op_affinity and keep_on_cpu ask for.
 void ApplyAffinity(const onnx::Model& model, Setup& setup, Refusals& refusals);

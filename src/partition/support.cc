@@ -7,15 +7,15 @@ namespace hb {
 namespace {
 
 // One import of the whole model that goes on past the nodes that fail.
-class DryRun {
+class SupportProbe {
  public:
-  // Dimensions that `sizes` leaves open become 1 on the first axis and `stand_in` on the others.
-  DryRun(const onnx::Model& model, Sizes sizes, int64_t stand_in, onnx::Dialect dialect, Refusals known)
+  // Dimensions that `sizes` leaves open become 1 on the first axis and `placeholder_size` on the others.
+  SupportProbe(const onnx::Model& model, Sizes sizes, int64_t placeholder_size, onnx::Dialect dialect, Refusals known)
       : refusals(std::move(known)),
         scope(model, graph, dialect),
         model_(model),
         sizes_(std::move(sizes)),
-        stand_in_(stand_in),
+        placeholder_size_(placeholder_size),
         is_guess_(model.values.size()),
         follows_(FollowsFromShapes(model, refusals)) {
     graph.origin_names = model.node_names;
@@ -75,7 +75,7 @@ class DryRun {
   int64_t Guess(const onnx::Dim& dim, bool is_batch) {
     if (const auto size = sizes_.Of(dim)) return *size;
     if (const auto size = guesses_.Of(dim)) return *size;
-    const int64_t size = is_batch ? 1 : stand_in_;
+    const int64_t size = is_batch ? 1 : placeholder_size_;
     if (!dim.name.empty()) guesses_.dims[dim.name] = size;
     return size;
   }
@@ -153,18 +153,18 @@ class DryRun {
 
   const onnx::Model& model_;
   Sizes sizes_, guesses_;
-  int64_t stand_in_;
+  int64_t placeholder_size_;
   int inputs_ = 0;
   std::vector<bool> is_guess_, follows_;
   std::map<int, std::string> beyond_limits_;
 };
 
 // The stand-in that suits most nodes: text of some length, an ImageNet picture, one token, and a few others.
-std::unique_ptr<DryRun> BestDryRun(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
-                                   const Refusals& refusals) {
-  std::unique_ptr<DryRun> best;
-  for (const int64_t stand_in : {64, 224, 1, 3, 256}) {
-    auto run = std::make_unique<DryRun>(model, sizes, stand_in, dialect, refusals);
+std::unique_ptr<SupportProbe> BestProbe(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                        const Refusals& refusals) {
+  std::unique_ptr<SupportProbe> best;
+  for (const int64_t placeholder_size : {64, 224, 1, 3, 256}) {
+    auto run = std::make_unique<SupportProbe>(model, sizes, placeholder_size, dialect, refusals);
     if (!best || run->undecided < best->undecided) best = std::move(run);
     if (best->undecided == 0) break;
   }
@@ -196,13 +196,13 @@ std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& re
   return follows;
 }
 
-void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals) {
+void CheckSupport(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals) {
   // A refusal changes what its neighbours fuse with and what is known of shapes, so they are asked again. Whatever
   // escapes the last round is caught when the graph is compiled.
   constexpr int kRounds = 16;
   for (int round = 0; round < kRounds; ++round) {
-    const std::unique_ptr<DryRun> run =
-        BestDryRun(model, declared.empty() ? Sizes() : declared[0], setup.target().dialect(), refusals);
+    const std::unique_ptr<SupportProbe> run =
+        BestProbe(model, declared.empty() ? Sizes() : declared[0], setup.target().dialect(), refusals);
     for (const Target& target : setup.targets) {
       if (!target.capabilities.takes_every_primitive) run->Lower(target, setup);
     }
@@ -211,15 +211,15 @@ void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup&
   }
 }
 
-std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
-                                            const Refusals& refusals, const std::vector<int>& ids) {
+std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                              const Refusals& refusals, const std::vector<int>& ids) {
   std::vector<bool> is_input(model.values.size());
   for (const int id : model.main.inputs) is_input[id] = true;
   const std::vector<bool> follows = FollowsFromShapes(model, refusals);
-  std::optional<DryRun> run;
-  std::vector<std::optional<Argument>> samples;
+  std::optional<SupportProbe> run;
+  std::vector<std::optional<InputSpec>> samples;
   for (const int id : ids) {
-    std::optional<Argument>& sample = samples.emplace_back();
+    std::optional<InputSpec>& sample = samples.emplace_back();
     if (is_input[id]) {
       if (const auto type = sizes.TypeOf(model.values[id])) sample = {*type};
       continue;
@@ -227,11 +227,11 @@ std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Size
     if (!run) run.emplace(model, sizes, 64, dialect, refusals);
     Value value = run->scope.Find(id);
     if (!value || run->IsGuess(id)) continue;
-    const bool is_baked = follows[id] && value.count() <= kMaxBakedElements;
-    Value constant = is_baked ? onnx::AsConstant(value) : Value();
-    if (is_baked && !constant) continue;
+    const bool is_specialized = follows[id] && value.count() <= kMaxSpecializedElements;
+    Value constant = is_specialized ? onnx::AsConstant(value) : Value();
+    if (is_specialized && !constant) continue;
     sample = {{value.dtype(), value.shape()}};
-    if (is_baked) sample->value = constant->constant->Read().view();
+    if (is_specialized) sample->value = constant->constant->Read().view();
   }
   return samples;
 }

@@ -14,17 +14,17 @@ using Refusals = std::vector<std::string>;
 
 // Adds to `refusals`. `declared` may be empty: unknown dimensions then get stand-ins, and a node that those do not fit
 // is judged by its operator and its types alone.
-void Survey(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals);
+void CheckSupport(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals);
 
 // For each value, whether it follows from constants and shapes alone.
 std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals);
 
 // A value of this size that follows from shapes is compiled into the partitions that read it.
-inline constexpr int64_t kMaxBakedElements = 128;
+inline constexpr int64_t kMaxSpecializedElements = 128;
 
 // What the values `ids` are at these sizes. Null where that depends on the data.
-std::vector<std::optional<Argument>> Sample(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
-                                            const Refusals& refusals, const std::vector<int>& ids);
+std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+                                              const Refusals& refusals, const std::vector<int>& ids);
 
 // The node's inputs and captures, without those that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);

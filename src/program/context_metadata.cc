@@ -5,7 +5,7 @@
 namespace hb {
 namespace {
 
-constexpr Format kNotesFormat{"HBNOTES_", 1};
+constexpr Format kMetadataFormat{"HBNOTES_", 1};
 
 void Put(ByteWriter& out, const SavedPartition& partition) {
   out.PutText(partition.name);
@@ -34,39 +34,39 @@ SavedPartition GetPartition(ByteReader& in) {
 
 }  // namespace
 
-std::string EncodeNotes(const std::vector<Variant>& variants) {
-  ByteWriter out = BeginEnvelope(kNotesFormat);
-  PutEach(out, variants, [&](const Variant& variant) {
-    out.Put(variant.backend_kind);
-    out.Put(variant.soc_model);
-    out.Put(variant.arch);
-    out.PutText(variant.build_id);
-    out.PutAligned(variant.binary.view());
-    out.PutText(variant.file);
-    out.Put(variant.digest);
-    out.Put(variant.spill_fill_bytes);
-    out.PutAligned(variant.cpu_binary.view());
-    PutEach(out, variant.partitions, [&](const SavedPartition& partition) { Put(out, partition); });
+std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries) {
+  ByteWriter out = BeginEnvelope(kMetadataFormat);
+  PutEach(out, chip_binaries, [&](const ChipBinary& chip_binary) {
+    out.Put(chip_binary.backend_kind);
+    out.Put(chip_binary.soc_model);
+    out.Put(chip_binary.arch);
+    out.PutText(chip_binary.build_id);
+    out.PutAligned(chip_binary.binary.view());
+    out.PutText(chip_binary.file);
+    out.Put(chip_binary.digest);
+    out.Put(chip_binary.spill_fill_bytes);
+    out.PutAligned(chip_binary.cpu_binary.view());
+    PutEach(out, chip_binary.partitions, [&](const SavedPartition& partition) { Put(out, partition); });
   });
   return SealEnvelope(std::move(out));
 }
 
 // Other tools write prose here, which has no NUL.
-bool AreOurNotes(std::string_view text) {
-  return text.starts_with(kNotesFormat.magic) || text.find('\0') != std::string_view::npos;
+bool IsContextMetadata(std::string_view text) {
+  return text.starts_with(kMetadataFormat.magic) || text.find('\0') != std::string_view::npos;
 }
 
-std::vector<Variant> DecodeNotes(const Blob& bytes) {
-  ByteReader in = OpenEnvelope(kNotesFormat, bytes);
-  std::vector<Variant> variants = GetEach(in, [&] {
-    return Variant{in.Get<uint32_t>(), in.Get<int32_t>(),
-                   in.Get<int32_t>(),  in.GetText(),
-                   in.GetAligned(),    in.GetText(),
-                   in.Get<Digest>(),   in.Get<uint64_t>(),
-                   in.GetAligned(),    GetEach(in, [&] { return GetPartition(in); })};
+std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes) {
+  ByteReader in = OpenEnvelope(kMetadataFormat, bytes);
+  std::vector<ChipBinary> chip_binaries = GetEach(in, [&] {
+    return ChipBinary{in.Get<uint32_t>(), in.Get<int32_t>(),
+                      in.Get<int32_t>(),  in.GetText(),
+                      in.GetAligned(),    in.GetText(),
+                      in.Get<Digest>(),   in.Get<uint64_t>(),
+                      in.GetAligned(),    GetEach(in, [&] { return GetPartition(in); })};
   });
-  if (variants.empty()) Fail<InvalidBinary>("it describes no binary");
-  return variants;
+  if (chip_binaries.empty()) Fail<InvalidBinary>("it describes no binary");
+  return chip_binaries;
 }
 
 }  // namespace hb

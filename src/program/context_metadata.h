@@ -13,7 +13,7 @@ struct SavedPartition {
 };
 
 // Everything that was compiled for one chip.
-struct Variant {
+struct ChipBinary {
   uint32_t backend_kind;
   int32_t soc_model, arch;
   std::string build_id;
@@ -26,10 +26,10 @@ struct Variant {
   std::vector<SavedPartition> partitions;
 };
 
-std::string EncodeNotes(const std::vector<Variant>& variants);
+std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries);
 // Whether the text is ours, even if it is damaged.
-bool AreOurNotes(std::string_view text);
+bool IsContextMetadata(std::string_view text);
 // Throws InvalidBinary.
-std::vector<Variant> DecodeNotes(const Blob& bytes);
+std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes);
 
 }  // namespace hb

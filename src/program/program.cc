@@ -12,7 +12,7 @@ void Verify(const Program& program) {
     if (!holds) Fail<InvalidBinary>("its description of a graph's inputs and outputs is inconsistent");
   };
   std::map<int, int64_t> counts;  // of the slots that hold something so far
-  for (const Argument& input : program.inputs) {
+  for (const InputSpec& input : program.inputs) {
     expect(!input.value || input.value->size() == input.type.bytes());
     counts.emplace(counts.size(), input.type.count());
   }
@@ -27,7 +27,7 @@ void Verify(const Program& program) {
     }
   }
   expect(counts.size() == program.slot_count);
-  for (const Result& output : program.outputs) {
+  for (const ProgramOutput& output : program.outputs) {
     expect(output.slot < 0 ? output.constant.size() == output.type.bytes() : holds(output.slot, output.type));
   }
 }
@@ -60,12 +60,12 @@ qnn::GraphPorts GetPorts(ByteReader& in) {
 }
 
 void Put(ByteWriter& out, const Program& program) {
-  PutEach(out, program.inputs, [&](const Argument& input) {
+  PutEach(out, program.inputs, [&](const InputSpec& input) {
     Put(out, input.type);
     out.Put<uint8_t>(input.value.has_value());
     if (input.value) out.PutText(*input.value);
   });
-  PutEach(out, program.outputs, [&](const Result& output) {
+  PutEach(out, program.outputs, [&](const ProgramOutput& output) {
     Put(out, output.type);
     out.Put<int32_t>(output.slot);
     out.PutText(output.constant);
@@ -84,11 +84,11 @@ Program GetProgram(ByteReader& in) {
   Program program{
       GetEach(in,
               [&] {
-                return Argument{GetType(in), in.Get<uint8_t>() ? std::optional(in.GetText()) : std::nullopt};
+                return InputSpec{GetType(in), in.Get<uint8_t>() ? std::optional(in.GetText()) : std::nullopt};
               }),
       GetEach(in,
               [&] {
-                return Result{GetType(in), in.Get<int32_t>(), in.GetText()};
+                return ProgramOutput{GetType(in), in.Get<int32_t>(), in.GetText()};
               }),
       GetEach(in,
               [&] {
@@ -99,7 +99,7 @@ Program GetProgram(ByteReader& in) {
   return program;
 }
 
-std::string DescribeShapes(const std::vector<std::string>& names, const Arguments& inputs) {
+std::string DescribeShapes(const std::vector<std::string>& names, const InputSpecs& inputs) {
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
     parts.push_back(fmt::format("{}={}", names[i], fmt::join(inputs[i].type.shape, "x")));

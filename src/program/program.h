@@ -7,11 +7,11 @@
 namespace hb {
 
 // An input, as far as compiling depends on it.
-struct Argument {
+struct InputSpec {
   TensorType type;
   std::optional<std::string> value;  // the bytes of a shape that another partition computed
 };
-using Arguments = std::vector<Argument>;
+using InputSpecs = std::vector<InputSpec>;
 
 // One QNN graph. The index of each port is a slot.
 struct Stage {
@@ -21,7 +21,7 @@ struct Stage {
   std::string largest_tensors;       // in words
 };
 
-struct Result {
+struct ProgramOutput {
   TensorType type;  // as the model has it
   int slot;         // -1 for a constant
   std::string constant;
@@ -29,8 +29,8 @@ struct Result {
 
 // The first slots are the inputs. Each of the others is written by one output port.
 struct Program {
-  Arguments inputs;
-  std::vector<Result> outputs;
+  InputSpecs inputs;
+  std::vector<ProgramOutput> outputs;
   std::vector<Stage> stages;
   int slot_count = 0;
   bool has_only_int32 = false;  // so wider integer inputs must be checked
@@ -57,6 +57,6 @@ void PutTexts(ByteWriter& out, const std::vector<std::string>& texts);
 std::vector<std::string> GetTexts(ByteReader& in);
 
 // "input_ids=1x128, mask=1x128"
-std::string DescribeShapes(const std::vector<std::string>& names, const Arguments& inputs);
+std::string DescribeShapes(const std::vector<std::string>& names, const InputSpecs& inputs);
 
 }  // namespace hb

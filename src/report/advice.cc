@@ -42,7 +42,7 @@ constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
     {"not supported", "Export the node without that feature, or leave it to the CPU."},
 };
 
-constexpr double kLargestHalf = 65504, kSmallestHalf = 0x1p-24;
+constexpr double kLargestFp16 = 65504, kSmallestFp16 = 0x1p-24;
 constexpr std::string_view kOverflowRemedy =
     "Rescale the values or name the node in keep_on_cpu. `hexbridge diff` with real inputs shows whether it happens.";
 
@@ -51,7 +51,7 @@ uint64_t StoredBytes(Value value, bool computes_in_half) {
 }
 
 // Masks are cut to the lowest fp16 on purpose, so only the other end counts as a cut.
-std::optional<double> BeyondHalf(Value constant) {
+std::optional<double> BeyondFp16(Value constant) {
   constexpr int64_t kChunk = 4096;
   const Blob bytes = constant->constant->Read();
   std::vector<double> values(kChunk);
@@ -59,7 +59,7 @@ std::optional<double> BeyondHalf(Value constant) {
     values.resize(std::min(kChunk, constant.count() - first));
     LoadElements(constant.dtype(), bytes.data(), first, 1, std::ssize(values), values.data());
     for (const double value : values) {
-      if (value >= kLargestHalf || value < -kLargestHalf) return value;
+      if (value >= kLargestFp16 || value < -kLargestFp16) return value;
     }
   }
   return std::nullopt;
@@ -75,7 +75,7 @@ bool IsNeverPositive(Value x) {
   return x.is(Op::kNeg) && (x.input(0).is(Op::kAbs) || IsSquare(x.input(0)));
 }
 
-void FindHalfRisks(Value node, std::vector<Risk>& risks) {
+void FindFp16Risks(Value node, std::vector<Risk>& risks) {
   if (!IsFloat(node.dtype())) return;
   const auto overflows = [&](Value place, std::string text) {
     risks.push_back({"fp16_overflow", SourcesOf(place), std::move(text), kOverflowRemedy});
@@ -87,12 +87,12 @@ void FindHalfRisks(Value node, std::vector<Risk>& risks) {
   for (Value input : node->inputs) {
     if (!input.is_constant() || !IsFloat(input.dtype())) continue;
     const bool is_bound = node.is(Op::kMin) || node.is(Op::kMax);
-    if (const auto value = is_bound ? std::nullopt : BeyondHalf(input)) {
-      overflows(node, *value == kLargestHalf ? "A constant is cut to 65504, where fp16 ends."
+    if (const auto value = is_bound ? std::nullopt : BeyondFp16(input)) {
+      overflows(node, *value == kLargestFp16 ? "A constant is cut to 65504, where fp16 ends."
                                              : fmt::format("A constant holds {:.3g}, and fp16 ends at 65504.", *value));
     }
     const double scalar = ScalarOf(input).value_or(0);
-    if (scalar == 0 || std::abs(scalar) > kSmallestHalf / 2) continue;
+    if (scalar == 0 || std::abs(scalar) > kSmallestFp16 / 2) continue;
     risks.push_back({"fp16_underflow", SourcesOf(node),
                      fmt::format("Its constant {:.3g} is 0 in fp16, so it guards against no division by 0.", scalar),
                      "Export the model with an epsilon of at least 1e-7, or name the node in keep_on_cpu."});
@@ -137,28 +137,28 @@ std::string_view RemedyFor(std::string_view reason) {
   return "Leave it to the CPU, or export it as other operators. `hexbridge repro` makes a small model to report.";
 }
 
-std::vector<Risk> FindRisks(const Draft& draft, const Target& target, bool computes_in_half) {
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, bool computes_in_half) {
   std::vector<Risk> risks;
-  for (Value node : draft.steps) {
-    if (computes_in_half) FindHalfRisks(node, risks);
+  for (Value node : lowered.nodes) {
+    if (computes_in_half) FindFp16Risks(node, risks);
     FindSwallowedRange(node, risks);
     if (target.backend->kind == kHtp) FindOversized(node, target, risks);
   }
   return risks;
 }
 
-Memory MemoryOf(const Draft& draft, bool computes_in_half) {
+Memory MemoryOf(const LoweredGraph& lowered, bool computes_in_half) {
   Memory memory;
   uint64_t live = 0;
-  std::vector<int> uses_left(draft.graph->size());
+  std::vector<int> uses_left(lowered.graph->size());
   std::set<std::string> weights;
-  for (Value node : draft.graph->Order()) {
+  for (Value node : lowered.graph->Order()) {
     uses_left[node->id] = node->uses;
     if (node.is(Op::kInput)) live += StoredBytes(node, computes_in_half);
     if (node.is_constant() && weights.insert(node->constant->key().Hex()).second)
       memory.weights += StoredBytes(node, computes_in_half);
   }
-  for (Value node : draft.steps) {
+  for (Value node : lowered.nodes) {
     live += StoredBytes(node, computes_in_half);
     memory.largest_tensor = std::max(memory.largest_tensor, StoredBytes(node, computes_in_half));
     memory.peak_activations = std::max(memory.peak_activations, live);

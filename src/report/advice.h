@@ -16,13 +16,13 @@ struct Risk {
   std::string_view remedy;
 };
 // From the graph alone: no input is looked at. With fp16 it reads every float constant.
-std::vector<Risk> FindRisks(const Draft& draft, const Target& target, bool computes_in_half);
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, bool computes_in_half);
 
 // In bytes, as the backend stores them, if it ran the steps in order and fused none.
 struct Memory {
   uint64_t weights = 0, peak_activations = 0, largest_tensor = 0;
 };
-Memory MemoryOf(const Draft& draft, bool computes_in_half);
+Memory MemoryOf(const LoweredGraph& lowered, bool computes_in_half);
 
 // In megabytes; 0 if the chip's is not published.
 inline int OnChipMemory(const Target& target) {

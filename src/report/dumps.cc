@@ -67,19 +67,19 @@ Json JsonOf(const onnx::Model& model) {
           {"values", values}};
 }
 
-Json JsonOf(const NamedGraph& named) {
-  const Graph& graph = *named.graph;
+Json JsonOf(const StageGraph& stage_graph) {
+  const Graph& graph = *stage_graph.graph;
   // Inserting by key into an ordered object takes linear time.
   nlohmann::json nodes = nlohmann::json::object(), tensors = nlohmann::json::object();
   std::vector<std::string> names(graph.size());
-  for (size_t i = 0; i < graph.outputs.size(); ++i) names[graph.outputs[i]->id] = named.names.outputs[i];
+  for (size_t i = 0; i < graph.outputs.size(); ++i) names[graph.outputs[i]->id] = stage_graph.names.outputs[i];
   for (size_t place = 0; Value node : graph.Order()) {
     std::string& name = names[node->id];
     const char* role = node.is(Op::kInput)  ? "input"
                        : node.is_constant() ? "static"
                        : name.empty()       ? "native"
                                             : "output";
-    if (node.is(Op::kInput)) name = named.names.inputs[node.attrs().Int(Key::kIndex)];
+    if (node.is(Op::kInput)) name = stage_graph.names.inputs[node.attrs().Int(Key::kIndex)];
     if (name.empty()) name = fmt::format("hb_t{}", place);
     (tensors[name] = JsonOf(node.type()))["type"] = role;
     const std::string node_name = qnn::NodeName(place++, graph.NameOf(node));
@@ -95,7 +95,7 @@ Json JsonOf(const NamedGraph& named) {
     nodes[node_name] = Json{{"package", op.config.package}, {"type", op.config.type}, {"input_names", inputs},
                             {"output_names", {name}},       {"params", params},       {"onnx_nodes", SourcesOf(node)}};
   }
-  return {{"name", named.names.graph}, {"graph", {{"nodes", Json(nodes)}, {"tensors", Json(tensors)}}}};
+  return {{"name", stage_graph.names.graph}, {"graph", {{"nodes", Json(nodes)}, {"tensors", Json(tensors)}}}};
 }
 
 }  // namespace hb

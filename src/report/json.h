@@ -12,6 +12,6 @@ using Json = nlohmann::ordered_json;
 
 // Without their weights. dumps.cc
 Json JsonOf(const onnx::Model& model);
-Json JsonOf(const NamedGraph& graph);
+Json JsonOf(const StageGraph& graph);
 
 }  // namespace hb

@@ -44,7 +44,7 @@ void WriteFor(std::string_view option, const JsonKind& kind, const Path& path, c
   }
 }
 
-bool ComputesInHalf(const Target& target) {
+bool ComputesInFp16(const Target& target) {
   return target.capabilities.computes_in_half || target.backend->spec.half_precision;
 }
 
@@ -52,7 +52,7 @@ Json JsonOf(const Target& target) {
   Json json = {{"backend", DescribeBackends(target.backend->kind)},
                {"library", target.backend->spec.library},
                {"build_id", target.backend->build_id},
-               {"fp16", ComputesInHalf(target)}};
+               {"fp16", ComputesInFp16(target)}};
   if (target.backend->kind != kHtp) return json;
   json.update({{"chip", target.chip.Describe()},
                {"soc_model", target.chip.soc_model},
@@ -62,13 +62,13 @@ Json JsonOf(const Target& target) {
   return json;
 }
 
-Json JsonOfStage(const Draft& draft, const Piece& piece, const Stage& stage, const qnn::Events& events) {
+Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
   Json json = {
-      {"on_cpu", stage.on_cpu}, {"operators", piece.end - piece.begin}, {"largest_tensors", stage.largest_tensors}};
+      {"on_cpu", stage.on_cpu}, {"operators", segment.end - segment.begin}, {"largest_tensors", stage.largest_tensors}};
   if (stage.on_cpu) {
-    json.update({{"nodes", SourcesOf(draft.steps[piece.begin])},
-                 {"reason", piece.why_on_cpu},
-                 {"remedy", RemedyFor(piece.why_on_cpu)}});
+    json.update({{"nodes", SourcesOf(lowered.nodes[segment.begin])},
+                 {"reason", segment.why_on_cpu},
+                 {"remedy", RemedyFor(segment.why_on_cpu)}});
   }
   constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
                                                              {"estimated_us", qnn::kEstimatedMicroseconds},
@@ -95,14 +95,14 @@ Json JsonOfNode(const onnx::Model& model, size_t index) {
 Json JsonOf(const Tuning& tuning) {
   Json trials = Json::array();
   for (const Trial& trial : tuning.trials) {
-    trials.push_back({{"candidate", trial.recipe.Describe()},
+    trials.push_back({{"candidate", trial.config.Describe()},
                       {"cost", trial.cost > 0 ? Json(trial.cost) : Json()},
                       {"seconds", trial.seconds},
                       {"refusal", trial.refusal.empty() ? Json() : Json(trial.refusal)}});
   }
   return {{"chosen", tuning.chosen.Describe()},
           {"measure", tuning.is_timed ? "microseconds" : "estimated_cycles"},
-          {"stand_in_soc", tuning.stand_in ? Json(tuning.stand_in) : Json()},
+          {"stand_in_soc", tuning.proxy_soc ? Json(tuning.proxy_soc) : Json()},
           {"complete", tuning.is_complete},
           {"from_cache", tuning.from_cache},
           {"trials", trials}};
@@ -139,16 +139,16 @@ Report::Report(const Options& options, const Target& target) : options_(options)
 
 Report::~Report() = default;
 
-void Report::AddPlacement(const onnx::Model& model, const Placement& placement) {
+void Report::AddPartitioning(const onnx::Model& model, const Partitioning& partitioning) {
   if (options_.dump_qnn_ep_input_graph) {
     WriteNumbered(kInputGraphKind, options_.dump_qnn_ep_input_graph_dir, "_qnn_ep_input_graph.json", JsonOf(model));
   }
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
-  const Refusals& refusals = placement.refusals;
+  const Refusals& refusals = partitioning.refusals;
   // With nothing placed yet, the earlier offer was not compiled.
   if (std::find(refusals.begin(), refusals.end(), kPlacedAlready) == refusals.end()) documents_->partitions.clear();
-  for (const std::vector<int>& group : placement.groups) {
+  for (const std::vector<int>& group : partitioning.groups) {
     Json nodes = Json::array();
     for (const int index : group) nodes.push_back(JsonOfNode(model, index));
     documents_->partitions.push_back({{"nodes", std::move(nodes)}});
@@ -161,40 +161,41 @@ void Report::AddPlacement(const onnx::Model& model, const Placement& placement) 
   }
 }
 
-void Report::AddGraph(const Target& target, const Draft& draft, const std::vector<Piece>& pieces, const Cut& cut,
-                      const std::vector<qnn::Events>& events) {
-  for (size_t i = 0; options_.dump_json_qnn_graph && i < cut.graphs.size(); ++i) {
-    WriteNumbered(kQnnGraphKind, options_.json_qnn_graph_dir, ".json", JsonOf(cut.graphs[i]));
+void Report::AddGraph(const Target& target, const LoweredGraph& lowered, const std::vector<Segment>& segments,
+                      const StagedProgram& staged, const std::vector<qnn::Events>& events) {
+  for (size_t i = 0; options_.dump_json_qnn_graph && i < staged.graphs.size(); ++i) {
+    WriteNumbered(kQnnGraphKind, options_.json_qnn_graph_dir, ".json", JsonOf(staged.graphs[i]));
   }
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
   Json shapes = Json::object(), stages = Json::array();
-  for (size_t i = 0; i < draft.inputs.size(); ++i) shapes[draft.source->input_names[i]] = draft.inputs[i].type.shape;
-  for (size_t i = 0; i < pieces.size(); ++i)
-    stages.push_back(JsonOfStage(draft, pieces[i], cut.program.stages[i], events[i]));
-  for (const Risk& risk : is_on() ? FindRisks(draft, target, ComputesInHalf(target)) : std::vector<Risk>()) {
+  for (size_t i = 0; i < lowered.inputs.size(); ++i)
+    shapes[lowered.subgraph->input_names[i]] = lowered.inputs[i].type.shape;
+  for (size_t i = 0; i < segments.size(); ++i)
+    stages.push_back(JsonOfStage(lowered, segments[i], staged.program.stages[i], events[i]));
+  for (const Risk& risk : is_on() ? FindRisks(lowered, target, ComputesInFp16(target)) : std::vector<Risk>()) {
     if (!documents_->known_risks.emplace(risk.kind, risk.nodes).second) continue;
     documents_->risks.push_back(
         {{"kind", risk.kind}, {"nodes", risk.nodes}, {"text", risk.text}, {"remedy", risk.remedy}});
   }
-  const Memory memory = MemoryOf(draft, ComputesInHalf(target));
-  Append(documents_->graphs, {{"name", draft.source->name},
+  const Memory memory = MemoryOf(lowered, ComputesInFp16(target));
+  Append(documents_->graphs, {{"name", lowered.subgraph->name},
                               {"target", JsonOf(target)},
                               {"shapes", shapes},
-                              {"rewrites", draft.rewrites},
+                              {"rewrites", lowered.rewrites},
                               {"memory",
                                {{"weight_bytes", memory.weights},
                                 {"peak_activation_bytes", memory.peak_activations},
                                 {"largest_tensor_bytes", memory.largest_tensor}}},
-                              {"tuning", draft.tuning ? JsonOf(*draft.tuning) : Json()},
+                              {"tuning", lowered.tuning ? JsonOf(*lowered.tuning) : Json()},
                               {"stages", stages}});
-  for (size_t i = 0; options_.enable_framework_op_trace && i < cut.graphs.size(); ++i) {
-    const Json graph = JsonOf(cut.graphs[i]);
+  for (size_t i = 0; options_.enable_framework_op_trace && i < staged.graphs.size(); ++i) {
+    const Json graph = JsonOf(staged.graphs[i]);
     Json mappings = Json::array();
     for (const auto& [name, node] : graph["graph"]["nodes"].items()) {
       mappings.push_back({{"qnn_op", name}, {"qnn_op_type", node["type"]}, {"onnx_nodes", node["onnx_nodes"]}});
     }
-    Append(documents_->traces, {{"graph_name", draft.source->name}, {"op_mappings", std::move(mappings)}});
+    Append(documents_->traces, {{"graph_name", lowered.subgraph->name}, {"op_mappings", std::move(mappings)}});
   }
 }
 

@@ -17,10 +17,10 @@ class Report {
 
   bool is_on() const { return !options_.report_path.empty(); }
   // ONNX Runtime may offer a graph several times; the latest placement of each node counts.
-  void AddPlacement(const onnx::Model& model, const Placement& placement);
+  void AddPartitioning(const onnx::Model& model, const Partitioning& partitioning);
   // `events` holds those of finalizing each stage.
-  void AddGraph(const Target& target, const Draft& draft, const std::vector<Piece>& pieces, const Cut& cut,
-                const std::vector<qnn::Events>& events);
+  void AddGraph(const Target& target, const LoweredGraph& lowered, const std::vector<Segment>& segments,
+                const StagedProgram& staged, const std::vector<qnn::Events>& events);
   void AddWarning(const std::string& text);
   // Replaces the files with all that is known so far.
   void Write();

@@ -60,8 +60,8 @@ Executable::Executable(Setup& setup, std::string name, std::vector<std::string> 
   }
 }
 
-bool Fit(std::span<const InputTensor> inputs, const Arguments& compiled_for) {
-  const auto fits = [](const InputTensor& input, const Argument& wanted) {
+bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for) {
+  const auto fits = [](const InputTensor& input, const InputSpec& wanted) {
     return input.dtype == wanted.type.dtype && std::ranges::equal(input.shape, wanted.type.shape) &&
            (!wanted.value || wanted.value->empty() ||
             std::memcmp(input.data, wanted.value->data(), wanted.value->size()) == 0);
@@ -79,15 +79,15 @@ const void* Executable::InputAs(size_t index, const InputTensor& input, DType dt
   return converted;
 }
 
-void Executable::Run(const Io& io) const {
+void Executable::Run(const RunArgs& args) const {
   std::vector<void*> slots(program.slot_count), outputs(program.outputs.size());
-  for (size_t i = 0; i < io.inputs.size(); ++i) slots[i] = const_cast<void*>(io.inputs[i].data);
+  for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
   // A stage writes straight into an output where it can. With IO binding, an output may be the buffer of an input.
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Result& result = program.outputs[i];
-    outputs[i] = io.output(i, result.type);
-    const bool is_an_input = std::ranges::find(io.inputs, outputs[i], &InputTensor::data) != io.inputs.end();
-    if (result.slot >= std::ssize(io.inputs) && slot_types_[result.slot] == result.type.dtype && !is_an_input)
+    const ProgramOutput& result = program.outputs[i];
+    outputs[i] = args.output(i, result.type);
+    const bool is_an_input = std::ranges::find(args.inputs, outputs[i], &InputTensor::data) != args.inputs.end();
+    if (result.slot >= std::ssize(args.inputs) && slot_types_[result.slot] == result.type.dtype && !is_an_input)
       slots[result.slot] = outputs[i];
   }
   std::vector<Blob> scratch;
@@ -99,18 +99,18 @@ void Executable::Run(const Io& io) const {
     for (const qnn::OwnedTensor& description : stages_[index]->descriptions) tensors.push_back(description.tensor);
     auto tensor = tensors.begin();
     for (const qnn::Port& port : ports.inputs) {
-      tensor++->data = port.index >= io.inputs.size()
+      tensor++->data = port.index >= args.inputs.size()
                            ? slots[port.index]
-                           : const_cast<void*>(InputAs(port.index, io.inputs[port.index], port.type.dtype, scratch));
+                           : const_cast<void*>(InputAs(port.index, args.inputs[port.index], port.type.dtype, scratch));
     }
     for (const qnn::Port& port : ports.outputs) {
       if (!slots[port.index]) slots[port.index] = Scratch(scratch, port.type.bytes());
       tensor++->data = slots[port.index];
     }
-    RunStage(index, tensors, io.pool);
+    RunStage(index, tensors, args.pool);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Result& result = program.outputs[i];
+    const ProgramOutput& result = program.outputs[i];
     const void* source = result.slot < 0 ? result.constant.data() : slots[result.slot];
     if (source == outputs[i] || result.type.count() == 0) continue;
     if (result.slot < 0 || slot_types_[result.slot] == result.type.dtype) {
@@ -145,7 +145,7 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
   expect_not_terminated();
   qnn::Events events;
   try {
-    const Watcher::Watch watch(*setup_.watcher, setup_.options.progress_after_s, std::ref(report));
+    const Watchdog::Watch watch(*setup_.watchdog, setup_.options.progress_after_s, std::ref(report));
     events = ExecuteWithin(stages_[index], tensors, pool, setup_.profile.level, setup_.run_timeout_s);
   } catch (const TimedOut& timeout) {
     Fail("Running {} passed run_timeout_s={}. {} {} Raise run_timeout_s if it is only slow.", what(),

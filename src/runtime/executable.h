@@ -17,17 +17,17 @@ struct InputTensor {
 };
 
 // The tensors of one run.
-struct Io {
+struct RunArgs {
   std::span<const InputTensor> inputs;
   // Allocates an output. Called once for each.
   std::function<void*(size_t index, const TensorType& type)> output;
   const abi::ThreadPool* pool = nullptr;
 };
 
-using RunFunction = std::function<void(const Io& io)>;
+using RunFunction = std::function<void(const RunArgs& args)>;
 
 // Whether `inputs` are what a program was compiled for.
-bool Fit(std::span<const InputTensor> inputs, const Arguments& compiled_for);
+bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for);
 
 // A program that is ready to run, on any number of threads.
 class Executable {
@@ -36,7 +36,7 @@ class Executable {
   Executable(Setup& setup, std::string name, std::vector<std::string> input_names, Program program,
              const std::shared_ptr<qnn::Context>& context, const std::shared_ptr<qnn::Context>& cpu_context);
 
-  void Run(const Io& io) const;
+  void Run(const RunArgs& args) const;
 
   const Program program;
 

@@ -15,7 +15,8 @@ struct HeldTensor {
   std::vector<std::byte> bytes;
 };
 
-Io IoInto(std::span<const InputTensor> inputs, std::map<size_t, HeldTensor>& outputs, const abi::ThreadPool* pool) {
+RunArgs RunArgsInto(std::span<const InputTensor> inputs, std::map<size_t, HeldTensor>& outputs,
+                    const abi::ThreadPool* pool) {
   const auto allocate = [&outputs](size_t index, const TensorType& type) {
     return (outputs[index] = {type, std::vector<std::byte>(type.bytes())}).bytes.data();
   };
@@ -28,19 +29,19 @@ void CopyCorner(const Shape& box, DType dtype, const void* source, const Shape& 
 }
 
 // The graph on our CPU backend, at `shapes`.
-RunFunction CompileForCpu(const Source& source, Arguments arguments, const std::vector<Shape>& shapes, Setup& setup) {
-  for (size_t i = 0; i < arguments.size(); ++i) arguments[i].type.shape = shapes[i];
-  std::vector<Draft> drafts;
-  drafts.push_back(MakeDraft(source, std::move(arguments), CpuTarget(), setup, {}));
-  Built built = Build(setup, CpuTarget(), drafts, {});
-  auto executable = std::make_shared<Executable>(setup, source.name, source.input_names, std::move(built.programs[0]),
-                                                 built.context, nullptr);
-  return [executable = std::move(executable)](const Io& io) { executable->Run(io); };
+RunFunction CompileForCpu(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& shapes, Setup& setup) {
+  for (size_t i = 0; i < specs.size(); ++i) specs[i].type.shape = shapes[i];
+  std::vector<LoweredGraph> lowered_graphs;
+  lowered_graphs.push_back(LowerSubgraph(subgraph, std::move(specs), CpuTarget(), setup, {}));
+  CompiledModel model = Build(setup, CpuTarget(), lowered_graphs, {});
+  auto executable = std::make_shared<Executable>(setup, subgraph.name, subgraph.input_names,
+                                                 std::move(model.programs[0]), model.context, nullptr);
+  return [executable = std::move(executable)](const RunArgs& args) { executable->Run(args); };
 }
 
-std::vector<Shape> ShapesOf(const Arguments& arguments) {
+std::vector<Shape> ShapesOf(const InputSpecs& specs) {
   std::vector<Shape> shapes;
-  for (const Argument& argument : arguments) shapes.push_back(argument.type.shape);
+  for (const InputSpec& spec : specs) shapes.push_back(spec.type.shape);
   return shapes;
 }
 
@@ -65,16 +66,16 @@ double RelativeError(const HeldTensor& actual, const HeldTensor& expected) {
 // Compares runs with and without padding, at one pair of shapes.
 class PaddingCheck {
  public:
-  PaddingCheck(const Source& source, const Arguments& arguments, const std::vector<Shape>& padded, Setup& setup,
+  PaddingCheck(const Subgraph& subgraph, const InputSpecs& specs, const std::vector<Shape>& padded, Setup& setup,
                const abi::ThreadPool* pool)
-      : source_(source),
-        arguments_(arguments),
+      : subgraph_(subgraph),
+        specs_(specs),
         padded_(padded),
         setup_(setup),
         pool_(pool),
-        plain_(CompileForCpu(source, arguments, ShapesOf(arguments), setup)) {
+        plain_(CompileForCpu(subgraph, specs, ShapesOf(specs), setup)) {
     try {
-      wide_ = CompileForCpu(source, arguments, padded, setup);
+      wide_ = CompileForCpu(subgraph, specs, padded, setup);
     } catch (const InvalidArgument& error) {
       RefuseBuckets(setup, error.what());
     }
@@ -82,7 +83,7 @@ class PaddingCheck {
 
   void OnGivenInputs(std::span<const InputTensor> inputs) const {
     std::map<size_t, HeldTensor> expected;
-    plain_(IoInto(inputs, expected, pool_));
+    plain_(RunArgsInto(inputs, expected, pool_));
     if (const auto why = FindChange(inputs, expected)) RefuseBuckets(setup_, *why);
   }
 
@@ -95,20 +96,20 @@ class PaddingCheck {
     }
     const auto why = Try({}, -1, SIZE_MAX);
     // A mask that is held in floats means nothing when it is negative, so each input that may be one is tried as ones.
-    for (size_t mask = 0; why && mask < arguments_.size(); ++mask) {
+    for (size_t mask = 0; why && mask < specs_.size(); ++mask) {
       if (MayBeMask(mask) && !Try({}, -1, mask)) return;
     }
     if (why) RefuseBuckets(setup_, *why);
   }
 
  private:
-  bool IsPadded(size_t input) const { return arguments_[input].type.shape != padded_[input]; }
+  bool IsPadded(size_t input) const { return specs_[input].type.shape != padded_[input]; }
 
   // A mask is padded along with the data, and is no larger.
   bool MayBeMask(size_t input) const {
-    const TensorType& type = arguments_[input].type;
-    for (size_t data = 0; data < arguments_.size() && IsFloat(type.dtype) && IsPadded(input); ++data) {
-      if (data != input && IsPadded(data) && arguments_[data].type.count() >= type.count()) return true;
+    const TensorType& type = specs_[input].type;
+    for (size_t data = 0; data < specs_.size() && IsFloat(type.dtype) && IsPadded(input); ++data) {
+      if (data != input && IsPadded(data) && specs_[data].type.count() >= type.count()) return true;
     }
     return false;
   }
@@ -119,8 +120,8 @@ class PaddingCheck {
     std::mt19937 random(1);
     std::vector<std::vector<std::byte>> data;
     std::vector<InputTensor> inputs;
-    for (size_t index = 0; index < arguments_.size(); ++index) {
-      const auto& [type, value] = arguments_[index];
+    for (size_t index = 0; index < specs_.size(); ++index) {
+      const auto& [type, value] = specs_[index];
       InputTensor& input = inputs.emplace_back(InputTensor{type.dtype, type.shape, value ? value->data() : nullptr});
       if (!integers.empty() && !IsFloat(type.dtype)) input.data = integers[index].data;
       if (input.data) continue;
@@ -133,7 +134,7 @@ class PaddingCheck {
     }
     std::map<size_t, HeldTensor> expected;
     try {
-      plain_(IoInto(inputs, expected, pool_));
+      plain_(RunArgsInto(inputs, expected, pool_));
     } catch (const Error&) {
       if (pool_ && pool_->terminate && *pool_->terminate) throw;
       return std::nullopt;
@@ -147,25 +148,25 @@ class PaddingCheck {
     std::map<size_t, HeldTensor> actual;
     try {
       RunPadded(
-          IoInto(inputs, actual, pool_), padded_,
+          RunArgsInto(inputs, actual, pool_), padded_,
           [&](size_t output, const Shape&) { return expected.at(output).type.shape; }, wide_);
     } catch (const InvalidArgument& error) {
       return error.what();
     }
     // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole step.
-    const bool is_coarse =
-        std::ranges::any_of(source_.model->main.nodes, [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
+    const bool is_coarse = std::ranges::any_of(subgraph_.model->main.nodes,
+                                               [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
     for (const auto& [index, tensor] : expected) {
       const double error = RelativeError(actual[index], tensor);
       if (error <= (is_coarse ? 2e-2 : tensor.type.dtype == DType::kFloat16 ? 2e-3 : 1e-4)) continue;
       return fmt::format("at {}, padding with zeros changes the output '{}' by {:.2g}%",
-                         DescribeShapes(source_.input_names, arguments_), source_.output_names[index], error * 100);
+                         DescribeShapes(subgraph_.input_names, specs_), subgraph_.output_names[index], error * 100);
     }
     return std::nullopt;
   }
 
-  const Source& source_;
-  const Arguments& arguments_;
+  const Subgraph& subgraph_;
+  const InputSpecs& specs_;
   const std::vector<Shape>& padded_;
   Setup& setup_;
   const abi::ThreadPool* pool_;
@@ -174,26 +175,26 @@ class PaddingCheck {
 
 // A stride or a window can make padding harmless at one length and not at the next, so the check is repeated with each
 // padded axis one shorter, where the model takes that.
-void CheckOneShorter(const Source& source, Arguments arguments, const std::vector<Shape>& padded, Setup& setup,
+void CheckOneShorter(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& padded, Setup& setup,
                      const abi::ThreadPool* pool) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i].value) return;
-    for (size_t axis = 0; int64_t & size : arguments[i].type.shape) {
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (specs[i].value) return;
+    for (size_t axis = 0; int64_t & size : specs[i].type.shape) {
       if (size != padded[i][axis++]) size += size > 1 ? -1 : 1;
     }
   }
-  if (CanImportAt(source, arguments, onnx::Dialect::kOwnCpu))
-    PaddingCheck(source, arguments, padded, setup, pool).OnOwnInputs({});
+  if (CanImportAt(subgraph, specs, onnx::Dialect::kOwnCpu))
+    PaddingCheck(subgraph, specs, padded, setup, pool).OnOwnInputs({});
 }
 
 }  // namespace
 
-Buckets BucketsOf(const Source& source, const BucketSizes& sizes) {
+Buckets BucketsOf(const Subgraph& subgraph, const BucketSizes& sizes) {
   Buckets buckets;
   for (const auto& [name, list] : sizes) {
     Bucket bucket{name, list};
-    for (int32_t input = 0; const int id : source.model->main.inputs) {
-      const auto& dims = source.model->values[id].dims;
+    for (int32_t input = 0; const int id : subgraph.model->main.inputs) {
+      const auto& dims = subgraph.model->values[id].dims;
       for (int32_t axis = 0; dims && axis < dims->size(); ++axis) {
         if ((*dims)[axis].size < 0 && (*dims)[axis].name == name) bucket.inputs.push_back({input, axis});
       }
@@ -225,10 +226,10 @@ std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span
   return changed ? std::optional(shapes) : std::nullopt;
 }
 
-void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut,
-               const std::function<void(const Io&)>& run) {
+void RunPadded(const RunArgs& args, const std::vector<Shape>& shapes, const CropShape& crop,
+               const std::function<void(const RunArgs&)>& run) {
   std::vector<std::vector<std::byte>> padded(shapes.size());
-  std::vector<InputTensor> inputs(io.inputs.begin(), io.inputs.end());
+  std::vector<InputTensor> inputs(args.inputs.begin(), args.inputs.end());
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Shape shape(inputs[i].shape.begin(), inputs[i].shape.end());
     if (shape == shapes[i]) continue;
@@ -237,34 +238,34 @@ void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& c
     inputs[i] = {inputs[i].dtype, shapes[i], padded[i].data()};
   }
   std::map<size_t, HeldTensor> outputs;
-  run(IoInto(inputs, outputs, io.pool));
+  run(RunArgsInto(inputs, outputs, args.pool));
   for (const auto& [index, whole] : outputs) {
-    const Shape shape = cut(index, whole.type.shape);
+    const Shape shape = crop(index, whole.type.shape);
     if (!std::ranges::equal(shape, whole.type.shape, std::less_equal())) {
       Fail<InvalidArgument>("padding turns output {} from {} into {}", index, ToString(shape),
                             ToString(whole.type.shape));
     }
     CopyCorner(shape, whole.type.dtype, whole.bytes.data(), whole.type.shape,
-               io.output(index, {whole.type.dtype, shape}), shape);
+               args.output(index, {whole.type.dtype, shape}), shape);
   }
 }
 
-void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
-                  Setup& setup) {
-  const PaddingCheck check(source, arguments, shapes, setup, io.pool);
-  if (!io.inputs.empty()) check.OnGivenInputs(io.inputs);
-  check.OnOwnInputs(io.inputs);
-  CheckOneShorter(source, arguments, shapes, setup, io.pool);
+void CheckPadding(const Subgraph& subgraph, const InputSpecs& specs, const RunArgs& args,
+                  const std::vector<Shape>& shapes, Setup& setup) {
+  const PaddingCheck check(subgraph, specs, shapes, setup, args.pool);
+  if (!args.inputs.empty()) check.OnGivenInputs(args.inputs);
+  check.OnOwnInputs(args.inputs);
+  CheckOneShorter(subgraph, specs, shapes, setup, args.pool);
 }
 
-void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& full, Setup& setup) {
-  const std::unique_ptr<Graph> at_full = ImportAt(source, full, onnx::Dialect::kOwnCpu);
+void PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full, Setup& setup) {
+  const std::unique_ptr<Graph> at_full = ImportAt(subgraph, full, onnx::Dialect::kOwnCpu);
   const std::vector<Shape> shapes = ShapesOf(full);
   for (Bucket& bucket : buckets) {
     const int64_t size = shapes[bucket.inputs[0].tensor][bucket.inputs[0].axis], less = (size + 1) / 2;
-    Arguments shorter = full;
+    InputSpecs shorter = full;
     for (const auto [tensor, axis] : bucket.inputs) shorter[tensor].type.shape[axis] = less;
-    const std::unique_ptr<Graph> at_shorter = ImportAt(source, shorter, onnx::Dialect::kOwnCpu);
+    const std::unique_ptr<Graph> at_shorter = ImportAt(subgraph, shorter, onnx::Dialect::kOwnCpu);
     for (int32_t output = 0; output < at_full->outputs.size(); ++output) {
       const Shape &a = at_full->outputs[output].shape(), &b = at_shorter->outputs[output].shape();
       for (int32_t axis = 0; axis < a.size(); ++axis) {
@@ -272,12 +273,12 @@ void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& f
         if (a.size() != b.size() || a[axis] != size || b[axis] != less) {
           RefuseBuckets(setup, fmt::format("a context model cannot tell how to cut the output '{}', whose shape "
                                            "depends on {} without being equal to it",
-                                           source.output_names[output], bucket.dim));
+                                           subgraph.output_names[output], bucket.dim));
         }
         bucket.outputs.push_back({output, axis});
       }
     }
-    CheckPadding(source, shorter, {}, shapes, setup);
+    CheckPadding(subgraph, shorter, {}, shapes, setup);
   }
 }
 

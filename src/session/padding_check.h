@@ -19,24 +19,24 @@ struct Bucket {
 using Buckets = std::vector<Bucket>;
 
 // Those whose dimension the source's inputs have.
-Buckets BucketsOf(const Source& source, const BucketSizes& sizes);
+Buckets BucketsOf(const Subgraph& subgraph, const BucketSizes& sizes);
 
 // The input shapes after padding; null if none changes. `beyond` hears of a dimension that no bucket holds.
 std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span<const InputTensor> inputs,
                                                const std::function<void(const Bucket&, int64_t size)>& beyond);
 
 // Gives an output's shape without padding, from its shape with it.
-using CutShape = std::function<Shape(size_t output, const Shape& padded)>;
+using CropShape = std::function<Shape(size_t output, const Shape& padded)>;
 // Pads with zeros, calls `run`, and cuts the outputs back.
-void RunPadded(const Io& io, const std::vector<Shape>& shapes, const CutShape& cut,
-               const std::function<void(const Io&)>& run);
+void RunPadded(const RunArgs& args, const std::vector<Shape>& shapes, const CropShape& crop,
+               const std::function<void(const RunArgs&)>& run);
 
 // Runs both ways on our CPU backend, on the inputs of `io`, if it has any, and on inputs of our own making. Throws if
 // the answers differ.
-void CheckPadding(const Source& source, const Arguments& arguments, const Io& io, const std::vector<Shape>& shapes,
-                  Setup& setup);
+void CheckPadding(const Subgraph& subgraph, const InputSpecs& specs, const RunArgs& args,
+                  const std::vector<Shape>& shapes, Setup& setup);
 
 // For a context model: fills in Bucket::outputs, and checks the padding on made-up inputs just short of `full`.
-void PrepareForSaving(Buckets& buckets, const Source& source, const Arguments& full, Setup& setup);
+void PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full, Setup& setup);
 
 }  // namespace hb

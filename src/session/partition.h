@@ -16,36 +16,37 @@ class Partition {
  public:
   // Without a model in `source`, only the programs that are added can run. `baked` says which inputs follow from
   // shapes.
-  Partition(Setup& setup, Source source, std::vector<bool> baked, Buckets buckets, OpenOnOrt open_on_ort = nullptr);
+  Partition(Setup& setup, Subgraph subgraph, std::vector<bool> specialized, Buckets buckets,
+            OpenOnOrt open_on_ort = nullptr);
 
   // Before the first run. These programs are never evicted.
   void Add(Program program, const std::shared_ptr<qnn::Context>& context,
            const std::shared_ptr<qnn::Context>& cpu_context);
   // On any number of threads.
-  void Run(const Io& io);
+  void Run(const RunArgs& args);
 
  private:
   // How to run one set of shapes.
   struct Specialization {
-    Arguments inputs;
+    InputSpecs inputs;
     RunFunction run;
   };
   using SpecializationPtr = std::shared_ptr<const Specialization>;
 
-  Arguments ArgumentsOf(std::span<const InputTensor> inputs) const;
+  InputSpecs SpecsOf(std::span<const InputTensor> inputs) const;
   SpecializationPtr Find(std::span<const InputTensor> inputs);
-  SpecializationPtr Specialise(std::span<const InputTensor> inputs);
+  SpecializationPtr Specialize(std::span<const InputTensor> inputs);
   RunFunction Load(Program program, const std::shared_ptr<qnn::Context>& context,
                    const std::shared_ptr<qnn::Context>& cpu_context) const;
-  RunFunction CompileFor(const Target& target, const Arguments& arguments);
-  RunFunction CompileOrFallBack(const Arguments& arguments);
+  RunFunction CompileFor(const Target& target, const InputSpecs& specs);
+  RunFunction CompileOrFallBack(const InputSpecs& specs);
   RunFunction FallBackToOrt(const Error& refusal);
-  void RunExactly(const Io& io);
-  CutShape CutFor(const Io& io, const std::vector<Shape>& padded);
+  void RunExactly(const RunArgs& args);
+  CropShape CropFor(const RunArgs& args, const std::vector<Shape>& padded);
 
   Setup& setup_;
-  const Source source_;
-  const std::vector<bool> baked_;
+  const Subgraph subgraph_;
+  const std::vector<bool> specialized_;
   const Buckets buckets_;
   const OpenOnOrt open_on_ort_;
   std::vector<SpecializationPtr> declared_;

@@ -70,7 +70,7 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   const auto first_free =
       std::ranges::find_if(fixed, [](const std::string& reason) { return reason != kPlacedAlready; });
   if (first_free == fixed.end() && !fixed.empty()) return {};
-  const int scapegoat = static_cast<int>(first_free - fixed.begin());
+  const int error_carrier = static_cast<int>(first_free - fixed.begin());
   Start(model);
   const Options& options = setup_->options;
   const bool is_compiled = !BackendOfContexts(model).empty();
@@ -81,25 +81,25 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
     buckets_ = ParseBuckets(options, model);
     declared = DeclaredSizes(options, model, log_);
   }
-  const Placement placement = Place(model, declared, *setup_, std::move(fixed));
-  NoteCrossings(model, declared, placement, is_body);
-  setup_->report.AddPlacement(model, placement);
+  const Partitioning partitioning = PartitionGraph(model, declared, *setup_, std::move(fixed));
+  NoteBoundaryValues(model, declared, partitioning, is_body);
+  setup_->report.AddPartitioning(model, partitioning);
   setup_->report.Write();
   try {
-    Judge(model, placement, is_body);
+    EnforceFallbackPolicy(model, partitioning, is_body);
   } catch (const Error&) {
     if (model.main.nodes.empty()) throw;
     refusal_ = std::current_exception();
-    return {{scapegoat}};
+    return {{error_carrier}};
   }
-  return placement.groups;
+  return partitioning.groups;
 }
 
-void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement,
-                            bool is_body) {
+void Session::NoteBoundaryValues(const onnx::Model& model, const std::vector<Sizes>& declared,
+                                 const Partitioning& partitioning, bool is_body) {
   std::vector<int> ids, seen_in(model.values.size(), -1);
-  for (int group = 0; group < placement.groups.size(); ++group) {
-    for (const int index : placement.groups[group]) {
+  for (int group = 0; group < partitioning.groups.size(); ++group) {
+    for (const int index : partitioning.groups[group]) {
       const onnx::Node& node = model.main.nodes[index];
       for (const int id : OperandsOf(node)) {
         if (std::exchange(seen_in[id], group) != group && !model.values[id].constant) ids.push_back(id);
@@ -109,27 +109,29 @@ void Session::NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& 
       }
     }
   }
-  const std::vector<bool> follows = FollowsFromShapes(model, placement.refusals);
-  crossings_.clear();
+  const std::vector<bool> follows = FollowsFromShapes(model, partitioning.refusals);
+  boundary_values_.clear();
   const std::set<int> checked(model.main.inputs.begin(), is_body ? model.main.inputs.begin() : model.main.inputs.end());
   for (const int id : ids) {
     const bool is_fixed = checked.contains(id) && onnx::StaticType(model.values[id]);
-    crossings_[model.values[id].name] = {follows[id], is_fixed, std::vector<std::optional<Argument>>(declared.size())};
+    boundary_values_[model.values[id].name] = {follows[id], is_fixed,
+                                               std::vector<std::optional<InputSpec>>(declared.size())};
   }
   for (size_t set = 0; set < declared.size(); ++set) {
-    std::vector<std::optional<Argument>> samples =
-        Sample(model, declared[set], setup_->target().dialect(), placement.refusals, ids);
-    for (size_t i = 0; i < ids.size(); ++i) crossings_[model.values[ids[i]].name].samples[set] = std::move(samples[i]);
+    std::vector<std::optional<InputSpec>> samples =
+        InferAt(model, declared[set], setup_->target().dialect(), partitioning.refusals, ids);
+    for (size_t i = 0; i < ids.size(); ++i)
+      boundary_values_[model.values[ids[i]].name].samples[set] = std::move(samples[i]);
   }
 }
 
-void Session::Judge(const onnx::Model& model, const Placement& placement, bool is_body) {
+void Session::EnforceFallbackPolicy(const onnx::Model& model, const Partitioning& partitioning, bool is_body) {
   const Options& options = setup_->options;
-  const std::string target = setup_->target().Describe(), reason = CommonestReason(model, placement.refusals);
+  const std::string target = setup_->target().Describe(), reason = CommonestReason(model, partitioning.refusals);
   size_t taken = compiled_nodes_, left = 0, inlinable = 0;
-  for (const std::vector<int>& group : placement.groups) taken += group.size();
-  for (size_t index = 0; index < placement.refusals.size(); ++index) {
-    const std::string& refusal = placement.refusals[index];
+  for (const std::vector<int>& group : partitioning.groups) taken += group.size();
+  for (size_t index = 0; index < partitioning.refusals.size(); ++index) {
+    const std::string& refusal = partitioning.refusals[index];
     left += !refusal.empty() && refusal != kPlacedAlready;
     inlinable += !refusal.empty() && refusal != kPlacedAlready && MayBeInlined(model.main.nodes[index]);
   }
@@ -137,7 +139,7 @@ void Session::Judge(const onnx::Model& model, const Placement& placement, bool i
   if (options.disable_cpu_ep_fallback && is_final) {
     Fail(
         "CPU fallback is disabled, and {} cannot run {} of {} nodes: {}. Allow the fallback, or see `hexbridge check`.",
-        target, left, taken + left, ListRefusals(model, placement.refusals));
+        target, left, taken + left, ListRefusals(model, partitioning.refusals));
   }
   if (reason.find(kNoHalfFloats) != std::string::npos && !IsQuantised(model) &&
       !(options.backend_type + options.backend_path).empty()) {
@@ -153,7 +155,7 @@ void Session::Judge(const onnx::Model& model, const Placement& placement, bool i
   summary_ = fmt::format(
       "{} of {} nodes run on {}, in {} partitions; {} stay with ONNX Runtime. The commonest reason: {}. `hexbridge "
       "check` lists them all.",
-      taken, taken + left, target, partitions_.size() + placement.groups.size(), left,
+      taken, taken + left, target, partitions_.size() + partitioning.groups.size(), left,
       reason.empty() ? kOffloaded : reason);
   if (taken == 0 && setup_->profile.level != qnn::Profiling::kOff) {
     summary_ += fmt::format(" Nothing runs on this provider, which is why the profile {} is empty.",
@@ -164,7 +166,7 @@ void Session::Judge(const onnx::Model& model, const Placement& placement, bool i
   if (!waits) log_.Warn("{}", std::exchange(summary_, {}));
 }
 
-void Session::Announce() {
+void Session::LogSummary() {
   const std::lock_guard lock(summary_mutex_);
   if (!summary_.empty()) log_.Warn("{}", std::exchange(summary_, {}));
 }
@@ -185,7 +187,7 @@ void Session::ExpectUsable() const {
 
 void Session::BeginRun(const RunOptions& run) {
   ExpectUsable();
-  Announce();
+  LogSummary();
   if (setup_) setup_->device.BeginRun(run);
 }
 

@@ -51,22 +51,22 @@ class Session {
 
  private:
   // What the whole model tells of a value that enters a partition.
-  struct Crossing {
-    bool is_baked = false;
+  struct BoundaryValue {
+    bool is_specialized = false;
     // Whether every run gives it the same shape. ONNX Runtime checks only the model's inputs against what is declared.
     bool is_fixed = false;
-    std::vector<std::optional<Argument>> samples;  // for each declared set of sizes
+    std::vector<std::optional<InputSpec>> samples;  // for each declared set of sizes
   };
 
   void Start(const onnx::Model& model);
-  void NoteCrossings(const onnx::Model& model, const std::vector<Sizes>& declared, const Placement& placement,
-                     bool is_body);
+  void NoteBoundaryValues(const onnx::Model& model, const std::vector<Sizes>& declared,
+                          const Partitioning& partitioning, bool is_body);
   void ExpectUsable() const;
-  void Judge(const onnx::Model& model, const Placement& placement, bool is_body);
-  void Announce();
-  std::vector<Arguments> DeclaredArguments(const Source& source) const;
-  void CompileSources(std::vector<Source>& sources, const std::vector<std::string>& node_names, const Path& model_path,
-                      Compiled& compiled);
+  void EnforceFallbackPolicy(const onnx::Model& model, const Partitioning& partitioning, bool is_body);
+  void LogSummary();
+  std::vector<InputSpecs> DeclaredSpecs(const Subgraph& subgraph) const;
+  void CompileSubgraphs(std::vector<Subgraph>& sources, const std::vector<std::string>& node_names,
+                        const Path& model_path, Compiled& compiled);
 
   ProcessStamp origin_;
   Logger log_;
@@ -77,7 +77,7 @@ class Session {
   std::exception_ptr failure_, refusal_;  // the second holds only for the graph that was offered last
 
   BucketSizes buckets_;
-  std::map<std::string, Crossing> crossings_;
+  std::map<std::string, BoundaryValue> boundary_values_;
   size_t compiled_nodes_ = 0;
   std::mutex summary_mutex_;
   std::string summary_;  // not yet logged

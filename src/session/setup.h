@@ -25,10 +25,10 @@ struct Setup {
   const std::set<std::string, std::less<>> disabled_rewrites;
   const double run_timeout_s;
   const Cache cache;
-  const ProfileFile profile;
+  const ProfileWriter profile;
   Report report;
-  DeviceControl device;
-  const std::shared_ptr<Watcher> watcher = SharedInstance<Watcher>();
+  Device device;
+  const std::shared_ptr<Watchdog> watchdog = SharedInstance<Watchdog>();
   const std::shared_ptr<Workers> workers = SharedInstance<Workers>();
 
  private:

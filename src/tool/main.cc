@@ -28,7 +28,7 @@ int Run(const std::vector<std::string_view>& arguments) {
   if (command == "cache" && !asked) return hb::tool::CacheCommand(std::span(arguments).subspan(1));
   if (command == "tables" && !asked) return hb::tool::TablesCommand(std::span(arguments).subspan(1));
   if (command == "worker") {
-    hb::ServeJobs();
+    hb::ServeCompileRequests();
   } else if (command == "probe") {
     hb::tool::ServeProbe();
   } else if (command == "options" || command == "operators") {

@@ -23,7 +23,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string sealed = hb::SealEnvelope({std::string(reinterpret_cast<const char*>(data), size)});
   const hb::Blob bytes = hb::CopyBlob(sealed.data(), sealed.size());
   try {
-    sealed.starts_with("HBNOTES_") ? static_cast<void>(hb::DecodeNotes(bytes)) : ReadContext(bytes);
+    sealed.starts_with("HBNOTES_") ? static_cast<void>(hb::DecodeContextMetadata(bytes)) : ReadContext(bytes);
   } catch (const hb::InvalidBinary&) {
     return 0;
   }

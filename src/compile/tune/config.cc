@@ -5,25 +5,25 @@
 namespace hb {
 namespace {
 
-void Put(ByteWriter& out, const Recipe& recipe) {
-  out.Put<uint8_t>(recipe.npu_rewrites);
-  out.Put(recipe.token_grid);
-  PutTexts(out, {recipe.without.begin(), recipe.without.end()});
-  out.Put(recipe.level);
-  out.Put(recipe.preset);
+void Put(ByteWriter& out, const TuningConfig& config) {
+  out.Put<uint8_t>(config.npu_rewrites);
+  out.Put(config.token_grid);
+  PutTexts(out, {config.without.begin(), config.without.end()});
+  out.Put(config.level);
+  out.Put(config.preset);
 }
 
-Recipe GetRecipe(ByteReader& in) {
-  Recipe recipe{in.Get<uint8_t>() != 0, in.Get<TokenGrid>()};
-  for (std::string& name : GetTexts(in)) recipe.without.insert(std::move(name));
-  recipe.level = in.Get<int32_t>();
-  recipe.preset = in.Get<int32_t>();
-  return recipe;
+TuningConfig GetTuningConfig(ByteReader& in) {
+  TuningConfig config{in.Get<uint8_t>() != 0, in.Get<TokenGrid>()};
+  for (std::string& name : GetTexts(in)) config.without.insert(std::move(name));
+  config.level = in.Get<int32_t>();
+  config.preset = in.Get<int32_t>();
+  return config;
 }
 
 }  // namespace
 
-std::string Recipe::Describe() const {
+std::string TuningConfig::Describe() const {
   std::string text;
   const auto add = [&](const std::string& part) { text += (text.empty() ? "" : ", ") + part; };
   if (!npu_rewrites) add("untouched");
@@ -38,10 +38,10 @@ std::optional<Tuning> ReadTuning(const Cache& cache, const Digest& key) {
   std::optional<Tuning> tuning;
   cache.Read(key, [&](ByteReader& in) {
     const auto trial = [&] {
-      return Trial{GetRecipe(in),      in.Get<Digest>(), in.Get<double>(), in.Get<double>(),
-                   in.Get<uint64_t>(), in.Get<double>(), in.GetText()};
+      return Trial{GetTuningConfig(in), in.Get<Digest>(), in.Get<double>(), in.Get<double>(),
+                   in.Get<uint64_t>(),  in.Get<double>(), in.GetText()};
     };
-    tuning = Tuning{GetRecipe(in),
+    tuning = Tuning{GetTuningConfig(in),
                     GetEach(in, trial),
                     in.Get<uint8_t>() != 0,
                     in.Get<int32_t>(),
@@ -56,7 +56,7 @@ void WriteTuning(const Cache& cache, const Digest& key, std::string_view label, 
   cache.Write(key, label, [&](ByteWriter& out) {
     Put(out, tuning.chosen);
     PutEach(out, tuning.trials, [&](const Trial& trial) {
-      Put(out, trial.recipe);
+      Put(out, trial.config);
       out.Put(trial.fingerprint);
       out.Put(trial.cost);
       out.Put(trial.spread);
@@ -65,7 +65,7 @@ void WriteTuning(const Cache& cache, const Digest& key, std::string_view label, 
       out.PutText(trial.refusal);
     });
     out.Put<uint8_t>(tuning.is_timed);
-    out.Put(tuning.stand_in);
+    out.Put(tuning.proxy_soc);
     out.Put<uint8_t>(tuning.is_complete);
     out.Put(tuning.budget_s);
   });

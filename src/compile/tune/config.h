@@ -9,7 +9,7 @@
 namespace hb {
 
 // Changes to what the options give.
-struct Recipe {
+struct TuningConfig {
   bool npu_rewrites = true;
   TokenGrid token_grid = TokenGrid::kUsual;
   std::set<std::string, std::less<>> without;  // names of rewrites
@@ -18,11 +18,11 @@ struct Recipe {
 
   // "tall token grid, without split_heads, preset 6"
   std::string Describe() const;
-  bool operator==(const Recipe&) const = default;
+  bool operator==(const TuningConfig&) const = default;
 };
 
 struct Trial {
-  Recipe recipe;
+  TuningConfig config;
   Digest fingerprint;  // of the graph and the settings that it gave
   double cost = 0;     // 0 if there is none
   double spread = 1;   // the upper estimate over the estimate
@@ -32,10 +32,10 @@ struct Trial {
 };
 
 struct Tuning {
-  Recipe chosen;
+  TuningConfig chosen;
   std::vector<Trial> trials;  // the first is the default. Empty if a failure to compile made the choice.
   bool is_timed = false;      // costs are microseconds on this NPU, not estimated cycles
-  int32_t stand_in = 0;       // the SoC whose estimates were used, if it is not the target
+  int32_t proxy_soc = 0;      // the SoC whose estimates were used, if it is not the target
   bool is_complete = false;   // no candidate is left
   double budget_s = 0;        // of all searches so far
   bool from_cache = false;

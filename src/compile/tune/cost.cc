@@ -39,9 +39,9 @@ double Time(qnn::Context& context, const qnn::GraphPorts& ports) {
   return times[times.size() / 2];
 }
 
-void AddEstimates(const JobResult& result, Trial& trial) {
+void AddEstimates(const CompileResult& result, Trial& trial) {
   double upper = 0;
-  for (const CompiledGraph& graph : result.graphs) {
+  for (const CompiledStage& graph : result.graphs) {
     trial.cost += static_cast<double>(qnn::FindEvent(graph.events, qnn::kEstimatedCycles).value_or(0));
     upper += static_cast<double>(qnn::FindEvent(graph.events, kUpperEstimate).value_or(0));
     trial.unpriced += qnn::FindEvent(graph.events, qnn::kUnpricedOperators).value_or(0);
@@ -57,33 +57,34 @@ bool CanTime(const Target& target, const Setup& setup) {
   return present && present->soc_model == target.chip.soc_model && !setup.options.enable_htp_prepare_only;
 }
 
-int32_t StandInFor(const Chip& chip) { return Contains({52, 72, 77}, chip.soc_model) ? 0 : 52; }
+int32_t ProxySocFor(const Chip& chip) { return Contains({52, 72, 77}, chip.soc_model) ? 0 : 52; }
 
-Trial Price(const Draft& draft, const Target& target, Setup& setup, const Tuning& tuning, double timeout_s) {
+Trial MeasureCost(const LoweredGraph& lowered, const Target& target, Setup& setup, const Tuning& tuning,
+                  double timeout_s) {
   const auto start = Clock::now();
-  Trial trial{draft.recipe};
-  std::vector<Piece> pieces = PiecesAroundRefusals(draft);
-  std::erase_if(pieces, [](const Piece& piece) { return !piece.why_on_cpu.empty(); });
-  Cut cut = CutInto(draft, pieces, false);
+  Trial trial{lowered.config};
+  std::vector<Segment> segments = SegmentsAroundRefusals(lowered);
+  std::erase_if(segments, [](const Segment& segment) { return !segment.why_on_cpu.empty(); });
+  StagedProgram staged = SplitGraph(lowered, segments, false);
   qnn::ContextSettings settings = setup.device.SettingsFor(target);
   Target priced = target;
-  if (tuning.stand_in) {
-    priced.chip = ChipNumbered(tuning.stand_in);
-    priced.device = {tuning.stand_in};
+  if (tuning.proxy_soc) {
+    priced.chip = ChipNumbered(tuning.proxy_soc);
+    priced.device = {tuning.proxy_soc};
     settings = {priced.device};
   }
-  std::vector<const NamedGraph*> graphs;
-  for (NamedGraph& graph : cut.graphs) {
+  std::vector<const StageGraph*> graphs;
+  for (StageGraph& graph : staged.graphs) {
     graphs.push_back(&graph);
     int32_t& vtcm_mb = graph.compiler.vtcm_mb;
-    if (tuning.stand_in) vtcm_mb = std::min(vtcm_mb ? vtcm_mb : target.chip.vtcm_mb, priced.chip.vtcm_mb);
+    if (tuning.proxy_soc) vtcm_mb = std::min(vtcm_mb ? vtcm_mb : target.chip.vtcm_mb, priced.chip.vtcm_mb);
   }
   try {
-    const JobResult result = Compile(setup, priced, EncodeJob(priced, settings, qnn::Profiling::kBasic, graphs),
-                                     "a candidate for " + draft.source->name, "", timeout_s);
+    const CompileResult result = Compile(setup, priced, EncodeRequest(priced, settings, qnn::Profiling::kBasic, graphs),
+                                         "a candidate for " + lowered.subgraph->name, "", timeout_s);
     if (tuning.is_timed) {
       qnn::Context context(*target.backend, settings, result.binary, nullptr, nullptr);
-      for (const CompiledGraph& graph : result.graphs) trial.cost += Time(context, graph.ports);
+      for (const CompiledStage& graph : result.graphs) trial.cost += Time(context, graph.ports);
     } else {
       AddEstimates(result, trial);
     }

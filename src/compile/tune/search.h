@@ -10,7 +10,7 @@ namespace hb {
 class TuningBudget {
  public:
   // `declared` holds the sets of shapes of each partition. Warns of a partition that has none.
-  TuningBudget(Setup& setup, const std::vector<std::vector<Arguments>>& declared);
+  TuningBudget(Setup& setup, const std::vector<std::vector<InputSpecs>>& declared);
   // The seconds for the next graph; 0 only if tuning is off.
   double Next();
 
@@ -22,10 +22,11 @@ class TuningBudget {
 
 // The draft by the best recipe that is known. It searches for up to `budget_s`, from where the cache's record stops,
 // unless that record has had as long a tune_s.
-Draft TunedDraft(const Source& source, Arguments inputs, const Target& target, Setup& setup, double budget_s = 0);
+LoweredGraph LowerTuned(const Subgraph& subgraph, InputSpecs inputs, const Target& target, Setup& setup,
+                        double budget_s = 0);
 
 // The draft without the NPU rewrites and the tuned settings, for one that did not compile.
 // With `remember`, the cache keeps the choice.
-Draft PlainDraft(const Draft& failed, const Target& target, Setup& setup, bool remember);
+LoweredGraph LowerPlain(const LoweredGraph& failed, const Target& target, Setup& setup, bool remember);
 
 }  // namespace hb
