@@ -1,7 +1,9 @@
-# hexbridge_part(<name> [USES <part>...]): every source file of the current folder, as the static library hb_<name>.
+# hexbridge_part(<name> [USES <part>...] [SUBFOLDERS <folder>...]): every source file of the current folder and of those
+# below it that are named, as the static library hb_<name>.
 function(hexbridge_part name)
-  cmake_parse_arguments(ARG "" "" "USES" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  cmake_parse_arguments(ARG "" "" "USES;SUBFOLDERS" ${ARGN})
+  list(TRANSFORM ARG_SUBFOLDERS APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc ${ARG_SUBFOLDERS})
   add_library(hb_${name} STATIC ${sources})
   list(TRANSFORM ARG_USES PREPEND hb_)
   target_link_libraries(hb_${name} PUBLIC hexbridge_settings ${ARG_USES})

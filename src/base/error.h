@@ -1,4 +1,4 @@
-// Code throws; each C entry point and each thread catches once.
+// The exceptions of the whole project. Code throws freely, and each C entry point and each thread catches once.
 #pragma once
 
 #include <fmt/format.h>
@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+
+#include "base/refusal.h"
 
 namespace hb {
 
@@ -19,7 +21,7 @@ struct InvalidArgument : Error {
   using Error::Error;
 };
 
-// Shapes that do not fit together. With stand-ins for unknown dimensions, this proves nothing about the model.
+// Shapes that do not fit together. With placeholder sizes for unknown dimensions, this proves nothing about the model.
 struct ShapeMismatch : InvalidArgument {
   using InvalidArgument::InvalidArgument;
 };
@@ -31,7 +33,8 @@ struct InvalidBinary : Error {
 
 // A valid request that we cannot serve. While partitioning, it leaves the node to ONNX Runtime.
 struct Unsupported : Error {
-  using Error::Error;
+  explicit Unsupported(const std::string& text, RefusalKind why = RefusalKind::kOther) : Error(text), kind(why) {}
+  RefusalKind kind;
 };
 
 template <class E = Error, class... Args>
@@ -42,6 +45,17 @@ template <class E = Error, class... Args>
 template <class... Args>
 [[noreturn]] void Refuse(fmt::format_string<Args...> text, Args&&... args) {
   throw Unsupported(fmt::format(text, std::forward<Args>(args)...));
+}
+
+template <class... Args>
+[[noreturn]] void Refuse(RefusalKind kind, fmt::format_string<Args...> text, Args&&... args) {
+  throw Unsupported(fmt::format(text, std::forward<Args>(args)...), kind);
+}
+
+// Any error as the reason for refusing a node.
+inline Refusal RefusalOf(const Error& error) {
+  const auto* unsupported = dynamic_cast<const Unsupported*>(&error);
+  return {unsupported ? unsupported->kind : RefusalKind::kOther, error.what()};
 }
 
 }  // namespace hb

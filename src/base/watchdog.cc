@@ -10,7 +10,8 @@ Watchdog::Thread::~Thread() {
   if (handle.joinable()) handle.join();
 }
 
-// It ticks while there is work, so that a run of a few microseconds need not wake it.
+// Waking the thread would cost more than a run of a few microseconds does. So it ticks by itself for as long as watches
+// keep coming, and sleeps only after a tick without one.
 void Watchdog::Thread::Loop() {
   std::unique_lock lock(mutex);
   while (!stopping) {

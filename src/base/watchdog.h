@@ -1,4 +1,5 @@
-// Reports on work that is taking long, from one thread that all sessions share.
+// Reports on work that is taking long. The worker itself may be stuck in a library, so a thread of our own does that.
+// It starts with the first watch, and ends with the Watchdog.
 #pragma once
 
 #include <condition_variable>

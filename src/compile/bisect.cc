@@ -1,35 +1,39 @@
 #include "compile/bisect.h"
 
 #include "ir/ops.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
 
 class Bisection {
  public:
-  Bisection(Setup& setup, const Target& target, const LoweredGraph& lowered, const CompileFailure& failure)
-      : setup_(setup), target_(target), lowered_(lowered), failure_(failure) {}
+  Bisection(const Toolchain& toolchain, const Target& target, const LoweredGraph& lowered,
+            const CompileFailure& failure)
+      : toolchain_(toolchain), target_(target), lowered_(lowered), failure_(failure) {}
 
-  // Appends pieces that cover [begin, end), which fails as a whole.
+  // Appends segments that cover [begin, end), which fails as a whole.
   void Split(size_t begin, size_t end, const CompileFailure& failure, std::vector<Segment>& segments) {
-    if (end - begin == 1) return segments.push_back({begin, end, failure.what()});
+    if (end - begin == 1) return segments.push_back({begin, end, Refusal{failure.kind, failure.what()}});
     const size_t middle = (begin + end) / 2;
     for (const auto& [first, last] : {std::pair(begin, middle), std::pair(middle, end)}) {
       const std::optional<CompileFailure> why = Try(first, last);
-      why ? Split(first, last, *why, segments) : segments.push_back({first, last});
+      if (why) {
+        Split(first, last, *why, segments);
+      } else {
+        segments.push_back({first, last});
+      }
     }
-    if (failure.timed_out && !Try(begin, middle) && !Try(middle, end)) {
+    if (failure.timed_out() && !Try(begin, middle) && !Try(middle, end)) {
       GiveUp("Its parts compile in time, so no node is to blame.");
     }
   }
 
-  // Joins neighbours wherever they compile together: whole runs at once, else one by one.
+  // Halving leaves more segments than are needed. This joins neighbours wherever they compile together: a whole run of
+  // them at once, else one by one.
   std::vector<Segment> Join(const std::vector<Segment>& segments) {
     std::vector<Segment> joined;
     for (size_t i = 0, next = 0; i < segments.size(); i = next) {
-      for (next = i + 1; next < segments.size() && segments[i].why_on_cpu.empty() && segments[next].why_on_cpu.empty();)
-        ++next;
+      for (next = i + 1; next < segments.size() && !segments[i].why_on_cpu && !segments[next].why_on_cpu;) ++next;
       joined.push_back(segments[i]);
       const bool is_whole = next == i + 1 || !Try(segments[i].begin, segments[next - 1].end);
       for (size_t j = i + 1; j < next; ++j) {
@@ -43,16 +47,18 @@ class Bisection {
     return joined;
   }
 
-  // Why the steps do not compile, if they do not.
+  // Why the nodes do not compile, if they do not.
   std::optional<CompileFailure> Try(size_t begin, size_t end) {
     const auto [known, is_new] = verdicts_.try_emplace({begin, end});
     if (!is_new) return known->second;
-    const StagedProgram staged = SplitGraph(lowered_, {{begin, end}}, false);
+    const StagedProgram staged = SplitGraph(lowered_, {{begin, end}});
     return known->second = Attempt(staged.graphs[0], staged.program.stages[0].largest_tensors);
   }
 
+  // Takes it as known that the nodes fail together.
   void Assume(size_t begin, size_t end) { verdicts_[{begin, end}] = failure_; }
 
+  // A broken installation fails on everything, and must not be taken for a fault of each node in turn.
   void ExpectWorkingCompiler() {
     StageGraph probe{std::make_unique<Graph>(), {"probe", {"x"}, {"y"}}, target_.compiler};
     Value x = probe.graph->Input(0, {Element{DType::kUInt8, PerTensor(1, 128)}, {1, 2, 2, 8}});
@@ -65,12 +71,11 @@ class Bisection {
     // A failure that only waits for the time limit costs far more than one that is reported.
     constexpr int kPatience = 1024, kCostOfTimeout = 32;
     try {
-      Compile(setup_, target_,
-              EncodeRequest(target_, setup_.device.SettingsFor(target_), qnn::Profiling::kOff, {&graph}),
-              "a part of " + lowered_.subgraph->name, largest_tensors);
+      toolchain_.Compile({target_, toolchain_.device.SettingsFor(target_), qnn::Profiling::kOff, {&graph}},
+                         {"a part of " + lowered_.subgraph->name, largest_tensors});
       return std::nullopt;
     } catch (const CompileFailure& failure) {
-      spent_ += failure.timed_out ? kCostOfTimeout : 1;
+      spent_ += failure.timed_out() ? kCostOfTimeout : 1;
       if (spent_ > kPatience) GiveUp("So many of its parts fail that the search for the nodes at fault was given up.");
       return failure;
     }
@@ -81,7 +86,7 @@ class Bisection {
          target_.Describe(), failure_.what(), why);
   }
 
-  Setup& setup_;
+  const Toolchain& toolchain_;
   const Target& target_;
   const LoweredGraph& lowered_;
   const CompileFailure& failure_;
@@ -91,40 +96,21 @@ class Bisection {
 
 }  // namespace
 
-CompileResult Compile(Setup& setup, const Target& target, const std::string& request, const std::string& what,
-                      const std::string& largest_tensors, std::optional<double> timeout_s) {
-  std::atomic<size_t> started = 0;
-  const auto starting = [&](size_t graph) { started = graph + 1; };
-  const Watchdog::Watch watch(*setup.watchdog, setup.options.progress_after_s, [&](double seconds) {
-    setup.log.Warn("Still compiling {} after {:.0f} s; stage: {}. {}", what, seconds,
-                   started ? fmt::format("finalizing QNN graph {}", started.load()) : "starting the compiler",
-                   ExplainSlowness(target, largest_tensors));
-  });
-  try {
-    if (!setup.options.compile_in_process)
-      return setup.workers->Run(request, timeout_s.value_or(setup.options.compile_timeout_s), starting);
-  } catch (const NoWorker& error) {
-    setup.WarnOnce(
-        fmt::format("Compiling inside this process, where compile_timeout_s does not hold and a crash of "
-                    "the compiler is fatal: {}.",
-                    error.what()));
-  }
-  if (setup.options.compile_in_process && setup.options.given.contains("compile_timeout_s")) {
-    setup.WarnOnce("compile_timeout_s has no effect with compile_in_process=1: only a child process can be stopped.");
-  }
-  return CompileRequestHere(BorrowBlob(request.data(), request.size()), starting);
-}
-
-std::vector<Segment> Bisect(Setup& setup, const Target& target, const LoweredGraph& lowered,
-                            const std::vector<Segment>& segments, const CompileFailure& failure, bool known_to_fail) {
-  Bisection bisection(setup, target, lowered, failure);
+std::vector<Segment> Bisect(const Toolchain& toolchain, const Target& target, const LoweredGraph& lowered,
+                            const std::vector<Segment>& segments, const CompileFailure& failure,
+                            size_t graphs_in_request) {
+  Bisection bisection(toolchain, target, lowered, failure);
   std::vector<Segment> found;
   for (const Segment& segment : segments) {
-    if (known_to_fail && segment.why_on_cpu.empty()) bisection.Assume(segment.begin, segment.end);
+    if (graphs_in_request == 1 && !segment.why_on_cpu) bisection.Assume(segment.begin, segment.end);
     const std::optional<CompileFailure> why =
-        segment.why_on_cpu.empty() ? bisection.Try(segment.begin, segment.end) : std::nullopt;
-    if (why) bisection.ExpectWorkingCompiler();
-    why ? bisection.Split(segment.begin, segment.end, *why, found) : found.push_back(segment);
+        !segment.why_on_cpu ? bisection.Try(segment.begin, segment.end) : std::nullopt;
+    if (why) {
+      bisection.ExpectWorkingCompiler();
+      bisection.Split(segment.begin, segment.end, *why, found);
+    } else {
+      found.push_back(segment);
+    }
   }
   return bisection.Join(found);
 }

@@ -1,18 +1,17 @@
+// Finding the nodes on which the backend's compiler fails. It gives no usable reason, so halves of the graph are
+// compiled alone.
 #pragma once
 
-#include "compile/lowered_graph.h"
+#include "compile/split.h"
+#include "compile/toolchain.h"
 
 namespace hb {
 
-// Runs a job in a child process, or here if the options or the system say so, and reports if it takes long. `what` and
-// `largest_tensors` are for those reports. `timeout_s` replaces the option's. Throws CompileFailure if the graphs are
-// at fault.
-CompileResult Compile(Setup& setup, const Target& target, const std::string& request, const std::string& what,
-                      const std::string& largest_tensors, std::optional<double> timeout_s = {});
-
-// Pieces that compile, for a draft whose `pieces` may not. The steps that fail alone go to the CPU. Throws `failure`
-// again if the compiler fails whatever it is given.
-std::vector<Segment> Bisect(Setup& setup, const Target& target, const LoweredGraph& lowered,
-                            const std::vector<Segment>& segments, const CompileFailure& failure, bool known_to_fail);
+// Segments that compile, in the place of `segments`, with which a request has ended in `failure`. The nodes that fail
+// alone go to the CPU. `graphs_in_request` says how many graphs that request held: if it was one, it need not be
+// compiled again to know that it fails. Throws Error if no node is to blame.
+std::vector<Segment> Bisect(const Toolchain& toolchain, const Target& target, const LoweredGraph& lowered,
+                            const std::vector<Segment>& segments, const CompileFailure& failure,
+                            size_t graphs_in_request);
 
 }  // namespace hb

@@ -1,265 +1,260 @@
 #include "compile/build.h"
 
-#include <future>
-
-#include "base/spill_file.h"
 #include "compile/bisect.h"
-#include "compile/tune/search.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
 
-using Plan = std::vector<std::vector<Segment>>;  // for each draft
+using Segmentation = std::vector<std::vector<Segment>>;  // for each lowered graph
 
-// The compiler failed on a graph that the NPU rewrites or tuning had changed.
-struct AdaptationFailure {
-  CompileFailure cause;
-};
+// Where a stage runs.
+enum class Side : uint8_t { kBackend, kCpuFallback };
+
+void PutSegmentation(ByteWriter& out, const Segmentation& segmentation) {
+  for (const std::vector<Segment>& segments : segmentation) {
+    PutEach(out, segments, [&](const Segment& segment) {
+      out.Put<uint64_t>(segment.end);
+      out.PutText(segment.why_on_cpu ? segment.why_on_cpu->text : "");
+    });
+  }
+}
+
+// The cache's format holds a refusal as its text alone, so a compiler's failures are stored under openings that tell
+// their kind.
+std::optional<Refusal> StoredRefusal(std::string text, const LoweredGraph& lowered, size_t node) {
+  if (text.empty()) return std::nullopt;
+  if (const auto found = lowered.refusals.find(node); found != lowered.refusals.end()) return found->second;
+  const RefusalKind kind = text.starts_with(kCompilerCrashed)   ? RefusalKind::kCompilerCrash
+                           : text.starts_with(kCompilerStopped) ? RefusalKind::kCompileTimeout
+                                                                : RefusalKind::kCompileError;
+  return Refusal{kind, std::move(text)};
+}
+
+Segmentation GetSegmentation(ByteReader& in, const std::vector<LoweredGraph>& lowered_graphs) {
+  Segmentation segmentation;
+  for (const LoweredGraph& lowered : lowered_graphs) {
+    size_t end = 0;
+    segmentation.push_back(GetEach(in, [&] {
+      Segment segment{end, in.Get<uint64_t>(), StoredRefusal(in.GetText(), lowered, end)};
+      if (segment.end <= std::exchange(end, segment.end)) Fail<InvalidBinary>("its pieces are out of order");
+      return segment;
+    }));
+    if (end != lowered.nodes.size()) Fail<InvalidBinary>("it does not cover the graph");
+  }
+  return segmentation;
+}
 
 class ModelBuilder {
  public:
-  ModelBuilder(Setup& setup, const Target& target, const std::vector<LoweredGraph>& lowered_graphs,
+  ModelBuilder(const Toolchain& toolchain, const Target& target, std::vector<LoweredGraph>& lowered_graphs,
                const CompileMode& mode)
-      : setup_(setup), target_(target), lowered_graphs_(lowered_graphs), mode_(mode) {
-    what_ = lowered_graphs.size() > 1
-                ? fmt::format("{} and {} more graphs", lowered_graphs[0].subgraph->name, lowered_graphs.size() - 1)
-                : lowered_graphs[0].subgraph->name;
-    const bool wants_events = setup.report.is_on() && setup.profile.level == qnn::Profiling::kOff;
-    profiling_ = wants_events ? qnn::Profiling::kBasic : setup.profile.level;
-    for (const LoweredGraph& lowered : lowered_graphs) plan_.push_back(SegmentsAroundRefusals(lowered));
+      : toolchain_(toolchain),
+        device_(toolchain.device),
+        diagnostics_(toolchain.diagnostics),
+        target_(target),
+        lowered_graphs_(lowered_graphs),
+        mode_(mode),
+        what_(lowered_graphs[0].subgraph->name) {
+    if (lowered_graphs.size() > 1) what_ += fmt::format(" and {} more graphs", lowered_graphs.size() - 1);
+    for (const LoweredGraph& lowered : lowered_graphs) segmentation_.push_back(SegmentsAroundRefusals(lowered));
   }
 
   CompiledModel Run() {
     SplitAll();
-    if (target_.compiles_binaries()) CompileBinary();
-    if (!target_.compiles_binaries() || mode_.shared_context) {
-      model_.context = BuildHere(target_, false, mode_.shared_context, model_.binary);
+    if (target_.compiles_binaries) CompileBinary();
+    if (!target_.compiles_binaries || mode_.shared_context) {
+      model_.contexts.backend = FinalizeInProcess(Side::kBackend, mode_.shared_context);
+      if (!mode_.shared_context) model_.binary = BinaryToSave(model_.contexts.backend);
     }
-    model_.cpu_context = BuildHere(target_, true, nullptr, model_.cpu_binary);
+    model_.contexts.cpu = FinalizeInProcess(Side::kCpuFallback, nullptr);
+    model_.cpu_binary = BinaryToSave(model_.contexts.cpu);
     for (size_t i = 0; i < staged_.size(); ++i) {
       staged_[i].program.has_only_int32 = !target_.capabilities.takes_every_integer;
-      setup_.report.AddGraph(target_, lowered_graphs_[i], plan_[i], staged_[i], events_[i]);
-      for (const qnn::Events& events : events_[i]) setup_.profile.Append(events, {}, false);
-      model_.programs.push_back(std::move(staged_[i].program));
+      for (const qnn::Events& events : events_[i]) device_.profile.Append(events);
+      model_.graphs.push_back(
+          {std::move(lowered_graphs_[i]), std::move(segmentation_[i]), std::move(staged_[i]), std::move(events_[i])});
     }
     return std::move(model_);
   }
 
  private:
   void SplitAll() {
-    const bool with_sources = mode_.save || setup_.profile.level == qnn::Profiling::kDetailed;
+    // A context model may be profiled later, when the names can no longer be had.
+    const bool needs_names = mode_.save || device_.profile.level == qnn::Profiling::kDetailed;
     staged_.clear();
     events_.clear();
     for (size_t i = 0; i < lowered_graphs_.size(); ++i) {
-      TellOfLateRefusals(lowered_graphs_[i], plan_[i]);
-      staged_.push_back(SplitGraph(lowered_graphs_[i], plan_[i], with_sources));
-      events_.emplace_back(plan_[i].size());
+      TellOfLateRefusals(lowered_graphs_[i], segmentation_[i]);
+      staged_.push_back(
+          SplitGraph(lowered_graphs_[i], segmentation_[i], needs_names ? SourceNames::kKeep : SourceNames::kOmit));
+      events_.emplace_back(segmentation_[i].size());
     }
   }
 
+  // Warns of the nodes that run on our CPU backend, or throws if CPU fallback is disabled.
   void TellOfLateRefusals(const LoweredGraph& lowered, const std::vector<Segment>& segments) {
     std::vector<std::string> names;
     std::string reason;
     for (const Segment& segment : segments) {
-      if (segment.why_on_cpu.empty()) continue;
-      if (reason.empty()) reason = segment.why_on_cpu + (segment.why_on_cpu.ends_with('.') ? "" : ".");
+      if (!segment.why_on_cpu) continue;
+      if (reason.empty()) reason = segment.why_on_cpu->text + (segment.why_on_cpu->text.ends_with('.') ? "" : ".");
       for (const std::string& name : SourcesOf(lowered.nodes[segment.begin])) {
         if (std::find(names.begin(), names.end(), "'" + name + "'") == names.end()) names.push_back("'" + name + "'");
       }
     }
     if (reason.empty() && segments.size() > 1) {
-      setup_.WarnOnce(fmt::format("The compiler fails on {} as a whole, so it runs on {} in {} pieces.",
-                                  lowered.subgraph->name, target_.Describe(), segments.size()));
+      diagnostics_.WarnOnce(fmt::format("The compiler fails on {} as a whole, so it runs on {} in {} pieces.",
+                                        lowered.subgraph->name, target_.Describe(), segments.size()));
     }
     if (reason.empty()) return;
-    if (setup_.options.disable_cpu_ep_fallback) {
+    if (toolchain_.settings.disable_cpu_ep_fallback) {
       Fail(
           "CPU fallback is disabled, and {} cannot compile {} of {}: {} Allow the fallback to run only that on the "
           "CPU.",
           target_.Describe(), Enumerate(names, 20), lowered.subgraph->name, reason);
     }
-    setup_.WarnOnce(
+    diagnostics_.WarnOnce(
         fmt::format("Our CPU backend runs {}, which {} cannot compile; the rest of {} stays there. The cause: {}",
                     Enumerate(names, 20), target_.Describe(), lowered.subgraph->name, reason));
   }
 
-  // Calls visit(draft, stage) for the stages on one side.
-  void ForEachStage(bool on_cpu, auto visit) {
+  // Calls visit(index of the lowered graph, index of the stage).
+  void ForEachStage(Side side, auto visit) {
     for (size_t i = 0; i < staged_.size(); ++i) {
       for (size_t stage = 0; stage < staged_[i].graphs.size(); ++stage) {
-        if (staged_[i].program.stages[stage].on_cpu == on_cpu) visit(i, stage);
+        if (staged_[i].program.stages[stage].on_cpu == (side == Side::kCpuFallback)) visit(i, stage);
       }
     }
   }
 
-  std::shared_ptr<qnn::Context> BuildHere(const Target& own, bool on_cpu, std::shared_ptr<qnn::Context> context,
-                                          Blob& binary) {
-    const bool is_shared = context != nullptr;
-    ForEachStage(on_cpu, [&](size_t i, size_t stage) {
-      const Target& target = on_cpu ? CpuTarget() : own;
-      if (!context) context = std::make_shared<qnn::Context>(*target.backend, setup_.device.SettingsFor(target));
-      const Watchdog::Watch watch(*setup_.watchdog, setup_.options.progress_after_s, [&](double seconds) {
-        setup_.log.Warn("Still compiling {} after {:.0f} s; stage: finalizing on {}. {}", what_, seconds,
-                        target.Describe(), ExplainSlowness(target, staged_[i].program.stages[stage].largest_tensors));
+  // Builds one side's stages into `context`, or if that is null into a new one. Null if there is neither a stage nor a
+  // context.
+  std::shared_ptr<qnn::Context> FinalizeInProcess(Side side, std::shared_ptr<qnn::Context> context) {
+    ForEachStage(side, [&](size_t i, size_t stage) {
+      const Target& target = side == Side::kBackend ? target_ : CpuTarget();
+      if (!context) context = device_.CreateContext(target);
+      const Watchdog::Watch watch = diagnostics_.WatchProgress([&](double seconds) {
+        diagnostics_.log.Warn("Still compiling {} after {:.0f} s; stage: finalizing on {}. {}", what_, seconds,
+                              target.Describe(),
+                              target.ExplainSlowness(staged_[i].program.stages[stage].largest_tensors));
       });
-      const StageGraph& stage_graph = staged_[i].graphs[stage];
-      const qnn::Profile profile(*target.backend, setup_.profile.level);
-      const bool lend = target.backend->is_ours() && !mode_.save;
-      staged_[i].SetPorts(
-          stage, context->Add(*stage_graph.graph, stage_graph.names, stage_graph.compiler, lend, profile.handle));
+      const auto& [graph, names, compiler] = staged_[i].graphs[stage];
+      const qnn::Profile profile(*target.backend, device_.profile.level);
+      const bool lends_weights = target.backend->is_ours() && !mode_.save;
+      staged_[i].SetPorts(stage, context->Add(*graph, names, compiler, lends_weights, profile.handle));
       events_[i][stage] = profile.Read();
     });
-    if (context && mode_.save && !is_shared) binary = context->Binary();
     return context;
   }
 
-  // Gathers the stages that are on the backend. Without a cache, or with no such stage, the key is zero.
-  Digest GatherRequest() {
-    graphs_.clear();
-    ForEachStage(false, [&](size_t i, size_t stage) { graphs_.push_back(&staged_[i].graphs[stage]); });
-    return graphs_.empty() || setup_.cache.folder.empty()
-               ? Digest()
-               : KeyOfRequest(target_, RequestSettings(), profiling_, graphs_);
+  Blob BinaryToSave(const std::shared_ptr<qnn::Context>& context) const {
+    return context && mode_.save ? context->Binary() : Blob();
   }
 
-  qnn::ContextSettings RequestSettings() const {
-    qnn::ContextSettings settings = setup_.device.SettingsFor(target_);
-    settings.share_weights = mode_.save && setup_.options.share_weights;
-    return settings;
+  // For the stages that are on the backend.
+  CompileRequest MakeRequest() {
+    CompileRequest request{target_, device_.SettingsFor(target_), device_.profile.level};
+    request.settings.share_weights = mode_.save && toolchain_.settings.share_weights;
+    // The compiler's estimates, which the report shows, come as profile events.
+    if (toolchain_.settings.is_reported && request.profiling == qnn::Profiling::kOff)
+      request.profiling = qnn::Profiling::kBasic;
+    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) { request.graphs.push_back(&staged_[i].graphs[stage]); });
+    return request;
   }
 
-  void Accept(CompileResult result) {
-    if (result.graphs.size() != graphs_.size()) Fail<InvalidBinary>("it holds another number of graphs");
-    if (mode_.load && !mode_.shared_context) model_.context = LoadBinary(setup_, target_, result.binary);
+  // A key costs a pass over the weights, so it is zero without a cache.
+  Digest KeyOf(const CompileRequest& request) const {
+    return toolchain_.cache.folder.empty() ? Digest() : request.Key();
+  }
+
+  void Accept(const CompileRequest& request, CompileResult result) {
+    if (result.graphs.size() != request.graphs.size()) Fail<InvalidBinary>("it holds another number of graphs");
+    if (mode_.load && !mode_.shared_context) model_.contexts.backend = device_.LoadContext(target_, result.binary);
     if (mode_.save && !mode_.shared_context) model_.binary = result.binary;
     auto graph = result.graphs.begin();
-    ForEachStage(false, [&](size_t i, size_t stage) {
+    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
       staged_[i].SetPorts(stage, std::move(graph->ports));
       events_[i][stage] = std::move(graph++->events);
     });
   }
 
-  bool TakeFromCache(const Digest& key) {
-    const bool found = setup_.cache.Read(key, [&](ByteReader& in) { Accept(GetCompileResult(in)); });
-    if (found) setup_.log.Info("Took {} from the cache in {}.", what_, TextOf(setup_.cache.folder));
+  bool TakeFromCache(const CompileRequest& request, const Digest& key) {
+    const bool found = toolchain_.cache.Read(key, [&](ByteReader& in) { Accept(request, GetCompileResult(in)); });
+    if (found) diagnostics_.log.Info("Took {} from the cache in {}.", what_, TextOf(toolchain_.cache.folder));
     return found;
   }
 
-  std::string Label() const {
-    return fmt::format("{} at {} for {}", what_,
-                       DescribeShapes(lowered_graphs_[0].subgraph->input_names, lowered_graphs_[0].inputs),
+  std::string CacheLabel() const {
+    const LoweredGraph& first = lowered_graphs_[0];
+    return fmt::format("{} at {} for {}", what_, DescribeShapes(first.subgraph->input_names, first.inputs),
                        target_.chip.Describe());
   }
 
-  void CompileAndCache(const Digest& key) {
+  void CompileAndCache(const CompileRequest& request, const Digest& key) {
     const auto has_stages = [](const StagedProgram& staged) { return !staged.graphs.empty(); };
     const Stage& first = std::find_if(staged_.begin(), staged_.end(), has_stages)->program.stages[0];
-    CompileResult result = Compile(setup_, target_, EncodeRequest(target_, RequestSettings(), profiling_, graphs_),
-                                   what_, first.largest_tensors);
-    setup_.cache.Write(key, Label(), [&](ByteWriter& out) { Put(out, result); });
-    Accept(std::move(result));
+    CompileResult result = toolchain_.Compile(request, {what_, first.largest_tensors});
+    toolchain_.cache.Write(key, CacheLabel(), [&](ByteWriter& out) { Put(out, result); });
+    Accept(request, std::move(result));
+  }
+
+  // Returns false if the compiler fails, now or by the cache's record. `segmentation_` then keeps the nodes at fault
+  // apart.
+  bool CompileOrBisect(const CompileRequest& request, const Digest& key) {
+    // What ran out of time may compile under another limit, so the limit is part of the record's key.
+    const Digest record = Hash(fmt::format("late refusals {} {}", key.Hex(), toolchain_.settings.compile_timeout_s));
+    if (toolchain_.cache.Read(record, [&](ByteReader& in) { segmentation_ = GetSegmentation(in, lowered_graphs_); }))
+      return false;
+    try {
+      CompileAndCache(request, key);
+      return true;
+    } catch (const CompileFailure& failure) {
+      if (std::ranges::any_of(lowered_graphs_, &LoweredGraph::is_adapted)) throw;
+      diagnostics_.log.Warn("Compiling {} failed, so the nodes at fault are being sought. {}", what_, failure.what());
+      for (size_t i = 0; i < lowered_graphs_.size(); ++i) {
+        segmentation_[i] =
+            Bisect(toolchain_, target_, lowered_graphs_[i], segmentation_[i], failure, request.graphs.size());
+      }
+    }
+    toolchain_.cache.Write(record, "late refusals of " + CacheLabel(),
+                           [&](ByteWriter& out) { PutSegmentation(out, segmentation_); });
+    return false;
   }
 
   void CompileBinary() {
-    const Digest key = GatherRequest();
-    if (graphs_.empty() || TakeFromCache(key)) return;
-    // What ran out of time may compile under another limit.
-    const Digest plan_key = Hash(fmt::format("late refusals {} {}", key.Hex(), setup_.options.compile_timeout_s));
-    if (!setup_.cache.Read(plan_key, [&](ByteReader& in) { plan_ = GetPlan(in); })) {
-      try {
-        return CompileAndCache(key);
-      } catch (const CompileFailure& failure) {
-        if (std::ranges::any_of(lowered_graphs_, &LoweredGraph::is_adapted)) throw AdaptationFailure{failure};
-        setup_.log.Warn("Compiling {} failed, so the nodes at fault are being sought. {}", what_, failure.what());
-        for (size_t i = 0; i < lowered_graphs_.size(); ++i) {
-          plan_[i] = Bisect(setup_, target_, lowered_graphs_[i], plan_[i], failure, graphs_.size() == 1);
-        }
-        setup_.cache.Write(plan_key, "late refusals of " + Label(), [&](ByteWriter& out) { PutPlan(out); });
-      }
-    }
+    const CompileRequest whole = MakeRequest();
+    if (whole.graphs.empty()) return;
+    if (const Digest key = KeyOf(whole); TakeFromCache(whole, key) || CompileOrBisect(whole, key)) return;
     SplitAll();
-    const Digest second_key = GatherRequest();
-    if (graphs_.empty() || TakeFromCache(second_key)) return;
+    const CompileRequest rest = MakeRequest();
+    const Digest key = KeyOf(rest);
+    if (rest.graphs.empty() || TakeFromCache(rest, key)) return;
     try {
-      CompileAndCache(second_key);
+      CompileAndCache(rest, key);
     } catch (const CompileFailure& failure) {
       Fail("Compiling {} for {} failed, although each part compiles alone. {}", what_, target_.Describe(),
            failure.what());
     }
   }
 
-  void PutPlan(ByteWriter& out) const {
-    for (const std::vector<Segment>& segments : plan_) {
-      PutEach(out, segments, [&](const Segment& segment) {
-        out.Put<uint64_t>(segment.end);
-        out.PutText(segment.why_on_cpu);
-      });
-    }
-  }
-
-  Plan GetPlan(ByteReader& in) const {
-    Plan plan;
-    for (const LoweredGraph& lowered : lowered_graphs_) {
-      size_t end = 0;
-      plan.push_back(GetEach(in, [&] {
-        Segment segment{end, in.Get<uint64_t>(), in.GetText()};
-        if (segment.end <= std::exchange(end, segment.end)) Fail<InvalidBinary>("its pieces are out of order");
-        return segment;
-      }));
-      if (end != lowered.nodes.size()) Fail<InvalidBinary>("it does not cover the graph");
-    }
-    return plan;
-  }
-
-  Setup& setup_;
+  const Toolchain& toolchain_;
+  Device& device_;
+  Diagnostics& diagnostics_;
   const Target& target_;
-  const std::vector<LoweredGraph>& lowered_graphs_;
+  std::vector<LoweredGraph>& lowered_graphs_;
   const CompileMode& mode_;
-  std::string what_;
-  qnn::Profiling profiling_;
-  Plan plan_;
+  std::string what_;  // names the graphs in messages
+  Segmentation segmentation_;
   std::vector<StagedProgram> staged_;
-  std::vector<std::vector<qnn::Events>> events_;  // for each draft and stage
-  std::vector<const StageGraph*> graphs_;         // of the latest job
+  std::vector<std::vector<qnn::Events>> events_;  // for each lowered graph and stage
   CompiledModel model_;
 };
 
 }  // namespace
 
-CompiledModel Build(Setup& setup, const Target& target, const std::vector<LoweredGraph>& lowered_graphs,
-                    const CompileMode& mode) {
-  if (lowered_graphs.empty()) return {};
-  std::vector<LoweredGraph> plain;
-  try {
-    return ModelBuilder(setup, target, lowered_graphs, mode).Run();
-  } catch (const AdaptationFailure& failure) {
-    setup.WarnOnce(fmt::format("Compiling {} failed, so it is tried without the NPU rewrites. {}",
-                               lowered_graphs[0].subgraph->name, failure.cause.what()));
-    // What ran out of time may compile under another limit.
-    for (const LoweredGraph& lowered : lowered_graphs)
-      plain.push_back(LowerPlain(lowered, target, setup, !failure.cause.timed_out));
-  }
-  return ModelBuilder(setup, target, plain, mode).Run();
-}
-
-std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary,
-                                         uint64_t spill_fill_bytes) {
-  qnn::ContextSettings settings = setup.device.SettingsFor(target);
-  settings.spill_fill_bytes = spill_fill_bytes;
-  const qnn::Profile profile(*target.backend, setup.profile.level);
-  // The copy for a restart is written while the backend loads.
-  std::shared_future<std::function<Blob()>> spilled;
-  std::function<Blob()> reload;
-  if (target.backend->kind == kHtp) {
-    spilled = std::async([&] { return SpillFile().Store(binary.view()); });
-    reload = [spilled] { return spilled.get()(); };
-  }
-  auto context = std::make_shared<qnn::Context>(*target.backend, settings, binary, std::move(reload), profile.handle);
-  if (spilled.valid()) spilled.wait();
-  setup.device.Adopt(context);
-  setup.profile.Append(profile.Read(), {}, false);
-  return context;
+CompiledModel BuildModel(const Toolchain& toolchain, const Target& target, std::vector<LoweredGraph>& lowered_graphs,
+                         const CompileMode& mode) {
+  return lowered_graphs.empty() ? CompiledModel() : ModelBuilder(toolchain, target, lowered_graphs, mode).Run();
 }
 
 }  // namespace hb

@@ -1,30 +1,37 @@
-// From drafts to programs in one context.
+// From lowered graphs to programs whose stages are in one context.
 #pragma once
 
-#include "compile/lowered_graph.h"
+#include "compile/split.h"
+#include "compile/toolchain.h"
 
 namespace hb {
 
-// Programs, and the contexts that hold their stages.
-struct CompiledModel {
-  std::vector<Program> programs;
-  std::shared_ptr<qnn::Context> context, cpu_context;  // each null if it has no stage, or is not to be loaded
-  Blob binary, cpu_binary;                             // only if they are to be saved
-};
-
+// What is to become of the compiled graphs.
 struct CompileMode {
-  bool load = true, save = false;
-  // A context that other sessions build into as well. The graphs go there, and `binary` stays empty.
+  bool load = true;   // to run in this session
+  bool save = false;  // as binaries, for a context model
+  // A context that other sessions build into as well. The graphs go there, and CompiledModel::binary stays empty.
   std::shared_ptr<qnn::Context> shared_context;
 };
 
-// One program for each draft. Steps that the backend refuses late run on our CPU backend, with a warning, or fail the
-// call if CPU fallback is disabled.
-CompiledModel Build(Setup& setup, const Target& target, const std::vector<LoweredGraph>& lowered_graphs,
-                    const CompileMode& mode);
+// One subgraph at one set of shapes. Only `staged.program` is needed to run it; the rest is for the report.
+struct CompiledGraph {
+  LoweredGraph lowered;
+  std::vector<Segment> segments;  // one for each stage
+  StagedProgram staged;
+  std::vector<qnn::Events> events;  // of finalizing each stage
+};
 
-// Also writes the load's events to the profile.
-std::shared_ptr<qnn::Context> LoadBinary(Setup& setup, const Target& target, const Blob& binary,
-                                         uint64_t spill_fill_bytes = 0);
+struct CompiledModel {
+  std::vector<CompiledGraph> graphs;
+  StageContexts contexts;
+  Blob binary, cpu_binary;  // only if they are to be saved
+};
+
+// Nodes that the backend cannot compile run on our CPU backend, with a warning, or fail the call if CPU fallback is
+// disabled. It takes `lowered_graphs`, unless it throws. If the compiler fails and one of them is adapted, it throws
+// that CompileFailure and blames no node, since our own rewrites may be at fault.
+CompiledModel BuildModel(const Toolchain& toolchain, const Target& target, std::vector<LoweredGraph>& lowered_graphs,
+                         const CompileMode& mode);
 
 }  // namespace hb

@@ -1,4 +1,5 @@
-// Compiled graphs on disk, shared between processes. Nothing that goes wrong with it fails a session.
+// The disk cache of compiled graphs, tunings and late refusals, which processes share. Nothing that goes wrong with it
+// fails a session.
 #pragma once
 
 #include "base/bytes.h"

@@ -1,46 +1,11 @@
 #include "compile/lowered_graph.h"
 
-#include "onnx/import.h"
-#include "session/setup.h"
-
 namespace hb {
-
-std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, onnx::Dialect dialect) {
-  auto graph = std::make_unique<Graph>();
-  onnx::Scope scope(*subgraph.model, *graph, dialect);
-  const auto context = [&] {
-    return fmt::format("{} cannot run at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
-  };
-  try {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto& [type, value] = inputs[i];
-      const int id = subgraph.model->main.inputs[i];
-      if (subgraph.model->values[id].constant) continue;
-      scope.Bind(id, value ? graph->Const(type, Constant::Of(CopyBlob(value->data(), value->size())))
-                           : graph->Input(static_cast<int>(i), type));
-    }
-    scope.ImportAll();
-  } catch (const Unsupported& refusal) {
-    Refuse("{}: {}. The option keep_on_cpu leaves a node to ONNX Runtime.", context(), refusal.what());
-  } catch (const InvalidArgument& error) {
-    Fail<InvalidArgument>("{}: {}.", context(), error.what());
-  }
-  return graph;
-}
-
-bool CanImportAt(const Subgraph& subgraph, const InputSpecs& inputs, onnx::Dialect dialect) {
-  try {
-    ImportAt(subgraph, inputs, dialect);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
 
 namespace {
 
 LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, InputSpecs inputs, const Target& target,
-                       Setup& setup) {
+                       const CompileSettings& settings, Diagnostics& diagnostics) {
   LoweredGraph lowered{&subgraph, "graph", std::move(inputs)};
   lowered.config = config;
   lowered.compiler = target.compiler;
@@ -56,17 +21,18 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
   const auto validate = [&](Value node) { return target.Validate(node); };
   bool any_refused = false;
   const auto filter = [&](std::string_view rewrite) {
-    if (setup.disabled_rewrites.contains(rewrite) || config.without.contains(rewrite)) return false;
+    if (settings.disabled_rewrites.contains(rewrite) || config.without.contains(rewrite)) return false;
     if (capabilities.prefers_npu_layouts && std::ranges::count(NpuRewriteNames(), rewrite) > 0)
       lowered.is_adapted = true;
-    if (setup.report.is_on()) ++lowered.rewrites[std::string(rewrite)];
+    if (settings.is_reported) ++lowered.rewrites[std::string(rewrite)];
     return true;
   };
   try {
-    Lower(graph, {capabilities, validate, [&](Value, const std::string&) { any_refused = true; },
-                  [&](const std::string& text) { setup.WarnOnce(text); }, filter, config.token_grid});
+    Lower(graph, {capabilities, validate, [&](Value, const Refusal&) { any_refused = true; },
+                  [&](const std::string& text) { diagnostics.WarnOnce(text); }, filter, config.token_grid});
   } catch (const Unsupported& refusal) {
-    Refuse("{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.",
+    Refuse(refusal.kind,
+           "{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.",
            subgraph.name, target.Describe(), DescribeShapes(subgraph.input_names, lowered.inputs),
            graph.current_origins.empty() ? "?" : (*graph.origin_names)[graph.current_origins[0]], refusal.what());
   }
@@ -81,38 +47,27 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
 
 }  // namespace
 
-LoweredGraph LowerSubgraph(const Subgraph& subgraph, InputSpecs inputs, const Target& target, Setup& setup,
-                           const TuningConfig& config) {
+LoweredGraph LowerSubgraph(const Subgraph& subgraph, InputSpecs inputs, const Target& target,
+                           const TuningConfig& config, const CompileSettings& settings, Diagnostics& diagnostics) {
   if (!target.capabilities.prefers_npu_layouts || !config.npu_rewrites) {
-    return LowerWith(config, subgraph, std::move(inputs), target, setup);
+    return LowerWith(config, subgraph, std::move(inputs), target, settings, diagnostics);
   }
   std::optional<LoweredGraph> adapted;
   std::string cause;
   try {
-    adapted = LowerWith(config, subgraph, inputs, target, setup);
+    adapted = LowerWith(config, subgraph, inputs, target, settings, diagnostics);
     if (adapted->refusals.empty() || !adapted->is_adapted) return std::move(*adapted);
-    cause = adapted->refusals.begin()->second;
+    cause = adapted->refusals.begin()->second.text;
   } catch (const Error& error) {
     cause = error.what();
   }
   TuningConfig plain = config;
   plain.npu_rewrites = false;
-  LoweredGraph lowered = LowerWith(plain, subgraph, std::move(inputs), target, setup);
+  LoweredGraph lowered = LowerWith(plain, subgraph, std::move(inputs), target, settings, diagnostics);
   if (adapted && adapted->refusals.size() <= lowered.refusals.size()) return std::move(*adapted);
-  setup.WarnOnce(fmt::format("{} goes without the NPU rewrites, because with them: {}", subgraph.name, cause));
+  diagnostics.WarnOnce(fmt::format("{} goes without the NPU rewrites, because with them: {}", subgraph.name, cause));
   lowered.config = config;
   return lowered;
-}
-
-std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered) {
-  std::vector<Segment> segments;
-  size_t begin = 0;
-  for (const auto& [place, reason] : lowered.refusals) {
-    if (begin < place) segments.push_back({begin, place});
-    segments.push_back({place, begin = place + 1, reason});
-  }
-  if (begin < lowered.nodes.size()) segments.push_back({begin, lowered.nodes.size()});
-  return segments;
 }
 
 std::vector<std::string> SourcesOf(Value node) {

@@ -6,8 +6,8 @@
 namespace hb {
 namespace {
 
-std::string EncodeRequestWith(WrittenConstants constants, const Target& target, const qnn::ContextSettings& settings,
-                              qnn::Profiling profiling, const std::vector<const StageGraph*>& graphs) {
+std::string EncodeRequestWith(WrittenConstants constants, const CompileRequest& request) {
+  const auto& [target, settings, profiling, graphs] = request;
   ByteWriter out;
   const qnn::BackendSpec& spec = target.backend->spec;
   PutTexts(out, {HEXBRIDGE_VERSION, target.backend->build_id, spec.library, spec.op_packages});
@@ -28,15 +28,8 @@ std::string EncodeRequestWith(WrittenConstants constants, const Target& target, 
 
 }  // namespace
 
-std::string EncodeRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                          const std::vector<const StageGraph*>& graphs) {
-  return EncodeRequestWith({}, target, settings, profiling, graphs);
-}
-
-Digest KeyOfRequest(const Target& target, const qnn::ContextSettings& settings, qnn::Profiling profiling,
-                    const std::vector<const StageGraph*>& graphs) {
-  return Hash(EncodeRequestWith({.as_digests = true}, target, settings, profiling, graphs));
-}
+std::string CompileRequest::Encode() const { return EncodeRequestWith({}, *this); }
+Digest CompileRequest::Key() const { return Hash(EncodeRequestWith({.as_digests = true}, *this)); }
 
 CompileResult CompileRequestHere(const Blob& request, const std::function<void(size_t)>& starting) {
   ByteReader in(request);
@@ -62,7 +55,7 @@ CompileResult CompileRequestHere(const Blob& request, const std::function<void(s
     }
     result.binary = context.Binary();
   } catch (const qnn::BackendError& error) {
-    throw CompileFailure(error.what(), false);
+    throw CompileFailure(RefusalKind::kCompileError, error.what());
   }
   return result;
 }

@@ -1,9 +1,9 @@
-// Cutting a draft into the graphs of its stages.
+#include "compile/split.h"
+
 #include <fmt/ranges.h>
 
 #include <unordered_map>
 
-#include "compile/lowered_graph.h"
 #include "ir/ops.h"
 
 namespace hb {
@@ -42,8 +42,8 @@ class Splitter {
     }
   }
 
-  StagedProgram Run(const std::vector<Segment>& segments, bool with_sources) {
-    for (const Segment& segment : segments) AddStage(segment, with_sources);
+  StagedProgram Run(const std::vector<Segment>& segments, SourceNames source_names) {
+    for (const Segment& segment : segments) AddStage(segment, source_names);
     staged_.program.inputs = lowered_.inputs;
     staged_.program.slot_count = static_cast<int>(slot_names_.size());
     return std::move(staged_);
@@ -57,7 +57,7 @@ class Splitter {
     return entry->second;
   }
 
-  void AddStage(const Segment& segment, bool with_sources) {
+  void AddStage(const Segment& segment, SourceNames source_names) {
     auto graph = std::make_unique<Graph>();
     graph->origin_names = lowered_.graph->origin_names;
     const size_t number = staged_.graphs.size();
@@ -81,17 +81,17 @@ class Splitter {
       names.outputs.push_back(slot_names_[output_slots.emplace_back(SlotOf(node))]);
     }
     names.inputs = slot_names_;
-    Stage& stage = staged_.program.stages.emplace_back(Stage{!segment.why_on_cpu.empty()});
+    Stage& stage = staged_.program.stages.emplace_back(Stage{segment.why_on_cpu.has_value()});
     stage.largest_tensors =
         LargestTensors(std::span(lowered_.nodes).subspan(segment.begin, segment.end - segment.begin));
-    for (Value node : with_sources ? graph->Order() : Values()) {
+    for (Value node : source_names == SourceNames::kKeep ? graph->Order() : Values()) {
       stage.sources.push_back(fmt::to_string(fmt::join(SourcesOf(node), ";")));
     }
     staged_.graphs.push_back({std::move(graph), std::move(names), lowered_.compiler});
   }
 
   const LoweredGraph& lowered_;
-  std::vector<size_t> last_use_;  // by node id, as a place in the steps
+  std::vector<size_t> last_use_;  // by node id, as the index of its last reader among the nodes
   Values copies_;                 // by node id, in the latest graph that has the node
   std::unordered_map<int, int> slots_;
   std::vector<std::string> slot_names_;
@@ -100,8 +100,19 @@ class Splitter {
 
 }  // namespace
 
-StagedProgram SplitGraph(const LoweredGraph& lowered, const std::vector<Segment>& segments, bool with_sources) {
-  return Splitter(lowered).Run(segments, with_sources);
+std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered) {
+  std::vector<Segment> segments;
+  size_t begin = 0;
+  for (const auto& [place, reason] : lowered.refusals) {
+    if (begin < place) segments.push_back({begin, place});
+    segments.push_back({place, begin = place + 1, reason});
+  }
+  if (begin < lowered.nodes.size()) segments.push_back({begin, lowered.nodes.size()});
+  return segments;
+}
+
+StagedProgram SplitGraph(const LoweredGraph& lowered, const std::vector<Segment>& segments, SourceNames source_names) {
+  return Splitter(lowered).Run(segments, source_names);
 }
 
 void StagedProgram::SetPorts(size_t stage, qnn::GraphPorts ports) {

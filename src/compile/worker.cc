@@ -6,7 +6,8 @@
 namespace hb {
 namespace {
 
-// The child leaves after twice this long, so the parent never hands a job to one that is leaving.
+// An idle child is used again for this long. It exits after twice as long, so a request never goes to one that is
+// exiting.
 constexpr double kIdleSeconds = 5;
 constexpr double kStartSeconds = 30;
 
@@ -59,7 +60,7 @@ CompileResult Workers::Run(std::string_view request, double timeout_s, const std
   while (const std::optional<Blob> message = sent ? child->Receive(deadline) : std::nullopt) {
     ByteReader in(*message);
     const auto reply = in.Get<Reply>();
-    if (reply == kRefused) throw CompileFailure(in.GetText(), false);
+    if (reply == kRefused) throw CompileFailure(RefusalKind::kCompileError, in.GetText());
     if (reply == kFailed) throw Error(in.GetText());
     if (reply == kDone) {
       const std::lock_guard lock(mutex_);
@@ -73,16 +74,15 @@ CompileResult Workers::Run(std::string_view request, double timeout_s, const std
   if (Clock::now() < deadline) {
     const std::string ending = child->Stop();
     if (!child->WasEndedFromOutside())
-      throw CompileFailure(fmt::format("The compiler crashed, with {}.", ending), false);
+      throw CompileFailure(RefusalKind::kCompilerCrash, fmt::format("{}, with {}.", kCompilerCrashed, ending));
     Fail<CompileInterrupted>(
         "The compiler's process was ended from outside, with {}. If nobody did that, the system ran out of memory: "
         "close other programs, or use smaller shapes.",
         ending);
   }
-  throw CompileFailure(fmt::format("The compiler was stopped after compile_timeout_s={}; raise that option if the "
-                                   "graph is only large.",
-                                   timeout_s),
-                       true);
+  throw CompileFailure(RefusalKind::kCompileTimeout,
+                       fmt::format("{} after compile_timeout_s={}; raise that option if the graph is only large.",
+                                   kCompilerStopped, timeout_s));
 }
 
 void ServeCompileRequests() {

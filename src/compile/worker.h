@@ -1,4 +1,5 @@
-// Running jobs in a child process, where Qualcomm's compiler can crash or be killed without harm.
+// Compiling in a child process. Qualcomm's compiler cannot be interrupted, can crash, and blocks every run in its
+// process while it works.
 #pragma once
 
 #include <mutex>
@@ -8,6 +9,7 @@
 
 namespace hb {
 
+// No child process can be started here.
 struct NoWorker : Error {
   using Error::Error;
 };
@@ -17,7 +19,7 @@ struct CompileInterrupted : Error {
   using Error::Error;
 };
 
-// Starting a child takes longer than a small compile, so one is kept for a few seconds after each job.
+// Starting a child takes longer than a small compile, so one is kept for a few seconds after each request.
 class Workers {
  public:
   // As CompileRequestHere, with `timeout_s` for each graph. Throws NoWorker if no child can be started, or

@@ -1,115 +1,63 @@
 #include "device/device.h"
 
+#include <future>
+
+#include "base/spill_file.h"
 #include "qnn/client/shared_memory.h"
-#include "qnn/client/status.h"
 
 namespace hb {
 namespace {
 
-constexpr uint32_t kLowPriority = 0;
-
-uint32_t PriorityOf(const std::string& name, const Logger& log) {
-  const std::map<std::string, uint32_t> published = {
-      {"low", kLowPriority}, {"normal", 100}, {"normal_high", 150}, {"high", 200}};
-  if (published.contains(name)) return published.at(name);
-  const std::string nearest = name == "normal_low" ? "low" : "high";
-  log.Warn("qnn_context_priority={} is unsupported, since the published headers lack its number; {} is used.", name,
-           nearest);
-  return published.at(nearest);
-}
-
-bool AsksForPower(const RunOptions& run) { return !run.perf_mode.empty() || run.rpc_control_latency >= 0; }
+constexpr int kFirstArchWithExtendedUdma = 81;
 
 }  // namespace
 
-Device::Device(const Options& options, const Target& target, Logger log)
-    : options_(options), backend_(*target.backend), log_(std::move(log)), resting_mode_(options.htp_performance_mode) {
-  priority_ = own_priority_ = backend_.kind == kHtp ? PriorityOf(options.qnn_context_priority, log_) : 100;
-  if (backend_.kind != kHtp) return;
-  if (resting_mode_ != "default" || options.rpc_control_latency > 0) Vote(resting_mode_, options.rpc_control_latency);
-  for (const std::string_view name : {"htp_performance_mode", "rpc_control_latency", "qnn_context_priority"}) {
-    if (backend_.is_emulator() && options.given.contains(name)) {
-      log_.Warn("{} has no effect on the emulator, which has no clocks and no scheduler.", name);
-    }
-  }
-  if (options.extended_udma && target.chip.arch < 81) {
-    log_.Warn("extended_udma=1 has no effect on {}: it needs v81.", target.chip.Describe());
+Device::Device(std::vector<Target> opened, const Options& options, Diagnostics& diagnostics)
+    : targets(std::move(opened)),
+      profile(options, target(), diagnostics.log),
+      power(options, target(), diagnostics),
+      extended_udma_(options.extended_udma) {
+  if (target().backend->kind != kHtp) return;
+  if (extended_udma_ && target().chip.arch < kFirstArchWithExtendedUdma) {
+    diagnostics.log.Warn("extended_udma=1 has no effect on {}: it needs v81.", target().chip.Describe());
   }
   shares_memory_ = options.enable_htp_shared_memory_allocator && qnn::WhyNoSharedMemory().empty();
   if (options.enable_htp_shared_memory_allocator && !shares_memory_) {
-    log_.Warn("enable_htp_shared_memory_allocator=1 has no effect here: {}.", qnn::WhyNoSharedMemory());
+    diagnostics.log.Warn("enable_htp_shared_memory_allocator=1 has no effect here: {}.", qnn::WhyNoSharedMemory());
   }
 }
 
-qnn::ContextSettings Device::SettingsFor(const Target& target) {
-  const std::lock_guard lock(mutex_);
+qnn::ContextSettings Device::SettingsFor(const Target& target) const {
   return {.device = target.device,
-          .priority = priority_,
-          .extended_udma = options_.extended_udma && target.chip.arch >= 81};
+          .priority = power.priority(),
+          .extended_udma = extended_udma_ && target.chip.arch >= kFirstArchWithExtendedUdma};
 }
 
-void Device::Adopt(const std::shared_ptr<qnn::Context>& context) {
-  if (context->backend.kind != kHtp) return;
-  const std::lock_guard lock(mutex_);
-  if (shares_memory_) context->UseSharedMemory();
-  std::erase_if(contexts_, [](const auto& known) { return known.expired(); });
-  contexts_.push_back(context);
+std::shared_ptr<qnn::Context> Device::CreateContext(const Target& target) const {
+  return std::make_shared<qnn::Context>(*target.backend, SettingsFor(target));
 }
 
-void Device::WarnOnce(const std::string& text) {
-  if (said_.insert(text).second) log_.Warn("{}", text);
-}
-
-bool Device::CanHonor(std::string_view request) {
-  if (backend_.kind != kHtp || backend_.is_emulator()) {
-    WarnOnce(fmt::format("{} has no effect on {}: it is for a real NPU.", request,
-                         backend_.kind == kHtp ? "the emulator" : DescribeBackends(backend_.kind)));
+std::shared_ptr<qnn::Context> Device::LoadContext(const Target& target, const Blob& binary, uint64_t spill_fill_bytes) {
+  const bool is_npu = target.backend->kind == kHtp;
+  qnn::ContextSettings settings = SettingsFor(target);
+  settings.spill_fill_bytes = spill_fill_bytes;
+  const qnn::Profile events(*target.backend, profile.level);
+  // An NPU that restarts loses its contexts, so the binary is kept on disk. That copy is written while the backend
+  // loads.
+  std::shared_future<std::function<Blob()>> spilled;
+  std::function<Blob()> reload;
+  if (is_npu) {
+    spilled = std::async([&] { return SpillFile().Store(binary.view()); });
+    reload = [spilled] { return spilled.get()(); };
   }
-  return backend_.kind == kHtp;
-}
-
-// A vote that fails costs only speed, so the session goes on.
-void Device::Vote(std::string_view mode, int64_t rpc_latency) {
-  try {
-    if (!vote_) vote_.emplace(backend_, static_cast<int>(options_.device_id));
-    vote_->Set(mode, static_cast<uint32_t>(rpc_latency));
-  } catch (const qnn::BackendError& error) {
-    if (!backend_.is_emulator()) WarnOnce(fmt::format("The performance mode {} has no effect. {}", mode, error.what()));
+  auto context = std::make_shared<qnn::Context>(*target.backend, settings, binary, std::move(reload), events.handle);
+  if (is_npu) {
+    spilled.wait();
+    if (shares_memory_) context->UseSharedMemory();
+    power.Track(context);
   }
-}
-
-void Device::BeginRun(const RunOptions& run) {
-  if (!AsksForPower(run)) return;
-  const std::lock_guard lock(mutex_);
-  ++voting_runs_;
-  if (!CanHonor(run.perf_mode.empty() ? "qnn.rpc_control_latency" : "qnn.htp_perf_mode (qnn.perf_mode)")) return;
-  Vote(run.perf_mode.empty() ? resting_mode_ : run.perf_mode,
-       run.rpc_control_latency >= 0 ? run.rpc_control_latency : options_.rpc_control_latency);
-}
-
-void Device::EndRun(const RunOptions& run) {
-  if (!AsksForPower(run) && run.perf_mode_post_run.empty()) return;
-  const std::lock_guard lock(mutex_);
-  if (AsksForPower(run) && voting_runs_ > 0) --voting_runs_;
-  if (!run.perf_mode_post_run.empty() && CanHonor("qnn.htp_perf_mode_post_run")) resting_mode_ = run.perf_mode_post_run;
-  if (voting_runs_ == 0 && backend_.kind == kHtp) Vote(resting_mode_, options_.rpc_control_latency);
-}
-
-void Device::Change(const RunOptions& dynamic) {
-  const std::lock_guard lock(mutex_);
-  if (!dynamic.perf_mode.empty() && CanHonor("ep.dynamic.qnn_htp_performance_mode")) {
-    resting_mode_ = dynamic.perf_mode == "default" ? options_.htp_performance_mode : dynamic.perf_mode;
-    if (voting_runs_ == 0) Vote(resting_mode_, options_.rpc_control_latency);
-  }
-  if (dynamic.workload_type.empty() || !CanHonor("ep.dynamic.workload_type")) return;
-  priority_ = dynamic.workload_type == "efficient" ? kLowPriority : own_priority_;
-  try {
-    for (const auto& known : contexts_) {
-      if (const auto context = known.lock()) context->SetPriority(priority_);
-    }
-  } catch (const qnn::BackendError&) {
-    if (!backend_.is_emulator()) throw;
-  }
+  profile.Append(events.Read());
+  return context;
 }
 
 }  // namespace hb

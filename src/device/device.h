@@ -1,40 +1,34 @@
-// What a session asks of the NPU while it lives: power votes and priority.
+// The backend as one session has opened it: its targets, the contexts made on it, its power votes and its profile.
 #pragma once
 
-#include "device/target.h"
-#include "qnn/client/power.h"
+#include "device/power_control.h"
+#include "device/profile_writer.h"
 
 namespace hb {
 
+// Any number of threads may use it.
 class Device {
  public:
-  Device(const Options& options, const Target& target, Logger log);
+  // `opened` is from OpenTargets. `options` must outlive the device.
+  Device(std::vector<Target> opened, const Options& options, Diagnostics& diagnostics);
 
-  // For a context that is about to be made, and then for that context, so that it follows later changes.
-  qnn::ContextSettings SettingsFor(const Target& target);
-  void Adopt(const std::shared_ptr<qnn::Context>& context);
+  // The target that runs. Any others are only compiled for.
+  const Target& target() const { return targets[0]; }
 
-  void BeginRun(const RunOptions& run);
-  void EndRun(const RunOptions& run);
-  void Change(const RunOptions& dynamic);
+  // These take one of `targets`, or CpuTarget().
+  qnn::ContextSettings SettingsFor(const Target& target) const;
+  // An empty context, to build graphs into.
+  std::shared_ptr<qnn::Context> CreateContext(const Target& target) const;
+  // A context from its binary. The load's events go to the profile. Contexts that are loaded with `spill_fill_bytes`
+  // share one scratch buffer of that size.
+  std::shared_ptr<qnn::Context> LoadContext(const Target& target, const Blob& binary, uint64_t spill_fill_bytes = 0);
+
+  const std::vector<Target> targets;
+  const ProfileWriter profile;
+  PowerControl power;
 
  private:
-  // Whether a request can reach an NPU. If not, says so once.
-  bool CanHonor(std::string_view request);
-  void Vote(std::string_view mode, int64_t rpc_latency);
-  void WarnOnce(const std::string& text);
-
-  const Options& options_;
-  const qnn::Backend& backend_;
-  Logger log_;
-  std::mutex mutex_;
-  std::optional<qnn::PowerVote> vote_;
-  std::string resting_mode_;  // between runs
-  int voting_runs_ = 0;
-  uint32_t own_priority_, priority_;
-  bool shares_memory_ = false;
-  std::vector<std::weak_ptr<qnn::Context>> contexts_;
-  std::set<std::string> said_;
+  bool extended_udma_, shares_memory_ = false;
 };
 
 }  // namespace hb

@@ -1,7 +1,9 @@
 #include "device/profile_writer.h"
 
 #include <fstream>
+#include <utility>
 
+#include "base/error.h"
 #include "base/files.h"
 #include "base/paths.h"
 
@@ -33,7 +35,7 @@ std::string_view UnitOf(uint32_t unit) {
   return unit < std::size(kUnits) ? kUnits[unit] : unit >= 1000 ? "BACKEND" : "UNKNOWN";
 }
 
-// The apostrophe keeps a spreadsheet from reading the text as a formula.
+// One quoted CSV field. A spreadsheet would read some texts as formulas, so those get an apostrophe in front.
 std::string Field(std::string_view text) {
   std::string field = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
   for (const char letter : text) field.append(letter == '"' ? 2 : 1, letter);
@@ -102,7 +104,8 @@ ProfileWriter::ProfileWriter(const Options& options, const Target& target, const
            target.backend->is_emulator() ? " Run times in it are the emulator's, not a device's." : "");
 }
 
-void ProfileWriter::Append(const qnn::Events& events, const std::vector<std::string>& sources, bool emulated) const {
+void ProfileWriter::Write(const qnn::Events& events, const std::vector<std::string>& sources,
+                          std::string_view caveat) const {
   if (level == qnn::Profiling::kOff || events.empty()) return;
   std::string rows;
   const auto add = [&](const qnn::Event& event) {
@@ -112,9 +115,8 @@ void ProfileWriter::Append(const qnn::Events& events, const std::vector<std::str
                         event.depth == 0 ? "ROOT" : "SUB-EVENT", label.empty() ? "NULL" : Field(label),
                         has_sources_ ? "," + Field(names) : "");
   };
-  if (emulated) {
-    add({abi::ProfileEvent::kBackend, abi::ProfileEvent::kCount, 0, 0,
-         "Emulator: the figures of this run are not a device's"});
+  if (!caveat.empty()) {
+    add({abi::ProfileEvent::kBackend, abi::ProfileEvent::kCount, 0, 0, std::string(caveat)});
   }
   for (const qnn::Event& event : events) add(event);
   AppendToFile(path, header_, rows);

@@ -12,14 +12,15 @@
 namespace hb {
 namespace {
 
-// The compiler's own default is 2. Its estimates are lower at 3 for almost every model, at about the same compile time.
+// HTP's compiler optimises at level 2 by default. Its estimates are lower at 3 for almost every model, at about the
+// same compile time.
 constexpr int32_t kDefaultLevel = 3;
 
 Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
   if (kind == kOwnCpu) return {};
   if (kind == kOwnGpu) return {.takes_every_primitive = false, .has_float_activations = true};
   if (kind == kAdreno) {
-    // By default it computes in the types that it is given.
+    // Qualcomm's GPU backend computes in the types that it is given, so we narrow them if fp16 is asked for.
     const bool half = options.gpu_precision == "fp16";
     return {.max_rank = 4,
             .takes_scalars = false,
@@ -82,7 +83,7 @@ qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const
     if (!type.empty() && !implied.empty() && implied != type) {
       Fail<InvalidArgument>("backend_type={} and backend_path={} disagree. Give only one of them.", type, path);
     }
-    // Qualcomm's wheel has a function for the path of a CPU backend that it no longer ships.
+    // Qualcomm's wheel still gives out the path of a CPU backend that it no longer ships, so that path means ours.
     const bool is_bare = path.find_first_of("/\\") == std::string::npos;
     const bool means_ours =
         implied == "cpu" && (is_bare || (PathOf(path).parent_path().filename() == "onnxruntime_qnn" &&
@@ -142,15 +143,32 @@ std::vector<Target> ForEachChip(const Target& base, const Options& options, cons
 
 }  // namespace
 
-std::optional<std::string> Target::Validate(Value node) const {
-  if (!capabilities.takes_every_primitive && TouchesFloat64(node)) return std::string(kNoFloat64);
+BackendTraits TraitsOf(BackendKind kind) {
+  switch (kind) {
+    case kOwnCpu:
+      return {.survives_fork = true};
+    case kOwnGpu:
+      return {.type = "gpu"};
+    case kAdreno:
+      return {.type = "gpu", .compiles_binaries = true};
+    case kHtp:
+      return {.type = "htp", .has_chips = true, .compiles_binaries = true, .is_tunable = true};
+    default:
+      return {.can_save = false};
+  }
+}
+
+std::optional<Refusal> Target::Validate(Value node) const {
+  if (!capabilities.takes_every_primitive && TouchesFloat64(node)) return NoFloat64();
   const auto is_float = [](Value value) { return IsFloat(value.dtype()); };
   const bool converts = node.is(Op::kQuantize) || node.is(Op::kDequantize) || node.is(Op::kCast);
   if (!chip.has_fp16 && !converts && (is_float(node) || is_float(node.input(0)))) {
-    return fmt::format("{} {}; quantise the model", chip.Describe(), kNoHalfFloats);
+    return Refusal{RefusalKind::kChipLacksFp16,
+                   chip.Describe() + " has no fp16, so its NPU cannot compute in floating point; quantise the model"};
   }
   if (const auto reason = validator->Validate(node, device)) {
-    return fmt::format("the backend refuses {} ({})", Signature(node), *reason);
+    return Refusal{RefusalKind::kFailedValidation,
+                   fmt::format("the backend refuses {} ({})", Signature(node), *reason)};
   }
   return std::nullopt;
 }
@@ -159,6 +177,16 @@ std::string Target::Describe() const {
   std::string name = DescribeBackends(backend->kind);
   if (backend->kind != kHtp) return name;
   return fmt::format("{} {} {}", name, backend->is_emulator() ? "emulating" : "of", chip.Describe());
+}
+
+std::string Target::ExplainSlowness(std::string_view largest_tensors) const {
+  std::string text = largest_tensors.empty() ? "" : fmt::format("Its largest tensors are {}", largest_tensors);
+  if (!has_chips) return text + (text.empty() ? "" : ". ") + "Try smaller inputs.";
+  text += fmt::format("{} on-chip memory (VTCM) is {}, and what does not fit is tiled and spilled. ",
+                      text.empty() ? "The chip's" : "; the chip's",
+                      vtcm_mb() ? fmt::format("{} MB", vtcm_mb()) : "about 8 MB");
+  if (backend->is_emulator()) text += "This is the x86 emulator, thousands of times slower than an NPU. ";
+  return text + "Try smaller inputs, keep_on_cpu for the nodes with the largest tensors, or backend_type=cpu.";
 }
 
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log) {
@@ -176,6 +204,7 @@ std::vector<Target> OpenTargets(const Options& options, std::string_view hint, c
   if (qnn::LibraryStem(target.backend->spec.library) == "QnnSaver") {
     log.Warn("Saver records the QNN calls in the folder saver_output. The outputs of runs are not real.");
   }
+  static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
   if (kind != kHtp) return {target};
   if (!options.enable_htp_fp16_precision) {
     log.Warn("enable_htp_fp16_precision=0 has no effect: the NPU has no fp32, and computes floats as fp16 either way.");
@@ -186,7 +215,7 @@ std::vector<Target> OpenTargets(const Options& options, std::string_view hint, c
 const Target& CpuTarget() {
   struct OwnCpu {
     qnn::Backend& backend = qnn::Backend::Open({OwnLibrary("HexbridgeCpu")});
-    Target target{&backend, &backend};
+    Target target{TraitsOf(kOwnCpu), &backend, &backend};
   };
   static auto& local = *new ProcessLocal<OwnCpu>;
   return local.get().target;

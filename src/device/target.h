@@ -1,42 +1,53 @@
 // A backend and, on HTP, a chip: what a graph is compiled for.
 #pragma once
 
-#include "onnx/model.h"
+#include "ir/dialect.h"
 #include "passes/lower.h"
 #include "qnn/client/context.h"
 
 namespace hb {
 
-struct Target {
+// How the backends differ above the level of graphs. Other folders read these, and never ask which backend they have.
+struct BackendTraits {
+  std::string_view type = "cpu";   // as the options backend_type and op_affinity name it
+  bool has_chips = false;          // graphs are compiled for one chip, into whose on-chip memory they are tiled
+  bool compiles_binaries = false;  // graphs become a binary first, which lets a child process and the cache take part
+  bool can_save = true;            // its contexts can be written to a context model
+  bool is_tunable = false;         // a graph's cost can be measured, so the option tune_s applies
+  bool survives_fork = false;
+};
+BackendTraits TraitsOf(BackendKind kind);
+
+struct Target : BackendTraits {
   qnn::Backend* backend = nullptr;
-  qnn::Backend* validator = nullptr;  // another backend only when Saver records the calls
+  qnn::Backend* validator = nullptr;  // differs from `backend` only when Qualcomm's Saver library records the calls
   Capabilities capabilities;
   Chip chip;
   bool chip_is_assumed = false;  // none was named and none is present
   qnn::DeviceSpec device;
   qnn::CompilerSettings compiler;
 
-  // The reason for refusing the node, if there is one.
-  std::optional<std::string> Validate(Value node) const;
-  // Whether graphs are compiled to a binary first, which lets a child process and the cache take part.
-  bool compiles_binaries() const { return backend->kind == kHtp || backend->kind == kAdreno; }
+  // Why the target cannot take this node; null if it can.
+  std::optional<Refusal> Validate(Value node) const;
   // The NPU's rewrites expect to see every layer, so with them our CPU backend gets QNN's primitives too.
-  onnx::Dialect dialect() const {
-    const bool is_own = capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts;
-    return is_own ? onnx::Dialect::kOwnCpu : onnx::Dialect::kQnn;
+  Dialect dialect() const {
+    return capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts ? Dialect::kOwnCpu : Dialect::kQnn;
   }
-  // "the NPU (HTP emulator, SC8380XP (soc_model 60, v73))"
+  bool computes_in_fp16() const { return capabilities.computes_in_half || backend->spec.half_precision; }
+  // The on-chip memory that graphs may use, in megabytes; 0 if the chip's is not published.
+  int vtcm_mb() const { return compiler.vtcm_mb ? compiler.vtcm_mb : chip.vtcm_mb; }
+  // "the NPU (HTP) emulating SC8380XP (soc_model 60, v73)"
   std::string Describe() const;
+  // For a message about a slow compile or run: the likely cause, and what to try.
+  std::string ExplainSlowness(std::string_view largest_tensors) const;
 };
 
-// One for each chip; the first is the one that runs. `hint` is a backend_type to use if the options name no backend.
+// Loads the backend, and returns a target for each chip; the first is the one that runs. `hint` is a backend_type to
+// use if the options name no backend.
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log);
-// Our CPU backend, which takes what another refuses late.
+// Our CPU backend, which takes what another backend turns out to be unable to.
 const Target& CpuTarget();
-
-// Empty if the cache is off.
+// The folder for compiled graphs and OpenCL kernels; empty if the cache is off.
 Path CacheFolder(const Options& options);
-
-inline constexpr std::string_view kNoHalfFloats = "has no fp16, so its NPU cannot compute in floating point";
 
 }  // namespace hb

@@ -1,36 +1,25 @@
+#include "ep_context/reader.h"
+
 #include "base/files.h"
 #include "ep_context/files.h"
-#include "ep_context/writer.h"
+#include "onnx/ep_context_node.h"
 #include "qnn/client/binary_info.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
 
-template <class T>
-const T* Find(const onnx::Node& node, std::string_view name) {
-  for (const onnx::Attribute& attribute : node.attributes) {
-    if (attribute.name == name) return std::get_if<T>(&attribute.value);
-  }
-  return nullptr;
-}
-std::string_view TextAttribute(const onnx::Node& node, std::string_view name) {
-  const auto* text = Find<std::string>(node, name);
-  return text ? std::string_view(*text) : "";
-}
-int64_t IntAttribute(const onnx::Node& node, std::string_view name, int64_t fallback) {
-  const auto* number = Find<int64_t>(node, name);
-  return number ? *number : fallback;
-}
+using onnx::IntAttribute;
+using onnx::TextAttribute;
 
-// A main node's binary, on its way to being loaded.
+// A context binary, on its way to being loaded. Several nodes may share one, and the "main" node among them carries it.
 struct LoadedContext {
-  std::string place;  // for messages
+  std::string origin;  // for messages
+  const Subgraph* carrier = nullptr;
   Blob binary;
   std::optional<ChipBinary> ours;
   qnn::BinaryFacts foreign;
   uint64_t spill_fill_bytes = 0;
-  std::shared_ptr<qnn::Context> context, cpu_context;
+  StageContexts contexts;
 };
 
 ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& target) {
@@ -49,28 +38,29 @@ ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& t
                       target.chip.Describe());
 }
 
-void CheckSdk(const std::string& build_id, const Setup& setup) {
-  const std::string& here = setup.target().backend->build_id;
-  if (qnn::SdkVersion(build_id) > qnn::SdkVersion(here) && !setup.options.skip_qnn_version_check) {
+void CheckSdk(const std::string& build_id, const Target& target, const EpContextSettings& settings) {
+  const std::string& here = target.backend->build_id;
+  if (qnn::SdkVersion(build_id) > qnn::SdkVersion(here) && !settings.skip_qnn_version_check) {
     Fail<InvalidBinary>("it was made by a newer SDK, {}, than the one that is installed, {}", build_id, here);
   }
 }
 
-void CheckForeign(const qnn::BinaryFacts& facts, const Setup& setup) {
-  const Target& target = setup.target();
+void CheckForeign(const qnn::BinaryFacts& facts, const Target& target, const EpContextSettings& settings,
+                  const Logger& log) {
   if (facts.backend_id != target.backend->id) {
     Fail<InvalidBinary>("it was made for QNN backend {}, but this session has {}; mend backend_type", facts.backend_id,
                         target.Describe());
   }
-  CheckSdk(facts.build_id, setup);
+  CheckSdk(facts.build_id, target, settings);
   if (facts.arch == 0 || target.chip.arch == 0 || facts.arch == target.chip.arch || target.chip_is_assumed) return;
-  // Compiling with no chip named gives v68.
+  // Qualcomm's tools compile for v68 when no chip is named, and such binaries are common, so that one is only a
+  // warning.
   if (facts.arch != 68) {
     Fail<InvalidBinary>("it was made for v{}, and this chip is v{}: {}", facts.arch, target.chip.arch,
                         target.chip.Describe());
   }
-  setup.log.Warn("The context binary was made for v68, and this chip is v{}. Compile it for the chip to be safe.",
-                 target.chip.arch);
+  log.Warn("The context binary was made for v68, and this chip is v{}. Compile it for the chip to be safe.",
+           target.chip.arch);
 }
 
 void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& model, std::string_view name,
@@ -79,7 +69,7 @@ void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& 
   if (digest == Digest()) {
     const Path beside = ResolveContextFile(model, fmt::format("{}{}", name, kChecksumSuffix));
     if (!std::filesystem::exists(beside))
-      return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), loaded.place);
+      return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), loaded.origin);
     wanted = Trim(ReadFile(beside).view());
   }
   if (wanted != Hash(loaded.binary.view()).Hex()) {
@@ -87,48 +77,54 @@ void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& 
   }
 }
 
-void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, const Setup& setup) {
+// Reads and checks the binary that a main node holds or names.
+void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, const Target& target,
+          const EpContextSettings& settings, const Logger& log) {
   if (const std::string type = Lowercase(TextAttribute(node, "ep_context_type")); !type.empty() && type != "bin") {
     Fail<InvalidBinary>("it is of the type '{}'; DLC files and Genie are unsupported", type);
   }
   const bool embeds = IntAttribute(node, "embed_mode", 1) != 0;
   std::string_view held = TextAttribute(node, "ep_cache_context");
-  if (!embeds) loaded.place = fmt::format("the binary '{}' of {}", held.substr(0, 256), loaded.place);
+  if (!embeds) loaded.origin = fmt::format("the binary '{}' of {}", held.substr(0, 256), loaded.origin);
   if (const std::string_view notes = TextAttribute(node, "notes"); IsContextMetadata(notes)) {
-    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), setup.target());
-    CheckSdk(loaded.ours->build_id, setup);
-    if (loaded.ours->cpu_binary.size > 0 && setup.options.disable_cpu_ep_fallback) {
+    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), target);
+    CheckSdk(loaded.ours->build_id, target, settings);
+    if (loaded.ours->cpu_binary.size > 0 && settings.disable_cpu_ep_fallback) {
       Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
     }
-    if (!loaded.ours->file.empty()) loaded.place = fmt::format("the binary '{}'", held = loaded.ours->file);
+    if (!loaded.ours->file.empty()) loaded.origin = fmt::format("the binary '{}'", held = loaded.ours->file);
     if (loaded.ours->binary.size > 0) held = loaded.ours->binary.view();
   }
   loaded.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(ResolveContextFile(model, held));
   loaded.spill_fill_bytes =
       std::max<int64_t>(IntAttribute(node, "max_size", 0), loaded.ours ? loaded.ours->spill_fill_bytes : 0);
-  if (loaded.ours) return CheckDigest(loaded, loaded.ours->digest, model, held, setup.log);
+  if (loaded.ours) return CheckDigest(loaded, loaded.ours->digest, model, held, log);
   if (loaded.binary.size == 0) Fail<InvalidBinary>("it is empty");
-  if (setup.target().backend->is_ours()) {
-    Fail<InvalidBinary>("it was not made for {}; set backend_type=htp", setup.target().Describe());
+  if (target.backend->is_ours()) {
+    Fail<InvalidBinary>("it was not made for {}; set backend_type=htp", target.Describe());
   }
-  loaded.foreign = qnn::ReadBinaryFacts(*setup.target().backend, loaded.binary);
-  CheckForeign(loaded.foreign, setup);
+  loaded.foreign = qnn::ReadBinaryFacts(*target.backend, loaded.binary);
+  CheckForeign(loaded.foreign, target, settings, log);
 }
 
-std::shared_ptr<qnn::Context> LoadOrShare(Setup& setup, const Blob& binary, uint64_t spill_fill_bytes) {
-  if (!setup.options.share_ep_contexts) return LoadBinary(setup, setup.target(), binary, spill_fill_bytes);
-  static std::mutex mutex;
-  static std::map<std::pair<const qnn::Backend*, Digest>, std::weak_ptr<qnn::Context>> loaded;
-  const std::lock_guard lock(mutex);
-  std::erase_if(loaded, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<qnn::Context>& known = loaded[{setup.target().backend, Hash(binary.view())}];
+// Sessions that share contexts load each binary once, for as long as one of them lives.
+std::shared_ptr<qnn::Context> LoadShared(Device& device, const Blob& binary, uint64_t spill_fill_bytes) {
+  struct Shared {
+    std::mutex mutex;
+    std::map<std::pair<const qnn::Backend*, Digest>, std::weak_ptr<qnn::Context>> contexts;
+  };
+  static auto& local = *new ProcessLocal<Shared>;
+  Shared& shared = local.get();
+  const std::lock_guard lock(shared.mutex);
+  std::erase_if(shared.contexts, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<qnn::Context>& known = shared.contexts[{device.target().backend, Hash(binary.view())}];
   std::shared_ptr<qnn::Context> context = known.lock();
-  if (!context) known = context = LoadBinary(setup, setup.target(), binary, spill_fill_bytes);
+  if (!context) known = context = device.LoadContext(device.target(), binary, spill_fill_bytes);
   return context;
 }
 
-// The place among `names` of each port. Qualcomm's provider renames ports when it offloads quantisation, and outside
-// tools name them as they like.
+// Gives each port the slot of its tensor among `names`: by its name if it can, and else by its order. Qualcomm's
+// provider renames ports when it offloads quantisation, and outside tools name them as they like.
 void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& names, const onnx::Node& node,
                int first_slot) {
   std::map<std::string, std::string> renamed;
@@ -157,6 +153,7 @@ void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& na
   }
 }
 
+// The type that the model declares for a port, where the binary's own type can be converted to it.
 TensorType Reconcile(const onnx::ValueInfo& declared, const qnn::Port& port) {
   TensorType type =
       onnx::StaticType(declared).value_or(TensorType(declared.dtype.value_or(port.type.dtype), port.type.shape));
@@ -168,12 +165,14 @@ TensorType Reconcile(const onnx::ValueInfo& declared, const qnn::Port& port) {
   return type;
 }
 
-Program ForeignProgram(const Subgraph& subgraph, qnn::GraphPorts ports, bool is_npu) {
+// A program of one stage, for a graph that another tool compiled.
+Program ForeignProgram(const Subgraph& subgraph, qnn::GraphPorts ports, const Target& target) {
   const onnx::Model& model = *subgraph.model;
   const int inputs = static_cast<int>(subgraph.input_names.size());
   BindPorts(ports.inputs, subgraph.input_names, model.main.nodes[0], 0);
   BindPorts(ports.outputs, subgraph.output_names, model.main.nodes[0], inputs);
-  Program program{.slot_count = inputs + static_cast<int>(subgraph.output_names.size()), .has_only_int32 = is_npu};
+  Program program{.slot_count = inputs + static_cast<int>(subgraph.output_names.size()),
+                  .has_only_int32 = target.has_chips};
   for (int slot = 0; slot < program.slot_count; ++slot) {
     const std::vector<qnn::Port>& side = slot < inputs ? ports.inputs : ports.outputs;
     const onnx::ValueInfo& declared =
@@ -183,14 +182,19 @@ Program ForeignProgram(const Subgraph& subgraph, qnn::GraphPorts ports, bool is_
                       : slot < inputs    ? onnx::StaticType(declared)
                                          : std::nullopt;
     if (!type) Fail<InvalidBinary>("it has no tensor '{}'", declared.name);
-    slot < inputs ? program.inputs.push_back({*type}) : program.outputs.push_back({*type, slot});
+    if (slot < inputs) {
+      program.inputs.push_back({*type});
+    } else {
+      program.outputs.push_back({*type, slot});
+    }
   }
   program.stages.push_back({false, std::move(ports)});
   return program;
 }
 
-// Null if the package does not hold this node's graph. `is_own` says that the node carries the package.
-std::unique_ptr<Partition> Extract(Setup& setup, const LoadedContext& loaded, const Subgraph& subgraph, bool is_own) {
+// The node's programs; null if `loaded` does not hold its graph.
+std::optional<SavedPartition> FindPrograms(const LoadedContext& loaded, const Subgraph& subgraph,
+                                           const Target& target) {
   const onnx::Node& node = subgraph.model->main.nodes[0];
   const auto is_named = [&](const std::string& name) {
     return name == TextAttribute(node, "partition_name") || (name == node.name && !loaded.ours);
@@ -198,86 +202,78 @@ std::unique_ptr<Partition> Extract(Setup& setup, const LoadedContext& loaded, co
   SavedPartition saved;
   if (loaded.ours) {
     const auto found = std::ranges::find_if(loaded.ours->partitions, is_named, &SavedPartition::name);
-    if (found == loaded.ours->partitions.end()) return nullptr;
+    if (found == loaded.ours->partitions.end()) return std::nullopt;
     saved = *found;
   } else {
     const std::vector<qnn::GraphPorts>& graphs = loaded.foreign.graphs;
-    const auto found =
-        is_own && graphs.size() == 1 ? graphs.begin() : std::ranges::find_if(graphs, is_named, &qnn::GraphPorts::name);
-    if (found == graphs.end()) return nullptr;
-    saved.programs = {ForeignProgram(subgraph, *found, setup.target().backend->kind == kHtp)};
+    const auto found = loaded.carrier == &subgraph && graphs.size() == 1
+                           ? graphs.begin()
+                           : std::ranges::find_if(graphs, is_named, &qnn::GraphPorts::name);
+    if (found == graphs.end()) return std::nullopt;
+    saved.programs = {ForeignProgram(subgraph, *found, target)};
   }
-  auto partition =
-      std::make_unique<Partition>(setup, Subgraph{subgraph.name, nullptr, subgraph.input_names, subgraph.output_names},
-                                  std::vector<bool>(), std::move(saved.buckets));
-  for (Program& program : saved.programs) {
+  for (const Program& program : saved.programs) {
     if (program.inputs.size() != subgraph.input_names.size() ||
         program.outputs.size() != subgraph.output_names.size()) {
       Fail<InvalidBinary>("its graph has other inputs or outputs than the node '{}'", node.name);
     }
-    partition->Add(std::move(program), loaded.context, loaded.cpu_context);
   }
-  return partition;
+  return saved;
 }
 
-void Explaining(const LoadedContext& loaded, auto body) {
+}  // namespace
+
+void ExplainingLoadFailure(const std::string& origin, const std::function<void()>& body) {
   try {
     body();
   } catch (const std::runtime_error& error) {
     std::string_view cause = error.what();
     if (cause.ends_with('.')) cause.remove_suffix(1);
-    Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.",
-                        loaded.place, cause);
+    Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.", origin,
+                        cause);
   }
 }
 
-}  // namespace
-
-bool IsOurContextNode(const onnx::Node& node) {
-  const std::string source = Lowercase(TextAttribute(node, "source"));
-  return node.op == "EPContext" && (source == "qnn" || source == "qnnexecutionprovider");
-}
-
-std::string_view BackendOfContexts(const onnx::Model& model) {
-  const auto node = std::ranges::find_if(model.main.nodes, IsOurContextNode);
-  if (node == model.main.nodes.end()) return "";
-  const std::string_view made_for = TextAttribute(*node, "hardware_architecture");
-  return made_for == "cpu" ? "cpu" : made_for == "gpu" ? "gpu" : "htp";
-}
-
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Subgraph>& sources,
-                                                     const Path& model_path) {
-  const Path model = model_path.empty() ? PathOf(setup.options.context_file_path) : model_path;
-  std::map<size_t, LoadedContext> loaded_contexts;  // by source
+std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs, const Path& model_path,
+                                          const EpContextSettings& settings, Device& device, const Logger& log) {
+  const Path model = model_path.empty() ? PathOf(settings.context_file_path) : model_path;
+  std::map<size_t, LoadedContext> loaded_contexts;  // by the subgraph that carries each
   uint64_t spill_fill_bytes = 0;
-  for (size_t i = 0; i < sources.size(); ++i) {
-    const onnx::Node& node = sources[i].model->main.nodes[0];
+  for (size_t i = 0; i < subgraphs.size(); ++i) {
+    const onnx::Node& node = subgraphs[i].model->main.nodes[0];
     if (IntAttribute(node, "main_context", 1) == 0) continue;
     LoadedContext& loaded = loaded_contexts[i];
-    loaded.place = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
-                                      : "the context model " + TextOf(model_path);
-    Explaining(loaded, [&] { Open(loaded, node, model, setup); });
-    if (setup.options.enable_htp_spill_fill_buffer)
-      spill_fill_bytes = std::max(spill_fill_bytes, loaded.spill_fill_bytes);
+    loaded.origin = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
+                                       : "the context model " + TextOf(model_path);
+    loaded.carrier = &subgraphs[i];
+    ExplainingLoadFailure(loaded.origin, [&] { Open(loaded, node, model, device.target(), settings, log); });
+    if (settings.enable_htp_spill_fill_buffer) spill_fill_bytes = std::max(spill_fill_bytes, loaded.spill_fill_bytes);
   }
   for (auto& entry : loaded_contexts) {
     LoadedContext& loaded = entry.second;
-    Explaining(loaded, [&] {
-      if (loaded.binary.size > 0)
-        loaded.context = LoadOrShare(setup, std::exchange(loaded.binary, {}), spill_fill_bytes);
+    ExplainingLoadFailure(loaded.origin, [&] {
+      if (const Blob binary = std::exchange(loaded.binary, {}); binary.size > 0) {
+        loaded.contexts.backend = settings.share_ep_contexts
+                                      ? LoadShared(device, binary, spill_fill_bytes)
+                                      : device.LoadContext(device.target(), binary, spill_fill_bytes);
+      }
       if (loaded.ours && loaded.ours->cpu_binary.size > 0)
-        loaded.cpu_context = LoadBinary(setup, CpuTarget(), loaded.ours->cpu_binary);
+        loaded.contexts.cpu = device.LoadContext(CpuTarget(), loaded.ours->cpu_binary);
     });
   }
-  std::vector<std::unique_ptr<Partition>> partitions(sources.size());
-  for (size_t i = 0; i < sources.size(); ++i) {
+  std::vector<LoadedPartition> partitions;
+  for (size_t i = 0; i < subgraphs.size(); ++i) {
     for (const auto& entry : loaded_contexts) {
-      if (partitions[i] || (loaded_contexts.contains(i) && entry.first != i)) continue;
-      Explaining(entry.second, [&] { partitions[i] = Extract(setup, entry.second, sources[i], entry.first == i); });
+      const LoadedContext& loaded = entry.second;
+      if (partitions.size() > i || (loaded_contexts.contains(i) && entry.first != i)) continue;
+      ExplainingLoadFailure(loaded.origin, [&] {
+        auto saved = FindPrograms(loaded, subgraphs[i], device.target());
+        if (saved) partitions.push_back({std::move(*saved), loaded.contexts, loaded.origin});
+      });
     }
-    if (!partitions[i]) {
+    if (partitions.size() == i) {
       Fail<InvalidBinary>("Cannot load the context model {}: no binary in it holds the graph of node '{}'.",
-                          TextOf(model_path), sources[i].model->main.nodes[0].name);
+                          TextOf(model_path), subgraphs[i].model->main.nodes[0].name);
     }
   }
   return partitions;

@@ -3,7 +3,6 @@
 #include "base/files.h"
 #include "ep_context/files.h"
 #include "qnn/client/binary_info.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
@@ -15,14 +14,17 @@ struct SharingGroup {
   Path binary_path;
   std::vector<Path> models;  // the context models of its sessions
 };
-std::mutex group_mutex;
-SharingGroup& Group() {
-  static auto& group = *new SharingGroup;
-  return group;
+struct OpenGroup {
+  std::mutex mutex;
+  SharingGroup group;
+};
+OpenGroup& GroupOfProcess() {
+  static auto& local = *new ProcessLocal<OpenGroup>;
+  return local.get();
 }
 
-Path BinaryPath(const Options& options, const Path& model_path) {
-  const Path model = options.context_file_path.empty() ? model_path : PathOf(options.context_file_path);
+Path BinaryPath(const EpContextSettings& settings, const Path& model_path) {
+  const Path model = settings.context_file_path.empty() ? model_path : PathOf(settings.context_file_path);
   if (model.empty()) {
     Fail<InvalidArgument>(
         "No context model can be written: a model that is loaded from bytes gives its binary no place. "
@@ -38,13 +40,14 @@ Path ChipBinaryPath(const Path& first, int soc_model) {
 Path ChecksumPath(const Path& binary) { return PathOf(TextOf(binary) + std::string(kChecksumSuffix)); }
 
 // `wanted`, or if `why_taken` objects to that, the first of <stem>_2.bin, <stem>_3.bin... that it accepts.
-Path FreeBinaryPath(const Path& wanted, Setup& setup, const std::function<std::string(const Path&)>& why_taken) {
+Path FreeBinaryPath(const Path& wanted, Diagnostics& diagnostics,
+                    const std::function<std::string(const Path&)>& why_taken) {
   const std::string reason = why_taken(wanted);
   if (reason.empty()) return wanted;
   for (int number = 2;; ++number) {
     Path other = wanted.parent_path() / PathOf(fmt::format("{}_{}.bin", TextOf(wanted.stem()), number));
     if (!why_taken(other).empty()) continue;
-    setup.WarnOnce(fmt::format("{}, so the new context model's binary is {}.", reason, TextOf(other.filename())));
+    diagnostics.WarnOnce(fmt::format("{}, so the new context model's binary is {}.", reason, TextOf(other.filename())));
     return other;
   }
 }
@@ -56,8 +59,8 @@ std::string WhySharedBinaryTaken(const Path& binary, const std::vector<Path>& re
 
 // A group's first session must name the binary before the other members are known. If it replaces a model that uses
 // the binary, the group is being compiled again, and all of its users are expected to be replaced.
-Path SharedBinaryPath(const Path& wanted, Setup& setup, const std::vector<Path>& replaced_models) {
-  return FreeBinaryPath(wanted, setup, [&](const Path& binary) {
+Path SharedBinaryPath(const Path& wanted, Diagnostics& diagnostics, const std::vector<Path>& replaced_models) {
+  return FreeBinaryPath(wanted, diagnostics, [&](const Path& binary) {
     const std::vector<Path> users = std::filesystem::exists(binary) ? ModelsUsing(binary) : std::vector<Path>();
     const bool is_again = std::ranges::find_first_of(users, replaced_models) != users.end();
     return WhySharedBinaryTaken(binary, is_again ? users : replaced_models);
@@ -71,34 +74,36 @@ bool HoldsAlready(const Path& file, const Blob& bytes) {
 }
 
 std::string ArchitectureOf(const ChipBinary& chip_binary) {
-  if (chip_binary.backend_kind == kHtp) return fmt::format("v{}", chip_binary.arch);
-  return chip_binary.backend_kind == kOwnCpu ? "cpu" : "gpu";
+  const BackendTraits traits = TraitsOf(static_cast<BackendKind>(chip_binary.backend_kind));
+  return traits.has_chips ? fmt::format("v{}", chip_binary.arch) : std::string(traits.type);
 }
 
 }  // namespace
 
-ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setup) {
-  const Target& target = setup.target();
-  if (target.backend->kind == kOtherBackend) {
+ContextWriter::ContextWriter(const Path& model_path, const EpContextSettings& settings, const Device& device,
+                             Diagnostics& diagnostics)
+    : settings_(settings), device_(device), diagnostics_(diagnostics) {
+  const Target& target = device.target();
+  if (!target.can_save) {
     Fail<InvalidArgument>("No context model can be written: {} makes no binaries.", target.backend->spec.library);
   }
-  if (!setup.options.context_embed_mode) binary_path_ = BinaryPath(setup.options, model_path);
-  if (!setup.options.context_file_path.empty()) {
-    replaced_models_ = {std::filesystem::absolute(PathOf(setup.options.context_file_path))};
+  if (!settings.context_embed_mode) binary_path_ = BinaryPath(settings, model_path);
+  if (!settings.context_file_path.empty()) {
+    replaced_models_ = {std::filesystem::absolute(PathOf(settings.context_file_path))};
   }
-  if (!setup.options.context_node_name_prefix.empty()) {
-    setup.WarnOnce(
+  if (!settings.context_node_name_prefix.empty()) {
+    diagnostics.WarnOnce(
         "ep.context_node_name_prefix starts each partition_name, by which graphs are found. It has no effect on the "
         "names of the nodes, which ONNX Runtime chooses for a plugin.");
   }
-  if (!setup.options.share_ep_contexts) return;
-  const std::lock_guard lock(group_mutex);
-  SharingGroup& group = Group();
+  if (!settings.share_ep_contexts) return;
+  const std::lock_guard lock(GroupOfProcess().mutex);
+  SharingGroup& group = GroupOfProcess().group;
   if (!group.context) {
-    qnn::ContextSettings settings = setup.device.SettingsFor(target);
-    settings.share_weights = true;
-    group = {std::make_shared<qnn::Context>(*target.backend, settings), target.device,
-             SharedBinaryPath(binary_path_, setup, replaced_models_)};
+    qnn::ContextSettings sharing = device.SettingsFor(target);
+    sharing.share_weights = true;
+    group = {std::make_shared<qnn::Context>(*target.backend, sharing), target.device,
+             SharedBinaryPath(binary_path_, diagnostics, replaced_models_)};
   }
   if (&group.context->backend != target.backend || group.device != target.device ||
       group.binary_path.parent_path() != binary_path_.parent_path()) {
@@ -113,12 +118,15 @@ ContextWriter::ContextWriter(Setup& setup, const Path& model_path) : setup_(setu
 }
 
 CompileMode ContextWriter::ModeFor(const Target& target) const {
-  return {&target == &setup_.target() && !setup_.options.enable_htp_prepare_only, true, shared_context_};
+  return {.load = &target == &device_.target() && !settings_.enable_htp_prepare_only,
+          .save = true,
+          .shared_context = shared_context_};
 }
 
 std::string ContextWriter::GraphName(const std::string& node, size_t set) const {
   std::string name = set == 0 ? node : fmt::format("{}_shape{}", node, set);
-  // Models that come as bytes and use the same names get the same node names.
+  // In a shared context a name can come twice: ONNX Runtime makes it from a hash of the model's path, or of its
+  // tensors' names.
   while (shared_context_ && shared_context_->Has(name)) name += "_again";
   return name;
 }
@@ -129,15 +137,15 @@ void ContextWriter::Add(const Target& target, const CompiledModel& model, std::v
   chip_binary.digest = shared_context_ ? Digest() : Hash(model.binary.view());
   chip_binary.cpu_binary = model.cpu_binary;
   chip_binary.partitions = std::move(partitions);
-  if (setup_.options.enable_htp_spill_fill_buffer && target.backend->kind == kHtp && model.binary.size > 0) {
+  if (settings_.enable_htp_spill_fill_buffer && target.has_chips && model.binary.size > 0) {
     chip_binary.spill_fill_bytes = qnn::ReadBinaryFacts(*target.backend, model.binary).spill_fill_bytes;
   }
   binaries_.push_back(model.binary);
 }
 
 void ContextWriter::WriteSharedBinary() {
-  if (const std::lock_guard lock(group_mutex); Group().context == shared_context_) {
-    replaced_models_ = std::exchange(Group(), {}).models;
+  if (const std::lock_guard lock(GroupOfProcess().mutex); GroupOfProcess().group.context == shared_context_) {
+    replaced_models_ = std::exchange(GroupOfProcess().group, {}).models;
   }
   const Blob binary = shared_context_->Binary();
   const std::string reason = HoldsAlready(binary_path_, binary) ? WhyTaken(ChecksumPath(binary_path_), {})
@@ -154,7 +162,7 @@ void ContextWriter::WriteOwnBinaries() {
   const auto path_of = [&](const Path& first, size_t i) {
     return i == 0 ? first : ChipBinaryPath(first, chip_binaries_[i].soc_model);
   };
-  binary_path_ = FreeBinaryPath(binary_path_, setup_, [&](const Path& first) {
+  binary_path_ = FreeBinaryPath(binary_path_, diagnostics_, [&](const Path& first) {
     std::string reason;
     for (size_t i = 0; i < chip_binaries_.size() && reason.empty(); ++i) {
       if (!HoldsAlready(path_of(first, i), binaries_[i])) reason = WhyTaken(path_of(first, i), replaced_models_);
@@ -170,7 +178,7 @@ void ContextWriter::WriteOwnBinaries() {
 std::vector<ContextNode> ContextWriter::Finish() {
   const bool embeds = binary_path_.empty();
   for (size_t i = 1; embeds && i < chip_binaries_.size(); ++i) chip_binaries_[i].binary = binaries_[i];
-  if (shared_context_ && setup_.options.stop_share_ep_contexts) WriteSharedBinary();
+  if (shared_context_ && settings_.stop_share_ep_contexts) WriteSharedBinary();
   if (!shared_context_ && !embeds) WriteOwnBinaries();
 
   const ChipBinary& first = chip_binaries_[0];
@@ -196,19 +204,6 @@ std::vector<ContextNode> ContextWriter::Finish() {
     }
   }
   return nodes;
-}
-
-std::string CompatibilityInfo(const Setup& setup) {
-  std::string info = "hexbridge:1";
-  for (const Target& target : setup.targets) info += fmt::format(":{}", target.chip.arch);
-  return info;
-}
-
-std::optional<bool> IsCompatible(std::string_view info, int arch) {
-  const std::vector<std::string> fields = Split(info, ':');
-  if (fields.size() < 3 || fields[0] != "hexbridge" || fields[1] != "1") return std::nullopt;
-  return arch == 0 || fields[2] == "0" ||
-         std::find(fields.begin() + 2, fields.end(), std::to_string(arch)) != fields.end();
 }
 
 }  // namespace hb

@@ -1,27 +1,30 @@
-// EPContext nodes: writing them, and loading ours and those of Qualcomm's provider.
+// Saving compiled graphs as a context model. ONNX Runtime writes the model; we give it an EPContext node for each
+// partition, and write the binaries beside it.
 #pragma once
 
 #include "compile/build.h"
+#include "ep_context/settings.h"
 #include "program/context_metadata.h"
-#include "session/partition.h"
 
 namespace hb {
 
-// ONNX Runtime insists that it has the name of its fused node.
+// An EPContext node. It has no name here, since ONNX Runtime insists on that of the fused node.
 struct ContextNode {
   std::vector<onnx::Attribute> attributes;
 };
 
-// Where the session's context binary goes, and the context that it shares with other sessions, if any.
+// For one session: call Add for each target, and then Finish.
 class ContextWriter {
  public:
-  // `model_path` is empty for a model that came as bytes. Throws if nothing can be written.
-  ContextWriter(Setup& setup, const Path& model_path);
+  // `model_path` is empty for a model that came as bytes. Throws InvalidArgument if nothing can be written.
+  ContextWriter(const Path& model_path, const EpContextSettings& settings, const Device& device,
+                Diagnostics& diagnostics);
 
   CompileMode ModeFor(const Target& target) const;
-  // For the graph of a node's set of shapes. Qualcomm's provider finds a graph by the name of its node.
+  // The name for the graph of a node at one of its sets of shapes. Qualcomm's provider finds a graph by the name of its
+  // node.
   std::string GraphName(const std::string& node, size_t set) const;
-  // In the order of the session's targets.
+  // In the order of the device's targets.
   void Add(const Target& target, const CompiledModel& model, std::vector<SavedPartition> partitions);
   // Writes the files, and returns a node for each partition.
   std::vector<ContextNode> Finish();
@@ -30,24 +33,14 @@ class ContextWriter {
   void WriteSharedBinary();
   void WriteOwnBinaries();
 
-  Setup& setup_;
+  const EpContextSettings& settings_;
+  const Device& device_;
+  Diagnostics& diagnostics_;
   Path binary_path_;                   // empty when embedding
   std::vector<Path> replaced_models_;  // the context model that ONNX Runtime will write, if its path is known
-  std::shared_ptr<qnn::Context> shared_context_;
+  std::shared_ptr<qnn::Context> shared_context_;  // under ep.share_ep_contexts
   std::vector<ChipBinary> chip_binaries_;
   std::vector<Blob> binaries_;
 };
-
-bool IsOurContextNode(const onnx::Node& node);
-// The backend_type that the model's EPContext nodes were made for; empty if it has none.
-std::string_view BackendOfContexts(const onnx::Model& model);
-
-// A partition for each source, whose model is one EPContext node. Throws InvalidBinary with the file and the cause.
-std::vector<std::unique_ptr<Partition>> LoadContexts(Setup& setup, const std::vector<Subgraph>& sources,
-                                                     const Path& model_path);
-
-// Text that says which chips a context model is for, and whether `arch` is one of them.
-std::string CompatibilityInfo(const Setup& setup);
-std::optional<bool> IsCompatible(std::string_view info, int arch);
 
 }  // namespace hb

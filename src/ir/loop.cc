@@ -157,7 +157,8 @@ std::optional<int64_t> LoopBuilder::CountRounds(Value goes_on, const Values& res
 }
 
 Values LoopBuilder::Finish(int64_t rounds, const Values& results) const {
-  if (rounds > INT32_MAX) Refuse("it has {} rounds, and the limit is {}", rounds, INT32_MAX);
+  if (rounds > INT32_MAX)
+    Refuse(RefusalKind::kTooManyRounds, "it has {} rounds, and the limit is {}", rounds, INT32_MAX);
   Values operands = operands_, unpacked;
   const std::unique_ptr<Graph> body = ExtractBody(results, operands);
   const Attrs attrs{{Key::kRounds, rounds}, {Key::kStates, states_}, {Key::kScanned, scanned_}};

@@ -61,13 +61,14 @@ int64_t TensorType::count() const { return Product(shape); }
 
 void Verify(const TensorType& type) {
   if (type.dtype >= DType::kCount) Fail<InvalidArgument>("unknown element type {}", static_cast<int>(type.dtype));
-  if (type.rank() > kMaxRank) Refuse("rank {} is above the limit of {}", type.rank(), kMaxRank);
+  if (type.rank() > kMaxRank) Refuse(RefusalKind::kTooLarge, "rank {} is above the limit of {}", type.rank(), kMaxRank);
   double count = 1;
   for (int64_t dim : type.shape) {
     if (dim < 0) Fail<ShapeMismatch>("the shape {} has a negative size", ToString(type.shape));
     count *= std::max<double>(dim, 1);
   }
-  if (count >= kMaxElements) Refuse("a tensor of shape {} is above the limit of 2^32 elements", ToString(type.shape));
+  if (count >= kMaxElements)
+    Refuse(RefusalKind::kTooLarge, "a tensor of shape {} is above the limit of 2^32 elements", ToString(type.shape));
   if (type.quant) VerifyQuant(type);
 }
 

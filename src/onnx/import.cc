@@ -9,13 +9,13 @@ namespace {
 
 void CheckOperatorAndTypes(const Model& model, const Node& node) {
   if (!node.importer) {
-    if (const std::string_view why = WhyLeftOut(QualifiedName(node)); !why.empty()) Refuse("{}", why);
-    Refuse("we have no importer for {} at opset {}", QualifiedName(node), node.version);
+    if (const auto why = WhyLeftOut(QualifiedName(node))) throw Unsupported(why->text, why->kind);
+    Refuse(RefusalKind::kNoImporter, "we have no importer for {} at opset {}", QualifiedName(node), node.version);
   }
   for (const std::vector<int>* ids : {&node.inputs, &node.outputs, &node.captures}) {
     for (int id : *ids) {
       if (id >= 0 && !model.values[id].foreign_type.empty()) {
-        Refuse("the type {} is not supported", model.values[id].foreign_type);
+        Refuse(RefusalKind::kForeignType, "the type {} is not supported", model.values[id].foreign_type);
       }
     }
   }
@@ -38,7 +38,8 @@ void Scope::ImportNode(const Node& node) {
   op.ExpectAllRead();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!op.Wants(i)) continue;
-    if (i >= results.size() || !results[i]) Refuse("its output {} is not supported", i);
+    if (i >= results.size() || !results[i])
+      Refuse(RefusalKind::kUnsupportedFeature, "its output {} is not supported", i);
     if (const auto declared = op.OutputInfo(i).dtype; declared && declared != results[i].dtype()) {
       Refuse("its output {} is declared as {} but computed as {}", i, NameOf(*declared), NameOf(results[i].dtype()));
     }
@@ -55,7 +56,7 @@ void Scope::ImportAll() {
     try {
       ImportNode(node);
     } catch (const Unsupported& refusal) {
-      Refuse("node '{}' ({}): {}", node.name, node.op, refusal.what());
+      Refuse(refusal.kind, "node '{}' ({}): {}", node.name, node.op, refusal.what());
     } catch (const InvalidArgument& error) {
       Fail<InvalidArgument>("node '{}' ({}): {}", node.name, node.op, error.what());
     }
@@ -112,7 +113,9 @@ Values Import::Inputs(size_t first) const {
 
 Value Import::Constant(size_t i) const {
   Value constant = AsConstant(Input(i));
-  if (!constant) Refuse("its input {} must follow from constants and shapes, but depends on the data", i);
+  if (!constant)
+    Refuse(RefusalKind::kDataDependentInput,
+           "its input {} must follow from constants and shapes, but depends on the data", i);
   return constant;
 }
 
@@ -161,7 +164,7 @@ Values Import::RunBody(std::string_view name, const Values& arguments) {
     try {
       scope_.ImportNode(node);
     } catch (const Unsupported& refusal) {
-      Refuse("a {} in its {}: {}", node.op, name, refusal.what());
+      Refuse(refusal.kind, "a {} in its {}: {}", node.op, name, refusal.what());
     }
   }
   Values results;
@@ -180,7 +183,8 @@ const ValueInfo& Import::BodyInputInfo(std::string_view name, size_t i) {
 
 void Import::ExpectAllRead() const {
   for (size_t i = 0; i < node_.attributes.size(); ++i) {
-    if (i >= 64 || !(read_ >> i & 1)) Refuse("its attribute {} is not supported", node_.attributes[i].name);
+    if (i >= 64 || !(read_ >> i & 1))
+      Refuse(RefusalKind::kUnsupportedFeature, "its attribute {} is not supported", node_.attributes[i].name);
   }
 }
 

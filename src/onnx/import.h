@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "ir/dialect.h"
 #include "ir/ops.h"
 #include "onnx/model.h"
 
@@ -131,9 +132,11 @@ struct Importer {
 
 // operators/table.cc
 const std::vector<Importer>& Importers();
-// Why an operator that we know and have no importer for stays with ONNX Runtime; empty for an unknown one.
-std::string_view WhyLeftOut(std::string_view name);
+// Why an operator that we know and have no importer for stays with ONNX Runtime; null for an unknown one.
+std::optional<Refusal> WhyLeftOut(std::string_view name);
 
+// Whether the main body has a node that quantizes or dequantizes.
+bool HasQuantization(const Model& model);
 // Null if there is none.
 const Importer* FindImporter(const Node& node);
 std::string QualifiedName(const Node& node);

@@ -62,12 +62,6 @@ struct Model {
   std::shared_ptr<const std::vector<std::string>> node_names;  // of the main body, for Graph::origin_names
 };
 
-// Which primitives a model may be imported as.
-enum class Dialect : uint8_t {
-  kQnn,     // those that any backend can be given: loops are unrolled, and attention masks are tensors
-  kOwnCpu,  // also kLoop and kWindowSoftmax
-};
-
 // For ONNX's TensorProto.DataType. Fills in dtype, foreign_type and bits.
 ValueInfo ElementInfo(int64_t onnx_type);
 int OnnxTypeOf(DType dtype, int bits = 0);

@@ -69,7 +69,7 @@ std::string OperatorsPage() {
   page +=
       "\n## Left to ONNX Runtime\n\nSo is any operator that this page does not name.\n\n| Operators | Why "
       "|\n|---|---|\n";
-  for (const auto& [reason, names] : LeftOutOperators())
+  for (const auto& [kind, reason, names] : LeftOutOperators())
     page += fmt::format("| {} | {} |\n", fmt::join(names, ", "), reason);
   return page.append(kOnHtp);
 }

@@ -1,7 +1,8 @@
 // A session of our own on ONNX Runtime's CPU provider, for shapes at which no backend can run a partition.
 #pragma once
 
-#include "session/partition.h"
+#include "onnx/model.h"
+#include "runtime/run_args.h"
 
 namespace hb::ort {
 

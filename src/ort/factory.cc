@@ -1,6 +1,7 @@
 // The library's entry points, and the devices that it offers.
 #include "base/export.h"
 #include "base/system.h"
+#include "ep_context/compatibility.h"
 #include "ort/provider.h"
 #include "qnn/client/shared_memory.h"
 

@@ -26,18 +26,21 @@ Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& 
   for (size_t index = 0; index < nodes.size(); ++index) {
     const std::vector<int>& captures = model.main.nodes[index].captures;
     if (!captures.empty() && runtime_minor_version < 30) {
-      refusals[index] = "before 1.30, ONNX Runtime does not pass a provider the outer values that a body reads";
+      refusals[index] = {RefusalKind::kOldRuntime,
+                         "before 1.30, ONNX Runtime does not pass a provider the outer values that a body reads"};
     }
     if (!self.opened_nodes.empty() && self.opened_nodes.contains(KeyOf(nodes[index]))) {
-      refusals[index] = "its bodies are large, so they are taken as graphs of their own";
+      refusals[index] = {RefusalKind::kOther, "its bodies are large, so they are taken as graphs of their own"};
     }
     for (const int id : self.replaced_initializers.empty() ? std::vector<int>() : OperandsOf(model.main.nodes[index])) {
       const onnx::ValueInfo& operand = model.values[id];
       if (!operand.constant || !self.replaced_initializers.contains(operand.name)) continue;
-      refusals[index] = fmt::format(
-          "add_initializer replaces its constant '{}', and a plugin is shown only the model's own", operand.name);
+      refusals[index] = {
+          RefusalKind::kReplacedInitializer,
+          fmt::format("add_initializer replaces its constant '{}', and a plugin is shown only the model's own",
+                      operand.name)};
     }
-    if (IsPlaced(nodes[index])) refusals[index] = kPlacedAlready;
+    if (IsPlaced(nodes[index])) refusals[index] = AlreadyAssigned();
   }
   return refusals;
 }
@@ -49,7 +52,8 @@ void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support
   std::vector<std::vector<int>> groups;
   try {
     const onnx::Model model = Snapshot(graph);
-    groups = self.session.Claim(model, KnownRefusals(self, nodes, model), parent != nullptr);
+    groups = self.session.Claim(model, KnownRefusals(self, nodes, model),
+                                parent ? Session::GraphKind::kBody : Session::GraphKind::kMain);
     if (parent && !groups.empty()) self.opened_nodes.insert(KeyOf(parent));
   } catch (...) {
     self.session.Remember(std::current_exception());

@@ -1,8 +1,7 @@
 #include "partition/partitioning.h"
 
-#include "ep_context/writer.h"
-#include "onnx/import.h"
-#include "session/setup.h"
+#include "onnx/ep_context_node.h"
+#include "partition/affinity.h"
 
 namespace hb {
 namespace {
@@ -33,11 +32,11 @@ void OffloadQuantization(const onnx::Model& model, const UseDefs& use_defs, Refu
         node.op == "QuantizeLinear" && use_defs.producer[node.inputs[0]] < 0 && !model.values[node.inputs[0]].constant;
     const bool leaves = node.op == "DequantizeLinear" && use_defs.is_output[node.outputs[0]] &&
                         use_defs.consumers[node.outputs[0]].empty();
-    if ((enters || leaves) && refusals[index].empty()) refusals[index] = kOffloaded;
+    if ((enters || leaves) && !refusals[index]) refusals[index] = Offloaded();
   }
 }
 
-// For each node, whether it belongs with its readers: it dequantises, or it computes from constants alone.
+// For each node, whether it should run wherever its readers do: it dequantizes, or it computes from constants alone.
 std::vector<bool> FindFollowers(const onnx::Model& model, const UseDefs& use_defs) {
   std::vector<bool> is_constant(model.main.nodes.size()), follows_readers(model.main.nodes.size());
   for (size_t index = 0; index < follows_readers.size(); ++index) {
@@ -56,22 +55,25 @@ std::vector<bool> FindFollowers(const onnx::Model& model, const UseDefs& use_def
 // Keeps a refused node's weights, DequantizeLinear and QuantizeLinear with it, so that ONNX Runtime can fuse them.
 void KeepTogether(const onnx::Model& model, const UseDefs& use_defs, const std::vector<bool>& follows_readers,
                   Refusals& refusals) {
-  const auto stays = [&](int index) { return index >= 0 && !refusals[index].empty(); };
+  const Refusal follows{RefusalKind::kFollowsNeighbor, "it only serves a node that stays with ONNX Runtime"};
+  const auto stays = [&](int index) { return index >= 0 && refusals[index]; };
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
     if (stays(index) || node.op != "QuantizeLinear" || !stays(use_defs.producer[node.inputs[0]])) continue;
     const std::vector<int> operands = OperandsOf(model.main.nodes[use_defs.producer[node.inputs[0]]]);
     const int before = operands.empty() ? -1 : use_defs.producer[operands[0]];
-    if (before >= 0 && model.main.nodes[before].op == "DequantizeLinear") refusals[index] = kGoesAlong;
+    if (before >= 0 && model.main.nodes[before].op == "DequantizeLinear") refusals[index] = follows;
   }
   for (size_t index = refusals.size(); index-- > 0;) {
     if (!follows_readers[index] || stays(index)) continue;
     const std::vector<int>& readers = use_defs.consumers[model.main.nodes[index].outputs[0]];
-    if (std::all_of(readers.begin(), readers.end(), stays)) refusals[index] = kGoesAlong;
+    if (std::all_of(readers.begin(), readers.end(), stays)) refusals[index] = follows;
   }
 }
 
-// Ours get even levels and the others odd ones, never below an operand's, so no path leaves a level and comes back.
+// ONNX Runtime fuses each partition into one node, so no path may leave a partition and re-enter it. We number the
+// nodes with levels that never fall along an edge: even for ours, odd for the others. Each even level is then a
+// partition without such a path. A node that follows its readers joins the first of them.
 std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use_defs,
                                     const std::vector<bool>& follows_readers, const Refusals& refusals) {
   std::vector<int> levels(refusals.size());
@@ -80,11 +82,12 @@ std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use
     for (const int id : OperandsOf(model.main.nodes[index])) {
       if (use_defs.producer[id] >= 0) level = std::max(level, levels[use_defs.producer[id]]);
     }
-    level += level % 2 == refusals[index].empty();
+    const int parity = refusals[index] ? 1 : 0;
+    if (level % 2 != parity) ++level;
   }
   std::map<int, std::vector<int>> by_level;
   for (size_t index = levels.size(); index-- > 0;) {
-    if (!refusals[index].empty()) continue;
+    if (refusals[index]) continue;
     if (follows_readers[index]) {
       int first = INT32_MAX;
       for (const int reader : use_defs.consumers[model.main.nodes[index].outputs[0]])
@@ -99,7 +102,8 @@ std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use
   return groups;
 }
 
-// Packed 4-bit tensors exist only inside a partition. Returns whether it refused anything.
+// We hold 4-bit and 2-bit integers as a byte each, and ONNX Runtime packs them, so such a tensor cannot cross the
+// boundary of a partition. Refuses the nodes on both sides of one that would, and returns whether there were any.
 bool RefusePackedBoundaries(const onnx::Model& model, const UseDefs& use_defs, Partitioning& partitioning) {
   std::vector<int> group_of(partitioning.refusals.size(), -1);
   for (size_t group = 0; group < partitioning.groups.size(); ++group) {
@@ -114,41 +118,44 @@ bool RefusePackedBoundaries(const onnx::Model& model, const UseDefs& use_defs, P
     if (writer >= 0 && !use_defs.is_output[id] && std::none_of(nodes.begin(), nodes.end(), is_apart)) continue;
     if (writer >= 0) nodes.push_back(writer);
     for (const int index : nodes) {
-      if (!partitioning.refusals[index].empty()) continue;
-      partitioning.refusals[index] =
-          fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits);
+      if (partitioning.refusals[index]) continue;
+      partitioning.refusals[index] = {
+          RefusalKind::kPackedAtBoundary,
+          fmt::format("a tensor of {}-bit integers cannot enter or leave a partition", model.values[id].bits)};
       any = true;
     }
   }
   return any;
 }
 
-bool IsWorthTelling(const std::string& reason) {
-  return !reason.empty() && reason != kPlacedAlready && reason != kOffloaded && reason != kGoesAlong;
+bool IsWorthTelling(const std::optional<Refusal>& refusal) {
+  using enum RefusalKind;
+  return refusal && refusal->kind != kAlreadyAssigned && refusal->kind != kOffloaded &&
+         refusal->kind != kFollowsNeighbor;
 }
 
 }  // namespace
 
-Partitioning PartitionGraph(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup,
-                            Refusals fixed) {
+Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                            const PartitionSettings& settings, Diagnostics& diagnostics, Refusals known) {
   const UseDefs use_defs(model);
-  Partitioning partitioning{std::move(fixed)};
+  Partitioning partitioning{std::move(known)};
   Refusals& refusals = partitioning.refusals;
   std::vector<std::vector<int>> contexts;
   for (size_t index = 0; index < refusals.size(); ++index) {
-    if (refusals[index].empty() && IsOurContextNode(model.main.nodes[index]))
+    if (!refusals[index] && onnx::IsQnnContextNode(model.main.nodes[index]))
       contexts.push_back({static_cast<int>(index)});
   }
-  for (const std::vector<int>& context : contexts) refusals[context[0]] = kPlacedAlready;
-  ApplyAffinity(model, setup, refusals);
-  if (setup.options.offload_graph_io_quantization && setup.options.disable_cpu_ep_fallback) {
-    setup.WarnOnce("offload_graph_io_quantization=1 has no effect while CPU fallback is disabled.");
-  } else if (setup.options.offload_graph_io_quantization) {
+  for (const std::vector<int>& context : contexts) refusals[context[0]] = AlreadyAssigned();
+  ApplyAffinity(model, targets[0], settings, diagnostics, refusals);
+  if (settings.offload_graph_io_quantization && settings.disable_cpu_ep_fallback) {
+    diagnostics.WarnOnce("offload_graph_io_quantization=1 has no effect while CPU fallback is disabled.");
+  } else if (settings.offload_graph_io_quantization) {
     OffloadQuantization(model, use_defs, refusals);
   }
   const std::vector<bool> follows_readers = FindFollowers(model, use_defs);
   do {
-    CheckSupport(model, declared, setup, refusals);
+    refusals = CheckSupport(model, sizes, targets, settings, std::move(refusals));
     KeepTogether(model, use_defs, follows_readers, refusals);
     partitioning.groups = Group(model, use_defs, follows_readers, refusals);
   } while (RefusePackedBoundaries(model, use_defs, partitioning));
@@ -156,19 +163,21 @@ Partitioning PartitionGraph(const onnx::Model& model, const std::vector<Sizes>& 
   return partitioning;
 }
 
-std::string CommonestReason(const onnx::Model& model, const Refusals& refusals) {
-  // Reasons quote shapes, so nodes are counted by operator and by how their reason begins.
+std::optional<Refusal> CommonestRefusal(const onnx::Model& model, const Refusals& refusals) {
+  // The texts quote shapes, so nodes are grouped by their operator and by how their text begins.
   std::map<std::pair<std::string, std::string>, std::vector<size_t>> alike;
   const std::vector<size_t>* commonest = nullptr;
   for (size_t index = 0; index < refusals.size(); ++index) {
     if (!IsWorthTelling(refusals[index])) continue;
-    std::vector<size_t>& nodes = alike[{model.main.nodes[index].op, refusals[index].substr(0, 24)}];
+    std::vector<size_t>& nodes = alike[{model.main.nodes[index].op, refusals[index]->text.substr(0, 24)}];
     nodes.push_back(index);
     if (!commonest || nodes.size() > commonest->size()) commonest = &nodes;
   }
-  if (!commonest) return "";
+  if (!commonest) return std::nullopt;
   const onnx::Node& first = model.main.nodes[commonest->front()];
-  return fmt::format("{} {}, such as '{}': {}", commonest->size(), first.op, first.name, refusals[commonest->front()]);
+  const Refusal& refusal = *refusals[commonest->front()];
+  return Refusal{refusal.kind,
+                 fmt::format("{} {}, such as '{}': {}", commonest->size(), first.op, first.name, refusal.text)};
 }
 
 std::string ListRefusals(const onnx::Model& model, const Refusals& refusals) {
@@ -176,7 +185,7 @@ std::string ListRefusals(const onnx::Model& model, const Refusals& refusals) {
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
     if (IsWorthTelling(refusals[index]))
-      lines.push_back(fmt::format("'{}' ({}): {}", node.name, node.op, refusals[index]));
+      lines.push_back(fmt::format("'{}' ({}): {}", node.name, node.op, refusals[index]->text));
   }
   return Enumerate(lines, 12);
 }

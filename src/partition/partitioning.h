@@ -1,6 +1,8 @@
-// Where each node of a model runs.
+// Which nodes of a model we take, and how they are grouped into partitions. ONNX Runtime fuses each partition into one
+// node.
 #pragma once
 
+#include "base/diagnostics.h"
 #include "partition/support.h"
 
 namespace hb {
@@ -10,20 +12,19 @@ struct Partitioning {
   std::vector<std::vector<int>> groups;  // the nodes of each partition, in order
 };
 
-// `fixed` holds the refusals that the caller knows of. EPContext nodes of ours form a partition each.
-Partitioning PartitionGraph(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals fixed);
+// `known` holds the refusals that the caller knows of, and `sizes` the dimensions that the user declared. Each
+// EPContext node for QNN forms a partition of its own.
+Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                            const PartitionSettings& settings, Diagnostics& diagnostics, Refusals known);
 
-// The refusals that the options op_affinity and keep_on_cpu ask for.
-void ApplyAffinity(const onnx::Model& model, Setup& setup, Refusals& refusals);
+inline Refusal AlreadyAssigned() { return {RefusalKind::kAlreadyAssigned, "it is placed already"}; }
+inline Refusal Offloaded() { return {RefusalKind::kOffloaded, "offload_graph_io_quantization leaves it to the CPU"}; }
 
-// Reasons that the user hears nothing of: the node is not ours to judge, or its place was asked for.
-inline constexpr std::string_view kPlacedAlready = "it is placed already";
-inline constexpr std::string_view kOffloaded = "offload_graph_io_quantization leaves it to the CPU";
-inline constexpr std::string_view kGoesAlong = "it only serves a node that stays with ONNX Runtime";
-
-// "4 nodes (Conv, Add): <reason>" for the commonest reason.
-std::string CommonestReason(const onnx::Model& model, const Refusals& refusals);
-// "'name' (Op): reason; ..."
+// These two pass over the nodes that were assigned before, were offloaded, or only follow a neighbour.
+//
+// The refusal that most nodes share, as "4 Conv, such as 'stem': <text>". Null if there is none.
+std::optional<Refusal> CommonestRefusal(const onnx::Model& model, const Refusals& refusals);
+// "'name' (Op): <text>, ..."
 std::string ListRefusals(const onnx::Model& model, const Refusals& refusals);
 
 }  // namespace hb

@@ -114,7 +114,8 @@ std::vector<Sizes> ForEveryBucket(std::vector<Sizes> sets, const BucketSizes& bu
   return sets;
 }
 
-// With buckets alone, nothing gives the batch a size.
+// A context model needs every dimension. If only shape_buckets is given, the first axis of each input is taken as a
+// batch of 1.
 void AssumeBatchOfOne(std::vector<Sizes>& sets, const onnx::Model& model, const Logger& log) {
   for (const onnx::ValueInfo* input : InputsOf(model)) {
     if (!input->dims || input->dims->empty() || input->dims->front().name.empty() || sets[0].Of(input->dims->front()))
@@ -157,9 +158,9 @@ std::optional<TensorType> Sizes::TypeOf(const onnx::ValueInfo& value) const {
   return type;
 }
 
-BucketSizes ParseBuckets(const Options& options, const onnx::Model& model) {
+BucketSizes ParseBuckets(const PartitionSettings& settings, const onnx::Model& model) {
   BucketSizes buckets;
-  for (const std::string& item : Split(options.shape_buckets, ';')) {
+  for (const std::string& item : Split(settings.shape_buckets, ';')) {
     const size_t mark = item.find_last_of(":=");
     const std::string name(Trim(std::string_view(item).substr(0, mark)));
     Ints sizes = mark == std::string::npos ? Ints() : ParseSizes("shape_buckets", item, item.substr(mark + 1), ',', 1);
@@ -177,14 +178,14 @@ BucketSizes ParseBuckets(const Options& options, const onnx::Model& model) {
   return buckets;
 }
 
-std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& model, const Logger& log) {
+std::vector<Sizes> DeclaredSizes(const PartitionSettings& settings, const onnx::Model& model, const Logger& log) {
   std::vector<Sizes> sets;
-  for (const std::string& text : Split(options.shapes, ';')) sets.push_back(ParseSet(text, model));
+  for (const std::string& text : Split(settings.shapes, ';')) sets.push_back(ParseSet(text, model));
   if (InputsWithoutShape({}, model).empty()) return {Sizes()};
-  const BucketSizes buckets = ParseBuckets(options, model);
-  if (sets.empty() && !options.context_enable) return {};
+  const BucketSizes buckets = ParseBuckets(settings, model);
+  if (sets.empty() && !settings.writes_context_model) return {};
   sets = ForEveryBucket(sets.empty() ? std::vector<Sizes>(1) : sets, buckets);
-  if (options.shapes.empty() && !buckets.empty()) AssumeBatchOfOne(sets, model, log);
+  if (settings.shapes.empty() && !buckets.empty()) AssumeBatchOfOne(sets, model, log);
   if (sets.size() > kMaxDeclaredSets) {
     Fail<InvalidArgument>("shapes and shape_buckets declare more than the limit of {} sets of shapes.",
                           kMaxDeclaredSets);
@@ -195,7 +196,7 @@ std::vector<Sizes> DeclaredSizes(const Options& options, const onnx::Model& mode
     Fail<InvalidArgument>(
         "{}: the shape of {} is dynamic. Declare it with the option shapes, as in shapes={}=1x128, or with "
         "shape_buckets. The model's named dimensions are {}.",
-        options.context_enable ? "No context model can be written" : "The option shapes is incomplete",
+        settings.writes_context_model ? "No context model can be written" : "The option shapes is incomplete",
         Enumerate(open, 6), open[0], ListOrNone(DimNames(model)));
   }
   return sets;

@@ -1,7 +1,6 @@
 #include "partition/support.h"
 
 #include "onnx/import.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
@@ -10,7 +9,7 @@ namespace {
 class SupportProbe {
  public:
   // Dimensions that `sizes` leaves open become 1 on the first axis and `placeholder_size` on the others.
-  SupportProbe(const onnx::Model& model, Sizes sizes, int64_t placeholder_size, onnx::Dialect dialect, Refusals known)
+  SupportProbe(const onnx::Model& model, Sizes sizes, int64_t placeholder_size, Dialect dialect, Refusals known)
       : refusals(std::move(known)),
         scope(model, graph, dialect),
         model_(model),
@@ -26,35 +25,35 @@ class SupportProbe {
 
   bool IsGuess(int id) const { return is_guess_[id]; }
 
-  // Refuses the nodes that the target cannot take in any spelling.
-  void Lower(const Target& target, const Setup& setup) {
+  // Refuses the nodes that the target cannot take, even decomposed.
+  void Lower(const Target& target, const PartitionSettings& settings) {
     const std::unique_ptr<Graph> copy = Clone(graph);
-    const auto blame = [&](const Origins& origins, const std::string& reason) {
+    const auto blame = [&](const Origins& origins, const Refusal& refusal) {
       for (const int origin : origins) {
-        if (refusals[origin].empty()) refusals[origin] = reason;
+        if (!refusals[origin]) refusals[origin] = refusal;
       }
     };
-    // The NPU rewrites are dropped where they would cause a refusal.
+    // Compiling drops the NPU rewrites where they would cause a refusal, so they must not cause one here.
     Capabilities capabilities = target.capabilities;
     capabilities.prefers_npu_layouts = false;
     try {
-      hb::Lower(*copy, {capabilities, [&](Value node) { return target.Validate(node); },
-                        [&](Value node, const std::string& reason) { blame(node->origins, reason); },
-                        [](const std::string&) {},
-                        [&](std::string_view rewrite) { return !setup.disabled_rewrites.contains(rewrite); }});
+      hb::Lower(*copy,
+                {capabilities, [&](Value node) { return target.Validate(node); },
+                 [&](Value node, const Refusal& refusal) { blame(node->origins, refusal); }, [](const std::string&) {},
+                 [&](std::string_view rewrite) { return !settings.disabled_rewrites.contains(rewrite); }});
     } catch (const Error& error) {
       if (copy->current_origins.empty()) throw;
-      blame(copy->current_origins, error.what());
+      blame(copy->current_origins, RefusalOf(error));
     }
   }
 
   Refusals refusals;
-  int undecided = 0;  // nodes that the stand-ins did not fit
+  int undecided = 0;  // nodes that the placeholder sizes did not fit
   Graph graph;
   onnx::Scope scope;
 
  private:
-  // Makes the value an input, if its declared type allows.
+  // Makes the value an input of the graph, if its element type and rank are declared.
   void Declare(int id) {
     const onnx::ValueInfo& info = model_.values[id];
     if (info.constant) return;
@@ -68,7 +67,7 @@ class SupportProbe {
     try {
       if (type) scope.Bind(id, graph.Input(inputs_++, *type));
     } catch (const Error& error) {
-      if (!is_guess_[id]) beyond_limits_[id] = error.what();
+      if (!is_guess_[id]) beyond_limits_[id] = RefusalOf(error);
     }
   }
 
@@ -80,6 +79,7 @@ class SupportProbe {
     return size;
   }
 
+  // Makes the value an output, so that the nodes behind it are lowered and validated.
   void Keep(int id) {
     if (Value value = scope.Find(id); value && !value->inputs.empty()) graph.outputs.push_back(value);
   }
@@ -89,18 +89,18 @@ class SupportProbe {
     const std::vector<int> operands = OperandsOf(node);
     const bool on_guesses = std::any_of(operands.begin(), operands.end(), [&](int id) { return is_guess_[id]; });
     graph.current_origins.assign(1, static_cast<int>(index));
-    if (refusals[index].empty() && TryImport(node, operands, on_guesses, refusals[index])) {
+    if (!refusals[index] && TryImport(node, operands, on_guesses, refusals[index])) {
       for (const int id : node.outputs) {
         if (id >= 0) is_guess_[id] = on_guesses;
       }
       return;
     }
     for (const int id : operands) Keep(id);
-    if (!refusals[index].empty() && InferOutputs(node, operands, on_guesses)) return;
+    if (refusals[index] && InferOutputs(node, operands, on_guesses)) return;
     for (const int id : node.outputs) {
       if (id < 0) continue;
-      // What will be a constant at real shapes must not pass for data.
-      if (refusals[index].empty() && follows_[id]) {
+      // A value that will be a constant at real shapes stays unbound. As an input, it would get its readers refused.
+      if (!refusals[index] && follows_[id]) {
         is_guess_[id] = true;
       } else {
         Declare(id);
@@ -125,11 +125,12 @@ class SupportProbe {
     return true;
   }
 
-  bool TryImport(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses, std::string& refusal) {
+  bool TryImport(const onnx::Node& node, const std::vector<int>& operands, bool on_guesses,
+                 std::optional<Refusal>& refusal) {
     try {
       onnx::CheckImportable(model_, node);
       for (const int id : operands) {
-        if (beyond_limits_.contains(id)) Refuse("{}", beyond_limits_[id]);
+        if (beyond_limits_.contains(id)) throw Unsupported(beyond_limits_[id].text, beyond_limits_[id].kind);
       }
       try {
         if (std::all_of(operands.begin(), operands.end(), [&](int id) { return scope.Find(id); })) {
@@ -138,15 +139,16 @@ class SupportProbe {
         }
       } catch (const InvalidArgument&) {
         if (!on_guesses) throw;
-        ++undecided;  // Other stand-ins may fit, and then the importer is the better judge of its fixed inputs.
+        ++undecided;  // Other placeholder sizes may fit, and then the importer is the better judge of its fixed inputs.
       }
       for (const int place : node.importer->fixed_inputs) {
         if (place >= node.inputs.size() || node.inputs[place] < 0 || follows_[node.inputs[place]]) continue;
-        Refuse("its input {} must follow from constants and shapes, but depends on the data", place);
+        Refuse(RefusalKind::kDataDependentInput,
+               "its input {} must follow from constants and shapes, but depends on the data", place);
       }
       ++undecided;
     } catch (const Error& error) {
-      refusal = error.what();
+      refusal = RefusalOf(error);
     }
     return false;
   }
@@ -156,11 +158,12 @@ class SupportProbe {
   int64_t placeholder_size_;
   int inputs_ = 0;
   std::vector<bool> is_guess_, follows_;
-  std::map<int, std::string> beyond_limits_;
+  std::map<int, Refusal> beyond_limits_;
 };
 
-// The stand-in that suits most nodes: text of some length, an ImageNet picture, one token, and a few others.
-std::unique_ptr<SupportProbe> BestProbe(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+// The probe whose placeholder size fits most nodes. The sizes suit a text, an ImageNet image, one token, and a few
+// others.
+std::unique_ptr<SupportProbe> BestProbe(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
                                         const Refusals& refusals) {
   std::unique_ptr<SupportProbe> best;
   for (const int64_t placeholder_size : {64, 224, 1, 3, 256}) {
@@ -190,28 +193,29 @@ std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& re
                                (node.op == "CastLike" && follows[operands.at(0)]) ||
                                std::all_of(operands.begin(), operands.end(), [&](int id) { return follows[id]; });
     for (const int id : node.outputs) {
-      if (id >= 0) follows[id] = reads_no_data && refusals[index].empty();
+      if (id >= 0) follows[id] = reads_no_data && !refusals[index];
     }
   }
   return follows;
 }
 
-void CheckSupport(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals) {
-  // A refusal changes what its neighbours fuse with and what is known of shapes, so they are asked again. Whatever
-  // escapes the last round is caught when the graph is compiled.
+Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                      const PartitionSettings& settings, Refusals known) {
+  // A refusal changes what its neighbours fuse with and what is known of shapes, so the check repeats until nothing
+  // changes. Whatever escapes the last round is caught when the graph is compiled.
   constexpr int kRounds = 16;
   for (int round = 0; round < kRounds; ++round) {
-    const std::unique_ptr<SupportProbe> run =
-        BestProbe(model, declared.empty() ? Sizes() : declared[0], setup.target().dialect(), refusals);
-    for (const Target& target : setup.targets) {
-      if (!target.capabilities.takes_every_primitive) run->Lower(target, setup);
+    const std::unique_ptr<SupportProbe> probe = BestProbe(model, sizes, targets[0].dialect(), known);
+    for (const Target& target : targets) {
+      if (!target.capabilities.takes_every_primitive) probe->Lower(target, settings);
     }
-    if (run->refusals == refusals) return;
-    refusals = std::move(run->refusals);
+    if (probe->refusals == known) break;
+    known = std::move(probe->refusals);
   }
+  return known;
 }
 
-std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
                                               const Refusals& refusals, const std::vector<int>& ids) {
   std::vector<bool> is_input(model.values.size());
   for (const int id : model.main.inputs) is_input[id] = true;

@@ -1,4 +1,5 @@
-// Which nodes we can take. The check is a dry run of import, lowering and the backend's own validation.
+// Which nodes we can take. There is no list of rules to keep in step with the compiler: the check is a dry run of
+// import, lowering and the backend's own validation, so a refusal's text is that of the step that would have failed.
 #pragma once
 
 #include "device/target.h"
@@ -7,26 +8,35 @@
 
 namespace hb {
 
-struct Setup;
+// For each node of the main body, why it stays with ONNX Runtime; null if we take it.
+using Refusals = std::vector<std::optional<Refusal>>;
+inline bool IsRefusedAs(const std::optional<Refusal>& refusal, RefusalKind kind) {
+  return refusal && refusal->kind == kind;
+}
+inline bool HasAssignedNodes(const Refusals& refusals) {
+  return std::ranges::any_of(refusals,
+                             [](const auto& refusal) { return IsRefusedAs(refusal, RefusalKind::kAlreadyAssigned); });
+}
 
-// For each node of the main body, why it stays with ONNX Runtime; empty if we take it.
-using Refusals = std::vector<std::string>;
+// `known` with the refusals of any of `targets` added. Dimensions that `sizes` leaves open get placeholder sizes. A
+// node that no placeholder fits is judged by its operator and types, and by whether the inputs that must be constant
+// follow from shapes.
+Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                      const PartitionSettings& settings, Refusals known);
 
-// Adds to `refusals`. `declared` may be empty: unknown dimensions then get stand-ins, and a node that those do not fit
-// is judged by its operator and its types alone.
-void CheckSupport(const onnx::Model& model, const std::vector<Sizes>& declared, Setup& setup, Refusals& refusals);
-
-// For each value, whether it follows from constants and shapes alone.
+// For each value, whether it follows from constants and shapes alone, through nodes that we take.
 std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals);
 
-// A value of this size that follows from shapes is compiled into the partitions that read it.
+// A partition may need a size that another one computed, as a constant. So a value that follows from shapes, and has at
+// most this many elements, is compiled into the partitions that read it.
 inline constexpr int64_t kMaxSpecializedElements = 128;
 
-// What the values `ids` are at these sizes. Null where that depends on the data.
-std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, onnx::Dialect dialect,
+// The types of the values `ids` at these sizes, and the bytes of those that are compiled in. Null where that depends on
+// the data.
+std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
                                               const Refusals& refusals, const std::vector<int>& ids);
 
-// The node's inputs and captures, without those that were left out.
+// The node's inputs and the outer values that its bodies read, without the optional inputs that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);
 
 }  // namespace hb

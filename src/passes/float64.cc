@@ -33,7 +33,7 @@ void RefuseFloat64(Graph& graph, const Lowering& lowering) {
   }
   // Narrowing the inputs would round one that is an output too.
   if (others.empty() && passes_through) others = casts;
-  for (Value node : others) lowering.refuse(node, std::string(kNoFloat64));
+  for (Value node : others) lowering.refuse(node, NoFloat64());
   if (others.empty() && !casts.empty()) {
     Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
   }

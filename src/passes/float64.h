@@ -6,7 +6,7 @@
 
 namespace hb {
 
-inline constexpr std::string_view kNoFloat64 = "this backend has no float64";
+inline Refusal NoFloat64() { return {RefusalKind::kFloat64, "this backend has no float64"}; }
 
 // Whether the node or an operand is float64.
 bool TouchesFloat64(Value node);

@@ -121,7 +121,7 @@ Rewrite Legalize(const Lowering& lowering) {
   return {"legalize", OpsWith(), [&lowering](Value node) -> Value {
             // Most reshapes are about to cancel. Those that remain are judged afterwards.
             if (node.is(kReshape)) return {};
-            const std::optional<std::string> reason = lowering.validate(node);
+            const std::optional<Refusal> reason = lowering.validate(node);
             if (!reason) return {};
             Value other = Remedy(node, lowering);
             if (!other) lowering.refuse(node, *reason);

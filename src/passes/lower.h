@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 
+#include "base/refusal.h"
 #include "ir/rewrite.h"
 
 namespace hb {
@@ -28,9 +29,9 @@ enum class TokenGrid : uint8_t { kUsual, kWide, kTall };
 struct Lowering {
   Capabilities capabilities;
   // The backend's reason for refusing a node, if it does. Unused when it takes every primitive.
-  std::function<std::optional<std::string>(Value node)> validate;
+  std::function<std::optional<Refusal>(Value node)> validate;
   // Hears of each node that no remedy helps. The node stays in the graph.
-  std::function<void(Value node, const std::string& reason)> refuse;
+  std::function<void(Value node, const Refusal& refusal)> refuse;
   // Hears of each loss of precision that the model did not ask for.
   std::function<void(const std::string& text)> warn;
   // Sees the optional rewrites.

@@ -17,7 +17,8 @@ Value ConvertConstant(Value constant, DType dtype, Op user) {
   std::vector<double> values = ReadReals(constant);
   for (double& value : values) {
     if ((value < lowest || value > highest) && user != Op::kMin && user != Op::kMax) {
-      Refuse("the {} constant {} does not fit the backend's {}", NameOf(constant.dtype()), value, NameOf(dtype));
+      Refuse(RefusalKind::kValueOutOfRange, "the {} constant {} does not fit the backend's {}",
+             NameOf(constant.dtype()), value, NameOf(dtype));
     }
     value = std::clamp(value, lowest, highest);
   }

@@ -51,7 +51,7 @@ std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries) 
   return SealEnvelope(std::move(out));
 }
 
-// Other tools write prose here, which has no NUL.
+// Damage may hit the magic bytes too. But other tools write only prose into this attribute, and prose has no NUL.
 bool IsContextMetadata(std::string_view text) {
   return text.starts_with(kMetadataFormat.magic) || text.find('\0') != std::string_view::npos;
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/digest.h"
-#include "session/padding_check.h"
+#include "program/bucket.h"
+#include "program/program.h"
 
 namespace hb {
 
+// One EPContext node: a program for each set of shapes that it was compiled for.
 struct SavedPartition {
   std::string name;  // its node's partition_name
   Buckets buckets;
@@ -22,12 +24,13 @@ struct ChipBinary {
   std::string file;
   Digest digest;  // zero for a binary that several models share: its checksum is in a file of its own
   uint64_t spill_fill_bytes;
-  Blob cpu_binary;
+  Blob cpu_binary;  // the stages that the compiler refused, for our CPU backend; may be empty
   std::vector<SavedPartition> partitions;
 };
 
+// The first chip is the one whose binary ep_cache_context holds or names.
 std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries);
-// Whether the text is ours, even if it is damaged.
+// Whether a `notes` attribute was written by us, even if it has been damaged since.
 bool IsContextMetadata(std::string_view text);
 // Throws InvalidBinary.
 std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes);

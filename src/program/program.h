@@ -1,4 +1,5 @@
-// How one graph runs at one set of shapes: the QNN graphs to execute, and where their inputs and outputs live.
+// How one partition runs at one set of shapes: the QNN graphs to execute, and where their inputs and outputs live. It
+// is plain data, which context models store. The tensors that pass between graphs are numbered, and called slots.
 #pragma once
 
 #include "base/bytes.h"
@@ -6,19 +7,21 @@
 
 namespace hb {
 
-// An input, as far as compiling depends on it.
+// An input of a partition, as far as compiling depends on it.
 struct InputSpec {
   TensorType type;
-  std::optional<std::string> value;  // the bytes of a shape that another partition computed
+  std::optional<std::string> value;  // its bytes, if it is a size that another partition computed from shapes
+
+  bool operator==(const InputSpec&) const = default;
 };
 using InputSpecs = std::vector<InputSpec>;
 
 // One QNN graph. The index of each port is a slot.
 struct Stage {
-  bool on_cpu = false;  // on our CPU backend, because the session's own refused it late
+  bool on_cpu = false;  // on our CPU backend, because the session's backend cannot compile it
   qnn::GraphPorts ports;
   std::vector<std::string> sources;  // the ONNX nodes behind each QNN node, with ';' between. May be left empty.
-  std::string largest_tensors;       // in words
+  std::string largest_tensors;       // in words, for messages about slow work
 };
 
 struct ProgramOutput {
@@ -33,7 +36,12 @@ struct Program {
   std::vector<ProgramOutput> outputs;
   std::vector<Stage> stages;
   int slot_count = 0;
-  bool has_only_int32 = false;  // so wider integer inputs must be checked
+  bool has_only_int32 = false;  // the backend computes integers in 32 bits, so wider inputs must be checked
+};
+
+// The loaded QNN contexts that hold the graphs of some programs. Each is null if no stage needs it.
+struct StageContexts {
+  std::shared_ptr<qnn::Context> backend, cpu;
 };
 
 void Put(ByteWriter& out, const qnn::GraphPorts& ports);
@@ -42,7 +50,7 @@ void Put(ByteWriter& out, const Program& program);
 qnn::GraphPorts GetPorts(ByteReader& in);
 Program GetProgram(ByteReader& in);
 
-// A list that starts with its length.
+// These write and read a list as its length and then its items.
 template <class Items>
 void PutEach(ByteWriter& out, const Items& items, auto put) {
   out.Put<uint64_t>(items.size());

@@ -5,52 +5,20 @@
 
 #include "ir/elements.h"
 #include "ir/ops.h"
-#include "partition/partitioning.h"
 
 namespace hb {
 namespace {
-
-// The first row whose words are in the reason applies.
-constexpr std::pair<std::string_view, std::string_view> kRemedies[] = {
-    {kGoesAlong, "None is needed: it follows the node that it serves."},
-    {kOffloaded, "Set offload_graph_io_quantization=0 to run it on the backend."},
-    {"keep_on_cpu names", "Take it out of keep_on_cpu to run it on the backend."},
-    {"op_affinity pins", "Take it out of op_affinity to run it on the backend."},
-    {kNoHalfFloats, "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."},
-    {"add_initializer replaces", "Store the values in the model, or pass them with add_external_initializers."},
-    {"before 1.30", "Upgrade ONNX Runtime."},
-    {"compile_timeout_s", "Raise compile_timeout_s, or make the node's tensors smaller."},
-    {"crashed", "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report."},
-    {"specific to ONNX Runtime's CPU", "Use the original model, or save it with ORT_ENABLE_BASIC."},
-    {"depends on the values", "Do this step before or after the model, or use a mask or TopK, whose size is fixed."},
-    {"must follow from constants", "Export the model with that input as a constant."},
-    {"its condition depends", "Export each branch as a model of its own, or write the choice as Where."},
-    {"rounds depends", "Give the loop a fixed count, or export its body and loop in the application."},
-    {"it is a search", "Export the decoder alone, and search in the application."},
-    {"training", "Export the model for inference."},
-    {"it is random", "Draw the random numbers in the application, and pass them as an input."},
-    {"sequences or optional", "Export lists of tensors as separate tensors, or stacked into one."},
-    {"text or encoded files", "Tokenise or decode before the model."},
-    {"no importer", "Export it at a newer opset or as simpler operators. docs/operators.md lists those that we take."},
-    {"does not fit", "Bring the values within the range of that type, or use backend_type=cpu."},
-    {"above the limit", "Use smaller shapes, or split the tensor."},
-    {"the limit is", "Use smaller shapes, or run the sequence in parts."},
-    {"cannot enter or leave", "Mend the refusal of the neighbouring node, or quantise activations to 8 bits."},
-    {"the type ", "Cast to float32 or int32 before the model."},
-    {"has no float64", "Export the model in float32, or use backend_type=cpu."},
-    {"the backend refuses", "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it."},
-    {"not supported", "Export the node without that feature, or leave it to the CPU."},
-};
 
 constexpr double kLargestFp16 = 65504, kSmallestFp16 = 0x1p-24;
 constexpr std::string_view kOverflowRemedy =
     "Rescale the values or name the node in keep_on_cpu. `hexbridge diff` with real inputs shows whether it happens.";
 
-uint64_t StoredBytes(Value value, bool computes_in_half) {
-  return computes_in_half && IsFloat(value.dtype()) ? value.count() * 2 : value.type().bytes();
+uint64_t StoredBytes(Value value, const Target& target) {
+  return target.computes_in_fp16() && IsFloat(value.dtype()) ? value.count() * 2 : value.type().bytes();
 }
 
-// Masks are cut to the lowest fp16 on purpose, so only the other end counts as a cut.
+// A value of the constant that fp16 cannot hold, or that was clamped to its largest. Masks are clamped to its lowest on
+// purpose, so that end does not count.
 std::optional<double> BeyondFp16(Value constant) {
   constexpr int64_t kChunk = 4096;
   const Blob bytes = constant->constant->Read();
@@ -99,7 +67,8 @@ void FindFp16Risks(Value node, std::vector<Risk>& risks) {
   }
 }
 
-// Scores that differ by 1 should have weights that differ by a factor of e.
+// A mask's huge negative value can stretch the quantized range of a softmax's scores until one level is 1 or more.
+// Scores that differ by 1 should have weights that differ by a factor of e, so the attention is then lost.
 void FindSwallowedRange(Value node, std::vector<Risk>& risks) {
   if (!node.is(Op::kSoftmax) && !node.is(Op::kLogSoftmax)) return;
   Value scores = node.input(0);
@@ -118,52 +87,111 @@ void FindSwallowedRange(Value node, std::vector<Risk>& risks) {
 
 void FindOversized(Value node, const Target& target, std::vector<Risk>& risks) {
   constexpr int kUsualMegabytes = 8, kFarBeyond = 4;
-  const uint64_t megabytes = OnChipMemory(target) ? OnChipMemory(target) : kUsualMegabytes;
-  const uint64_t bytes = StoredBytes(node, true);
+  const uint64_t megabytes = target.vtcm_mb() ? target.vtcm_mb() : kUsualMegabytes;
+  const uint64_t bytes = StoredBytes(node, target);
   if (node.is(Op::kReshape) || bytes < (kFarBeyond * megabytes << 20)) return;
-  risks.push_back(
-      {"beyond_on_chip_memory", SourcesOf(node),
-       fmt::format("Its result {} takes {}, against {}{} MB of on-chip memory, so it spills to DRAM.",
-                   ToString(node.shape()), HumanBytes(bytes), OnChipMemory(target) ? "" : "about ", megabytes),
-       "Use smaller inputs, or run the picture in tiles. Set run_timeout_s, since a run may take long."});
+  risks.push_back({"beyond_on_chip_memory", SourcesOf(node),
+                   fmt::format("Its result {} takes {}, against {}{} MB of on-chip memory, so it spills to DRAM.",
+                               ToString(node.shape()), HumanBytes(bytes), target.vtcm_mb() ? "" : "about ", megabytes),
+                   "Use smaller inputs, or run the picture in tiles. Set run_timeout_s, since a run may take long."});
 }
 
 }  // namespace
 
-std::string_view RemedyFor(std::string_view reason) {
-  for (const auto& [words, remedy] : kRemedies) {
-    if (reason.find(words) != std::string_view::npos) return remedy;
+std::string_view RemedyFor(RefusalKind kind) {
+  using enum RefusalKind;
+  switch (kind) {
+    case kFollowsNeighbor:
+      return "None is needed: it follows the node that it serves.";
+    case kOffloaded:
+      return "Set offload_graph_io_quantization=0 to run it on the backend.";
+    case kKeptOnCpu:
+      return "Take it out of keep_on_cpu to run it on the backend.";
+    case kPinned:
+      return "Take it out of op_affinity to run it on the backend.";
+    case kChipLacksFp16:
+      return "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16.";
+    case kReplacedInitializer:
+      return "Store the values in the model, or pass them with add_external_initializers.";
+    case kOldRuntime:
+      return "Upgrade ONNX Runtime.";
+    case kCompileTimeout:
+      return "Raise compile_timeout_s, or make the node's tensors smaller.";
+    case kCompilerCrash:
+      return "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report.";
+    case kCpuProviderOnly:
+      return "Use the original model, or save it with ORT_ENABLE_BASIC.";
+    case kDataDependentShape:
+      return "Do this step before or after the model, or use a mask or TopK, whose size is fixed.";
+    case kDataDependentInput:
+      return "Export the model with that input as a constant.";
+    case kDataDependentBranch:
+      return "Export each branch as a model of its own, or write the choice as Where.";
+    case kDataDependentLoop:
+      return "Give the loop a fixed count, or export its body and loop in the application.";
+    case kSearch:
+      return "Export the decoder alone, and search in the application.";
+    case kTraining:
+      return "Export the model for inference.";
+    case kRandom:
+      return "Draw the random numbers in the application, and pass them as an input.";
+    case kSequence:
+      return "Export lists of tensors as separate tensors, or stacked into one.";
+    case kText:
+      return "Tokenise or decode before the model.";
+    case kNoImporter:
+      return "Export it at a newer opset or as simpler operators. docs/operators.md lists those that we take.";
+    case kValueOutOfRange:
+      return "Bring the values within the range of that type, or use backend_type=cpu.";
+    case kTooLarge:
+      return "Use smaller shapes, or split the tensor.";
+    case kTooManyRounds:
+      return "Use smaller shapes, or run the sequence in parts.";
+    case kPackedAtBoundary:
+      return "Mend the refusal of the neighbouring node, or quantise activations to 8 bits.";
+    case kForeignType:
+      return "Cast to float32 or int32 before the model.";
+    case kFloat64:
+      return "Export the model in float32, or use backend_type=cpu.";
+    case kFailedValidation:
+      return "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it.";
+    case kUnsupportedFeature:
+      return "Export the node without that feature, or leave it to the CPU.";
+    case kOther:
+    case kAlreadyAssigned:
+    case kCompileError:
+      break;
   }
   return "Leave it to the CPU, or export it as other operators. `hexbridge repro` makes a small model to report.";
 }
 
-std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, bool computes_in_half) {
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target) {
   std::vector<Risk> risks;
   for (Value node : lowered.nodes) {
-    if (computes_in_half) FindFp16Risks(node, risks);
+    if (target.computes_in_fp16()) FindFp16Risks(node, risks);
     FindSwallowedRange(node, risks);
-    if (target.backend->kind == kHtp) FindOversized(node, target, risks);
+    if (target.has_chips) FindOversized(node, target, risks);
   }
   return risks;
 }
 
-Memory MemoryOf(const LoweredGraph& lowered, bool computes_in_half) {
-  Memory memory;
+MemoryUse MemoryOf(const LoweredGraph& lowered, const Target& target) {
+  MemoryUse memory;
   uint64_t live = 0;
   std::vector<int> uses_left(lowered.graph->size());
   std::set<std::string> weights;
   for (Value node : lowered.graph->Order()) {
     uses_left[node->id] = node->uses;
-    if (node.is(Op::kInput)) live += StoredBytes(node, computes_in_half);
+    if (node.is(Op::kInput)) live += StoredBytes(node, target);
     if (node.is_constant() && weights.insert(node->constant->key().Hex()).second)
-      memory.weights += StoredBytes(node, computes_in_half);
+      memory.weights += StoredBytes(node, target);
   }
   for (Value node : lowered.nodes) {
-    live += StoredBytes(node, computes_in_half);
-    memory.largest_tensor = std::max(memory.largest_tensor, StoredBytes(node, computes_in_half));
+    live += StoredBytes(node, target);
+    memory.largest_tensor = std::max(memory.largest_tensor, StoredBytes(node, target));
     memory.peak_activations = std::max(memory.peak_activations, live);
     for (Value input : node->inputs) {
-      if (!input.is_constant() && --uses_left[input->id] == 0) live -= StoredBytes(input, computes_in_half);
+      if (!input.is_constant() && --uses_left[input->id] == 0) live -= StoredBytes(input, target);
     }
   }
   return memory;

@@ -5,8 +5,7 @@
 
 namespace hb {
 
-// `reason` is one of Refusals, or a Piece's.
-std::string_view RemedyFor(std::string_view reason);
+std::string_view RemedyFor(RefusalKind kind);
 
 // Something that compiles and runs, and may still give a wrong or a slow answer.
 struct Risk {
@@ -16,17 +15,12 @@ struct Risk {
   std::string_view remedy;
 };
 // From the graph alone: no input is looked at. With fp16 it reads every float constant.
-std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, bool computes_in_half);
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target);
 
-// In bytes, as the backend stores them, if it ran the steps in order and fused none.
-struct Memory {
+// In bytes, as the backend stores them, if it ran the nodes in order and fused none.
+struct MemoryUse {
   uint64_t weights = 0, peak_activations = 0, largest_tensor = 0;
 };
-Memory MemoryOf(const LoweredGraph& lowered, bool computes_in_half);
-
-// In megabytes; 0 if the chip's is not published.
-inline int OnChipMemory(const Target& target) {
-  return target.compiler.vtcm_mb ? target.compiler.vtcm_mb : target.chip.vtcm_mb;
-}
+MemoryUse MemoryOf(const LoweredGraph& lowered, const Target& target);
 
 }  // namespace hb

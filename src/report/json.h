@@ -1,3 +1,4 @@
+// The JSON type of the whole project, and graphs as JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -10,7 +11,7 @@ namespace hb {
 
 using Json = nlohmann::ordered_json;
 
-// Without their weights. dumps.cc
+// These leave the weights out.
 Json JsonOf(const onnx::Model& model);
 Json JsonOf(const StageGraph& graph);
 

@@ -8,7 +8,7 @@
 namespace hb {
 namespace {
 
-// A dynamic model may bring shapes without end.
+// A dynamic model may bring shapes without end, so the report keeps only the latest graphs.
 constexpr size_t kMaxGraphs = 64;
 // The event in which HTP's compiler estimates what it writes out to DRAM between operators.
 constexpr uint32_t kSpilledBytes = 2013;
@@ -44,20 +44,16 @@ void WriteFor(std::string_view option, const JsonKind& kind, const Path& path, c
   }
 }
 
-bool ComputesInFp16(const Target& target) {
-  return target.capabilities.computes_in_half || target.backend->spec.half_precision;
-}
-
 Json JsonOf(const Target& target) {
   Json json = {{"backend", DescribeBackends(target.backend->kind)},
                {"library", target.backend->spec.library},
                {"build_id", target.backend->build_id},
-               {"fp16", ComputesInFp16(target)}};
-  if (target.backend->kind != kHtp) return json;
+               {"fp16", target.computes_in_fp16()}};
+  if (!target.has_chips) return json;
   json.update({{"chip", target.chip.Describe()},
                {"soc_model", target.chip.soc_model},
                {"htp_arch", target.chip.arch},
-               {"vtcm_mb", OnChipMemory(target)},
+               {"vtcm_mb", target.vtcm_mb()},
                {"emulator", target.backend->is_emulator()}});
   return json;
 }
@@ -65,10 +61,10 @@ Json JsonOf(const Target& target) {
 Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
   Json json = {
       {"on_cpu", stage.on_cpu}, {"operators", segment.end - segment.begin}, {"largest_tensors", stage.largest_tensors}};
-  if (stage.on_cpu) {
+  if (segment.why_on_cpu) {
     json.update({{"nodes", SourcesOf(lowered.nodes[segment.begin])},
-                 {"reason", segment.why_on_cpu},
-                 {"remedy", RemedyFor(segment.why_on_cpu)}});
+                 {"reason", segment.why_on_cpu->text},
+                 {"remedy", RemedyFor(segment.why_on_cpu->kind)}});
   }
   constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
                                                              {"estimated_us", qnn::kEstimatedMicroseconds},
@@ -119,12 +115,13 @@ struct Report::Documents {
   std::mutex mutex;
   Path report_file, trace_file;  // absolute, since the working folder may change while the session lives
   Json target;
-  Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), warnings = Json::array(),
-       traces = Json::array(), risks = Json::array();
+  Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), traces = Json::array(),
+       risks = Json::array();
   std::set<std::pair<std::string_view, std::vector<std::string>>> known_risks;
 };
 
-Report::Report(const Options& options, const Target& target) : options_(options) {
+Report::Report(const Options& options, const Target& target, const Diagnostics& diagnostics)
+    : options_(options), diagnostics_(diagnostics) {
   if (options.dump_json_qnn_graph) PrepareFolder("json_qnn_graph_dir", options.json_qnn_graph_dir);
   if (options.dump_qnn_ep_input_graph)
     PrepareFolder("dump_qnn_ep_input_graph_dir", options.dump_qnn_ep_input_graph_dir);
@@ -146,8 +143,8 @@ void Report::AddPartitioning(const onnx::Model& model, const Partitioning& parti
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
   const Refusals& refusals = partitioning.refusals;
-  // With nothing placed yet, the earlier offer was not compiled.
-  if (std::find(refusals.begin(), refusals.end(), kPlacedAlready) == refusals.end()) documents_->partitions.clear();
+  // If no node is assigned yet, ONNX Runtime dropped our earlier answer without compiling it.
+  if (!HasAssignedNodes(refusals)) documents_->partitions.clear();
   for (const std::vector<int>& group : partitioning.groups) {
     Json nodes = Json::array();
     for (const int index : group) nodes.push_back(JsonOfNode(model, index));
@@ -155,14 +152,15 @@ void Report::AddPartitioning(const onnx::Model& model, const Partitioning& parti
   }
   documents_->refused.clear();
   for (size_t index = 0; index < refusals.size(); ++index) {
-    if (refusals[index].empty() || refusals[index] == kPlacedAlready) continue;
+    const std::optional<Refusal>& refusal = refusals[index];
+    if (!refusal || refusal->kind == RefusalKind::kAlreadyAssigned) continue;
     documents_->refused.emplace_back(JsonOfNode(model, index))
-        .update({{"reason", refusals[index]}, {"remedy", RemedyFor(refusals[index])}});
+        .update({{"reason", refusal->text}, {"remedy", RemedyFor(refusal->kind)}});
   }
 }
 
-void Report::AddGraph(const Target& target, const LoweredGraph& lowered, const std::vector<Segment>& segments,
-                      const StagedProgram& staged, const std::vector<qnn::Events>& events) {
+void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
+  const auto& [lowered, segments, staged, events] = compiled;
   for (size_t i = 0; options_.dump_json_qnn_graph && i < staged.graphs.size(); ++i) {
     WriteNumbered(kQnnGraphKind, options_.json_qnn_graph_dir, ".json", JsonOf(staged.graphs[i]));
   }
@@ -173,12 +171,12 @@ void Report::AddGraph(const Target& target, const LoweredGraph& lowered, const s
     shapes[lowered.subgraph->input_names[i]] = lowered.inputs[i].type.shape;
   for (size_t i = 0; i < segments.size(); ++i)
     stages.push_back(JsonOfStage(lowered, segments[i], staged.program.stages[i], events[i]));
-  for (const Risk& risk : is_on() ? FindRisks(lowered, target, ComputesInFp16(target)) : std::vector<Risk>()) {
+  for (const Risk& risk : is_on() ? FindRisks(lowered, target) : std::vector<Risk>()) {
     if (!documents_->known_risks.emplace(risk.kind, risk.nodes).second) continue;
     documents_->risks.push_back(
         {{"kind", risk.kind}, {"nodes", risk.nodes}, {"text", risk.text}, {"remedy", risk.remedy}});
   }
-  const Memory memory = MemoryOf(lowered, ComputesInFp16(target));
+  const MemoryUse memory = MemoryOf(lowered, target);
   Append(documents_->graphs, {{"name", lowered.subgraph->name},
                               {"target", JsonOf(target)},
                               {"shapes", shapes},
@@ -199,12 +197,6 @@ void Report::AddGraph(const Target& target, const LoweredGraph& lowered, const s
   }
 }
 
-void Report::AddWarning(const std::string& text) {
-  if (!documents_) return;
-  const std::lock_guard lock(documents_->mutex);
-  documents_->warnings.push_back(text);
-}
-
 void Report::Write() {
   if (!documents_) return;
   Documents& all = *documents_;
@@ -222,7 +214,7 @@ void Report::Write() {
               {"refused", all.refused},
               {"graphs", all.graphs},
               {"risks", all.risks},
-              {"warnings", all.warnings}});
+              {"warnings", diagnostics_.Warnings()}});
   }
   if (!options_.enable_framework_op_trace) return;
   WriteFor("framework_op_trace_dir", kTraceKind, all.trace_file,

@@ -1,9 +1,9 @@
-// The JSON that a session writes on request: its report, the op trace, and dumps of graphs.
+// The JSON files that a session writes on request: its report, the op trace, and dumps of graphs.
 #pragma once
 
 #include <memory>
 
-#include "compile/lowered_graph.h"
+#include "compile/build.h"
 #include "partition/partitioning.h"
 
 namespace hb {
@@ -11,24 +11,23 @@ namespace hb {
 // Several threads may use it. It does nothing unless an option asks for a file.
 class Report {
  public:
-  // Throws InvalidArgument if a path cannot be written.
-  Report(const Options& options, const Target& target);
+  // The report lists the warnings of `diagnostics`. Throws InvalidArgument if a path cannot be written.
+  Report(const Options& options, const Target& target, const Diagnostics& diagnostics);
   ~Report();
 
-  bool is_on() const { return !options_.report_path.empty(); }
-  // ONNX Runtime may offer a graph several times; the latest placement of each node counts.
+  // ONNX Runtime may offer a graph several times; the latest verdict on each node counts.
   void AddPartitioning(const onnx::Model& model, const Partitioning& partitioning);
-  // `events` holds those of finalizing each stage.
-  void AddGraph(const Target& target, const LoweredGraph& lowered, const std::vector<Segment>& segments,
-                const StagedProgram& staged, const std::vector<qnn::Events>& events);
-  void AddWarning(const std::string& text);
+  void AddGraph(const Target& target, const CompiledGraph& compiled);
   // Replaces the files with all that is known so far.
   void Write();
 
  private:
   struct Documents;
+  bool is_on() const { return !options_.report_path.empty(); }
+
   const Options& options_;
-  std::unique_ptr<Documents> documents_;
+  const Diagnostics& diagnostics_;
+  std::unique_ptr<Documents> documents_;  // null unless a report or an op trace is wanted
 };
 
 }  // namespace hb

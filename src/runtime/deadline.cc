@@ -10,9 +10,7 @@
 namespace hb {
 namespace {
 
-using Loaded = Executable::Loaded;
-
-qnn::Events Execute(Loaded& stage, std::span<abi::Tensor> tensors, const abi::ThreadPool* pool,
+qnn::Events Execute(LoadedStage& stage, std::span<abi::Tensor> tensors, const abi::ThreadPool* pool,
                     qnn::Profiling profiling, abi::Handle signal) {
   const size_t inputs =
       std::count_if(tensors.begin(), tensors.end(), [](auto& t) { return t.role == abi::Role::kInput; });
@@ -21,7 +19,8 @@ qnn::Events Execute(Loaded& stage, std::span<abi::Tensor> tensors, const abi::Th
   return profile.Read();
 }
 
-// The x86 library advertises signals and then refuses to make one, so only trying tells.
+// A QNN signal that ends a run after `timeout_s`; null if the backend has none. Qualcomm's x86 library advertises
+// signals and then refuses to make one, so only trying tells.
 abi::Handle CreateSignal(const qnn::Backend& backend, double timeout_s) {
   abi::Config config{abi::Config::kSignalTimeout};
   config.number = static_cast<uint64_t>(timeout_s * 1e6) + 1;
@@ -33,16 +32,17 @@ abi::Handle CreateSignal(const qnn::Backend& backend, double timeout_s) {
   return made ? signal : nullptr;
 }
 
-// ONNX Runtime's buffers and threads are gone once the run has failed, so this run uses neither.
+// A run on a thread of its own, which can be left behind. ONNX Runtime's buffers and threads are gone once we have
+// reported the timeout, so it uses neither.
 struct DetachedRun {
-  std::shared_ptr<Loaded> stage;
+  std::shared_ptr<LoadedStage> stage;
   std::vector<abi::Tensor> tensors;
   std::vector<std::shared_ptr<std::byte>> copies;
   std::promise<qnn::Events> result;
   std::atomic<bool> is_settled = false;  // by the run's end or by the deadline, whichever comes first
 };
 
-qnn::Events ExecuteDetached(const std::shared_ptr<Loaded>& stage, std::vector<abi::Tensor>& tensors,
+qnn::Events ExecuteDetached(const std::shared_ptr<LoadedStage>& stage, std::vector<abi::Tensor>& tensors,
                             qnn::Profiling profiling, double timeout_s) {
   const auto run = std::make_shared<DetachedRun>();
   run->stage = stage;
@@ -83,7 +83,7 @@ qnn::Events ExecuteDetached(const std::shared_ptr<Loaded>& stage, std::vector<ab
 
 }  // namespace
 
-qnn::Events ExecuteWithin(const std::shared_ptr<Loaded>& stage, std::vector<abi::Tensor>& tensors,
+qnn::Events ExecuteWithin(const std::shared_ptr<LoadedStage>& stage, std::vector<abi::Tensor>& tensors,
                           const abi::ThreadPool* pool, qnn::Profiling profiling, double timeout_s) {
   if (timeout_s <= 0) return Execute(*stage, tensors, pool, profiling, nullptr);
   const qnn::Backend& backend = stage->context->backend;

@@ -3,7 +3,6 @@
 #include "ir/elements.h"
 #include "qnn/client/status.h"
 #include "runtime/deadline.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
@@ -23,8 +22,7 @@ void ExpectInt32(const InputTensor& input, int64_t count, const std::string& nam
       if (static_cast<double>(value) >= INT32_MIN && static_cast<double>(value) <= INT32_MAX) continue;
       Fail<InvalidArgument>(
           "The {} input '{}' holds {}, which does not fit the backend's int32. Use backend_type=cpu, or keep_on_cpu "
-          "for "
-          "the nodes that read it.",
+          "for the nodes that read it.",
           NameOf(input.dtype), name, value);
     }
   });
@@ -32,23 +30,26 @@ void ExpectInt32(const InputTensor& input, int64_t count, const std::string& nam
 
 }  // namespace
 
-Executable::Executable(Setup& setup, std::string name, std::vector<std::string> input_names, Program described,
-                       const std::shared_ptr<qnn::Context>& context, const std::shared_ptr<qnn::Context>& cpu_context)
-    : program(std::move(described)),
-      setup_(setup),
+Executable::Executable(Program program, const StageContexts& contexts, std::string name,
+                       std::vector<std::string> input_names, RunSettings settings, const Device& device,
+                       const Diagnostics& diagnostics)
+    : program_(std::move(program)),
       name_(std::move(name)),
       input_names_(std::move(input_names)),
-      slot_types_(program.slot_count) {
-  for (size_t i = 0; i < program.inputs.size(); ++i) slot_types_[i] = program.inputs[i].type.dtype;
-  for (const Stage& stage : program.stages) {
-    Loaded& loaded = *stages_.emplace_back(std::make_shared<Loaded>());
-    loaded.context = stage.on_cpu ? cpu_context : context;
+      settings_(settings),
+      device_(device),
+      diagnostics_(diagnostics),
+      slot_types_(program_.slot_count) {
+  for (size_t i = 0; i < program_.inputs.size(); ++i) slot_types_[i] = program_.inputs[i].type.dtype;
+  for (const Stage& stage : program_.stages) {
+    LoadedStage& loaded = *stages_.emplace_back(std::make_shared<LoadedStage>());
+    loaded.context = stage.on_cpu ? contexts.cpu : contexts.backend;
     if (!loaded.context) Fail<InvalidBinary>("it lacks the binary for the graph {}", stage.ports.name);
     loaded.context->Expect(loaded.graph = stage.ports.name);
     for (const qnn::Port& port : stage.ports.inputs) {
       loaded.descriptions.emplace_back(port.name, abi::Role::kInput, port.type, port.id).tensor.size =
           port.type.bytes();
-      if (port.index >= program.inputs.size() && port.type.dtype != slot_types_[port.index]) {
+      if (port.index >= program_.inputs.size() && port.type.dtype != slot_types_[port.index]) {
         Fail<InvalidBinary>("two stages disagree on the type of {}", port.name);
       }
     }
@@ -60,19 +61,10 @@ Executable::Executable(Setup& setup, std::string name, std::vector<std::string> 
   }
 }
 
-bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for) {
-  const auto fits = [](const InputTensor& input, const InputSpec& wanted) {
-    return input.dtype == wanted.type.dtype && std::ranges::equal(input.shape, wanted.type.shape) &&
-           (!wanted.value || wanted.value->empty() ||
-            std::memcmp(input.data, wanted.value->data(), wanted.value->size()) == 0);
-  };
-  return std::ranges::equal(inputs, compiled_for, fits);
-}
-
 const void* Executable::InputAs(size_t index, const InputTensor& input, DType dtype, std::vector<Blob>& scratch) const {
-  const int64_t count = program.inputs[index].type.count();
+  const int64_t count = program_.inputs[index].type.count();
   const bool is_wide = input.dtype == DType::kInt64 || input.dtype == DType::kUInt64 || input.dtype == DType::kUInt32;
-  if (is_wide && (program.has_only_int32 || dtype == DType::kInt32)) ExpectInt32(input, count, input_names_[index]);
+  if (is_wide && (program_.has_only_int32 || dtype == DType::kInt32)) ExpectInt32(input, count, input_names_[index]);
   if (input.dtype == dtype) return input.data;
   void* converted = Scratch(scratch, count * SizeOf(dtype));
   CastElements(input.dtype, input.data, dtype, converted, count);
@@ -80,11 +72,11 @@ const void* Executable::InputAs(size_t index, const InputTensor& input, DType dt
 }
 
 void Executable::Run(const RunArgs& args) const {
-  std::vector<void*> slots(program.slot_count), outputs(program.outputs.size());
+  std::vector<void*> slots(program_.slot_count), outputs(program_.outputs.size());
   for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
   // A stage writes straight into an output where it can. With IO binding, an output may be the buffer of an input.
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const ProgramOutput& result = program.outputs[i];
+    const ProgramOutput& result = program_.outputs[i];
     outputs[i] = args.output(i, result.type);
     const bool is_an_input = std::ranges::find(args.inputs, outputs[i], &InputTensor::data) != args.inputs.end();
     if (result.slot >= std::ssize(args.inputs) && slot_types_[result.slot] == result.type.dtype && !is_an_input)
@@ -93,7 +85,7 @@ void Executable::Run(const RunArgs& args) const {
   std::vector<Blob> scratch;
   std::vector<abi::Tensor> tensors;
   for (size_t index = 0; index < stages_.size(); ++index) {
-    const qnn::GraphPorts& ports = program.stages[index].ports;
+    const qnn::GraphPorts& ports = program_.stages[index].ports;
     tensors.clear();
     tensors.reserve(stages_[index]->descriptions.size());
     for (const qnn::OwnedTensor& description : stages_[index]->descriptions) tensors.push_back(description.tensor);
@@ -110,7 +102,7 @@ void Executable::Run(const RunArgs& args) const {
     RunStage(index, tensors, args.pool);
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const ProgramOutput& result = program.outputs[i];
+    const ProgramOutput& result = program_.outputs[i];
     const void* source = result.slot < 0 ? result.constant.data() : slots[result.slot];
     if (source == outputs[i] || result.type.count() == 0) continue;
     if (result.slot < 0 || slot_types_[result.slot] == result.type.dtype) {
@@ -122,12 +114,12 @@ void Executable::Run(const RunArgs& args) const {
 }
 
 void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const abi::ThreadPool* pool) const {
-  const Stage& stage = program.stages[index];
+  const Stage& stage = program_.stages[index];
   const qnn::Backend& backend = stages_[index]->context->backend;
-  const Target& target = &backend == setup_.target().backend ? setup_.target() : CpuTarget();
+  const Target& target = &backend == device_.target().backend ? device_.target() : CpuTarget();
   const auto what = [&] {
     return fmt::format("{} at {} (stage: executing QNN graph {} of {} on {})", name_,
-                       DescribeShapes(input_names_, program.inputs), index + 1, stages_.size(), target.Describe());
+                       DescribeShapes(input_names_, program_.inputs), index + 1, stages_.size(), target.Describe());
   };
   if (stages_[index]->is_stuck) {
     Fail(
@@ -136,8 +128,8 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
         what());
   }
   const auto report = [&](double seconds) {
-    setup_.log.Warn("Still running {} after {:.0f} s. {} run_timeout_s sets a limit.", what(), seconds,
-                    ExplainSlowness(target, stage.largest_tensors));
+    diagnostics_.log.Warn("Still running {} after {:.0f} s. {} run_timeout_s sets a limit.", what(), seconds,
+                          target.ExplainSlowness(stage.largest_tensors));
   };
   const auto expect_not_terminated = [&] {
     if (pool && pool->terminate && *pool->terminate) Fail("Running {} was ended by RunOptions.terminate.", what());
@@ -145,17 +137,17 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
   expect_not_terminated();
   qnn::Events events;
   try {
-    const Watchdog::Watch watch(*setup_.watchdog, setup_.options.progress_after_s, std::ref(report));
-    events = ExecuteWithin(stages_[index], tensors, pool, setup_.profile.level, setup_.run_timeout_s);
+    const Watchdog::Watch watch = diagnostics_.WatchProgress(std::ref(report));
+    events = ExecuteWithin(stages_[index], tensors, pool, device_.profile.level, settings_.run_timeout_s);
   } catch (const TimedOut& timeout) {
     Fail("Running {} passed run_timeout_s={}. {} {} Raise run_timeout_s if it is only slow.", what(),
-         setup_.run_timeout_s, timeout.what(), ExplainSlowness(target, stage.largest_tensors));
+         settings_.run_timeout_s, timeout.what(), target.ExplainSlowness(stage.largest_tensors));
   } catch (const qnn::BackendError& error) {
     expect_not_terminated();
     Fail("Running {}: {}", what(), error.what());
   }
   expect_not_terminated();
-  setup_.profile.Append(events, stage.sources, backend.is_emulator());
+  device_.profile.AppendRun(events, stage.sources, backend);
 }
 
 }  // namespace hb

@@ -3,40 +3,17 @@
 #include <cmath>
 #include <random>
 
-#include "compile/build.h"
 #include "ir/elements.h"
-#include "session/setup.h"
+#include "onnx/import.h"
 
 namespace hb {
 namespace {
 
-struct HeldTensor {
-  TensorType type;
-  std::vector<std::byte> bytes;
-};
-
-RunArgs RunArgsInto(std::span<const InputTensor> inputs, std::map<size_t, HeldTensor>& outputs,
-                    const abi::ThreadPool* pool) {
-  const auto allocate = [&outputs](size_t index, const TensorType& type) {
-    return (outputs[index] = {type, std::vector<std::byte>(type.bytes())}).bytes.data();
-  };
-  return {inputs, allocate, pool};
-}
-
-// The leading corner `box` of one dense array, into another.
-void CopyCorner(const Shape& box, DType dtype, const void* source, const Shape& from, void* target, const Shape& to) {
-  if (Product(box) > 0) CopyStrided(box, SizeOf(dtype), source, StridesOf(from), target, StridesOf(to));
-}
-
 // The graph on our CPU backend, at `shapes`.
-RunFunction CompileForCpu(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& shapes, Setup& setup) {
+RunFunction CompileForCpu(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& shapes,
+                          const Loader& loader) {
   for (size_t i = 0; i < specs.size(); ++i) specs[i].type.shape = shapes[i];
-  std::vector<LoweredGraph> lowered_graphs;
-  lowered_graphs.push_back(LowerSubgraph(subgraph, std::move(specs), CpuTarget(), setup, {}));
-  CompiledModel model = Build(setup, CpuTarget(), lowered_graphs, {});
-  auto executable = std::make_shared<Executable>(setup, subgraph.name, subgraph.input_names,
-                                                 std::move(model.programs[0]), model.context, nullptr);
-  return [executable = std::move(executable)](const RunArgs& args) { executable->Run(args); };
+  return loader.CompileAndLoad(subgraph, std::move(specs), CpuTarget());
 }
 
 std::vector<Shape> ShapesOf(const InputSpecs& specs) {
@@ -56,42 +33,42 @@ double RelativeError(const HeldTensor& actual, const HeldTensor& expected) {
   return error == 0 ? 0 : std::sqrt(error / size);
 }
 
-[[noreturn]] void RefuseBuckets(const Setup& setup, std::string_view why) {
+[[noreturn]] void RefuseBuckets(const PaddingChecker& checker, std::string_view why) {
   Fail<InvalidArgument>(
       "shape_buckets={} cannot be used with this model: {}. Padding is harmless only where a mask or the operators "
       "keep it apart. Remove the option, and each shape is compiled as it comes.",
-      setup.options.shape_buckets, why);
+      checker.option, why);
 }
 
 // Compares runs with and without padding, at one pair of shapes.
-class PaddingCheck {
+class PaddingTrial {
  public:
-  PaddingCheck(const Subgraph& subgraph, const InputSpecs& specs, const std::vector<Shape>& padded, Setup& setup,
-               const abi::ThreadPool* pool)
+  PaddingTrial(const Subgraph& subgraph, const InputSpecs& specs, const std::vector<Shape>& padded,
+               const PaddingChecker& checker, const abi::ThreadPool* pool)
       : subgraph_(subgraph),
         specs_(specs),
         padded_(padded),
-        setup_(setup),
+        checker_(checker),
         pool_(pool),
-        plain_(CompileForCpu(subgraph, specs, ShapesOf(specs), setup)) {
+        plain_(CompileForCpu(subgraph, specs, ShapesOf(specs), checker.loader)) {
     try {
-      wide_ = CompileForCpu(subgraph, specs, padded, setup);
+      wide_ = CompileForCpu(subgraph, specs, padded, checker.loader);
     } catch (const InvalidArgument& error) {
-      RefuseBuckets(setup, error.what());
+      RefuseBuckets(checker, error.what());
     }
   }
 
   void OnGivenInputs(std::span<const InputTensor> inputs) const {
-    std::map<size_t, HeldTensor> expected;
+    HeldOutputs expected;
     plain_(RunArgsInto(inputs, expected, pool_));
-    if (const auto why = FindChange(inputs, expected)) RefuseBuckets(setup_, *why);
+    if (const auto why = FindChange(inputs, expected)) RefuseBuckets(checker_, *why);
   }
 
   // A caller's first inputs are often zeros, which hide what padding with zeros does. So do positive values under a
   // maximum, and negative ones under a minimum. `given` supplies the integers for a first trial, and may be empty.
   void OnOwnInputs(std::span<const InputTensor> given) const {
     for (const std::span<const InputTensor> integers : {given, {}}) {
-      if (const auto why = Try(integers, 1, SIZE_MAX)) RefuseBuckets(setup_, *why);
+      if (const auto why = Try(integers, 1, SIZE_MAX)) RefuseBuckets(checker_, *why);
       if (given.empty()) break;
     }
     const auto why = Try({}, -1, SIZE_MAX);
@@ -99,7 +76,7 @@ class PaddingCheck {
     for (size_t mask = 0; why && mask < specs_.size(); ++mask) {
       if (MayBeMask(mask) && !Try({}, -1, mask)) return;
     }
-    if (why) RefuseBuckets(setup_, *why);
+    if (why) RefuseBuckets(checker_, *why);
   }
 
  private:
@@ -132,7 +109,7 @@ class PaddingCheck {
       }
       input.data = bytes;
     }
-    std::map<size_t, HeldTensor> expected;
+    HeldOutputs expected;
     try {
       plain_(RunArgsInto(inputs, expected, pool_));
     } catch (const Error&) {
@@ -143,9 +120,8 @@ class PaddingCheck {
   }
 
   // How padding changes the outputs from `expected`, if it does.
-  std::optional<std::string> FindChange(std::span<const InputTensor> inputs,
-                                        const std::map<size_t, HeldTensor>& expected) const {
-    std::map<size_t, HeldTensor> actual;
+  std::optional<std::string> FindChange(std::span<const InputTensor> inputs, const HeldOutputs& expected) const {
+    HeldOutputs actual;
     try {
       RunPadded(
           RunArgsInto(inputs, actual, pool_), padded_,
@@ -153,9 +129,8 @@ class PaddingCheck {
     } catch (const InvalidArgument& error) {
       return error.what();
     }
-    // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole step.
-    const bool is_coarse = std::ranges::any_of(subgraph_.model->main.nodes,
-                                               [](auto& node) { return node.op.ends_with("QuantizeLinear"); });
+    // Longer sums round differently, and a quantised or fp16 layer passes each such difference on as a whole level.
+    const bool is_coarse = onnx::HasQuantization(*subgraph_.model);
     for (const auto& [index, tensor] : expected) {
       const double error = RelativeError(actual[index], tensor);
       if (error <= (is_coarse ? 2e-2 : tensor.type.dtype == DType::kFloat16 ? 2e-3 : 1e-4)) continue;
@@ -168,23 +143,23 @@ class PaddingCheck {
   const Subgraph& subgraph_;
   const InputSpecs& specs_;
   const std::vector<Shape>& padded_;
-  Setup& setup_;
+  const PaddingChecker& checker_;
   const abi::ThreadPool* pool_;
   RunFunction plain_, wide_;
 };
 
 // A stride or a window can make padding harmless at one length and not at the next, so the check is repeated with each
 // padded axis one shorter, where the model takes that.
-void CheckOneShorter(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& padded, Setup& setup,
-                     const abi::ThreadPool* pool) {
+void CheckOneShorter(const Subgraph& subgraph, InputSpecs specs, const std::vector<Shape>& padded,
+                     const PaddingChecker& checker, const abi::ThreadPool* pool) {
   for (size_t i = 0; i < specs.size(); ++i) {
     if (specs[i].value) return;
     for (size_t axis = 0; int64_t & size : specs[i].type.shape) {
       if (size != padded[i][axis++]) size += size > 1 ? -1 : 1;
     }
   }
-  if (CanImportAt(subgraph, specs, onnx::Dialect::kOwnCpu))
-    PaddingCheck(subgraph, specs, padded, setup, pool).OnOwnInputs({});
+  if (CanImportAt(subgraph, specs, Dialect::kOwnCpu))
+    PaddingTrial(subgraph, specs, padded, checker, pool).OnOwnInputs({});
 }
 
 }  // namespace
@@ -205,80 +180,35 @@ Buckets BucketsOf(const Subgraph& subgraph, const BucketSizes& sizes) {
   return buckets;
 }
 
-std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span<const InputTensor> inputs,
-                                               const std::function<void(const Bucket&, int64_t)>& beyond) {
-  if (buckets.empty()) return std::nullopt;
-  std::vector<Shape> shapes;
-  for (const InputTensor& input : inputs) shapes.emplace_back(input.shape.begin(), input.shape.end());
-  bool changed = false;
-  for (const Bucket& bucket : buckets) {
-    const int64_t size = shapes.at(bucket.inputs[0].tensor).at(bucket.inputs[0].axis);
-    const auto next = std::lower_bound(bucket.sizes.begin(), bucket.sizes.end(), size);
-    if (next == bucket.sizes.end()) beyond(bucket, size);
-    if (next == bucket.sizes.end() || *next == size) continue;
-    for (const auto [tensor, axis] : bucket.inputs) {
-      if (const int64_t other = std::exchange(shapes.at(tensor).at(axis), *next); other != size) {
-        Fail<InvalidArgument>("The inputs disagree on {}: it is {} in one and {} in another.", bucket.dim, size, other);
-      }
-    }
-    changed = true;
-  }
-  return changed ? std::optional(shapes) : std::nullopt;
-}
-
-void RunPadded(const RunArgs& args, const std::vector<Shape>& shapes, const CropShape& crop,
-               const std::function<void(const RunArgs&)>& run) {
-  std::vector<std::vector<std::byte>> padded(shapes.size());
-  std::vector<InputTensor> inputs(args.inputs.begin(), args.inputs.end());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Shape shape(inputs[i].shape.begin(), inputs[i].shape.end());
-    if (shape == shapes[i]) continue;
-    padded[i].resize(Product(shapes[i]) * SizeOf(inputs[i].dtype));
-    CopyCorner(shape, inputs[i].dtype, inputs[i].data, shape, padded[i].data(), shapes[i]);
-    inputs[i] = {inputs[i].dtype, shapes[i], padded[i].data()};
-  }
-  std::map<size_t, HeldTensor> outputs;
-  run(RunArgsInto(inputs, outputs, args.pool));
-  for (const auto& [index, whole] : outputs) {
-    const Shape shape = crop(index, whole.type.shape);
-    if (!std::ranges::equal(shape, whole.type.shape, std::less_equal())) {
-      Fail<InvalidArgument>("padding turns output {} from {} into {}", index, ToString(shape),
-                            ToString(whole.type.shape));
-    }
-    CopyCorner(shape, whole.type.dtype, whole.bytes.data(), whole.type.shape,
-               args.output(index, {whole.type.dtype, shape}), shape);
-  }
-}
-
-void CheckPadding(const Subgraph& subgraph, const InputSpecs& specs, const RunArgs& args,
-                  const std::vector<Shape>& shapes, Setup& setup) {
-  const PaddingCheck check(subgraph, specs, shapes, setup, args.pool);
+void PaddingChecker::Check(const Subgraph& subgraph, const InputSpecs& specs, const std::vector<Shape>& shapes,
+                           const RunArgs& args) const {
+  const PaddingTrial check(subgraph, specs, shapes, *this, args.pool);
   if (!args.inputs.empty()) check.OnGivenInputs(args.inputs);
   check.OnOwnInputs(args.inputs);
-  CheckOneShorter(subgraph, specs, shapes, setup, args.pool);
+  CheckOneShorter(subgraph, specs, shapes, *this, args.pool);
 }
 
-void PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full, Setup& setup) {
-  const std::unique_ptr<Graph> at_full = ImportAt(subgraph, full, onnx::Dialect::kOwnCpu);
+void PaddingChecker::PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full) const {
+  const std::unique_ptr<Graph> at_full = ImportAt(subgraph, full, Dialect::kOwnCpu);
   const std::vector<Shape> shapes = ShapesOf(full);
   for (Bucket& bucket : buckets) {
     const int64_t size = shapes[bucket.inputs[0].tensor][bucket.inputs[0].axis], less = (size + 1) / 2;
     InputSpecs shorter = full;
     for (const auto [tensor, axis] : bucket.inputs) shorter[tensor].type.shape[axis] = less;
-    const std::unique_ptr<Graph> at_shorter = ImportAt(subgraph, shorter, onnx::Dialect::kOwnCpu);
+    const std::unique_ptr<Graph> at_shorter = ImportAt(subgraph, shorter, Dialect::kOwnCpu);
     for (int32_t output = 0; output < at_full->outputs.size(); ++output) {
       const Shape &a = at_full->outputs[output].shape(), &b = at_shorter->outputs[output].shape();
       for (int32_t axis = 0; axis < a.size(); ++axis) {
         if (a.size() == b.size() && a[axis] == b[axis]) continue;
         if (a.size() != b.size() || a[axis] != size || b[axis] != less) {
-          RefuseBuckets(setup, fmt::format("a context model cannot tell how to cut the output '{}', whose shape "
+          RefuseBuckets(*this, fmt::format("a context model cannot tell how to cut the output '{}', whose shape "
                                            "depends on {} without being equal to it",
                                            subgraph.output_names[output], bucket.dim));
         }
         bucket.outputs.push_back({output, axis});
       }
     }
-    CheckPadding(subgraph, shorter, {}, shapes, setup);
+    Check(subgraph, shorter, shapes, {});
   }
 }
 

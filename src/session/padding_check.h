@@ -1,42 +1,26 @@
-// Padding inputs up to a few sizes, so that few shapes are compiled.
+// Whether padding with zeros leaves a subgraph's outputs as they are. Nothing proves that, so it is tried on our CPU
+// backend.
 #pragma once
 
-#include "compile/lowered_graph.h"
 #include "partition/sizes.h"
-#include "runtime/executable.h"
+#include "runtime/padding.h"
+#include "session/loader.h"
 
 namespace hb {
 
-struct Bucket {
-  struct Axis {
-    int32_t tensor, axis;
-  };
-  std::string dim;
-  Ints sizes;
-  std::vector<Axis> inputs;
-  std::vector<Axis> outputs;  // those as long as the dimension. Only for a context model, which cannot be imported.
-};
-using Buckets = std::vector<Bucket>;
-
-// Those whose dimension the source's inputs have.
+// The buckets whose dimension the subgraph's inputs have.
 Buckets BucketsOf(const Subgraph& subgraph, const BucketSizes& sizes);
 
-// The input shapes after padding; null if none changes. `beyond` hears of a dimension that no bucket holds.
-std::optional<std::vector<Shape>> PaddedShapes(const Buckets& buckets, std::span<const InputTensor> inputs,
-                                               const std::function<void(const Bucket&, int64_t size)>& beyond);
+// The functions throw InvalidArgument, which names the output that changes.
+struct PaddingChecker {
+  const Loader& loader;
+  std::string option;  // the text of shape_buckets, for that error
 
-// Gives an output's shape without padding, from its shape with it.
-using CropShape = std::function<Shape(size_t output, const Shape& padded)>;
-// Pads with zeros, calls `run`, and cuts the outputs back.
-void RunPadded(const RunArgs& args, const std::vector<Shape>& shapes, const CropShape& crop,
-               const std::function<void(const RunArgs&)>& run);
-
-// Runs both ways on our CPU backend, on the inputs of `io`, if it has any, and on inputs of our own making. Throws if
-// the answers differ.
-void CheckPadding(const Subgraph& subgraph, const InputSpecs& specs, const RunArgs& args,
-                  const std::vector<Shape>& shapes, Setup& setup);
-
-// For a context model: fills in Bucket::outputs, and checks the padding on made-up inputs just short of `full`.
-void PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full, Setup& setup);
+  // Runs at `specs` and padded to `shapes`: on the inputs of `args`, if it has any, and on inputs of our own making.
+  void Check(const Subgraph& subgraph, const InputSpecs& specs, const std::vector<Shape>& shapes,
+             const RunArgs& args) const;
+  // For a context model: fills in Bucket::outputs, and checks the padding of shorter inputs to `full`.
+  void PrepareForSaving(Buckets& buckets, const Subgraph& subgraph, const InputSpecs& full) const;
+};
 
 }  // namespace hb

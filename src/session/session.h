@@ -1,19 +1,22 @@
-// One ONNX Runtime session, as the provider sees it.
+// One ONNX Runtime session, as the provider sees it. It owns one of each part, and answers ONNX Runtime's calls in
+// their order: Claim for each graph that is offered, Compile for the partitions, and then BeginRun and EndRun around
+// each run.
 #pragma once
 
 #include <exception>
 
 #include "ep_context/writer.h"
-#include "partition/partitioning.h"
-#include "session/setup.h"
+#include "session/boundary.h"
+#include "session/partition.h"
+#include "session/settings.h"
 
 namespace hb {
 
 inline constexpr size_t kMaxNodes = 1'000'000;
 inline constexpr int kMaxNesting = 16;
 
-// ONNX Runtime only logs what goes wrong before Compile, and then runs on the CPU. So a failure up to there is kept,
-// one node is claimed, and Compile throws it.
+// ONNX Runtime only logs an error that comes before Compile, and then runs the model on its CPU provider. So such an
+// error is kept, one node is claimed to carry it, and Compile throws it.
 class Session {
  public:
   // `entries` and `prefixes` are as for ParseOptions; `hint` is as for OpenTargets.
@@ -22,14 +25,18 @@ class Session {
   Session(const Session&) = delete;
   ~Session();
 
-  // The nodes of each partition. `fixed` is as for Place. Constants are read only during the call.
-  std::vector<std::vector<int>> Claim(const onnx::Model& model, Refusals fixed, bool is_body);
-  // Bodies are offered before the graph that holds them, with no view of it, and claiming anything in one rules out
-  // taking its node whole. So only a large body is claimed in, such as a branch of Optimum's merged decoders.
+  enum class GraphKind : uint8_t { kMain, kBody };
+  // The nodes of each partition. `known` is as for PartitionGraph. Constants are read only during the call.
+  std::vector<std::vector<int>> Claim(const onnx::Model& model, Refusals known, GraphKind kind);
+  // Whether to claim nodes in a body of this size. Bodies are offered before the graph that holds them, with no view of
+  // it, and claiming anything in one rules out taking its If, Loop or Scan whole. So only a large body is claimed in,
+  // such as a branch of Optimum's merged decoders.
   bool TakesBodyApart(size_t node_count) const;
+  // Keeps the first failure, for Compile to throw.
   void Remember(std::exception_ptr failure);
   bool has_failed() const { return failure_ != nullptr; }
 
+  // A partition that ONNX Runtime has fused into one node.
   struct Fused {
     std::string name;
     onnx::Model model;  // its constants are read only during Compile
@@ -38,6 +45,7 @@ class Session {
     std::vector<Partition*> partitions;      // they live as long as the session
     std::vector<ContextNode> context_nodes;  // one for each, if a context model is being written
   };
+  // Compiles each for the shapes that are known by now, or loads it from a context model.
   Compiled Compile(std::vector<Fused> graphs, const Path& model_path);
 
   // False in a fork, unless the session runs on our CPU backend and was at rest. It then refuses every call, and must
@@ -46,41 +54,47 @@ class Session {
 
   void BeginRun(const RunOptions& run);
   void EndRun(const RunOptions& run);
+  // For SetEpDynamicOptions.
   void Change(const Entries& dynamic_options);
   std::string CompatibilityInfo() const;
 
  private:
-  // What the whole model tells of a value that enters a partition.
-  struct BoundaryValue {
-    bool is_specialized = false;
-    // Whether every run gives it the same shape. ONNX Runtime checks only the model's inputs against what is declared.
-    bool is_fixed = false;
-    std::vector<std::optional<InputSpec>> samples;  // for each declared set of sizes
+  // They are made at the first Claim, since a context model decides which backend is opened.
+  struct SessionParts {
+    SessionParts(const Options& options, std::vector<Target> targets, const Logger& log);
+
+    const SessionSettings settings;
+    Diagnostics diagnostics;
+    Device device;
+    const Compiler compiler;
+    Report report;
+    const Loader loader;
+    const PaddingChecker padding;
   };
 
-  void Start(const onnx::Model& model);
-  void NoteBoundaryValues(const onnx::Model& model, const std::vector<Sizes>& declared,
-                          const Partitioning& partitioning, bool is_body);
+  std::vector<Sizes> ReadDeclaredSizes(const onnx::Model& model, GraphKind kind);
   void ExpectUsable() const;
-  void EnforceFallbackPolicy(const onnx::Model& model, const Partitioning& partitioning, bool is_body);
   void LogSummary();
-  std::vector<InputSpecs> DeclaredSpecs(const Subgraph& subgraph) const;
-  void CompileSubgraphs(std::vector<Subgraph>& sources, const std::vector<std::string>& node_names,
-                        const Path& model_path, Compiled& compiled);
+  Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets);
+  std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
+  Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
+                             const Path& model_path);
+  TuningBudget BudgetFor(const std::vector<std::vector<InputSpecs>>& declared);
 
-  ProcessStamp origin_;
-  Logger log_;
-  OpenOnOrt open_on_ort_;
-  std::string hint_;
-  std::optional<Options> options_;  // until the setup has them
-  std::unique_ptr<Setup> setup_;
-  std::exception_ptr failure_, refusal_;  // the second holds only for the graph that was offered last
+  const ProcessStamp origin_;
+  const Logger log_;
+  const OpenOnOrt open_on_ort_;
+  const std::string hint_;
+  Options options_{};
+  std::unique_ptr<SessionParts> parts_;
+  std::exception_ptr failure_;
+  std::exception_ptr policy_failure_;  // it holds only for the graph that was offered last
 
   BucketSizes buckets_;
-  std::map<std::string, BoundaryValue> boundary_values_;
+  BoundaryValues boundary_;  // of the graph that was offered last
   size_t compiled_nodes_ = 0;
   std::mutex summary_mutex_;
-  std::string summary_;  // not yet logged
+  std::string summary_;  // of the nodes that stay with ONNX Runtime, until it is logged
   std::vector<std::unique_ptr<Partition>> partitions_;
 };
 

@@ -1,6 +1,7 @@
 // The session's Compile: from fused graphs to partitions that run.
 #include "base/spill_file.h"
-#include "compile/tune/search.h"
+#include "ep_context/reader.h"
+#include "onnx/ep_context_node.h"
 #include "session/session.h"
 
 namespace hb {
@@ -26,135 +27,134 @@ std::shared_ptr<const onnx::Model> WithSpilledWeights(onnx::Model model, SpillFi
   return std::make_shared<onnx::Model>(std::move(model));
 }
 
-bool AreSame(const InputSpecs& a, const InputSpecs& b) {
-  return std::ranges::equal(
-      a, b, [](const InputSpec& x, const InputSpec& y) { return x.type == y.type && x.value == y.value; });
+Subgraph SubgraphOf(onnx::Model model) {
+  const onnx::Body& body = model.main;
+  Subgraph subgraph{body.nodes.size() == 1
+                        ? fmt::format("the graph of node '{}'", body.nodes[0].name)
+                        : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
+                    nullptr, NamesOf(model, body.inputs), NamesOf(model, body.outputs)};
+  subgraph.model = std::make_shared<onnx::Model>(std::move(model));
+  return subgraph;
+}
+
+Subgraph WithoutModel(Subgraph subgraph) {
+  subgraph.model = nullptr;
+  return subgraph;
 }
 
 }  // namespace
 
-std::vector<InputSpecs> Session::DeclaredSpecs(const Subgraph& subgraph) const {
-  const size_t sets =
-      boundary_values_.empty() ? 1 : std::max<size_t>(boundary_values_.begin()->second.samples.size(), 1);
-  std::vector<InputSpecs> declared;
-  for (size_t set = 0; set < sets; ++set) {
-    InputSpecs specs;
-    bool may_be_stale = false;
-    for (const int id : subgraph.model->main.inputs) {
-      const onnx::ValueInfo& input = subgraph.model->values[id];
-      const auto boundary = boundary_values_.find(input.name);
-      const bool is_known = boundary != boundary_values_.end();
-      if (is_known && set < boundary->second.samples.size() && boundary->second.samples[set]) {
-        specs.push_back(*boundary->second.samples[set]);
-      } else if (const auto type = onnx::StaticType(input); type && !(is_known && boundary->second.is_specialized)) {
-        specs.push_back({*type});
-        may_be_stale = may_be_stale || !is_known || !boundary->second.is_fixed;
-      } else if (setup_->options.context_enable) {
-        Fail<InvalidArgument>(
-            "No context model can be written: the shape of '{}', which enters {}, depends on the data. "
-            "keep_on_cpu leaves the nodes that read it to ONNX Runtime.",
-            input.name, subgraph.name);
-      } else {
-        return {};
-      }
-    }
-    // A model whose inputs were edited by hand often keeps its old sizes inside. A run will bring the true ones.
-    if (may_be_stale && !setup_->options.context_enable && !CanImportAt(subgraph, specs, setup_->target().dialect()))
-      return {};
-    if (std::ranges::none_of(declared, [&](const InputSpecs& other) { return AreSame(other, specs); })) {
-      declared.push_back(std::move(specs));
-    }
+Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets) {
+  NewShapes new_shapes{nullptr, std::move(specialized), static_cast<size_t>(options_.max_cached_shapes)};
+  if (!options_.enable_htp_prepare_only) {
+    new_shapes.compiler = std::make_unique<ShapeCompiler>(parts_->device.target(),
+                                                          options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
+                                                          parts_->loader, parts_->report, parts_->diagnostics);
   }
-  return declared;
+  return *partitions_.emplace_back(std::make_unique<Partition>(
+      std::move(subgraph), std::move(new_shapes), std::move(buckets), parts_->padding, parts_->diagnostics));
 }
 
-void Session::CompileSubgraphs(std::vector<Subgraph>& sources, const std::vector<std::string>& node_names,
-                               const Path& model_path, Compiled& compiled) {
-  const Options& options = setup_->options;
-  std::optional<ContextWriter> writer;
-  if (options.context_enable) writer.emplace(*setup_, model_path);
-  SpillFile spill_file;
-  std::vector<std::vector<InputSpecs>> declared;
-  std::vector<SavedPartition> saved;
-  for (Subgraph& subgraph : sources) {
-    const std::vector<InputSpecs>& own = declared.emplace_back(DeclaredSpecs(subgraph));
-    std::vector<bool> specialized;
-    bool is_fixed = !own.empty();
-    for (const int id : subgraph.model->main.inputs) {
-      const auto boundary = boundary_values_.find(subgraph.model->values[id].name);
-      specialized.push_back(boundary != boundary_values_.end() && boundary->second.is_specialized);
-      is_fixed = is_fixed && (subgraph.model->values[id].constant ||
-                              (boundary != boundary_values_.end() && boundary->second.is_fixed));
-    }
-    Buckets buckets = BucketsOf(subgraph, is_fixed ? BucketSizes() : buckets_);
-    if (writer && !buckets.empty()) PrepareForSaving(buckets, subgraph, own.back(), *setup_);
-    saved.push_back({options.context_node_name_prefix + node_names[saved.size()], buckets});
-    if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
-    Subgraph kept = subgraph;
-    if (is_fixed) kept.model = nullptr;
-    compiled.partitions.push_back(
-        partitions_
-            .emplace_back(std::make_unique<Partition>(*setup_, std::move(kept), std::move(specialized),
-                                                      std::move(buckets), open_on_ort_))
-            .get());
+std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path) {
+  std::vector<Partition*> partitions;
+  for (LoadedPartition& loaded :
+       LoadContexts(subgraphs, model_path, parts_->settings.ep_context, parts_->device, log_)) {
+    const Subgraph& subgraph = subgraphs[partitions.size()];
+    Partition& partition = AddPartition(WithoutModel(subgraph), {}, std::move(loaded.saved.buckets));
+    ExplainingLoadFailure(loaded.origin, [&] {
+      for (const Program& program : loaded.saved.programs)
+        partition.Add(program.inputs, parts_->loader.Load(subgraph, program, loaded.contexts));
+    });
+    partitions.push_back(&partition);
   }
-  TuningBudget budget(*setup_, declared);
-  for (const Target& target : setup_->targets) {
-    std::vector<LoweredGraph> lowered_graphs;
-    std::vector<size_t> owners;
-    for (size_t i = 0; i < sources.size(); ++i) {
+  return partitions;
+}
+
+// `declared` holds the sets of shapes of each partition.
+TuningBudget Session::BudgetFor(const std::vector<std::vector<InputSpecs>>& declared) {
+  const double seconds = parts_->device.target().is_tunable ? options_.tune_s : 0;
+  size_t graphs = 0;
+  for (const std::vector<InputSpecs>& sets : declared) {
+    graphs += sets.size() * parts_->device.targets.size();
+    if (!sets.empty() || seconds <= 0) continue;
+    parts_->diagnostics.WarnOnce(
+        "tune_s has no effect on a graph whose shapes are open. The option shapes names those to tune for.");
+  }
+  return {seconds, graphs};
+}
+
+Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
+                                             const std::vector<std::string>& node_names, const Path& model_path) {
+  std::optional<ContextWriter> writer;
+  if (options_.context_enable)
+    writer.emplace(model_path, parts_->settings.ep_context, parts_->device, parts_->diagnostics);
+  Compiled compiled;
+  SpillFile spill_file;
+  std::vector<std::vector<InputSpecs>> declared;  // for each subgraph
+  std::vector<SavedPartition> saved;              // the same, as yet without programs
+  for (Subgraph& subgraph : subgraphs) {
+    const std::vector<InputSpecs>& sets =
+        declared.emplace_back(boundary_.DeclaredSpecs(subgraph, parts_->settings.partition));
+    const bool is_fixed = !sets.empty() && boundary_.AreFixed(subgraph);
+    Buckets buckets = BucketsOf(subgraph, is_fixed ? BucketSizes() : buckets_);
+    if (writer && !buckets.empty()) parts_->padding.PrepareForSaving(buckets, subgraph, sets.back());
+    saved.push_back({options_.context_node_name_prefix + node_names[saved.size()], buckets});
+    if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
+    compiled.partitions.push_back(&AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph,
+                                                boundary_.Specialized(subgraph), std::move(buckets)));
+  }
+  TuningBudget budget = BudgetFor(declared);
+  for (const Target& target : parts_->device.targets) {
+    std::vector<Specialization> specializations;
+    for (size_t i = 0; i < subgraphs.size(); ++i) {
       for (size_t set = 0; set < declared[i].size(); ++set) {
-        // A node's name holds a hash of the model's path, which would spoil the cache's key.
-        const std::string name =
-            writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", lowered_graphs.size());
-        lowered_graphs.emplace_back(LowerTuned(sources[i], declared[i][set], target, *setup_, budget.Next()))
-            .graph_name = name;
-        owners.push_back(i);
+        // A fused node's name holds a hash of the model's path, which would spoil the cache's key, so only a context
+        // model uses it.
+        std::string name =
+            writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", specializations.size());
+        specializations.push_back({&subgraphs[i], declared[i][set], std::move(name)});
       }
     }
-    const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{!options.enable_htp_prepare_only};
-    const CompiledModel model = Build(*setup_, target, lowered_graphs, mode);
+    const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only};
+    const CompiledModel model = parts_->loader.Compile(specializations, target, mode, &budget);
     std::vector<SavedPartition> for_target = saved;
-    for (size_t i = 0; i < owners.size(); ++i) {
-      if (mode.load) compiled.partitions[owners[i]]->Add(model.programs[i], model.context, model.cpu_context);
-      if (writer) for_target[owners[i]].programs.push_back(model.programs[i]);
+    for (const CompiledGraph& graph : model.graphs) {
+      const size_t i = graph.lowered.subgraph - subgraphs.data();
+      const Program& program = graph.staged.program;
+      if (mode.load)
+        compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(subgraphs[i], program, model.contexts));
+      if (writer) for_target[i].programs.push_back(program);
     }
     if (writer) writer->Add(target, model, std::move(for_target));
   }
   if (writer) compiled.context_nodes = writer->Finish();
-  setup_->report.Write();
+  parts_->report.Write();
+  return compiled;
 }
 
 Session::Compiled Session::Compile(std::vector<Fused> graphs, const Path& model_path) {
-  if (failure_ || refusal_) std::rethrow_exception(failure_ ? failure_ : refusal_);
-  std::vector<Subgraph> sources, contexts;
-  std::vector<std::string> node_names;
+  if (failure_ || policy_failure_) std::rethrow_exception(failure_ ? failure_ : policy_failure_);
+  std::vector<Subgraph> to_compile, to_load;
+  std::vector<std::string> node_names;  // of those to compile
   std::vector<bool> is_context;
   for (Fused& graph : graphs) {
-    const onnx::Body& body = graph.model.main;
-    compiled_nodes_ += body.nodes.size();
-    is_context.push_back(body.nodes.size() == 1 && IsOurContextNode(body.nodes[0]));
-    Subgraph subgraph{body.nodes.size() == 1
-                          ? fmt::format("the graph of node '{}'", body.nodes[0].name)
-                          : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
-                      nullptr, NamesOf(graph.model, body.inputs), NamesOf(graph.model, body.outputs)};
-    subgraph.model = std::make_shared<onnx::Model>(std::move(graph.model));
-    (is_context.back() ? contexts : sources).push_back(std::move(subgraph));
+    const std::vector<onnx::Node>& nodes = graph.model.main.nodes;
+    compiled_nodes_ += nodes.size();
+    is_context.push_back(nodes.size() == 1 && onnx::IsQnnContextNode(nodes[0]));
     if (!is_context.back()) node_names.push_back(graph.name);
+    (is_context.back() ? to_load : to_compile).push_back(SubgraphOf(std::move(graph.model)));
   }
-  if (!contexts.empty() && setup_->options.context_enable) {
+  if (!to_load.empty() && options_.context_enable) {
     Fail<InvalidArgument>(
         "No context model can be written: this model is one already. Remove ep.context_enable to load it.");
   }
-  Compiled fresh, compiled;
-  std::vector<std::unique_ptr<Partition>> loaded = LoadContexts(*setup_, contexts, model_path);
-  if (!sources.empty()) CompileSubgraphs(sources, node_names, model_path, fresh);
+  const std::vector<Partition*> loaded = LoadPartitions(to_load, model_path);
+  Compiled fresh = to_compile.empty() ? Compiled() : CompilePartitions(to_compile, node_names, model_path);
+  Compiled all{{}, std::move(fresh.context_nodes)};
   for (size_t next_loaded = 0, next_fresh = 0; const bool was_loaded : is_context) {
-    compiled.partitions.push_back(was_loaded ? partitions_.emplace_back(std::move(loaded[next_loaded++])).get()
-                                             : fresh.partitions[next_fresh++]);
+    all.partitions.push_back(was_loaded ? loaded[next_loaded++] : fresh.partitions[next_fresh++]);
   }
-  compiled.context_nodes = std::move(fresh.context_nodes);
-  return compiled;
+  return all;
 }
 
 }  // namespace hb

@@ -2,13 +2,13 @@
 
 #include <deque>
 
-#include "compile/bisect.h"
+#include "compile/split.h"
 #include "qnn/codec/tensor.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
 
+// The profile event in which HTP's compiler gives the upper end of its estimate of cycles.
 constexpr uint32_t kUpperEstimate = 2008;
 
 // The median of some runs on zeros, in microseconds. The NPU's time does not depend on the values.
@@ -52,21 +52,21 @@ void AddEstimates(const CompileResult& result, Trial& trial) {
 
 }  // namespace
 
-bool CanTime(const Target& target, const Setup& setup) {
+bool IsPresent(const Target& target) {
   const std::optional<Chip> present = target.backend->PresentChip(target.device.device_id);
-  return present && present->soc_model == target.chip.soc_model && !setup.options.enable_htp_prepare_only;
+  return present && present->soc_model == target.chip.soc_model;
 }
 
 int32_t ProxySocFor(const Chip& chip) { return Contains({52, 72, 77}, chip.soc_model) ? 0 : 52; }
 
-Trial MeasureCost(const LoweredGraph& lowered, const Target& target, Setup& setup, const Tuning& tuning,
+Trial MeasureCost(const Toolchain& toolchain, const LoweredGraph& lowered, const Target& target, const Tuning& tuning,
                   double timeout_s) {
   const auto start = Clock::now();
   Trial trial{lowered.config};
   std::vector<Segment> segments = SegmentsAroundRefusals(lowered);
-  std::erase_if(segments, [](const Segment& segment) { return !segment.why_on_cpu.empty(); });
-  StagedProgram staged = SplitGraph(lowered, segments, false);
-  qnn::ContextSettings settings = setup.device.SettingsFor(target);
+  std::erase_if(segments, [](const Segment& segment) { return segment.why_on_cpu.has_value(); });
+  StagedProgram staged = SplitGraph(lowered, segments);
+  qnn::ContextSettings settings = toolchain.device.SettingsFor(target);
   Target priced = target;
   if (tuning.proxy_soc) {
     priced.chip = ChipNumbered(tuning.proxy_soc);
@@ -80,8 +80,8 @@ Trial MeasureCost(const LoweredGraph& lowered, const Target& target, Setup& setu
     if (tuning.proxy_soc) vtcm_mb = std::min(vtcm_mb ? vtcm_mb : target.chip.vtcm_mb, priced.chip.vtcm_mb);
   }
   try {
-    const CompileResult result = Compile(setup, priced, EncodeRequest(priced, settings, qnn::Profiling::kBasic, graphs),
-                                         "a candidate for " + lowered.subgraph->name, "", timeout_s);
+    const CompileResult result = toolchain.Compile({priced, settings, qnn::Profiling::kBasic, graphs},
+                                                   {"a candidate for " + lowered.subgraph->name}, timeout_s);
     if (tuning.is_timed) {
       qnn::Context context(*target.backend, settings, result.binary, nullptr, nullptr);
       for (const CompiledStage& graph : result.graphs) trial.cost += Time(context, graph.ports);

@@ -1,14 +1,14 @@
 #include "compile/tune/search.h"
 
 #include "compile/tune/cost.h"
-#include "session/setup.h"
 
 namespace hb {
 namespace {
 
 using ConfigChange = std::function<void(TuningConfig&)>;
 
-// Each changes one choice of the best recipe so far. Those that gain most often come first.
+// The steps of the search, each of which changes one choice of the best config so far. Those that gain most often come
+// first.
 std::vector<ConfigChange> ConfigChanges(bool may_change_level) {
   const auto grid = [](TokenGrid shape) -> ConfigChange {
     return [shape](TuningConfig& config) { config.token_grid = shape; };
@@ -26,12 +26,13 @@ std::vector<ConfigChange> ConfigChanges(bool may_change_level) {
   for (const int32_t preset : {6, 1, 2, 3}) moves.push_back(settings(0, preset));
   if (may_change_level) moves.push_back(settings(2, -1));
   for (const std::string_view name : NpuRewriteNames()) moves.push_back(toggle(name));
-  // The compiler fails on the numbers that are left out.
+  // HTP's compiler fails on the presets that this list leaves out.
   for (const int32_t preset : {4, 5, 8, 13, 15, 16, 17, 19, 20, 21, 22, 23, -1}) moves.push_back(settings(0, preset));
   return moves;
 }
 
-// Values of weights hardly change what a graph costs, so a model that is trained further keeps its choice.
+// Identifies a graph by its operators, types and compiler settings. The values of weights hardly change what it costs,
+// so they are left out, and a model that is trained further keeps its tuning.
 Digest Fingerprint(const LoweredGraph& lowered) {
   std::string text = fmt::format("{} {} {} {}", lowered.compiler.vtcm_mb, lowered.compiler.optimization_level,
                                  lowered.compiler.cores, lowered.compiler.preset);
@@ -46,20 +47,22 @@ std::string LabelOf(const LoweredGraph& lowered, const Target& target) {
 
 class TuningSearch {
  public:
-  TuningSearch(const LoweredGraph& usual, const Target& target, Setup& setup, Tuning& tuning, double budget_s)
-      : usual_(usual), target_(target), setup_(setup), tuning_(tuning), budget_s_(budget_s) {}
+  TuningSearch(const LoweredGraph& usual, const Target& target, const Toolchain& toolchain, Tuning& tuning,
+               double budget_s)
+      : usual_(usual), target_(target), toolchain_(toolchain), tuning_(tuning), budget_s_(budget_s) {}
 
   void Run() {
     if (tuning_.trials.empty()) Begin();
-    const bool may_change_level = setup_.options.htp_graph_finalization_optimization_mode == 0;
+    const bool may_change_level = !toolchain_.settings.is_level_given;
     for (size_t known = 0; std::exchange(known, tuning_.trials.size()) < tuning_.trials.size();) {
       for (const ConfigChange& move : ConfigChanges(may_change_level)) {
-        // While the untouched graph leads, another layout or one rewrite less may still beat it.
+        // If the graph without NPU rewrites leads, the default with this one change may still beat it, so both are
+        // tried.
         for (TuningConfig config : {tuning_.chosen, tuning_.chosen.npu_rewrites ? tuning_.chosen : TuningConfig()}) {
           move(config);
           if (!Try(config)) return;
         }
-        // Neither the default nor the untouched graph has a price.
+        // If the graph has no cost either with or without the NPU rewrites, there is nothing to compare with.
         if (Best().cost == 0) break;
       }
     }
@@ -70,16 +73,17 @@ class TuningSearch {
   const Trial& Best() const { return *std::ranges::find(tuning_.trials, tuning_.chosen, &Trial::config); }
   double Left() const { return budget_s_ - SecondsSince(start_); }
 
-  // The default is priced whatever that takes, since nothing can be compared without it.
+  // The default is measured whatever that takes, since nothing can be compared without it.
   void Begin() {
     tuning_ = Tuning();
-    tuning_.is_timed = CanTime(target_, setup_);
+    tuning_.is_timed = toolchain_.settings.may_run && IsPresent(target_);
     tuning_.proxy_soc = tuning_.is_timed ? 0 : ProxySocFor(target_.chip);
     if (tuning_.proxy_soc) {
-      setup_.WarnOnce(fmt::format("The compiler estimates no cycles for {}, so tuning uses those of SoC {} instead.",
-                                  target_.chip.Describe(), tuning_.proxy_soc));
+      toolchain_.diagnostics.WarnOnce(
+          fmt::format("The compiler estimates no cycles for {}, so tuning uses those of SoC {} instead.",
+                      target_.chip.Describe(), tuning_.proxy_soc));
     }
-    Record(MeasureCost(usual_, target_, setup_, tuning_, setup_.options.compile_timeout_s), usual_);
+    Record(MeasureCost(toolchain_, usual_, target_, tuning_, toolchain_.settings.compile_timeout_s), usual_);
   }
 
   // False when time is up.
@@ -88,12 +92,12 @@ class TuningSearch {
     // Time is kept back for compiling the winner.
     const double usual_s = Best().seconds, limit_s = Left() - usual_s;
     if (limit_s < usual_s) return false;
-    const LoweredGraph lowered = LowerSubgraph(*usual_.subgraph, usual_.inputs, target_, setup_, config);
+    const LoweredGraph lowered = toolchain_.Lower(*usual_.subgraph, usual_.inputs, target_, config);
     if (config.preset >= 0 && lowered.compiler.optimization_level != 3) return true;
     if (std::ranges::count(tuning_.trials, Fingerprint(lowered), &Trial::fingerprint) > 0) return true;
-    const double timeout_s = setup_.options.compile_timeout_s;
+    const double timeout_s = toolchain_.settings.compile_timeout_s;
     Trial trial =
-        MeasureCost(lowered, target_, setup_, tuning_, timeout_s > 0 ? std::min(timeout_s, limit_s) : limit_s);
+        MeasureCost(toolchain_, lowered, target_, tuning_, timeout_s > 0 ? std::min(timeout_s, limit_s) : limit_s);
     if (trial.cost == 0 && trial.seconds >= limit_s) return false;
     if (trial.refusal.empty()) trial.refusal = WhyUntrusted(trial, lowered);
     // A timing must win by more than its noise.
@@ -103,6 +107,7 @@ class TuningSearch {
     return true;
   }
 
+  // A low estimate may only mean that the compiler cannot estimate this graph. Empty if the trial can be believed.
   std::string WhyUntrusted(const Trial& trial, const LoweredGraph& lowered) const {
     constexpr double kWidestSpread = 2;
     const auto first = std::ranges::find(tuning_.trials, "", &Trial::refusal);
@@ -116,17 +121,17 @@ class TuningSearch {
   void Record(Trial trial, const LoweredGraph& lowered) {
     trial.fingerprint = Fingerprint(lowered);
     tuning_.trials.push_back(trial);
-    if (setup_.options.progress_after_s == 0) return;
+    if (!toolchain_.diagnostics.reports_progress()) return;
     const std::string result = !trial.refusal.empty() ? "refused, as " + trial.refusal
                                : tuning_.is_timed     ? fmt::format("{:.0f} us", trial.cost)
                                                       : fmt::format("{:.0f} estimated cycles", trial.cost);
-    setup_.log.Warn("Tuning {}, {:.0f} s left: {}: {}.", usual_.subgraph->name, std::max(Left(), 0.0),
-                    trial.config.Describe(), result);
+    toolchain_.diagnostics.log.Warn("Tuning {}, {:.0f} s left: {}: {}.", usual_.subgraph->name, std::max(Left(), 0.0),
+                                    trial.config.Describe(), result);
   }
 
   const LoweredGraph& usual_;
   const Target& target_;
-  Setup& setup_;
+  const Toolchain& toolchain_;
   Tuning& tuning_;
   const double budget_s_;
   const Clock::time_point start_ = Clock::now();
@@ -134,43 +139,32 @@ class TuningSearch {
 
 }  // namespace
 
-TuningBudget::TuningBudget(Setup& setup, const std::vector<std::vector<InputSpecs>>& declared)
-    : seconds_(setup.target().backend->kind == kHtp ? setup.options.tune_s : 0) {
-  for (const std::vector<InputSpecs>& sets : declared) {
-    graphs_ += sets.size() * setup.targets.size();
-    if (sets.empty() && seconds_ > 0) {
-      setup.WarnOnce(
-          "tune_s has no effect on a graph whose shapes are open. The option shapes names those to tune for.");
-    }
-  }
-}
-
 double TuningBudget::Next() {
   const double left = seconds_ - SecondsSince(start_);
   return seconds_ > 0 ? std::max(left, 1e-3) / static_cast<double>(graphs_--) : 0;
 }
 
-LoweredGraph LowerTuned(const Subgraph& subgraph, InputSpecs inputs, const Target& target, Setup& setup,
+LoweredGraph LowerTuned(const Toolchain& toolchain, const Subgraph& subgraph, InputSpecs inputs, const Target& target,
                         double budget_s) {
-  LoweredGraph lowered = LowerSubgraph(subgraph, std::move(inputs), target, setup, {});
-  if (target.backend->kind != kHtp || lowered.nodes.size() == lowered.refusals.size()) return lowered;
+  LoweredGraph lowered = toolchain.Lower(subgraph, std::move(inputs), target, {});
+  if (!target.is_tunable || lowered.nodes.size() == lowered.refusals.size()) return lowered;
   const Digest key = lowered.tuning_key =
       Hash(fmt::format("tuning {} {} {} {}", HEXBRIDGE_VERSION, target.backend->build_id, target.chip.soc_model,
                        Fingerprint(lowered).Hex()));
-  std::optional<Tuning> tuning = ReadTuning(setup.cache, key);
+  std::optional<Tuning> tuning = ReadTuning(toolchain.cache, key);
   // Budgets are compared as the user gave them, since a graph's share of one varies from run to run.
-  if (budget_s > 0 && (!tuning || (!tuning->is_complete && tuning->budget_s < setup.options.tune_s))) {
+  if (budget_s > 0 && (!tuning || (!tuning->is_complete && tuning->budget_s < toolchain.settings.tune_s))) {
     if (!tuning) tuning.emplace();
-    TuningSearch(lowered, target, setup, *tuning, budget_s).Run();
-    tuning->budget_s = setup.options.tune_s;
+    TuningSearch(lowered, target, toolchain, *tuning, budget_s).Run();
+    tuning->budget_s = toolchain.settings.tune_s;
     tuning->from_cache = false;
-    WriteTuning(setup.cache, key, LabelOf(lowered, target), *tuning);
+    WriteTuning(toolchain.cache, key, LabelOf(lowered, target), *tuning);
   }
   if (!tuning) return lowered;
   if (tuning->chosen != TuningConfig())
-    lowered = LowerSubgraph(subgraph, std::move(lowered.inputs), target, setup, tuning->chosen);
+    lowered = toolchain.Lower(subgraph, std::move(lowered.inputs), target, tuning->chosen);
   if (tuning->trials.empty()) {
-    setup.WarnOnce(
+    toolchain.diagnostics.WarnOnce(
         fmt::format("{} goes without the NPU rewrites, as the cache says that it failed with them.", subgraph.name));
   }
   lowered.tuning_key = key;
@@ -178,12 +172,13 @@ LoweredGraph LowerTuned(const Subgraph& subgraph, InputSpecs inputs, const Targe
   return lowered;
 }
 
-LoweredGraph LowerPlain(const LoweredGraph& failed, const Target& target, Setup& setup, bool remember) {
-  LoweredGraph lowered = LowerSubgraph(*failed.subgraph, failed.inputs, target, setup, {.npu_rewrites = false});
+LoweredGraph LowerAfterFailure(const Toolchain& toolchain, const LoweredGraph& failed, const Target& target,
+                               const CompileFailure& failure) {
+  LoweredGraph lowered = toolchain.Lower(*failed.subgraph, failed.inputs, target, {.npu_rewrites = false});
   lowered.graph_name = failed.graph_name;
   lowered.tuning = {.chosen = lowered.config, .is_complete = true};
-  if (remember && failed.is_adapted)
-    WriteTuning(setup.cache, failed.tuning_key, LabelOf(lowered, target), *lowered.tuning);
+  if (!failure.timed_out() && failed.is_adapted)
+    WriteTuning(toolchain.cache, failed.tuning_key, LabelOf(lowered, target), *lowered.tuning);
   return lowered;
 }
 

@@ -1,32 +1,31 @@
-// Choosing the recipe for a graph on the NPU: by a search, from the cache, or after a failure.
+// Choosing the tuning config for a graph on the NPU: by a search, from the cache, or after a failure.
 #pragma once
 
-#include "base/process.h"
-#include "compile/lowered_graph.h"
+#include "compile/toolchain.h"
 
 namespace hb {
 
-// Shares the option tune_s among a session's graphs. What one leaves passes to the rest.
+// Shares some seconds among the graphs of a session. What one graph leaves passes to the rest.
 class TuningBudget {
  public:
-  // `declared` holds the sets of shapes of each partition. Warns of a partition that has none.
-  TuningBudget(Setup& setup, const std::vector<std::vector<InputSpecs>>& declared);
-  // The seconds for the next graph; 0 only if tuning is off.
+  TuningBudget(double seconds, size_t graphs) : seconds_(seconds), graphs_(graphs) {}
+  // The seconds for the next graph; 0 only if there were none to begin with.
   double Next();
 
  private:
   double seconds_;
-  size_t graphs_ = 0;
+  size_t graphs_;
   Clock::time_point start_ = Clock::now();
 };
 
-// The draft by the best recipe that is known. It searches for up to `budget_s`, from where the cache's record stops,
-// unless that record has had as long a tune_s.
-LoweredGraph LowerTuned(const Subgraph& subgraph, InputSpecs inputs, const Target& target, Setup& setup,
-                        double budget_s = 0);
+// Lowers by the best config that is known. It first searches for up to `budget_s`, from where the cache's record stops,
+// unless that record was made with as long a tune_s.
+LoweredGraph LowerTuned(const Toolchain& toolchain, const Subgraph& subgraph, InputSpecs inputs, const Target& target,
+                        double budget_s);
 
-// The draft without the NPU rewrites and the tuned settings, for one that did not compile.
-// With `remember`, the cache keeps the choice.
-LoweredGraph LowerPlain(const LoweredGraph& failed, const Target& target, Setup& setup, bool remember);
+// Lowers a graph again without the NPU rewrites and the tuned settings, and records that choice in the cache. After a
+// timeout it records nothing, since the graph may compile under another limit.
+LoweredGraph LowerAfterFailure(const Toolchain& toolchain, const LoweredGraph& failed, const Target& target,
+                               const CompileFailure& failure);
 
 }  // namespace hb

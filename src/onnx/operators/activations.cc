@@ -64,7 +64,7 @@ Value Asinh(Value x) {
 Value Selu(Import& op) { return Elu(op.Input(0), op.Real("alpha", 1.67326319f)) * op.Real("gamma", 1.05070102f); }
 
 void CheckCelu(Import& op) {
-  if (op.Real("alpha", 1) == 0) Refuse("an alpha of 0 is not supported");
+  if (op.Real("alpha", 1) == 0) Refuse(RefusalKind::kUnsupportedFeature, "an alpha of 0 is not supported");
 }
 
 Value Celu(Import& op) {
@@ -120,7 +120,7 @@ Value IsInf(Import& op) {
 
 void RefuseTraining(Import& op) {
   if (op.HasInput(2) && op.ConstantInt(2) && !(op.HasInput(1) && op.ConstantReal(1) == 0)) {
-    Refuse("in training mode it is random");
+    Refuse(RefusalKind::kTraining, "in training mode it is random");
   }
 }
 
@@ -158,7 +158,7 @@ Value Activate(Value x, std::string_view name, const std::vector<float>& paramet
   if (key == "affine") return x * given(0, 1) + given(1, 0);
   if (key == "scaledtanh") return Tanh(x * given(1, 1)) * given(0, 1);
   if (key == "clip") return Clip(x, given(0, -kInfinity), given(1, kInfinity));
-  Refuse("the activation {} is not supported", name);
+  Refuse(RefusalKind::kUnsupportedFeature, "the activation {} is not supported", name);
 }
 
 void CheckActivation(Import& op) {

@@ -89,8 +89,8 @@ Value RotaryEmbedding(Import& op) {
 }
 
 void CheckContribRotaryEmbedding(Import& op) {
-  if (op.Flag("is_packed_batching")) Refuse("is_packed_batching is not supported");
-  if (op.Real("scale", 1) != 1) Refuse("a scale other than 1 is not supported");
+  if (op.Flag("is_packed_batching")) Refuse(RefusalKind::kUnsupportedFeature, "is_packed_batching is not supported");
+  if (op.Real("scale", 1) != 1) Refuse(RefusalKind::kUnsupportedFeature, "a scale other than 1 is not supported");
 }
 
 Value ContribRotaryEmbedding(Import& op) {
@@ -114,7 +114,8 @@ Value ContribRotaryEmbedding(Import& op) {
 }
 
 void CheckLinearAttention(Import& op) {
-  if (op.Int("state_window", 0) || op.Int("v_num_heads", 0)) Refuse("state_window and v_num_heads are not supported");
+  if (op.Int("state_window", 0) || op.Int("v_num_heads", 0))
+    Refuse(RefusalKind::kUnsupportedFeature, "state_window and v_num_heads are not supported");
 }
 
 // The state is [batch, heads, key features, value features], and takes in one token at a time.

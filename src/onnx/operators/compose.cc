@@ -22,7 +22,8 @@ Ints Sizes(Ints values, size_t count, int64_t least, std::string_view what) {
 }
 
 int64_t Steps(int64_t count) {
-  if (count > kMaxSteps) Refuse("it would unroll to {} steps, and the limit is {}", count, kMaxSteps);
+  if (count > kMaxSteps)
+    Refuse(RefusalKind::kTooManyRounds, "it would unroll to {} steps, and the limit is {}", count, kMaxSteps);
   return count;
 }
 
@@ -36,7 +37,8 @@ Ints DistinctAxes(Ints axes, int rank) {
 DType TypeNumbered(int64_t onnx_type) {
   const ValueInfo info = ElementInfo(onnx_type);
   if (info.bits) Refuse("it cannot make {}-bit integers", info.bits);
-  if (!info.dtype) Refuse("the type {} is not supported", onnx_type ? info.foreign_type : "undefined");
+  if (!info.dtype)
+    Refuse(RefusalKind::kForeignType, "the type {} is not supported", onnx_type ? info.foreign_type : "undefined");
   return *info.dtype;
 }
 

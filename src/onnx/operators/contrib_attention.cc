@@ -12,7 +12,7 @@ namespace {
 Value VisibleKeys(Value mask, int64_t batch, int64_t keys) {
   if (mask.rank() == 2) return Greater(Reshape(mask, {mask.dim(0), 1, 1, mask.dim(1)}), 0);
   if (mask.rank() == 3) return Greater(Unsqueeze(mask, 1), 0);
-  if (mask.rank() != 1) Refuse("a mask of rank {} is not supported", mask.rank());
+  if (mask.rank() != 1) Refuse(RefusalKind::kUnsupportedFeature, "a mask of rank {} is not supported", mask.rank());
   const int64_t count = mask.count();
   Require(count == batch || count == 2 * batch || count == 3 * batch + 2, "{} lengths do not fit a batch of {}", count,
           batch);
@@ -41,10 +41,11 @@ Attended AttendMasked(Import& op, Value queries, Value keys, Value values, int64
 
 template <size_t kMask>
 void CheckSelfAttention(Import& op) {
-  if (op.Flag("do_rotary")) Refuse("do_rotary is not supported");
-  if (op.Flag("past_present_share_buffer")) Refuse("past_present_share_buffer is not supported");
+  if (op.Flag("do_rotary")) Refuse(RefusalKind::kUnsupportedFeature, "do_rotary is not supported");
+  if (op.Flag("past_present_share_buffer"))
+    Refuse(RefusalKind::kUnsupportedFeature, "past_present_share_buffer is not supported");
   if (op.HasInput(kMask) && op.InputInfo(kMask).dims && op.InputInfo(kMask).dims->size() == 4) {
-    Refuse("a mask of rank 4 is not supported");
+    Refuse(RefusalKind::kUnsupportedFeature, "a mask of rank 4 is not supported");
   }
 }
 
@@ -76,7 +77,8 @@ Values QuantisedAttention(Import& op) {
 }
 
 void CheckMultiHeadAttention(Import& op) {
-  if (op.HasInput(8) || op.HasInput(9)) Refuse("a shared cache buffer and cache_indirection are not supported");
+  if (op.HasInput(8) || op.HasInput(9))
+    Refuse(RefusalKind::kUnsupportedFeature, "a shared cache buffer and cache_indirection are not supported");
 }
 
 Values MultiHeadAttention(Import& op) {

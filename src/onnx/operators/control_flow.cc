@@ -19,11 +19,13 @@ Values RunInAnyCase(Import& op, std::string_view branch) {
   try {
     results = op.RunBody(branch, {});
   } catch (const InvalidArgument& error) {
-    Refuse("its condition depends on the data, so both branches must run, but in its {} {}", branch, error.what());
+    Refuse(RefusalKind::kDataDependentBranch,
+           "its condition depends on the data, so both branches must run, but in its {} {}", branch, error.what());
   }
   for (size_t id = first; id < op.graph().size(); ++id) {
     if (CanFail(op.graph().at(id))) {
-      Refuse("its condition depends on the data, and its {} indexes or divides, which may fail if it is not chosen",
+      Refuse(RefusalKind::kDataDependentBranch,
+             "its condition depends on the data, and its {} indexes or divides, which may fail if it is not chosen",
              branch);
     }
   }
@@ -38,7 +40,8 @@ Values If(Import& op) {
   }
   for (size_t i = 0; i < op.output_count(); ++i) {
     if (op.Wants(i) && !StaticType(op.OutputInfo(i))) {
-      Refuse("its condition depends on the data, and the shape of its output {} is not static", i);
+      Refuse(RefusalKind::kDataDependentBranch,
+             "its condition depends on the data, and the shape of its output {} is not static", i);
     }
   }
   Values results = RunInAnyCase(op, "then_branch");
@@ -46,7 +49,8 @@ Values If(Import& op) {
   if (results.size() != others.size()) Refuse("its branches differ in their number of outputs");
   for (size_t i = 0; i < results.size(); ++i) {
     if (results[i].type() != others[i].type()) {
-      Refuse("its condition depends on the data, and one branch gives {} where the other gives {}",
+      Refuse(RefusalKind::kDataDependentBranch,
+             "its condition depends on the data, and one branch gives {} where the other gives {}",
              ToString(results[i].type()), ToString(others[i].type()));
     }
     results[i] = Select(condition, results[i], others[i]);
@@ -125,7 +129,7 @@ Values ScanOver(Import& op, const Values& inputs) {
 
 // In opset 8 every input and output has a batch axis in front.
 Values ScanEachOfBatch(Import& op) {
-  if (op.HasInput(0)) Refuse("sequence_lens is not supported");
+  if (op.HasInput(0)) Refuse(RefusalKind::kUnsupportedFeature, "sequence_lens is not supported");
   Repetition batch{.most_rounds = Size(op.Stored(1).dim(0), 1, "the batch")};
   for (Value input : op.Inputs(1)) {
     Require(input.dim(0) == batch.most_rounds, "its inputs have batches of {} and {}", batch.most_rounds, input.dim(0));

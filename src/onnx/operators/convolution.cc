@@ -123,7 +123,7 @@ void CheckContribCausalConv(Import& op) {
     Refuse("only channels-first sequences are supported");
   for (const char* name : {"channels_last", "input_channel_offset", "input_channels", "state_length",
                            "state_update_capacity", "state_window"}) {
-    if (op.Int(name, 0) != 0) Refuse("{} is not supported", name);
+    if (op.Int(name, 0) != 0) Refuse(RefusalKind::kUnsupportedFeature, "{} is not supported", name);
   }
   CheckActivation(op);
 }

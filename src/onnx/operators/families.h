@@ -31,6 +31,7 @@ Rows ShapeRows();
 
 // Operators that stay with ONNX Runtime, in groups that share a reason.
 struct LeftOut {
+  RefusalKind kind;
   std::string_view reason;
   std::vector<std::string_view> names;
 };

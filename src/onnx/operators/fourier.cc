@@ -35,7 +35,8 @@ Value Basis(Graph& graph, const Transform& transform, int64_t samples, int64_t p
 }
 
 void CheckLength(int64_t length) {
-  if (length > kMaxLength) Refuse("a length of {} is above the limit of {}", length, kMaxLength);
+  if (length > kMaxLength)
+    Refuse(RefusalKind::kTooLarge, "a length of {} is above the limit of {}", length, kMaxLength);
 }
 
 // Along the last axis but one.

@@ -22,15 +22,17 @@ enum GroupedInput : size_t {
 enum ScoresOutput : int { kNoScores, kBeforeSoftmax, kAfterSoftmax };
 
 void CheckGroupQueryAttention(Import& op) {
-  if (op.Flag("sliding_window_cache")) Refuse("sliding_window_cache is not supported");
+  if (op.Flag("sliding_window_cache"))
+    Refuse(RefusalKind::kUnsupportedFeature, "sliding_window_cache is not supported");
   if (op.Text("k_quant_type", "NONE") != "NONE" || op.Text("v_quant_type", "NONE") != "NONE") {
-    Refuse("a quantised cache is not supported");
+    Refuse(RefusalKind::kUnsupportedFeature, "a quantised cache is not supported");
   }
   op.Ignore("kv_cache_bit_width");
-  if (op.Int("local_window_size", -1) == 0) Refuse("a local_window_size of 0 is not supported");
+  if (op.Int("local_window_size", -1) == 0)
+    Refuse(RefusalKind::kUnsupportedFeature, "a local_window_size of 0 is not supported");
   const int64_t scores = op.Int("qk_output", kNoScores);
   if (op.Wants(3) && scores != kBeforeSoftmax && scores != kAfterSoftmax) {
-    Refuse("its output 3 is not supported with qk_output={}", scores);
+    Refuse(RefusalKind::kUnsupportedFeature, "its output 3 is not supported with qk_output={}", scores);
   }
 }
 

@@ -11,7 +11,8 @@ namespace {
 using enum Key;
 
 void CheckBatchNormalization(Import& op) {
-  if (op.Flag("training_mode") || op.output_count() > 1) Refuse("training mode is not supported");
+  if (op.Flag("training_mode") || op.output_count() > 1)
+    Refuse(RefusalKind::kTraining, "training mode is not supported");
 }
 
 // Whether a mean may be so many deviations from zero that half floats lose x * gain + offset in the rounding of its

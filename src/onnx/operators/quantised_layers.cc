@@ -124,8 +124,9 @@ Value Unpack(Value bytes, int64_t bits) {
 }
 
 void CheckMatMulNBits(Import& op) {
-  if (op.Int("weight_prepacked", 0)) Refuse("weights that are packed for CUDA are not supported");
-  if (op.HasInput(4)) Refuse("g_idx is not supported");
+  if (op.Int("weight_prepacked", 0))
+    Refuse(RefusalKind::kUnsupportedFeature, "weights that are packed for CUDA are not supported");
+  if (op.HasInput(4)) Refuse(RefusalKind::kUnsupportedFeature, "g_idx is not supported");
   BitsOf(op);
 }
 

@@ -17,13 +17,16 @@ RoundAxis StackedAxis(const Repetition& repetition, size_t i) {
   return i < repetition.stacked.size() ? repetition.stacked[i] : RoundAxis();
 }
 
-[[noreturn]] void RefuseDataDependentEnd() { Refuse("the number of its rounds depends on the data"); }
+[[noreturn]] void RefuseDataDependentEnd() {
+  Refuse(RefusalKind::kDataDependentLoop, "the number of its rounds depends on the data");
+}
 
 int64_t CountRounds(const LoopBuilder& loop, const RoundResult& round, int64_t most) {
   if (const auto known = round.goes_on ? KnownNumber(round.goes_on) : 1) return *known != 0 ? most : 1;
   const auto counted = loop.CountRounds(round.goes_on, round.results, std::min(most, kMostCountedRounds + 1));
   if (!counted) RefuseDataDependentEnd();
-  if (*counted > kMostCountedRounds) Refuse("its condition holds beyond the limit of {} rounds", kMostCountedRounds);
+  if (*counted > kMostCountedRounds)
+    Refuse(RefusalKind::kTooManyRounds, "its condition holds beyond the limit of {} rounds", kMostCountedRounds);
   return *counted;
 }
 
@@ -50,7 +53,8 @@ Values UnrollRounds(Graph& graph, const Repetition& repetition, std::string_view
   std::vector<Values> gathered;
   for (int64_t number = 0; number < count; Steps(++number)) {
     if (!why.empty() && graph.size() - size_before > kMostUnrolledOnCpu) {
-      Refuse("it would unroll beyond the limit of {} primitives, and cannot stay a loop: {}", kMostUnrolledOnCpu, why);
+      Refuse(RefusalKind::kTooManyRounds,
+             "it would unroll beyond the limit of {} primitives, and cannot stay a loop: {}", kMostUnrolledOnCpu, why);
     }
     Values arguments = states;
     for (const auto& [x, along] : repetition.scanned) {

@@ -179,7 +179,7 @@ void ApplySizes(std::vector<ResizedAxis>& axes, const Ints& which, const Ints& s
 
 void CheckResize(Import& op) {
   if (op.InputInfo(0).dtype == DType::kFloat64 && op.Text("mode", "nearest") != "nearest") {
-    Refuse("interpolating float64 is not supported");
+    Refuse(RefusalKind::kUnsupportedFeature, "interpolating float64 is not supported");
   }
 }
 

@@ -20,24 +20,32 @@ const std::vector<Importer>& Importers() {
 
 const std::vector<LeftOut>& LeftOutOperators() {
   static const std::vector<LeftOut> groups{
-      {"the shape of its output depends on the values of its input",
+      {RefusalKind::kDataDependentShape,
+       "the shape of its output depends on the values of its input",
        {"NonMaxSuppression", "NonZero", "Unique", "com.microsoft.DynamicTimeWarping", "com.microsoft.Unique"}},
-      {"it is random, and only ONNX Runtime's own generator follows its seed",
+      {RefusalKind::kRandom,
+       "it is random, and only ONNX Runtime's own generator follows its seed",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}},
-      {"QNN has no sequences or optional values",
+      {RefusalKind::kSequence,
+       "QNN has no sequences or optional values",
        {"ConcatFromSequence", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt", "SequenceConstruct",
         "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap", "SplitToSequence"}},
-      {"it works on text or encoded files, which QNN cannot",
+      {RefusalKind::kText,
+       "it works on text or encoded files, which QNN cannot",
        {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
-      {"it makes a table, which ONNX Runtime turns into a constant when its inputs are constants",
+      {RefusalKind::kOther,
+       "it makes a table, which ONNX Runtime turns into a constant when its inputs are constants",
        {"BlackmanWindow", "HammingWindow", "HannWindow", "MelWeightMatrix"}},
-      {"it serves training", {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}},
-      {"it is a search whose length depends on the data",
+      {RefusalKind::kTraining, "it serves training", {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"}},
+      {RefusalKind::kSearch,
+       "it is a search whose length depends on the data",
        {"com.microsoft.BeamSearch", "com.microsoft.GreedySearch", "com.microsoft.Sampling",
         "com.microsoft.WhisperBeamSearch"}},
-      {"it picks weights by the data, so a fixed graph would have to run every expert",
+      {RefusalKind::kOther,
+       "it picks weights by the data, so a fixed graph would have to run every expert",
        {"com.microsoft.MoE", "com.microsoft.QMoE"}},
-      {"it is specific to ONNX Runtime's CPU provider: save the model with at most the extended optimisations",
+      {RefusalKind::kCpuProviderOnly,
+       "it is specific to ONNX Runtime's CPU provider: save the model with at most the extended optimisations",
        {"com.microsoft.NhwcMaxPool", "com.microsoft.nchwc.AveragePool", "com.microsoft.nchwc.Conv",
         "com.microsoft.nchwc.GlobalAveragePool", "com.microsoft.nchwc.GlobalMaxPool", "com.microsoft.nchwc.MaxPool",
         "com.microsoft.nchwc.ReorderInput", "com.microsoft.nchwc.ReorderOutput", "com.microsoft.nchwc.Upsample"}},
@@ -45,11 +53,18 @@ const std::vector<LeftOut>& LeftOutOperators() {
   return groups;
 }
 
-std::string_view WhyLeftOut(std::string_view name) {
-  for (const auto& [reason, names] : LeftOutOperators()) {
-    if (std::find(names.begin(), names.end(), name) != names.end()) return reason;
+std::optional<Refusal> WhyLeftOut(std::string_view name) {
+  for (const auto& [kind, reason, names] : LeftOutOperators()) {
+    if (std::find(names.begin(), names.end(), name) != names.end()) return Refusal{kind, std::string(reason)};
   }
-  return {};
+  return std::nullopt;
+}
+
+bool HasQuantization(const Model& model) {
+  static const Rows conversions = QuantisationRows();
+  return std::ranges::any_of(model.main.nodes, [](const Node& node) {
+    return node.importer && std::ranges::count(conversions, node.importer->name, &Importer::name) > 0;
+  });
 }
 
 }  // namespace hb::onnx

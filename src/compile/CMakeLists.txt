@@ -1,0 +1,1 @@
+hexbridge_part(compile USES device program onnx SUBFOLDERS tune)

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <set>
+
+#include "base/text.h"
+
+namespace hb {
+
+// The options that bear on compiling. Those that are named after an option are described in docs/options.md.
+struct CompileSettings {
+  std::set<std::string, std::less<>> disabled_rewrites;
+  bool disable_cpu_ep_fallback, compile_in_process, share_weights;
+  double compile_timeout_s, tune_s;
+  bool is_timeout_given;  // the user set compile_timeout_s
+  bool is_level_given;    // the user chose the compiler's optimisation level, so tuning leaves it alone
+  bool may_run;           // false if graphs are only compiled to be saved
+  bool is_reported;       // a report wants the rewrites counted, and the compiler's estimates
+  Path cache_folder;      // empty when the cache is off
+  uint64_t cache_limit_bytes;
+};
+
+}  // namespace hb

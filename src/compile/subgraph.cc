@@ -1,0 +1,39 @@
+#include "compile/subgraph.h"
+
+#include "onnx/import.h"
+
+namespace hb {
+
+std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect) {
+  auto graph = std::make_unique<Graph>();
+  onnx::Scope scope(*subgraph.model, *graph, dialect);
+  const auto context = [&] {
+    return fmt::format("{} cannot run at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
+  };
+  try {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto& [type, value] = inputs[i];
+      const int id = subgraph.model->main.inputs[i];
+      if (subgraph.model->values[id].constant) continue;
+      scope.Bind(id, value ? graph->Const(type, Constant::Of(CopyBlob(value->data(), value->size())))
+                           : graph->Input(static_cast<int>(i), type));
+    }
+    scope.ImportAll();
+  } catch (const Unsupported& refusal) {
+    Refuse(refusal.kind, "{}: {}. The option keep_on_cpu leaves a node to ONNX Runtime.", context(), refusal.what());
+  } catch (const InvalidArgument& error) {
+    Fail<InvalidArgument>("{}: {}.", context(), error.what());
+  }
+  return graph;
+}
+
+bool CanImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect) {
+  try {
+    ImportAt(subgraph, inputs, dialect);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace hb

@@ -1,0 +1,1 @@
+hexbridge_part(device USES client passes)

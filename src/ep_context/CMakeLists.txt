@@ -1,0 +1,1 @@
+hexbridge_part(ep_context USES compile)

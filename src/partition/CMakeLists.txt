@@ -1,0 +1,1 @@
+hexbridge_part(partition USES device program onnx)

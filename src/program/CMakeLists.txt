@@ -1,0 +1,1 @@
+hexbridge_part(program USES client)

@@ -1,0 +1,1 @@
+hexbridge_part(report USES partition compile)

@@ -1,0 +1,1 @@
+hexbridge_part(runtime USES device program)

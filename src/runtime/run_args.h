@@ -1,0 +1,39 @@
+// The tensors of one run of a partition, free of ONNX Runtime's types.
+#pragma once
+
+#include <functional>
+
+#include "program/program.h"
+
+namespace hb {
+
+// It borrows its shape and its data.
+struct InputTensor {
+  DType dtype;
+  std::span<const int64_t> shape;
+  const void* data;
+};
+
+struct RunArgs {
+  std::span<const InputTensor> inputs;
+  // Allocates an output. It is called once for each.
+  std::function<void*(size_t index, const TensorType& type)> output;
+  const abi::ThreadPool* pool = nullptr;
+};
+
+// Runs a partition, by whatever means. Several threads may call it at once.
+using RunFunction = std::function<void(const RunArgs& args)>;
+
+// Whether `inputs` are what a program was compiled for.
+bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for);
+
+// An output that is not ONNX Runtime's to allocate.
+struct HeldTensor {
+  TensorType type;
+  std::vector<std::byte> bytes;
+};
+using HeldOutputs = std::map<size_t, HeldTensor>;
+// For a run that leaves its outputs in `outputs`.
+RunArgs RunArgsInto(std::span<const InputTensor> inputs, HeldOutputs& outputs, const abi::ThreadPool* pool);
+
+}  // namespace hb

@@ -1,0 +1,22 @@
+// Reading the user's options once, into the plain values that each folder takes.
+#pragma once
+
+#include "compile/settings.h"
+#include "ep_context/settings.h"
+#include "partition/settings.h"
+#include "runtime/executable.h"
+
+namespace hb {
+
+struct SessionSettings {
+  PartitionSettings partition;
+  CompileSettings compile;
+  RunSettings run;
+  EpContextSettings ep_context;
+};
+
+// Some defaults depend on `target`. Throws InvalidArgument for a name of a rewrite that does not exist, or a bad cache
+// folder.
+SessionSettings ReadSettings(const Options& options, const Target& target);
+
+}  // namespace hb

@@ -1,0 +1,62 @@
+#include "session/shape_compiler.h"
+
+namespace hb {
+
+RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs, const Buckets& buckets) {
+  if (target_.compiles_binaries) {
+    diagnostics_.log.Warn(
+        "Compiling {} for a new shape: {}.{}", subgraph.name, DescribeShapes(subgraph.input_names, inputs),
+        ++compiles_ > 3 && buckets.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
+  }
+  RunFunction run =
+      open_on_ort_ ? CompileOrFallBack(subgraph, inputs) : loader_.CompileAndLoad(subgraph, inputs, target_);
+  report_.Write();
+  return run;
+}
+
+RunFunction ShapeCompiler::CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs) {
+  try {
+    return CompileOnAnyBackend(subgraph, inputs);
+  } catch (const Unsupported& refusal) {
+    return FallBackToOrt(subgraph, refusal);
+  } catch (const InvalidArgument& refusal) {
+    // The inputs are most likely wrong, and ONNX Runtime is the judge of that. But some of its kernels abort the
+    // process on an empty tensor.
+    if (std::ranges::any_of(inputs, [](const InputSpec& input) { return input.type.count() == 0; })) throw;
+    return FallBackToOrt(subgraph, refusal);
+  }
+}
+
+RunFunction ShapeCompiler::CompileOnAnyBackend(const Subgraph& subgraph, const InputSpecs& inputs) {
+  try {
+    return loader_.CompileAndLoad(subgraph, inputs, target_);
+  } catch (const Unsupported& refusal) {
+    if (target_.dialect() == Dialect::kOwnCpu) throw;
+    RunFunction run = loader_.CompileAndLoad(subgraph, inputs, CpuTarget());
+    if (!has_warned_of_cpu_.exchange(true))
+      diagnostics_.WarnOnce(fmt::format("{} Our CPU backend runs such shapes.", refusal.what()));
+    return run;
+  }
+}
+
+// `refusal` is the exception that is being handled. The caller gets it if ONNX Runtime fails too.
+RunFunction ShapeCompiler::FallBackToOrt(const Subgraph& subgraph, const Error& refusal) {
+  const std::exception_ptr failure = std::current_exception();
+  try {
+    if (!on_ort_) on_ort_ = open_on_ort_(*subgraph.model);
+  } catch (const Error&) {
+    std::rethrow_exception(failure);
+  }
+  return [this, failure, reason = std::string(refusal.what())](const RunArgs& args) {
+    try {
+      on_ort_(args);
+    } catch (const Error&) {
+      std::rethrow_exception(failure);
+    }
+    if (has_warned_of_ort_.exchange(true)) return;
+    diagnostics_.WarnOnce(reason + " ONNX Runtime's CPU provider runs such shapes, on one thread.");
+    report_.Write();
+  };
+}
+
+}  // namespace hb

@@ -1,0 +1,46 @@
+// Compiling a partition for shapes that first appear in a run.
+//
+// ONNX Runtime cannot take nodes back once a session is open, and a refusal may show only at real shapes. Unless CPU
+// fallback is disabled, such shapes run on our CPU backend or, failing that, in a session of their own on ONNX
+// Runtime's CPU provider.
+#pragma once
+
+#include "program/bucket.h"
+#include "session/loader.h"
+
+namespace hb {
+
+// Opens a model on ONNX Runtime's CPU provider.
+using OpenOnOrt = std::function<RunFunction(const onnx::Model& model)>;
+
+// For one partition. Only one thread at a time may call Compile.
+class ShapeCompiler {
+ public:
+  // `open_on_ort` is null if CPU fallback is disabled.
+  ShapeCompiler(const Target& target, OpenOnOrt open_on_ort, const Loader& loader, Report& report,
+                Diagnostics& diagnostics)
+      : target_(target),
+        open_on_ort_(std::move(open_on_ort)),
+        loader_(loader),
+        report_(report),
+        diagnostics_(diagnostics) {}
+
+  // The result must not outlive this object. `buckets` are those of the partition.
+  RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs, const Buckets& buckets);
+
+ private:
+  RunFunction CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs);
+  RunFunction CompileOnAnyBackend(const Subgraph& subgraph, const InputSpecs& inputs);
+  RunFunction FallBackToOrt(const Subgraph& subgraph, const Error& refusal);
+
+  const Target& target_;
+  const OpenOnOrt open_on_ort_;
+  const Loader& loader_;
+  Report& report_;
+  Diagnostics& diagnostics_;
+  int compiles_ = 0;
+  RunFunction on_ort_;  // one session serves every shape
+  std::atomic<bool> has_warned_of_cpu_ = false, has_warned_of_ort_ = false;
+};
+
+}  // namespace hb
