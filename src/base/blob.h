@@ -1,3 +1,4 @@
+// Blob, the type in which weights, files and messages are passed around without being copied.
 #pragma once
 
 #include <cstddef>
@@ -18,13 +19,14 @@ struct Blob {
   std::span<const T> as() const {
     return {reinterpret_cast<const T*>(data()), size / sizeof(T)};
   }
+  // A range of the bytes, which shares their owner. The bounds are not checked.
   Blob Part(size_t offset, size_t length) const { return {{owner, data() + offset}, length}; }
 };
 
-// Uninitialised memory. From 1 KiB up it is aligned to 64 bytes.
+// Allocates uninitialized memory. From 1 KiB up, it is aligned to 64 bytes.
 std::shared_ptr<std::byte> Allocate(size_t size);
 Blob CopyBlob(const void* data, size_t size);
-// The caller keeps `data` alive.
+// Wraps `data` without copying it. The caller must keep it alive for as long as the blob is used.
 Blob BorrowBlob(const void* data, size_t size);
 
 }  // namespace hb

@@ -15,9 +15,11 @@ namespace hb {
 
 static_assert(std::endian::native == std::endian::little);
 
+// Appends fields to `bytes`. ByteReader reads them back in the same order.
 struct ByteWriter {
   std::string bytes;
 
+  // Copies the field as it lies in memory, so the layout of T becomes part of the format.
   template <class T>
   void Put(const T& field) {
     static_assert(std::is_trivially_copyable_v<T>);
@@ -31,14 +33,14 @@ struct ByteWriter {
     Put<uint64_t>(text.size());
     bytes.append(text);
   }
-  // Starts at a multiple of 8, so that it can be used where it lies.
+  // As PutText, but pads first so that the data starts at a multiple of 8. A reader can then use it without a copy.
   void PutAligned(std::string_view data) {
     bytes.resize((bytes.size() + 7) / 8 * 8);
     PutText(data);
   }
 };
 
-// Reading past the end throws InvalidBinary.
+// Reads what a ByteWriter wrote. Reading past the end throws InvalidBinary.
 class ByteReader {
  public:
   explicit ByteReader(Blob source) : source_(std::move(source)) {}
@@ -57,11 +59,13 @@ class ByteReader {
     return list;
   }
   std::string GetText() { return std::string(Take(Get<uint64_t>()).view()); }
+  // Reads what PutAligned wrote. The result shares the source's bytes.
   Blob GetAligned() {
     Take(-position_ % 8);
     return Take(Get<uint64_t>());
   }
-  // The length of a sequence whose items take at least a byte each.
+  // Reads the length of a sequence whose items take at least a byte each. A damaged length could make the caller
+  // allocate without bound, so one beyond the remaining bytes throws.
   size_t GetCount() {
     const auto count = Get<uint64_t>();
     Require(count);

@@ -19,6 +19,7 @@ namespace {
 constexpr std::array<std::string_view, 6> kNames{"portable", "avx2", "avx512", "avx512_vnni", "neon_dot", "neon_i8mm"};
 
 #if defined(_M_X64) || defined(__x86_64__)
+// The registers EAX to EDX after a CPUID instruction.
 struct Leaf {
   uint32_t a, b, c, d;
 };

@@ -1,4 +1,4 @@
-// What the processor can do.
+// The processor's instruction sets and cache sizes, by which the CPU backend chooses its kernels and tile sizes.
 #pragma once
 
 #include <cstdint>
@@ -7,21 +7,22 @@
 
 namespace hb {
 
-// Within an architecture, each set includes the ones before it.
+// The instruction sets that have kernels. Within an architecture, each set includes the ones before it.
 enum class Isa : uint8_t { kPortable, kAvx2, kAvx512, kAvx512Vnni, kNeonDot, kNeonI8mm };
 
 // "portable", "avx2", "avx512", "avx512_vnni", "neon_dot", "neon_i8mm"
 std::string_view NameOf(Isa isa);
 // The sets that this machine runs, from kPortable up.
 std::vector<Isa> RunnableIsas();
-// The best of those, or the best up to the one that HEXBRIDGE_CPU_ISA names. Throws if it names none.
+// The best set that this machine runs, capped by the variable HEXBRIDGE_CPU_ISA if that is set. Throws InvalidArgument
+// if the variable holds an unknown name.
 Isa ChosenIsa();
 
-// Of one core, in bytes.
+// The data caches of one core, in bytes.
 struct CacheSizes {
   int64_t level1 = 32 << 10, level2 = 512 << 10;
 };
-// A size that the system does not tell keeps its default.
+// Asks the operating system. A size that it does not report keeps its default.
 CacheSizes FindCaches();
 
 // The NEON extensions that the operating system reports, for RunnableIsas.

@@ -1,4 +1,4 @@
-// How any part of a session speaks to the user: the log, warnings that are given once, and word of slow progress.
+// How any part of a session reports to the user: the log, warnings that are given once, and notices of slow progress.
 #pragma once
 
 #include <set>
@@ -9,7 +9,7 @@
 
 namespace hb {
 
-// Any number of threads may use it.
+// A session has one Diagnostics, which any number of threads may use.
 class Diagnostics {
  public:
   // With a `progress_after_s` of 0, slow work is not reported.
@@ -21,7 +21,8 @@ class Diagnostics {
   std::vector<std::string> Warnings() const;
 
   bool reports_progress() const { return progress_after_s_ > 0; }
-  // While the result lives, another thread calls `report` with the seconds so far, ever less often.
+  // While the result lives, another thread calls `report` with the elapsed seconds: first after `progress_after_s`, and
+  // then at each doubling.
   Watchdog::Watch WatchProgress(std::function<void(double seconds)> report) const {
     return {*watchdog_, progress_after_s_, std::move(report)};
   }

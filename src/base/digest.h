@@ -1,3 +1,4 @@
+// Hashing of contents, for cache keys, the keys of constants and checksums.
 #pragma once
 
 #include <compare>
@@ -8,7 +9,7 @@
 
 namespace hb {
 
-// XXH3-128. It tells contents apart and finds damage; it does not resist forgery.
+// An XXH3-128 hash. It tells contents apart and detects damage, but is not cryptographic and does not resist forgery.
 struct Digest {
   uint64_t low = 0, high = 0;
   auto operator<=>(const Digest&) const = default;

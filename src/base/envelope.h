@@ -1,4 +1,5 @@
-// The frame around each binary format of ours: 8 bytes of magic, a 64-bit version, the payload, and a digest of all.
+// The frame around each of our binary formats: 8 bytes of magic, a 64-bit version, the payload, and a digest of all
+// three.
 #pragma once
 
 #include "base/bytes.h"
@@ -7,13 +8,15 @@ namespace hb {
 
 struct Format {
   std::string_view magic;
-  uint64_t version;  // the newest; older ones are read too
+  uint64_t version;  // the version that is written; older ones are read too
 };
 
-// A writer that holds the header, for the payload to follow.
+// Returns a writer that already holds the header. The caller appends the payload.
 ByteWriter BeginEnvelope(const Format& format);
+// Appends the digest, and returns the finished bytes.
 std::string SealEnvelope(ByteWriter writer);
-// A reader at the payload. Throws InvalidBinary with the cause.
+// Checks the magic, the digest and the version, and returns a reader at the start of the payload. Throws InvalidBinary
+// with the cause.
 ByteReader OpenEnvelope(const Format& format, const Blob& bytes);
 
 }  // namespace hb

@@ -11,7 +11,7 @@
 
 namespace hb {
 
-// Fails the call. The text is what the user reads.
+// The base of all our exceptions. It fails the current call, and its text is what the user reads.
 struct Error : std::runtime_error {
   using runtime_error::runtime_error;
 };
@@ -37,11 +37,13 @@ struct Unsupported : Error {
   RefusalKind kind;
 };
 
+// Throws an E with the formatted text.
 template <class E = Error, class... Args>
 [[noreturn]] void Fail(fmt::format_string<Args...> text, Args&&... args) {
   throw E(fmt::format(text, std::forward<Args>(args)...));
 }
 
+// Throws Unsupported with the formatted text. The kind is kOther unless one is given.
 template <class... Args>
 [[noreturn]] void Refuse(fmt::format_string<Args...> text, Args&&... args) {
   throw Unsupported(fmt::format(text, std::forward<Args>(args)...));
@@ -52,7 +54,7 @@ template <class... Args>
   throw Unsupported(fmt::format(text, std::forward<Args>(args)...), kind);
 }
 
-// Any error as the reason for refusing a node.
+// Turns an error into the reason for refusing a node. Only Unsupported carries a kind; any other error gets kOther.
 inline Refusal RefusalOf(const Error& error) {
   const auto* unsupported = dynamic_cast<const Unsupported*>(&error);
   return {unsupported ? unsupported->kind : RefusalKind::kOther, error.what()};

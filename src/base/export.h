@@ -1,3 +1,4 @@
+// HEXBRIDGE_EXPORT marks a function that a shared library exports under its C name.
 #pragma once
 
 #ifdef _WIN32

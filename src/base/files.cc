@@ -26,7 +26,7 @@ void WriteFileAtomically(const Path& path, std::string_view bytes) {
   ExpectRegularOrAbsent(path);
   const Path partial = path.parent_path() / fmt::format("hexbridge-{:08x}{}", std::random_device()(), kPartialSuffix);
   std::ofstream file(partial, std::ios::binary);
-  // A file that its owner made private stays so.
+  // The new file takes the permissions of the one that it replaces, so that a private file stays private.
   std::error_code absent;
   if (const auto old = std::filesystem::status(path, absent); file && !absent) {
     std::filesystem::permissions(partial, old.permissions() | std::filesystem::perms::owner_write, absent);

@@ -5,7 +5,8 @@
 namespace hb {
 namespace {
 
-// The forks between the process that loaded this library and this one, and the last of them that met an ActiveCall.
+// How many forks lie between the process that loaded this library and this one, and the number of the last of those
+// forks that happened during an ActiveCall.
 std::atomic<int> fork_count, last_fork_in_call;
 std::atomic<int> active_calls;
 

@@ -1,5 +1,5 @@
-// Living through fork(). A fork has its parent's memory but only one of its threads, so a lock that another thread held
-// stays held for ever, and a thread that an object started cannot be joined.
+// Helpers for surviving fork(). The child has its parent's memory but only one of its threads, so a lock that another
+// thread held stays held for ever, and a thread that an object started cannot be joined.
 #pragma once
 
 #include <atomic>
@@ -8,20 +8,21 @@
 
 namespace hb {
 
-// Remembers the process in which it was made.
+// Remembers the process in which it was made, so that its owner can tell when it has been inherited by a fork.
 class ProcessStamp {
  public:
   ProcessStamp();
-  // Whether this is a fork of that process.
+  // Whether the current process is a fork of the one that made the stamp.
   bool IsInherited() const;
-  // Whether an ActiveCall lived at such a fork, so that what was made before it may be locked or half changed.
+  // Whether an ActiveCall was alive at a fork since the stamp was made. If so, objects from before that fork may be
+  // locked or half changed.
   bool WasForkedInCall() const;
 
  private:
   int forks_;
 };
 
-// Lives for as long as its thread may hold one of our locks.
+// Marks a call into our library. Keep one alive for as long as the thread may hold one of our locks.
 struct ActiveCall {
   ActiveCall();
   ActiveCall(const ActiveCall&) = delete;
@@ -53,7 +54,7 @@ class ProcessLocal {
   std::atomic<Slot*> slot_ = nullptr;
 };
 
-// The one T that all its owners in this process share. It ends with the last of them.
+// Returns the one T that all callers in this process share. It is made on demand, and destroyed with its last owner.
 template <class T>
 std::shared_ptr<T> SharedInstance() {
   struct Current {

@@ -1,4 +1,4 @@
-// The compiled half of fmt, so that no other file has to parse it.
+// The out-of-line part of fmt, compiled once here so that no other file has to parse it.
 #include <fmt/format-inl.h>
 
 namespace fmt {

@@ -1,4 +1,5 @@
-// Shared libraries. None is ever unloaded: Qualcomm's and OpenCL's leave threads and exit handlers behind.
+// Loading shared libraries and finding their files. A library is never unloaded, because Qualcomm's and OpenCL's leave
+// threads and exit handlers behind.
 #pragma once
 
 #include "base/text.h"
@@ -7,10 +8,10 @@ namespace hb {
 
 class Library {
  public:
-  // A bare file name is searched for by the system's rules. Throws Error with the loader's own message.
+  // Loads the library. A bare file name is searched for by the system's rules. Throws Error with the loader's message.
   explicit Library(const Path& path);
 
-  // Null if there is none.
+  // The address of an exported symbol; null if the library has none of that name.
   template <class Function>
   Function Find(const char* symbol) const {
     return reinterpret_cast<Function>(Address(symbol));

@@ -1,3 +1,4 @@
+// The logger that all parts write to. Inside ONNX Runtime, it forwards to the session's log.
 #pragma once
 
 #include <fmt/format.h>
@@ -10,6 +11,7 @@ namespace hb {
 // ONNX Runtime shows warnings by default, and the rest on request.
 enum class Severity { kVerbose, kInfo, kWarning };
 
+// Formats messages and passes them to `write`, which by default discards them.
 struct Logger {
   std::function<void(Severity, const std::string&)> write = [](Severity, const std::string&) {};
 

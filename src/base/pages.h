@@ -1,3 +1,4 @@
+// Memory for large buffers, such as weights and whole files.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +8,8 @@ namespace hb {
 
 inline constexpr size_t kHugePage = size_t{2} << 20;
 
-// Uninitialised memory, aligned to 64 bytes at least. From kHugePage up it comes in huge pages where the system offers
-// them, which are quicker to touch first and to stream through, and it goes back to the system when it is dropped.
+// Allocates uninitialized memory, aligned to at least 64 bytes. From kHugePage up it uses huge pages where the system
+// offers them. Those are faster to touch first and to stream through, and go back to the system when they are freed.
 std::shared_ptr<std::byte> AllocatePages(size_t size);
 
 }  // namespace hb

@@ -1,4 +1,4 @@
-// Paths as users give them.
+// Expanding and checking the paths that users give in options and environment variables.
 #pragma once
 
 #include "base/text.h"

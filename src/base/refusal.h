@@ -6,7 +6,7 @@
 
 namespace hb {
 
-// report/advice.cc has the remedy for each.
+// report/advice.cc has the remedy for each kind.
 enum class RefusalKind : uint8_t {
   kOther,
 
@@ -17,11 +17,11 @@ enum class RefusalKind : uint8_t {
   kKeptOnCpu,        // by the option keep_on_cpu
   kPinned,           // by the option op_affinity
 
-  // ONNX Runtime does not show a plugin enough.
+  // ONNX Runtime hides from a plugin something that the node needs.
   kReplacedInitializer,
   kOldRuntime,
 
-  // The operator, or this form of it.
+  // The operator, or this form of it, is not supported.
   kNoImporter,
   kUnsupportedFeature,
   kCpuProviderOnly,
@@ -31,13 +31,13 @@ enum class RefusalKind : uint8_t {
   kSequence,
   kText,
 
-  // A graph has fixed shapes and no branches.
+  // The node depends on the data in a way that a QNN graph, with its fixed shapes and no branches, cannot express.
   kDataDependentShape,
   kDataDependentInput,
   kDataDependentBranch,
   kDataDependentLoop,
 
-  // Types and sizes.
+  // A type, a value or a size is beyond a limit.
   kForeignType,
   kFloat64,
   kChipLacksFp16,
@@ -46,7 +46,7 @@ enum class RefusalKind : uint8_t {
   kTooLarge,
   kTooManyRounds,
 
-  // The backend's own verdict.
+  // The backend rejected the node, or failed to compile it.
   kFailedValidation,
   kCompileError,
   kCompilerCrash,

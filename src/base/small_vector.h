@@ -1,3 +1,4 @@
+// SmallVector, a vector that needs no allocation while it is short. Shapes and lists of operands are made of it.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +12,10 @@
 
 namespace hb {
 
-// The part of std::vector that graphs use, with the first kInline items held in place. A language model makes a graph
-// for every token, and half of that time went to the allocator for shapes and operands.
+// The subset of std::vector that graphs use, with up to kInline items stored inline. A language model makes a graph for
+// every token, and with std::vector half of that time went to allocating shapes and lists of operands.
 //
-// Unlike std::vector, moving or swapping it invalidates pointers to its items.
+// Unlike with std::vector, a move or a swap invalidates pointers to the items.
 template <class T, size_t kInline>
 class SmallVector {
   static_assert(std::is_trivially_copyable_v<T>);
@@ -103,7 +104,7 @@ class SmallVector {
   }
   T* insert(const T* place, T item) { return insert(place, 1, item); }
   T* insert(const T* place, std::initializer_list<T> items) { return insert(place, items.begin(), items.end()); }
-  // The items must not be its own.
+  // The inserted range must not lie in this vector.
   template <std::forward_iterator From>
   T* insert(const T* place, From first, From last) {
     T* gap = OpenGap(place, std::distance(first, last));

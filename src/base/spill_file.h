@@ -9,17 +9,17 @@
 
 namespace hb {
 
-// A file that has no name, and is deleted when it is closed. It has no position either, since the forks of a process
-// would share one and move it under each other.
+// A file that has no name, and is deleted when it is closed. Forks of a process would share a file position and move it
+// under each other, so every read and write gives its own offset.
 class TemporaryFile {
  public:
-  // Null if there is no folder for it.
+  // Creates an empty file in the system's temporary folder. Null if that fails.
   static std::shared_ptr<TemporaryFile> Open();
   explicit TemporaryFile(intptr_t handle) : handle_(handle) {}
   TemporaryFile(const TemporaryFile&) = delete;
   ~TemporaryFile();
 
-  // These return how many of the bytes they moved, which is 0 on failure. Any number of threads may call them.
+  // These return how many bytes they transferred, which is 0 on failure. Any number of threads may call them.
   size_t WriteSome(uint64_t offset, const void* data, size_t size) const;
   size_t ReadSome(uint64_t offset, void* data, size_t size) const;
 
@@ -29,8 +29,9 @@ class TemporaryFile {
 
 class SpillFile {
  public:
-  // The result reads the bytes back, on any thread and in any fork, and outlives this object. The first few megabytes
-  // stay in memory, and so does whatever the file does not take.
+  // Stores a copy of `bytes`, and returns a function that reads it back. That function works on any thread and in any
+  // fork, and may outlive this object. The first few megabytes stay in memory, and so does whatever cannot be written
+  // to the file.
   std::function<Blob()> Store(std::string_view bytes);
 
  private:

@@ -1,4 +1,5 @@
-// The process and the machine around it.
+// What we need from the operating system about this process and machine: the environment, the presence of an NPU,
+// standard output, and what happens at a fork or an exit.
 #pragma once
 
 #include <atomic>
@@ -10,10 +11,10 @@
 
 namespace hb {
 
-// Null if it is unset or empty.
+// The value of an environment variable; null if it is unset or empty.
 std::optional<std::string> GetVariable(const char* name);
 void SetVariable(const char* name, const std::string& value);
-// Those of `main` after the program's name. On Windows only this gives them as UTF-8.
+// The arguments of `main` that follow the program's name. On Windows, only this function gives them as UTF-8.
 std::vector<std::string> ProgramArguments(int count, char** arguments);
 
 // Whether a Qualcomm NPU is present. It loads no QNN library.
@@ -32,8 +33,9 @@ void CallInEachFork(void (*function)());
 // From now on, a normal exit of a fork of this process skips the exit handlers that were registered before the fork.
 void SkipInheritedExitHandlers();
 
-// The count of threads that are stuck inside a foreign library. While it is above zero, a normal exit of the process
-// skips the exit handlers registered before the first call, which would wait for those threads or pull their data away.
+// The number of threads that are stuck inside a foreign library. That library's exit handlers would wait for them, or
+// free the data under them. So while the number is above zero, a normal exit skips the handlers that were registered
+// before the first call of this function.
 std::atomic<int>& StuckThreads();
 
 }  // namespace hb

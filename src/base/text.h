@@ -1,4 +1,4 @@
-// Text as people type and read it. Strings are UTF-8.
+// Helpers for parsing what users type and for wording what they read. All strings are UTF-8.
 #pragma once
 
 #include <cstdint>
@@ -13,19 +13,20 @@ namespace hb {
 using Path = std::filesystem::path;
 
 std::string_view Trim(std::string_view text);
-// ASCII letters only.
+// Converts ASCII letters only.
 std::string Lowercase(std::string_view text);
-// The trimmed parts that are not empty.
+// Splits at each `separator`, trims the parts, and drops the empty ones.
 std::vector<std::string> Split(std::string_view text, char separator);
 // Null unless the whole text is a decimal integer.
 std::optional<int64_t> ParseInteger(std::string_view text);
-// The choice that takes the fewest edits to reach.
+// The choice with the smallest edit distance from `word`, for suggesting what a misspelled name meant.
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& choices);
-// "a, b, c and 4 more"
+// Joins the first `limit` items and counts the rest: "a, b, c and 4 more".
 std::string Enumerate(const std::vector<std::string>& items, size_t limit);
 // "1.5 MB"
 std::string HumanBytes(uint64_t bytes);
 
+// Conversions between paths and UTF-8. On Windows, Path's own conversions would use the system's code page.
 inline Path PathOf(std::string_view text) { return std::u8string(text.begin(), text.end()); }
 inline std::string TextOf(const Path& path) {
   const std::u8string text = path.u8string();

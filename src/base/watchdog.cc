@@ -10,8 +10,8 @@ Watchdog::Thread::~Thread() {
   if (handle.joinable()) handle.join();
 }
 
-// Waking the thread would cost more than a run of a few microseconds does. So it ticks by itself for as long as watches
-// keep coming, and sleeps only after a tick without one.
+// A watched run may take only a few microseconds, which is less than waking this thread would cost. So the thread polls
+// for as long as new watches keep coming, and goes to sleep only after a tick without one.
 void Watchdog::Thread::Loop() {
   std::unique_lock lock(mutex);
   while (!stopping) {

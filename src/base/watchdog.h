@@ -1,5 +1,5 @@
-// Reports on work that is taking long. The worker itself may be stuck in a library, so a thread of our own does that.
-// It starts with the first watch, and ends with the Watchdog.
+// Reports on work that is taking long. The thread that does the work may be stuck inside a library, so the reports come
+// from a separate thread, which starts with the first Watch and ends with the Watchdog.
 #pragma once
 
 #include <condition_variable>
@@ -17,7 +17,8 @@ class Watchdog {
   struct Thread;
 
  public:
-  // While it lives, `report` is called with the seconds so far, after `first` seconds and then at each doubling.
+  // While a Watch lives, `report` is called with the elapsed seconds: after `first` seconds, and then at each doubling.
+  // With a `first` of 0 it is never called.
   class Watch {
    public:
     Watch(Watchdog& watchdog, double first, std::function<void(double seconds)> report);

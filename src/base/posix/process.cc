@@ -18,7 +18,7 @@
 namespace hb {
 namespace {
 
-// A socket, because writing to a closed pipe would raise SIGPIPE in the host.
+// The channel is a socket, because writing to a closed pipe would raise SIGPIPE in the host application.
 template <class Base>
 class Socket : public Base {
  public:
@@ -117,7 +117,8 @@ std::unique_ptr<Child> StartChild(const Path& program, const std::string& argume
 std::unique_ptr<Channel> ConnectToParent() {
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
-  // The socket alone would not tell: a fork of the parent keeps it open.
+  // The child must end with its parent. The socket's hang-up does not always show that, because a fork of the parent
+  // keeps the socket open, so the parent's id is polled too.
   std::thread([parent = getppid()] {
     pollfd hang_up{STDIN_FILENO, 0, 0};
     while (getppid() == parent && poll(&hang_up, 1, 200) <= 0) {

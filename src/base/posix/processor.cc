@@ -42,14 +42,15 @@ std::vector<Isa> ArmExtensions() {
 std::shared_ptr<std::byte> AllocatePages(size_t size) {
   if (size < kHugePage) return Allocate(std::max<size_t>(size, 1024));
 #ifdef __GLIBC__
-  // Loading a model leaves much of the heap free but resident. These pages cannot reuse that, so it is given back.
+  // Loading a model leaves much of the heap free but resident. A new mapping cannot reuse that memory, so it is first
+  // returned to the system.
   if (size >= 2 * kHugePage) malloc_trim(0);
 #endif
   const size_t mapped = size + kHugePage;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   std::byte* aligned = static_cast<std::byte*>(start) + -reinterpret_cast<uintptr_t>(start) % kHugePage;
-  madvise(aligned, size, MADV_HUGEPAGE);  // Only advice.
+  madvise(aligned, size, MADV_HUGEPAGE);  // This is only a hint, so a failure does not matter.
   return {aligned, [start, mapped](std::byte*) { munmap(start, mapped); }};
 }
 

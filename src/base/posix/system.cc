@@ -59,7 +59,8 @@ void WithoutStandardOutput(const std::function<void()>& body) {
 
 void CallInEachFork(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
 
-// Only on_exit learns the exit status. Android, which lacks it, never runs exit handlers for an app.
+// Registers an exit handler that ends the process at once if `condition` holds, so that earlier handlers never run. It
+// needs the exit status, which only on_exit provides. Android lacks on_exit, but never runs an app's exit handlers.
 static void SkipEarlierExitHandlersIf([[maybe_unused]] bool (*condition)()) {
 #ifdef __GLIBC__
   const auto handler = [](int status, void* skips) {

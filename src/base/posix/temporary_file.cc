@@ -10,6 +10,7 @@
 namespace hb {
 namespace {
 
+// Repeats `transfer` while a signal interrupts it. Returns the number of bytes, or 0 on failure.
 size_t UnlessInterrupted(auto transfer) {
   ssize_t moved = 0;
   while ((moved = transfer()) < 0 && errno == EINTR) {

@@ -19,7 +19,7 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
     DWORD written = 0;
     return part.empty() || WriteFile(file.get(), part.data(), static_cast<DWORD>(part.size()), &written, nullptr);
   };
-  // A lock bars readers too, so it is on a byte that no file reaches.
+  // On Windows a lock blocks readers too, so we lock a byte far beyond the end of any file.
   OVERLAPPED far_byte{};
   far_byte.OffsetHigh = MAXLONG;
   LARGE_INTEGER size{};

@@ -9,7 +9,8 @@
 namespace hb {
 namespace {
 
-// The program's folder, System32 and those of AddDllDirectory, as Python has it: neither PATH nor the working folder.
+// Where to search for a library: the program's folder, System32 and the folders of AddDllDirectory. As in Python,
+// neither PATH nor the working folder is searched.
 constexpr DWORD kSystemFolders = LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
 
 HMODULE ModuleHolding(const void* address, DWORD flag) {
@@ -26,7 +27,7 @@ bool CanBeFound(const char* name, const Path& folder) {
   return module != nullptr;
 }
 
-// Windows says "module not found" of a library that is there, and not which of its imports it means.
+// When one of a library's imports is missing, Windows says only "module not found". This lists the missing imports.
 std::vector<std::string> MissingImports(const Path& path) {
   const HMODULE module = LoadLibraryExW(path.c_str(), nullptr, DONT_RESOLVE_DLL_REFERENCES);
   if (!module) return {};
@@ -46,10 +47,10 @@ std::vector<std::string> MissingImports(const Path& path) {
 }  // namespace
 
 Library::Library(const Path& path) {
-  // What we load holds pointers to our callbacks, so we must stay loaded as long as it does.
+  // The library will hold pointers to our callbacks and is never unloaded, so our own module is pinned too.
   ModuleHolding(reinterpret_cast<const void*>(&OwnFolder), GET_MODULE_HANDLE_EX_FLAG_PIN);
 
-  // The search beside the library takes only a full path with backslashes.
+  // Windows looks for dependencies beside a library only if it is given a full path with backslashes.
   const bool is_bare = !path.has_parent_path();
   const Path full = is_bare ? path : std::filesystem::absolute(path).make_preferred();
   DWORD dialogs = 0;

@@ -17,11 +17,12 @@ DWORD MillisecondsTo(Clock::time_point deadline) {
   return left >= INFINITE ? INFINITE : static_cast<DWORD>(std::max<int64_t>(left, 0));
 }
 
-// A named pipe, because an anonymous one cannot wait with a deadline.
+// The channel is a named pipe, because an anonymous one cannot wait with a deadline.
 template <class Base>
 class Pipe : public Base {
  public:
-  // `peer` is the process at the other end, if that is known. Another child of the host may have inherited its end.
+  // `peer` is the process at the other end, if that is known. Its exit may not close the pipe, because another child of
+  // the host may have inherited its end, so transfers wait on the process too.
   Pipe(Handle pipe, Handle peer) : peer_(std::move(peer)), pipe_(std::move(pipe)) {}
 
  protected:
@@ -97,7 +98,8 @@ Result Checked(Result result, const Path& program) {
   Fail("cannot start {}: {}", TextOf(program), reason);
 }
 
-// Windows kills its members when its last handle closes, which it does however this process ends.
+// A job object that keeps the child from outliving us. Windows kills a job's processes when its last handle closes,
+// which happens however this process ends.
 Handle MakeJob(const Path& program) {
   Handle job = Checked(Own(CreateJobObjectW(nullptr, nullptr)), program);
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
@@ -107,7 +109,7 @@ Handle MakeJob(const Path& program) {
   return job;
 }
 
-// The process is born inside the job, and inherits these two handles and no other.
+// Starts the process already inside `job`. It inherits `input` and `output`, and no other handle.
 Handle Launch(const Path& program, const std::string& argument, HANDLE job, HANDLE input, HANDLE output) {
   SIZE_T size = 0;
   InitializeProcThreadAttributeList(nullptr, 2, 0, &size);
@@ -138,7 +140,7 @@ Handle Launch(const Path& program, const std::string& argument, HANDLE job, HAND
 }  // namespace
 
 std::unique_ptr<Child> StartChild(const Path& program, const std::string& argument) {
-  // It has one instance, so if another process came first, opening our end would fail.
+  // The pipe allows one instance, so if another process connected first, opening the child's end fails.
   const std::wstring name =
       Widen(fmt::format(R"(\\.\pipe\LOCAL\hexbridge-{}-{:08x})", GetCurrentProcessId(), std::random_device()()));
   constexpr DWORD kMode = PIPE_ACCESS_DUPLEX | FILE_FLAG_OVERLAPPED | FILE_FLAG_FIRST_PIPE_INSTANCE;

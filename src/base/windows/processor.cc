@@ -29,7 +29,7 @@ std::vector<Isa> ArmExtensions() {
   return {Isa::kNeonDot, Isa::kNeonI8mm};
 }
 
-// Large pages need a privilege that processes seldom have.
+// Windows' large pages need a privilege that processes seldom have, so this uses the heap.
 std::shared_ptr<std::byte> AllocatePages(size_t size) { return Allocate(std::max<size_t>(size, 1024)); }
 
 }  // namespace hb

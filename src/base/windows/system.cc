@@ -42,7 +42,7 @@ std::optional<std::string> GetVariable(const char* name) {
   return Narrow({value.data(), length});
 }
 
-// Through the C runtime, which sets both the process's variable and the copy that getenv reads.
+// This goes through the C runtime, which sets both the process's variable and the copy that getenv reads.
 void SetVariable(const char* name, const std::string& value) { _wputenv_s(Widen(name).c_str(), Widen(value).c_str()); }
 
 std::vector<std::string> ProgramArguments(int /*count*/, char** /*arguments*/) {
@@ -89,7 +89,8 @@ void WithoutStandardOutput(const std::function<void()>& body) {
   body();
 }
 
-// Windows ends every other thread before it runs the libraries' exit handlers, so there is nothing to skip.
+// Windows has no forks, and ends every other thread before it runs the libraries' exit handlers, so there is nothing to
+// skip.
 void CallInEachFork(void (*)()) {}
 void SkipInheritedExitHandlers() {}
 

@@ -1,4 +1,4 @@
-// The Windows API, for this folder alone.
+// Includes the Windows API, with helpers for handles, wide strings and error texts. Only this folder may use it.
 #pragma once
 
 #ifndef NOMINMAX
@@ -20,9 +20,10 @@ struct HandleCloser {
 };
 using Handle = std::unique_ptr<void, HandleCloser>;
 
-// Null on failure, which some functions report as null and others as INVALID_HANDLE_VALUE.
+// Takes ownership of a handle. Windows reports failure as null or as INVALID_HANDLE_VALUE, and both give a null Handle.
 inline Handle Own(HANDLE handle) { return Handle(handle == INVALID_HANDLE_VALUE ? nullptr : handle); }
 
+// Conversions between UTF-8 and UTF-16.
 inline std::wstring Widen(std::string_view text) { return PathOf(text).native(); }
 std::string Narrow(std::wstring_view text);
 
