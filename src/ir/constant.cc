@@ -7,7 +7,7 @@
 namespace hb {
 namespace {
 
-// Longer chains of recipes are evaluated at once, which bounds the recursion in Read and in the destructor.
+// A longer chain of generators is evaluated at once, which bounds the recursion in Read and in the destructor.
 constexpr int kMaxRecipeDepth = 64;
 
 }  // namespace
@@ -31,7 +31,8 @@ ConstantPtr Constant::Lazy(Digest key, size_t size, Recipe recipe, std::vector<C
 }
 
 Digest Constant::FreshKey() {
-  // Each library has its own counter, and keys cross between them.
+  // The provider and each backend have their own copy of this counter, and keys pass between them. A random number for
+  // each library keeps their keys apart.
   static const uint64_t library = std::random_device()() * uint64_t{0x100000001};
   static std::atomic<uint64_t> next;
   return {next++, library};
@@ -39,7 +40,7 @@ Digest Constant::FreshKey() {
 
 Blob Constant::Read() const {
   if (ready()) return bytes_;
-  // A source that several recipes share is evaluated once, and dropped after its last reader.
+  // A source that several generators share is evaluated once, and dropped after its last reader.
   std::unordered_map<const Constant*, std::pair<int, Blob>> shared;
   const auto count = [&](const auto& self, const Constant& constant) -> void {
     if (shared[&constant].first++ > 0) return;

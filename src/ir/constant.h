@@ -1,3 +1,4 @@
+// The data of constant tensors, which can be identified by a key without being computed or read.
 #pragma once
 
 #include <functional>
@@ -12,27 +13,30 @@ namespace hb {
 class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
 
-// The bytes of a constant tensor, or a recipe for them.
+// The bytes of a constant tensor, or a generator that computes them on demand.
 //
-// Folding a weight only writes a recipe, and the recipe's key follows from its sources. So importing a model again
-// for a new shape touches no weight: a backend that knows the key already never asks for the bytes.
+// A model is imported again for each new shape, and transforming its weights each time would be slow. So folding a
+// weight only records a generator, under a key that follows from the keys of its sources. A backend that already knows
+// the key never asks for the bytes.
 class Constant {
  public:
   using Recipe = std::function<Blob(const std::vector<Blob>& sources)>;
 
-  // The key is the hash of the bytes.
+  // A constant that holds `bytes`. Its key is their hash.
   static ConstantPtr Of(Blob bytes);
-  // `key` must determine the bytes. `recipe` may run many times, on any thread.
+  // A constant that `recipe` computes from the bytes of `sources`. `key` must determine the result. The generator may
+  // run many times, on any thread.
   static ConstantPtr Lazy(Digest key, size_t size, Recipe recipe, std::vector<ConstantPtr> sources = {});
   // A key that no other constant in this process has.
   static Digest FreshKey();
 
-  // Equal keys mean equal bytes. Only within one process.
+  // Equal keys mean equal bytes. A key is meaningful only within one process.
   const Digest& key() const { return key_; }
   size_t size() const { return size_; }
-  // Whether Read is free.
+  // Whether the bytes are at hand, so that Read costs nothing.
   bool ready() const { return !recipe_; }
-  // Runs the recipe; the result is not kept. It may borrow from a caller further up, so copy what must outlive them.
+  // Returns the bytes. A generator runs anew for each call. The result may borrow memory, such as an initializer of
+  // ONNX Runtime's, so copy it if it must outlive that memory's owner.
   Blob Read() const;
 
  private:

@@ -1,3 +1,4 @@
+// Our CPU backend has primitives that no other backend has. The dialect tells importers whether they may use them.
 #pragma once
 
 #include <cstdint>

@@ -10,6 +10,7 @@
 namespace hb {
 namespace {
 
+// A bool as tensors hold it: one byte, which is true unless it is zero.
 struct Flag {
   uint8_t byte;
 };
@@ -44,7 +45,7 @@ void WithStoredType(DType dtype, Function&& function) {
   }
 }
 
-// Highway's scalar conversions saturate, where IEEE 754 has infinities and NaN.
+// Highway's scalar fp16 conversions saturate where IEEE 754 has infinities and NaN, so Widen and Narrow handle those.
 float Widen(hwy::float16_t half) {
   const auto bits = hwy::BitCastScalar<uint16_t>(half);
   if ((bits & 0x7C00) != 0x7C00) return hwy::F32FromF16(half);
@@ -87,7 +88,8 @@ void CopyBox(const Shape& shape, const T* source, const Ints& from, T* target, c
   });
 }
 
-// A transpose reads across cache lines, so it goes in strips narrow enough for those lines to stay cached.
+// A transpose reads each element of a row from a different cache line. Copying in narrow strips keeps those lines
+// cached until the next row needs them.
 template <class T>
 void CopyInStrips(Shape shape, const void* source, const Ints& from, void* target, const Ints& to) {
   constexpr int64_t kStrip = 32;

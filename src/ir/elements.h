@@ -1,4 +1,5 @@
-// Moving elements between their stored type and the wide types that reference kernels compute in.
+// Untyped access to tensor elements: converting them to and from the wide types that reference kernels compute in,
+// which are called lanes, and walking or copying strided arrays.
 #pragma once
 
 #include <array>
@@ -7,8 +8,9 @@
 
 namespace hb {
 
-// Lane is double, int64_t or uint64_t. `first` and `stride` count elements. Quantisation is not applied.
-// A float becomes an integer by truncation, and an integer wraps into a narrower one.
+// These convert `count` elements of `dtype` to or from lanes. Lane is double, int64_t or uint64_t. `first` and `stride`
+// count elements. Quantization is not applied. A float becomes an integer by truncation, and an integer wraps into a
+// narrower one.
 template <class Lane>
 void LoadElements(DType dtype, const void* data, int64_t first, int64_t stride, int64_t count, Lane* lanes);
 template <class Lane>
@@ -34,7 +36,7 @@ void WithLane(DType dtype, Function&& function) {
   function(int64_t{});
 }
 
-// As ONNX's Cast.
+// Converts `count` elements as ONNX's Cast does.
 void CastElements(DType from, const void* source, DType to, void* target, int64_t count);
 
 // Calls row(offsets, length, steps) for each innermost run of `shape`, in order. Operand i of that run starts at
@@ -70,7 +72,7 @@ void ForEachRow(const Shape& shape, const std::array<Ints, N>& strides, Row&& ro
   }
 }
 
-// Copies a box of elements of `size` bytes between two strided arrays.
+// Copies an array of `shape`, whose elements have `size` bytes, between two strided layouts. Strides count elements.
 void CopyStrided(const Shape& shape, size_t size, const void* source, const Ints& source_strides, void* target,
                  const Ints& target_strides);
 

@@ -11,6 +11,7 @@ namespace {
 
 using enum Key;
 
+// Counts negative indices from the end of an axis of `size`.
 Value Wrapped(Value indices, Operand size) { return Select(Less(indices, 0), indices + size, indices); }
 
 // 0, stride, 2 * stride, ... along `axis` of a tensor of `rank`.
@@ -58,7 +59,8 @@ Value Asin(Value node) {
   return Make(Op::kAtan, {x / (Sqrt((1 - x) * (1 + x)) + 1)}) * 2;
 }
 
-// Within 4e-4, which is the precision of the half floats of the backends that need it.
+// An approximation by tanh. Its error is below 4e-4, which is the precision of fp16, in which the backends that need it
+// compute.
 Value Erf(Value node) {
   Value x = hb::Clip(node.input(0), -4, 4);
   return Tanh(x * (x * x * (22 * std::numbers::inv_sqrtpi / 123) + 2 * std::numbers::inv_sqrtpi));
@@ -156,7 +158,7 @@ Value Norm(Value node) {
   return node.input(2) ? x + node.input(2) : x;
 }
 
-// Channel by channel first, so that the image keeps its layout.
+// The means are taken for each channel first and then across each group, so that the image never has to be transposed.
 Value GroupNorm(Value node) {
   const int64_t batch = node.dim(0), channels = node.dim(3), groups = node.attrs().Int(kGroup);
   const auto mean = [&](Value image) {
@@ -167,7 +169,8 @@ Value GroupNorm(Value node) {
   return x * (Make(Op::kRsqrt, {mean(x * x) + node.attrs().Real(kEpsilon)}) * node.input(1)) + node.input(2);
 }
 
-// One convolution computes every phase of the stride as channels of its own, so no inserted zero is multiplied.
+// The textbook decomposition inserts zeros between the pixels and wastes time multiplying them. Here one convolution
+// computes each phase of the stride as channels of its own, and DepthToSpace interleaves the phases.
 Value TransposeConv(Value node) {
   const Ints &stride = node.attrs().List(kStride), &pads = node.attrs().List(kPadAmount);
   const int64_t groups = node.attrs().Int(kGroup), outputs = node.dim(3), phases = Product(stride);

@@ -1,4 +1,5 @@
-// Primitives spelt in simpler primitives: the `expand` column of the operator table. Nodes must not be quantised.
+// Decompositions of primitives into simpler ones: the `expand` column of the operator table. Each function takes a node
+// that is not quantized, and returns an equivalent value in the same graph.
 #pragma once
 
 #include "ir/graph.h"

@@ -1,3 +1,5 @@
+// The intermediate representation (IR): a graph of primitives with static shapes, in which each node has one result.
+// Importers build it, passes rewrite it, and backends compile it. ops.h has the functions that make nodes.
 #pragma once
 
 #include <functional>
@@ -29,7 +31,7 @@ class Value {
   bool is(Op op) const { return node_ && this->op() == op; }
   bool is_constant() const { return is(Op::kConstant); }
   const Attrs& attrs() const;
-  // Null if the optional input is absent.
+  // The node's operand at `index`; null if that is an optional one and is absent.
   Value input(size_t index) const;
   const TensorType& type() const;
   DType dtype() const { return type().dtype; }
@@ -44,42 +46,45 @@ class Value {
   Node* node_ = nullptr;
 };
 using Values = SmallVector<Value, 3>;
-// The source nodes that a node does the work of: indices into Graph::origin_names.
+// The ONNX nodes whose work a node does, as indices into Graph::origin_names. Messages and profiles name them.
 using Origins = SmallVector<int, 4>;
 
 struct Node {
   Graph* graph;
-  int id;  // its place in the graph, below Graph::size
+  int id;  // its index in the graph, below Graph::size
   Op op;
   Values inputs;
   Attrs attrs;
   TensorType type;
-  ConstantPtr constant;
+  ConstantPtr constant;  // null unless `op` is kConstant
   Origins origins;
   int uses = 0;  // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
 };
 
-// Single assignment. Nodes are only ever added; those that no output needs are dead and are skipped.
+// Owns the nodes, in single-assignment form. Nodes are only ever added; those that no output needs are dead, and are
+// skipped.
 class Graph {
  public:
   Graph() = default;
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
-  // Several nodes may read one index, each with its own quantisation. An empty input is a constant.
+  // A node that reads the graph's input `index`. Several nodes may read one input, each with its own quantization. An
+  // input with no elements becomes a constant.
   Value Input(int index, TensorType type);
   Value Const(TensorType type, ConstantPtr bytes);
-  // Adds the node as it is. Make, in ops.h, is the usual way.
+  // Adds a node without inferring its type or folding it. Most code should call Make, in ops.h.
   Value Add(Op op, Values inputs, Attrs attrs, TensorType type);
 
-  // The live nodes, each after its inputs.
+  // The live nodes, or those that `roots` need, each after its inputs. It also recounts their Node::uses.
   Values Order() const { return Order(outputs); }
   Values Order(const Values& roots) const;
   // The live input nodes, by index.
   Values Inputs() const;
+  // The number of nodes, dead ones included.
   size_t size() const { return size_; }
   Value at(size_t id) { return Value(&blocks_[id / kBlockSize][id % kBlockSize]); }
-  // The name of the first source node, else of the operator.
+  // The name of the value's first origin, or of its operator if it has no origin.
   std::string NameOf(Value value) const;
 
   Values outputs;
@@ -97,10 +102,11 @@ void Transform(Graph& graph, const std::function<Value(Value node, Values inputs
 // A copy of the live nodes that shares the constants.
 std::unique_ptr<Graph> Clone(const Graph& graph);
 
+// The node's operator, attributes and types, detached from its graph.
 Call CallOf(Value node);
 // "Conv(float32[1,8,8,4], ...) -> float32[1,8,8,4]"
 std::string Signature(Value node);
-// A line for each live node.
+// A listing of the graph, with a line for each live node.
 std::string ToString(const Graph& graph);
 
 inline Graph& Value::graph() const { return *node_->graph; }

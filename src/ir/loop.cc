@@ -10,6 +10,7 @@
 namespace hb {
 namespace {
 
+// The type in which a value enters or leaves a body: fp16 and quantized values cross as float32.
 TensorType TypeAtBoundary(const TensorType& type) {
   return type.quant || type.dtype == DType::kFloat16 ? TensorType(DType::kFloat32, type.shape) : type;
 }
@@ -27,7 +28,8 @@ Value PassIn(Value outer, Values& operands, Graph& body) {
 int64_t IndexOfInput(Value input) { return input.attrs().Int(Key::kIndex); }
 int64_t FirstInvariant(const Attrs& attrs) { return 1 + attrs.Int(Key::kStates) + attrs.Int(Key::kScanned); }
 
-// The kLoop node. Invariants that the body no longer reads are dropped, and its large constants become new ones.
+// Serializes the body and makes the kLoop node. Invariants that the body no longer reads are dropped, and its large
+// constants become new invariants.
 Value SealLoop(Graph& graph, Graph& body, const Values& operands, Attrs attrs) {
   constexpr int64_t kSmallConstant = 16;
   Values kept(operands.begin(), operands.begin() + FirstInvariant(attrs));
@@ -53,7 +55,8 @@ Value SealLoop(Graph& graph, Graph& body, const Values& operands, Attrs attrs) {
   return Make(Op::kLoop, std::move(kept), std::move(attrs));
 }
 
-// The bytes of `roots`, nodes of a body, when `read` gives the bytes of each input by its index.
+// Evaluates `roots`, which are nodes of `body`, with the reference kernels. `read` gives each input's bytes by its
+// index.
 std::vector<Blob> EvaluateRound(const Graph& body, const Values& roots, const std::function<Blob(int64_t)>& read) {
   Graph scratch;
   Values constants(body.size());
@@ -84,7 +87,8 @@ LoopBuilder::LoopBuilder(Graph& graph, const Values& states, const Values& scann
       states_(std::ssize(states)),
       scanned_(std::ssize(scanned)),
       operands_(1) {
-  // An argument is an input whose index is negative, and unique in the graph, so that loops can nest.
+  // Loops can nest, so their arguments must not be confused with each other or with real inputs. Each is an input node
+  // whose index is negative, and unique in the graph.
   const auto add = [&](TensorType type) {
     if (type.count() == 0) Refuse("an operand of the loop is empty");
     arguments.push_back(graph.Input(-1 - static_cast<int>(graph.size()), std::move(type)));
@@ -174,7 +178,8 @@ Values LoopBuilder::Finish(int64_t rounds, const Values& results) const {
 }
 
 std::unique_ptr<Graph> ReadLoopBody(const Blob& bytes) {
-  // Reading a body checks the loops inside it, and a damaged file must not overflow the stack that way.
+  // Reading a body also reads the loops inside it. The depth is limited, so that a damaged file cannot overflow the
+  // stack.
   constexpr int kDeepest = 64;
   static thread_local int depth = 0;
   const std::unique_ptr<int, void (*)(int*)> level(&++depth, [](int* counter) { --*counter; });

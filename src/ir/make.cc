@@ -1,4 +1,4 @@
-// Creating nodes and constants, and folding.
+// The part of ops.h that creates nodes and constants, and folds nodes whose inputs are constants.
 #include <cmath>
 
 #include "base/bytes.h"
@@ -11,7 +11,7 @@
 namespace hb {
 namespace {
 
-// Up to this size a constant is evaluated at once, which is cheaper than writing its recipe.
+// Up to this size a constant is evaluated at once, which is cheaper than recording a generator for it.
 constexpr int64_t kEagerElements = 64;
 
 Blob EvaluateBlobs(const Call& call, const std::vector<Blob>& operands) {
@@ -52,7 +52,8 @@ bool AllConstant(const Values& values) {
   return std::all_of(values.begin(), values.end(), [](Value value) { return value.is_constant(); });
 }
 
-// The results that do not depend on the values of an empty operand.
+// Backends cannot be given an empty operand. This returns the result if it can be had without the operator, and null
+// otherwise. For a Concat, it also removes the empty operands from `inputs`.
 Value WithEmptyOperand(Op op, Values& inputs, const TensorType& type) {
   const auto empty = [](Value value) { return value.count() == 0; };
   if (inputs.size() < 2 || std::none_of(inputs.begin(), inputs.end(), empty)) return {};

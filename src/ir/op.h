@@ -1,4 +1,5 @@
-// The primitives. They are QNN's operators in QNN's layouts, plus a few in our own op package.
+// The primitives that the IR's nodes apply, and their attributes. They are QNN's operators in QNN's layouts, plus a few
+// in our own op package.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 namespace hb {
 
+// The comment on a primitive gives its operands in parentheses, with ? for an optional one, and then its attributes.
 // Stored formats hold the names in op_table.cc, not these numbers.
 enum class Op : uint8_t {
   kInput,  // index
@@ -67,7 +69,7 @@ enum class Op : uint8_t {
   kCast,
   kQuantize,
   kDequantize,
-  kConvert,  // from one quantisation to another
+  kConvert,  // from one quantization to another
 
   // Data movement. A negative index counts from the end; one out of range is an error.
   kReshape,          // shape
@@ -75,7 +77,7 @@ enum class Op : uint8_t {
   kSlice,            // ranges: begin, end and step for each axis, with no negative counting
   kConcat,           // axis
   kTile,             // multiples
-  kPad,              // pad_amount: before and after for each axis; scheme; pad_constant_value, as a real value
+  kPad,              // pad_amount: before and after for each axis; scheme; pad_constant_value, dequantized
   kGather,           // (data, indices); axis
   kGatherElements,   // (data, indices); axis
   kGatherNd,         // (data, indices); batch_dims
@@ -94,7 +96,7 @@ enum class Op : uint8_t {
   kArgMin,
   kCumSum,        // axis, exclusive, reverse
   kTopK,          // k; the largest along the last axis, in order; the first of equals comes first
-  kTopKIndices,   // their places, as int32
+  kTopKIndices,   // k; the indices of kTopK's values, as int32
   kSoftmax,       // axis
   kLogSoftmax,    // axis
   kLayerNorm,     // (x, gamma, beta); axes, which are the last ones; epsilon
@@ -118,8 +120,7 @@ enum class Op : uint8_t {
   // Only our CPU backend takes these. They keep memory small where QNN's operators would need an unrolled loop or a
   // mask of queries by keys.
   kLoop,        // (body, states..., scanned..., invariants...); rounds, states, scanned. See ir/loop.h.
-  kLoopResult,  // (loop); shape; offset, in units of kLoopAlignment. One of the results that a loop packs into its
-                // bytes.
+  kLoopResult,  // (loop); shape; offset, in units of kLoopAlignment. Extracts one result from a loop's bytes.
   // (x, first, last); zero_if_hidden. Softmax along the last axis, over the indices from `first` to `last` alone; the
   // others get zero. The bounds are int32 and broadcast to x, with a last axis of one. A row that has no index there,
   // or only minus infinity, is NaN, or zeros if the flag is set.
@@ -127,6 +128,7 @@ enum class Op : uint8_t {
   kCount
 };
 
+// The names of attributes.
 enum class Key : uint8_t {
   kIndex,
   kShape,
@@ -186,7 +188,7 @@ struct Attr {
   bool operator==(const Attr&) const = default;
 };
 
-// An attribute that is absent reads as zero or empty.
+// A node's attributes. One that is absent reads as zero or empty.
 struct Attrs {
   std::vector<Attr> items;
 
@@ -196,6 +198,7 @@ struct Attrs {
   int64_t Int(Key key) const { return Find(key).integer; }
   double Real(Key key) const { return Find(key).real; }
   const Ints& List(Key key) const { return Find(key).list; }
+  // A copy in which `attr` is added, or replaces the attribute of the same key.
   Attrs With(Attr attr) const;
   bool operator==(const Attrs&) const = default;
 
@@ -209,7 +212,7 @@ struct Attrs {
   }
 };
 
-// One application of a primitive, complete without its graph.
+// One application of a primitive, with its types but without a graph. Reference kernels take this in place of a node.
 struct Call {
   Op op;
   Attrs attrs;

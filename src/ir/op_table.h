@@ -1,3 +1,5 @@
+// The operator table, which has a row for each primitive: its QNN name and parameters, its traits, its shape rule, its
+// reference kernel and its decomposition.
 #pragma once
 
 #include <span>
@@ -7,19 +9,20 @@
 
 namespace hb {
 
-// How an attribute travels as a QNN parameter.
+// How an attribute is encoded as a QNN parameter.
 enum class Wire : uint8_t {
-  kNone,  // it follows from the output tensor
+  kNone,  // not sent, because it follows from the output tensor
   kUInt32,
   kInt32,
   kBool,
   kFloat,
-  kStored,      // a real value, sent as the input stores it
+  kStored,      // a number in the input's type, quantized if the input is
   kList,        // uint32 [n]
   kPairs,       // uint32 [n, 2]
   kIntTriples,  // int32 [n, 3]
 };
 
+// One attribute of a primitive.
 struct Param {
   Key key;
   Wire wire;
@@ -29,7 +32,7 @@ struct Param {
 enum OpTrait : unsigned {
   kElementwise = 1,
   kCommutative = 2,
-  kMovesValues = 4,   // every output value is a value of input 0, so any per-tensor quantisation passes through
+  kMovesValues = 4,   // every output value is a value of input 0, so any per-tensor quantization passes through
   kDeclaresType = 8,  // the output's element type is given, not inferred
   kOwnPackage = 16,   // QNN has no such operator, so only our backends take it
 };
@@ -50,7 +53,7 @@ struct OpDef {
 };
 
 const OpDef& Def(Op op);
-// Null if there is none.
+// The row with this QNN name; null if there is none.
 const OpDef* FindOp(std::string_view name);
 inline bool Has(Op op, OpTrait trait) { return (Def(op).traits & trait) != 0; }
 // QNN's name for the parameter.

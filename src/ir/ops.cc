@@ -81,7 +81,7 @@ Value Pad(Value x, const Ints& pads, PadScheme scheme, double value) {
   if (pads.size() != 2 * x.rank()) Fail<ShapeMismatch>("{} amounts cannot pad rank {}", pads.size(), x.rank());
   Ints added, ranges;
   for (int i = 0; i < x.rank(); ++i) {
-    // A crop that passes the far edge goes on into the padding there.
+    // A negative amount may crop more than the whole axis. The excess then comes off the padding at the other end.
     const auto left = [&](int64_t own, int64_t other) { return own + std::min<int64_t>(x.dim(i) + other, 0); };
     int64_t before = pads[2 * i], after = pads[2 * i + 1];
     if (after > 0) after = left(after, before);

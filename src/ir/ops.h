@@ -1,4 +1,5 @@
-// Building graphs. Each function checks its operands, skips what changes nothing, and folds constants.
+// The functions that build graphs. Each adds its nodes to the graph of its operands, checks those operands, skips an
+// operation that changes nothing, and folds constants.
 #pragma once
 
 #include <optional>
@@ -7,38 +8,41 @@
 
 namespace hb {
 
-// `declared` sets the result's element type: for conversions, and for any operator with a quantised result.
-// A result that is empty or depends only on constants is a constant; a Dequantize stays, to keep the quantisation.
+// Makes a node and infers its type. `declared` sets the result's element type, which conversions and operators with a
+// quantized result need. A result that is empty or depends only on constants becomes a constant, except that a
+// Dequantize stays a node, so that passes can still see the quantization.
 Value Make(Op op, Values inputs, Attrs attrs = {}, const std::optional<Element>& declared = {});
-// For a node that someone else describes: throws unless its result can have `type`.
+// As Make, for a node that comes from a file or from a QNN client. Throws unless its result can have `type`.
 Value MakeChecked(Op op, Values inputs, Attrs attrs, const TensorType& type);
-// The node's operator on other inputs. It keeps a declared element type and infers any other.
+// Applies the node's operator to other inputs. An element type that was declared is kept, and any other is inferred.
 Value Remake(Value node, Values inputs);
 Value Remake(Value node, Values inputs, Attrs attrs);
 // The node as a constant, or null if its inputs are not all constants. Dequantize folds too.
 Value Fold(Value node);
 
-// Constants. `values` are stored values: no quantisation is applied.
+// These make constants. `values` are the elements as the tensor holds them, so for a quantized type they are levels.
 Value Tensor(Graph& graph, TensorType type, const std::vector<double>& values);
 Value IntTensor(Graph& graph, const Shape& shape, const Ints& values, DType dtype = DType::kInt32);
 Value Full(Graph& graph, const TensorType& type, double value);
-// Of rank 0, in the type of `like`.
+// A constant of rank 0, with the dtype of `like`.
 Value Scalar(Value like, double value);
-// 0, 1, ... as int32.
+// The int32 constant 0, 1, ..., count - 1.
 Value Arange(Graph& graph, int64_t count);
 // The same bytes under another type of the same size. Only for constants and graph inputs.
 Value Relabel(Value value, const TensorType& type);
+// The elements of a constant. Quantized ones are returned as levels.
 std::vector<double> ReadReals(Value constant);
 Ints ReadInts(Value constant);
-// The real value of a constant, dequantised or not, that has one element.
+// The dequantized value of a constant with one element, or of a Dequantize of such a constant. Null for anything else.
 std::optional<double> ScalarOf(Value value);
 
-// Negative axes count from the end.
+// In the functions below, a negative axis counts from the end.
 Value Reshape(Value x, Shape shape);
 Value Unsqueeze(Value x, int axis);
 Value Transpose(Value x, Ints perm);
 // Takes axis `from` out and puts it in at `to`.
 Value MoveAxis(Value x, int from, int to);
+// `ranges` holds begin, end and step for each axis. A negative begin or end does not count from the end of the axis.
 Value Slice(Value x, Ints ranges);
 Value Slice(Value x, int axis, int64_t begin, int64_t end, int64_t step = 1);
 Value Concat(Values parts, int axis);
@@ -49,13 +53,14 @@ Value Pad(Value x, const Ints& pads, PadScheme scheme = kPadConstant, double val
 Value PadAxis(Value x, int axis, int64_t before, int64_t after, double value = 0);
 Value Gather(Value x, Value indices, int axis);
 Value Gather(Value x, const Ints& indices, int axis);
+// `op` is one of the reductions, such as kReduceSum. With no axes, the result is `x`.
 Value Reduce(Op op, Value x, Ints axes, bool keep_dims = true);
 Value Softmax(Value x, int axis);
 Value MatMul(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
 Value Cast(Value x, DType dtype);
 Value Quantize(Value x, Element element);
 Value Dequantize(Value x, DType dtype = DType::kFloat32);
-// From one quantisation to another.
+// Converts from one quantization to another.
 Value Recode(Value x, Element element);
 // Infinite bounds are allowed.
 Value Clip(Value x, double low, double high);
@@ -101,9 +106,10 @@ inline Value Sigmoid(Value x) { return Make(Op::kSigmoid, {x}); }
 inline Value Tanh(Value x) { return Make(Op::kTanh, {x}); }
 inline Value Gelu(Value x) { return Make(Op::kGelu, {x}); }
 
+// The permutations from NCHW to NHWC, and back.
 inline const Ints kToChannelsLast{0, 2, 3, 1}, kToChannelsFirst{0, 3, 1, 2};
 
-// Applies a function that keeps the shape of a channel-last image to `x`, which is [batch, channels, ...].
+// Applies `function`, which takes an NHWC image and keeps its shape, to `x`, which is [batch, channels, ...].
 Value AsImage(Value x, const auto& function) {
   const int64_t width = x.rank() > 2 ? x.dim(-1) : 1;
   Value image = Reshape(x, {x.dim(0), x.dim(1), x.rank() > 2 ? Product(x.shape(), 2, x.rank() - 1) : 1, width});

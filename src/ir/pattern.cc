@@ -28,7 +28,8 @@ Pattern Only(const Pattern& pattern) {
                   [test = pattern->test](Value value) { return value->uses == 1 && (!test || test(value)); }});
 }
 
-// What is still to be matched, as a list on the stack, so that a late failure can retry an earlier operand order.
+// A term that is still to be matched. The goals form a linked list on the stack, so that a late failure can backtrack
+// and try the other operand order of an earlier commutative node.
 struct Match::Goal {
   const Pattern::Term* term;
   Value value;

@@ -6,7 +6,8 @@
 namespace hb {
 namespace {
 
-// Whether the kernel can ignore quantisation, because it only moves stored values or applies the scales itself.
+// Whether the kernel can be given the operands as they are: none is quantized, or the kernel only moves levels, or it
+// applies the scales itself.
 bool RunsOnStoredValues(const Call& call) {
   if (Has(call.op, kDeclaresType) || call.op == Op::kReshape || call.op == Op::kTranspose) {
     return Has(call.op, kDeclaresType) || (call.output.quant && call.output.quant->per_axis()) ||

@@ -1,5 +1,5 @@
-// Plain evaluation of the primitives. It folds constants, is the oracle for tuned kernels, and runs the operators and
-// types that are too rare to tune.
+// The reference kernels: simple, untuned evaluation of the primitives. They fold constants, are the oracle for the
+// tuned kernels, and run the operators and types that are too rare to tune.
 #pragma once
 
 #include <span>
@@ -8,13 +8,14 @@
 
 namespace hb {
 
-// For any operator that has a reference kernel. Quantised operands count as their real values. Throws InvalidArgument
-// for an index out of range and for an integer division by zero.
+// Computes `call`, whose operator must have a reference kernel. Quantized operands count as their dequantized values.
+// Throws InvalidArgument for an index out of range and for an integer division by zero.
 void Evaluate(const Call& call, std::span<const void* const> inputs, void* output);
 
-// The place inside an axis of `size` that padded position `index` repeats.
+// The index, within an axis of `size`, of the element that padding by `scheme` repeats at `index`.
 int64_t PaddedSource(int64_t index, int64_t size, PadScheme scheme);
 
+// The `reference` column of the operator table. Most of these ignore quantization, so call them through Evaluate.
 namespace reference {
 
 using Inputs = std::span<const void* const>;

@@ -1,4 +1,4 @@
-// Reductions, scans and norms.
+// The reference kernels that work along axes: reductions, scans, top-k, softmax and norms.
 #include <cmath>
 #include <numeric>
 
@@ -11,10 +11,12 @@ namespace {
 
 using enum Key;
 
+// The type to accumulate in. Integers are unsigned, so that overflow wraps.
 template <class Lane>
 using Wrapping = std::conditional_t<std::is_integral_v<Lane>, uint64_t, Lane>;
 
-// Lets `change` rewrite each line along the middle axis of `around`, and stores the first `kept` lanes of the result.
+// Views the input as `around`, which is {outer, axis, inner}. Calls `change` on each line along the middle axis, and
+// writes the first `kept` lanes of the changed line to the output.
 template <class Lane>
 void MapLines(const Call& call, const void* in, void* out, const Shape& around, int64_t kept, auto change) {
   std::vector<Lane> line(around[1]);

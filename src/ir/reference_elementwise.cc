@@ -1,3 +1,4 @@
+// The reference kernels of the elementwise operators and of conversions between types.
 #include <cmath>
 #include <numbers>
 
@@ -11,7 +12,7 @@ namespace {
 
 constexpr int64_t kChunk = 128;
 
-// Up to three operands of a chunk. The result replaces the first.
+// A run of elements from each of up to three operands. Map writes its result over the first operand.
 template <class Lane>
 struct Chunk {
   Lane lanes[3][kChunk];
@@ -30,6 +31,7 @@ struct Chunk {
   }
 };
 
+// Applies an operator whose code differs between floats and integers. Returns false for any other operator.
 bool ApplyOwn(const Call& call, Chunk<double>& c) {
   using T = double;
   switch (call.op) {
@@ -151,7 +153,7 @@ uint64_t Power(T base, T exponent) {
   return result;
 }
 
-// Arithmetic is unsigned, so that overflow wraps.
+// The same for integers. Their arithmetic is done unsigned, so that overflow wraps.
 template <std::integral T>
 bool ApplyOwn(const Call& call, Chunk<T>& c) {
   using U = uint64_t;
@@ -295,7 +297,7 @@ void Convert(const Call& call, Inputs in, void* out) {
     for (int64_t first = 0, count = 0; first < length; first += count, done += count) {
       count = std::min(kChunk, length - first);
       LoadElements(from.dtype, in[0], done, 1, count, lanes);
-      // In float32, as the standard has it: a wider quotient would break ties differently.
+      // ONNX defines this arithmetic in float32. A quotient in double would round some ties differently.
       for (int64_t i = 0, c = offsets[0] + first * steps[0]; from.quant && i < count; ++i, c += steps[0]) {
         lanes[i] = static_cast<float>(lanes[i] - from.quant->zero_points[c]) * from.quant->scales[c];
       }

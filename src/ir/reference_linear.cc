@@ -1,4 +1,4 @@
-// Matrix products, convolution and pooling.
+// The reference kernels of matmul, convolution and pooling.
 #include <cmath>
 
 #include "ir/elements.h"
@@ -13,7 +13,7 @@ using enum Key;
 // Integers are summed unsigned, so that overflow wraps.
 void WithSum(DType dtype, auto function) { IsFloat(dtype) ? function(double{}) : function(uint64_t{}); }
 
-// Input `index` whole, or `count` zeros if it is absent.
+// Loads the whole of input `index`, or gives `count` zeros if it is absent.
 template <class Lane>
 std::vector<Lane> LoadInput(const Call& call, Inputs in, size_t index, int64_t count = 0) {
   if (index >= in.size()) return std::vector<Lane>(count);

@@ -1,3 +1,4 @@
+// The reference kernels that move data: transposes, slices, padding, gathers and scatters.
 #include <cstring>
 
 #include "base/error.h"
@@ -26,7 +27,7 @@ void CopyOut(const Call& call, const void* source, const Ints& strides, void* ou
   CopyStrided(call.output.shape, SizeOf(call.output.dtype), source, strides, out, StridesOf(call.output.shape));
 }
 
-// Element `position` of input 1, as a place on an axis of `size`.
+// Reads element `position` of input 1 as an index into an axis of `size`. Throws if it is out of range.
 int64_t IndexAt(const Call& call, Inputs in, int64_t position, int64_t size) {
   const auto index = LoadElement<int64_t>(call.inputs[1].dtype, in[1], position);
   if (index < -size || index >= size) Fail<InvalidArgument>("index {} is out of range for a size of {}", index, size);
@@ -133,7 +134,7 @@ void Pad(const Call& call, Inputs in, void* out) {
   for (size_t i = 0; i < shape.size(); ++i) corner += pads[2 * i] * strides[i];
   CopyStrided(inner, size, in[0], StridesOf(inner), At(out, corner * size), strides);
   if (scheme == kPadConstant) return;
-  // The filled box grows by one axis at a time.
+  // The padding is filled one axis at a time. `box` is the region that is filled so far, and starts at `corner`.
   Shape box = inner;
   for (int axis = 0; axis < call.output.rank(); box[axis] = shape[axis], ++axis) {
     const int64_t before = pads[2 * axis];

@@ -7,7 +7,8 @@
 namespace hb {
 namespace {
 
-// Bounds the work of passing names along a chain that collapses into one node.
+// A node inherits the origins of those that it replaces. This bounds that work when a long chain collapses into one
+// node.
 constexpr size_t kMaxOrigins = 32;
 
 bool OnlyMoves(Value node) { return node.is(Op::kTranspose) || node.is(Op::kReshape); }
@@ -53,9 +54,9 @@ class Sweep {
     }
   }
 
-  // Nodes from `mark` on are new.
+  // Makes `result` take the place of `node`, and queues the new nodes, whose ids start at `mark`, to be rewritten.
   void Replace(Value node, Value result, size_t mark) {
-    // Taking the new nodes before dropping the old keeps what they share alive.
+    // The result gains its uses before the old node loses them, so that the inputs that they share never count as dead.
     Adjust(result, node->uses, {});
     Adjust(node, -node->uses, result.is_constant() ? Value() : result);
     replaced_.resize(graph_.size());
@@ -63,7 +64,8 @@ class Sweep {
     for (size_t id = graph_.size(); id-- > mark;) pending_.push_back(graph_.at(id));
   }
 
-  // Changes the uses of `start`, and passes births and deaths on to its inputs. `heir` gets the names of the dead.
+  // Adds `change` to the uses of `start`. A node that becomes live or dead adds or removes a use of each of its inputs
+  // in turn. `heir` inherits the origins of the nodes that die.
   void Adjust(Value start, int change, Value heir) {
     for (work_.assign(1, start); !work_.empty(); change = change > 0 ? 1 : -1) {
       Value node = work_.back();
@@ -72,7 +74,8 @@ class Sweep {
       node->uses += change;
       if (was_live == (node->uses > 0)) continue;
       for (Value input : node->inputs) work_.push_back(Current(input));
-      // Layout changes carry the names of the nodes around them, whose work a neighbour does not take over.
+      // A transpose or reshape carries the origins of the node that it was made for. That node's work is still done
+      // elsewhere, so only another layout change inherits them.
       if (!heir || (OnlyMoves(node) && !OnlyMoves(heir))) continue;
       for (int origin : node->origins) {
         Origins& origins = heir->origins;

@@ -1,4 +1,5 @@
-// Local rewriting: rules, patterns that read as formulas, and the driver.
+// Local rewriting of graphs: patterns that read like formulas, rules that replace a node, and the driver that applies
+// them.
 #pragma once
 
 #include <array>
@@ -26,22 +27,25 @@ class Pattern {
   std::shared_ptr<const Term> term_;
 };
 
+// Any value that passes `test`.
 Pattern Any(std::function<bool(Value)> test = nullptr);
 // A constant of one element.
 Pattern AnyScalar();
 // A constant of one element that equals `value` to the precision of its type.
 Pattern Near(double value);
+// A node of `op` whose operands match `operands`.
 Pattern Is(Op op, std::vector<Pattern> operands);
-// The node must have no other user.
+// As `pattern`, but the node must have no other user.
 Pattern Only(const Pattern& pattern);
 inline Pattern operator+(const Pattern& a, const Pattern& b) { return Is(Op::kAdd, {a, b}); }
 inline Pattern operator-(const Pattern& a, const Pattern& b) { return Is(Op::kSub, {a, b}); }
 inline Pattern operator*(const Pattern& a, const Pattern& b) { return Is(Op::kMul, {a, b}); }
 inline Pattern operator/(const Pattern& a, const Pattern& b) { return Is(Op::kDiv, {a, b}); }
 
+// The values that the parts of a pattern matched.
 class Match {
  public:
-  // Whether `value` matches. If so, its parts can be looked up.
+  // Whether `value` matches. If it does, operator[] gives the value that each part of the pattern matched.
   bool Try(const Pattern& pattern, Value value);
   Value operator[](const Pattern& pattern) const;
   Value root() const { return bound_[0].second; }
@@ -54,11 +58,14 @@ class Match {
   size_t count_ = 0;
 };
 
+// A named rule that replaces a node by an equivalent value.
 struct Rewrite {
-  // `apply` returns null to decline. Its result must have the node's type and must not use the node.
+  // `replace` is tried on each node whose operator is in `ops`, and returns null to decline. Its result must have the
+  // node's type and must not use the node.
   Rewrite(std::string_view rule, std::vector<Op> ops, std::function<Value(Value)> replace)
       : name(rule), roots(std::move(ops)), apply(std::move(replace)) {}
-  // A result of another type declines, so a rule need not ask whether its constants broadcast.
+  // `replace` is tried on each match of `pattern`. Here a result of another type counts as declining, so a rule need
+  // not check whether its constants broadcast the result to a larger shape.
   Rewrite(std::string_view rule, const Pattern& pattern, std::function<Value(const Match&)> replace);
 
   std::string_view name;

@@ -92,7 +92,7 @@ void Put(ByteWriter& out, const Call& call) {
 }
 
 void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written) {
-  // Only the names in use, so that a partition's bytes do not depend on the rest of its model.
+  // Only the origin names in use are written, so that a partition's bytes do not depend on the rest of its model.
   const Values order = graph.Order();
   std::vector<int> renumbered(graph.origin_names ? graph.origin_names->size() : 0, -1), used;
   for (Value node : order) {

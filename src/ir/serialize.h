@@ -1,4 +1,4 @@
-// Graphs as bytes. docs/compiling.md describes the format.
+// Writing graphs as bytes and reading them back. docs/compiling.md describes the format.
 #pragma once
 
 #include <memory>
@@ -11,15 +11,15 @@ namespace hb {
 
 void Put(ByteWriter& out, const TensorType& type);
 void Put(ByteWriter& out, const Call& call);
-// The constants that a stream has carried so far. Graphs that share weights hold them once.
+// The constants that have been written to a stream so far. Graphs in one stream that share weights write them once.
 struct WrittenConstants {
-  // Digests stand in for the bytes. Such a stream identifies its graphs, and cannot be read back.
+  // Writes each constant's digest in place of its bytes. Such a stream identifies its graphs, but cannot be read back.
   bool as_digests = false;
   std::unordered_map<Digest, uint32_t> numbers;
 };
 using ReadConstants = std::vector<ConstantPtr>;
 
-// The live nodes, with the bytes of their constants.
+// Writes the live nodes, with the bytes of their constants.
 void Put(ByteWriter& out, const Graph& graph, WrittenConstants& written);
 
 // These throw InvalidBinary unless what they read is well formed. Constants share the reader's bytes.

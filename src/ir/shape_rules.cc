@@ -32,7 +32,7 @@ int AxisOf(const Values& in, const Attrs& attrs) {
   return static_cast<int>(axis);
 }
 
-// Quantised operands may each have their own type.
+// Throws unless the operands from `first` on have one dtype. Quantized operands may each have their own.
 void ExpectOneType(const Values& in, size_t first = 0) {
   for (size_t i = first + 1; i < in.size(); ++i) {
     if (in[i].dtype() != in[first].dtype() && !in[i].quant() && !in[first].quant()) {
@@ -50,9 +50,10 @@ void ExpectUpdates(const Values& in, const Attrs& attrs) {
   Expect(attrs.Int(kReduction) >= kReplace && attrs.Int(kReduction) <= kReduceByMin, in, "unknown reduction");
 }
 
+// The element type of `source`, with another shape.
 TensorType Like(Value source, Shape shape) {
   TensorType type(source.type().element(), std::move(shape));
-  // Only Reshape and Transpose carry scales per axis. Other results must be given their quantisation.
+  // Only Reshape and Transpose carry per-axis scales along. Any other result must have its quantization declared.
   if (type.quant && type.quant->per_axis()) type.quant = nullptr;
   return type;
 }
@@ -71,6 +72,7 @@ Shape BroadcastAll(const Values& in) {
   return shape;
 }
 
+// The output shape of a convolution or a pool.
 Shape Windows(const Values& in, const Attrs& attrs, const Ints& window, const Ints& dilation, int64_t channels) {
   const Ints &stride = attrs.List(kStride), &pads = attrs.List(kPadAmount);
   Expect(AllAtLeast(window, 2, 1) && AllAtLeast(stride, 2, 1) && AllAtLeast(dilation, 2, 1) && AllAtLeast(pads, 4, 0),

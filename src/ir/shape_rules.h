@@ -1,5 +1,6 @@
-// The type of each primitive's result. A rule checks everything that a kernel relies on, since graphs also arrive
-// from other clients and from files.
+// The shape rules: the `infer` column of the operator table. Each returns the type of a primitive's result, or throws
+// if the operands and attributes do not fit. A rule checks everything that a kernel relies on, since graphs also arrive
+// from other QNN clients and from files.
 #pragma once
 
 #include "ir/graph.h"

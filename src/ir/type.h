@@ -1,3 +1,4 @@
+// The types of tensors in the IR: an element type, an optional quantization and a static shape.
 #pragma once
 
 #include <cstdint>
@@ -41,7 +42,7 @@ inline bool IsSigned(DType dtype) { return dtype <= DType::kInt64; }
 double Lowest(DType dtype);
 double Highest(DType dtype);
 
-// real = (stored - zero_point) * scale, for the whole tensor or for each index of `axis`.
+// A linear quantization: value = (level - zero_point) * scale, for the whole tensor or for each index of `axis`.
 struct Quant {
   std::vector<float> scales;
   std::vector<int32_t> zero_points;
@@ -55,7 +56,7 @@ struct Quant {
 using QuantPtr = std::shared_ptr<const Quant>;
 QuantPtr PerTensor(float scale, int32_t zero_point);
 
-// How one element is stored.
+// The type of one element. `quant` is null unless it is quantized.
 struct Element {
   DType dtype = DType::kFloat32;
   QuantPtr quant;
@@ -65,10 +66,10 @@ struct Element {
   }
 };
 
-// What a per-tensor quantised element stores for `real`: the nearest step, saturated.
+// Quantizes `real` for an element with a per-tensor quantization: the nearest level, saturated.
 double NearestStored(const Element& element, double real);
 
-// Dense and row-major.
+// The type of a tensor, which is always dense and row-major.
 struct TensorType : Element {
   Shape shape;
 
