@@ -86,7 +86,8 @@ Value PlainIntegers(Value value) {
 
 Value AsConstant(Value value) {
   if (value.is_constant()) return value;
-  // Nothing but a Dequantize keeps constants from folding, and exporters put few operators after one.
+  // Only a Dequantize keeps constants from folding as they are made. Exporters put few operators after one, so a
+  // shallow search is enough.
   const auto fold = [](const auto& self, Value node, int depth) -> Value {
     if (node.is_constant()) return node;
     if (node->inputs.empty() || depth == 0) return {};

@@ -1,4 +1,5 @@
-// Turning ONNX nodes into primitives.
+// Turning ONNX nodes into the IR's primitives. Each operator has an importer, a function that reads its node through an
+// Import and builds the outputs. The importers are in operators/.
 #pragma once
 
 #include "base/error.h"
@@ -11,16 +12,18 @@ namespace hb::onnx {
 // Unrolled loops can make a graph far larger than its model. Past this many nodes it is refused.
 inline constexpr size_t kMaxGraphSize = 4'000'000;
 
-// What each ONNX value is in one graph.
+// The state of importing one model into one graph: the IR value that each ONNX value has become. An `id` is an index
+// into Model::values.
 class Scope {
  public:
   Scope(const Model& source, Graph& target, Dialect primitives)
       : model(source), graph(target), dialect(primitives), values_(source.values.size()) {}
 
   void Bind(int id, Value value) { values_[id] = value; }
-  // Null if it is neither bound nor an initializer.
+  // The value for `id`; null if it is neither bound nor an initializer.
   Value Find(int id);
-  // Binds the node's outputs. Throws Unsupported with the reason, or InvalidArgument if the operands cannot be right.
+  // Imports the node and binds its outputs. Throws Unsupported with the reason, or InvalidArgument if the operands
+  // cannot be right.
   void ImportNode(const Node& node);
   // Imports the whole main body, whose inputs must be bound, and sets the graph's outputs. Errors name the node.
   void ImportAll();
@@ -36,9 +39,9 @@ class Scope {
 // Throws Unsupported for what rules a node out whatever its shapes: its operator, its form, or a foreign element type.
 void CheckImportable(const Model& model, const Node& node);
 
-// A quantised value as the plain integers that it stores. Any other value is returned as it is.
+// The levels of a quantized value, as a tensor of plain integers. Any other value is returned as it is.
 Value PlainIntegers(Value value);
-// Dequantizes constants too. Null if the value depends on an input.
+// Folds `value` to a constant, even through a Dequantize. Null if it depends on an input of the graph.
 Value AsConstant(Value value);
 
 // One node, as its importer sees it. Accessors refuse with a precise reason, so importers need few checks of their
@@ -54,24 +57,28 @@ class Import {
   size_t input_count() const { return node_.inputs.size(); }
   size_t output_count() const { return node_.outputs.size(); }
   bool HasInput(size_t i) const { return i < input_count() && node_.inputs[i] >= 0; }
+  // Whether the node has output `i`. Optional outputs may be left out.
   bool Wants(size_t i) const { return i < output_count() && node_.outputs[i] >= 0; }
   const ValueInfo& InputInfo(size_t i) const { return scope_.model.values[node_.inputs.at(i)]; }
   const ValueInfo& OutputInfo(size_t i) const { return scope_.model.values[node_.outputs.at(i)]; }
 
-  // The result of a QuantizeLinear keeps its quantisation in the IR. Input gives its plain integers. Stored gives it
-  // as it is, for DequantizeLinear and for operators that only move values.
+  // ONNX sees the result of a QuantizeLinear as plain integers, but in the IR it keeps its quantization. Input returns
+  // the plain integers. Stored returns the value as it is, for DequantizeLinear and for operators that only move
+  // values.
   Value Input(size_t i) const { return PlainIntegers(Stored(i)); }
   Value Stored(size_t i) const;
+  // As Input, but null if the input is left out.
   Value Optional(size_t i) const { return HasInput(i) ? Input(i) : Value(); }
   Values Inputs(size_t first = 0) const;
+  // These refuse the node unless the input follows from constants and shapes.
   Value Constant(size_t i) const;
   Ints ConstantInts(size_t i) const { return ReadInts(Constant(i)); }
   std::vector<double> ConstantReals(size_t i) const { return ReadReals(Constant(i)); }
-  // Of a tensor with one element.
+  // The same, for an input that must have one element.
   int64_t ConstantInt(size_t i) const;
   double ConstantReal(size_t i) const;
 
-  // Without a fallback, an attribute is required.
+  // The accessors for attributes. Without a fallback, an attribute is required. Has does not count as reading one.
   bool Has(std::string_view name) const;
   int64_t Int(std::string_view name, std::optional<int64_t> fallback = {}) { return Get(name, fallback); }
   bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
@@ -85,15 +92,16 @@ class Import {
     return Get<std::vector<std::string>>(name, std::vector<std::string>());
   }
   Value Tensor(std::string_view name);
-  // The place of a text attribute among `choices`. The first is the default.
+  // The index of a text attribute's value among `choices`. The first choice is the default.
   int Choice(std::string_view name, std::initializer_list<std::string_view> choices);
-  // For an attribute that cannot change this node's result.
+  // Marks an attribute as read. Use it for one that cannot change this node's result.
   void Ignore(std::string_view name) { Find(name); }
   // Imports a graph attribute on `arguments`, and returns its outputs. It may be called again.
   Values RunBody(std::string_view name, const Values& arguments);
   // How a graph attribute declares one of its inputs.
   const ValueInfo& BodyInputInfo(std::string_view name, size_t i);
 
+  // Refuses the node if it has an attribute that the importer never read.
   void ExpectAllRead() const;
 
  private:
@@ -110,35 +118,39 @@ class Import {
 
   Scope& scope_;
   const Node& node_;
-  uint64_t read_ = 0;
+  uint64_t read_ = 0;  // a bit for each attribute
 };
 
-// A row of the operator table.
+// A row of the table of ONNX operators.
 struct Importer {
-  // "Relu", or "com.microsoft.Gelu". Of several rows for one operator, the one with the latest opset applies.
+  // "Relu", or "com.microsoft.Gelu". Of several rows for one operator, the latest that the node's opset reaches
+  // applies.
   std::string_view name;
   int first_opset;
-  // One value for each output, in its declared element type. Outputs that are not wanted may be null or left off.
+  // Returns one value for each output, in its declared element type. Outputs that are not wanted may be null or left
+  // off.
   std::variant<Value (*)(Import&), Values (*)(Import&)> function;
   // The inputs whose values must follow from constants and shapes alone. Nodes whose shapes are unknown while
   // partitioning are judged by this list.
   std::vector<int> fixed_inputs = {};
   // For the docs: what else is refused.
   std::string_view limits = {};
-  // Refuses the forms that no shapes can mend, from attributes and declared types alone. Partitioning cannot import a
-  // node that its stand-in sizes do not fit, and a refusal that `function` made later would fail every run.
+  // Refuses the forms of the operator that are unsupported at any shape, from attributes and declared types alone.
+  // Partitioning cannot call `function` on a node that the placeholder sizes do not fit, and a refusal that came only
+  // once the real shapes were known would fail every run.
   void (*check)(Import&) = nullptr;
 };
 
-// operators/table.cc
+// All the rows, which operators/table.cc gathers from the families.
 const std::vector<Importer>& Importers();
 // Why an operator that we know and have no importer for stays with ONNX Runtime; null for an unknown one.
 std::optional<Refusal> WhyLeftOut(std::string_view name);
 
 // Whether the main body has a node that quantizes or dequantizes.
 bool HasQuantization(const Model& model);
-// Null if there is none.
+// The row for the node's operator and opset; null if there is none.
 const Importer* FindImporter(const Node& node);
+// The operator's name as Importer::name writes it, with its domain unless that is the standard one.
 std::string QualifiedName(const Node& node);
 
 }  // namespace hb::onnx

@@ -1,4 +1,5 @@
-// An ONNX graph that we own, so that it can be imported again after ONNX Runtime has dropped its copy.
+// Our own copy of an ONNX graph. A graph is imported again for each new shape, long after ONNX Runtime has dropped its
+// copy.
 #pragma once
 
 #include <optional>
@@ -15,13 +16,14 @@ struct Dim {
   std::string name;
 };
 
+// What the model declares about one value.
 struct ValueInfo {
   std::string name;
-  std::optional<DType> dtype;  // none if it is unknown or foreign
-  std::string foreign_type;    // a type that the IR lacks: "string", "sequence", "bfloat16"...
-  int bits = 0;                // 4 or 2 for ONNX's packed integers, which we hold as one int8 or uint8 each
-  std::optional<std::vector<Dim>> dims;
-  ConstantPtr constant;
+  std::optional<DType> dtype;            // none if it is unknown or foreign
+  std::string foreign_type;              // a type that the IR lacks: "string", "sequence", "bfloat16"...
+  int bits = 0;                          // 4 or 2 for ONNX's packed integers, which we hold as one int8 or uint8 each
+  std::optional<std::vector<Dim>> dims;  // none if the rank is unknown
+  ConstantPtr constant;                  // null unless it is a constant initializer
 };
 
 struct TensorAttribute {
@@ -40,7 +42,7 @@ struct Attribute {
 
 struct Importer;
 
-// Values are indices into Model::values; -1 is an optional one that was left out.
+// Inputs, outputs and captures are indices into Model::values; -1 is an optional one that was left out.
 struct Node {
   std::string name, op, domain;
   int version = 0;  // the opset that last changed the operator
@@ -50,7 +52,7 @@ struct Node {
   const Importer* importer = nullptr;  // null if we have none
 };
 
-// Nodes are in topological order.
+// The main graph, or a subgraph of an If, Loop or Scan. Its nodes are in topological order.
 struct Body {
   std::vector<Node> nodes;
   std::vector<int> inputs, outputs;
@@ -62,8 +64,9 @@ struct Model {
   std::shared_ptr<const std::vector<std::string>> node_names;  // of the main body, for Graph::origin_names
 };
 
-// For ONNX's TensorProto.DataType. Fills in dtype, foreign_type and bits.
+// Translates a number of ONNX's TensorProto.DataType. Only dtype, foreign_type and bits are filled in.
 ValueInfo ElementInfo(int64_t onnx_type);
+// The reverse of ElementInfo; 0 if ONNX has no such type.
 int OnnxTypeOf(DType dtype, int bits = 0);
 // Null unless the element type and every dimension are known.
 std::optional<TensorType> StaticType(const ValueInfo& info);

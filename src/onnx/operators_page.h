@@ -1,3 +1,4 @@
+// Generates the documentation of the supported operators.
 #pragma once
 
 #include <string>

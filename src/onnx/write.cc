@@ -1,4 +1,4 @@
-// The field numbers are those of onnx.proto.
+// A minimal protobuf writer for ONNX models. The field numbers are those of onnx.proto.
 #include "onnx/write.h"
 
 #include <map>
@@ -34,7 +34,7 @@ struct Message {
   }
 };
 
-// A Model holds ONNX's packed integers as a byte each.
+// A Model holds ONNX's 2-bit and 4-bit integers as a byte each, so they are packed again here.
 Message TensorProto(const TensorType& type, int bits, const Blob& data) {
   Message tensor;
   for (const int64_t size : type.shape) tensor.Int(1, size);

@@ -1,4 +1,5 @@
-// A Model as an ONNX file again, so that ONNX Runtime can run what we turn out to be unable to.
+// Writes a Model as an ONNX file again, so that ONNX Runtime's CPU provider can run a partition that we took but turn
+// out to be unable to run.
 #pragma once
 
 #include "onnx/model.h"

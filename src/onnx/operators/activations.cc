@@ -1,4 +1,4 @@
-// Functions of one real number.
+// Activations, and the other elementwise functions of one tensor.
 #include <cctype>
 #include <numbers>
 
@@ -38,13 +38,13 @@ Value Expm1(Value x) {
   return Select(Less(Abs(x), 1), half * 2 / (1 - half), Exp(x) - 1);
 }
 
-// log(x) + log(1 + sqrt(1 - 1 / x^2)). The root is 1 beyond the bound, and infinity would make it NaN.
+// log(x) + log(1 + sqrt(1 - 1 / x^2)). An infinite x would make the root NaN, so x is capped where the root reaches 1.
 Value Acosh(Value x) {
   Value near = Min(x, x.dtype() == DType::kFloat64 ? 0x1p32 : 0x1p12);
   return Log(x) + Log1p(Sqrt((near - 1) / near * (1 / near + 1)));
 }
 
-// tanh(softplus(x)) in terms of the sigmoid, which half floats compute far better.
+// x * tanh(softplus(x)), rewritten in terms of the sigmoid, which is far more accurate in fp16.
 Value Mish(Value x) {
   Value rising = Sigmoid(x), falling = 1 - rising;
   return x * (rising * (falling + 1) / (falling * falling + 1));

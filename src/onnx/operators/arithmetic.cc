@@ -14,7 +14,7 @@ Value Combine(Import& op) {
   return result;
 }
 
-// Whether it is a constant whose values half floats hold exactly.
+// Whether `x` is a constant whose values fp16 holds exactly.
 bool FitsHalfFloats(Value x) {
   x = Folded(x);
   return x.is_constant() && ReadReals(x) == ReadReals(Cast(x, DType::kFloat16));
@@ -28,7 +28,8 @@ Value PowerOfFloat(Value base, Value exponent) {
   }
   base = Cast(base, wide);
   if (is_real) return Cast(Pow(base, Cast(exponent, wide)), dtype);
-  // Every large float is even, so the sign follows from the exponent while it is still an integer.
+  // A negative base needs the exponent's parity, which a large integer loses as a float. So the sign is worked out from
+  // the exponent while it is still an integer.
   Value magnitude = Pow(Abs(base), Cast(exponent, wide)), is_odd = NotEqual(Binary(Op::kFmod, exponent, 2), 0);
   return Cast(Select(And(is_odd, Less(base, 0)), -magnitude, magnitude), dtype);
 }
@@ -36,7 +37,8 @@ Value PowerOfFloat(Value base, Value exponent) {
 Value Power(Import& op) {
   Value base = op.Input(0), exponent = op.Input(1);
   if (IsFloat(base.dtype())) return PowerOfFloat(base, exponent);
-  // Whole exponents are taken in integers, where no rounding error can be truncated to the wrong side.
+  // A float power that is slightly too small would be truncated to the wrong integer, so whole exponents are computed
+  // in integers.
   Value whole = Pow(base, Cast(exponent, base.dtype()));
   if (!IsFloat(exponent.dtype())) return whole;
   if (const auto known = KnownNumber(exponent); known && *known == std::floor(*known)) return whole;
@@ -44,7 +46,7 @@ Value Power(Import& op) {
   return Select(Equal(exponent, Floor(exponent)), whole, real);
 }
 
-// The sum could overflow half floats, where the mean cannot.
+// The sum could overflow fp16 where the mean does not, so each term is divided first.
 Value Mean(Import& op) {
   Value mean;
   for (Value x : op.Inputs()) mean = Plus(mean, x / static_cast<double>(op.input_count()));

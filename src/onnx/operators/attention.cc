@@ -1,4 +1,4 @@
-// The standard's attention operators, and rotary embeddings.
+// The attention operators of the ONNX standard, and rotary embeddings.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
@@ -7,6 +7,8 @@
 namespace hb::onnx {
 namespace {
 
+// An input as [batch, heads, positions, features]. One of rank 3 is split into as many heads as the attribute `count`
+// says.
 Value WithHeads(Import& op, size_t input, std::string_view count) {
   Value x = op.Input(input);
   RequireRank(x, 3, 4);
@@ -15,10 +17,10 @@ Value WithHeads(Import& op, size_t input, std::string_view count) {
   return x;
 }
 
-// nonpad_kv_seqlen, shaped for the scores.
+// The input nonpad_kv_seqlen, shaped to broadcast over the scores.
 Value FilledKeys(Import& op) { return Reshape(Cast(op.Input(6), DType::kInt32), {op.Stored(0).dim(0), 1, 1, 1}); }
 
-// How the mask, the lengths, causality and the window hide keys.
+// Combines all that can mask keys: the mask input, the sequence lengths, causality and the window.
 Scoring AttentionMasking(Import& op, Value queries, int64_t keys) {
   const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.Stored(4).dim(2) : 0;
   Value bias, visible, places = Ramp(op.graph(), length, 0, 2) + past;
@@ -67,7 +69,8 @@ Values Attention(Import& op) {
   return {op.Stored(0).rank() == 3 ? MergeHeads(y) : y, keys, values, stages[stage]};
 }
 
-// `x` has heads, or is [batch, positions, heads * features]. The angles are [batch, positions, pairs].
+// Applies a rotary embedding to `x`, which is [batch, heads, positions, features] or [batch, positions, heads *
+// features]. The cosines and sines are [batch, positions, pairs].
 Value RotateHeads(Import& op, Value x, int64_t features, Value cosines, Value sines) {
   const int64_t turned = op.Int("rotary_embedding_dim", 0), pairs = (turned > 0 ? turned : features) / 2;
   const auto fitted = [&](Value angles) {
@@ -82,7 +85,7 @@ Value RotateHeads(Import& op, Value x, int64_t features, Value cosines, Value si
 Value RotaryEmbedding(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 3, 4);
-  op.Ignore("num_heads");  // With four axes, the shape says it.
+  op.Ignore("num_heads");  // At rank 4, the shape gives the number of heads.
   const int64_t features = x.rank() == 4 ? x.dim(3) : x.dim(2) / Size(op.Int("num_heads"), 1, "num_heads");
   const auto angles = [&](size_t i) { return op.HasInput(3) ? LookUp(op.Input(i), op.Input(3)) : op.Input(i); };
   return RotateHeads(op, x, features, angles(1), angles(2));
@@ -103,7 +106,8 @@ Value ContribRotaryEmbedding(Import& op) {
   const int64_t features = x.rank() == 4 ? x.dim(3) : heads > 0 ? x.dim(2) / heads : 2 * op.Stored(2).dim(1);
   const auto angles = [&](Value table) {
     RequireRank(table, 2);
-    // A table may be wider than rotary_embedding_dim needs. ONNX Runtime then still reads it as rows of that width.
+    // A table may be wider than rotary_embedding_dim needs. ONNX Runtime then reads its memory as rows of the narrower
+    // width, and so do we.
     const int64_t rows = table.dim(0), pairs = op.Int("rotary_embedding_dim", 0) / 2;
     if (pairs > 0 && pairs < table.dim(1)) {
       table = Reshape(Slice(Reshape(table, {table.count()}), 0, 0, rows * pairs), {rows, pairs});
@@ -120,7 +124,7 @@ void CheckLinearAttention(Import& op) {
 
 // The state is [batch, heads, key features, value features], and takes in one token at a time.
 Values LinearAttention(Import& op) {
-  op.Ignore("chunk_size");  // It is a hint for speed.
+  op.Ignore("chunk_size");  // This is only a hint for speed.
   const int rule = op.Choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const int64_t heads = Size(op.Int("kv_num_heads"), 1, "kv_num_heads");
   const auto wide = [&](size_t i) { return Cast(op.Input(i), DType::kFloat32); };

@@ -63,7 +63,7 @@ Value AsFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat32
 Value AsExactFloat(Value x) { return IsFloat(x.dtype()) ? x : Cast(x, DType::kFloat64); }
 
 void RequireIndices(Value indices, int64_t size) {
-  // Enough for a square of the largest stand-in size. Reading more would slow down every new shape.
+  // This covers the square of the largest placeholder size. Reading more would slow down every new shape.
   constexpr int64_t kMostChecked = 65536;
   if (!indices.is_constant() || indices.count() > kMostChecked) return;
   for (int64_t index : ReadInts(indices)) {
@@ -159,7 +159,8 @@ Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double 
 }
 
 Value Length(Value x, const Ints& axes, Op reduction) {
-  // Any unit gives the same result. These bounds are normal numbers in half floats.
+  // The squares could overflow, so x is first divided by its largest magnitude. Any divisor gives the same result, and
+  // the bounds keep it a normal number in fp16.
   Value unit = Clip(Reduce(Op::kReduceMax, Abs(x), axes), 0x1p-13, 0x1p13);
   x = x / unit;
   return Sqrt(Reduce(reduction, x * x, axes)) * unit;
@@ -168,13 +169,13 @@ Value Length(Value x, const Ints& axes, Op reduction) {
 Value Log1p(Value x) {
   Value sum = x + 1;
   if (x.dtype() != DType::kFloat64) return Select(Less(Abs(x), 0.02), x * (x * (x * (1.0 / 3) - 0.5) + 1), Log(sum));
-  // The series is too short for float64. The quotient here undoes the rounding of the sum.
+  // That series is too short for float64. Here the factor x / (sum - 1) makes up for the rounding of the sum.
   return Select(Equal(sum, 1), x, Log(sum) * Select(Less(x, 1), x / (sum - 1), 1));
 }
 
 Value TanhGelu(Value x) {
   constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  // The curve is flat beyond these bounds, and the cube would overflow half floats.
+  // The cube could overflow fp16, so x is clipped to bounds beyond which the sigmoid is flat.
   Value near = Clip(x, -16, 16);
   return x * Sigmoid(near * (near * near * (2 * kSlope * 0.044715) + 2 * kSlope));
 }

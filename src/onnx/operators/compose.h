@@ -1,4 +1,4 @@
-// Small compositions of primitives that several families use.
+// Checks and small compositions of primitives that the importers of several operator families share.
 #pragma once
 
 #include <limits>
@@ -8,10 +8,11 @@
 namespace hb::onnx {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// The most steps of a loop, a recurrence or a window that are spelt out one by one.
+// The most steps of a loop, a recurrence or a window that may be unrolled.
 inline constexpr int64_t kMaxSteps = 16384;
 
-// For a condition on shapes or on values that follow from them.
+// Throws ShapeMismatch unless `holds`. Use it for a condition on shapes or on values that follow from them, which may
+// fail only because of placeholder sizes.
 template <class... Args>
 void Require(bool holds, fmt::format_string<Args...> text, Args&&... args) {
   if (!holds) Fail<ShapeMismatch>(text, std::forward<Args>(args)...);
@@ -19,23 +20,26 @@ void Require(bool holds, fmt::format_string<Args...> text, Args&&... args) {
 void RequireRank(Value x, int least, int most);
 inline void RequireRank(Value x, int rank) { RequireRank(x, rank, rank); }
 void RequireShape(Value x, const Shape& shape);
-// Returns `values` once it is sure that there are `count`, each at least `least` and small enough to calculate with.
+// Returns `values`, or throws ShapeMismatch unless there are `count` of them, each from `least` to INT32_MAX. `what`
+// names them in the message.
 Ints Sizes(Ints values, size_t count, int64_t least, std::string_view what);
 inline int64_t Size(int64_t value, int64_t least, std::string_view what) { return Sizes({value}, 1, least, what)[0]; }
-// Refuses more than kMaxSteps.
+// Returns `count`, a number of steps to unroll, or refuses the node if it is above kMaxSteps.
 int64_t Steps(int64_t count);
-// Counted from the front. Throws if one is out of range or repeated.
+// Returns the axes counted from the front. Throws if one is out of range or repeated.
 Ints DistinctAxes(Ints axes, int rank);
-// For an attribute that holds one of ONNX's type numbers.
+// The dtype for one of ONNX's type numbers. Refuses a packed type, and one that the IR lacks.
 DType TypeNumbered(int64_t onnx_type);
 
-// An input of an operator that only moves values: it keeps a quantisation that holds for the whole tensor.
+// An input of an operator that only moves values. A per-tensor quantization is kept, and a per-axis one gives plain
+// integers.
 Value Moved(const Import& op, size_t input = 0);
 // A list that older opsets give as an attribute and newer ones as an input. Empty if there is neither.
 Ints ListOrInput(Import& op, std::string_view name, size_t input);
-// As a constant if it is a dequantised constant, so that arithmetic on it folds. Null stays null.
+// Folds `x` if it is a dequantized constant, so that arithmetic on it folds too. Anything else, even null, is returned
+// as it is.
 Value Folded(Value x);
-// The number in a constant of one element.
+// The value of `x` if it has one element and follows from constants; otherwise null.
 std::optional<double> KnownNumber(Value x);
 
 // Integers and bools become float32.
@@ -45,8 +49,9 @@ Value AsFloat(Value x);
 Value AsExactFloat(Value x);
 // The type for the intermediate values of an operator on `x`: float32, unless `x` is float64.
 inline DType WorkingType(Value x) { return x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32; }
-// Throws if a constant holds an index outside an axis of `size`. A large constant is folded only when a backend reads
-// it, and partitioning would then blame the node for what its stand-in sizes caused.
+// Throws ShapeMismatch if `indices` is a constant with an index outside an axis of `size`. A large constant is folded
+// only when a backend reads it, and partitioning would blame an error at that point on the node, even if the
+// placeholder sizes caused it.
 void RequireIndices(Value indices, int64_t size);
 // Gather, after RequireIndices.
 Value LookUp(Value table, Value indices, int axis = 0);
@@ -61,9 +66,9 @@ Value Take(Value x, int axis, int64_t index);
 // Joins equal shapes along a new axis.
 Value Stack(Values parts, int axis);
 Value Reverse(Value x, int axis);
-// Puts step - 1 zeros between neighbours.
+// Puts step - 1 zeros between neighbors along `axis`.
 Value Dilate(Value x, int axis, int64_t step);
-// Null counts as zero.
+// a + b, where a null operand counts as zero.
 Value Plus(Value a, Value b);
 // NumPy's matmul, which also takes vectors.
 Value MatrixProduct(Value a, Value b);
@@ -72,15 +77,19 @@ Value Project(Value x, Value weights, Value bias, bool transpose_x = false, bool
 // Writes update[b, ..., i, ...] to cache[b, ..., places[b, i], ...] along `axis`. `places` is int32, and may broadcast.
 Value WriteAlong(Value cache, Value update, Value places, int axis);
 
-// Over the axes from `first_axis` on. `op` is kLayerNorm or kRmsNorm; gamma and beta broadcast and may be null.
+// Normalizes `x` over the axes from `first_axis` on. `op` is kLayerNorm or kRmsNorm. Gamma and beta broadcast, and may
+// be null.
 Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double epsilon);
-// The Euclidean length, kept in range where the squares are not. With kReduceMean it is the root mean square.
+// The Euclidean norm over `axes`, computed so that the squares do not overflow. With kReduceMean it is the root mean
+// square.
 Value Length(Value x, const Ints& axes, Op reduction = Op::kReduceSum);
-// Exact for small x too.
+// log(1 + x), which stays accurate for small x.
 Value Log1p(Value x);
+// GELU's approximation by tanh.
 Value TanhGelu(Value x);
 inline Value Silu(Value x) { return x * Sigmoid(x); }
-// The activations that operators take by name, in any letter case. `parameters` are its alpha and beta, where given.
+// Applies an activation that an operator names in an attribute, in any letter case. `parameters` are its alpha and
+// beta, where given. Refuses an unknown name.
 Value Activate(Value x, std::string_view name, const std::vector<float>& parameters);
 // Refuses the node unless Activate knows the name in its attribute `activation`.
 void CheckActivation(Import& op);

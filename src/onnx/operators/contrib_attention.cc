@@ -1,4 +1,4 @@
-// The attention operators that ONNX Runtime's transformer optimiser and model builder write.
+// The attention operators that ONNX Runtime's transformer optimizer and model builder write.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
@@ -7,8 +7,8 @@
 namespace hb::onnx {
 namespace {
 
-// The mask has a flag for each key, or gives where each sequence ends and, perhaps, where it starts. The form with
-// 3 * batch + 2 numbers has running totals after the ends, which say nothing new.
+// Turns a mask input into a flag for each key. The mask has such flags already, or gives where each sequence ends and,
+// perhaps, where it starts. The form with 3 * batch + 2 numbers has running totals after the ends, which are redundant.
 Value VisibleKeys(Value mask, int64_t batch, int64_t keys) {
   if (mask.rank() == 2) return Greater(Reshape(mask, {mask.dim(0), 1, 1, mask.dim(1)}), 0);
   if (mask.rank() == 3) return Greater(Unsqueeze(mask, 1), 0);
@@ -24,7 +24,8 @@ Value VisibleKeys(Value mask, int64_t batch, int64_t keys) {
 
 Attended AttendMasked(Import& op, Value queries, Value keys, Value values, int64_t past, Value mask, Value bias) {
   const double filter = op.Real("mask_filter_value", -10000);
-  // One flag for all the keys cannot change a softmax, but half floats would lose the scores beside the filter value.
+  // A mask with one flag for all the keys cannot change a softmax, but in fp16 adding the filter value would swamp the
+  // scores. So such a mask is dropped.
   if (mask && mask.rank() == 2 && mask.dim(1) == 1 && keys.dim(2) > 1) mask = {};
   if (mask) bias = Plus(bias, Select(VisibleKeys(mask, queries.dim(0), keys.dim(2)), Scalar(queries, 0), filter));
   Scoring scoring{.scale = ScaleOrUsual(op.Real("scale", 0), queries), .bias = bias};

@@ -1,4 +1,5 @@
-// Branches and loops. A graph has no branches, so one is chosen while importing, or both run.
+// If, Loop and Scan. A QNN graph has no branches, so an If either has its branch chosen while importing, or runs both
+// and selects between their results.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/repeat.h"
@@ -13,6 +14,7 @@ bool CanFail(Value node) {
   return (divides || indexes) && !node.input(1).is_constant();
 }
 
+// Imports a branch that will run even when it is not chosen. Refuses the node if that could raise an error.
 Values RunInAnyCase(Import& op, std::string_view branch) {
   const size_t first = op.graph().size();
   Values results;

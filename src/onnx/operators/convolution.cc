@@ -1,4 +1,5 @@
-// Convolutions of any rank. The primitives have two spatial axes; each further one is a sum over its taps.
+// Convolutions of any rank. The primitives have two spatial axes, so each further axis is decomposed into a sum over
+// its taps, which are the positions in the kernel.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/windows.h"
@@ -15,7 +16,8 @@ Value WithHeightOne(Convolution convolve, Value x, Value filter, Value bias, con
   return Take(convolve(Unsqueeze(x, 1), Unsqueeze(filter, 0), bias, {Slide{}, slide}, groups), 1, 0);
 }
 
-// The first spatial axis, already padded, joins the batch.
+// Removes the first spatial axis, which must be padded already. For each of its taps, the axis is merged into the batch
+// and `convolve` handles the others; the results are summed.
 Value SumOverTaps(Convolution convolve, Value x, Value filter, Value bias, const Window& window, int64_t groups) {
   Steps(Product(filter.shape(), 0, window.size() - 2));
   const Window rest(window.begin() + 1, window.end());
@@ -27,7 +29,8 @@ Value SumOverTaps(Convolution convolve, Value x, Value filter, Value bias, const
   return Reshape(sum, Join({x.dim(0), window[0].count}, Part(sum.shape(), 1)));
 }
 
-// Here `before` and `after` crop the result, and may be negative. The filter is already dilated.
+// A transposed convolution of a channels-last image. The window's `before` and `after` crop the result, and may be
+// negative. The filter must be dilated already.
 Value TransposeConvolve(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
   if (window.size() == 1) return WithHeightOne(TransposeConvolve, x, filter, bias, window[0], groups);
   if (window.size() > 2) {

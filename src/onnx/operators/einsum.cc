@@ -1,4 +1,4 @@
-// Einsum, as matrix products from left to right.
+// Einsum, decomposed into matmuls from left to right.
 #include <cctype>
 
 #include "onnx/operators/compose.h"
@@ -7,7 +7,8 @@
 namespace hb::onnx {
 namespace {
 
-// A label is a letter. The axes under an ellipsis have negative labels, which count from its end.
+// An operand, with a label for each axis. A label is a letter of the equation, but the axes under an ellipsis have
+// negative labels, which count from its end.
 struct Term {
   Value value;
   Ints labels;
@@ -39,6 +40,7 @@ Ints Labels(std::string_view text, int64_t under_ellipsis) {
   return labels;
 }
 
+// The labels that are among `others` if `inside` is true, and those that are not if it is false.
 Ints Those(Ints labels, const Ints& others, bool inside) {
   EraseIf(labels, [&](int64_t label) { return Contains(others, label) != inside; });
   return labels;
@@ -64,6 +66,7 @@ Term SumAllBut(const Term& term, const Ints& kept) {
   return {Reduce(Op::kReduceSum, term.value, axes, false), Those(term.labels, kept, true)};
 }
 
+// Multiplies two terms, and sums over every label that is not in `kept`.
 Term Contract(Term a, Term b, const Ints& kept) {
   a = SumAllBut(a, Join(kept, b.labels));
   b = SumAllBut(b, Join(kept, a.labels));

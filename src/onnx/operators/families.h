@@ -1,4 +1,4 @@
-// Each family of operators is one file, which ends with its rows of the table.
+// The families of ONNX operators. Each is one file of importers, which ends with its rows of the operator table.
 #pragma once
 
 #include "onnx/import.h"

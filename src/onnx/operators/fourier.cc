@@ -1,4 +1,4 @@
-// Fourier transforms, as one product with a constant matrix. The last axis holds real and imaginary parts.
+// Fourier transforms, as one matmul with a constant matrix. The last axis holds the real and imaginary parts.
 #include <numbers>
 
 #include "onnx/operators/compose.h"
@@ -15,7 +15,8 @@ struct Transform {
   bool inverse, one_sided;
 };
 
-// From [samples * parts] to [results * parts].
+// The transform's matrix, with a row for each part of each sample and a column for each part of each result. `parts` is
+// 1 for real samples and 2 for complex ones.
 Value Basis(Graph& graph, const Transform& transform, int64_t samples, int64_t parts, DType dtype) {
   const auto [length, inverse, one_sided] = transform;
   const int64_t results = one_sided && !inverse ? length / 2 + 1 : length;
@@ -27,7 +28,7 @@ Value Basis(Graph& graph, const Transform& transform, int64_t samples, int64_t p
   rows.resize(parts);
   Value basis = inverse ? Stack(rows, 1) / length : Stack(rows, 1);
   if (inverse && one_sided) {
-    // Each frequency stands for its mirror image too, unless it is its own.
+    // A one-sided spectrum omits the mirrored frequencies, so each counts twice unless it is its own mirror.
     Value counts = Select(Equal(Binary(Op::kFmod, sample * 2, length), 0), Scalar(basis, 1), 2);
     basis = Slice(basis, 3, 0, 1) * Along(counts, 0, 4);
   }
@@ -39,7 +40,7 @@ void CheckLength(int64_t length) {
     Refuse(RefusalKind::kTooLarge, "a length of {} is above the limit of {}", length, kMaxLength);
 }
 
-// Along the last axis but one.
+// Transforms `x` along its last axis but one.
 Value Apply(Value x, const Transform& transform) {
   const bool to_real = transform.inverse && transform.one_sided;
   Require(x.dim(-1) == 1 || x.dim(-1) == 2, "the last axis must have size 1 or 2, not {}", x.dim(-1));
@@ -51,7 +52,8 @@ Value Apply(Value x, const Transform& transform) {
   return Reshape(y, Join(batch, to_real ? Shape{y.dim(1), 1} : Shape{y.dim(1) / 2, 2}));
 }
 
-// A length that is first known at run time could pass the limit, too late to leave the node to ONNX Runtime.
+// The declared size of an axis, which must be static. A length that is first known at run time could exceed the limit
+// when it is too late to leave the node to ONNX Runtime.
 int64_t StaticSize(const ValueInfo& info, int64_t axis) {
   const int64_t rank = info.dims ? std::ssize(*info.dims) : 0;
   if (axis < 0) axis += rank;

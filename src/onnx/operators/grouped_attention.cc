@@ -36,7 +36,8 @@ void CheckGroupQueryAttention(Import& op) {
   }
 }
 
-// The queries, and the new keys and values, with heads. The last two are empty in a layer that reads another's cache.
+// The queries and the new keys and values, split into heads. The keys and values are empty in a layer that reads
+// another layer's cache.
 Values GroupedOperands(Import& op) {
   const int64_t heads = Size(op.Int("num_heads"), 1, "num_heads"),
                 shared = Size(op.Int("kv_num_heads"), 1, "kv_num_heads");
@@ -58,22 +59,22 @@ Values GroupedOperands(Import& op) {
   return parts;
 }
 
-// Where the tokens of one call stand. The tensors are int32.
+// Where the tokens of one call lie in their sequences. The counts and positions are int32.
 struct Chunk {
   int64_t length;  // of the queries, with their padding
   int64_t total;   // no sequence has more keys
   Value filled;    // [batch, 1]: how many keys each sequence has after the call
-  Value places;    // [batch or 1, length]: of the queries
+  Value places;    // [batch or 1, length]: the position of each query
   // Whether this is a first prompt, which ignores the past and may be padded at its end. It is a constant unless the
-  // total length is data.
+  // total length depends on the data.
   Value is_first;
 
   bool MustBeFirst() const { return KnownNumber(is_first) == 1; }
   bool MayBeFirst() const { return KnownNumber(is_first) != 0; }
 };
 
-// The size of the new cache follows from the total length. Where that is data, the model must declare the size, which
-// then serves as a bound.
+// The most keys that a sequence may have, which sets the size of the new cache. That is the total length, unless it
+// depends on the data: the model must then declare the cache's size, which serves as a bound.
 int64_t MostKeys(Import& op) {
   const bool is_data = !AsConstant(op.Input(kTotalLength));
   const auto declared = is_data && op.Wants(1) && !op.Wants(3) ? StaticType(op.OutputInfo(1)) : std::nullopt;
@@ -104,29 +105,31 @@ Value RotaryPositions(Import& op, const Chunk& chunk) {
     Value ids = Cast(Reshape(op.Input(kPositionIds), {op.Stored(kPositionIds).count()}), DType::kInt32);
     Value from_first = Slice(ids, 0, 0, 1) + Ramp(op.graph(), chunk.length, 1, 2);
     if (chunk.MustBeFirst()) return from_first;
-    // ONNX Runtime reads as many as it needs from the front, whatever their shape.
+    // ONNX Runtime reads as many ids as it needs from the front of the tensor, whatever its shape.
     const int64_t batch = chunk.filled.dim(0);
     positions = Reshape(Slice(ids, 0, 0, batch * chunk.length), {batch, chunk.length});
     if (chunk.MayBeFirst()) positions = Select(chunk.is_first, from_first, positions);
   }
-  // Padding may lie beyond the end of the tables.
+  // The positions of padding tokens may lie beyond the end of the tables, so they read row 0.
   return op.HasInput(kQueryLengths) ? Select(Less(chunk.places, chunk.filled), positions, 0) : positions;
 }
 
-// Zeros in the rows of each sequence from `count`, which is [batch, 1], on. A cache's unused rows may hold NaN, which
-// neither a mask nor a weight of zero would keep from the result. The NPU compares a row much faster than a column.
+// A cache's unused rows may hold NaN, which neither a mask nor a weight of zero would keep out of the result. This
+// zeroes each sequence's rows from `count`, which is [batch, 1], on. The NPU compares a row much faster than a column,
+// so the flags are computed as a row and then reshaped.
 Value ClearRowsFrom(Value rows, Value count) {
   return Select(Reshape(Less(Arange(rows.graph(), rows.dim(2)), count), {count.dim(0), 1, rows.dim(2), 1}), rows, 0);
 }
 
-// The first `size` rows of the new cache, from the old one and the new rows. Those that are unused are cleared only
-// for our CPU backend: on the NPU that would cost more than the attention.
+// The first `size` rows of the new cache, from the old cache and the added rows. Unused rows are cleared only for our
+// CPU backend: on the NPU that would cost more than the attention.
 Value Append(Import& op, const Chunk& chunk, Value past, Value added, int64_t size) {
   if (added.dim(2) > 0 && (chunk.MustBeFirst() || !past)) return PadAxis(added, 2, 0, size - chunk.length);
   Require(past && past.rank() == 4, "it has neither new keys and values nor a cache");
   Value rows = PadAxis(past, 2, 0, size - past.dim(2));
   if (added.dim(2) == 1 && op.dialect() == Dialect::kOwnCpu) {
-    // One pass then writes and clears. The Gather reports a place beyond the cache.
+    // With a Select in place of a scatter, one pass both writes the row and clears the unused ones. The Gather is there
+    // to raise an error for a position beyond the cache.
     Value row = Arange(op.graph(), size), place = Gather(row, chunk.places, 0);
     RequireShape(added, With(rows.shape(), 2, 1));
     rows = Select(Equal(Along(row, 2, 4), Along(place, 0, 4)), added, rows);
@@ -163,8 +166,8 @@ Values GroupQueryAttention(Import& op) {
     if (op.dialect() == Dialect::kOwnCpu && chunk.MayBeFirst() && added > 1)
       parts[i] = ClearRowsFrom(parts[i], chunk.filled);
   }
-  // Other backends clear only the values, and replace the scores of unused keys. Even that is spared for a lone
-  // sequence whose keys add up to the total length: it uses them all.
+  // Other backends keep unused rows out of the result by clearing only the values, and replacing the scores of unused
+  // keys. A single sequence whose keys add up to the total length has no unused rows, and needs neither.
   const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.Stored(kPastKeys).dim(2) : 0;
   const bool uses_all = parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths);
   const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all;

@@ -27,11 +27,11 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
   RequireRank(queries, 4);
   const int64_t heads = queries.dim(1);
   Attended steps;
-  // Scaling first keeps the product inside the range of half floats.
+  // The scores could overflow fp16 before they are scaled, so the queries are scaled first.
   steps.product = MatMul(queries * scoring.scale, RepeatHeads(keys, heads), false, true);
   steps.capped = scoring.softcap > 0 ? Tanh(steps.product / scoring.softcap) * scoring.softcap : steps.product;
   steps.scores = Plus(steps.capped, scoring.bias);
-  // A bias of minus infinity does not hide NaN.
+  // Adding a bias of minus infinity would leave a NaN score as NaN, so unused scores are replaced.
   if (scoring.used) steps.scores = Select(scoring.used, steps.scores, -kInfinity);
   RequireShape(steps.scores, steps.product.shape());
   const bool has_range = scoring.range.first || scoring.range.last;
@@ -50,7 +50,7 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
   Value blind = scoring.blind;
   if (scoring.may_hide_all && scoring.bias && !has_range)
     blind = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
-  // The result is cleared by itself, since it is smaller than the weights, which are seldom an output.
+  // The result is zeroed directly, not through the weights: it is smaller, and the weights are seldom an output.
   if (blind) {
     steps.weights = Select(blind, 0, steps.weights);
     steps.result = Select(blind, 0, steps.result);

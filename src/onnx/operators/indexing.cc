@@ -1,4 +1,4 @@
-// Operators that read or write at places that another tensor gives.
+// Operators that read or write at indices that another tensor gives.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 

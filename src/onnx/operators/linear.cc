@@ -1,4 +1,4 @@
-// Matrix products and inverses.
+// Matmuls, matrix inverses and determinants.
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -12,18 +12,18 @@ Value Scaled(Value x, double factor) {
   return Cast(AsExactFloat(x) * factor, x.dtype());
 }
 
-// A product may overflow half floats before a small `alpha` brings it into range, so such a factor goes to the
-// operands. Returns the factor that is left for the product.
+// A matmul may overflow fp16 before a small `alpha` brings it into range, so such a factor is applied to the operands.
+// Returns the factor that is still to be applied to the result.
 double ScaleOperands(Value& a, Value& b, double alpha) {
   const double size = std::abs(alpha);
   const bool is_quantised = a.is(Op::kDequantize) || b.is(Op::kDequantize);
   if (!IsFloat(a.dtype()) || is_quantised || size >= 1 || size == 0) return alpha;
   if (size < 1.0 / 64) {
-    // One operand alone would lose its small values.
+    // So small a factor would flush one operand's small values to zero, so the two operands share it.
     a = a * std::sqrt(size);
     b = b * std::copysign(std::sqrt(size), alpha);
   } else {
-    // Scaling weights costs nothing, but would round half floats a second time.
+    // Scaling constant weights costs nothing at run time, but would round fp16 weights a second time.
     Value& cheaper = (b.is_constant() ? b.dtype() != DType::kFloat16 : b.count() < a.count()) ? b : a;
     cheaper = cheaper * alpha;
   }

@@ -1,4 +1,4 @@
-// Operators that move values to places that shapes and attributes decide.
+// Operators that move values to positions that follow from shapes and attributes.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -97,7 +97,7 @@ Value PadAxes(Import& op) {
   if (mode == 3) return WrapAround(x, pads);
   if (mode != 0) return Pad(x, pads, mode == 1 ? kPadReflect : kPadEdge);
   const auto number = fill && fill.count() ? KnownNumber(fill) : attribute;
-  // QNN carries the value in 32 bits.
+  // QNN carries the padding value in 32 bits. One that does not fit, or is not a constant, is filled in by a Select.
   const auto fits = [&](double value) {
     return IsFloat(x.dtype()) ? x.dtype() != DType::kFloat64 || !fill || fill.count() == 0
                               : std::abs(value) <= INT32_MAX;

@@ -1,4 +1,4 @@
-// Normalisations.
+// The normalization operators.
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -15,8 +15,8 @@ void CheckBatchNormalization(Import& op) {
     Refuse(RefusalKind::kTraining, "training mode is not supported");
 }
 
-// Whether a mean may be so many deviations from zero that half floats lose x * gain + offset in the rounding of its
-// terms.
+// Batch normalization folds to x * gain + offset. If the mean is many deviations from zero, those two terms nearly
+// cancel, and their rounding in fp16 swamps the result. This says whether that may happen.
 bool MayBeFarFromZero(Value mean, Value deviation) {
   Value distance = Abs(mean) / deviation;
   return !distance.is_constant() || std::ranges::any_of(ReadReals(distance), [](double d) { return d > 8; });
@@ -24,7 +24,7 @@ bool MayBeFarFromZero(Value mean, Value deviation) {
 
 Value BatchNormalization(Import& op) {
   op.Ignore("momentum");
-  op.Ignore("spatial");  // The shapes of the parameters say it.
+  op.Ignore("spatial");  // The shapes of the parameters tell the same.
   Value x = op.Input(0);
   const DType wide = WorkingType(x);
   const auto parameter = [&](size_t i) { return Cast(Folded(op.Input(i)), wide); };
@@ -35,7 +35,8 @@ Value BatchNormalization(Import& op) {
   Value mean = parameter(3), deviation = Sqrt(parameter(4) + op.Real("epsilon", 1e-5f));
   Value gain = parameter(1) / deviation, y = x;
   if (!x.is(Op::kDequantize) && MayBeFarFromZero(mean, deviation)) {
-    // Spelt as a sum, so that it folds into the bias of a layer before it.
+    // The mean is subtracted first. That is written as an addition, so that it folds into the bias of a preceding
+    // layer.
     y = x + fitted(-mean);
     mean = mean - Cast(Cast(mean, x.dtype()), wide);
   }
@@ -77,7 +78,7 @@ Value GroupNorm(Import& op) {
   return MoveAxis(op.Flag("activation") ? Silu(y) : y, 1, channels);
 }
 
-// The result, in gamma's type; the mean; and the inverse of the deviation.
+// Returns the normalized `x` in gamma's type, then the mean and the inverse of the deviation if the node wants either.
 Values WithStatistics(Import& op, Op norm, Value x, Value gamma, Value beta, int axis, double epsilon) {
   const DType dtype = gamma.dtype(), wide = dtype == DType::kFloat64 ? dtype : WorkingType(x);
   if (x.dtype() != dtype) {
@@ -116,7 +117,7 @@ Values SkipLayerNormalization(Import& op) {
   return results;
 }
 
-// Inputs 2 to 6 are the tables of words, positions and segments, then gamma and beta. `real` makes floats of them.
+// Inputs 2 to 6 are the tables of words, positions and segments, then gamma and beta. `real` returns one as floats.
 Values Embed(Import& op, Value positions, const std::function<Value(size_t input)>& real) {
   Value ids = op.Input(0);
   RequireRank(ids, 2);
@@ -153,7 +154,8 @@ Value MeanVarianceNormalization(Import& op) {
   return x / (Length(x, axes, Op::kReduceMean) + op.Real("epsilon", 1e-9f));
 }
 
-// The channels are the rows of an image, so that an average pool slides over them.
+// LRN averages squares over neighboring channels. The channels are made the rows of an image, so that an average pool
+// slides over them.
 Value Lrn(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 2, kMaxRank);

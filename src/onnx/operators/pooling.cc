@@ -1,4 +1,4 @@
-// Pools of any rank. Maxima and averages are separable, so what no primitive does at once is done an axis at a time.
+// Pools of any rank. Maxima and averages are separable, so a pool that no primitive covers is done one axis at a time.
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -10,6 +10,7 @@ namespace {
 
 using enum Key;
 
+// The means differ in what they divide by: the taps inside the image, those inside the padded image, or all taps.
 enum class Pooling { kMax, kMeanOfImage, kMeanWithPadding, kMeanOfWindow };
 
 double Least(Value x) { return IsFloat(x.dtype()) ? -kInfinity : Lowest(x.dtype()); }
@@ -40,7 +41,7 @@ Value PoolImage(Value x, const Window& window, Pooling pooling) {
 
 Value PoolByTaps(Value x, int axis, const Slide& slide, Pooling pooling) {
   const bool is_max = pooling == Pooling::kMax;
-  // An average divides first, since the sum may overflow half floats.
+  // An average divides first, since the sum may overflow fp16.
   x = is_max ? PlainIntegers(x) : x * (1.0 / slide.size);
   Value padded = PadAxis(x, axis, slide.before, slide.after + slide.overhang, is_max ? Least(x) : 0);
   Value y = Tap(padded, axis, slide, 0);
@@ -130,7 +131,7 @@ Value LpPool(Import& op) {
   const double p = Size(op.Int("p", 2), 1, "p");
   Value x = Abs(op.Input(0));
   const Window window = PoolWindow(op, x);
-  // A plane whose powers would overflow half floats is scaled down. NaN must not spread over it through the unit.
+  // A plane whose powers would overflow fp16 is scaled down. NaN must not spread over it through the unit.
   Value excess = ReduceImage(Op::kReduceMax, x) * std::exp2(-12 / p);
   Value unit = Select(Greater(excess, 1), Min(excess, 0x1p13), 1);
   Value mean = Pool(Raised(x / unit, p), window, Pooling::kMeanOfWindow);
@@ -139,7 +140,7 @@ Value LpPool(Import& op) {
 
 Value GlobalLpPool(Import& op) {
   const double p = Size(op.Int("p", 2), 1, "p");
-  // Powers of the values themselves could overflow half floats. Any unit gives the same result.
+  // The powers could overflow fp16, so x is first divided by its largest magnitude. Any divisor gives the same result.
   Value x = Abs(op.Input(0)), unit = Clip(ReduceImage(Op::kReduceMax, x), 0x1p-13, 0x1p13);
   return Raised(ReduceImage(Op::kReduceSum, Raised(x / unit, p)), 1 / p) * unit;
 }

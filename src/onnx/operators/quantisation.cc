@@ -13,7 +13,8 @@ bool IsPerTensor(const Encoding& encoding) {
   return encoding.scale.count() == 1 && (!encoding.zero_point || encoding.zero_point.count() == 1);
 }
 
-// Null unless a Quant can say it.
+// The encoding as a Quant, for a tensor of `shape`. Null unless it is constant, has positive finite scales, and is per
+// tensor or per axis.
 QuantPtr AsQuant(const Encoding& encoding, const Shape& shape) {
   Value scale = AsConstant(encoding.scale), zero = encoding.zero_point ? AsConstant(encoding.zero_point) : Value();
   if (!scale || (encoding.zero_point && !zero) || Product(shape) == 0) return nullptr;
@@ -47,7 +48,8 @@ Value Spread(Value parameter, const Encoding& encoding, const Shape& shape) {
   return Gather(parameter, Arange(parameter.graph(), shape[axis]) / encoding.block, axis);
 }
 
-// If these are two results of one DynamicQuantizeLinear, their difference, which it had as floats.
+// If `stored` and `zero_point` come from one DynamicQuantizeLinear, returns their difference, which that operator
+// already computed as floats. Null otherwise.
 Value DynamicSteps(Value stored, Value zero_point) {
   static const Pattern zero = Is(Op::kRound, {Is(Op::kClip, {Any()})});
   static const Pattern steps =

@@ -1,5 +1,5 @@
-// Operators that take stored integers. Those with scales are spelt as Dequantize, operator, Quantize, which the passes
-// fold like any other such group.
+// Operators that take quantized integers. Those with scales are decomposed into Dequantize, operator and Quantize,
+// which the passes fold like any other such group.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/quantisation.h"
@@ -8,17 +8,18 @@
 namespace hb::onnx {
 namespace {
 
-// The input at `first`, whose scale and zero point follow it.
+// Dequantizes input `first`, whose scale and zero point are the next two inputs.
 Value Real(const Import& op, size_t first, int64_t axis = 0) {
   return Decode(op.Stored(first), EncodingAt(op, first + 1, axis), DType::kFloat32);
 }
 
-// By the scale at input `first`. Without a zero point, the type is that of input 0.
+// Quantizes `y` by the scale at input `first` and the zero point after it. Without a zero point, the result has the
+// type of input 0.
 Value Result(const Import& op, Value y, size_t first) {
   return Encode(y, EncodingAt(op, first), op.Stored(op.HasInput(first + 1) ? first + 1 : 0).dtype());
 }
 
-// An int32 bias counts in the product of the scales at inputs 1 and 4.
+// Dequantizes an int32 bias, whose scale is the product of the scales at inputs 1 and 4. Null if there is no bias.
 Value RealBias(const Import& op, size_t input) {
   if (!op.HasInput(input)) return {};
   Value bias = op.Input(input), scale = op.Input(1) * op.Input(4);
@@ -72,6 +73,7 @@ Value QLinearConcat(Import& op) {
   return Result(op, Concat(parts, NormalizeAxis(op.Int("axis"), parts[0].rank())), 0);
 }
 
+// An operand of ConvInteger or MatMulInteger minus its zero point, which comes two inputs later.
 Value StepsAt(const Import& op, size_t input, int64_t axis) {
   return Centred(op.Stored(input), {{}, op.Optional(input + 2), axis});
 }
@@ -113,7 +115,7 @@ int64_t BitsOf(Import& op) {
   return bits;
 }
 
-// Bytes, as floats, become the numbers of `bits` that they hold along the last axis. The low bits come first.
+// Unpacks numbers of `bits` bits from bytes along the last axis, the low bits first. Both are held as floats.
 Value Unpack(Value bytes, int64_t bits) {
   if (bits == 8) return bytes;
   std::vector<double> shifts;
@@ -131,7 +133,7 @@ void CheckMatMulNBits(Import& op) {
 }
 
 Value MatMulNBits(Import& op) {
-  op.Ignore("accuracy_level");  // It allows less precision, and does not ask for it.
+  op.Ignore("accuracy_level");  // It permits lower precision, but does not require it.
   Value x = op.Input(0), zeros = op.Optional(3);
   const int64_t bits = BitsOf(op), block = Size(op.Int("block_size"), 8, "block_size"),
                 columns = Size(op.Int("N"), 1, "N");

@@ -1,4 +1,4 @@
-// RNN, GRU and LSTM. The inputs of all steps are projected at once, so a step holds only the recurrence.
+// RNN, GRU and LSTM. The inputs of all steps are projected in one matmul, so each step computes only the recurrence.
 #include <cctype>
 
 #include "onnx/operators/compose.h"
@@ -32,10 +32,11 @@ struct Layer {
   Value Apply(size_t which, Value x) const {
     return Activate(x, activations[which].name, activations[which].parameters);
   }
+  // Applies an activation after the operator's `clip`.
   Value Fire(size_t which, Value x) const { return Apply(which, Clip(x, -clip, clip)); }
 };
 
-// The hidden state comes first.
+// Computes the next states from one step's projected input. The hidden state is the first of the states.
 using Step = Values (*)(const Layer& layer, Value input, const Values& state);
 
 Values PlainStep(const Layer& layer, Value input, const Values& state) {
@@ -44,7 +45,8 @@ Values PlainStep(const Layer& layer, Value input, const Values& state) {
 
 Values GruStep(const Layer& layer, Value input, const Values& state) {
   Value hidden = state[0], gates = layer.Gate(input, 0, 2) + layer.Recur(hidden, 0, 2);
-  // Gate by gate, since HTP gives a sigmoid straight after a product too few bits for 1 - update.
+  // HTP computes a sigmoid straight after a matmul with too few bits for 1 - update. So the gates are sliced apart
+  // first, and each gets its own sigmoid.
   Value update = layer.Fire(0, layer.Gate(gates, 0)), reset = layer.Fire(0, layer.Gate(gates, 1));
   Value recalled = layer.variant ? layer.Recur(hidden, 2, 1) * reset : layer.Recur(hidden * reset, 2, 1);
   Value candidate = layer.Fire(1, layer.Gate(input, 2) + recalled);
@@ -63,6 +65,7 @@ Values LstmStep(const Layer& layer, Value input, const Values& state) {
   return {gate(1, cell) * layer.Apply(2, cell), cell};
 }
 
+// What differs between RNN, GRU and LSTM. `variant` names the attribute behind Layer::variant.
 struct Cell {
   Step step;
   int64_t gates;

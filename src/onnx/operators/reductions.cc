@@ -25,10 +25,10 @@ Value LogSum(Value x, const Ints& axes) {
 
 Value LogSumExp(Value x, const Ints& axes) {
   x = AsExactFloat(x);
-  // An infinite peak would give infinity minus infinity.
+  // The maximum is subtracted for stability. It is clamped, since an infinite one would give infinity minus infinity.
   const double limit = Highest(x.dtype());
   Value peak = Min(Max(Reduce(Op::kReduceMax, x, axes), -limit), limit);
-  // A long sum could overflow half floats, where its mean cannot.
+  // A long sum could overflow fp16, so it is computed from the mean, which cannot.
   const int64_t terms = x.count() / std::max<int64_t>(peak.count(), 1);
   if (terms < 16384) return Log(Sum(Exp(x - peak), axes)) + peak;
   return Log(Reduce(Op::kReduceMean, Exp(x - peak), axes) * 128) + std::log(terms / 128.0) + peak;
@@ -76,7 +76,7 @@ Value CumSum(Import& op) {
               {{kAxis, axis}, {kExclusive, op.Flag("exclusive")}, {kReverse, op.Flag("reverse")}});
 }
 
-// Each round doubles how many factors a place holds.
+// A prefix product in log2(n) rounds, each of which doubles the number of factors in every element.
 Value CumProd(Import& op) {
   Value x = op.Input(0);
   const int axis = NormalizeAxis(op.ConstantInt(1), x.rank()), direction = op.Flag("reverse") ? -1 : 1;
@@ -87,12 +87,13 @@ Value CumProd(Import& op) {
 }
 
 Values TopK(Import& op) {
-  op.Ignore("sorted");  // The result always is.
+  op.Ignore("sorted");  // The result is always sorted.
   const int axis = NormalizeAxis(op.Int("axis", -1), op.Stored(0).rank());
   const Attrs attrs{{kK, op.HasInput(1) ? op.ConstantInt(1) : op.Int("k")}};
   const bool largest = op.Flag("largest", true);
   Value x = MoveAxis(op.Input(0), axis, -1), mirror;
-  // mirror - x turns the order round and cannot overflow.
+  // The primitive finds only the largest values. For the smallest, it is given mirror - x, which reverses the order and
+  // cannot overflow.
   if (!largest) mirror = IsSigned(x.dtype()) ? Scalar(x, IsFloat(x.dtype()) ? 0 : -1) : Reduce(Op::kReduceMax, x, {-1});
   if (mirror) x = mirror - x;
   Value values = Make(Op::kTopK, {x}, attrs), places = Make(Op::kTopKIndices, {x}, attrs);

@@ -6,11 +6,12 @@
 namespace hb::onnx {
 namespace {
 
-// Up to this many rounds cost less unrolled.
+// A loop of up to this many rounds is cheaper unrolled.
 constexpr int64_t kFewRounds = 4;
-// A condition is evaluated round by round while importing, so one that never ends the loop must be given up on.
+// A loop's condition is evaluated round by round while importing. It may never turn false, so counting stops here.
 constexpr int64_t kMostCountedRounds = 1 << 20;
-// Our CPU backend is expected to run a loop in little memory, so it unrolls far less than a graph may hold.
+// The most primitives that a loop may unroll to on our CPU backend. That backend is expected to run a loop in little
+// memory, so this is far less than a graph may hold.
 constexpr size_t kMostUnrolledOnCpu = 100'000;
 
 RoundAxis StackedAxis(const Repetition& repetition, size_t i) {
@@ -86,7 +87,7 @@ Values Repeat(Import& op, const Repetition& repetition) {
   try {
     return KeepAsLoop(op.graph(), repetition);
   } catch (const Error& obstacle) {
-    // Unrolled, the round's number is a constant, and each round has shapes of its own.
+    // Unrolling may still work, because it makes the round's number a constant and lets each round have its own shapes.
     return UnrollRounds(op.graph(), repetition, obstacle.what());
   }
 }

@@ -1,4 +1,5 @@
-// Resize. Where each output looks is worked out here, in float32 as ONNX Runtime does it, so ties fall the same way.
+// Resize and Upsample. The source coordinate of each output pixel is computed while importing, in float32 as ONNX
+// Runtime does it, so that ties round the same way.
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -26,6 +27,7 @@ struct ResizedAxis {
   bool changes() const { return from != to || scale != 1 || crop_begin != 0 || crop_end != 1; }
 };
 
+// The coordinate in the input that output `index` samples.
 float SourceOf(int64_t index, const ResizedAxis& axis, Mapping mapping) {
   const float i = index, from = axis.from, to = axis.to, centred = (i + 0.5f) / axis.scale - 0.5f;
   switch (mapping) {
@@ -97,7 +99,8 @@ Value FillOutside(Value y, int along, const ResizedAxis& axis, const Method& met
   return Select(Along(IntTensor(y.graph(), {axis.to}, inside, DType::kBool), along, y.rank()), y, method.outside);
 }
 
-// The primitive, if it looks at the same places. It derives its scales from the sizes.
+// Resizes with kResizeBilinear if that samples the same coordinates, and returns null otherwise. The primitive derives
+// its scales from the sizes, which may differ from the scales that the node gives.
 Value ByPrimitive(Value x, const std::vector<ResizedAxis>& axes, const Method& method) {
   if (method.mode != kLinear || method.mapping == kCrop || x.rank() != 4 || axes[0].changes() || axes[3].changes())
     return {};

@@ -1,4 +1,5 @@
-// Operators that read an image between its pixels. Places are worked out in int32, which half floats could not count.
+// Operators that sample an image between its pixels. Pixel indices are computed in int32, since fp16 cannot hold them
+// exactly.
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -31,6 +32,7 @@ Values Weights(Value fraction, Interpolation mode) {
   return {outer(fraction), inner(fraction), inner(1 - fraction), outer(1 - fraction)};
 }
 
+// The pixels that interpolation at `coordinate` reads along an axis of `size`, with their weights.
 Neighbours Around(Value coordinate, int64_t size, Interpolation mode, Outside outside) {
   if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
   Value whole = mode == kBlendNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
@@ -44,8 +46,9 @@ Neighbours Around(Value coordinate, int64_t size, Interpolation mode, Outside ou
   return neighbours;
 }
 
-// Combines, by `op`, the weighted pixels at each crossing of the axes' neighbours. `images` is [count, sizes...,
-// channels] and `which` picks among them. The result has the shape of the places, and then the channels.
+// Gathers the pixel at every combination of the axes' neighbors, weights it, and combines them all by `op`. `images` is
+// [count, sizes..., channels], and `which` holds indices into its first axis. The result has the shape of the
+// neighbors' indices, followed by the channels.
 Value Blend(Value images, Value which, const std::vector<Neighbours>& axes, Op op = Op::kAdd) {
   Neighbours corners{{which, {}}};
   for (int axis = 1; const Neighbours& neighbours : axes) {
@@ -111,7 +114,7 @@ Value AffineGrid(Import& op) {
   return Reshape(MatMul(points, theta, false, true), Join(Join({theta.dim(0)}, image), {rank}));
 }
 
-// What each tap sees is sampled into channels, and a convolution of size one does the rest.
+// The pixel that each tap sees is sampled into a channel of its own, and a convolution of size one does the rest.
 Value DeformConv(Import& op) {
   Value x = op.Input(0), weights = op.Input(1);
   RequireRank(x, 3, kMaxRank);
@@ -163,8 +166,9 @@ Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins,
               {{Key::kFilterSize, Ints(2, samples)}, {Key::kStride, Ints(2, samples)}, {Key::kPadAmount, Ints(4, 0)}});
 }
 
-// The share of each pixel in each bin, [regions, bins, pixels], when a bin takes as many samples as it is wide. They
-// are then more than half a pixel apart, so only the first few from one pixel before can touch a pixel.
+// The weight of each pixel in each bin, [regions, bins, pixels], when a bin takes as many samples as it is wide. That
+// number depends on the data. But the samples are then more than half a pixel apart, so only a few can touch any pixel,
+// and it is enough to visit those, starting one pixel before it.
 Value AdaptiveShares(const Bins& axis) {
   Value samples = Max(Ceil(axis.width), 1), step = Max(axis.width / samples, 0x1p-10);
   Value pixel = Cast(Arange(step.graph(), axis.size), step.dtype()), shares;
@@ -218,7 +222,8 @@ Value RoiAlign(Import& op) {
       kToChannelsFirst);
 }
 
-// The largest value in each of `count` bins between two pixels along `axis`. An empty bin gives zero.
+// The largest value in each of `count` bins between two pixels along `axis`. Appends to `filled` whether each bin holds
+// a pixel, so that the caller can zero the empty ones.
 Value MaxOfBins(Value x, int axis, int64_t first, int64_t last, int64_t count, Ints& filled) {
   const float width = static_cast<float>(std::max<int64_t>(last - first + 1, 1)) / count;
   Values parts;

@@ -98,7 +98,7 @@ double RangeLength(Import& op) {
   if (IsFloat(op.Stored(0).dtype())) return std::ceil((op.ConstantReal(1) - op.ConstantReal(0)) / delta);
   const int64_t start = op.ConstantInt(0), limit = op.ConstantInt(1);
   if (delta > 0 ? limit <= start : limit >= start) return 0;
-  // Unsigned, since the distance may not fit int64.
+  // The distance may not fit int64, so it is computed unsigned.
   const auto step = static_cast<uint64_t>(op.HasInput(2) ? op.ConstantInt(2) : 1);
   const uint64_t distance = static_cast<uint64_t>(limit) - static_cast<uint64_t>(start);
   const uint64_t count = (delta > 0 ? (distance - 1) / step : (-distance - 1) / -step) + 1;

@@ -1,4 +1,5 @@
-// The geometry of convolution and pooling.
+// The geometry of the sliding windows of convolution and pooling, and the importers that other families reuse. A tap is
+// one position within a window.
 #pragma once
 
 #include "onnx/import.h"
@@ -8,9 +9,9 @@ namespace hb::onnx {
 // How a window slides along one axis. The default leaves the axis as it is.
 struct Slide {
   int64_t size = 1, stride = 1, dilation = 1;
-  int64_t before = 0, after = 0;
-  int64_t overhang = 0;  // how far ceil_mode lets the last window reach past the padding
-  int64_t count = 1;     // of positions
+  int64_t before = 0, after = 0;  // the padding at each end
+  int64_t overhang = 0;           // how far ceil_mode lets the last window reach past the padding
+  int64_t count = 1;              // the number of positions that the window takes, which is the output's size
 
   int64_t span() const { return (size - 1) * dilation + 1; }
 };
@@ -23,7 +24,7 @@ Window ReadSlides(Import& op, const Ints& kernel);
 // The same with auto_pad and ceil_mode, over an image whose spatial sizes are `image`.
 Window ReadWindow(Import& op, const Ints& image, const Ints& kernel);
 
-// One field of each slide.
+// A list of one field from each axis of the window.
 Ints Each(const Window& window, int64_t Slide::*field);
 // The stride and padding of a primitive, for a window of two axes.
 Attrs SlideAttrs(const Window& window);
@@ -34,7 +35,7 @@ Value Tap(Value padded, int axis, const Slide& slide, int64_t tap);
 Value Convolve(Import& op, Value x, Value weights, Value bias);
 Value AveragePool(Import& op, Value x);
 Value GlobalAveragePool(Value x);
-// On a channels-last image, with a filter of [spatial sizes..., inputs per group, outputs].
+// Convolves a channels-last image with a filter of [spatial sizes..., inputs per group, outputs].
 Value ConvolveChannelsLast(Value x, Value filter, Value bias, const Window& window, int64_t groups);
 
 }  // namespace hb::onnx
