@@ -37,7 +37,7 @@ constexpr Chip kChips[] = {
     {103, 85, 0, true, "SM8975,8 Elite Extreme Gen 6"},
 };
 
-// "Snapdragon X-Elite" and "xelite" are one name.
+// Normalizes a chip's name for comparison, so that "Snapdragon X-Elite" and "xelite" are equal.
 std::string Essence(std::string_view name) {
   std::string text = Lowercase(name);
   std::erase_if(text, [](char letter) { return letter == ' ' || letter == '-' || letter == '_'; });

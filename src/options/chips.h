@@ -8,9 +8,9 @@
 namespace hb {
 
 struct Chip {
-  int soc_model = 0;
-  int arch = 0;     // 0 if unknown
-  int vtcm_mb = 0;  // on-chip memory; 0 if unpublished
+  int soc_model = 0;  // QNN's number for the chip
+  int arch = 0;       // the Hexagon version, such as 73; 0 if unknown
+  int vtcm_mb = 0;    // on-chip memory; 0 if unpublished
   bool has_fp16 = true;
   std::string_view names;  // comma-separated, the part number first
 
@@ -18,14 +18,15 @@ struct Chip {
   std::string Describe() const;
 };
 
-// The first chip of each architecture is the one that stands for it.
+// All known chips. The first of each architecture is the proxy SoC for it, which ChipForArch returns.
 std::span<const Chip> Chips();
-// A number that is not in the table gives a chip of which only that is known.
+// The chip with this number. For a number that is not in the table, only `soc_model` is filled in.
 Chip ChipNumbered(int soc_model);
-// These throw InvalidArgument with the cause.
+// These parse a value of the option soc_model, and one of htp_arch. They throw InvalidArgument with the cause.
 Chip ParseChip(std::string_view text);
 Chip ChipForArch(std::string_view text);
 
+// The chip to compile for when none is named or present: the X Elite.
 inline constexpr int kDefaultSocModel = 60;
 
 }  // namespace hb

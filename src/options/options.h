@@ -12,13 +12,13 @@
 
 namespace hb {
 
-// Sets of these say where an option has an effect.
+// The kinds of backend. They are bits, so that a set of them can say where an option has an effect.
 enum BackendKind : unsigned { kOwnCpu = 1, kOwnGpu = 2, kHtp = 4, kAdreno = 8, kOtherBackend = 16, kAnyBackend = 31 };
 
-// "the CPU backend and the NPU (HTP)"
+// A set of BackendKind bits in words: "the CPU backend and the NPU (HTP)".
 std::string DescribeBackends(unsigned backends);
 
-// Values are as the table spells them: in lower case where case does not matter.
+// The parsed options of a session. Choices are in lower case, as the table writes them.
 struct Options {
   std::string backend_type, backend_path, qnn_saver_path;
   bool skip_qnn_version_check;
@@ -58,12 +58,12 @@ struct Options {
 
 using Entries = std::map<std::string, std::string>;
 
-// `entries` are all of a session's config entries; provider options are those that start with one of `prefixes`.
-// A bad value throws InvalidArgument, and an unknown or misplaced key is a warning.
+// Parses a session's options. `entries` are all its config entries, and the provider options are those that start with
+// one of `prefixes`. A bad value throws InvalidArgument, and an unknown or misplaced key gets a warning.
 Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Logger& log);
 // Warns of each option that was set and can have no effect on this backend or with these other options.
 void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger& log);
-// The vtcm_mb that was asked for the chip at this place in Options::chips; 0 for all that it has.
+// The vtcm_mb that was asked for the chip at this index in Options::chips; 0 for all that the chip has.
 int VtcmFor(const Options& options, size_t chip);
 
 // What one run, or SetEpDynamicOptions, asks for.
@@ -71,10 +71,11 @@ struct RunOptions {
   std::string perf_mode, other_perf_mode, perf_mode_post_run, workload_type, lora_config;
   int64_t rpc_control_latency = -1;
 };
-// `find` gives the value of a run config entry, or null: ONNX Runtime cannot list them.
+// ONNX Runtime cannot list a run's config entries, so `find` looks one up by its key, and returns null if it is unset.
 RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& find);
 RunOptions ParseDynamicOptions(const Entries& entries, const Logger& log);
 
+// The text of docs/options.md.
 std::string OptionsPage();
 
 }  // namespace hb

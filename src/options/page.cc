@@ -1,4 +1,4 @@
-// The options in words.
+// Describes the options in words, for docs/options.md and for messages.
 #include "base/text.h"
 #include "options/table.h"
 

@@ -1,3 +1,4 @@
+// Parses and checks options against the rows of table.cc.
 #include <algorithm>
 #include <locale>
 #include <sstream>
@@ -44,7 +45,7 @@ std::string ParsePath(std::string_view key, std::string_view value) {
   }
 }
 
-// Checks and stores a value, and returns it as the table spells it.
+// Checks `value` and writes it to the row's field of `owner`. Returns it in its canonical form.
 template <class Owner>
 std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
   const auto put = [&]<class T>(T parsed) {
@@ -127,7 +128,8 @@ void CheckTogether(const Options& options) {
            "ep.share_ep_contexts=1 takes one soc_model, not a list");
 }
 
-// "session.profiling_level", "qnn.backend_path" and the like.
+// Warns of a run option or a provider option that was given as a session key, such as "session.profiling_level" or
+// "qnn.backend_path".
 void WarnIfMisplaced(const std::string& key, const std::string& value, const Logger& log) {
   const std::string name = key.substr(key.rfind('.') + 1);
   const bool is_another_providers = key.starts_with("ep.") && key.find("executionprovider.") != std::string::npos;

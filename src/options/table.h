@@ -1,4 +1,4 @@
-// The rows that define the options.
+// The option table, with a row for each option. The parser, its warnings and docs/options.md all work from these rows.
 #pragma once
 
 #include <variant>
@@ -7,6 +7,7 @@
 
 namespace hb {
 
+// The kinds of value that an option may take.
 struct Flag {};
 struct Text {
   std::string_view form;  // for the docs
@@ -22,13 +23,15 @@ struct Range {
 struct Seconds {};
 using Allowed = std::variant<Flag, Text, OneOf, Range, Seconds>;
 
+// One option. Owner is the struct that receives its value: Options or RunOptions.
 template <class Owner>
 struct Row {
   std::string_view name;
-  // monostate for an option that is only checked; `help` then says why it has no effect.
+  // Where the value goes. It is monostate for an option that is only checked, and `help` then says why that has no
+  // effect.
   std::variant<std::monostate, bool Owner::*, int64_t Owner::*, double Owner::*, std::string Owner::*> field;
   Allowed allowed;
-  std::string_view preset;
+  std::string_view preset;  // the default, as a user would write it; empty for none
   std::string_view help;
   unsigned backends = kAnyBackend;
   std::string_view needs = {};  // the option that must be on for this one to matter
@@ -39,7 +42,7 @@ const std::vector<Row<Options>>& SessionRows();
 const std::vector<Row<RunOptions>>& RunRows();
 const std::vector<Row<RunOptions>>& DynamicRows();
 
-// "one of off, basic", "an integer from 0 to 3"
+// The allowed values in words: "one of off, basic", "an integer from 0 to 3".
 std::string Describe(const Allowed& allowed);
 
 }  // namespace hb
