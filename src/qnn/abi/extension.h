@@ -8,16 +8,18 @@
 
 namespace hb::abi {
 
-// What `data` points to in a static tensor whose memory is Memory::kLent. It is valid until the graph is finalized.
-// Graphs of one backend handle share whatever was made from weights with the same key, and read no others.
+// What `data` points to in a static tensor whose memory is Memory::kLent. It is valid until the graph is finalized. The
+// graphs of one backend handle share whatever was made from weights with the same key, and the backend acquires the
+// bytes only for a key that it lacks.
 struct LentWeights {
   uint64_t key[2];
   void* self;
-  // The bytes, or null on failure. They stay valid until `release(*loan)`.
+  // Returns the bytes, or null on failure. They stay valid until `release(*loan)`.
   const void* (*acquire)(void* self, void** loan);
   void (*release)(void* loan);
 };
 
+// The caller's threads, which the backend may use during one run.
 struct ThreadPool {
   void* self;
   // Calls task(argument, i) for each i below `count`, and returns when all are done. Tasks may run one after another.
@@ -27,17 +29,18 @@ struct ThreadPool {
   const std::atomic<bool>* terminate = nullptr;
 };
 
+// The functions that our backends offer beyond QNN's. They export it under the name kGetExtension.
 struct Extension {
   const char* release;  // HEXBRIDGE_VERSION; the two sides must agree
-  // As graph_execute.
+  // As QNN's graph_execute, but with a thread pool in place of the signal.
   Status (*execute)(Handle graph, const Tensor* inputs, uint32_t input_count, Tensor* outputs, uint32_t output_count,
                     Handle profile, const ThreadPool* pool);
-  // A line for each device, in the order of `device_id`, or the reason that there is none. The text lasts until the
-  // thread's next call. Null on a backend that has no devices to choose from.
+  // Returns a line for each device, in the order of `device_id`, or the reason that there is none. The text lasts until
+  // the thread's next call. This pointer is null on a backend that has no devices to choose from.
   const char* (*describe_devices)();
 };
 
-// The config of backend_create whose option is kOwnSettings points to one of these.
+// A config of backend_create with this option points to a BackendSettings.
 inline constexpr uint32_t kOwnSettings = 0x48420002;
 struct BackendSettings {
   int32_t device_id;         // -1 for the best

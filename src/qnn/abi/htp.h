@@ -1,18 +1,19 @@
-// What HTP adds to the QNN ABI, and the system library that describes context binaries.
+// What HTP, Qualcomm's NPU backend, adds to the QNN ABI, and the system library that describes context binaries.
 #pragma once
 
 #include "qnn/abi/interface.h"
 
 namespace hb::abi {
 
-// The payload moved from byte 4 to byte 8 between API 2.27 and 2.36, and a release that finds nothing where it looks
-// may compile for the wrong chip without a word. So the number goes in both places.
+// Names the chip to compile for. The SoC number moved from byte 4 to byte 8 between API 2.27 and 2.36, and a release
+// that finds nothing where it looks may silently compile for the wrong chip. So the number goes in both places.
 struct HtpDeviceConfig {
   uint32_t option = 0;  // the SoC
   uint32_t soc_model_before, soc_model;
   uint32_t unused[13] = {};
 };
 
+// What HTP reports about a device, through Hardware::details.
 struct HtpHardware {
   uint32_t type;
   uint64_t vtcm_mb;
@@ -52,7 +53,7 @@ struct HtpPowerConfig {
   struct Corners {
     uint32_t given, lowest, target, highest;
   };
-  // Each `sets_` field says whether the next one counts.
+  // Each `sets_` field says whether the field after it is to be applied.
   struct Clocks {
     uint32_t vote_id, sets_scaling, scaling, mode, sets_sleep_latency, sleep_latency, sets_no_sleep, no_sleep;
     Corners bus, core;
@@ -64,6 +65,7 @@ struct HtpPowerConfig {
   };
 };
 
+// The functions for power votes, which device_infrastructure returns.
 struct HtpInfrastructure {
   uint32_t type;
   Status (*create_vote)(uint32_t device, uint32_t core, uint32_t* id);
@@ -71,6 +73,7 @@ struct HtpInfrastructure {
   Status (*set_vote)(uint32_t id, const HtpPowerConfig** configs);
 };
 
+// Where a tensor lies in memory that is shared with the NPU. MemoryDescriptor::custom points to it.
 struct HtpSharedBuffer {
   uint32_t type = 1;
   uint64_t size;  // of the whole allocation
@@ -78,6 +81,7 @@ struct HtpSharedBuffer {
   uint64_t offset;
 };
 
+// One graph of a context binary, as the system library describes it.
 struct GraphInfo {
   struct Htp {
     uint32_t version;
@@ -98,6 +102,7 @@ struct GraphInfo {
 };
 static_assert(sizeof(GraphInfo) == 88);
 
+// A context binary, as the system library describes it. `version` says which member of the union holds.
 struct BinaryInfo {
   struct Graphs {
     uint64_t unused[3];
@@ -128,6 +133,7 @@ struct BinaryInfo {
 };
 static_assert(sizeof(BinaryInfo) == 144);
 
+// The function table of the system library, QnnSystem.
 struct SystemProvider {
   uint32_t backend_id;
   const char* name;

@@ -1,4 +1,5 @@
-// A QNN backend's function table, as far as we use it. Slots keep their order; a backend may leave any null.
+// The function table of a QNN backend, as far as we use it. The order of the slots is fixed by the ABI, so those that
+// we never call are declared as Unused. A backend may leave any slot null.
 #pragma once
 
 #include <cstdarg>
@@ -28,6 +29,7 @@ struct Hardware {
   const void* details = nullptr;  // HtpHardware on HTP
 };
 
+// The devices that a backend sees, or the one that a client chooses.
 struct Platform {
   uint32_t version = 1;
   alignas(8) uint32_t device_count = 0;
@@ -113,6 +115,7 @@ static_assert(offsetof(Functions, tensor_create) == 24 * 8 && offsetof(Functions
 enum BackendId : uint32_t { kCpuBackend = 3, kGpuBackend = 4, kHtpBackend = 6 };
 enum Capability : uint32_t { kHasDevices = 1501 };
 
+// What a backend library hands out through its one entry point, kGetProviders.
 struct Provider {
   uint32_t backend_id;
   const char* name;

@@ -5,7 +5,7 @@
 
 namespace hb::abi {
 
-// The code is the low 16 bits; zero is success.
+// The result of a call. Its low 16 bits are a Code, and zero is success.
 using Status = uint64_t;
 using Handle = void*;
 
@@ -34,7 +34,7 @@ struct Version {
   uint32_t major, minor, patch;
 };
 
-// The width is spelt in decimal digits.
+// The last two hexadecimal digits, read as a decimal number, give the width in bits.
 enum class DataType : uint32_t {
   kInt8 = 0x008,
   kInt16 = 0x016,
@@ -63,7 +63,7 @@ struct Scalar {
   uint64_t bits;
 };
 
-// real = (stored + offset) * scale
+// value = (level + offset) * scale, so the offset is the negative of ONNX's zero point.
 struct ScaleOffset {
   float scale;
   int32_t offset;
@@ -71,6 +71,7 @@ struct ScaleOffset {
 
 inline constexpr uint32_t kUndefined = 0x7FFFFFFF;
 
+// A tensor's quantization. `kind` says which member of the union holds.
 struct Encoding {
   enum Kind : uint32_t {
     kPerTensor = 0,
@@ -115,7 +116,7 @@ struct Encoding {
 
 enum class Role : uint32_t { kInput = 0, kOutput = 1, kInputOutput = 2, kInternal = 3, kStatic = 4, kAbsent = 5 };
 
-// kLent is ours: see extension.h.
+// What Tensor::data points to. kLent is our own addition: see extension.h.
 enum class Memory : uint32_t { kPointer = 0, kRegistered = 1, kLent = 0x48420001 };
 
 struct Tensor {
@@ -146,7 +147,7 @@ struct Param {
   };
 };
 
-// Passed by value.
+// One node of a graph. The ABI passes this struct by value.
 struct OpConfig {
   uint32_t version = 1;
   const char* name = nullptr;

@@ -20,7 +20,8 @@ namespace {
 // The core API of QAIRT 2.47, which wheel 2.3.0 carries.
 constexpr uint32_t kOldestMinorVersion = 36;
 
-// HTP validates for the device that was created last in the process, whichever handle it is asked through.
+// HTP validates for the device that was created last in the process, whichever handle it is asked through. So we track
+// that device, and Validate creates its own again if another came since.
 std::mutex device_mutex;
 std::optional<std::pair<const Backend*, DeviceSpec>> latest_device;
 
@@ -36,7 +37,8 @@ Library Load(const Path& path) {
   return *library;
 }
 
-// Qualcomm's libraries and OpenCL's start threads and open devices once in a process, and a fork has neither.
+// Qualcomm's libraries and OpenCL's start threads and open devices once in a process, and a fork inherits neither. This
+// throws in a fork of a process that has used such a library.
 void ExpectNoFork(const std::string& library) {
   const auto expect = [&](const ProcessStamp& first_use) {
     if (!first_use.IsInherited()) return;
@@ -46,13 +48,13 @@ void ExpectNoFork(const std::string& library) {
     static const ProcessStamp opencl;
     expect(opencl);
   } else if (stem != "HexbridgeCpu") {
-    // Their exit handlers join those threads, and so crash a fork as it exits.
+    // The exit handlers of Qualcomm's libraries join those threads, and so would crash a fork as it exits.
     static const ProcessStamp qualcomm = (SkipInheritedExitHandlers(), ProcessStamp());
     expect(qualcomm);
   }
 }
 
-// "Type:path:symbol[:target]", where a Windows path has a colon of its own.
+// Splits an entry of op_packages, "Type:path:symbol[:target]". A Windows path has a colon of its own.
 std::vector<std::string> PackageFields(const std::string& entry) {
   std::vector<std::string> fields = Split(entry, ':');
   if (fields.size() > 3 && fields[1].size() == 1) {
@@ -157,7 +159,8 @@ void Backend::Start() {
     Check(call.register_op_package(handle, fields[1].c_str(), fields[2].c_str(), target),
           fmt::format("Registering {} of op_packages", entry));
   }
-  // The emulator describes itself as SoC 30, and a real SM8350 never runs x86 code.
+  // The x86 emulator describes itself as SoC 30, which is the SM8350. So that number means a real chip only if the
+  // machine has an NPU. PresentChip answers only while on_device_ is set.
   on_device_ = true;
   const std::optional<Chip> chip = PresentChip(0);
   on_device_ = chip && (HasNpu() || chip->soc_model != 30);

@@ -1,4 +1,5 @@
-// A loaded QNN backend. Each is loaded once and lives as long as the process.
+// Loading a QNN backend, Qualcomm's or our own, and asking it about nodes and devices. Each backend is loaded once, and
+// lives as long as the process.
 #pragma once
 
 #include <map>
@@ -13,7 +14,7 @@
 
 namespace hb::qnn {
 
-// Which library, and what its handle is made with.
+// The library to load, and the settings that its backend handle is created with. Equal specs share one Backend.
 struct BackendSpec {
   std::string library;  // a path, or a bare name
   std::string op_packages;
@@ -26,7 +27,7 @@ struct BackendSpec {
   auto operator<=>(const BackendSpec&) const = default;
 };
 
-// On HTP, the chip that graphs are compiled for.
+// Which device to open. On HTP, `soc_model` is the chip that graphs are compiled for.
 struct DeviceSpec {
   int soc_model = 0;
   int device_id = 0;
@@ -42,14 +43,14 @@ inline constexpr std::string_view kForkAdvice =
 
 class Backend {
  public:
-  // Throws Error with a diagnosis.
+  // Returns the backend for `spec`, and loads it on first use. Throws Error with a diagnosis.
   static Backend& Open(const BackendSpec& spec);
 
-  // The backend's reason for refusing the node, if it does.
+  // Asks the backend whether it takes the node. Returns its reason for refusing, or null if it accepts.
   std::optional<std::string> Validate(Value node, const DeviceSpec& device);
-  // Null for a backend that has no devices.
+  // The handle of the device, which is created on first use. Null for a backend that has no devices.
   abi::Handle Device(const DeviceSpec& device);
-  // The real NPU of that number. Null on the emulator and on other backends.
+  // The chip of the real NPU with that id. Null on the emulator and on other backends.
   std::optional<Chip> PresentChip(int device_id) const;
 
   bool is_ours() const { return extension != nullptr; }

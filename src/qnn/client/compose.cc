@@ -19,7 +19,7 @@ abi::Handle CreateGraph(const Backend& backend, abi::Handle context, const std::
   using Htp = abi::HtpGraphConfig;
   ConfigList<Htp> configs;
   if (backend.kind == kHtp) {
-    // Left unsaid, the size is 4 MB when compiling offline. Zero is the chip's own.
+    // Without this config, HTP assumes 4 MB of VTCM when it compiles offline. Zero asks for all that the chip has.
     configs.AddCustom({Htp::kVtcmMb, {{static_cast<uint64_t>(compiler.vtcm_mb)}}});
     if (compiler.cores > 0) configs.AddCustom({Htp::kCores, {{static_cast<uint64_t>(compiler.cores)}}});
     if (Htp level{Htp::kOptimization}; compiler.optimization_level > 0) {
@@ -69,7 +69,7 @@ class Composer {
     for (int index = 0; Value output : graph_.outputs) {
       ports.outputs.push_back(AddPort(output, abi::Role::kOutput, names_.outputs, index++));
     }
-    std::vector<int> inner_uses(graph_.size());  // of constants that travel inside a product
+    std::vector<int> inner_uses(graph_.size());  // the uses of constants that a block-encoded matmul carries itself
     for (Value node : order) {
       if (!IsEncodedInBlocks(node)) continue;
       for (size_t i = 1; i < node->inputs.size(); ++i) ++inner_uses[node.input(i)->id];
@@ -119,7 +119,7 @@ class Composer {
     const Blob bytes = value->constant->Read();
     tensor.data = const_cast<std::byte*>(bytes.data());
     Declare(tensor);
-    // Nothing promises that a backend other than ours has copied it by now.
+    // Nothing promises that a backend other than ours has copied the bytes by now, so they are kept until it finalizes.
     if (!backend_.is_ours()) held_.push_back(bytes);
   }
 

@@ -1,4 +1,4 @@
-// Telling a backend a graph, tensor by tensor and node by node.
+// Building an IR graph on a backend through the QNN API, tensor by tensor and node by node.
 #pragma once
 
 #include <list>

@@ -137,7 +137,7 @@ void Context::Execute(const Request& request) {
   if ((status & 0xFFFF) == abi::kRestarted && reload_) {
     const uint64_t stale = generation_;
     running.unlock();
-    // Several threads may meet the same restart.
+    // Several threads may meet the same restart, and only the first of them reloads the context.
     if (const std::lock_guard changing(mutex_); generation_ == stale) {
       ++generation_;
       auto graphs = graphs_;

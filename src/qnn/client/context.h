@@ -1,4 +1,5 @@
-// A QNN context: graphs that are built into it, or loaded with it from a binary.
+// A QNN context, which holds compiled graphs and runs them. Graphs are either added to it, or loaded with it from a
+// binary.
 #pragma once
 
 #include <memory>
@@ -13,8 +14,8 @@ namespace hb::qnn {
 // An input or output of a QNN graph.
 struct Port {
   std::string name;
-  TensorType type;  // as the backend was told it
-  uint32_t id = 0;  // the backend's
+  TensorType type;  // as it was declared to the backend
+  uint32_t id = 0;  // the backend's id for the tensor
   int index = 0;    // of the IR's input or output. Several ports may read one input.
 };
 
@@ -29,12 +30,12 @@ struct GraphNames {
   std::vector<std::string> inputs, outputs;
 };
 
-// For HTP's compiler. Zero leaves a choice to it.
+// The settings of HTP's compiler. Zero leaves a choice to the compiler.
 struct CompilerSettings {
   int32_t vtcm_mb = 0;
   int32_t optimization_level = 0;
   int32_t cores = 0;
-  int32_t preset = -1;  // its key P, at level 3; -1 for none
+  int32_t preset = -1;  // the compiler's key "P", at optimization level 3; -1 for none
 };
 
 struct ContextSettings {
@@ -45,23 +46,27 @@ struct ContextSettings {
   uint64_t spill_fill_bytes = 0;
 };
 
-// The place in Graph::Order of the node that a profile's label or a log line names, and where that name ends.
+// If `text`, such as a profile's label or a log line, starts with a name from NodeName, returns that node's index in
+// Graph::Order and the length of the name.
 std::optional<std::pair<size_t, size_t>> NodeNamedAt(std::string_view text);
+// The name under which a node is given to the backend: "hb<its index in Graph::Order>_<origin>".
 std::string NodeName(size_t place, std::string_view origin);
 
 class Context {
  public:
+  // Creates an empty context, for graphs to be added to.
   Context(Backend& backend, const ContextSettings& settings);
-  // `reload` gives the binary again if the NPU restarts.
+  // Loads a context from `binary`. `reload` gives the binary again if the NPU restarts.
   Context(Backend& backend, const ContextSettings& settings, const Blob& binary, std::function<Blob()> reload,
           abi::Handle profile);
   Context(const Context&) = delete;
   ~Context();
 
-  // The graph's outputs must be distinct computed nodes. With `lend`, our backends read weights only if they lack
-  // them, and the context cannot be saved.
+  // Builds and finalizes a graph, whose outputs must be distinct computed nodes. With `lend`, our backends read weights
+  // only if they lack them, and the context cannot be saved.
   GraphPorts Add(const Graph& graph, const GraphNames& names, const CompilerSettings& compiler, bool lend,
                  abi::Handle profile);
+  // Saves the context, with all its graphs, as a context binary.
   Blob Binary() const;
 
   struct Request {
@@ -70,14 +75,15 @@ class Context {
     const abi::ThreadPool* pool;
     abi::Handle profile, signal;
   };
-  // Any number of threads may call it. After an NPU restart it loads the context again, and retries once.
+  // Runs a graph that was added or expected. Any number of threads may call it. After an NPU restart it loads the
+  // context again, and retries once.
   void Execute(const Request& request);
   // Whether the graph was added or expected.
   bool Has(const std::string& graph) const;
-  // Throws unless the context has the graph.
+  // Looks a graph up in the loaded binary, so that it can be executed. Throws if the context has no such graph.
   void Expect(const std::string& graph);
   void SetPriority(uint32_t priority);
-  // Tensors in memory from the shared allocator are registered, and not copied.
+  // From now on, tensors in memory from AllocateShared are registered with the backend, and not copied.
   void UseSharedMemory() { uses_shared_memory_ = true; }
 
   Backend& backend;
@@ -94,7 +100,7 @@ class Context {
   mutable std::shared_mutex mutex_;  // held exclusively to change what follows
   abi::Handle handle_ = nullptr;
   std::map<std::string, abi::Handle> graphs_;
-  uint64_t generation_ = 0;
+  uint64_t generation_ = 0;  // the number of reloads
 };
 
 }  // namespace hb::qnn

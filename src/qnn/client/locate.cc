@@ -20,7 +20,8 @@ bool Exists(const Path& path) {
 
 std::string ThisPlatform() { return PlatformOfFile(FileHolding(reinterpret_cast<const void*>(&ThisPlatform))); }
 
-// In Python, "C:\bin\new" holds a backspace and a newline.
+// In Python, the literal "C:\bin\tools" holds control characters where its author meant backslashes. This throws an
+// error that shows the path as it was typed.
 void RejectControlCharacters(std::string_view name) {
   constexpr std::string_view kControls = "\a\b\t\n\v\f\r", kLetters = "abtnvfr";
   if (std::none_of(name.begin(), name.end(), [](unsigned char letter) { return letter < ' '; })) return;

@@ -5,20 +5,20 @@
 
 namespace hb::qnn {
 
-// "QnnHtp" for "libQnnHtp.so", "qnnhtp.DLL" and the like.
+// The name without its folder, prefix and ending: "QnnHtp" for "libQnnHtp.so", "qnnhtp.DLL" and the like.
 std::string LibraryStem(std::string_view name);
 
 // The folders in which a bare name is looked for, in order, before the system's own.
 std::vector<Path> SearchFolders();
 
-// `name` is a path, or a bare name in any platform's spelling. A bare name that no folder holds is returned as this
-// platform spells it, for the system to search. Throws Error for a path that does not exist.
+// Finds the library `name`, which is a path, or a bare name in any platform's spelling. A bare name that no folder
+// holds is returned in this platform's spelling, for the system to search. Throws Error for a path that does not exist.
 Path FindLibrary(std::string_view name);
 
-// Why `library` gave `loader_message`, and what to do.
+// Explains to the user why loading `library` failed with `loader_message`, and what to do.
 std::string ExplainLoadFailure(const Path& library, std::string_view loader_message);
 
-// "Linux x86-64", from the ELF or PE header. Empty if it has neither.
+// The platform that a binary is built for, such as "Linux x86-64", from its ELF or PE header. Empty if it has neither.
 std::string PlatformOfFile(const Path& file);
 
 // "2.51.0": the SDK release that a library of Qualcomm's is stamped with. Empty if it has no stamp, or cannot be read.

@@ -1,3 +1,4 @@
+// Setting the NPU's clocks and voltage, for the option htp_performance_mode.
 #pragma once
 
 #include "qnn/abi/htp.h"
@@ -5,7 +6,8 @@
 
 namespace hb::qnn {
 
-// One client's say in the NPU's clocks. The NPU follows the most demanding vote of all.
+// One client's request for the NPU's clocks, which lasts as long as this object. The NPU follows the most demanding
+// vote of all its clients.
 class PowerVote {
  public:
   // Throws BackendError if the backend takes no votes.

@@ -1,3 +1,4 @@
+// Collecting a backend's profiling events: timings, cycle counts and the compiler's estimates.
 #pragma once
 
 #include <string>
@@ -7,6 +8,7 @@
 
 namespace hb::qnn {
 
+// One event of a profile. The backend's tree of events is flattened, depth first.
 struct Event {
   uint32_t type, unit;  // abi::ProfileEvent's
   uint64_t value;
@@ -17,7 +19,7 @@ using Events = std::vector<Event>;
 
 enum class Profiling : uint8_t { kOff, kBasic, kDetailed };
 
-// Records one call. Its handle is null when profiling is off.
+// Collects the events of one backend call, which is given `handle`. The handle is null when profiling is off.
 class Profile {
  public:
   Profile(const Backend& backend, Profiling level);

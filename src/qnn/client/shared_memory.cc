@@ -90,7 +90,7 @@ void RegisterIfShared(const Backend& backend, abi::Handle context, abi::Tensor& 
   Registration wanted{&backend, context, address - start, tensor.type, {tensor.dims, tensor.dims + tensor.rank}};
   for (const Registration& known : allocation.registrations) {
     if (known.context != context || known.offset != wanted.offset) continue;
-    // HTP takes one registration for each place, so another view of it is copied.
+    // HTP takes one registration for each offset, so a tensor of another type or shape at that offset is copied.
     if (known.type != wanted.type || known.dims != wanted.dims) return;
     wanted.memory = known.memory;
   }

@@ -5,16 +5,16 @@
 
 namespace hb::qnn {
 
-// Why there is no such memory here; empty if there is.
+// Why shared memory is unavailable on this machine; empty if it is available.
 const std::string& WhyNoSharedMemory();
 
-// Null on failure. It is aligned to a page.
+// Allocates shared memory, aligned to a page. Null on failure.
 void* AllocateShared(size_t size);
 void FreeShared(void* data);
 
 // If the tensor's data lies in shared memory, replaces its pointer with a handle that is registered with `context`.
 void RegisterIfShared(const Backend& backend, abi::Handle context, abi::Tensor& tensor);
-// Before the context is freed.
+// Drops every registration with `context`. Call it before the context is freed.
 void DeregisterSharedMemory(abi::Handle context);
 
 }  // namespace hb::qnn

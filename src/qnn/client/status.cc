@@ -78,9 +78,9 @@ void KeepLogLine(const char* format, abi::LogLevel, uint64_t, va_list arguments)
   for (const std::string_view tag : {"QnnDsp", "<E>", "<W>"}) {
     if (line.starts_with(tag)) line = Trim(line.substr(tag.size()));
   }
-  // HTP logs this at error level in every finalize.
+  // HTP logs this harmless line at error level in every finalize.
   if (line.empty() || line.find("unexpected GraphHtpSettings option") != std::string_view::npos) return;
-  // The first lines hold the cause, and the last say where it ended.
+  // The first lines hold the cause and the last say where it ended, so a line from the middle is dropped.
   if (lines.size() == kLines) lines.erase(lines.begin() + kLines / 2);
   lines.emplace_back(line);
 }

@@ -1,4 +1,4 @@
-// QNN's error codes, and the log lines that explain them.
+// Turning QNN's error codes, and the log lines that explain them, into messages for the user.
 #pragma once
 
 #include <atomic>
@@ -11,16 +11,16 @@
 
 namespace hb::qnn {
 
-// A call that the backend failed.
+// A call into the backend that failed, with QNN's error code.
 struct BackendError : Error {
   BackendError(const std::string& text, uint32_t status) : Error(text), code(status) {}
   uint32_t code;
 };
 
-// Errors that leaked sessions cause quote this count.
+// The number of sessions in this process. The errors that leaked sessions can cause quote it.
 inline std::atomic<int> live_sessions;
 
-// The callback for every backend's log. It keeps the last lines that each thread caused.
+// The callback for every backend's log. It keeps a few of the lines that each thread caused, for error messages.
 void KeepLogLine(const char* format, abi::LogLevel level, uint64_t timestamp, va_list arguments);
 // This thread's lines since they were last taken.
 std::vector<std::string> TakeLogLines();

@@ -34,7 +34,7 @@ EncodedBlockProduct::EncodedBlockProduct(Value node, std::string name, const abi
   weights.encoding.per_block = {block_, pairs_.data()};
   if (declare) {
     const Blob stored = node.input(1)->constant->Read();
-    // Subtracting 8 from a nibble flips its top bit.
+    // Our nibbles are unsigned with a zero point of 8, and QNN's are signed. Subtracting 8 flips a nibble's top bit.
     for (const uint8_t byte : stored.as<uint8_t>()) bytes_.push_back(byte ^ 0x88);
     weights.data = bytes_.data();
     weights.size = bytes_.size();

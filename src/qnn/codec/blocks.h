@@ -8,12 +8,15 @@
 
 namespace hb::qnn {
 
-// Whether the node is a product of a matrix with constant, symmetric 4-bit blocks, and has no bias.
+// Whether the node is a BlockMatMul of a matrix by constant, symmetric 4-bit blocks, with no bias.
 bool FitsBlockEncoding(Value node);
 
+// The op config for a node that FitsBlockEncoding, with everything that the config points to except the arrays of
+// `input` and `output`.
 class EncodedBlockProduct {
  public:
-  // `declare` sees the weights, and may give them an id. Without it they have no data, which validation allows.
+  // `declare` is called with the weights' tensor, and may give it an id. Without `declare` the weights have no data,
+  // which is enough for validation.
   EncodedBlockProduct(Value node, std::string name, const abi::Tensor& input, const abi::Tensor& output,
                       const std::function<void(abi::Tensor&)>& declare = nullptr);
   EncodedBlockProduct(const EncodedBlockProduct&) = delete;

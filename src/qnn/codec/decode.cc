@@ -71,7 +71,8 @@ class Reader {
   }
   Value As(Op op) { return Finish(op, inputs, AttrsOf(op)); }
 
-  // For spellings that are composed in real values.
+  // For operators that are decomposed in floats: Real dequantizes an input, and Stored quantizes the result if the
+  // output is quantized.
   Value Real(size_t index) const {
     Value input = inputs.at(index);
     return input.quant() ? Dequantize(input) : input;
@@ -101,7 +102,7 @@ class Reader {
   uint64_t read_ = 0;
 };
 
-// `operation` indexes `ops`.
+// Decodes an operator whose parameter `operation` is an index into `ops`. kCount marks an operation that we lack.
 Values OneOf(Reader& op, std::initializer_list<Op> ops) {
   const auto operation = static_cast<size_t>(op.Int("operation"));
   if (operation >= ops.size() || ops.begin()[operation] == kCount) Refuse("operation {} is not supported", operation);
@@ -133,7 +134,7 @@ Values Depthwise(Reader& op) {
 }
 
 Values FullyConnected(Reader& op) {
-  op.Int("keep_dims");  // the output's shape tells
+  op.Int("keep_dims");  // The output's shape tells the same.
   Values inputs = op.inputs;
   const int64_t n = inputs.at(1).dim(0), k = inputs[1].dim(-1), m = inputs[0].count() / std::max<int64_t>(k, 1);
   inputs[0] = Reshape(inputs[0], {m, k});
@@ -193,10 +194,11 @@ Values LayerNorm(Reader& op) {
 }
 
 Values AnyReshape(Reader& op) {
-  op.List("axes");  // the output's shape tells
+  op.List("axes");  // The output's shape tells the same.
   return {op.As(kReshape)};
 }
 
+// The operators that are not simply a primitive of the same name with the same parameters.
 // clang-format off
 const std::unordered_map<std::string_view, Values (*)(Reader&)>& Spellings() {
   static const std::unordered_map<std::string_view, Values (*)(Reader&)> spellings = {

@@ -13,6 +13,7 @@ abi::Scalar ScalarAs(DType dtype, Lane value) {
   return scalar;
 }
 
+// Encodes a number as a parameter for an input of `type`. If that is quantized, the number is sent as a level.
 abi::Scalar Stored(double real, const TensorType& type) {
   if (IsFloat(type.dtype)) return ScalarAs(DType::kFloat32, real);
   if (!type.quant) return ScalarAs(SizeOf(type.dtype) == 8 ? type.dtype : DType::kInt32, real);
@@ -55,14 +56,14 @@ EncodedOp::EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inpu
     }
   }
   if (node.is(Op::kSoftplus) && node.quant()) {
-    // HTP has a quantised form only under this name.
+    // HTP has a quantized softplus only as operation 7 of ElementWiseNeuron.
     config.type = "ElementWiseNeuron";
     abi::Param& operation = params_.emplace_back();
     operation.name = "operation";
     operation.scalar = ScalarAs(DType::kUInt32, int64_t{7});
   }
   if (node.is(Op::kTopK) || node.is(Op::kTopKIndices)) {
-    // QNN's operator gives both results. One goes unused.
+    // QNN's TopK gives both the values and the indices, but a node has one result, so the other goes unused.
     const Element other = node.is(Op::kTopK) ? Element{DType::kInt32} : node.input(0).type().element();
     abi::Tensor& unused = AddTensor(abi::Role::kInternal, {other, node.shape()});
     declare(unused);

@@ -1,3 +1,4 @@
+// Turning IR nodes into QNN op configs, for a backend to validate or to add to a graph.
 #pragma once
 
 #include <list>
@@ -10,7 +11,8 @@ namespace hb::qnn {
 // A node as a QNN op config, with everything that the config points to except the tensors that were passed in.
 class EncodedOp {
  public:
-  // `declare` sees each tensor that only this operator uses, and may give it an id. `name` must be unique.
+  // `declare` is called with each tensor that only this operator uses, such as a list parameter, and may give it an id.
+  // `name` must be unique.
   EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inputs, const abi::Tensor& output,
             const std::function<void(abi::Tensor&)>& declare);
   EncodedOp(const EncodedOp&) = delete;

@@ -1,4 +1,4 @@
-// Tensor types to and from QNN's descriptions.
+// Converting between the IR's tensor types and QNN's descriptions of tensors.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ abi::DataType EncodeDataType(const Element& element);
 DType DecodeDataType(abi::DataType type);
 TensorType DecodeType(const abi::Tensor& tensor);
 
-// A description, with the arrays that it points to.
+// A QNN tensor description, with the name and the arrays that it points to. The caller sets its data.
 class OwnedTensor {
  public:
   OwnedTensor(std::string name, abi::Role role, const TensorType& type, uint32_t id = 0);
