@@ -1,4 +1,4 @@
-// ONNX Runtime's C API, and the crossing between its statuses and our exceptions.
+// Helpers for calling ONNX Runtime's C API, and for converting between its statuses and our exceptions.
 #pragma once
 
 #include <onnxruntime_c_api.h>
@@ -18,11 +18,13 @@ inline constexpr char kProviderName[] = "QNNExecutionProvider";
 inline const OrtApi* api = nullptr;
 inline int runtime_minor_version = 0;
 
-// Throws Error.
+// Unless `status` is null, releases it and throws Error with its message.
 void Check(OrtStatus* status);
-// For the exception that is being handled. Never EP_FAIL or MODEL_LOADED, on which Python retries on the CPU.
+// The status for the exception that is being handled. Its code is never EP_FAIL or MODEL_LOADED, on which Python would
+// retry on the CPU.
 OrtStatus* StatusOfException() noexcept;
 
+// Wraps the body of an entry point that ONNX Runtime calls. Returns null, or the status for what `body` throws.
 OrtStatus* Guard(auto&& body) noexcept {
   const ActiveCall call;
   try {
@@ -33,7 +35,7 @@ OrtStatus* Guard(auto&& body) noexcept {
   }
 }
 
-// The result of a function whose last parameter is where it goes.
+// Calls an API function whose last parameter receives its result, and returns that result. Throws Error on failure.
 template <class T>
 T Get(auto function, auto... arguments) {
   T result{};
@@ -41,6 +43,7 @@ T Get(auto function, auto... arguments) {
   return result;
 }
 
+// Reads a list from `owner`, through a pair of API functions that give its length and its items.
 template <class T>
 std::vector<const T*> GetAll(auto count, auto fill, auto owner) {
   std::vector<const T*> items(Get<size_t>(count, owner));
@@ -51,6 +54,7 @@ std::vector<const T*> GetAll(auto count, auto fill, auto owner) {
 template <class T>
 using Owned = std::unique_ptr<T, void(ORT_API_CALL*)(T*)>;
 
+// A Logger that writes to ONNX Runtime's log.
 Logger LogTo(const OrtLogger* logger);
 
 }  // namespace hb::ort

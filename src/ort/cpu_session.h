@@ -6,8 +6,8 @@
 
 namespace hb::ort {
 
-// The result runs `model` on the calling thread, and may be called by several. Both throw Error with ONNX Runtime's
-// reason.
+// Opens a session for `model`, and returns a function that runs it on the calling thread. Several threads may call that
+// at once. Opening and running both throw Error with ONNX Runtime's reason.
 RunFunction OpenOnCpuProvider(const onnx::Model& model);
 
 }  // namespace hb::ort

@@ -12,8 +12,8 @@ constexpr char kVendor[] = "Hexbridge";
 constexpr uint32_t kQualcommVendorId = 'Q' | 'C' << 8 | 'O' << 16 | 'M' << 24;
 constexpr int kOldestRuntime = 26;
 
-// Python swallows the name QNNExecutionProvider in `providers=`. Registered under this name, the library offers the
-// same provider by a name that gets through.
+// ONNX Runtime's Python package never passes the name QNNExecutionProvider in `providers=` on to a plugin. When the
+// library is registered under this alias, it offers the same provider by a name that does get through.
 constexpr char kAliasName[] = "HexbridgeExecutionProvider";
 
 struct SharedAllocator : OrtAllocator {
@@ -36,7 +36,8 @@ struct Factory : OrtEpFactory {
 
 Factory& Self(OrtEpFactory* factory) { return *static_cast<Factory*>(factory); }
 
-// The CPU always, and the NPU if there is one. The default of either is the best backend that is present.
+// The devices to offer: Qualcomm's NPU and GPU if they are present, and always the CPU. Under the alias, only the CPU
+// is offered. A session on the CPU device still defaults to the best backend that is present.
 std::vector<const OrtHardwareDevice*> ChooseDevices(Factory& self, std::span<const OrtHardwareDevice* const> known) {
   const auto find = [&](OrtHardwareDeviceType type) -> const OrtHardwareDevice* {
     for (const OrtHardwareDevice* device : known) {
@@ -91,7 +92,8 @@ OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* cons
   return new Provider(entries, self.prefixes, hint, logger);
 }
 
-// Only a real NPU can rule a model out. Everything else is checked again, and explained, as the model loads.
+// Whether a compiled model can run here. Only a real NPU can rule one out at this point. Everything else is checked
+// again, and explained, as the model loads.
 OrtCompiledModelCompatibility Compatibility(const char* info) {
   std::optional<Chip> chip;
   try {
@@ -121,7 +123,7 @@ Factory::Factory(std::string_view registration)
   };
   ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept {
     const ActiveCall call;
-    // What a fork cannot use it cannot free either: that would wait for locks and threads that are gone.
+    // Freeing a session that did not survive a fork would wait for locks and threads that are gone, so it is leaked.
     if (auto* provider = static_cast<Provider*>(ep); provider->session.SurvivedForks()) delete provider;
   };
   ValidateCompiledModelCompatibilityInfo = [](OrtEpFactory*, const OrtHardwareDevice* const*, size_t, const char* info,

@@ -28,9 +28,9 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
     }
     return Get<void*>(api->GetTensorMutableData, value);
   };
-  // The API does not tell the pool's size, so this is a bound.
+  // The API does not tell the size of the session's thread pool, so the number of cores serves as an upper bound.
   static const uint32_t threads = std::max(std::thread::hardware_concurrency(), 1U);
-  // The pool's threads did not come along into a fork.
+  // A fork does not inherit the pool's threads, so it runs on one.
   const abi::ThreadPool pool{context, RunTasks, kernel.origin.IsInherited() ? 1 : threads, TerminateFlag()};
   kernel.partition.Run({inputs, std::ref(output), &pool});
 }

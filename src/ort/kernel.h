@@ -1,4 +1,4 @@
-// A fused node's entry points.
+// The entry points through which ONNX Runtime runs a fused node, which is what one of our partitions becomes.
 #pragma once
 
 #include "ort/api.h"
@@ -7,7 +7,8 @@
 namespace hb::ort {
 
 struct Kernel : OrtNodeComputeInfo {
-  // The places among the fused node's inputs and outputs of the partition's own. An output may have none: -1.
+  // `input_places` and `output_places` give, for each of the partition's inputs and outputs, its index among the fused
+  // node's. An output that the fused node lacks has -1.
   Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places);
 
   Partition& partition;
@@ -15,7 +16,7 @@ struct Kernel : OrtNodeComputeInfo {
   ProcessStamp origin;
 };
 
-// It borrows from `value`, a tensor.
+// The type, shape and data of a tensor. The result borrows from `value`.
 InputTensor ViewOf(const OrtValue* value);
 
 }  // namespace hb::ort

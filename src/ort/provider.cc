@@ -15,12 +15,13 @@ bool IsPlaced(const OrtNode* node) {
   return provider && *provider;
 }
 
-// Node names may be empty or repeated; the name of an output is not.
+// Identifies a node by its first output's name, since the names of nodes may be empty or repeated.
 std::string KeyOf(const OrtNode* node) {
   const std::vector<const OrtValueInfo*> outputs = OutputsOf(node);
   return outputs.empty() || !outputs[0] ? "" : NameOf(outputs[0]);
 }
 
+// The refusals that follow from ONNX Runtime's own state and version, before any node is imported.
 Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& nodes, const onnx::Model& model) {
   Refusals refusals(nodes.size());
   for (size_t index = 0; index < nodes.size(); ++index) {
@@ -45,6 +46,7 @@ Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& 
   return refusals;
 }
 
+// Answers GetCapability: tells ONNX Runtime which groups of nodes to fuse and give to us.
 void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) {
   const std::vector<const OrtNode*> nodes = NodesOf(graph);
   const auto* parent = Get<const OrtNode*>(api->Graph_GetParentNode, graph);
@@ -56,6 +58,8 @@ void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support
                                 parent ? Session::GraphKind::kBody : Session::GraphKind::kMain);
     if (parent && !groups.empty()) self.opened_nodes.insert(KeyOf(parent));
   } catch (...) {
+    // ONNX Runtime only logs an error from GetCapability. So the error is kept and one node is claimed, which makes
+    // ONNX Runtime call Compile, where the error is raised.
     self.session.Remember(std::current_exception());
     const auto free = std::ranges::find_if_not(nodes, IsPlaced);
     if (free == nodes.end()) throw;
@@ -77,6 +81,7 @@ std::vector<std::string> NamesOf(const std::vector<const OrtValueInfo*>& values)
   return names;
 }
 
+// The index in `names` of each value in `ids`; -1 for one that is not there.
 std::vector<int> PlacesAmong(const std::vector<std::string>& names, const onnx::Model& model,
                              const std::vector<int>& ids) {
   std::map<std::string_view, int> places;

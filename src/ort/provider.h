@@ -1,3 +1,4 @@
+// The execution provider as ONNX Runtime sees it. It translates ONNX Runtime's calls into those of a Session.
 #pragma once
 
 #include "ort/api.h"
@@ -5,14 +6,14 @@
 
 namespace hb::ort {
 
-// One for each session.
+// ONNX Runtime creates one Provider for each of its sessions.
 struct Provider : OrtEp {
   Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, const OrtLogger* logger);
 
   Session session;
-  std::string compatibility;
-  std::set<std::string> replaced_initializers;
-  std::set<std::string> opened_nodes;  // the If, Loop and Scan nodes in whose bodies we claimed something
+  std::string compatibility;                    // owns the text that GetCompiledModelCompatibilityInfo returns
+  std::set<std::string> replaced_initializers;  // the names that SessionOptions.add_initializer overrides
+  std::set<std::string> opened_nodes;           // the If, Loop and Scan nodes in whose bodies we claimed something
 };
 
 }  // namespace hb::ort

@@ -22,7 +22,7 @@ TensorFacts FactsOf(const OrtValue* value) {
   return {onnx::ElementInfo(type), {dims, dims + rank}};
 }
 
-// Packed integers get a byte each. Anything else is borrowed.
+// The bytes of a tensor. Integers of 2 or 4 bits are unpacked to a byte each, and any other type is borrowed.
 Blob BytesOf(const OrtValue* value) {
   const auto [element, shape] = FactsOf(value);
   const auto* data = static_cast<const uint8_t*>(Get<const void*>(api->GetTensorData, value));
@@ -76,7 +76,7 @@ void AttachConstant(onnx::ValueInfo& info, const OrtValueInfo* value) {
 
 std::string RawAttribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
   size_t size = 0;
-  // Asked with no room, it fails and reports the size.
+  // A call with no buffer fails, but reports the size that is needed.
   api->ReleaseStatus(api->ReadOpAttr(attribute, type, nullptr, 0, &size));
   std::string bytes(size, '\0');
   if (size > 0) Check(api->ReadOpAttr(attribute, type, bytes.data(), size, &size));

@@ -10,7 +10,8 @@ namespace hb::ort {
 namespace {
 
 struct TerminableRun {
-  // ONNX Runtime does not end a run if another provider fails to begin it.
+  // If another provider fails to begin a run, ONNX Runtime never calls OnRunEnd. So a thread that exits may still be
+  // listed as running.
   ~TerminableRun() { EndTerminableRun(); }
 
   int64_t id = 0;  // 0 between runs
@@ -55,7 +56,8 @@ const std::atomic<bool>* TerminateFlag() { return run_of_thread.id != 0 ? &run_o
 
 }  // namespace hb::ort
 
-// A run that has not begun yet needs no word from us: ONNX Runtime sees the flag before its first node.
+// Terminates the active runs that have this id. One that has not begun yet needs nothing from us, because ONNX Runtime
+// sees the flag before its first node.
 HEXBRIDGE_EXPORT void HexbridgeTerminate(int64_t run_options_id) {
   hb::ort::TerminableRuns& runs = hb::ort::RunsOfProcess();
   const std::lock_guard lock(runs.mutex);

@@ -1,8 +1,8 @@
-// RunOptions.terminate in the middle of a run.
+// Makes RunOptions.terminate work in the middle of a run.
 //
-// ONNX Runtime looks at that flag only between nodes, a whole model is one node with us, and a plugin cannot read the
-// flag. So the Python package gives each RunOptions a number, as the run option "hexbridge.run_options_id", and calls
-// the exported function HexbridgeTerminate with that number when the flag is set.
+// ONNX Runtime looks at that flag only between nodes, but we fuse a whole model into one node, and a plugin cannot read
+// the flag. So the Python package gives each RunOptions a number, as the run option "hexbridge.run_options_id", and
+// calls the exported function HexbridgeTerminate with that number when the flag is set.
 #pragma once
 
 #include <atomic>
