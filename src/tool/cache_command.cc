@@ -1,4 +1,4 @@
-// hexbridge-tool cache list|clear
+// `hexbridge-tool cache list|clear`: shows or empties the cache of compiled graphs and OpenCL kernels.
 #include "compile/cache.h"
 #include "tool/command.h"
 

@@ -12,7 +12,7 @@ using Words = std::span<const std::string_view>;
 
 // The value of each `--name VALUE` or `--name=VALUE`, and "1" for --json. Throws InvalidArgument for any other word.
 std::map<std::string, std::string> ParseFlags(Words words, const std::vector<std::string_view>& names);
-// Bytes that are not UTF-8 are replaced.
+// Formats JSON for printing. Bytes that are not UTF-8 are replaced.
 std::string JsonText(const Json& json);
 
 int CacheCommand(Words words);

@@ -13,11 +13,11 @@ namespace {
 
 struct Candidate {
   std::string name, library;
-  bool is_expected;  // so its absence is a problem
+  bool is_expected;  // whether its absence is a problem
 };
 
 struct Request {
-  Entries options;  // for each backend, beside its path
+  Entries options;  // the provider options for every backend, apart from backend_path
   int arch = 0;
   double timeout_s = 120;
 };
@@ -43,7 +43,7 @@ bool HasProblem(const Json& section) {
 
 void Examine(const Candidate& candidate, const Request& request, Json& section) {
   Entries options = request.options;
-  // A bare QnnCpu means our own, as it does to a session.
+  // The bare name QnnCpu means our CPU backend, as it does in a session.
   const bool is_alias = qnn::LibraryStem(candidate.library) == "QnnCpu" && !PathOf(candidate.library).has_parent_path();
   Path library;
   try {

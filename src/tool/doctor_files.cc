@@ -1,4 +1,4 @@
-// The doctor's look at the machine, the environment and the files around a backend.
+// The doctor's checks of the machine, the environment and the files around a backend.
 #include <algorithm>
 
 #include "base/cpu_features.h"
@@ -22,7 +22,7 @@ void ExamineVariables(Json& section) {
     if (const auto value = GetVariable(name)) section["variables"][name] = *value;
   }
   const std::string adsp = GetVariable("ADSP_LIBRARY_PATH").value_or("");
-  // After one letter, a colon ends a Windows drive.
+  // A colon after the first letter belongs to a Windows drive, and is not a separator.
   const auto has_colons = [](const std::string& folder) { return folder.find(':', 2) != std::string::npos; };
   if (std::ranges::any_of(Split(adsp, ';'), has_colons)) {
     AddFinding(section, kProblem,

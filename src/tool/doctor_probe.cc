@@ -14,7 +14,8 @@
 namespace hb::tool {
 namespace {
 
-// A message holds a finding, or facts for the section. The fact "stage" says what the child is about to do.
+// Sends the parent a message, which holds a finding or facts for the section. The fact "stage" says what the child is
+// about to do, so that the parent can say where it crashed or hung.
 using Tell = std::function<void(const Json&)>;
 
 void Find(const Tell& tell, std::string_view level, std::string_view text) { tell({{"level", level}, {"text", text}}); }
@@ -51,7 +52,7 @@ void Introduce(const Target& target, const Tell& tell) {
                    chip));
 }
 
-// Relu(a - b) on small whole numbers, which every element type holds exactly.
+// Runs Relu(a - b) on small whole numbers, which every element type holds exactly. Throws if the result is wrong.
 void RunTinyGraph(const Target& target, const Element& element) {
   constexpr int64_t kCount = 32;
   Graph graph;
@@ -61,7 +62,7 @@ void RunTinyGraph(const Target& target, const Element& element) {
   const qnn::ContextSettings settings{target.device};
   auto context = std::make_unique<qnn::Context>(*target.backend, settings);
   const qnn::GraphPorts ports = context->Add(graph, {"probe", {"a", "b"}, {"y"}}, target.compiler, false, nullptr);
-  // Sessions on these backends always go through a binary.
+  // Sessions on a backend that compiles binaries always save and reload one, so the probe does too.
   const Blob binary = target.compiles_binaries() ? context->Binary() : Blob();
   if (binary.size > 0) context = std::make_unique<qnn::Context>(*target.backend, settings, binary, nullptr, nullptr);
   if (target.backend->kind == kHtp && qnn::LibraryStem(target.backend->spec.library) == "QnnHtp")
