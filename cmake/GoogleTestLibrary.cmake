@@ -16,7 +16,7 @@ if(NOT GTest_FOUND)
   set(fetched ${CMAKE_BINARY_DIR}/gtest)
   hexbridge_fetch(gtest ${fetched} "install GoogleTest")
   find_package(GTest CONFIG REQUIRED PATHS ${fetched}/gtest ${fetched}/gtest/Library NO_DEFAULT_PATH)
-  # Windows has no run path.
+  # Windows has no rpath, so the DLLs are copied beside the tests.
   file(GLOB libraries ${fetched}/gtest/Library/bin/*.dll)
   file(COPY ${libraries} DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endif()

@@ -17,7 +17,8 @@ HEADERS = {
     "xxhash ==0.8.3 hec8ed23_1": "540cf88e742b381244cbfdd2918cd5ed7523c1b0cc2945f3bb63620095c10e50",
     "opencl-headers ==2025.06.13 h5888daf_0": "2b6ce54174ec19110e1b3c37455f7cd138d0e228a75727a9bba443427da30a36",
 }
-# The newest that runs on GCC 12's libstdc++. It is linked, so it must be this platform's; the index gives its digest.
+# The newest GoogleTest that runs on GCC 12's libstdc++. It is linked, so it must be this platform's build, whose digest
+# comes from the channel's index.
 GTEST = {"gtest ==1.15.2": ""}
 
 

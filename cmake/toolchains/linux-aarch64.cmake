@@ -3,7 +3,7 @@ set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
 
-# ONNX Runtime crashes on the host's /proc/cpuinfo, so qemu gets a root in which it tells of Arm cores.
+# ONNX Runtime crashes on the host's /proc/cpuinfo, so qemu gets a root in which that file describes Arm cores.
 set(qemu_root ${CMAKE_BINARY_DIR}/qemu-root)
 cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
 math(EXPR last_core "${cores} - 1")

@@ -1,4 +1,4 @@
-// Classifies a picture with an ImageNet model, through Hexbridge.
+// Classifies an image with an ImageNet model, through Hexbridge.
 #include <hexbridge/hexbridge.h>
 
 #include <algorithm>
@@ -60,7 +60,7 @@ std::vector<float> Classify(Ort::Env& env, const Request& request) {
   hexbridge::AppendProvider(env, options, request.provider_options);
   Ort::Session session(env, std::filesystem::path(request.files[0]).c_str(), options);
 
-  // Where the model leaves a dimension open, use one picture of 224 by 224.
+  // Where the model leaves a dimension open, use one image of 224 by 224.
   std::vector<int64_t> shape = session.GetInputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape();
   constexpr int64_t kUsual[] = {1, 3, 224, 224};
   for (size_t i = 0; i < std::min<size_t>(shape.size(), 4); ++i) shape[i] = shape[i] < 0 ? kUsual[i] : shape[i];

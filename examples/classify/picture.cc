@@ -15,7 +15,8 @@ struct Span {
   int begin, end;
 };
 
-// The source pixels under pixel `index` of `count`, when each covers `step` of them and the middles coincide.
+// The source pixels under output pixel `index` of `count`, when each covers `step` of them and both images share a
+// center.
 Span Under(int index, int count, int source_count, double step) {
   const double start = (source_count - count * step) / 2 + index * step;
   const int begin = std::clamp(static_cast<int>(start), 0, source_count - 1);

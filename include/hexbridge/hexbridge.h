@@ -28,8 +28,8 @@ inline std::filesystem::path DefaultLibrary() {
 #endif
 }
 
-// Hexbridge's first device, which is the NPU if there is one. It registers the plugin unless `env` already has it.
-// Any thread may call it. Throws Ort::Exception.
+// Registers the plugin unless `env` already has it, and returns Hexbridge's first device, which is the NPU if there is
+// one. Any thread may call it. Throws Ort::Exception.
 inline Ort::ConstEpDevice Register(Ort::Env& env, const std::filesystem::path& library = DefaultLibrary()) {
   static std::mutex mutex;
   const std::lock_guard<std::mutex> lock(mutex);
@@ -37,13 +37,14 @@ inline Ort::ConstEpDevice Register(Ort::Env& env, const std::filesystem::path& l
     for (const Ort::ConstEpDevice& device : env.GetEpDevices()) {
       if (std::string(device.EpName()) == kProviderName && std::string(device.EpVendor()) == "Hexbridge") return device;
     }
-    // Not under the provider's name, which Qualcomm's plugin may hold.
+    // The library is not registered under the provider's name, because Qualcomm's plugin may hold that.
     if (!is_registered) env.RegisterExecutionProviderLibrary("Hexbridge", library.native());
   }
   throw Ort::Exception("The library that was registered as Hexbridge's plugin is some other plugin.", ORT_FAIL);
 }
 
-// `options` are those of QNNExecutionProvider. A bad one throws when the session is created.
+// Registers the plugin if needed, and adds the provider to `session_options`. `options` are those of
+// QNNExecutionProvider. A bad one throws when the session is created.
 inline void AppendProvider(Ort::Env& env, Ort::SessionOptions& session_options,
                            const std::unordered_map<std::string, std::string>& options = {},
                            const std::filesystem::path& library = DefaultLibrary()) {
