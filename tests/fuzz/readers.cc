@@ -1,11 +1,11 @@
-// Feeds the readers of stored files. The checksum is made right first, so that the fuzzer gets past it.
+// Fuzzes the readers of our stored formats. Each input gets a valid checksum first, so that it reaches the parsers.
 #include "base/envelope.h"
 #include "ir/serialize.h"
 #include "program/context_metadata.h"
 
 namespace {
 
-// As the backends read their context binary, short of compiling its graphs.
+// Reads a context binary as our backends do, but does not compile its graphs.
 void ReadContext(const hb::Blob& bytes) {
   hb::ByteReader in = hb::OpenEnvelope({"HBCONTXT", 1}, bytes);
   hb::ReadConstants constants;

@@ -1,4 +1,5 @@
-// A QNN backend that forwards to a real one. It follows cues.json beside itself, which tests/python/shim.py describes.
+// The shim: a QNN backend for tests, which forwards to a real one, records the calls and injects faults. Its orders,
+// called cues, are in the file cues.json beside the library. The Python tests' shim.py describes them.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -12,21 +13,21 @@ using Json = nlohmann::json;
 // The real backend's functions.
 inline abi::Functions real;
 
-// Read afresh for each call.
+// The contents of cues.json, which is read again for each call.
 Json Cues();
 // Appends a line to calls.jsonl.
 void Record(const std::string& call, Json details = Json::object());
 
-// Hangs or crashes if a fault says so for this call on a graph of these nodes, each {"op", "name"}. Else returns the
-// code to fail with, or 0.
+// Injects the fault, if any, that the cues give for this call on a graph of these nodes, each {"op", "name"}. It may
+// hang or crash. Otherwise it returns the code to fail with, or 0.
 abi::Status Strike(const std::string& call, const Json& nodes = Json::array(), uint64_t timeout_us = 0);
 void SetLog(abi::LogCallback callback);
 
-// The slots for what only a device does. device.cc
+// Fills the slots of the calls that only a real device acts on. See device.cc.
 void FillDeviceSlots(abi::Functions& slots);
 // Replaces the handles of registered memory with pointers, and returns how many there were.
 int ResolveMemory(std::vector<abi::Tensor>& tensors);
-// Those of a context or a graph, as [option, value] or ["custom", option, first word, second word].
+// The configs of a context or a graph, each as [option, value] or ["custom", option, first word, second word].
 Json JsonOf(abi::Configs configs);
 
 }  // namespace hb::shim

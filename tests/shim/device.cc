@@ -117,7 +117,7 @@ void FillDeviceSlots(abi::Functions& slots) {
     Record("register_op_package", {{"path", path}, {"symbol", symbol}, {"target", target ? target : ""}});
     return abi::kSuccess;
   };
-  // A signal is its timeout.
+  // With the cue "signals", a signal's handle is simply its timeout in microseconds.
   slots.signal_create = [](Handle backend, abi::Configs configs, Handle* signal) -> Status {
     if (!Cues().value("signals", false)) return real.signal_create(backend, configs, signal);
     *signal = reinterpret_cast<Handle>(configs[0]->number);

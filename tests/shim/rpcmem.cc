@@ -1,4 +1,4 @@
-// Stands in for the driver's allocator of memory that the NPU can map. The shim maps it by its descriptor.
+// A fake of the driver's allocator of memory that the NPU can map. The shim maps that memory by its descriptor.
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-// The slots for contexts and graphs, where the faults strike.
+// The shim's entry point, and its slots for contexts and graphs, where most faults are injected.
 #include <unistd.h>
 
 #include <cstring>
@@ -15,7 +15,8 @@ namespace {
 using abi::Handle;
 using abi::Status;
 
-// A graph is compiled in one process and run in another, so for the faults of a run its nodes follow the binary.
+// A fault in a run may select graphs by their nodes, but a graph is compiled in one process and run in another. So the
+// list of nodes is appended to the context binary, after this mark.
 constexpr std::string_view kTrailerMark = "\nshim nodes:";
 
 std::mutex mutex;
@@ -48,7 +49,7 @@ std::string Trailer(Handle context) {
   return is_needed ? std::string(kTrailerMark) + nodes_by_context[context].dump() : "";
 }
 
-// With a chip that is only pretended, the emulator is spared the configs that it would refuse.
+// The configs to forward. While the cues fake a chip, none are, because the emulator would refuse them.
 abi::Configs Passed(abi::Configs configs) { return Cues().contains("chip") ? nullptr : configs; }
 
 Status LoadContext(Handle backend, Handle device, abi::Configs configs, const void* binary, uint64_t size,
@@ -116,7 +117,7 @@ void FillContextSlots(abi::Functions& slots) {
 
 bool IsInBlocks(const abi::Tensor& tensor) { return tensor.encoding.kind == abi::Encoding::kPerBlock; }
 
-// No library that runs here takes such a matrix, so it can only be recorded.
+// Records a block-encoded weight matrix. No library that runs without a device takes one, so tests can only inspect it.
 void RecordBlocks(const abi::Tensor& matrix) {
   const auto [block, pairs] = matrix.encoding.per_block;
   const auto* bytes = static_cast<const uint8_t*>(matrix.data);

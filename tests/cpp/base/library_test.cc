@@ -13,7 +13,7 @@ Path CopyFixture(std::string_view stem, const Path& folder) {
   return copy;
 }
 
-// One test, because a dependency that has once been loaded is never missing again.
+// Both cases are in one test, because a dependency that has once been loaded is never missing again.
 TEST(Library, NamesAMissingDependencyAndFindsItBesideItself) {
   const ScratchFolder folder;
   const Path plugin = CopyFixture("plugin", folder.path);

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Long enough for an emulator on a busy machine. No passing test waits for it.
+// A deadline that is long enough for an emulator on a busy machine. No passing test waits for it.
 Clock::time_point Eventually() { return DeadlineAfter(60); }
 
 std::string Reply(Child& child) {
@@ -24,7 +24,8 @@ std::unique_ptr<Child> Start() {
   return child;
 }
 
-// Whether, in time, a process does or does not go on writing to the file.
+// Waits for the file to be growing, or to have stopped, which shows whether its writer lives. False if that never
+// happens.
 bool SettlesAs(bool growing, const Path& file) {
   std::error_code not_there_yet;
   for (const Clock::time_point end = DeadlineAfter(30); Clock::now() < end;) {

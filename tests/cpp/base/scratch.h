@@ -1,3 +1,4 @@
+// Helpers for tests that write files or expect errors.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -9,7 +10,7 @@
 
 namespace hb {
 
-// A temporary folder, with a name that no single Windows code page can spell.
+// A temporary folder. To test the handling of paths, its name is one that no single Windows code page can represent.
 struct ScratchFolder {
   ScratchFolder() { std::filesystem::create_directory(path); }
   ScratchFolder(const ScratchFolder&) = delete;

@@ -18,7 +18,7 @@ TEST(System, VariablesHoldAnyTextAndAnEmptyOneIsUnset) {
   EXPECT_FALSE(GetVariable("HEXBRIDGE_TEST_VARIABLE"));
 }
 
-// That is how another library may read ADSP_LIBRARY_PATH.
+// Qualcomm's libraries may read ADSP_LIBRARY_PATH through getenv.
 TEST(System, TheCRuntimeSeesAVariableThatWeSet) {
   SetVariable("HEXBRIDGE_TEST_VARIABLE", "a;b");
   EXPECT_STREQ(std::getenv("HEXBRIDGE_TEST_VARIABLE"), "a;b");

@@ -22,7 +22,7 @@ Path RuntimeLibrary() {
   Fail("{} holds no {}", TextOf(folder), LibraryFileName("onnxruntime"));
 }
 
-// A larger shape starts with the values of a smaller one.
+// A tensor of repeatable pseudo-random values. A larger batch starts with the values of a smaller one.
 Ort::Value Noise(const Shape& shape, float scale) {
   Ort::Value tensor = Ort::Value::CreateTensor<float>(Ort::AllocatorWithDefaultOptions(), shape.data(), shape.size());
   std::minstd_rand random(shape.back());
@@ -70,7 +70,7 @@ Ort::Model Network(int64_t batch) {
 }  // namespace
 
 Ort::Env& Environment() {
-  // Never destroyed, since ONNX Runtime's own statics may go first.
+  // The environment is never destroyed, since ONNX Runtime's own statics may be destroyed first.
   static Ort::Env* const env = [] {
     SetVariable("HEXBRIDGE_CACHE_DIR", "off");
     SetVariable("HEXBRIDGE_QNN_DIR", HEXBRIDGE_WHEELS "/onnxruntime_qnn");

@@ -1,4 +1,4 @@
-// What a C++ application does: load ONNX Runtime, append the plugin, and run a model.
+// Helpers that do what a C++ application does: load ONNX Runtime, append the plugin, and run a model.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -12,16 +12,18 @@ using Settings = std::unordered_map<std::string, std::string>;
 
 // The first call loads ONNX Runtime from its wheel.
 Ort::Env& Environment();
-// Whether Qualcomm's wheel is beside it.
+// Whether Qualcomm's wheel, onnxruntime-qnn, is installed beside ONNX Runtime's.
 bool HasHtp();
 
-// For the plugin, with `options`, and with CPU fallback disabled.
+// Session options that use the plugin with `options`, and disable CPU fallback.
 Ort::SessionOptions OnPlugin(const Settings& options);
 
 // A small image classifier. With a batch of -1 that dimension is left open.
 Ort::Session OpenNetwork(const Ort::SessionOptions& options, int64_t batch = 1);
+// Runs the classifier on fixed pseudo-random images, and returns the scores.
 std::vector<float> Classify(Ort::Session& session, int64_t batch = 1);
-// Whether it gives what ONNX Runtime's CPU provider does. The NPU computes floats as fp16.
+// Whether `scores` match those of ONNX Runtime's CPU provider. The tolerance is wider on the NPU, which computes in
+// fp16.
 testing::AssertionResult IsRight(const std::vector<float>& scores, const Settings& options);
 
 }  // namespace hb

@@ -16,7 +16,7 @@ class Plugin : public testing::TestWithParam<const char*> {
   Settings options = {{"backend_type", GetParam()}};
 };
 
-// In threads of their own, all at once.
+// Calls body(0) to body(7) at once, each on a thread of its own.
 void OnEightThreads(const std::function<void(int)>& body) {
   std::vector<std::thread> threads(8);
   for (int i = 0; i < threads.size(); ++i) {
@@ -25,7 +25,7 @@ void OnEightThreads(const std::function<void(int)>& body) {
   for (std::thread& thread : threads) thread.join();
 }
 
-// First, so that the threads also race to register the plugin and to load the backend.
+// This test comes first, so that the threads also race to register the plugin and to load the backend.
 TEST_P(Plugin, MakesAndRunsSessionsFromEightThreads) {
   const ScratchFolder cache;
   options["cache_dir"] = TextOf(cache.path);
