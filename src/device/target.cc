@@ -6,7 +6,7 @@
 #include "base/library.h"
 #include "base/paths.h"
 #include "base/system.h"
-#include "passes/float64.h"
+#include "passes/legalize/float64.h"
 #include "qnn/client/locate.h"
 
 namespace hb {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/dialect.h"
-#include "passes/lower.h"
+#include "passes/pipeline.h"
 #include "qnn/client/context.h"
 
 namespace hb {

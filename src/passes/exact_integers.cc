@@ -5,7 +5,7 @@
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/retype.h"
+#include "passes/legalize/retype.h"
 
 namespace hb {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/rewrite.h"
-#include "passes/lower.h"
+#include "passes/pipeline.h"
 
 namespace hb {
 

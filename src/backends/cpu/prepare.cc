@@ -8,7 +8,7 @@
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "ir/rewrite.h"
-#include "passes/retype.h"
+#include "passes/legalize/retype.h"
 
 namespace hb::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "compile/cache.h"
-#include "passes/lower.h"
+#include "passes/pipeline.h"
 
 namespace hb {
 

@@ -2,7 +2,7 @@
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 #include "onnx/operators/heads.h"
-#include "onnx/operators/quantisation.h"
+#include "onnx/operators/quantization.h"
 
 namespace hb::onnx {
 namespace {

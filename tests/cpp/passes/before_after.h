@@ -7,7 +7,7 @@
 #include <set>
 
 #include "ir/ops.h"
-#include "passes/lower.h"
+#include "passes/pipeline.h"
 
 namespace hb {
 

@@ -1,9 +1,9 @@
 // The convolutions, pools and products that HTP mishandles.
 #include "ir/expand.h"
+#include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/half_range.h"
-#include "passes/htp_faults.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {
@@ -78,7 +78,8 @@ Value PadBeforeRowConv(Value node) {
 // A filter of the image's own size that gives one pixel is taken for a matrix product, which leaves the padding out.
 Value PadBeforeWholeFilter(Value node) {
   const Ints& pads = node.attrs().List(kPadAmount);
-  const bool is_whole = node.dim(1) * node.dim(2) == 1 && Part(node.input(1).shape(), 0, 2) == Part(node.input(0).shape(), 1, 3);
+  const bool is_whole =
+      node.dim(1) * node.dim(2) == 1 && Part(node.input(1).shape(), 0, 2) == Part(node.input(0).shape(), 1, 3);
   return is_whole && HoldsReals(node) && pads[0] + pads[2] > 0 ? PadFirst(node) : Value();
 }
 
@@ -262,7 +263,7 @@ Rewrites AvoidHtpLayerFaults() {
           {"pad_before_conv", {kConv}, PadBeforeDilation},
           {"fence_before_mean", {kReduceMean}, FenceBeforeMean},
           {"pad_before_conv", {kConv}, PadBeforeWholeFilter},
-{"column_as_row", {kConv}, ColumnAsRow},
+          {"column_as_row", {kConv}, ColumnAsRow},
           {"average_by_conv", {kAvgPool}, AverageByConv},
           {"skip_pixels_first", {kMaxPool, kConv}, SkipPixelsFirst},
           {"stride_afterwards", {kMaxPool, kConv}, StrideAfterwards},

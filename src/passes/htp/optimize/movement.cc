@@ -1,7 +1,7 @@
 // Data movement in the spellings that the NPU is quick at.
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
 
 namespace hb {
 namespace {

@@ -1,4 +1,4 @@
-#include "onnx/operators/quantisation.h"
+#include "onnx/operators/quantization.h"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 // Convolutions whose images suit the NPU badly: those of a few channels, and those of one row.
 #include "ir/ops.h"
-#include "passes/htp_faults.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

@@ -1,6 +1,6 @@
 // The quantised operators whose results HTP gets wrong.
 #include "ir/ops.h"
-#include "passes/htp_faults.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

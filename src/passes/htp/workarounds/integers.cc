@@ -2,11 +2,11 @@
 #include <bit>
 
 #include "base/error.h"
+#include "ir/fp16_range.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/bounds.h"
-#include "passes/half_range.h"
-#include "passes/htp_faults.h"
+#include "passes/htp/bounds.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {
@@ -69,7 +69,7 @@ Rewrites AvoidHtpIntegerFaults() {
 Rewrites GuardHtpIntegers() {
   return {{"sum_in_halves", {kReduceSum, kCumSum}, SumInHalves},
           {"clamp_before_cast", {kCast}, ClampBeforeCast},
-{"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter}};
+          {"exact_scatter", {kScatterNd, kScatterElements}, ExactScatter}};
 }
 
 }  // namespace hb

@@ -1,10 +1,10 @@
-#include "passes/bounds.h"
+#include "passes/htp/bounds.h"
 
 #include <cmath>
 
+#include "ir/fp16_range.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/half_range.h"
 #include "passes/rules.h"
 
 namespace hb {

@@ -2,7 +2,7 @@
 // which the passes fold like any other such group.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
-#include "onnx/operators/quantisation.h"
+#include "onnx/operators/quantization.h"
 #include "onnx/operators/windows.h"
 
 namespace hb::onnx {

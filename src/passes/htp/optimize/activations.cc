@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "ir/ops.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
 
 namespace hb {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/htp_faults.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 #include <unordered_set>
 

@@ -1,8 +1,8 @@
 // Folding scales, biases, padding and transposes into convolutions, matrix products and norms.
 #include <cmath>
 
+#include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/half_range.h"
 #include "passes/rules.h"
 
 namespace hb {

@@ -1,6 +1,6 @@
-#include "passes/float64.h"
+#include "passes/legalize/float64.h"
 
-#include "passes/retype.h"
+#include "passes/legalize/retype.h"
 
 namespace hb {
 

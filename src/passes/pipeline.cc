@@ -1,12 +1,12 @@
-#include "passes/lower.h"
+#include "passes/pipeline.h"
 
 #include "ir/loop.h"
 #include "ir/ops.h"
 #include "passes/exact_integers.h"
-#include "passes/float64.h"
-#include "passes/htp_faults.h"
-#include "passes/npu.h"
-#include "passes/retype.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/workarounds.h"
+#include "passes/legalize/float64.h"
+#include "passes/legalize/retype.h"
 #include "passes/rules.h"
 
 namespace hb {

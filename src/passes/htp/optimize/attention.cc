@@ -2,8 +2,8 @@
 // heads read the same keys and values, and the queries can keep the grid that npu_tokens.cc gives them.
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/npu.h"
-#include "passes/parts.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/simplify/slice_pushdown.h"
 
 namespace hb {
 namespace {

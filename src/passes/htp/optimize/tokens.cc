@@ -5,7 +5,7 @@
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
 
 namespace hb {
 namespace {

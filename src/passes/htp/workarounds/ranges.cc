@@ -4,8 +4,8 @@
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/bounds.h"
-#include "passes/htp_faults.h"
+#include "passes/htp/bounds.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

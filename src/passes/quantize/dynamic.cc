@@ -3,8 +3,8 @@
 // and the product is in float.
 #include <cmath>
 
+#include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/half_range.h"
 #include "passes/rules.h"
 
 namespace hb {

@@ -1,8 +1,8 @@
 // Float layers that take fewer multiplications in another order. The heads of segmentation models are the usual case:
 // they project, enlarge, concatenate and project again.
+#include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/half_range.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
 
 namespace hb {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/half_range.h"
+#include "ir/fp16_range.h"
 
 #include <cmath>
 

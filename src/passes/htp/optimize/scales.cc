@@ -1,10 +1,10 @@
 // Scales and biases that the general rewrites leave: attention's, and those of quantised layers.
 #include <cmath>
 
+#include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/bounds.h"
-#include "passes/half_range.h"
-#include "passes/npu.h"
+#include "passes/htp/bounds.h"
+#include "passes/htp/optimize/optimize.h"
 
 namespace hb {
 namespace {

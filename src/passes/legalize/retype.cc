@@ -1,4 +1,4 @@
-#include "passes/retype.h"
+#include "passes/legalize/retype.h"
 
 #include "base/error.h"
 #include "ir/op_table.h"

@@ -1,4 +1,4 @@
-#include "passes/parts.h"
+#include "passes/simplify/slice_pushdown.h"
 
 #include "ir/op_table.h"
 #include "ir/ops.h"

@@ -1,9 +1,9 @@
 // The gathers, slices and padding that HTP mishandles.
 #include "ir/expand.h"
 #include "ir/ops.h"
-#include "passes/bounds.h"
-#include "passes/htp_faults.h"
-#include "passes/npu.h"
+#include "passes/htp/bounds.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

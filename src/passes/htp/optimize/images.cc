@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "ir/ops.h"
-#include "passes/htp_faults.h"
-#include "passes/npu.h"
+#include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

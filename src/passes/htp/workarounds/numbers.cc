@@ -1,11 +1,11 @@
 // HTP's half floats have no infinity, and some of its functions hold over only a part of their range.
 #include <cmath>
 
+#include "ir/fp16_range.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/bounds.h"
-#include "passes/half_range.h"
-#include "passes/htp_faults.h"
+#include "passes/htp/bounds.h"
+#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {
