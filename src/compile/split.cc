@@ -51,7 +51,7 @@ class Splitter {
 
  private:
   int SlotOf(Value value, const std::string& name = "") {
-    if (value.is(Op::kInput)) return static_cast<int>(value.attrs().Int(Key::kIndex));
+    if (value.is(Op::kInput)) return static_cast<int>(value.attrs().Int(AttrKey::kIndex));
     const auto [entry, is_new] = slots_.emplace(value->id, slot_names_.size());
     if (is_new) slot_names_.push_back(name.empty() ? fmt::format("hb_slot{}", entry->second) : name);
     return entry->second;

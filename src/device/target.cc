@@ -26,7 +26,7 @@ Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
             .takes_scalars = false,
             .takes_every_integer = false,
             .takes_every_primitive = false,
-            .computes_in_half = half,
+            .computes_in_fp16 = half,
             .narrows_floats = half,
             .has_float_activations = true,
             .takes_block_weights = true};
@@ -36,7 +36,7 @@ Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
           .takes_scalars = false,
           .takes_every_integer = false,
           .takes_every_primitive = false,
-          .computes_in_half = is_npu,
+          .computes_in_fp16 = is_npu,
           .has_htp_faults = is_npu,
           .prefers_npu_layouts = is_npu};
 }
@@ -54,7 +54,7 @@ qnn::Backend& OpenLibrary(const Options& options, std::string library) {
   qnn::BackendSpec spec{std::move(library), options.op_packages, options.skip_qnn_version_check};
   if (qnn::LibraryStem(spec.library) == "HexbridgeGpu") {
     spec.device_id = options.given.contains("device_id") ? static_cast<int>(options.device_id) : -1;
-    spec.half_precision = options.gpu_precision == "fp16";
+    spec.use_fp16 = options.gpu_precision == "fp16";
     spec.cache_folder = TextOf(CacheFolder(options));
   }
   return qnn::Backend::Open(spec);

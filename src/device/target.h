@@ -33,7 +33,7 @@ struct Target : BackendTraits {
   Dialect dialect() const {
     return capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts ? Dialect::kOwnCpu : Dialect::kQnn;
   }
-  bool computes_in_fp16() const { return capabilities.computes_in_half || backend->spec.half_precision; }
+  bool computes_in_fp16() const { return capabilities.computes_in_fp16 || backend->spec.use_fp16; }
   // The on-chip memory that graphs may use, in megabytes; 0 if the chip's is not published.
   int vtcm_mb() const { return compiler.vtcm_mb ? compiler.vtcm_mb : chip.vtcm_mb; }
   // "the NPU (HTP) emulating SC8380XP (soc_model 60, v73)"

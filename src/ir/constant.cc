@@ -8,7 +8,7 @@ namespace hb {
 namespace {
 
 // A longer chain of generators is evaluated at once, which bounds the recursion in Read and in the destructor.
-constexpr int kMaxRecipeDepth = 64;
+constexpr int kMaxGeneratorDepth = 64;
 
 }  // namespace
 
@@ -20,14 +20,14 @@ ConstantPtr Constant::Of(Blob bytes) {
   return constant;
 }
 
-ConstantPtr Constant::Lazy(Digest key, size_t size, Recipe recipe, std::vector<ConstantPtr> sources) {
+ConstantPtr Constant::Lazy(Digest key, size_t size, Generator generator, std::vector<ConstantPtr> sources) {
   auto constant = std::make_shared<Constant>();
   constant->key_ = key;
   constant->size_ = size;
   for (const ConstantPtr& source : sources) constant->depth_ = std::max(constant->depth_, source->depth_ + 1);
-  constant->recipe_ = std::move(recipe);
+  constant->generator_ = std::move(generator);
   constant->sources_ = std::move(sources);
-  return constant->depth_ < kMaxRecipeDepth ? constant : Of(constant->Read());
+  return constant->depth_ < kMaxGeneratorDepth ? constant : Of(constant->Read());
 }
 
 Digest Constant::FreshKey() {
@@ -52,7 +52,7 @@ Blob Constant::Read() const {
     if (!kept.data()) {
       std::vector<Blob> sources;
       for (const ConstantPtr& source : constant.sources_) sources.push_back(self(self, *source));
-      kept = constant.recipe_(sources);
+      kept = constant.generator_(sources);
     }
     return --readers == 0 ? std::move(kept) : kept;
   };

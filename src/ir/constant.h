@@ -20,13 +20,13 @@ using ConstantPtr = std::shared_ptr<const Constant>;
 // the key never asks for the bytes.
 class Constant {
  public:
-  using Recipe = std::function<Blob(const std::vector<Blob>& sources)>;
+  using Generator = std::function<Blob(const std::vector<Blob>& sources)>;
 
   // A constant that holds `bytes`. Its key is their hash.
   static ConstantPtr Of(Blob bytes);
   // A constant that `recipe` computes from the bytes of `sources`. `key` must determine the result. The generator may
   // run many times, on any thread.
-  static ConstantPtr Lazy(Digest key, size_t size, Recipe recipe, std::vector<ConstantPtr> sources = {});
+  static ConstantPtr Lazy(Digest key, size_t size, Generator generator, std::vector<ConstantPtr> sources = {});
   // A key that no other constant in this process has.
   static Digest FreshKey();
 
@@ -34,7 +34,7 @@ class Constant {
   const Digest& key() const { return key_; }
   size_t size() const { return size_; }
   // Whether the bytes are at hand, so that Read costs nothing.
-  bool ready() const { return !recipe_; }
+  bool ready() const { return !generator_; }
   // Returns the bytes. A generator runs anew for each call. The result may borrow memory, such as an initializer of
   // ONNX Runtime's, so copy it if it must outlive that memory's owner.
   Blob Read() const;
@@ -44,7 +44,7 @@ class Constant {
   size_t size_ = 0;
   int depth_ = 0;
   Blob bytes_;
-  Recipe recipe_;
+  Generator generator_;
   std::vector<ConstantPtr> sources_;
 };
 

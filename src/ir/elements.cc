@@ -76,7 +76,7 @@ To As(From value) {
 }
 
 template <class T>
-void CopyBox(const Shape& shape, const T* source, const Ints& from, T* target, const Ints& to) {
+void CopyRegion(const Shape& shape, const T* source, const Ints& from, T* target, const Ints& to) {
   ForEachRow<2>(shape, {from, to}, [&](const auto& offsets, int64_t length, const auto& steps) {
     const T* in = source + offsets[0];
     T* out = target + offsets[1];
@@ -95,10 +95,10 @@ void CopyInStrips(Shape shape, const void* source, const Ints& from, void* targe
   constexpr int64_t kStrip = 32;
   const auto* in = static_cast<const T*>(source);
   auto* out = static_cast<T*>(target);
-  if (shape.empty() || from.back() < kStrip) return CopyBox(shape, in, from, out, to);
+  if (shape.empty() || from.back() < kStrip) return CopyRegion(shape, in, from, out, to);
   for (int64_t begin = 0, width = shape.back(); begin < width; begin += kStrip) {
     shape.back() = std::min(kStrip, width - begin);
-    CopyBox(shape, in + begin * from.back(), from, out + begin * to.back(), to);
+    CopyRegion(shape, in + begin * from.back(), from, out + begin * to.back(), to);
   }
 }
 

@@ -9,7 +9,7 @@
 namespace hb::expand {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // Counts negative indices from the end of an axis of `size`.
 Value Wrapped(Value indices, Operand size) { return Select(Less(indices, 0), indices + size, indices); }

@@ -9,7 +9,7 @@ namespace hb {
 std::vector<double> PeaksAlong(Value constant, int axis) {
   const Shape around =
       constant.rank() == 0 ? Shape{1, 1, 1} : AroundAxis(constant.shape(), NormalizeAxis(axis, constant.rank()));
-  const std::vector<double> values = ReadReals(constant);
+  const std::vector<double> values = ReadDoubles(constant);
   std::vector<double> peaks(around[1]);
   for (auto value = values.begin(); value != values.end();) {
     for (double& peak : peaks) {
@@ -19,21 +19,21 @@ std::vector<double> PeaksAlong(Value constant, int axis) {
   return peaks;
 }
 
-bool OverflowsHalf(Value constant) {
-  return std::ranges::any_of(ReadReals(constant), [](double value) { return std::abs(value) > kMaxHalf; });
+bool OverflowsFp16(Value constant) {
+  return std::ranges::any_of(ReadDoubles(constant), [](double value) { return std::abs(value) > kMaxFp16; });
 }
 
-bool StaysInHalfRange(double before, double after) {
-  if (after > before) return after <= kMaxHalf;
+bool StaysInFp16Range(double before, double after) {
+  if (after > before) return after <= kMaxFp16;
   // Trained models have dead channels, which are zero in half floats either way.
-  const bool is_dead = before < kMinHalf / 2 || after < before * kMinNormalHalf * kMinNormalHalf;
-  return after == before || after >= kMinNormalHalf || is_dead;
+  const bool is_dead = before < kMinFp16 / 2 || after < before * kMinNormalFp16 * kMinNormalFp16;
+  return after == before || after >= kMinNormalFp16 || is_dead;
 }
 
-bool ScalesWithinHalfRange(Value weights, int axis, const std::vector<double>& factors) {
+bool ScalesWithinFp16Range(Value weights, int axis, const std::vector<double>& factors) {
   const std::vector<double> peaks = PeaksAlong(weights, axis);
   for (size_t i = 0; i < peaks.size(); ++i) {
-    if (!StaysInHalfRange(peaks[i], peaks[i] * std::abs(factors[i % factors.size()]))) return false;
+    if (!StaysInFp16Range(peaks[i], peaks[i] * std::abs(factors[i % factors.size()]))) return false;
   }
   return true;
 }

@@ -8,7 +8,7 @@ namespace hb {
 Value Graph::Input(int index, TensorType type) {
   Verify(type);
   if (type.count() == 0) return Const(std::move(type), Constant::Of({}));
-  return Add(Op::kInput, {}, {{Key::kIndex, index}}, std::move(type));
+  return Add(Op::kInput, {}, {{AttrKey::kIndex, index}}, std::move(type));
 }
 
 Value Graph::Const(TensorType type, ConstantPtr bytes) {
@@ -60,7 +60,7 @@ Values Graph::Inputs() const {
   Values inputs = Order();
   EraseIf(inputs, [](Value node) { return !node.is(Op::kInput); });
   std::stable_sort(inputs.begin(), inputs.end(),
-                   [](Value a, Value b) { return a.attrs().Int(Key::kIndex) < b.attrs().Int(Key::kIndex); });
+                   [](Value a, Value b) { return a.attrs().Int(AttrKey::kIndex) < b.attrs().Int(AttrKey::kIndex); });
   return inputs;
 }
 

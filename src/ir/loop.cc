@@ -25,8 +25,8 @@ Value PassIn(Value outer, Values& operands, Graph& body) {
   return outer.quant() ? Quantize(input, outer.type()) : Cast(input, outer.dtype());
 }
 
-int64_t IndexOfInput(Value input) { return input.attrs().Int(Key::kIndex); }
-int64_t FirstInvariant(const Attrs& attrs) { return 1 + attrs.Int(Key::kStates) + attrs.Int(Key::kScanned); }
+int64_t IndexOfInput(Value input) { return input.attrs().Int(AttrKey::kIndex); }
+int64_t FirstInvariant(const Attrs& attrs) { return 1 + attrs.Int(AttrKey::kStates) + attrs.Int(AttrKey::kScanned); }
 
 // Serializes the body and makes the kLoop node. Invariants that the body no longer reads are dropped, and its large
 // constants become new invariants.
@@ -68,7 +68,7 @@ std::vector<Blob> EvaluateRound(const Graph& body, const Values& roots, const st
       constant =
           scratch.Const(node.type(), node.is_constant() ? node->constant : Constant::Of(read(IndexOfInput(node))));
     } else {
-      constant = Fold(Remake(node, std::move(inputs)));
+      constant = Fold(CloneWith(node, std::move(inputs)));
     }
   }
   std::vector<Blob> results;
@@ -165,13 +165,14 @@ Values LoopBuilder::Finish(int64_t rounds, const Values& results) const {
     Refuse(RefusalKind::kTooManyRounds, "it has {} rounds, and the limit is {}", rounds, INT32_MAX);
   Values operands = operands_, unpacked;
   const std::unique_ptr<Graph> body = ExtractBody(results, operands);
-  const Attrs attrs{{Key::kRounds, rounds}, {Key::kStates, states_}, {Key::kScanned, scanned_}};
+  const Attrs attrs{{AttrKey::kRounds, rounds}, {AttrKey::kStates, states_}, {AttrKey::kScanned, scanned_}};
   const Ints offsets = LoopOffsets(*body, attrs);
   Value loop = SealLoop(graph_, *body, operands, attrs);
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     const Shape shape = i < states_ ? results[i].shape() : Join({rounds}, results[i].shape());
-    Value result = Make(Op::kLoopResult, {loop}, {{Key::kShape, shape}, {Key::kOffset, offsets[i] / kLoopAlignment}},
-                        Element{body->outputs[i].dtype()});
+    Value result =
+        Make(Op::kLoopResult, {loop}, {{AttrKey::kShape, shape}, {AttrKey::kOffset, offsets[i] / kLoopAlignment}},
+             Element{body->outputs[i].dtype()});
     unpacked.push_back(Cast(result, results[i].dtype()));
   }
   return unpacked;
@@ -192,7 +193,7 @@ std::unique_ptr<Graph> ReadLoopBody(const Blob& bytes) {
 std::unique_ptr<Graph> BodyOf(Value loop) {
   std::unique_ptr<Graph> body = ReadLoopBody(loop.input(0)->constant->Read());
   Transform(*body, [&](Value node, Values inputs) {
-    if (!node.is(Op::kInput)) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+    if (!node.is(Op::kInput)) return inputs == node->inputs ? node : CloneWith(node, std::move(inputs));
     Value operand = loop.input(IndexOfInput(node));
     const bool is_weight = IndexOfInput(node) >= FirstInvariant(loop.attrs()) && operand.is_constant();
     return is_weight ? body->Const(node.type(), operand->constant) : node;
@@ -205,8 +206,9 @@ Value WithBody(Value loop, Graph& body) { return SealLoop(loop.graph(), body, lo
 Ints LoopOffsets(const Graph& body, const Attrs& attrs) {
   Ints offsets{0};
   for (Value output : body.outputs) {
-    const bool is_state = std::ssize(offsets) <= attrs.Int(Key::kStates);
-    const TensorType type(output.dtype(), is_state ? output.shape() : Join({attrs.Int(Key::kRounds)}, output.shape()));
+    const bool is_state = std::ssize(offsets) <= attrs.Int(AttrKey::kStates);
+    const TensorType type(output.dtype(),
+                          is_state ? output.shape() : Join({attrs.Int(AttrKey::kRounds)}, output.shape()));
     Verify(type);
     offsets.push_back(offsets.back() + RoundUp(type.bytes(), kLoopAlignment));
   }
@@ -214,7 +216,7 @@ Ints LoopOffsets(const Graph& body, const Attrs& attrs) {
 }
 
 int64_t LoopResultOffset(const Call& call) {
-  const int64_t units = call.attrs.Int(Key::kOffset);
+  const int64_t units = call.attrs.Int(AttrKey::kOffset);
   if (units < 0 || units >= kMaxElements || units * kLoopAlignment + call.output.bytes() > call.inputs[0].bytes()) {
     Fail<InvalidArgument>("a result lies outside its loop's bytes");
   }
@@ -223,7 +225,7 @@ int64_t LoopResultOffset(const Call& call) {
 
 void reference::Loop(const Call& call, Inputs in, void* out) {
   const std::unique_ptr<Graph> body = ReadLoopBody(BorrowBlob(in[0], call.inputs[0].bytes()));
-  const int64_t rounds = call.attrs.Int(Key::kRounds), states = call.attrs.Int(Key::kStates);
+  const int64_t rounds = call.attrs.Int(AttrKey::kRounds), states = call.attrs.Int(AttrKey::kStates);
   const Ints offsets = LoopOffsets(*body, call.attrs);
   auto* packed = static_cast<std::byte*>(std::memset(out, 0, call.output.bytes()));
   for (int64_t round = 0; round < rounds; ++round) {

@@ -44,8 +44,10 @@ ConstantPtr FoldBytes(Op op, const Values& inputs, const Attrs& attrs, const Ten
   Put(identity, call);
   std::vector<ConstantPtr> sources;
   for (Value input : inputs) identity.Put(sources.emplace_back(input->constant)->key());
-  auto recipe = [call = std::move(call)](const std::vector<Blob>& operands) { return EvaluateBlobs(call, operands); };
-  return Constant::Lazy(Hash(identity.bytes), type.bytes(), std::move(recipe), std::move(sources));
+  auto generator = [call = std::move(call)](const std::vector<Blob>& operands) {
+    return EvaluateBlobs(call, operands);
+  };
+  return Constant::Lazy(Hash(identity.bytes), type.bytes(), std::move(generator), std::move(sources));
 }
 
 bool AllConstant(const Values& values) {
@@ -106,8 +108,8 @@ Value Make(Op op, Values inputs, Attrs attrs, const std::optional<Element>& decl
 
 Value MakeChecked(Op op, Values inputs, Attrs attrs, const TensorType& type) {
   const bool declared = Has(op, kDeclaresType) || type.quant;
-  const bool quantised_input = std::any_of(inputs.begin(), inputs.end(), [](Value in) { return !!in.quant(); });
-  if (!declared && quantised_input && Has(op, kMovesValues)) {
+  const bool quantized_input = std::any_of(inputs.begin(), inputs.end(), [](Value in) { return !!in.quant(); });
+  if (!declared && quantized_input && Has(op, kMovesValues)) {
     Fail<InvalidArgument>("{} cannot drop a quantisation", Def(op).name);
   }
   Value node = Make(op, std::move(inputs), std::move(attrs), declared ? std::optional(type.element()) : std::nullopt);
@@ -117,9 +119,9 @@ Value MakeChecked(Op op, Values inputs, Attrs attrs, const TensorType& type) {
   return node;
 }
 
-Value Remake(Value node, Values inputs) { return Remake(node, std::move(inputs), node.attrs()); }
+Value CloneWith(Value node, Values inputs) { return CloneWith(node, std::move(inputs), node.attrs()); }
 
-Value Remake(Value node, Values inputs, Attrs attrs) {
+Value CloneWith(Value node, Values inputs, Attrs attrs) {
   const bool passes_through = Has(node.op(), kMovesValues) && node.type().element() == node.input(0).type().element();
   const bool declared = Has(node.op(), kDeclaresType) || (node.quant() && !node.quant()->per_axis() && !passes_through);
   return Make(node.op(), std::move(inputs), std::move(attrs),
@@ -158,12 +160,12 @@ Value Arange(Graph& graph, int64_t count) {
   return IntTensor(graph, {count}, Iota(0, count));
 }
 
-Value Relabel(Value value, const TensorType& type) {
+Value Reinterpret(Value value, const TensorType& type) {
   if (value.is_constant()) return value.graph().Const(type, value->constant);
-  return value.graph().Input(static_cast<int>(value.attrs().Int(Key::kIndex)), type);
+  return value.graph().Input(static_cast<int>(value.attrs().Int(AttrKey::kIndex)), type);
 }
 
-std::vector<double> ReadReals(Value constant) { return Load<std::vector<double>>(constant); }
+std::vector<double> ReadDoubles(Value constant) { return Load<std::vector<double>>(constant); }
 Ints ReadInts(Value constant) { return Load<Ints>(constant); }
 
 std::optional<double> ScalarOf(Value value) {

@@ -129,7 +129,7 @@ enum class Op : uint8_t {
 };
 
 // The names of attributes.
-enum class Key : uint8_t {
+enum class AttrKey : uint8_t {
   kIndex,
   kShape,
   kAlpha,
@@ -177,14 +177,14 @@ enum Reduction : int { kReplace = 0, kReduceByAdd = 1, kReduceByMul = 2, kReduce
 enum BlockOrder : int { kDepthColumnRow = 0, kColumnRowDepth = 1 };
 
 struct Attr {
-  Key key;
+  AttrKey key;
   int64_t integer = 0;
   double real = 0;
   Ints list;
 
-  Attr(Key name, std::integral auto value) : key(name), integer(value) {}
-  Attr(Key name, std::floating_point auto value) : key(name), real(value) {}
-  Attr(Key name, Ints values) : key(name), list(std::move(values)) {}
+  Attr(AttrKey name, std::integral auto value) : key(name), integer(value) {}
+  Attr(AttrKey name, std::floating_point auto value) : key(name), real(value) {}
+  Attr(AttrKey name, Ints values) : key(name), list(std::move(values)) {}
   bool operator==(const Attr&) const = default;
 };
 
@@ -195,19 +195,19 @@ struct Attrs {
   Attrs() = default;
   Attrs(std::initializer_list<Attr> list) : items(list) {}
 
-  int64_t Int(Key key) const { return Find(key).integer; }
-  double Real(Key key) const { return Find(key).real; }
-  const Ints& List(Key key) const { return Find(key).list; }
+  int64_t Int(AttrKey key) const { return Find(key).integer; }
+  double Real(AttrKey key) const { return Find(key).real; }
+  const Ints& List(AttrKey key) const { return Find(key).list; }
   // A copy in which `attr` is added, or replaces the attribute of the same key.
   Attrs With(Attr attr) const;
   bool operator==(const Attrs&) const = default;
 
  private:
-  const Attr& Find(Key key) const {
+  const Attr& Find(AttrKey key) const {
     for (const Attr& attr : items) {
       if (attr.key == key) return attr;
     }
-    static const Attr kAbsent(Key::kNone, 0);
+    static const Attr kAbsent(AttrKey::kNone, 0);
     return kAbsent;
   }
 };

@@ -11,7 +11,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 constexpr int kMany = 1 << 20;
 constexpr size_t kOpCount = static_cast<size_t>(Op::kCount);
 
@@ -33,15 +33,24 @@ OpDef Conversion(Op op, std::string_view name) {
 }
 
 OpDef Reducer(Op op, std::string_view name, unsigned traits = 0) {
-  return {op, name, 1, 1, traits, rule::Reduce, reference::Reduce, {{kAxes, Wire::kList}, {kKeepDims, Wire::kBool}}};
+  return {op,
+          name,
+          1,
+          1,
+          traits,
+          rule::Reduce,
+          reference::Reduce,
+          {{kAxes, ParamEncoding::kList}, {kKeepDims, ParamEncoding::kBool}}};
 }
 
 std::vector<OpDef> Rows() {
-  const Param axis{kAxis, Wire::kUInt32}, keep_dims{kKeepDims, Wire::kBool}, stride{kStride, Wire::kList},
-      pads{kPadAmount, Wire::kPairs}, group{kGroup, Wire::kUInt32, 1}, window{kFilterSize, Wire::kList},
-      epsilon{kEpsilon, Wire::kFloat, 0.001}, axes{kAxes, Wire::kList}, reduction{kReduction, Wire::kUInt32},
-      block{kBlockSize, Wire::kList}, mode{kMode, Wire::kUInt32}, shape{kShape, Wire::kNone},
-      last_axis{kAxis, Wire::kUInt32, -1};
+  const Param axis{kAxis, ParamEncoding::kUInt32}, keep_dims{kKeepDims, ParamEncoding::kBool},
+      stride{kStride, ParamEncoding::kList}, pads{kPadAmount, ParamEncoding::kPairs},
+      group{kGroup, ParamEncoding::kUInt32, 1}, window{kFilterSize, ParamEncoding::kList},
+      epsilon{kEpsilon, ParamEncoding::kFloat, 0.001}, axes{kAxes, ParamEncoding::kList},
+      reduction{kReduction, ParamEncoding::kUInt32}, block{kBlockSize, ParamEncoding::kList},
+      mode{kMode, ParamEncoding::kUInt32}, shape{kShape, ParamEncoding::kNone},
+      last_axis{kAxis, ParamEncoding::kUInt32, -1};
   // clang-format off
   return {
       {kInput, "Input"},
@@ -68,8 +77,8 @@ std::vector<OpDef> Rows() {
       Unary(kGelu, "Gelu", {}, expand::Gelu),
       Unary(kHardSwish, "HardSwish", {}, expand::HardSwish),
       Unary(kSoftplus, "ElementWiseSoftplus", {}, expand::Softplus),
-      Unary(kElu, "Elu", {{kAlpha, Wire::kFloat, 1}}, expand::Elu),
-      Unary(kClip, "ReluMinMax", {{kMinValue, Wire::kFloat}, {kMaxValue, Wire::kFloat}}, expand::Clip),
+      Unary(kElu, "Elu", {{kAlpha, ParamEncoding::kFloat, 1}}, expand::Elu),
+      Unary(kClip, "ReluMinMax", {{kMinValue, ParamEncoding::kFloat}, {kMaxValue, ParamEncoding::kFloat}}, expand::Clip),
       Unary(kNot, "ElementWiseNot"),
       {kIsNan, "IsNan", 1, 1, kElementwise, rule::Test, reference::Elementwise, {}, expand::IsNan},
       Binary(kAdd, "ElementWiseAdd", kCommutative),
@@ -102,16 +111,16 @@ std::vector<OpDef> Rows() {
       Conversion(kConvert, "Convert"),
 
       {kReshape, "Reshape", 1, 1, kMovesValues, rule::Reshape, reference::Reshape, {shape}},
-      {kTranspose, "Transpose", 1, 1, kMovesValues, rule::Transpose, reference::Transpose, {{kPerm, Wire::kList}}},
-      {kSlice, "StridedSlice", 1, 1, kMovesValues, rule::Slice, reference::Slice, {{kRanges, Wire::kIntTriples}}},
+      {kTranspose, "Transpose", 1, 1, kMovesValues, rule::Transpose, reference::Transpose, {{kPerm, ParamEncoding::kList}}},
+      {kSlice, "StridedSlice", 1, 1, kMovesValues, rule::Slice, reference::Slice, {{kRanges, ParamEncoding::kIntTriples}}},
       {kConcat, "Concat", 1, kMany, 0, rule::Concat, reference::Concat, {last_axis}},
-      {kTile, "Tile", 1, 1, kMovesValues, rule::Tile, reference::Tile, {{kMultiples, Wire::kList}}},
-      {kPad, "Pad", 1, 1, 0, rule::Pad, reference::Pad, {pads, {kScheme, Wire::kUInt32}, {kPadValue, Wire::kStored}},
+      {kTile, "Tile", 1, 1, kMovesValues, rule::Tile, reference::Tile, {{kMultiples, ParamEncoding::kList}}},
+      {kPad, "Pad", 1, 1, 0, rule::Pad, reference::Pad, {pads, {kScheme, ParamEncoding::kUInt32}, {kPadValue, ParamEncoding::kAsInput}},
        expand::Pad},
-      {kGather, "Gather", 2, 2, kMovesValues, rule::Gather, reference::Gather, {{kAxis, Wire::kInt32}}},
+      {kGather, "Gather", 2, 2, kMovesValues, rule::Gather, reference::Gather, {{kAxis, ParamEncoding::kInt32}}},
       {kGatherElements, "GatherElements", 2, 2, kMovesValues, rule::GatherElements, reference::GatherElements, {axis},
        expand::GatherElements},
-      {kGatherNd, "GatherNd", 2, 2, kMovesValues, rule::GatherNd, reference::GatherNd, {{kBatchDims, Wire::kUInt32}},
+      {kGatherNd, "GatherNd", 2, 2, kMovesValues, rule::GatherNd, reference::GatherNd, {{kBatchDims, ParamEncoding::kUInt32}},
        expand::GatherNd},
       {kScatterElements, "ScatterElements", 3, 3, 0, rule::ScatterElements, reference::ScatterElements,
        {axis, reduction}},
@@ -129,37 +138,37 @@ std::vector<OpDef> Rows() {
       {kArgMax, "Argmax", 1, 1, 0, rule::ArgExtreme, reference::ArgExtreme, {axis, keep_dims}},
       {kArgMin, "Argmin", 1, 1, 0, rule::ArgExtreme, reference::ArgExtreme, {axis, keep_dims}},
       {kCumSum, "CumulativeSum", 1, 1, 0, rule::AlongAxis, reference::CumSum,
-       {axis, {kExclusive, Wire::kBool}, {kReverse, Wire::kBool}}},
-      {kTopK, "TopK", 1, 1, 0, rule::TopK, reference::TopK, {{kK, Wire::kUInt32}}},
-      {kTopKIndices, "TopKIndices", 1, 1, 0, rule::TopKIndices, reference::TopK, {{kK, Wire::kUInt32}}},
+       {axis, {kExclusive, ParamEncoding::kBool}, {kReverse, ParamEncoding::kBool}}},
+      {kTopK, "TopK", 1, 1, 0, rule::TopK, reference::TopK, {{kK, ParamEncoding::kUInt32}}},
+      {kTopKIndices, "TopKIndices", 1, 1, 0, rule::TopKIndices, reference::TopK, {{kK, ParamEncoding::kUInt32}}},
       {kSoftmax, "Softmax", 1, 1, 0, rule::AlongAxis, reference::Softmax, {last_axis}},
       {kLogSoftmax, "LogSoftmax", 1, 1, 0, rule::AlongAxis, reference::Softmax, {last_axis}, expand::LogSoftmax},
       {kLayerNorm, "LayerNorm", 3, 3, 0, rule::Norm, reference::Norm, {axes, epsilon}, expand::Norm},
       {kRmsNorm, "RmsNorm", 2, 3, 0, rule::Norm, reference::Norm, {axes, epsilon}, expand::Norm},
-      {kInstanceNorm, "InstanceNorm", 3, 3, 0, rule::InstanceNorm, nullptr, {{kEpsilon, Wire::kFloat, 1e-12}},
+      {kInstanceNorm, "InstanceNorm", 3, 3, 0, rule::InstanceNorm, nullptr, {{kEpsilon, ParamEncoding::kFloat, 1e-12}},
        expand::Norm},
-      {kGroupNorm, "GroupNorm", 3, 3, 0, rule::GroupNorm, nullptr, {{kEpsilon, Wire::kFloat, 1e-5}, group},
+      {kGroupNorm, "GroupNorm", 3, 3, 0, rule::GroupNorm, nullptr, {{kEpsilon, ParamEncoding::kFloat, 1e-5}, group},
        expand::GroupNorm},
 
-      {kConv, "Conv2d", 2, 3, 0, rule::Conv, reference::Conv, {stride, pads, {kDilation, Wire::kList}, group}},
+      {kConv, "Conv2d", 2, 3, 0, rule::Conv, reference::Conv, {stride, pads, {kDilation, ParamEncoding::kList}, group}},
       {kTransposeConv, "TransposeConv2d", 2, 3, 0, rule::TransposeConv, nullptr,
-       {stride, pads, {kOutputPadding, Wire::kList}, group}, expand::TransposeConv},
+       {stride, pads, {kOutputPadding, ParamEncoding::kList}, group}, expand::TransposeConv},
       {kMaxPool, "PoolMax2d", 1, 1, kMovesValues, rule::Pool, reference::Pool, {window, stride, pads}},
-      {kAvgPool, "PoolAvg2d", 1, 1, 0, rule::Pool, reference::Pool, {window, stride, pads, {kCountPad, Wire::kBool}}},
+      {kAvgPool, "PoolAvg2d", 1, 1, 0, rule::Pool, reference::Pool, {window, stride, pads, {kCountPad, ParamEncoding::kBool}}},
       {kResizeBilinear, "ResizeBilinear", 1, 1, 0, rule::Resize, nullptr,
-       {shape, {kAlignCorners, Wire::kBool}, {kHalfPixel, Wire::kBool}}, expand::ResizeBilinear},
+       {shape, {kAlignCorners, ParamEncoding::kBool}, {kHalfPixel, ParamEncoding::kBool}}, expand::ResizeBilinear},
       {kResizeNearest, "ResizeNearestNeighbor", 1, 1, kMovesValues, rule::Resize, nullptr,
-       {shape, {kAlignCorners, Wire::kBool}, {kHalfPixel, Wire::kBool}}, expand::ResizeNearest},
+       {shape, {kAlignCorners, ParamEncoding::kBool}, {kHalfPixel, ParamEncoding::kBool}}, expand::ResizeNearest},
       {kMatMul, "MatMul", 2, 3, 0, rule::MatMul, reference::MatMul,
-       {{kTransposeA, Wire::kBool}, {kTransposeB, Wire::kBool}}},
+       {{kTransposeA, ParamEncoding::kBool}, {kTransposeB, ParamEncoding::kBool}}},
       {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,
-       {{kBits, Wire::kUInt32}, {kBlockSize, Wire::kUInt32}}, expand::BlockMatMul},
+       {{kBits, ParamEncoding::kUInt32}, {kBlockSize, ParamEncoding::kUInt32}}, expand::BlockMatMul},
       {kLoop, "Loop", 1, kMany, kOwnPackage, rule::Loop, reference::Loop,
-       {{kRounds, Wire::kUInt32}, {kStates, Wire::kUInt32}, {kScanned, Wire::kUInt32}}},
+       {{kRounds, ParamEncoding::kUInt32}, {kStates, ParamEncoding::kUInt32}, {kScanned, ParamEncoding::kUInt32}}},
       {kLoopResult, "LoopResult", 1, 1, kOwnPackage | kDeclaresType, rule::LoopResult, reference::LoopResult,
-       {shape, {kOffset, Wire::kUInt32}}},
+       {shape, {kOffset, ParamEncoding::kUInt32}}},
       {kWindowSoftmax, "WindowSoftmax", 3, 3, kOwnPackage, rule::WindowSoftmax, reference::WindowSoftmax,
-       {{kZeroIfHidden, Wire::kBool}}},
+       {{kZeroIfHidden, ParamEncoding::kBool}}},
   };
   // clang-format on
 }
@@ -187,7 +196,7 @@ const OpDef* FindOp(std::string_view name) {
   return found == by_name.end() ? nullptr : found->second;
 }
 
-std::string_view NameOf(Key key) {
+std::string_view NameOf(AttrKey key) {
   // clang-format off
   static constexpr std::string_view kNames[] = {
       "index", "shape", "alpha", "min_value", "max_value", "perm", "ranges", "axis", "axes", "keep_dims", "multiples",
@@ -196,7 +205,7 @@ std::string_view NameOf(Key key) {
       "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits", "rounds", "states", "scanned",
       "offset", "zero_if_hidden"};
   // clang-format on
-  static_assert(std::size(kNames) == static_cast<size_t>(Key::kNone));
+  static_assert(std::size(kNames) == static_cast<size_t>(AttrKey::kNone));
   return kNames[static_cast<size_t>(key)];
 }
 

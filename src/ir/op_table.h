@@ -10,13 +10,13 @@
 namespace hb {
 
 // How an attribute is encoded as a QNN parameter.
-enum class Wire : uint8_t {
+enum class ParamEncoding : uint8_t {
   kNone,  // not sent, because it follows from the output tensor
   kUInt32,
   kInt32,
   kBool,
   kFloat,
-  kStored,      // a number in the input's type, quantized if the input is
+  kAsInput,     // a number in the input's type, quantized if the input is
   kList,        // uint32 [n]
   kPairs,       // uint32 [n, 2]
   kIntTriples,  // int32 [n, 3]
@@ -24,8 +24,8 @@ enum class Wire : uint8_t {
 
 // One attribute of a primitive.
 struct Param {
-  Key key;
-  Wire wire;
+  AttrKey key;
+  ParamEncoding encoding;
   double fallback = 0;  // what QNN assumes when the parameter is left out
 };
 
@@ -57,6 +57,6 @@ const OpDef& Def(Op op);
 const OpDef* FindOp(std::string_view name);
 inline bool Has(Op op, OpTrait trait) { return (Def(op).traits & trait) != 0; }
 // QNN's name for the parameter.
-std::string_view NameOf(Key key);
+std::string_view NameOf(AttrKey key);
 
 }  // namespace hb

@@ -7,7 +7,7 @@
 namespace hb {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 Ints WholeRanges(const Shape& shape) {
   Ints ranges;
@@ -125,7 +125,7 @@ Value MatMul(Value a, Value b, bool transpose_a, bool transpose_b) {
 Value Cast(Value x, DType dtype) { return x.dtype() == dtype ? x : Make(Op::kCast, {x}, {}, Element{dtype}); }
 Value Quantize(Value x, Element element) { return Make(Op::kQuantize, {x}, {}, std::move(element)); }
 Value Dequantize(Value x, DType dtype) { return Make(Op::kDequantize, {x}, {}, Element{dtype}); }
-Value Recode(Value x, Element element) { return Make(Op::kConvert, {x}, {}, std::move(element)); }
+Value Requantize(Value x, Element element) { return Make(Op::kConvert, {x}, {}, std::move(element)); }
 
 Value Clip(Value x, double low, double high) {
   const bool open_below = low == -INFINITY, open_above = high == INFINITY;

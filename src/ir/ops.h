@@ -15,8 +15,8 @@ Value Make(Op op, Values inputs, Attrs attrs = {}, const std::optional<Element>&
 // As Make, for a node that comes from a file or from a QNN client. Throws unless its result can have `type`.
 Value MakeChecked(Op op, Values inputs, Attrs attrs, const TensorType& type);
 // Applies the node's operator to other inputs. An element type that was declared is kept, and any other is inferred.
-Value Remake(Value node, Values inputs);
-Value Remake(Value node, Values inputs, Attrs attrs);
+Value CloneWith(Value node, Values inputs);
+Value CloneWith(Value node, Values inputs, Attrs attrs);
 // The node as a constant, or null if its inputs are not all constants. Dequantize folds too.
 Value Fold(Value node);
 
@@ -29,9 +29,9 @@ Value Scalar(Value like, double value);
 // The int32 constant 0, 1, ..., count - 1.
 Value Arange(Graph& graph, int64_t count);
 // The same bytes under another type of the same size. Only for constants and graph inputs.
-Value Relabel(Value value, const TensorType& type);
+Value Reinterpret(Value value, const TensorType& type);
 // The elements of a constant. Quantized ones are returned as levels.
-std::vector<double> ReadReals(Value constant);
+std::vector<double> ReadDoubles(Value constant);
 Ints ReadInts(Value constant);
 // The dequantized value of a constant with one element, or of a Dequantize of such a constant. Null for anything else.
 std::optional<double> ScalarOf(Value value);
@@ -61,7 +61,7 @@ Value Cast(Value x, DType dtype);
 Value Quantize(Value x, Element element);
 Value Dequantize(Value x, DType dtype = DType::kFloat32);
 // Converts from one quantization to another.
-Value Recode(Value x, Element element);
+Value Requantize(Value x, Element element);
 // Infinite bounds are allowed.
 Value Clip(Value x, double low, double high);
 

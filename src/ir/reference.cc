@@ -8,7 +8,7 @@ namespace {
 
 // Whether the kernel can be given the operands as they are: none is quantized, or the kernel only moves levels, or it
 // applies the scales itself.
-bool RunsOnStoredValues(const Call& call) {
+bool RunsOnLevels(const Call& call) {
   if (Has(call.op, kDeclaresType) || call.op == Op::kReshape || call.op == Op::kTranspose) {
     return Has(call.op, kDeclaresType) || (call.output.quant && call.output.quant->per_axis()) ||
            call.inputs[0].element() == call.output.element();
@@ -29,7 +29,7 @@ void ConvertTensor(const TensorType& from, const void* source, const TensorType&
 void Evaluate(const Call& call, std::span<const void* const> inputs, void* output) {
   if (call.output.count() == 0) return;
   const ReferenceKernel kernel = Def(call.op).reference;
-  if (RunsOnStoredValues(call)) return kernel(call, inputs, output);
+  if (RunsOnLevels(call)) return kernel(call, inputs, output);
 
   Call real = call;
   std::vector<std::shared_ptr<std::byte>> buffers;

@@ -9,7 +9,7 @@
 namespace hb::reference {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // The type to accumulate in. Integers are unsigned, so that overflow wraps.
 template <class Lane>

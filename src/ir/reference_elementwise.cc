@@ -93,7 +93,7 @@ bool ApplyOwn(const Call& call, Chunk<double>& c) {
       c.Map([](T x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); });
       break;
     case Op::kElu:
-      c.Map([a = call.attrs.Real(Key::kAlpha)](T x) { return x < 0 ? a * std::expm1(x) : x; });
+      c.Map([a = call.attrs.Real(AttrKey::kAlpha)](T x) { return x < 0 ? a * std::expm1(x) : x; });
       break;
     case Op::kAdd:
       c.Map([](T a, T b) { return a + b; });
@@ -226,7 +226,7 @@ void Apply(const Call& call, Chunk<T>& c) {
     case Op::kRelu:
       return c.Map([](T x) { return std::max<T>(x, 0); });
     case Op::kClip: {
-      const double bounds[] = {call.attrs.Real(Key::kMinValue), call.attrs.Real(Key::kMaxValue)};
+      const double bounds[] = {call.attrs.Real(AttrKey::kMinValue), call.attrs.Real(AttrKey::kMaxValue)};
       const T low = LoadElement<T>(DType::kFloat64, bounds, 0), high = LoadElement<T>(DType::kFloat64, bounds, 1);
       return c.Map([=](T x) { return std::min(std::max(x, low), high); });
     }

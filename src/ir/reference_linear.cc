@@ -8,7 +8,7 @@
 namespace hb::reference {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // Integers are summed unsigned, so that overflow wraps.
 void WithSum(DType dtype, auto function) { IsFloat(dtype) ? function(double{}) : function(uint64_t{}); }

@@ -18,7 +18,7 @@ int64_t PaddedSource(int64_t index, int64_t size, PadScheme scheme) {
 namespace reference {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 const std::byte* At(const void* data, int64_t offset) { return static_cast<const std::byte*>(data) + offset; }
 std::byte* At(void* data, int64_t offset) { return static_cast<std::byte*>(data) + offset; }

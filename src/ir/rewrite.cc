@@ -11,7 +11,7 @@ namespace {
 // node.
 constexpr size_t kMaxOrigins = 32;
 
-bool OnlyMoves(Value node) { return node.is(Op::kTranspose) || node.is(Op::kReshape); }
+bool IsLayoutChange(Value node) { return node.is(Op::kTranspose) || node.is(Op::kReshape); }
 
 class Sweep {
  public:
@@ -76,7 +76,7 @@ class Sweep {
       for (Value input : node->inputs) work_.push_back(Current(input));
       // A transpose or reshape carries the origins of the node that it was made for. That node's work is still done
       // elsewhere, so only another layout change inherits them.
-      if (!heir || (OnlyMoves(node) && !OnlyMoves(heir))) continue;
+      if (!heir || (IsLayoutChange(node) && !IsLayoutChange(heir))) continue;
       for (int origin : node->origins) {
         Origins& origins = heir->origins;
         const auto place = std::lower_bound(origins.begin(), origins.end(), origin);

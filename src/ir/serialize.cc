@@ -16,9 +16,9 @@ void Put(ByteWriter& out, const Attrs& attrs) {
   }
 }
 
-Key KeyNamed(std::string_view name) {
-  for (int key = 0; key < static_cast<int>(Key::kNone); ++key) {
-    if (NameOf(static_cast<Key>(key)) == name) return static_cast<Key>(key);
+AttrKey KeyNamed(std::string_view name) {
+  for (int key = 0; key < static_cast<int>(AttrKey::kNone); ++key) {
+    if (NameOf(static_cast<AttrKey>(key)) == name) return static_cast<AttrKey>(key);
   }
   Fail<InvalidBinary>("it holds an unknown attribute");
 }
@@ -68,7 +68,7 @@ Value GetNode(ByteReader& in, Graph& graph, const Values& earlier, ReadConstants
     if (origin < 0 || origin >= graph.origin_names->size()) Fail<InvalidBinary>("a node's name is missing");
   }
   if (def->op == Op::kConstant) return graph.Const(std::move(type), GetConstant(in, read));
-  if (def->op == Op::kInput) return graph.Input(static_cast<int>(attrs.Int(Key::kIndex)), std::move(type));
+  if (def->op == Op::kInput) return graph.Input(static_cast<int>(attrs.Int(AttrKey::kIndex)), std::move(type));
   return MakeChecked(def->op, std::move(inputs), std::move(attrs), type);
 }
 

@@ -6,7 +6,7 @@
 namespace hb::rule {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 void Expect(bool holds, const Values& in, const char* what) {
   if (holds) return;

@@ -52,7 +52,7 @@ double Highest(DType dtype) { return RowOf(dtype).highest; }
 
 QuantPtr PerTensor(float scale, int32_t zero_point) { return std::make_shared<Quant>(Quant{{scale}, {zero_point}}); }
 
-double NearestStored(const Element& element, double real) {
+double NearestLevel(const Element& element, double real) {
   const double stored = std::nearbyint(real / element.quant->scale()) + element.quant->zero_point();
   return std::clamp(stored, Lowest(element.dtype), Highest(element.dtype));
 }

@@ -67,7 +67,7 @@ struct Element {
 };
 
 // Quantizes `real` for an element with a per-tensor quantization: the nearest level, saturated.
-double NearestStored(const Element& element, double real);
+double NearestLevel(const Element& element, double real);
 
 // The type of a tensor, which is always dense and row-major.
 struct TensorType : Element {

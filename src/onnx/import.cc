@@ -75,7 +75,7 @@ void CheckImportable(const Model& model, const Node& node) {
 
 Value PlainIntegers(Value value) {
   if (!value.quant()) return value;
-  if (value.is_constant() || value.is(Op::kInput)) return Relabel(value, {value.dtype(), value.shape()});
+  if (value.is_constant() || value.is(Op::kInput)) return Reinterpret(value, {value.dtype(), value.shape()});
   const Quant& quant = *value.quant();
   const TensorType type(DType::kFloat32,
                         quant.per_axis() ? With(Shape(value.rank(), 1), quant.axis, value.dim(quant.axis)) : Shape{});
@@ -95,12 +95,12 @@ Value AsConstant(Value value) {
     for (Value input : node->inputs) {
       if (!inputs.emplace_back(self(self, input, depth - 1))) return {};
     }
-    return Fold(Remake(node, std::move(inputs)));
+    return Fold(CloneWith(node, std::move(inputs)));
   };
   return fold(fold, value, 8);
 }
 
-Value Import::Stored(size_t i) const {
+Value Import::RawInput(size_t i) const {
   Value value = HasInput(i) ? scope_.Find(node_.inputs[i]) : Value();
   if (!value) Refuse("its input {} is missing", i);
   return value;
@@ -121,12 +121,12 @@ Value Import::Constant(size_t i) const {
 }
 
 int64_t Import::ConstantInt(size_t i) const {
-  if (Stored(i).count() != 1) Refuse("its input {} must have one element", i);
+  if (RawInput(i).count() != 1) Refuse("its input {} must have one element", i);
   return ConstantInts(i)[0];
 }
 
 double Import::ConstantReal(size_t i) const {
-  if (Stored(i).count() != 1) Refuse("its input {} must have one element", i);
+  if (RawInput(i).count() != 1) Refuse("its input {} must have one element", i);
   return ConstantReals(i)[0];
 }
 

@@ -65,15 +65,15 @@ class Import {
   // ONNX sees the result of a QuantizeLinear as plain integers, but in the IR it keeps its quantization. Input returns
   // the plain integers. Stored returns the value as it is, for DequantizeLinear and for operators that only move
   // values.
-  Value Input(size_t i) const { return PlainIntegers(Stored(i)); }
-  Value Stored(size_t i) const;
+  Value Input(size_t i) const { return PlainIntegers(RawInput(i)); }
+  Value RawInput(size_t i) const;
   // As Input, but null if the input is left out.
   Value Optional(size_t i) const { return HasInput(i) ? Input(i) : Value(); }
   Values Inputs(size_t first = 0) const;
   // These refuse the node unless the input follows from constants and shapes.
   Value Constant(size_t i) const;
   Ints ConstantInts(size_t i) const { return ReadInts(Constant(i)); }
-  std::vector<double> ConstantReals(size_t i) const { return ReadReals(Constant(i)); }
+  std::vector<double> ConstantReals(size_t i) const { return ReadDoubles(Constant(i)); }
   // The same, for an input that must have one element.
   int64_t ConstantInt(size_t i) const;
   double ConstantReal(size_t i) const;

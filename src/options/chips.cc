@@ -38,7 +38,7 @@ constexpr Chip kChips[] = {
 };
 
 // Normalizes a chip's name for comparison, so that "Snapdragon X-Elite" and "xelite" are equal.
-std::string Essence(std::string_view name) {
+std::string NormalizedName(std::string_view name) {
   std::string text = Lowercase(name);
   std::erase_if(text, [](char letter) { return letter == ' ' || letter == '-' || letter == '_'; });
   for (const std::string_view brand : {"qualcomm", "snapdragon"}) {
@@ -67,7 +67,7 @@ Chip ParseChip(std::string_view text) {
   std::vector<std::string> known;
   for (const Chip& chip : kChips) {
     for (std::string& name : Split(chip.names, ',')) {
-      if (Essence(name) == Essence(text)) return chip;
+      if (NormalizedName(name) == NormalizedName(text)) return chip;
       known.push_back(std::move(name));
     }
   }

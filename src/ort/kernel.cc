@@ -15,8 +15,8 @@ void RunTasks(void* context, void (*task)(void*, size_t), size_t count, void* ar
 void Compute(Kernel& kernel, OrtKernelContext* context) {
   std::vector<InputTensor> inputs;
   inputs.reserve(kernel.inputs.size());
-  for (const int place : kernel.inputs) {
-    inputs.push_back(ViewOf(Get<const OrtValue*>(api->KernelContext_GetInput, context, place)));
+  for (const int index : kernel.inputs) {
+    inputs.push_back(ViewOf(Get<const OrtValue*>(api->KernelContext_GetInput, context, index)));
   }
   std::vector<std::shared_ptr<std::byte>> unused;
   const auto output = [&](size_t index, const TensorType& type) -> void* {
@@ -47,11 +47,11 @@ InputTensor ViewOf(const OrtValue* value) {
   return {*dtype, {dims, rank}, Get<const void*>(api->GetTensorData, value)};
 }
 
-Kernel::Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places)
+Kernel::Kernel(Partition& target, std::vector<int> input_indices, std::vector<int> output_indices)
     : OrtNodeComputeInfo{ORT_API_VERSION},
       partition(target),
-      inputs(std::move(input_places)),
-      outputs(std::move(output_places)) {
+      inputs(std::move(input_indices)),
+      outputs(std::move(output_indices)) {
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = nullptr;
     return nullptr;

@@ -7,9 +7,9 @@
 namespace hb::ort {
 
 struct Kernel : OrtNodeComputeInfo {
-  // `input_places` and `output_places` give, for each of the partition's inputs and outputs, its index among the fused
-  // node's. An output that the fused node lacks has -1.
-  Kernel(Partition& target, std::vector<int> input_places, std::vector<int> output_places);
+  // `input_indices` and `output_indices` give, for each of the partition's inputs and outputs, its index among the
+  // fused node's. An output that the fused node lacks has -1.
+  Kernel(Partition& target, std::vector<int> input_indices, std::vector<int> output_indices);
 
   Partition& partition;
   std::vector<int> inputs, outputs;

@@ -10,7 +10,7 @@ namespace {
 
 Provider& Self(OrtEp* ep) { return *static_cast<Provider*>(ep); }
 
-bool IsPlaced(const OrtNode* node) {
+bool IsAssigned(const OrtNode* node) {
   const char* provider = Get<const char*>(api->Node_GetEpName, node);
   return provider && *provider;
 }
@@ -41,7 +41,7 @@ Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& 
           fmt::format("add_initializer replaces its constant '{}', and a plugin is shown only the model's own",
                       operand.name)};
     }
-    if (IsPlaced(nodes[index])) refusals[index] = AlreadyAssigned();
+    if (IsAssigned(nodes[index])) refusals[index] = AlreadyAssigned();
   }
   return refusals;
 }
@@ -61,7 +61,7 @@ void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support
     // ONNX Runtime only logs an error from GetCapability. So the error is kept and one node is claimed, which makes
     // ONNX Runtime call Compile, where the error is raised.
     self.session.Remember(std::current_exception());
-    const auto free = std::ranges::find_if_not(nodes, IsPlaced);
+    const auto free = std::ranges::find_if_not(nodes, IsAssigned);
     if (free == nodes.end()) throw;
     groups = {{static_cast<int>(free - nodes.begin())}};
   }
@@ -82,13 +82,13 @@ std::vector<std::string> NamesOf(const std::vector<const OrtValueInfo*>& values)
 }
 
 // The index in `names` of each value in `ids`; -1 for one that is not there.
-std::vector<int> PlacesAmong(const std::vector<std::string>& names, const onnx::Model& model,
-                             const std::vector<int>& ids) {
-  std::map<std::string_view, int> places;
-  for (size_t place = 0; place < names.size(); ++place) places.emplace(names[place], place);
+std::vector<int> IndicesAmong(const std::vector<std::string>& names, const onnx::Model& model,
+                              const std::vector<int>& ids) {
+  std::map<std::string_view, int> indices;
+  for (size_t index = 0; index < names.size(); ++index) indices.emplace(names[index], index);
   std::vector<int> found;
   found.reserve(ids.size());
-  for (const int id : ids) found.push_back(places.emplace(model.values[id].name, -1).first->second);
+  for (const int id : ids) found.push_back(indices.emplace(model.values[id].name, -1).first->second);
   return found;
 }
 
@@ -121,21 +121,21 @@ OrtNode* MakeNode(const ContextNode& node, const OrtNode* fused) {
 void Compile(Provider& self, std::span<const OrtGraph* const> graphs, const OrtNode** fused,
              OrtNodeComputeInfo** kernels, OrtNode** context_nodes) {
   std::vector<Session::Fused> sources;
-  std::vector<std::pair<std::vector<int>, std::vector<int>>> places;
+  std::vector<std::pair<std::vector<int>, std::vector<int>>> indices;
   for (size_t i = 0; i < graphs.size() && !self.session.has_failed(); ++i) {
     const onnx::Model& model =
         sources
             .emplace_back(Session::Fused{Get<const char*>(api->Node_GetName, fused[i]), Snapshot(graphs[i], fused[i])})
             .model;
-    places.emplace_back(PlacesAmong(NamesOf(InputsOf(fused[i])), model, model.main.inputs),
-                        PlacesAmong(NamesOf(OutputsOf(fused[i])), model, model.main.outputs));
+    indices.emplace_back(IndicesAmong(NamesOf(InputsOf(fused[i])), model, model.main.inputs),
+                         IndicesAmong(NamesOf(OutputsOf(fused[i])), model, model.main.outputs));
   }
   const Path model_path = Get<const ORTCHAR_T*>(api->Graph_GetModelPath, graphs[0]);
   const Session::Compiled compiled = self.session.Compile(std::move(sources), model_path);
   for (size_t i = 0; i < compiled.context_nodes.size(); ++i)
     context_nodes[i] = MakeNode(compiled.context_nodes[i], fused[i]);
   for (size_t i = 0; i < graphs.size(); ++i)
-    kernels[i] = new Kernel(*compiled.partitions[i], std::move(places[i].first), std::move(places[i].second));
+    kernels[i] = new Kernel(*compiled.partitions[i], std::move(indices[i].first), std::move(indices[i].second));
 }
 
 RunOptions ReadRunOptions(const OrtRunOptions* options) {

@@ -68,17 +68,17 @@ void NarrowInt64ForHtp(Graph& graph) {
   for (Value output : graph.outputs) is_cast.push_back(output.dtype() == DType::kInt64 && HoldsSmallIntegers(output));
   std::set<int64_t> wide;
   for (Value input : graph.Inputs()) {
-    if (input.dtype() == DType::kInt64) wide.insert(input.attrs().Int(Key::kIndex));
+    if (input.dtype() == DType::kInt64) wide.insert(input.attrs().Int(AttrKey::kIndex));
   }
   for (Value node : graph.Order()) {
-    if (node.is(Op::kInput) && is_exact[node->id]) wide.erase(node.attrs().Int(Key::kIndex));
+    if (node.is(Op::kInput) && is_exact[node->id]) wide.erase(node.attrs().Int(AttrKey::kIndex));
   }
   Retype(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
   Transform(graph, [&](Value node, Values inputs) {
-    if (node.is(Op::kInput) && wide.contains(node.attrs().Int(Key::kIndex))) {
-      return Cast(Relabel(node, {DType::kInt64, node.shape()}), DType::kInt32);
+    if (node.is(Op::kInput) && wide.contains(node.attrs().Int(AttrKey::kIndex))) {
+      return Cast(Reinterpret(node, {DType::kInt64, node.shape()}), DType::kInt32);
     }
-    return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+    return inputs == node->inputs ? node : CloneWith(node, std::move(inputs));
   });
   for (size_t i = 0; i < is_cast.size(); ++i) {
     if (is_cast[i]) graph.outputs[i] = Cast(graph.outputs[i], DType::kInt64);
@@ -94,7 +94,8 @@ void MoveIntegersInHalves(Graph& graph) {
   const std::vector<bool> is_exact = ExactValues(graph);
   std::vector<Halves> halves(graph.size());
   Transform(graph, [&](Value node, Values inputs) {
-    if (!is_exact[node->id] || !MayRound(node)) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+    if (!is_exact[node->id] || !MayRound(node))
+      return inputs == node->inputs ? node : CloneWith(node, std::move(inputs));
     Values high, low;
     for (size_t i = 0; i < inputs.size(); ++i) {
       Halves& part = halves[node.input(i)->id];
@@ -105,7 +106,7 @@ void MoveIntegersInHalves(Graph& graph) {
       high.push_back(part.high);
       low.push_back(part.low);
     }
-    const Halves& moved = halves[node->id] = {Remake(node, std::move(high)), Remake(node, std::move(low))};
+    const Halves& moved = halves[node->id] = {CloneWith(node, std::move(high)), CloneWith(node, std::move(low))};
     return moved.high * kUnit + moved.low;
   });
 }

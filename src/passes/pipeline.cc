@@ -18,18 +18,18 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
   return all;
 }
 
-Rewrites General(bool in_half) {
+Rewrites General(bool in_fp16) {
   return Together({SimplifyMovement(),
                    FuseActivations(),
                    ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
                    SimplifyArithmetic(),
-                   FuseLinear(in_half),
-                   {ScaleIntegerProducts(), NarrowToSlices()},
+                   FuseLinear(in_fp16),
+                   {ScaleIntegerMatMuls(), NarrowToSlices()},
                    SinkTransposes()});
 }
 
 // These must see the model's own spelling, which the general rules would change.
-Rewrites NpuOperators() { return Together({RecogniseShuffles(), {TanhGeluAsGelu()}}); }
+Rewrites NpuOperators() { return Together({RecognizeShuffles(), {TanhGeluAsGelu()}}); }
 
 const Rewrites& GeneralFor(const Capabilities& can) {
   static const Rewrites for_cpu = General(false), for_gpu = General(true),
@@ -37,20 +37,20 @@ const Rewrites& GeneralFor(const Capabilities& can) {
   return can.prefers_npu_layouts ? for_npu : can.takes_every_primitive ? for_cpu : for_gpu;
 }
 
-Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkProducts()}); }
+Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkMatMuls()}); }
 Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid), ReplaceGathers()}); }
 
-void RewriteForNpu(Graph& graph, const Lowering& lowering) {
+void RewriteForNpu(Graph& graph, const PassContext& context) {
   const RewriteFilter filter = [&](std::string_view name) {
-    const bool applies = !lowering.filter || lowering.filter(name);
-    if (applies && name == kCentreAtSource) lowering.warn(std::string(kCentringWarning));
+    const bool applies = !context.filter || context.filter(name);
+    if (applies && name == kCenterAtSource) context.warn(std::string(kCenteringWarning));
     return applies;
   };
   const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, filter); };
   sweep(Together({NpuArithmetic(), SimplifyMovement()}));
-  sweep(Together({NpuShapes(lowering.token_grid), SimplifyMovement(), FuseLinear(true)}));
-  MergeDuplicates(graph);
-  FoldTokens(graph, lowering.token_grid, lowering.filter);
+  sweep(Together({NpuShapes(context.token_grid), SimplifyMovement(), FuseLinear(true)}));
+  MergeCommonNodes(graph);
+  FoldTokens(graph, context.token_grid, context.filter);
   sweep(Together({SimplifyMovement(), FuseLinear(true)}));
   sweep(EaseMovement());
 }
@@ -70,16 +70,16 @@ bool AnyNode(Graph& graph, auto test) {
   return false;
 }
 
-void NarrowTypes(Graph& graph, const Lowering& lowering) {
-  if (!lowering.capabilities.takes_every_primitive) RefuseFloat64(graph, lowering);
-  if (lowering.capabilities.narrows_floats) {
+void NarrowTypes(Graph& graph, const PassContext& context) {
+  if (!context.capabilities.takes_every_primitive) RefuseFloat64(graph, context);
+  if (context.capabilities.narrows_floats) {
     RetypeInside(graph, [](DType dtype) { return dtype == DType::kFloat32 ? DType::kFloat16 : dtype; });
   }
-  if (lowering.capabilities.takes_every_integer) return;
+  if (context.capabilities.takes_every_integer) return;
   Retype(graph, [](DType dtype) {
     return IsFloat(dtype) || dtype == DType::kBool || dtype == DType::kInt64 ? dtype : DType::kInt32;
   });
-  if (lowering.capabilities.has_htp_faults) return NarrowInt64ForHtp(graph);
+  if (context.capabilities.has_htp_faults) return NarrowInt64ForHtp(graph);
   // The casts stay in the graph, so that a context binary has the model's own inputs and outputs.
   RetypeInside(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
 }
@@ -96,44 +96,44 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   Transform(graph, [&](Value node, Values inputs) {
     if (inputs == node->inputs && !node.is(Op::kReshape)) return node;
     if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || (fits(inputs[0]) && !is_misread(inputs[0]))) {
-      return Remake(node, std::move(inputs));
+      return CloneWith(node, std::move(inputs));
     }
-    return Relabel(inputs[0], node.type());
+    return Reinterpret(inputs[0], node.type());
   });
   for (Value& output : graph.outputs) {
     if (output.is(Op::kReshape) && !fits(output)) output = output.input(0);
   }
 }
 
-void FitBackend(Graph& graph, const Lowering& lowering) {
-  const Capabilities& can = lowering.capabilities;
+void FitBackend(Graph& graph, const PassContext& context) {
+  const Capabilities& can = context.capabilities;
   ApplyRewrites(graph, ExceptOnFloat64(Together({{LowerRank(can.max_rank)},
                                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
-                                                 {DequantizeConstants(), Legalize(lowering)}})));
+                                                 {DequantizeConstants(), Legalize(context)}})));
   DropBoundaryReshapes(graph, can);
   if (can.has_htp_faults) MoveIntegersInHalves(graph);
-  if (can.computes_in_half) {
-    WarnOfHalfFloats(graph, lowering);
+  if (can.computes_in_fp16) {
+    WarnOfFp16BetweenQuantized(graph, context);
     // An input that is only cast to another float is left to the boundary, which keeps its NaN and infinities.
     for (Value& output : graph.outputs) {
       Value source = output.is(Op::kCast) ? output.input(0) : Value();
       if (source.is(Op::kInput) && IsFloat(source.dtype()) && IsFloat(output.dtype())) output = source;
     }
   }
-  MergeDuplicates(graph);
+  MergeCommonNodes(graph);
   for (Value node : graph.Order()) {
     if (!node.is(Op::kReshape)) continue;
-    if (const auto reason = lowering.validate(node)) lowering.refuse(node, *reason);
+    if (const auto reason = context.validate(node)) context.refuse(node, *reason);
   }
 }
 
-void LowerLoopBodies(Graph& graph, const Lowering& lowering) {
+void LowerLoopBodies(Graph& graph, const PassContext& context) {
   if (!AnyNode(graph, [](Value node) { return node.is(Op::kLoop); })) return;
   Transform(graph, [&](Value node, Values inputs) {
     node->inputs = std::move(inputs);
     if (!node.is(Op::kLoop)) return node;
     const std::unique_ptr<Graph> body = BodyOf(node);
-    Lower(*body, lowering);
+    Lower(*body, context);
     return WithBody(node, *body);
   });
 }
@@ -144,27 +144,27 @@ bool TouchesQuant(Value node) {
   return node.quant() || std::any_of(node->inputs.begin(), node->inputs.end(), [](Value in) { return !!in.quant(); });
 }
 
-void Lower(Graph& graph, const Lowering& lowering) {
-  if (!lowering.capabilities.takes_every_primitive) MergeDuplicates(graph);
+void Lower(Graph& graph, const PassContext& context) {
+  if (!context.capabilities.takes_every_primitive) MergeCommonNodes(graph);
   // The backend that takes every primitive has fast integer products.
   const RewriteFilter filter = [&](std::string_view name) {
-    if (lowering.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
-    return !lowering.filter || lowering.filter(name);
+    if (context.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
+    return !context.filter || context.filter(name);
   };
-  if (lowering.capabilities.has_htp_faults) ApplyRewrites(graph, {OpenLargestBounds()});
-  const Rewrites& general = GeneralFor(lowering.capabilities);
+  if (context.capabilities.has_htp_faults) ApplyRewrites(graph, {OpenLargestBounds()});
+  const Rewrites& general = GeneralFor(context.capabilities);
   ApplyRewrites(graph, general, filter);
   if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
     static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
     static const Rewrites only_weights = FoldWeightQuantization();
-    ApplyRewrites(graph, lowering.capabilities.has_float_activations ? only_weights : quantization);
+    ApplyRewrites(graph, context.capabilities.has_float_activations ? only_weights : quantization);
     ApplyRewrites(graph, weights);
     ApplyRewrites(graph, general, filter);
   }
-  if (lowering.capabilities.prefers_npu_layouts) RewriteForNpu(graph, lowering);
-  LowerLoopBodies(graph, lowering);
-  NarrowTypes(graph, lowering);
-  if (!lowering.capabilities.takes_every_primitive) FitBackend(graph, lowering);
+  if (context.capabilities.prefers_npu_layouts) RewriteForNpu(graph, context);
+  LowerLoopBodies(graph, context);
+  NarrowTypes(graph, context);
+  if (!context.capabilities.takes_every_primitive) FitBackend(graph, context);
 }
 
 std::vector<std::string_view> RewriteNames() {

@@ -15,7 +15,7 @@ struct Capabilities {
   bool takes_scalars = true;
   bool takes_every_integer = true;  // else int32 alone, with int64 only as a graph input or output
   bool takes_every_primitive = true;
-  bool computes_in_half = false;       // floats have the range and precision of fp16
+  bool computes_in_fp16 = false;       // floats have the range and precision of fp16
   bool narrows_floats = false;         // float32 is to be computed as float16, which the backend does not do by itself
   bool has_float_activations = false;  // only the weights of products stay quantised
   bool takes_block_weights = false;    // a BlockMatMul may pass as a product of matrices with no bias
@@ -26,7 +26,7 @@ struct Capabilities {
 // The proportions of the image that a sequence of tokens is folded to.
 enum class TokenGrid : uint8_t { kUsual, kWide, kTall };
 
-struct Lowering {
+struct PassContext {
   Capabilities capabilities;
   // The backend's reason for refusing a node, if it does. Unused when it takes every primitive.
   std::function<std::optional<Refusal>(Value node)> validate;
@@ -40,7 +40,7 @@ struct Lowering {
 };
 
 // Inputs and outputs keep their order and their element counts. Their element types and ranks may change.
-void Lower(Graph& graph, const Lowering& lowering);
+void Lower(Graph& graph, const PassContext& context);
 
 // The names of the optional rewrites.
 std::vector<std::string_view> RewriteNames();

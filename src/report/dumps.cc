@@ -79,7 +79,7 @@ Json JsonOf(const StageGraph& stage_graph) {
                        : node.is_constant() ? "static"
                        : name.empty()       ? "native"
                                             : "output";
-    if (node.is(Op::kInput)) name = stage_graph.names.inputs[node.attrs().Int(Key::kIndex)];
+    if (node.is(Op::kInput)) name = stage_graph.names.inputs[node.attrs().Int(AttrKey::kIndex)];
     if (name.empty()) name = fmt::format("hb_t{}", place);
     (tensors[name] = JsonOf(node.type()))["type"] = role;
     const std::string node_name = qnn::NodeName(place++, graph.NameOf(node));

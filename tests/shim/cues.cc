@@ -38,7 +38,7 @@ void Record(const std::string& call, Json details) {
 
 void SetLog(abi::LogCallback callback) { log_callback = callback; }
 
-abi::Status Strike(const std::string& call, const Json& nodes, uint64_t timeout_us) {
+abi::Status InjectFault(const std::string& call, const Json& nodes, uint64_t timeout_us) {
   static std::mutex mutex;
   static std::map<std::string, int> struck;
   for (const Json& fault : Cues().value("faults", Json::array())) {

@@ -20,7 +20,7 @@ void Record(const std::string& call, Json details = Json::object());
 
 // Injects the fault, if any, that the cues give for this call on a graph of these nodes, each {"op", "name"}. It may
 // hang or crash. Otherwise it returns the code to fail with, or 0.
-abi::Status Strike(const std::string& call, const Json& nodes = Json::array(), uint64_t timeout_us = 0);
+abi::Status InjectFault(const std::string& call, const Json& nodes = Json::array(), uint64_t timeout_us = 0);
 void SetLog(abi::LogCallback callback);
 
 // Fills the slots of the calls that only a real device acts on. See device.cc.

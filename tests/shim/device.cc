@@ -41,7 +41,7 @@ Status CreateDevice(Handle log, abi::Configs configs, Handle* device) {
   }
   Record("device_create", details);
   kept.push_back(nullptr);
-  const Status fault = Strike("device_create");
+  const Status fault = InjectFault("device_create");
   return fault ? fault : real.device_create(log, kept.data(), device);
 }
 
@@ -61,7 +61,7 @@ Status SetVote(uint32_t id, const abi::HtpPowerConfig** configs) {
                     {"policy", clocks.mode}});
   }
   Record("set_vote", details);
-  return Strike("set_vote");
+  return InjectFault("set_vote");
 }
 
 Status Infrastructure(const void** infrastructure) {

@@ -54,7 +54,7 @@ abi::Configs Passed(abi::Configs configs) { return Cues().contains("chip") ? nul
 
 Status LoadContext(Handle backend, Handle device, abi::Configs configs, const void* binary, uint64_t size,
                    Handle* context, Handle profile) {
-  if (const Status fault = Strike("load")) return fault;
+  if (const Status fault = InjectFault("load")) return fault;
   const std::string_view bytes(static_cast<const char*>(binary), size);
   const size_t mark = bytes.rfind(kTrailerMark);
   const Status status = real.context_from_binary(backend, device, Passed(configs), binary, std::min<size_t>(mark, size),
@@ -66,7 +66,7 @@ Status LoadContext(Handle backend, Handle device, abi::Configs configs, const vo
 
 Status AddNode(Handle graph, abi::OpConfig op) {
   const Json node = {{"op", op.type}, {"name", op.name}};
-  if (const Status fault = Strike("add_node", Json::array({node}))) return fault;
+  if (const Status fault = InjectFault("add_node", Json::array({node}))) return fault;
   const std::string type = Cues().value("swap", Json::object()).value(op.type, op.type);
   op.type = type.c_str();
   const Status status = real.graph_add_node(graph, op);
@@ -80,7 +80,7 @@ Status Execute(Handle graph, const abi::Tensor* given_inputs, uint32_t input_cou
   std::vector<abi::Tensor> inputs(given_inputs, given_inputs + input_count),
       outputs(given_outputs, given_outputs + output_count);
   Record("execute", {{"registered", ResolveMemory(inputs) + ResolveMemory(outputs)}, {"signal", signal != nullptr}});
-  if (const Status fault = Strike("execute", NodesOf(graph), reinterpret_cast<uint64_t>(signal))) return fault;
+  if (const Status fault = InjectFault("execute", NodesOf(graph), reinterpret_cast<uint64_t>(signal))) return fault;
   return real.graph_execute(graph, inputs.data(), input_count, outputs.data(), output_count, profile, nullptr);
 }
 
@@ -97,7 +97,7 @@ void FillContextSlots(abi::Functions& slots) {
   };
   slots.context_create = [](Handle backend, Handle device, abi::Configs configs, Handle* context) {
     Record("context_create", {{"configs", JsonOf(configs)}});
-    const Status fault = Strike("context_create");
+    const Status fault = InjectFault("context_create");
     return fault ? fault
                  : Track(real.context_create(backend, device, Passed(configs), context), context, Json::object());
   };
@@ -138,7 +138,7 @@ void FillGraphSlots(abi::Functions& slots) {
   };
   slots.validate_op = [](Handle backend, abi::OpConfig op) -> Status {
     if (op.input_count > 1 && IsInBlocks(op.inputs[1]) && Cues().value("blocks", false)) return abi::kSuccess;
-    const Status fault = Strike("validate", Json::array({{{"op", op.type}, {"name", op.name}}}));
+    const Status fault = InjectFault("validate", Json::array({{{"op", op.type}, {"name", op.name}}}));
     return fault ? fault : real.validate_op(backend, op);
   };
   slots.graph_create = [](Handle context, const char* name, abi::Configs configs, Handle* graph) {
@@ -151,7 +151,7 @@ void FillGraphSlots(abi::Functions& slots) {
   slots.graph_add_node = AddNode;
   slots.graph_finalize = [](Handle graph, Handle profile, Handle signal) {
     Record("finalize", {{"pid", getpid()}, {"nodes", NodesOf(graph)}});
-    const Status fault = Strike("finalize", NodesOf(graph));
+    const Status fault = InjectFault("finalize", NodesOf(graph));
     return fault ? fault : real.graph_finalize(graph, profile, signal);
   };
   slots.graph_execute = Execute;

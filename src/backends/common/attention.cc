@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMaxChain = 12;
 
 bool IsPlainMatMul(Value node) {
-  return node.is(Op::kMatMul) && node->inputs.size() == 2 && !node.attrs().Int(Key::kTransposeA) &&
+  return node.is(Op::kMatMul) && node->inputs.size() == 2 && !node.attrs().Int(AttrKey::kTransposeA) &&
          IsFloat(node.dtype()) && !node.input(0).quant() && !node.input(1).quant();
 }
 
@@ -54,7 +54,7 @@ Value PeelScale(Value value, Attention& attention) {
 
 bool SwapsLastAxes(Value node) {
   if (!node.is(Op::kTranspose)) return false;
-  const Ints& perm = node.attrs().List(Key::kPerm);
+  const Ints& perm = node.attrs().List(AttrKey::kPerm);
   const int rank = node.rank();
   return perm[rank - 1] == rank - 2 && perm[rank - 2] == rank - 1 && std::is_sorted(perm.begin(), perm.end() - 1);
 }
@@ -89,10 +89,10 @@ std::optional<Attention> MatchAttention(Value result, const std::function<bool(V
   found.softmax =
       found.zeroes_nan ? weights.input(2) : FindChainStart(weights, Op::kSoftmax, can_fuse, found.post_softmax);
   if (!found.softmax) return std::nullopt;
-  if (found.softmax.is(Op::kSoftmax) && found.softmax.attrs().Int(Key::kAxis) != found.softmax.rank() - 1) {
+  if (found.softmax.is(Op::kSoftmax) && found.softmax.attrs().Int(AttrKey::kAxis) != found.softmax.rank() - 1) {
     return std::nullopt;
   }
-  if (found.softmax.attrs().Int(Key::kZeroIfHidden) && !found.post_softmax.empty()) return std::nullopt;
+  if (found.softmax.attrs().Int(AttrKey::kZeroIfHidden) && !found.post_softmax.empty()) return std::nullopt;
   if (result.rank() != found.softmax.rank() ||
       result.count() / result.dim(-1) != found.softmax.count() / found.softmax.dim(-1)) {
     return std::nullopt;
@@ -112,8 +112,8 @@ std::optional<Attention> MatchAttention(Value result, const std::function<bool(V
   }
 
   found.queries = PeelScale(matmul.input(0), found);
-  found.keys = {PeelScale(matmul.input(1), found), !matmul.attrs().Int(Key::kTransposeB)};
-  found.values = {result.input(1), result.attrs().Int(Key::kTransposeB) != 0};
+  found.keys = {PeelScale(matmul.input(1), found), !matmul.attrs().Int(AttrKey::kTransposeB)};
+  found.values = {result.input(1), result.attrs().Int(AttrKey::kTransposeB) != 0};
   if (found.keys.source->uses == 1 && SwapsLastAxes(found.keys.source)) {
     found.absorbed.push_back(found.keys.source);
     found.keys = {PeelScale(found.keys.source.input(0), found), !found.keys.transposed};

@@ -42,7 +42,7 @@ QnnGraph::QnnGraph(Engine& engine, ByteReader& in, ReadConstants& constants) : e
   bool fits = graph_->outputs.size() == outputs_.size();
   for (size_t i = 0; fits && i < outputs_.size(); ++i) fits = graph_->outputs[i].type() == outputs_[i].type;
   for (Value input : graph_->Inputs()) {
-    const auto index = static_cast<size_t>(input.attrs().Int(Key::kIndex));
+    const auto index = static_cast<size_t>(input.attrs().Int(AttrKey::kIndex));
     fits = fits && index < inputs_.size() && inputs_[index].type == input.type();
   }
   if (!fits) Fail<InvalidBinary>("the graph {} does not fit its inputs and outputs", name_);

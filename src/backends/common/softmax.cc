@@ -5,9 +5,9 @@
 namespace hb::backend {
 
 Value SoftmaxOnLastAxis(Value softmax) {
-  const int axis = static_cast<int>(softmax.attrs().Int(Key::kAxis)), last = softmax.rank() - 1;
+  const int axis = static_cast<int>(softmax.attrs().Int(AttrKey::kAxis)), last = softmax.rank() - 1;
   if (axis == last) return {};
-  return MoveAxis(Make(softmax.op(), {MoveAxis(softmax.input(0), axis, last)}, {{Key::kAxis, last}}), last, axis);
+  return MoveAxis(Make(softmax.op(), {MoveAxis(softmax.input(0), axis, last)}, {{AttrKey::kAxis, last}}), last, axis);
 }
 
 }  // namespace hb::backend

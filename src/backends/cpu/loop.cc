@@ -52,10 +52,10 @@ void EmitLoop(Value node, PlanBuilder& builder) {
   BuildPlan(*graph, builder.weights(), *body);
   if (body->wants_threads) builder.WantThreads();
 
-  const int64_t states = node.attrs().Int(Key::kStates), scanned = node.attrs().Int(Key::kScanned);
-  LoopStep step{body, node.attrs().Int(Key::kRounds), std::vector<LoopStep::BodyPort>(node->inputs.size())};
+  const int64_t states = node.attrs().Int(AttrKey::kStates), scanned = node.attrs().Int(AttrKey::kScanned);
+  LoopStep step{body, node.attrs().Int(AttrKey::kRounds), std::vector<LoopStep::BodyPort>(node->inputs.size())};
   for (Value input : graph->Inputs()) {
-    const int64_t index = input.attrs().Int(Key::kIndex);
+    const int64_t index = input.attrs().Int(AttrKey::kIndex);
     if (index == 0) continue;
     const bool is_scanned = index > states && index <= states + scanned;
     step.inputs[index] = {builder.ReadDense(node.input(index)), is_scanned ? int64_t(input.type().bytes()) : 0};

@@ -41,7 +41,7 @@ NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
   if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
   if (node.dtype() != DType::kFloat32) return nullptr;
   if (node.is(Op::kLogSoftmax)) return Expanded;
-  if (node.is(Op::kSoftmax) && node.attrs().Int(Key::kAxis) != node.rank() - 1) return backend::SoftmaxOnLastAxis;
+  if (node.is(Op::kSoftmax) && node.attrs().Int(AttrKey::kAxis) != node.rank() - 1) return backend::SoftmaxOnLastAxis;
   return nullptr;
 }
 

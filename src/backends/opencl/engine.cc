@@ -20,7 +20,7 @@ bool NeedsFloats(Op op) {
 class OpenClEngine : public backend::Engine {
  public:
   OpenClEngine(const DeviceInfo& info, const abi::BackendSettings& settings)
-      : target_{ClDevice::Open(info), info, settings.half_precision != 0,
+      : target_{ClDevice::Open(info), info, settings.use_fp16 != 0,
                 settings.cache_folder ? PathOf(settings.cache_folder) : Path()} {}
 
   void Validate(Value node) const override {

@@ -134,8 +134,8 @@ std::string Statement(Value node, const std::vector<std::string>& operands, std:
 }
 
 std::vector<double> NumbersOf(Value node) {
-  if (node.is(kElu)) return {node.attrs().Real(Key::kAlpha)};
-  if (node.is(kClip)) return {node.attrs().Real(Key::kMinValue), node.attrs().Real(Key::kMaxValue)};
+  if (node.is(kElu)) return {node.attrs().Real(AttrKey::kAlpha)};
+  if (node.is(kClip)) return {node.attrs().Real(AttrKey::kMinValue), node.attrs().Real(AttrKey::kMaxValue)};
   return {};
 }
 

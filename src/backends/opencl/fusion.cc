@@ -104,12 +104,12 @@ std::vector<Fusion> FindFusions(const Graph& graph) {
 bool IsView(Value node) { return node.is(kReshape) || node.is(kTranspose) || node.is(kSlice) || node.is(kTile); }
 
 bool IsDepthwise(Value node) {
-  return node.is(kConv) && node.input(1).dim(2) == 1 && node.attrs().Int(Key::kGroup) == node.dim(3);
+  return node.is(kConv) && node.input(1).dim(2) == 1 && node.attrs().Int(AttrKey::kGroup) == node.dim(3);
 }
 
 bool DequantizesItself(Value node, Value quantized) {
   if (!(node.is(kMatMul) || (node.is(kConv) && !IsDepthwise(node))) || SizeOf(quantized.dtype()) > 2) return false;
-  const int columns = quantized.rank() - (node.attrs().Int(Key::kTransposeB) ? 2 : 1);
+  const int columns = quantized.rank() - (node.attrs().Int(AttrKey::kTransposeB) ? 2 : 1);
   return !quantized.quant()->per_axis() || quantized.quant()->axis == columns;
 }
 

@@ -41,7 +41,7 @@ Value InFloat(Value node) {
 
 Value Expand(Value node) { return Def(node.op()).expand(node); }
 
-Value PadByGathering(Value pad) { return pad.attrs().Int(Key::kScheme) == kPadConstant ? Value() : Expand(pad); }
+Value PadByGathering(Value pad) { return pad.attrs().Int(AttrKey::kScheme) == kPadConstant ? Value() : Expand(pad); }
 
 Value ExpandDynamicBlocks(Value matmul) {
   const auto constant = [](Value input) { return input.is_constant(); };
@@ -50,17 +50,17 @@ Value ExpandDynamicBlocks(Value matmul) {
 
 Value NormalizeLastAxis(Value norm) {
   const int64_t width = norm.input(1).count();
-  if (norm.attrs().List(Key::kAxes).size() == 1) return {};
+  if (norm.attrs().List(AttrKey::kAxes).size() == 1) return {};
   Values inputs = norm->inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = Reshape(inputs[i], i == 0 ? Shape{norm.count() / width, width} : Shape{width});
   }
-  return Reshape(Make(norm.op(), std::move(inputs), norm.attrs().With({Key::kAxes, Ints{1}})), norm.shape());
+  return Reshape(Make(norm.op(), std::move(inputs), norm.attrs().With({AttrKey::kAxes, Ints{1}})), norm.shape());
 }
 
 Value TopKByIndices(Value top) {
   Value indices = Make(kTopKIndices, top->inputs, top.attrs());
-  return Make(kGatherElements, {top.input(0), indices}, {{Key::kAxis, top.rank() - 1}});
+  return Make(kGatherElements, {top.input(0), indices}, {{AttrKey::kAxis, top.rank() - 1}});
 }
 
 // A Tile that repeats only axes of size one is a broadcast, and so a view. This rewrites any other Tile in that form,
@@ -71,7 +71,7 @@ Value TileByBroadcasting(Value tile) {
   Ints multiples;
   bool broadcasts = true;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const int64_t repeats = tile.attrs().List(Key::kMultiples)[axis];
+    const int64_t repeats = tile.attrs().List(AttrKey::kMultiples)[axis];
     broadcasts = broadcasts && (repeats == 1 || x.dim(axis) == 1);
     for (const auto& [size, multiple] : {std::pair<int64_t, int64_t>{1, repeats}, {x.dim(axis), 1}}) {
       if (size * multiple == 1) continue;
@@ -100,7 +100,7 @@ void Prepare(Graph& graph) {
     may_repeat_work = may_repeat_work || rule == "in_float" || rule == "top_k_by_indices";
     return true;
   });
-  if (may_repeat_work) MergeDuplicates(graph);
+  if (may_repeat_work) MergeCommonNodes(graph);
 }
 
 }  // namespace hb::opencl

@@ -37,13 +37,13 @@ AddSteps FamilyOf(const Fusion& fusion) {
 
 DeviceView ViewThrough(ScheduleBuilder& builder, Value node) {
   DeviceView view = builder.ViewOf(node.input(0));
-  if (node.is(kTranspose)) return Permuted(view, node.attrs().List(Key::kPerm));
+  if (node.is(kTranspose)) return Permuted(view, node.attrs().List(AttrKey::kPerm));
   if (node.is(kTile)) return Broadcasted(view, node.shape());
   if (node.is(kReshape)) {
     const std::optional<DeviceView> same = Reshaped(view, node.shape());
     return same ? *same : *Reshaped(DenseCopy(builder, view), node.shape());
   }
-  const Ints& ranges = node.attrs().List(Key::kRanges);
+  const Ints& ranges = node.attrs().List(AttrKey::kRanges);
   for (int axis = 0; axis < node.rank(); ++axis) {
     view = Sliced(view, axis, ranges[3 * axis], node.dim(axis), ranges[3 * axis + 2]);
   }
@@ -87,14 +87,14 @@ class ResultAllocator {
   DeviceView ResultOf(Value root) {
     const auto [concat, first] = concat_slots_[root->id];
     if (!concat) return Whole(root);
-    const int axis = static_cast<int>(concat.attrs().Int(Key::kAxis));
+    const int axis = static_cast<int>(concat.attrs().Int(AttrKey::kAxis));
     return Sliced(Whole(concat), axis, first, root.dim(axis));
   }
 
  private:
   // Notes each part that only this Concat reads. Such a part is computed straight into its place in the Concat.
   void NoteConcatSlots(Value concat) {
-    const int axis = static_cast<int>(concat.attrs().Int(Key::kAxis));
+    const int axis = static_cast<int>(concat.attrs().Int(AttrKey::kAxis));
     int64_t first = 0;
     for (Value part : concat->inputs) {
       if (part->uses == 1 && !part.is(kConcat) && !part.is(kTopKIndices)) concat_slots_[part->id] = {concat, first};
@@ -124,7 +124,7 @@ void AddInput(ScheduleBuilder& builder, Value input) {
   const DeviceView view = builder.NewTensor(input.dtype(), input.shape());
   builder.schedule.buffers[view.buffer].first = 0;
   builder.Touch(view.buffer);
-  builder.schedule.inputs.push_back({static_cast<int>(input.attrs().Int(Key::kIndex)), view});
+  builder.schedule.inputs.push_back({static_cast<int>(input.attrs().Int(AttrKey::kIndex)), view});
   builder.SetView(input, view);
 }
 

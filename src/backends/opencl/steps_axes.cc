@@ -4,7 +4,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // With this many results, a reduction fills a GPU with one work item for each.
 constexpr int64_t kManyResults = 16384;

@@ -4,7 +4,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 void RunOnPixels(Launch& launch, const Fusion& fusion, const DeviceView& result) {
   const Shape& shape = fusion.head.shape();

@@ -8,7 +8,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // A right operand whose columns are not contiguous is copied first, if the left one has at least this many rows.
 constexpr int64_t kRowsWorthACopy = 8;

@@ -5,7 +5,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 void RunMap(Launch& launch, const Frame& frame) {
   const int64_t columns = Product(frame.shape, frame.split);

@@ -26,7 +26,7 @@ Value Sinh(Value x) { return Tanh(x) * Cosh(x); }
 Value Atanh(Value x) { return (Log1p(x) - Log1p(-x)) * 0.5; }
 Value Softsign(Value x) { return x / (Abs(x) + 1); }
 Value Softplus(Value x) { return Make(Op::kSoftplus, {x}); }
-Value Elu(Value x, double alpha) { return Make(Op::kElu, {x}, {{Key::kAlpha, alpha}}); }
+Value Elu(Value x, double alpha) { return Make(Op::kElu, {x}, {{AttrKey::kAlpha, alpha}}); }
 Value LeakyRelu(Value x, double alpha) { return Binary(Op::kPrelu, x, alpha); }
 Value HardSigmoid(Value x, double alpha, double beta) { return Clip(x * alpha + beta, 0, 1); }
 Value ThresholdedRelu(Value x, double alpha) { return Select(Greater(x, alpha), x, 0); }

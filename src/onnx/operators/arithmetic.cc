@@ -15,15 +15,15 @@ Value Combine(Import& op) {
 }
 
 // Whether `x` is a constant whose values fp16 holds exactly.
-bool FitsHalfFloats(Value x) {
+bool FitsFp16(Value x) {
   x = Folded(x);
-  return x.is_constant() && ReadReals(x) == ReadReals(Cast(x, DType::kFloat16));
+  return x.is_constant() && ReadDoubles(x) == ReadDoubles(Cast(x, DType::kFloat16));
 }
 
 Value PowerOfFloat(Value base, Value exponent) {
   const DType dtype = base.dtype(), wide = WorkingType(base);
   const bool is_real = IsFloat(exponent.dtype());
-  if (exponent.dtype() == dtype || (is_real && dtype == wide) || FitsHalfFloats(exponent)) {
+  if (exponent.dtype() == dtype || (is_real && dtype == wide) || FitsFp16(exponent)) {
     return Pow(base, Cast(exponent, dtype));
   }
   base = Cast(base, wide);
@@ -68,20 +68,20 @@ Value BitwiseNot(Import& op) { return IntTensor(op.graph(), {}, {-1}, op.Input(0
 Value CastTo(Import& op, DType dtype) {
   op.Ignore("saturate");  // These two apply only to 8-bit floats.
   op.Ignore("round_mode");
-  return op.Stored(0).dtype() == dtype ? op.Stored(0) : Cast(op.Input(0), dtype);
+  return op.RawInput(0).dtype() == dtype ? op.RawInput(0) : Cast(op.Input(0), dtype);
 }
 
 void CheckCast(Import& op) {
   if (op.OutputInfo(0).bits) Refuse("it cannot make {}-bit integers", op.OutputInfo(0).bits);
 }
 
-Value CastLike(Import& op) { return CastTo(op, op.Stored(1).dtype()); }
+Value CastLike(Import& op) { return CastTo(op, op.RawInput(1).dtype()); }
 
 Value BitCast(Import& op) {
   Value x = op.Input(0);
   const DType to = TypeNumbered(op.Int("to"));
   if (op.InputInfo(0).bits || SizeOf(to) != SizeOf(x.dtype())) Refuse("the two types differ in width");
-  if (x.is_constant() && to != DType::kBool) return Relabel(x, {to, x.shape()});
+  if (x.is_constant() && to != DType::kBool) return Reinterpret(x, {to, x.shape()});
   if (to != x.dtype() && (IsFloat(to) || IsFloat(x.dtype()))) Refuse("no primitive reads the bits of a float");
   return Cast(x, to);
 }

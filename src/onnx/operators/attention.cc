@@ -18,11 +18,11 @@ Value WithHeads(Import& op, size_t input, std::string_view count) {
 }
 
 // The input nonpad_kv_seqlen, shaped to broadcast over the scores.
-Value FilledKeys(Import& op) { return Reshape(Cast(op.Input(6), DType::kInt32), {op.Stored(0).dim(0), 1, 1, 1}); }
+Value FilledKeys(Import& op) { return Reshape(Cast(op.Input(6), DType::kInt32), {op.RawInput(0).dim(0), 1, 1, 1}); }
 
 // Combines all that can mask keys: the mask input, the sequence lengths, causality and the window.
 Scoring AttentionMasking(Import& op, Value queries, int64_t keys) {
-  const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.Stored(4).dim(2) : 0;
+  const int64_t length = queries.dim(2), past = op.HasInput(4) ? op.RawInput(4).dim(2) : 0;
   Value bias, visible, places = Ramp(op.graph(), length, 0, 2) + past;
   if (Value mask = op.Optional(3)) {
     const bool is_bool = mask.dtype() == DType::kBool;
@@ -44,9 +44,9 @@ Scoring AttentionMasking(Import& op, Value queries, int64_t keys) {
     if (filled) scoring.range.last = right >= 0 ? Min(scoring.range.last, filled - 1) : filled - 1;
   } else {
     if (filled) scoring.used = Less(Arange(op.graph(), keys), filled);
-    visible = Both(Both(visible, scoring.used), Within(places, keys, left, right));
+    visible = Both(Both(visible, scoring.used), WindowMask(places, keys, left, right));
   }
-  scoring.bias = Hide(bias, visible, queries.dtype());
+  scoring.bias = ApplyMask(bias, visible, queries.dtype());
   return scoring;
 }
 
@@ -66,7 +66,7 @@ Values Attention(Import& op) {
   const int64_t stage = op.Int("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) Refuse("qk_matmul_output_mode cannot be {}", stage);
   Value y = Cast(steps.result, queries.dtype());
-  return {op.Stored(0).rank() == 3 ? MergeHeads(y) : y, keys, values, stages[stage]};
+  return {op.RawInput(0).rank() == 3 ? MergeHeads(y) : y, keys, values, stages[stage]};
 }
 
 // Applies a rotary embedding to `x`, which is [batch, heads, positions, features] or [batch, positions, heads *
@@ -79,7 +79,7 @@ Value RotateHeads(Import& op, Value x, int64_t features, Value cosines, Value si
   };
   Require(features > 0 && x.dim(-1) % features == 0, "{} features do not make heads of {}", x.dim(-1), features);
   Value split = x.rank() == 4 ? x : Reshape(x, {x.dim(0), x.dim(1), x.dim(2) / features, features});
-  return Reshape(Rotate(split, fitted(cosines), fitted(sines), op.Flag("interleaved")), x.shape());
+  return Reshape(ApplyRope(split, fitted(cosines), fitted(sines), op.Flag("interleaved")), x.shape());
 }
 
 Value RotaryEmbedding(Import& op) {
@@ -103,7 +103,7 @@ Value ContribRotaryEmbedding(Import& op) {
     places = Reshape(places, {1, 1}) + Cast(Ramp(op.graph(), x.dim(-2), 1, 2), places.dtype());
   }
   const int64_t heads = op.Int("num_heads", 0);
-  const int64_t features = x.rank() == 4 ? x.dim(3) : heads > 0 ? x.dim(2) / heads : 2 * op.Stored(2).dim(1);
+  const int64_t features = x.rank() == 4 ? x.dim(3) : heads > 0 ? x.dim(2) / heads : 2 * op.RawInput(2).dim(1);
   const auto angles = [&](Value table) {
     RequireRank(table, 2);
     // A table may be wider than rotary_embedding_dim needs. ONNX Runtime then reads its memory as rows of the narrower
@@ -156,8 +156,8 @@ Values LinearAttention(Import& op) {
       tokens.most_rounds > 0
           ? Repeat(op, tokens)
           : Values{state, Full(op.graph(), {DType::kFloat32, {shape[0], queries.dim(1), 0, shape[3]}}, 0)};
-  return {Cast(MergeHeads(results[1]), op.Stored(0).dtype()),
-          Cast(results[0], op.Stored(op.HasInput(3) ? 3 : 0).dtype())};
+  return {Cast(MergeHeads(results[1]), op.RawInput(0).dtype()),
+          Cast(results[0], op.RawInput(op.HasInput(3) ? 3 : 0).dtype())};
 }
 
 }  // namespace

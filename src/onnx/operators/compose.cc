@@ -43,7 +43,7 @@ DType TypeNumbered(int64_t onnx_type) {
 }
 
 Value Moved(const Import& op, size_t input) {
-  Value x = op.Stored(input);
+  Value x = op.RawInput(input);
   return x.quant() && x.quant()->per_axis() ? PlainIntegers(x) : x;
 }
 
@@ -110,7 +110,7 @@ Value Dilate(Value x, int axis, int64_t step) {
 
 Value Plus(Value a, Value b) { return a && b ? a + b : a ? a : b; }
 
-Value MatrixProduct(Value a, Value b) {
+Value NumpyMatMul(Value a, Value b) {
   Require(a.rank() > 0 && b.rank() > 0, "a matrix product cannot take a scalar");
   Value y = MatMul(a.rank() == 1 ? Unsqueeze(a, 0) : a, b.rank() == 1 ? Unsqueeze(b, 1) : b);
   Shape shape = y.shape();
@@ -125,7 +125,7 @@ Value Project(Value x, Value weights, Value bias, bool transpose_x, bool transpo
     return Plus(MatMul(x, weights, transpose_x, transpose_weights), bias);
   }
   return Make(Op::kMatMul, {x, weights, Reshape(bias, {columns})},
-              {{Key::kTransposeA, transpose_x}, {Key::kTransposeB, transpose_weights}});
+              {{AttrKey::kTransposeA, transpose_x}, {AttrKey::kTransposeB, transpose_weights}});
 }
 
 Value WriteAlong(Value cache, Value update, Value places, int axis) {
@@ -136,7 +136,7 @@ Value WriteAlong(Value cache, Value update, Value places, int axis) {
   Value written =
       Make(Op::kScatterNd,
            {Reshape(cache, {batch * lines * size, width}), Reshape(rows, {count, 1}), Reshape(update, {count, width})},
-           {{Key::kReduction, int{kReplace}}});
+           {{AttrKey::kReduction, int{kReplace}}});
   return Reshape(written, cache.shape());
 }
 
@@ -155,7 +155,7 @@ Value Normalize(Op op, Value x, Value gamma, Value beta, int first_axis, double 
   };
   Values inputs{x, full(gamma, 1)};
   if (beta || op == Op::kLayerNorm) inputs.push_back(full(beta, 0));
-  return Make(op, std::move(inputs), {{Key::kAxes, Iota(first_axis, x.rank())}, {Key::kEpsilon, epsilon}});
+  return Make(op, std::move(inputs), {{AttrKey::kAxes, Iota(first_axis, x.rank())}, {AttrKey::kEpsilon, epsilon}});
 }
 
 Value Length(Value x, const Ints& axes, Op reduction) {

@@ -71,7 +71,7 @@ Value Dilate(Value x, int axis, int64_t step);
 // a + b, where a null operand counts as zero.
 Value Plus(Value a, Value b);
 // NumPy's matmul, which also takes vectors.
-Value MatrixProduct(Value a, Value b);
+Value NumpyMatMul(Value a, Value b);
 // x @ weights + bias. The bias may be null.
 Value Project(Value x, Value weights, Value bias, bool transpose_x = false, bool transpose_weights = false);
 // Writes update[b, ..., i, ...] to cache[b, ..., places[b, i], ...] along `axis`. `places` is int32, and may broadcast.

@@ -34,7 +34,7 @@ Attended AttendMasked(Import& op, Value queries, Value keys, Value values, int64
     if (PrefersKeyRange(op, queries)) {
       scoring.range.last = places;
     } else {
-      scoring.bias = Hide(bias, Within(places, keys.dim(2), -1, 0), queries.dtype());
+      scoring.bias = ApplyMask(bias, WindowMask(places, keys.dim(2), -1, 0), queries.dtype());
     }
   }
   return Attend(queries, keys, values, scoring);
@@ -71,9 +71,9 @@ Values PackedAttention(Import& op) {
   return SelfAttention(op, op.Input(0), op.Input(1), op.Optional(3), op.Optional(4), op.Optional(5));
 }
 
-Values QuantisedAttention(Import& op) {
-  Value x = Decode(op.Stored(0), {op.Input(3), op.Optional(6)});
-  Value weights = Folded(Decode(op.Stored(1), {op.Input(4), op.Optional(7), 1}));
+Values QuantizedAttention(Import& op) {
+  Value x = DequantizeWith(op.RawInput(0), {op.Input(3), op.Optional(6)});
+  Value weights = Folded(DequantizeWith(op.RawInput(1), {op.Input(4), op.Optional(7), 1}));
   return SelfAttention(op, x, weights, op.Optional(5), op.Optional(8), {});
 }
 
@@ -100,7 +100,7 @@ Values MultiHeadAttention(Import& op) {
     part = SplitHeads(part, heads);
   }
   for (int i = 1; op.HasInput(6) && i < 3; ++i) parts[i] = Concat({op.Input(5 + i), parts[i]}, 2);
-  const int64_t past = op.HasInput(6) ? op.Stored(6).dim(2) : 0;
+  const int64_t past = op.HasInput(6) ? op.RawInput(6).dim(2) : 0;
   const Attended steps = AttendMasked(op, parts[0], parts[1], parts[2], past, op.Optional(4), op.Optional(5));
   return {MergeHeads(steps.result), parts[1], parts[2], steps.scores};
 }
@@ -121,7 +121,7 @@ Rows ContribAttentionRows() {
        {},
        "no shared cache buffer",
        CheckMultiHeadAttention},
-      {"com.microsoft.QAttention", 1, QuantisedAttention, {}, "as Attention", CheckSelfAttention<5>},
+      {"com.microsoft.QAttention", 1, QuantizedAttention, {}, "as Attention", CheckSelfAttention<5>},
   };
 }
 

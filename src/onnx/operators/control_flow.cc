@@ -132,7 +132,7 @@ Values ScanOver(Import& op, const Values& inputs) {
 // In opset 8 every input and output has a batch axis in front.
 Values ScanEachOfBatch(Import& op) {
   if (op.HasInput(0)) Refuse(RefusalKind::kUnsupportedFeature, "sequence_lens is not supported");
-  Repetition batch{.most_rounds = Size(op.Stored(1).dim(0), 1, "the batch")};
+  Repetition batch{.most_rounds = Size(op.RawInput(1).dim(0), 1, "the batch")};
   for (Value input : op.Inputs(1)) {
     Require(input.dim(0) == batch.most_rounds, "its inputs have batches of {} and {}", batch.most_rounds, input.dim(0));
     batch.scanned.emplace_back(input, RoundAxis());

@@ -7,7 +7,7 @@
 namespace hb::onnx {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using Convolution = Value (*)(Value x, Value filter, Value bias, const Window& window, int64_t groups);
 
 Values Operands(Value x, Value filter, Value bias) { return bias ? Values{x, filter, bias} : Values{x, filter}; }
@@ -135,7 +135,7 @@ void CheckContribCausalConv(Import& op) {
 Value Col2Im(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 3);
-  const Ints image = Sizes(op.ConstantInts(1), op.Stored(1).count(), 1, "image_shape"), block = op.ConstantInts(2);
+  const Ints image = Sizes(op.ConstantInts(1), op.RawInput(1).count(), 1, "image_shape"), block = op.ConstantInts(2);
   Verify({x.dtype(), block});
   const Window window = ReadWindow(op, image, block);
   const int64_t taps = Steps(Product(block)), channels = x.dim(1) / taps;
@@ -153,7 +153,7 @@ Value Col2Im(Import& op) {
     sum = Plus(sum, part);
   }
   for (int i = 0; i < std::ssize(window); ++i) sum = PadAxis(sum, i + 1, -window[i].before, -window[i].after);
-  return Reshape(sum, Join({op.Stored(0).dim(0), channels}, image));
+  return Reshape(sum, Join({op.RawInput(0).dim(0), channels}, image));
 }
 
 }  // namespace

@@ -13,14 +13,14 @@ struct Term {
   Value value;
   Ints labels;
 
-  int64_t SizeOf(int64_t label) const { return value.shape()[PlaceOf(label)]; }
-  int64_t PlaceOf(int64_t label) const { return std::find(labels.begin(), labels.end(), label) - labels.begin(); }
+  int64_t SizeOf(int64_t label) const { return value.shape()[AxisOfLetter(label)]; }
+  int64_t AxisOfLetter(int64_t label) const { return std::find(labels.begin(), labels.end(), label) - labels.begin(); }
   Shape SizesOf(Ints some) const {
     for (int64_t& label : some) label = SizeOf(label);
     return some;
   }
   Value Ordered(Ints order) const {
-    for (int64_t& label : order) label = PlaceOf(label);
+    for (int64_t& label : order) label = AxisOfLetter(label);
     return Transpose(value, std::move(order));
   }
 };
@@ -49,7 +49,7 @@ Ints Those(Ints labels, const Ints& others, bool inside) {
 Term TakeDiagonals(Term term) {
   for (int second = term.value.rank(); second-- > 0;) {
     const int64_t label = term.labels[second], size = term.value.dim(second);
-    const int first = static_cast<int>(term.PlaceOf(label));
+    const int first = static_cast<int>(term.AxisOfLetter(label));
     if (first == second) continue;
     Require(term.value.dim(first) == size, "a repeated label has the sizes {} and {}", term.value.dim(first), size);
     Value x = MoveAxis(term.value, second, first);
@@ -62,7 +62,7 @@ Term TakeDiagonals(Term term) {
 
 Term SumAllBut(const Term& term, const Ints& kept) {
   Ints axes = Those(term.labels, kept, false);
-  for (int64_t& label : axes) label = term.PlaceOf(label);
+  for (int64_t& label : axes) label = term.AxisOfLetter(label);
   return {Reduce(Op::kReduceSum, term.value, axes, false), Those(term.labels, kept, true)};
 }
 

@@ -94,7 +94,7 @@ Value Stft(Import& op) {
   RequireRank(x, 2, 3);
   if (x.rank() == 2) x = Unsqueeze(x, 2);
   const int64_t step = Size(op.ConstantInt(1), 1, "frame_step");
-  const int64_t length = op.HasInput(3) ? op.ConstantInt(3) : op.HasInput(2) ? op.Stored(2).dim(0) : x.dim(1);
+  const int64_t length = op.HasInput(3) ? op.ConstantInt(3) : op.HasInput(2) ? op.RawInput(2).dim(0) : x.dim(1);
   Require(length > 0 && length <= x.dim(1), "a frame of {} does not fit a signal of {}", length, x.dim(1));
   Value places = Ramp(op.graph(), (x.dim(1) - length) / step + 1, 0, 2) * step + Arange(op.graph(), length);
   Value frames = Gather(x, places, 1);

@@ -9,7 +9,7 @@ namespace {
 enum GroupedInput : size_t {
   kPastKeys = 3,
   kPastValues = 4,
-  kLastPlaces = 5,
+  kLastPositions = 5,
   kTotalLength = 6,
   kCosines = 7,
   kSines = 8,
@@ -85,7 +85,7 @@ int64_t MostKeys(Import& op) {
 Chunk ReadChunk(Import& op, Value queries) {
   const int64_t batch = queries.dim(0), length = queries.dim(2), total = MostKeys(op);
   Require(total >= length, "{} queries do not fit a total of {}", length, total);
-  Chunk chunk{length, total, Reshape(op.Input(kLastPlaces), {batch, 1}) + 1, Ramp(op.graph(), length, 1, 2)};
+  Chunk chunk{length, total, Reshape(op.Input(kLastPositions), {batch, 1}) + 1, Ramp(op.graph(), length, 1, 2)};
   if (op.HasInput(kQueryLengths)) {
     chunk.is_first = IntTensor(op.graph(), {}, {0}, DType::kBool);
     chunk.places = chunk.places + (chunk.filled - Reshape(op.Input(kQueryLengths), {batch, 1}));
@@ -102,7 +102,7 @@ Chunk ReadChunk(Import& op, Value queries) {
 Value RotaryPositions(Import& op, const Chunk& chunk) {
   Value positions = chunk.places;
   if (op.HasInput(kPositionIds)) {
-    Value ids = Cast(Reshape(op.Input(kPositionIds), {op.Stored(kPositionIds).count()}), DType::kInt32);
+    Value ids = Cast(Reshape(op.Input(kPositionIds), {op.RawInput(kPositionIds).count()}), DType::kInt32);
     Value from_first = Slice(ids, 0, 0, 1) + Ramp(op.graph(), chunk.length, 1, 2);
     if (chunk.MustBeFirst()) return from_first;
     // ONNX Runtime reads as many ids as it needs from the front of the tensor, whatever its shape.
@@ -151,7 +151,7 @@ Values GroupQueryAttention(Import& op) {
     Value positions = RotaryPositions(op, chunk);
     const auto angles = [&](size_t table) { return Unsqueeze(LookUp(op.Input(table), positions), 1); };
     Value cosines = angles(kCosines), sines = angles(kSines);
-    for (int i = 0; i < (added > 0 ? 2 : 1); ++i) parts[i] = Rotate(parts[i], cosines, sines, interleaved);
+    for (int i = 0; i < (added > 0 ? 2 : 1); ++i) parts[i] = ApplyRope(parts[i], cosines, sines, interleaved);
   }
 
   Values outputs(4);
@@ -168,7 +168,7 @@ Values GroupQueryAttention(Import& op) {
   }
   // Other backends keep unused rows out of the result by clearing only the values, and replacing the scores of unused
   // keys. A single sequence whose keys add up to the total length has no unused rows, and needs neither.
-  const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.Stored(kPastKeys).dim(2) : 0;
+  const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.RawInput(kPastKeys).dim(2) : 0;
   const bool uses_all = parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths);
   const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all;
   if (selects) parts[2] = ClearRowsFrom(parts[2], chunk.filled);
@@ -178,14 +178,14 @@ Values GroupQueryAttention(Import& op) {
   Value sinks = smooth && !op.HasInput(kSinks) ? Scalar(parts[0], 0) : op.Optional(kSinks);
   const auto column = [](Value x) { return Reshape(x, {x.dim(0), 1, x.dim(1), 1}); };
   Value last = column(op.Flag("causal", true) ? Min(chunk.places, chunk.filled - 1) : chunk.filled - 1);
-  Value first, blind, bias = op.Optional(kScoreBias);
+  Value first, fully_masked, bias = op.Optional(kScoreBias);
   if (const int64_t window = op.Int("local_window_size", -1); window > 0 && window < total) {
     // The window of a first prompt's padding is unspecified. ONNX Runtime has two kernels: the one for plain attention
     // lets it slide off the sequence, which gives zeros, and the other keeps it at the last key.
     const bool is_plain = parts[0].dtype() == DType::kFloat32 && softcap <= 0 && !sinks && !op.Wants(3);
     first = RangeAround(is_plain ? column(chunk.places) : last, window - 1, -1).first;
     if (is_plain && chunk.MayBeFirst() && window < chunk.length) {
-      blind = column(GreaterEqual(chunk.places - (window - 1), chunk.filled));
+      fully_masked = column(GreaterEqual(chunk.places - (window - 1), chunk.filled));
     }
   }
   const bool has_range = PrefersKeyRange(op, parts[0]) && !sinks;
@@ -195,11 +195,11 @@ Values GroupQueryAttention(Import& op) {
   const Attended attended = Attend(parts[0], parts[1], parts[2],
                                    {.scale = ScaleOrUsual(op.Real("scale", 0), parts[0]),
                                     .softcap = softcap,
-                                    .bias = selects && !bias ? Value() : Hide(bias, visible, parts[0].dtype()),
+                                    .bias = selects && !bias ? Value() : ApplyMask(bias, visible, parts[0].dtype()),
                                     .used = selects ? visible : Value(),
                                     .sinks = sinks,
                                     .may_hide_all = !!bias,
-                                    .blind = blind,
+                                    .fully_masked = fully_masked,
                                     .range = has_range ? KeyRange{first, last} : KeyRange()});
   outputs[0] = MergeHeads(attended.result);
   if (op.Wants(3)) {

@@ -42,25 +42,25 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
     const auto bound = [&](Value given, int64_t open) { return given ? given : IntTensor(keys.graph(), {}, {open}); };
     steps.weights = Make(Op::kWindowSoftmax,
                          {steps.scores, bound(scoring.range.first, 0), bound(scoring.range.last, keys.dim(2) - 1)},
-                         {{Key::kZeroIfHidden, scoring.may_hide_all}});
+                         {{AttrKey::kZeroIfHidden, scoring.may_hide_all}});
   } else {
     steps.weights = Softmax(steps.scores, 3);
   }
   steps.result = MatMul(Cast(steps.weights, values.dtype()), RepeatHeads(values, heads));
-  Value blind = scoring.blind;
+  Value fully_masked = scoring.fully_masked;
   if (scoring.may_hide_all && scoring.bias && !has_range)
-    blind = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
+    fully_masked = Equal(Reduce(Op::kReduceMax, scoring.bias, {-1}), -kInfinity);
   // The result is zeroed directly, not through the weights: it is smaller, and the weights are seldom an output.
-  if (blind) {
-    steps.weights = Select(blind, 0, steps.weights);
-    steps.result = Select(blind, 0, steps.result);
+  if (fully_masked) {
+    steps.weights = Select(fully_masked, 0, steps.weights);
+    steps.result = Select(fully_masked, 0, steps.result);
   }
   return steps;
 }
 
 Value Both(Value a, Value b) { return a && b ? And(a, b) : a ? a : b; }
 
-Value Hide(Value bias, Value visible, DType dtype) {
+Value ApplyMask(Value bias, Value visible, DType dtype) {
   if (!visible) return bias;
   return Select(visible, bias ? bias : Tensor(visible.graph(), {dtype, {}}, {0}), -kInfinity);
 }
@@ -72,13 +72,13 @@ KeyRange RangeAround(Value places, int64_t left, int64_t right) {
                                                                             : Value()};
 }
 
-Value Within(Value places, int64_t keys, int64_t left, int64_t right) {
+Value WindowMask(Value places, int64_t keys, int64_t left, int64_t right) {
   Value key = Arange(places.graph(), keys);
   const auto [first, last] = RangeAround(places, left, right);
   return Both(first ? GreaterEqual(key, first) : Value(), last ? LessEqual(key, last) : Value());
 }
 
-Value Rotate(Value x, Value cosines, Value sines, bool interleaved) {
+Value ApplyRope(Value x, Value cosines, Value sines, bool interleaved) {
   const int64_t pairs = cosines.dim(-1);
   Require(2 * pairs <= x.dim(-1), "{} features are too few for {} angles", x.dim(-1), pairs);
   Value real = interleaved ? Slice(x, -1, 0, 2 * pairs, 2) : Slice(x, -1, 0, pairs);

@@ -33,7 +33,7 @@ struct Scoring {
   Value used;                 // which scores count; the others may be anything, even NaN. Null for all.
   Value sinks;                // for each head, an extra score that takes a share of the softmax but has no value
   bool may_hide_all = false;  // if set, a query whose bias is all minus infinity gives zeros
-  Value blind;                // otherwise, a column of flags for the queries that give zeros; null for none
+  Value fully_masked;         // otherwise, a column of flags for the queries that give zeros; null for none
   KeyRange range;             // only if PrefersKeyRange, and not with sinks
 };
 
@@ -49,15 +49,15 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
 Value Both(Value a, Value b);
 // Merges a mask into an additive bias: `bias`, or zero, where `visible` is true, and minus infinity elsewhere. Either
 // may be null.
-Value Hide(Value bias, Value visible, DType dtype);
+Value ApplyMask(Value bias, Value visible, DType dtype);
 // The keys that lie at most `left` before and `right` after each query. `places` holds the queries' positions as int32,
 // with a last axis of size one. A negative distance leaves that side open.
 KeyRange RangeAround(Value places, int64_t left, int64_t right);
 // The same, as a flag for each of `keys` positions. Null if both distances are open.
-Value Within(Value places, int64_t keys, int64_t left, int64_t right);
+Value WindowMask(Value places, int64_t keys, int64_t left, int64_t right);
 
 // The rotary embedding (RoPE), which rotates pairs among the first features of `x`. The cosines and sines have one
 // value for each pair, and broadcast. A pair is two neighbors if `interleaved`, and otherwise one from each half.
-Value Rotate(Value x, Value cosines, Value sines, bool interleaved);
+Value ApplyRope(Value x, Value cosines, Value sines, bool interleaved);
 
 }  // namespace hb::onnx

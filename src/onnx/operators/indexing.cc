@@ -5,9 +5,9 @@
 namespace hb::onnx {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
-int Axis(Import& op, int64_t fallback) { return NormalizeAxis(op.Int("axis", fallback), op.Stored(0).rank()); }
+int Axis(Import& op, int64_t fallback) { return NormalizeAxis(op.Int("axis", fallback), op.RawInput(0).rank()); }
 int ReductionOf(Import& op) { return op.Choice("reduction", {"none", "add", "mul", "max", "min"}); }
 
 Value GatherAlong(Import& op) {
@@ -21,7 +21,7 @@ Value GatherAlong(Import& op) {
 }
 
 Value GatherElements(Import& op) {
-  RequireIndices(op.Input(1), op.Stored(0).dim(Axis(op, 0)));
+  RequireIndices(op.Input(1), op.RawInput(0).dim(Axis(op, 0)));
   return Make(Op::kGatherElements, {Moved(op), op.Input(1)}, {{kAxis, Axis(op, 0)}});
 }
 
@@ -30,7 +30,7 @@ Value GatherNd(Import& op) {
 }
 
 Value ScatterElements(Import& op) {
-  RequireIndices(op.Input(1), op.Stored(0).dim(Axis(op, 0)));
+  RequireIndices(op.Input(1), op.RawInput(0).dim(Axis(op, 0)));
   return Make(Op::kScatterElements, op.Inputs(), {{kAxis, Axis(op, 0)}, {kReduction, ReductionOf(op)}});
 }
 
@@ -65,7 +65,7 @@ Value Trilu(Import& op) {
 
 Value Compress(Import& op) {
   const int axis = op.Has("axis") ? Axis(op, 0) : 0;
-  Value x = op.Has("axis") ? Moved(op) : Reshape(Moved(op), {op.Stored(0).count()});
+  Value x = op.Has("axis") ? Moved(op) : Reshape(Moved(op), {op.RawInput(0).count()});
   const Ints wanted = op.ConstantInts(1);
   Ints places;
   for (int64_t i = 0; i < std::min(std::ssize(wanted), x.dim(axis)); ++i) {
@@ -79,7 +79,7 @@ Value ReverseSequence(Import& op) {
   RequireRank(x, 2, kMaxRank);
   const Ints axes = DistinctAxes({op.Int("batch_axis", 1), op.Int("time_axis", 0)}, 2);
   const int batch = static_cast<int>(axes[0]), time = static_cast<int>(axes[1]);
-  RequireShape(op.Stored(1), {x.dim(batch)});
+  RequireShape(op.RawInput(1), {x.dim(batch)});
   Value lengths = Along(Cast(op.Input(1), DType::kInt32), batch, 2), step = Ramp(op.graph(), x.dim(time), time, 2);
   const Ints strides = StridesOf(Part(x.shape(), 0, 2));
   Value rows = Select(Less(step, lengths), lengths - 1 - step, step) * strides[time] +
@@ -89,7 +89,7 @@ Value ReverseSequence(Import& op) {
 
 Value ArrayFeatureExtractor(Import& op) {
   Value x = op.Input(0);
-  return Gather(x.rank() == 1 ? Unsqueeze(x, 0) : x, Reshape(op.Input(1), {op.Stored(1).count()}), -1);
+  return Gather(x.rank() == 1 ? Unsqueeze(x, 0) : x, Reshape(op.Input(1), {op.RawInput(1).count()}), -1);
 }
 
 }  // namespace

@@ -16,8 +16,8 @@ Value Scaled(Value x, double factor) {
 // Returns the factor that is still to be applied to the result.
 double ScaleOperands(Value& a, Value& b, double alpha) {
   const double size = std::abs(alpha);
-  const bool is_quantised = a.is(Op::kDequantize) || b.is(Op::kDequantize);
-  if (!IsFloat(a.dtype()) || is_quantised || size >= 1 || size == 0) return alpha;
+  const bool is_quantized = a.is(Op::kDequantize) || b.is(Op::kDequantize);
+  if (!IsFloat(a.dtype()) || is_quantized || size >= 1 || size == 0) return alpha;
   if (size < 1.0 / 64) {
     // So small a factor would flush one operand's small values to zero, so the two operands share it.
     a = a * std::sqrt(size);
@@ -58,7 +58,7 @@ Value FusedMatMul(Import& op) {
   };
   Value a = operand(0, "transBatchA", "transA"), b = operand(1, "transBatchB", "transB");
   const double alpha = ScaleOperands(a, b, op.Real("alpha", 1));
-  return Scaled(MatrixProduct(a, b), alpha);
+  return Scaled(NumpyMatMul(a, b), alpha);
 }
 
 Value GemmFastGelu(Import& op) { return TanhGelu(Project(op.Input(0), op.Input(1), op.Optional(2))); }
@@ -78,7 +78,7 @@ Values Eliminate(Value x) {
     // ArgMax passes over NaN, which must become the pivot to reach the result.
     Value column = Abs(Slice(work, 2, i, i + 1));
     Value candidates = Select(Less(row, i), -1, Select(Make(Op::kIsNan, {column}), kInfinity, column));
-    Value best = Make(Op::kArgMax, {candidates}, {{Key::kAxis, 1}, {Key::kKeepDims, true}});
+    Value best = Make(Op::kArgMax, {candidates}, {{AttrKey::kAxis, 1}, {AttrKey::kKeepDims, true}});
     Value chosen = Reduce(Op::kReduceSum, Select(Equal(row, best), work, 0), {1}), pivot = Slice(chosen, 2, i, i + 1);
     determinant = determinant * Select(Equal(best, i), pivot, -pivot);
     regular = And(regular, NotEqual(pivot, 0));
@@ -96,7 +96,7 @@ Rows LinearRows() {
   return {
       {"Det", 11, [](Import& op) { return Eliminate(op.Input(0))[1]; }, {}, "unrolled"},
       {"Gemm", 7, Gemm},
-      {"MatMul", 1, [](Import& op) { return MatrixProduct(op.Input(0), op.Input(1)); }},
+      {"MatMul", 1, [](Import& op) { return NumpyMatMul(op.Input(0), op.Input(1)); }},
       {"com.microsoft.FusedGemm", 1, FusedGemm, {}, {}, CheckActivation},
       {"com.microsoft.FusedMatMul", 1, FusedMatMul},
       {"com.microsoft.GemmFastGelu", 1, GemmFastGelu},

@@ -125,7 +125,7 @@ Value MoveBlocks(Import& op) {
   Value x = Moved(op);
   RequireRank(x, 4);
   const int64_t block = Size(op.Int("blocksize"), 1, "blocksize");
-  const Attrs attrs{{Key::kBlockSize, Ints{block, block}}, {Key::kMode, op.Choice("mode", {"DCR", "CRD"})}};
+  const Attrs attrs{{AttrKey::kBlockSize, Ints{block, block}}, {AttrKey::kMode, op.Choice("mode", {"DCR", "CRD"})}};
   return Transpose(Make(kOp, {Transpose(x, kToChannelsLast)}, attrs), kToChannelsFirst);
 }
 

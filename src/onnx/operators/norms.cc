@@ -8,7 +8,7 @@
 namespace hb::onnx {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 void CheckBatchNormalization(Import& op) {
   if (op.Flag("training_mode") || op.output_count() > 1)
@@ -19,7 +19,7 @@ void CheckBatchNormalization(Import& op) {
 // cancel, and their rounding in fp16 swamps the result. This says whether that may happen.
 bool MayBeFarFromZero(Value mean, Value deviation) {
   Value distance = Abs(mean) / deviation;
-  return !distance.is_constant() || std::ranges::any_of(ReadReals(distance), [](double d) { return d > 8; });
+  return !distance.is_constant() || std::ranges::any_of(ReadDoubles(distance), [](double d) { return d > 8; });
 }
 
 Value BatchNormalization(Import& op) {
@@ -133,8 +133,10 @@ Values EmbedLayerNormalization(Import& op) {
   return Embed(op, op.Optional(8), [&](size_t i) { return op.Input(i); });
 }
 
-Values QuantisedEmbedLayerNormalization(Import& op) {
-  return Embed(op, {}, [&](size_t i) { return Decode(op.Stored(i), {op.Input(i + 6), op.Optional(i + 11)}); });
+Values QuantizedEmbedLayerNormalization(Import& op) {
+  return Embed(op, {}, [&](size_t i) {
+    return DequantizeWith(op.RawInput(i), {op.Input(i + 6), op.Optional(i + 11)});
+  });
 }
 
 Value LpNormalization(Import& op) {
@@ -187,7 +189,7 @@ Rows NormRows() {
       {"SimplifiedLayerNormalization", 1, LayerNormalization<kRmsNorm>},
       {"com.microsoft.EmbedLayerNormalization", 1, EmbedLayerNormalization},
       {"com.microsoft.GroupNorm", 1, GroupNorm},
-      {"com.microsoft.QEmbedLayerNormalization", 1, QuantisedEmbedLayerNormalization},
+      {"com.microsoft.QEmbedLayerNormalization", 1, QuantizedEmbedLayerNormalization},
       {"com.microsoft.SkipLayerNormalization", 1, SkipLayerNormalization<kLayerNorm>},
       {"com.microsoft.SkipSimplifiedLayerNormalization", 1, SkipLayerNormalization<kRmsNorm>},
   };

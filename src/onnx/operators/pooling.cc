@@ -8,7 +8,7 @@
 namespace hb::onnx {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 // The means differ in what they divide by: the taps inside the image, those inside the padded image, or all taps.
 enum class Pooling { kMax, kMeanOfImage, kMeanWithPadding, kMeanOfWindow };
@@ -76,7 +76,7 @@ Window PoolWindow(Import& op, Value x) {
 }
 
 // The flat index of the first tap that holds each maximum.
-Value PlacesOfMaxima(Value x, Value maxima, const Window& window, bool column_major) {
+Value IndicesOfMaxima(Value x, Value maxima, const Window& window, bool column_major) {
   const Ints order = Iota(2, x.rank()), kernel = Each(window, &Slide::size), strides = StridesOf(kernel);
   const Ints perm = Join({0, 1}, column_major ? Ints(order.rbegin(), order.rend()) : order);
   Ints pads(4, 0);
@@ -101,13 +101,13 @@ Values MaxPool(Import& op) {
   const bool column_major = op.Flag("storage_order");
   const Window window = PoolWindow(op, x);
   Value y = Pool(x, window, Pooling::kMax);
-  return {y, op.Wants(1) ? PlacesOfMaxima(x, y, window, column_major) : Value()};
+  return {y, op.Wants(1) ? IndicesOfMaxima(x, y, window, column_major) : Value()};
 }
 
 Value MaxUnpool(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 3, kMaxRank);
-  RequireShape(op.Stored(1), x.shape());
+  RequireShape(op.RawInput(1), x.shape());
   Shape shape = Part(x.shape(), 0, 2);
   for (const Slide& slide : ReadSlides(op, Sizes(op.List("kernel_shape"), x.rank() - 2, 1, "kernel_shape"))) {
     shape.push_back((x.shape()[shape.size()] - 1) * slide.stride + slide.size - slide.before - slide.after);

@@ -25,7 +25,7 @@ QuantPtr AsQuant(const Encoding& encoding, const Shape& shape) {
     quant->axis = NormalizeAxis(encoding.axis, static_cast<int>(shape.size()));
     count = shape[quant->axis];
   }
-  const std::vector<double> scales = ReadReals(scale);
+  const std::vector<double> scales = ReadDoubles(scale);
   const Ints zeros = zero ? ReadInts(zero) : Ints{0};
   for (size_t given : {scales.size(), zeros.size()}) {
     Require(given == 1 || given == count, "{} scales or zero points do not fit an axis of {}", given, count);
@@ -50,7 +50,7 @@ Value Spread(Value parameter, const Encoding& encoding, const Shape& shape) {
 
 // If `stored` and `zero_point` come from one DynamicQuantizeLinear, returns their difference, which that operator
 // already computed as floats. Null otherwise.
-Value DynamicSteps(Value stored, Value zero_point) {
+Value DynamicLevels(Value stored, Value zero_point) {
   static const Pattern zero = Is(Op::kRound, {Is(Op::kClip, {Any()})});
   static const Pattern steps =
       Is(Op::kMin, {Is(Op::kMax, {Is(Op::kRound, {Any()}), Is(Op::kNeg, {zero})}), Near(255) - zero});
@@ -71,22 +71,22 @@ Encoding ReadEncoding(Import& op) {
 Value QuantizeLinear(Import& op) {
   op.Ignore("saturate");  // It applies only to 8-bit floats.
   if (op.Int("precision", 0) && TypeNumbered(op.Int("precision")) != DType::kFloat32 &&
-      TypeNumbered(op.Int("precision")) != op.Stored(1).dtype()) {
+      TypeNumbered(op.Int("precision")) != op.RawInput(1).dtype()) {
     Refuse("precision must be float32 or the type of the scale");
   }
   const int64_t named = op.Int("output_dtype", 0);
   const ValueInfo info = op.HasInput(2) ? op.InputInfo(2) : ElementInfo(named ? named : OnnxTypeOf(DType::kUInt8));
   if (!info.dtype || IsFloat(*info.dtype)) Refuse("it can quantise only to integers");
-  return Encode(AsFloat(op.Input(0)), ReadEncoding(op), *info.dtype, info.bits);
+  return QuantizeWith(AsFloat(op.Input(0)), ReadEncoding(op), *info.dtype, info.bits);
 }
 
 Value DequantizeLinear(Import& op) {
   const int64_t named = op.Int("output_dtype", 0);
-  return Decode(op.Stored(0), ReadEncoding(op), named ? std::optional(TypeNumbered(named)) : std::nullopt);
+  return DequantizeWith(op.RawInput(0), ReadEncoding(op), named ? std::optional(TypeNumbered(named)) : std::nullopt);
 }
 
 Values DynamicQuantizeLinear(Import& op) {
-  const DynamicallyQuantised x = QuantizeDynamically(op.Input(0));
+  const DynamicallyQuantized x = QuantizeDynamically(op.Input(0));
   return {Cast(x.steps + x.zero_point, DType::kUInt8), x.scale, Cast(x.zero_point, DType::kUInt8)};
 }
 
@@ -96,29 +96,29 @@ Encoding EncodingAt(const Import& op, size_t first, int64_t axis) {
   return {op.Input(first), op.Optional(first + 1), axis};
 }
 
-Value Centred(Value stored, const Encoding& encoding) {
-  if (Value steps = DynamicSteps(stored, encoding.zero_point)) return Cast(steps, DType::kInt32);
+Value Centered(Value stored, const Encoding& encoding) {
+  if (Value steps = DynamicLevels(stored, encoding.zero_point)) return Cast(steps, DType::kInt32);
   Value x = Cast(PlainIntegers(stored), DType::kInt32);
   if (!encoding.zero_point) return x;
-  Value centred = x - Spread(Cast(encoding.zero_point, DType::kInt32), encoding, x.shape());
-  RequireShape(centred, x.shape());
-  return centred;
+  Value centered = x - Spread(Cast(encoding.zero_point, DType::kInt32), encoding, x.shape());
+  RequireShape(centered, x.shape());
+  return centered;
 }
 
-Value Decode(Value stored, const Encoding& encoding, std::optional<DType> dtype) {
+Value DequantizeWith(Value stored, const Encoding& encoding, std::optional<DType> dtype) {
   const DType real = dtype.value_or(encoding.scale.dtype());
   if (IsFloat(stored.dtype()) || !IsFloat(real)) Refuse("it can dequantise only integers to floats");
   if (QuantPtr quant = AsQuant(encoding, stored.shape())) {
     if (stored.quant() && *stored.quant() == *quant) return Dequantize(stored, real);
     if (stored.is_constant() || (stored.is(Op::kInput) && !quant->per_axis() && SizeOf(stored.dtype()) <= 2)) {
-      return Dequantize(Relabel(stored, {{stored.dtype(), std::move(quant)}, stored.shape()}), real);
+      return Dequantize(Reinterpret(stored, {{stored.dtype(), std::move(quant)}, stored.shape()}), real);
     }
   }
   Value scale = Spread(Cast(encoding.scale, DType::kFloat32), encoding, stored.shape());
-  return Cast(Cast(Centred(stored, encoding), DType::kFloat32) * scale, real);
+  return Cast(Cast(Centered(stored, encoding), DType::kFloat32) * scale, real);
 }
 
-Value Encode(Value x, const Encoding& encoding, DType dtype, int bits) {
+Value QuantizeWith(Value x, const Encoding& encoding, DType dtype, int bits) {
   const double lowest = !bits ? Lowest(dtype) : IsSigned(dtype) ? -(1 << (bits - 1)) : 0;
   const double highest = bits ? lowest + (1 << bits) - 1 : Highest(dtype);
   if (QuantPtr quant = IsPerTensor(encoding) && SizeOf(dtype) <= 2 ? AsQuant(encoding, x.shape()) : nullptr) {
@@ -131,7 +131,7 @@ Value Encode(Value x, const Encoding& encoding, DType dtype, int bits) {
   return Cast(Clip(encoding.zero_point ? steps + spread(encoding.zero_point) : steps, lowest, highest), dtype);
 }
 
-DynamicallyQuantised QuantizeDynamically(Value x) {
+DynamicallyQuantized QuantizeDynamically(Value x) {
   const Ints axes = Iota(0, x.rank());
   Value low = Min(Reduce(Op::kReduceMin, x, axes, false), 0), high = Max(Reduce(Op::kReduceMax, x, axes, false), 0);
   Value scale = Select(Equal(high, low), 1, (high - low) / 255);
@@ -139,7 +139,7 @@ DynamicallyQuantised QuantizeDynamically(Value x) {
   return {Min(Max(Round(x / scale), -zero_point), 255 - zero_point), scale, zero_point};
 }
 
-Rows QuantisationRows() {
+Rows QuantizationRows() {
   return {
       {"DequantizeLinear", 10, DequantizeLinear},
       {"DynamicQuantizeLinear", 11, DynamicQuantizeLinear},

@@ -17,16 +17,16 @@ struct Encoding {
 // The scale at input `first` and the optional zero point after it.
 Encoding EncodingAt(const Import& op, size_t first, int64_t axis = 0);
 // Dequantizes `stored`. The result has the scale's type unless `dtype` is given.
-Value Decode(Value stored, const Encoding& encoding, std::optional<DType> dtype = {});
+Value DequantizeWith(Value stored, const Encoding& encoding, std::optional<DType> dtype = {});
 // Quantizes `x` to `dtype`. `bits` is 2 or 4 for ONNX's packed integers, else 0.
-Value Encode(Value x, const Encoding& encoding, DType dtype, int bits = 0);
+Value QuantizeWith(Value x, const Encoding& encoding, DType dtype, int bits = 0);
 // stored - zero_point, exactly, as int32. The scale is not used.
-Value Centred(Value stored, const Encoding& encoding);
+Value Centered(Value stored, const Encoding& encoding);
 
-struct DynamicallyQuantised {
+struct DynamicallyQuantized {
   Value steps, scale, zero_point;  // all floats; `steps` holds the levels minus the zero point
 };
 // ONNX's DynamicQuantizeLinear: quantizes `x` to the range of uint8, by its own minimum and maximum.
-DynamicallyQuantised QuantizeDynamically(Value x);
+DynamicallyQuantized QuantizeDynamically(Value x);
 
 }  // namespace hb::onnx

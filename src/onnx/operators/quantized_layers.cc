@@ -10,20 +10,20 @@ namespace {
 
 // Dequantizes input `first`, whose scale and zero point are the next two inputs.
 Value Real(const Import& op, size_t first, int64_t axis = 0) {
-  return Decode(op.Stored(first), EncodingAt(op, first + 1, axis), DType::kFloat32);
+  return DequantizeWith(op.RawInput(first), EncodingAt(op, first + 1, axis), DType::kFloat32);
 }
 
 // Quantizes `y` by the scale at input `first` and the zero point after it. Without a zero point, the result has the
 // type of input 0.
 Value Result(const Import& op, Value y, size_t first) {
-  return Encode(y, EncodingAt(op, first), op.Stored(op.HasInput(first + 1) ? first + 1 : 0).dtype());
+  return QuantizeWith(y, EncodingAt(op, first), op.RawInput(op.HasInput(first + 1) ? first + 1 : 0).dtype());
 }
 
 // Dequantizes an int32 bias, whose scale is the product of the scales at inputs 1 and 4. Null if there is no bias.
-Value RealBias(const Import& op, size_t input) {
+Value DequantizedBias(const Import& op, size_t input) {
   if (!op.HasInput(input)) return {};
   Value bias = op.Input(input), scale = op.Input(1) * op.Input(4);
-  return Decode(BroadcastTo(bias, {scale.count()}), {scale, {}, -1}, DType::kFloat32);
+  return DequantizeWith(BroadcastTo(bias, {scale.count()}), {scale, {}, -1}, DType::kFloat32);
 }
 
 template <class Function>
@@ -33,14 +33,16 @@ Value InEitherLayout(Import& op, Function function) {
 }
 
 Value QLinearConv(Import& op) {
-  return Result(op, InEitherLayout(op, [&](Value x) { return Convolve(op, x, Real(op, 3), RealBias(op, 8)); }), 6);
+  return Result(op, InEitherLayout(op, [&](Value x) { return Convolve(op, x, Real(op, 3), DequantizedBias(op, 8)); }),
+                6);
 }
 
-Value QLinearMatMul(Import& op) { return Result(op, MatrixProduct(Real(op, 0, -2), Real(op, 3, -1)), 6); }
+Value QLinearMatMul(Import& op) { return Result(op, NumpyMatMul(Real(op, 0, -2), Real(op, 3, -1)), 6); }
 
 Value QGemm(Import& op) {
   const bool transpose_b = op.Flag("transB");
-  Value y = Project(Real(op, 0), Real(op, 3, transpose_b ? 0 : 1), RealBias(op, 6), op.Flag("transA"), transpose_b);
+  Value y =
+      Project(Real(op, 0), Real(op, 3, transpose_b ? 0 : 1), DequantizedBias(op, 6), op.Flag("transA"), transpose_b);
   if (op.Real("alpha", 1) != 1) y = y * op.Real("alpha");
   return op.HasInput(7) ? Result(op, y, 7) : y;
 }
@@ -74,39 +76,40 @@ Value QLinearConcat(Import& op) {
 }
 
 // An operand of ConvInteger or MatMulInteger minus its zero point, which comes two inputs later.
-Value StepsAt(const Import& op, size_t input, int64_t axis) {
-  return Centred(op.Stored(input), {{}, op.Optional(input + 2), axis});
+Value CenteredInput(const Import& op, size_t input, int64_t axis) {
+  return Centered(op.RawInput(input), {{}, op.Optional(input + 2), axis});
 }
 
-Value ConvInteger(Import& op) { return Convolve(op, StepsAt(op, 0, 1), StepsAt(op, 1, 0), {}); }
-Value MatMulInteger(Import& op) { return MatrixProduct(StepsAt(op, 0, -2), StepsAt(op, 1, -1)); }
+Value ConvInteger(Import& op) { return Convolve(op, CenteredInput(op, 0, 1), CenteredInput(op, 1, 0), {}); }
+Value MatMulInteger(Import& op) { return NumpyMatMul(CenteredInput(op, 0, -2), CenteredInput(op, 1, -1)); }
 
 // Whether the fused operator is a MatMulInteger of a matrix whose sums are then scaled by column.
 bool ScalesColumns(const Import& op, Value scale) {
-  return op.Stored(0).rank() >= 2 && op.Stored(1).rank() == 2 && scale.rank() <= 1 && scale.dtype() == DType::kFloat32;
+  return op.RawInput(0).rank() >= 2 && op.RawInput(1).rank() == 2 && scale.rank() <= 1 &&
+         scale.dtype() == DType::kFloat32;
 }
 
 Value MatMulIntegerToFloat(Import& op) {
   if (Value first = op.Input(2), second = op.Input(3);
       ScalesColumns(op, first) && ScalesColumns(op, second) && std::min(first.count(), second.count()) == 1) {
     Value sums =
-        MatMul(Centred(op.Stored(0), {{}, op.Optional(4), -2}), Centred(op.Stored(1), {{}, op.Optional(5), -1}));
+        MatMul(Centered(op.RawInput(0), {{}, op.Optional(4), -2}), Centered(op.RawInput(1), {{}, op.Optional(5), -1}));
     return Plus(Cast(sums, DType::kFloat32) * (first * second), op.Optional(6));
   }
   // ONNX Runtime's fusion may hand the two scales over in either order.
-  const bool swapped = op.Stored(2).count() > 1 && op.Stored(3).count() == 1;
-  Value a = Decode(op.Stored(0), {op.Input(swapped ? 3 : 2), op.Optional(4), -2});
-  Value b = Decode(op.Stored(1), {op.Input(swapped ? 2 : 3), op.Optional(5), -1});
-  return Plus(MatrixProduct(a, b), op.Optional(6));
+  const bool swapped = op.RawInput(2).count() > 1 && op.RawInput(3).count() == 1;
+  Value a = DequantizeWith(op.RawInput(0), {op.Input(swapped ? 3 : 2), op.Optional(4), -2});
+  Value b = DequantizeWith(op.RawInput(1), {op.Input(swapped ? 2 : 3), op.Optional(5), -1});
+  return Plus(NumpyMatMul(a, b), op.Optional(6));
 }
 
 Value DynamicQuantizeMatMul(Import& op) {
-  const DynamicallyQuantised a = QuantizeDynamically(op.Input(0));
+  const DynamicallyQuantized a = QuantizeDynamically(op.Input(0));
   if (ScalesColumns(op, op.Input(2))) {
-    Value sums = MatMul(Cast(a.steps, DType::kInt32), Centred(op.Stored(1), EncodingAt(op, 2, -1)));
+    Value sums = MatMul(Cast(a.steps, DType::kInt32), Centered(op.RawInput(1), EncodingAt(op, 2, -1)));
     return Plus(Cast(sums, DType::kFloat32) * (a.scale * op.Input(2)), op.Optional(4));
   }
-  return Plus(MatrixProduct(a.steps * a.scale, Decode(op.Stored(1), EncodingAt(op, 2, -1))), op.Optional(4));
+  return Plus(NumpyMatMul(a.steps * a.scale, DequantizeWith(op.RawInput(1), EncodingAt(op, 2, -1))), op.Optional(4));
 }
 
 int64_t BitsOf(Import& op) {
@@ -138,7 +141,7 @@ Value MatMulNBits(Import& op) {
   const int64_t bits = BitsOf(op), block = Size(op.Int("block_size"), 8, "block_size"),
                 columns = Size(op.Int("N"), 1, "N");
   Require(x.dim(-1) == op.Int("K"), "its input has {} features, not {}", x.dim(-1), op.Int("K"));
-  if (op.Stored(1).count() == 0) {
+  if (op.RawInput(1).count() == 0) {
     return Plus(Full(op.graph(), {x.dtype(), With(x.shape(), x.rank() - 1, columns)}, 0), op.Optional(5));
   }
   const Shape grid{columns, CeilDiv(x.dim(-1), block)};
@@ -151,7 +154,7 @@ Value MatMulNBits(Import& op) {
   Values inputs{x, Reshape(op.Input(1), Join(grid, {block * bits / 8})), Reshape(op.Input(2), grid),
                 Reshape(zeros, grid)};
   if (op.HasInput(5)) inputs.push_back(op.Input(5));
-  return Make(Op::kBlockMatMul, std::move(inputs), {{Key::kBits, bits}, {Key::kBlockSize, block}});
+  return Make(Op::kBlockMatMul, std::move(inputs), {{AttrKey::kBits, bits}, {AttrKey::kBlockSize, block}});
 }
 
 // Only the rows that are looked up become floats, so the table stays small.
@@ -159,14 +162,14 @@ Value GatherBlockQuantized(Import& op) {
   Value scales = op.Input(2), indices = op.Input(1);
   const int rank = scales.rank(), along = NormalizeAxis(op.Int("gather_axis", 0), rank);
   const int blocked = NormalizeAxis(op.Int("quantize_axis", 1), rank);
-  const int64_t block = Size(op.Int("block_size", 128), 1, "block_size"), size = op.Stored(0).dim(along);
+  const int64_t block = Size(op.Int("block_size", 128), 1, "block_size"), size = op.RawInput(0).dim(along);
   const int64_t given_bits = BitsOf(op), bits = op.InputInfo(0).bits ? 8 : given_bits;
   Value rows = Reshape(Cast(indices, DType::kInt64), {indices.count()});
   rows = Select(Less(rows, 0), rows + size, rows);
   Value inside = Along(And(GreaterEqual(rows, 0), Less(rows, size)), along, rank);
   rows = Min(Max(rows, 0), size - 1);
   const auto look_up = [&](size_t input, Value places) {
-    Value table = Decode(op.Stored(input), {Scalar(scales, 1)});
+    Value table = DequantizeWith(op.RawInput(input), {Scalar(scales, 1)});
     return Unpack(table.is(Op::kDequantize) ? Dequantize(Gather(table.input(0), places, along), table.dtype())
                                             : Gather(table, places, along),
                   bits);
@@ -175,15 +178,16 @@ Value GatherBlockQuantized(Import& op) {
   const auto spread = [&](Value parameter) {
     return along == blocked ? parameter : Gather(parameter, Arange(op.graph(), steps.dim(blocked)) / block, blocked);
   };
-  Value centred = steps - (op.InputInfo(0).bits ? 0 : 1 << (bits - 1));
-  if (op.HasInput(3)) centred = steps - spread(Slice(look_up(3, blocks), -1, 0, Gather(scales, blocks, along).dim(-1)));
-  Value y = Select(inside, centred * spread(Gather(scales, blocks, along)), 0);
+  Value centered = steps - (op.InputInfo(0).bits ? 0 : 1 << (bits - 1));
+  if (op.HasInput(3))
+    centered = steps - spread(Slice(look_up(3, blocks), -1, 0, Gather(scales, blocks, along).dim(-1)));
+  Value y = Select(inside, centered * spread(Gather(scales, blocks, along)), 0);
   return Reshape(y, Join(Join(Part(y.shape(), 0, along), indices.shape()), Part(y.shape(), along + 1)));
 }
 
 }  // namespace
 
-Rows QuantisedLayerRows() {
+Rows QuantizedLayerRows() {
   return {
       {"ConvInteger", 10, ConvInteger},
       {"MatMulInteger", 10, MatMulInteger},

@@ -136,9 +136,9 @@ Values Recurrence(Import& op, const Cell& cell) {
   const int64_t directions = direction == 2 ? 2 : 1,
                 width = Size(op.Int("hidden_size", recurrence.dim(-1)), 1, "hidden_size");
   const int64_t rows = cell.gates * width, batch = x.dim(1);
-  RequireShape(op.Stored(1), {directions, rows, x.dim(2)});
+  RequireShape(op.RawInput(1), {directions, rows, x.dim(2)});
   RequireShape(recurrence, {directions, rows, width});
-  if (op.HasInput(3)) RequireShape(op.Stored(3), {directions, 2 * rows});
+  if (op.HasInput(3)) RequireShape(op.RawInput(3), {directions, 2 * rows});
   const std::vector<Activation> activations = ReadActivations(op, cell, directions);
   const size_t each = cell.usual_activations.size();
   Value lengths = op.HasInput(4) ? Reshape(op.Input(4), {batch, 1}) : Value();

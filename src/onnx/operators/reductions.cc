@@ -7,7 +7,7 @@
 namespace hb::onnx {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 
 Value Sum(Value x, const Ints& axes) { return Reduce(Op::kReduceSum, x, axes); }
 Value SumOfMagnitudes(Value x, const Ints& axes) { return Sum(Abs(x), axes); }
@@ -36,7 +36,7 @@ Value LogSumExp(Value x, const Ints& axes) {
 
 Ints AxesToReduce(Import& op) {
   const bool empty_means_none = op.Flag("noop_with_empty_axes");
-  const int rank = op.Stored(0).rank();
+  const int rank = op.RawInput(0).rank();
   Ints axes = ListOrInput(op, "axes", 1);
   for (int64_t& axis : axes) axis = NormalizeAxis(axis, rank);
   return axes.empty() && !empty_means_none ? Iota(0, rank) : axes;
@@ -50,7 +50,7 @@ Value PlainReduction(Import& op) {
 template <Value (*kFunction)(Value, const Ints&)>
 Value Composed(Import& op) {
   const Ints axes = AxesToReduce(op);
-  Value y = Cast(kFunction(op.Input(0), axes), op.Stored(0).dtype());
+  Value y = Cast(kFunction(op.Input(0), axes), op.RawInput(0).dtype());
   if (op.Flag("keepdims", true)) return y;
   Shape shape;
   for (int i = 0; i < y.rank(); ++i) {
@@ -71,7 +71,7 @@ Value ArgExtreme(Import& op) {
 }
 
 Value CumSum(Import& op) {
-  const int axis = NormalizeAxis(op.ConstantInt(1), op.Stored(0).rank());
+  const int axis = NormalizeAxis(op.ConstantInt(1), op.RawInput(0).rank());
   return Make(Op::kCumSum, {op.Input(0)},
               {{kAxis, axis}, {kExclusive, op.Flag("exclusive")}, {kReverse, op.Flag("reverse")}});
 }
@@ -88,7 +88,7 @@ Value CumProd(Import& op) {
 
 Values TopK(Import& op) {
   op.Ignore("sorted");  // The result is always sorted.
-  const int axis = NormalizeAxis(op.Int("axis", -1), op.Stored(0).rank());
+  const int axis = NormalizeAxis(op.Int("axis", -1), op.RawInput(0).rank());
   const Attrs attrs{{kK, op.HasInput(1) ? op.ConstantInt(1) : op.Int("k")}};
   const bool largest = op.Flag("largest", true);
   Value x = MoveAxis(op.Input(0), axis, -1), mirror;

@@ -9,7 +9,7 @@ namespace hb::onnx {
 namespace {
 
 enum Mode : int { kNearest, kLinear, kCubic };
-enum Mapping : int { kByCentres, kSymmetric, kPytorch, kByCorners, kAsymmetric, kTfNearest, kCrop };
+enum Mapping : int { kByCenters, kSymmetric, kPytorch, kByCorners, kAsymmetric, kTfNearest, kCrop };
 enum Rounding : int { kHalfDown, kHalfUp, kDown, kUp };
 
 struct Method {
@@ -29,14 +29,14 @@ struct ResizedAxis {
 
 // The coordinate in the input that output `index` samples.
 float SourceOf(int64_t index, const ResizedAxis& axis, Mapping mapping) {
-  const float i = index, from = axis.from, to = axis.to, centred = (i + 0.5f) / axis.scale - 0.5f;
+  const float i = index, from = axis.from, to = axis.to, centered = (i + 0.5f) / axis.scale - 0.5f;
   switch (mapping) {
-    case kByCentres:
-      return centred;
+    case kByCenters:
+      return centered;
     case kSymmetric:
-      return centred + from / 2 * (1 - to / (axis.scale * from));
+      return centered + from / 2 * (1 - to / (axis.scale * from));
     case kPytorch:
-      return to > 1 ? centred : 0;
+      return to > 1 ? centered : 0;
     case kByCorners:
       return to > 1 ? i * (from - 1) / (to - 1) : 0;
     case kAsymmetric:
@@ -104,7 +104,7 @@ Value FillOutside(Value y, int along, const ResizedAxis& axis, const Method& met
 Value ByPrimitive(Value x, const std::vector<ResizedAxis>& axes, const Method& method) {
   if (method.mode != kLinear || method.mapping == kCrop || x.rank() != 4 || axes[0].changes() || axes[3].changes())
     return {};
-  for (Mapping candidate : {kByCentres, kByCorners, kAsymmetric}) {
+  for (Mapping candidate : {kByCenters, kByCorners, kAsymmetric}) {
     const auto agrees = [&](const ResizedAxis& axis) {
       const ResizedAxis derived{axis.from, axis.to, static_cast<float>(axis.to) / axis.from};
       for (int64_t i = 0; i < axis.to && axis.changes(); ++i) {
@@ -116,9 +116,9 @@ Value ByPrimitive(Value x, const std::vector<ResizedAxis>& axes, const Method& m
     };
     if (!agrees(axes[1]) || !agrees(axes[2])) continue;
     return Make(Op::kResizeBilinear, {x},
-                {{Key::kShape, Shape{x.dim(0), axes[1].to, axes[2].to, x.dim(3)}},
-                 {Key::kAlignCorners, candidate == kByCorners},
-                 {Key::kHalfPixel, candidate == kByCentres}});
+                {{AttrKey::kShape, Shape{x.dim(0), axes[1].to, axes[2].to, x.dim(3)}},
+                 {AttrKey::kAlignCorners, candidate == kByCorners},
+                 {AttrKey::kHalfPixel, candidate == kByCenters}});
   }
   return {};
 }
@@ -139,11 +139,11 @@ Value Resample(Value x, const std::vector<ResizedAxis>& axes, const Method& meth
 }
 
 Value ResizeAxes(Import& op, const std::vector<ResizedAxis>& axes, const Method& method) {
-  TensorType type(op.Stored(0).dtype(), {});
+  TensorType type(op.RawInput(0).dtype(), {});
   for (const ResizedAxis& axis : axes) type.shape.push_back(axis.to);
   Verify(type);
   if (type.count() == 0) return Full(op.graph(), type, 0);
-  Require(op.Stored(0).count() > 0, "an empty tensor cannot grow");
+  Require(op.RawInput(0).count() > 0, "an empty tensor cannot grow");
   if (method.mode == kNearest) return Resample(method.mapping == kCrop ? op.Input(0) : Moved(op), axes, method);
   Value y = Resample(AsFloat(op.Input(0)), axes, method);
   return IsFloat(type.dtype) ? y : Cast(Clip(Round(y), Lowest(type.dtype), Highest(type.dtype)), type.dtype);
@@ -187,7 +187,7 @@ void CheckResize(Import& op) {
 }
 
 Value Upsample(Import& op) {
-  std::vector<ResizedAxis> axes = Unchanged(op.Stored(0));
+  std::vector<ResizedAxis> axes = Unchanged(op.RawInput(0));
   const std::vector<float> given = op.Reals("scales");
   ApplyScales(axes, Iota(0, std::ssize(axes)),
               op.HasInput(1) ? op.ConstantReals(1) : std::vector<double>(given.begin(), given.end()));
@@ -206,10 +206,10 @@ Value Resize(Import& op) {
       op.Real("cubic_coeff_a", -0.75),
       op.Real("extrapolation_value", 0)};
   const int policy = op.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  const int rank = op.Stored(0).rank();
+  const int rank = op.RawInput(0).rank();
   const Ints which = DistinctAxes(op.List("axes", Iota(0, rank)), rank);
-  std::vector<ResizedAxis> axes = Unchanged(op.Stored(0));
-  if (op.HasInput(3) && op.Stored(3).count() > 0) {
+  std::vector<ResizedAxis> axes = Unchanged(op.RawInput(0));
+  if (op.HasInput(3) && op.RawInput(3).count() > 0) {
     ApplySizes(axes, which, Sizes(op.ConstantInts(3), which.size(), 0, "sizes"), policy);
   } else {
     ApplyScales(axes, which, op.ConstantReals(2));

@@ -10,13 +10,13 @@ namespace hb::onnx {
 namespace {
 
 enum Interpolation : int { kBlendLinear, kBlendNearest, kBlendCubic };
-enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
+enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCenter };
 
 // One pixel along one axis, always inside the image, and its share of the result.
-struct Neighbour {
+struct Neighbor {
   Value place, weight;
 };
-using Neighbours = std::vector<Neighbour>;
+using Neighbors = std::vector<Neighbor>;
 
 Value Mirror(Value place, int64_t size, bool at_edge) {
   const int64_t period = std::max<int64_t>(at_edge ? 2 * size : 2 * size - 2, 1);
@@ -33,10 +33,10 @@ Values Weights(Value fraction, Interpolation mode) {
 }
 
 // The pixels that interpolation at `coordinate` reads along an axis of `size`, with their weights.
-Neighbours Around(Value coordinate, int64_t size, Interpolation mode, Outside outside) {
+Neighbors Around(Value coordinate, int64_t size, Interpolation mode, Outside outside) {
   if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
   Value whole = mode == kBlendNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
-  Neighbours neighbours;
+  Neighbors neighbours;
   for (int offset = mode == kBlendCubic ? -1 : 0; Value weight : Weights(coordinate - whole, mode)) {
     Value place = first + offset++;
     if (outside > kBorder) place = Mirror(place, size, outside == kMirrorAtEdge);
@@ -49,12 +49,12 @@ Neighbours Around(Value coordinate, int64_t size, Interpolation mode, Outside ou
 // Gathers the pixel at every combination of the axes' neighbors, weights it, and combines them all by `op`. `images` is
 // [count, sizes..., channels], and `which` holds indices into its first axis. The result has the shape of the
 // neighbors' indices, followed by the channels.
-Value Blend(Value images, Value which, const std::vector<Neighbours>& axes, Op op = Op::kAdd) {
-  Neighbours corners{{which, {}}};
-  for (int axis = 1; const Neighbours& neighbours : axes) {
-    Neighbours longer;
+Value Blend(Value images, Value which, const std::vector<Neighbors>& axes, Op op = Op::kAdd) {
+  Neighbors corners{{which, {}}};
+  for (int axis = 1; const Neighbors& neighbours : axes) {
+    Neighbors longer;
     for (const auto& [row, weight] : corners) {
-      for (const Neighbour& next : neighbours) {
+      for (const Neighbor& next : neighbours) {
         longer.push_back({row * images.dim(axis) + next.place, weight ? weight * next.weight : next.weight});
       }
     }
@@ -84,9 +84,9 @@ Value GridSample(Import& op) {
   const Interpolation mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const bool corners = op.Flag("align_corners");
   const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
-  const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCentre : padding);
+  const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCenter : padding);
   Value points = Reshape(grid, {x.dim(0), Product(grid.shape(), 1, rank + 1), rank});
-  std::vector<Neighbours> axes;
+  std::vector<Neighbors> axes;
   for (int i = 0; i < rank; ++i) {
     const int64_t size = x.dim(i + 2);
     Value coordinate = Take(points, 2, rank - 1 - i) + 1;
@@ -127,7 +127,7 @@ Value DeformConv(Import& op) {
   const int64_t groups = Size(op.Int("offset_group", 1), 1, "offset_group"), planes = x.dim(0) * groups;
   const int64_t taps = Product(kernel), points = Product(counts), depth = x.dim(1) / groups;
   Value offsets = Reshape(Cast(op.Input(2), WorkingType(x)), {planes, taps, rank, points});
-  std::vector<Neighbours> axes;
+  std::vector<Neighbors> axes;
   for (int i = 0; i < rank; ++i) {
     Value tap = BroadcastTo(Ramp(op.graph(), kernel[i], i, rank) * window[i].dilation, kernel);
     Value origin = BroadcastTo(Ramp(op.graph(), counts[i], i, rank) * window[i].stride - window[i].before, counts);
@@ -154,16 +154,18 @@ struct Bins {
 };
 
 Value PoolFixedSamples(Value images, Value which, const std::vector<Bins>& bins, int64_t samples, bool is_max) {
-  std::vector<Neighbours> axes;
+  std::vector<Neighbors> axes;
   for (const Bins& axis : bins) {
     Value sample =
         axis.First() + (Cast(Arange(images.graph(), samples), axis.start.dtype()) + 0.5) * axis.width / samples;
     sample = Reshape(sample, With({which.count(), 1, 1}, std::ssize(axes) + 1, axis.count * samples));
     axes.push_back(Around(Clip(sample, 0, axis.size - 1), axis.size, kBlendLinear, kBorder));
-    for (Neighbour& neighbour : axes.back()) neighbour.weight = Select(axis.Counts(sample), neighbour.weight, 0);
+    for (Neighbor& neighbour : axes.back()) neighbour.weight = Select(axis.Counts(sample), neighbour.weight, 0);
   }
   return Make(is_max ? Op::kMaxPool : Op::kAvgPool, {Blend(images, which, axes, is_max ? Op::kMax : Op::kAdd)},
-              {{Key::kFilterSize, Ints(2, samples)}, {Key::kStride, Ints(2, samples)}, {Key::kPadAmount, Ints(4, 0)}});
+              {{AttrKey::kFilterSize, Ints(2, samples)},
+               {AttrKey::kStride, Ints(2, samples)},
+               {AttrKey::kPadAmount, Ints(4, 0)}});
 }
 
 // The weight of each pixel in each bin, [regions, bins, pixels], when a bin takes as many samples as it is wide. That
@@ -202,18 +204,18 @@ void CheckRoiAlign(Import& op) {
 }
 
 Value RoiAlign(Import& op) {
-  RequireRank(op.Stored(0), 4);
+  RequireRank(op.RawInput(0), 4);
   Value images = Transpose(op.Input(0), kToChannelsLast), which = Along(Cast(op.Input(2), DType::kInt32), 0, 3);
-  RequireShape(op.Stored(1), {which.count(), 4});
-  const bool centred =
+  RequireShape(op.RawInput(1), {which.count(), 4});
+  const bool centered =
       !op.Choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) && op.version() >= 16;
   Value boxes =
-      Unsqueeze(Cast(op.Input(1), WorkingType(images)), 1) * op.Real("spatial_scale", 1) - (centred ? 0.5 : 0);
+      Unsqueeze(Cast(op.Input(1), WorkingType(images)), 1) * op.Real("spatial_scale", 1) - (centered ? 0.5 : 0);
   std::vector<Bins> bins;
   for (int i = 0; i < 2; ++i) {
     const int64_t count = Size(op.Int(i == 0 ? "output_height" : "output_width", 1), 1, "the output's size");
     Value start = Slice(boxes, 2, 1 - i, 2 - i), length = Slice(boxes, 2, 3 - i, 4 - i) - start;
-    bins.push_back({start, (centred ? length : Max(length, 1)) / count, count, images.dim(i + 1)});
+    bins.push_back({start, (centered ? length : Max(length, 1)) / count, count, images.dim(i + 1)});
   }
   const int64_t samples = Size(std::max<int64_t>(op.Int("sampling_ratio", 0), 0), 0, "sampling_ratio");
   const bool is_max = op.Choice("mode", {"avg", "max"});
@@ -239,12 +241,12 @@ Value MaxOfBins(Value x, int axis, int64_t first, int64_t last, int64_t count, I
 Value MaxRoiPool(Import& op) {
   Value x = op.Input(0);
   RequireRank(x, 4);
-  const int64_t regions = op.Stored(1).dim(0);
-  RequireShape(op.Stored(1), {regions, 5});
+  const int64_t regions = op.RawInput(1).dim(0);
+  RequireShape(op.RawInput(1), {regions, 5});
   const Ints pooled = Sizes(op.List("pooled_shape"), 2, 1, "pooled_shape");
   Steps(Steps(regions) * (pooled[0] + pooled[1]));
   const Ints images = ReadInts(Take(op.Constant(1), 1, 0));
-  const std::vector<double> boxes = ReadReals(op.Constant(1) * op.Real("spatial_scale", 1));
+  const std::vector<double> boxes = ReadDoubles(op.Constant(1) * op.Real("spatial_scale", 1));
   const auto edge = [&](int64_t at) { return std::llround(std::clamp<double>(boxes[at], -INT32_MAX, INT32_MAX)); };
   Values parts{Full(op.graph(), {x.dtype(), Join({0, x.dim(1)}, pooled)}, 0)};
   for (int64_t i = 0; i < regions; ++i) {

@@ -8,7 +8,7 @@ namespace hb::onnx {
 namespace {
 
 Value ShapeOf(Import& op) {
-  const Shape& shape = op.Stored(0).shape();
+  const Shape& shape = op.RawInput(0).shape();
   const int64_t rank = std::ssize(shape);
   const auto place = [&](int64_t axis) { return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank); };
   const Ints dims = Part(shape, place(op.Int("start", 0)), place(op.Int("end", rank)));
@@ -95,7 +95,7 @@ Value ConstantOfShape(Import& op) {
 double RangeLength(Import& op) {
   const double delta = op.HasInput(2) ? op.ConstantReal(2) : 1;
   Require(delta != 0, "the step cannot be 0");
-  if (IsFloat(op.Stored(0).dtype())) return std::ceil((op.ConstantReal(1) - op.ConstantReal(0)) / delta);
+  if (IsFloat(op.RawInput(0).dtype())) return std::ceil((op.ConstantReal(1) - op.ConstantReal(0)) / delta);
   const int64_t start = op.ConstantInt(0), limit = op.ConstantInt(1);
   if (delta > 0 ? limit <= start : limit >= start) return 0;
   // The distance may not fit int64, so it is computed unsigned.
@@ -107,7 +107,7 @@ double RangeLength(Import& op) {
 
 Value Range(Import& op) {
   op.Ignore("stash_type");  // The values are calculated in float64.
-  const DType dtype = op.Stored(0).dtype(), wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
+  const DType dtype = op.RawInput(0).dtype(), wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
   const double count = RangeLength(op);
   Require(count <= INT32_MAX, "{} values are too many", count);
   Value steps = Cast(Arange(op.graph(), static_cast<int64_t>(std::max(count, 0.0))), wide);
@@ -116,7 +116,7 @@ Value Range(Import& op) {
 }
 
 Value EyeLike(Import& op) {
-  Value x = op.Stored(0);
+  Value x = op.RawInput(0);
   RequireRank(x, 2);
   Value offset = Ramp(op.graph(), x.dim(1), 1, 2) - Ramp(op.graph(), x.dim(0), 0, 2);
   Value eye = Equal(offset, std::clamp(op.Int("k", 0), -x.dim(0), x.dim(1)));
@@ -131,11 +131,11 @@ Rows ShapeRows() {
       {"ConstantOfShape", 9, ConstantOfShape, {0}},
       {"EyeLike", 9, EyeLike},
       {"Flatten", 1, Flatten},
-      {"Identity", 1, [](Import& op) { return op.Stored(0); }},
+      {"Identity", 1, [](Import& op) { return op.RawInput(0); }},
       {"Range", 11, Range, {0, 1, 2}},
       {"Reshape", 5, ReshapeTo, {1}},
       {"Shape", 1, ShapeOf},
-      {"Size", 1, [](Import& op) { return IntTensor(op.graph(), {}, {op.Stored(0).count()}, DType::kInt64); }},
+      {"Size", 1, [](Import& op) { return IntTensor(op.graph(), {}, {op.RawInput(0).count()}, DType::kInt64); }},
       {"Squeeze", 1, Squeeze, {1}},
       {"Unsqueeze", 1, UnsqueezeAxes, {1}},
       {"com.microsoft.ExpandDims", 1, UnsqueezeAxes, {1}},

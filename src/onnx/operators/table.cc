@@ -8,8 +8,8 @@ const std::vector<Importer>& Importers() {
     Rows all;
     for (const auto family : {ActivationRows,     ArithmeticRows, AttentionRows, ContribAttentionRows, ControlFlowRows,
                               ConvolutionRows,    EinsumRows,     FourierRows,   GroupedAttentionRows, IndexingRows,
-                              LinearRows,         MovementRows,   NormRows,      PoolingRows,          QuantisationRows,
-                              QuantisedLayerRows, RecurrentRows,  ReductionRows, ResizeRows,           SamplingRows,
+                              LinearRows,         MovementRows,   NormRows,      PoolingRows,          QuantizationRows,
+                              QuantizedLayerRows, RecurrentRows,  ReductionRows, ResizeRows,           SamplingRows,
                               ShapeRows}) {
       for (Importer& row : family()) all.push_back(std::move(row));
     }
@@ -61,7 +61,7 @@ std::optional<Refusal> WhyLeftOut(std::string_view name) {
 }
 
 bool HasQuantization(const Model& model) {
-  static const Rows conversions = QuantisationRows();
+  static const Rows conversions = QuantizationRows();
   return std::ranges::any_of(model.main.nodes, [](const Node& node) {
     return node.importer && std::ranges::count(conversions, node.importer->name, &Importer::name) > 0;
   });

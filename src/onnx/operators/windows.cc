@@ -59,7 +59,7 @@ Ints Each(const Window& window, int64_t Slide::*field) {
 Attrs SlideAttrs(const Window& window) {
   Ints pads;
   for (const Slide& slide : window) pads.insert(pads.end(), {slide.before, slide.after + slide.overhang});
-  return {{Key::kStride, Each(window, &Slide::stride)}, {Key::kPadAmount, std::move(pads)}};
+  return {{AttrKey::kStride, Each(window, &Slide::stride)}, {AttrKey::kPadAmount, std::move(pads)}};
 }
 
 Value Tap(Value padded, int axis, const Slide& slide, int64_t tap) {

@@ -31,11 +31,11 @@ bool IsNeverNegative(Value x, int depth) {
 double LowerBound(Value x, int depth) {
   using enum Op;
   if (depth == 0 || TouchesQuant(x)) return -INFINITY;
-  if (x.is_constant()) return std::ranges::min(ReadReals(x));
+  if (x.is_constant()) return std::ranges::min(ReadDoubles(x));
   const bool is_square = x.is(kMul) && x.input(0) == x.input(1);
   if (is_square || x.is(kAbs) || x.is(kRelu) || x.is(kSqrt) || x.is(kExp)) return 0;
   const auto operand = [&](int i) { return LowerBound(x.input(i), depth - 1); };
-  if (x.is(kClip)) return x.attrs().Real(Key::kMinValue);
+  if (x.is(kClip)) return x.attrs().Real(AttrKey::kMinValue);
   if (x.is(kAdd)) return operand(0) + operand(1);
   if (x.is(kMax)) return std::max(operand(0), operand(1));
   if (x.is(kReduceSum) || x.is(kReduceMean)) return operand(0) >= 0 ? 0 : -INFINITY;
@@ -45,14 +45,14 @@ double LowerBound(Value x, int depth) {
 double Reach(Value x, int depth) {
   using enum Op;
   if (x.is_constant()) {
-    const std::vector<double> values = ReadReals(x);
+    const std::vector<double> values = ReadDoubles(x);
     return std::max(std::ranges::max(values), -std::ranges::min(values));
   }
   if (x.is(kSigmoid) || x.is(kTanh) || x.is(kSoftmax)) return 1;
-  if (x.is(kSqrt)) return std::sqrt(2 * kMaxHalf);
+  if (x.is(kSqrt)) return std::sqrt(2 * kMaxFp16);
   const auto operand = [&](int i) { return depth > 0 && !TouchesQuant(x) ? Reach(x.input(i), depth - 1) : INFINITY; };
   if (x.is(kAdd) || x.is(kMax)) return operand(0) + operand(1);
-  if (x.is(kClip)) return std::max(-x.attrs().Real(Key::kMinValue), x.attrs().Real(Key::kMaxValue));
+  if (x.is(kClip)) return std::max(-x.attrs().Real(AttrKey::kMinValue), x.attrs().Real(AttrKey::kMaxValue));
   return Has(x.op(), kMovesValues) ? operand(0) : INFINITY;
 }
 

@@ -6,7 +6,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // Some spellings go through a tensor with an axis more. Past this many elements, the node is better left out.
 constexpr int64_t kMaxSpread = 1 << 24;
@@ -18,7 +18,7 @@ Value Ramp(Graph& graph, int64_t count, int axis, int rank) {
 Value SoftmaxAlongLastAxis(Value node) {
   const int axis = static_cast<int>(node.attrs().Int(kAxis));
   if (axis == node.rank() - 1) return {};
-  return MoveAxis(Remake(node, {MoveAxis(node.input(0), axis, -1)}, {{kAxis, node.rank() - 1}}), -1, axis);
+  return MoveAxis(CloneWith(node, {MoveAxis(node.input(0), axis, -1)}, {{kAxis, node.rank() - 1}}), -1, axis);
 }
 
 // Each round multiplies one half by the other.
@@ -141,7 +141,7 @@ Value SpreadFilter(Value node) {
     inputs[1] = Slice(Reshape(spread, With(shape, axis, shape[axis] * dilation[axis])), axis, 0,
                       (shape[axis] - 1) * dilation[axis] + 1);
   }
-  return Remake(node, std::move(inputs), node.attrs().With({kDilation, Ints{1, 1}}));
+  return CloneWith(node, std::move(inputs), node.attrs().With({kDilation, Ints{1, 1}}));
 }
 
 Value Wrapped(Value indices, int64_t size) { return Select(Less(indices, 0), indices + size, indices); }
@@ -205,7 +205,7 @@ Value OnIntegers(Value node) {
 
 }  // namespace
 
-Value Respell(Value node) {
+Value Decompose(Value node) {
   if (node.is(kSoftmax)) return SoftmaxAlongLastAxis(node);
   if (TouchesQuant(node)) return {};
   if (node.is(kMatMul) && node.input(2))

@@ -16,7 +16,7 @@ Rewrites ExceptOnFloat64(Rewrites rules) {
   return rules;
 }
 
-void RefuseFloat64(Graph& graph, const Lowering& lowering) {
+void RefuseFloat64(Graph& graph, const PassContext& context) {
   const Values order = graph.Order();
   const auto as_output = [&](Value value) { return std::count(graph.outputs.begin(), graph.outputs.end(), value); };
   const auto is_at_boundary = [&](Value node) {
@@ -33,7 +33,7 @@ void RefuseFloat64(Graph& graph, const Lowering& lowering) {
   }
   // Narrowing the inputs would round one that is an output too.
   if (others.empty() && passes_through) others = casts;
-  for (Value node : others) lowering.refuse(node, NoFloat64());
+  for (Value node : others) context.refuse(node, NoFloat64());
   if (others.empty() && !casts.empty()) {
     Retype(graph, [](DType dtype) { return dtype == DType::kFloat64 ? DType::kFloat32 : dtype; });
   }

@@ -14,6 +14,6 @@ bool TouchesFloat64(Value node);
 Rewrites ExceptOnFloat64(Rewrites rules);
 // For a backend without the type. Casts between float64 and another float at the boundary are left to the caller, who
 // converts those inputs and outputs. Every other node that touches float64 is refused.
-void RefuseFloat64(Graph& graph, const Lowering& lowering);
+void RefuseFloat64(Graph& graph, const PassContext& context);
 
 }  // namespace hb

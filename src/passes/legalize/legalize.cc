@@ -13,38 +13,38 @@ using enum Op;
 bool IsSignedCode(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
 
 // Tries the exact re-encodings: of the constants alone, then of the activations too.
-Value Reencode(Value node, const Lowering& lowering) {
+Value Reencode(Value node, const PassContext& context) {
   for (const bool activations : {false, true}) {
     for (const bool constants : {true, false}) {
       Values inputs = node->inputs;
       for (Value& input : inputs) {
         if (!IsSignedCode(input) || !(input.is_constant() ? constants : activations)) continue;
-        input = Recode(input, OtherSign(input.type()));
+        input = Requantize(input, OtherSign(input.type()));
       }
       const bool flips = activations && IsSignedCode(node);
       if (inputs == node->inputs && !flips) continue;
       Value result = Make(node.op(), inputs, node.attrs(), flips ? OtherSign(node.type()) : node.type().element());
-      if (!lowering.validate(result)) return flips ? Recode(result, node.type()) : result;
+      if (!context.validate(result)) return flips ? Requantize(result, node.type()) : result;
     }
   }
   return {};
 }
 
 // HTP multiplies two 16-bit tensors only if the second is centred on zero, which costs it one bit at most.
-Value CentreSecondOperand(Value node, const Lowering& lowering) {
+Value CenterSecondOperand(Value node, const PassContext& context) {
   Value second = node.input(1);
   if (!(node.is(kMatMul) || node.is(kConv)) || !second.quant() || second.quant()->per_axis() ||
       SizeOf(second.dtype()) != 2)
     return {};
   const double zero = second.quant()->zero_point();
   const double reach = std::max(Highest(second.dtype()) - zero, zero - Lowest(second.dtype()));
-  const Element centred{DType::kInt16, PerTensor(static_cast<float>(second.quant()->scale() * reach / INT16_MAX), 0)};
+  const Element centered{DType::kInt16, PerTensor(static_cast<float>(second.quant()->scale() * reach / INT16_MAX), 0)};
   Values inputs = node->inputs;
-  inputs[1] = Recode(second, centred);
-  Value result = Remake(node, std::move(inputs));
-  if (lowering.validate(result)) result = Reencode(result, lowering);
+  inputs[1] = Requantize(second, centered);
+  Value result = CloneWith(node, std::move(inputs));
+  if (context.validate(result)) result = Reencode(result, context);
   if (!result) return {};
-  lowering.warn(std::string(kCentringWarning));
+  context.warn(std::string(kCenteringWarning));
   return result;
 }
 
@@ -62,20 +62,20 @@ Value PlainBlockProduct(Value node) {
   Value x = node.input(0), bias = node.input(4);
   if (x.rank() == 2 && !bias) return {};
   Value rows = Reshape(x, {x.count() / x.dim(-1), x.dim(-1)});
-  Value y = Reshape(Remake(node, {rows, node.input(1), node.input(2), node.input(3)}), node.shape());
+  Value y = Reshape(CloneWith(node, {rows, node.input(1), node.input(2), node.input(3)}), node.shape());
   return bias ? y + bias : y;
 }
 
-Value Remedy(Value node, const Lowering& lowering) {
+Value LegalizeNode(Value node, const PassContext& context) {
   const Op op = node.op();
   if (op == kQuantize || op == kDequantize || op == kCast) return {};
-  if (Value other = Respell(node)) return other;
+  if (Value other = Decompose(node)) return other;
   if (TouchesQuant(node)) {
-    Value other = op == kConvert ? Value() : Reencode(node, lowering);
-    if (!other) other = CentreSecondOperand(node, lowering);
+    Value other = op == kConvert ? Value() : Reencode(node, context);
+    if (!other) other = CenterSecondOperand(node, context);
     return other ? other : InFloat(node);
   }
-  if (op == kBlockMatMul && lowering.capabilities.takes_block_weights) {
+  if (op == kBlockMatMul && context.capabilities.takes_block_weights) {
     if (Value plain = PlainBlockProduct(node)) return plain;
   }
   if (Def(op).expand) return Def(op).expand(node);
@@ -101,14 +101,14 @@ Value InFloat(Value node) {
   return node.quant() ? Quantize(result, node.type()) : result;
 }
 
-void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering) {
+void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context) {
   const auto is_wide = [](Value value) { return value.quant() && SizeOf(value.dtype()) == 2; };
   std::vector<bool> was_wide(graph.size());
   for (Value node : graph.Order()) {
     const bool inherits =
         std::any_of(node->inputs.begin(), node->inputs.end(), [&](Value in) { return was_wide[in->id]; });
     if (inherits && is_wide(node)) {
-      return lowering.warn(
+      return context.warn(
           fmt::format("Between 16-bit quantised tensors, '{}' and perhaps other nodes run in float16, which has 11 "
                       "bits of precision: the model or the backend has no quantised form of them.",
                       graph.NameOf(node.input(0))));
@@ -117,14 +117,14 @@ void WarnOfHalfFloats(const Graph& graph, const Lowering& lowering) {
   }
 }
 
-Rewrite Legalize(const Lowering& lowering) {
-  return {"legalize", OpsWith(), [&lowering](Value node) -> Value {
+Rewrite Legalize(const PassContext& context) {
+  return {"legalize", OpsWith(), [&context](Value node) -> Value {
             // Most reshapes are about to cancel. Those that remain are judged afterwards.
             if (node.is(kReshape)) return {};
-            const std::optional<Refusal> reason = lowering.validate(node);
+            const std::optional<Refusal> reason = context.validate(node);
             if (!reason) return {};
-            Value other = Remedy(node, lowering);
-            if (!other) lowering.refuse(node, *reason);
+            Value other = LegalizeNode(node, context);
+            if (!other) context.refuse(node, *reason);
             return other;
           }};
 }

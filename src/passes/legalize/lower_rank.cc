@@ -7,7 +7,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 Value Elementwise(Value node, int max_rank) {
   // Neighbouring axes merge when each operand is broadcast along both or along neither.
@@ -29,7 +29,7 @@ Value Elementwise(Value node, int max_rank) {
     inputs[i] = shapes[i].size() <= max_rank ? Reshape(inputs[i], shapes[i])
                                              : Reshape(BroadcastTo(inputs[i], node.shape()), {node.count()});
   }
-  return Remake(node, std::move(inputs));
+  return CloneWith(node, std::move(inputs));
 }
 
 // Each step brings one axis forward, as a transpose of rank 4.
@@ -46,7 +46,7 @@ Value TransposeInSteps(Value node) {
 }
 
 // For Slice, Pad and Tile, whose `key` holds `whole.size()` numbers for each axis.
-Value AxisByAxis(Value node, Key key, const std::function<Ints(int64_t size)>& whole) {
+Value AxisByAxis(Value node, AttrKey key, const std::function<Ints(int64_t size)>& whole) {
   Value x = node.input(0);
   Shape shape = x.shape();
   for (int axis = 0; axis < node.rank(); shape[axis] = node.dim(axis), ++axis) {
@@ -54,8 +54,8 @@ Value AxisByAxis(Value node, Key key, const std::function<Ints(int64_t size)>& w
     const size_t width = whole(1).size();
     const Ints own = Part(node.attrs().List(key), axis * width, (axis + 1) * width);
     if (own == whole(around[1])) continue;
-    x = Remake(node, {Reshape(x, around)},
-               node.attrs().With({key, Join(Join(whole(around[0]), own), whole(around[2]))}));
+    x = CloneWith(node, {Reshape(x, around)},
+                  node.attrs().With({key, Join(Join(whole(around[0]), own), whole(around[2]))}));
   }
   return x;
 }
@@ -67,7 +67,7 @@ Value AlongAxis(Value node) {
     inputs[i] =
         Reshape(inputs[i], node.is(kGather) && i == 1 ? Shape{inputs[i].count()} : AroundAxis(inputs[i].shape(), axis));
   }
-  return Remake(node, std::move(inputs), node.attrs().With({kAxis, 1}));
+  return CloneWith(node, std::move(inputs), node.attrs().With({kAxis, 1}));
 }
 
 // The last run of neighbouring axes goes first.
@@ -80,7 +80,7 @@ Value Reduction(Value node) {
   const Shape& shape = x.shape();
   const Attrs attrs{{kAxes, Ints{1}}, {kKeepDims, true}};
   x = Reshape(x, {Product(shape, 0, begin), Product(shape, begin, end), Product(shape, end)});
-  if (axes.empty()) return Remake(node, {x}, attrs);
+  if (axes.empty()) return CloneWith(node, {x}, attrs);
   x = Make(node.op(), {x.quant() ? Dequantize(x) : x}, attrs);
   x = Reduce(node.op(), Reshape(x, Join(Part(shape, 0, begin), {Product(shape, end)})), axes);
   return node.quant() ? Quantize(x, node.type()) : x;
@@ -95,7 +95,7 @@ Value Product3(Value node) {
     inputs[i] = shared ? Reshape(inputs[i], matrix)
                        : Reshape(BroadcastTo(inputs[i], Join(batch, matrix)), Join({Product(batch)}, matrix));
   }
-  return Remake(node, std::move(inputs));
+  return CloneWith(node, std::move(inputs));
 }
 
 Value ByRows(Value node) {
@@ -103,7 +103,7 @@ Value ByRows(Value node) {
   const int64_t width = inputs.size() > 1 ? inputs[1].count() : inputs[0].dim(-1);
   for (Value& input : inputs) input = Reshape(input, {input.count()});
   inputs[0] = Reshape(inputs[0], {1, inputs[0].count() / width, width});
-  return Remake(node, inputs, inputs.size() > 1 ? node.attrs().With({kAxes, Ints{2}}) : node.attrs());
+  return CloneWith(node, inputs, inputs.size() > 1 ? node.attrs().With({kAxes, Ints{2}}) : node.attrs());
 }
 
 Value AtLowerRank(Value node, int max_rank) {
@@ -140,10 +140,10 @@ Value AtLowerRank(Value node, int max_rank) {
       return ByRows(node);
     case kGatherElements:
     case kGatherNd:
-      return IsPlain(node, node.op()) ? Def(node.op()).expand(node) : Value();
+      return KeepsQuant(node, node.op()) ? Def(node.op()).expand(node) : Value();
     case kScatterElements:
     case kScatterNd:
-      return Respell(node);
+      return Decompose(node);
     default:
       return {};
   }
@@ -154,7 +154,7 @@ Value AtLowerRank(Value node, int max_rank) {
 Rewrite LowerRank(int max_rank) {
   return {"lower_rank", OpsWith(), [max_rank](Value node) -> Value {
             if (node.is(kReshape)) {
-              const bool twice = IsPlain(node, kReshape) && IsPlain(node.input(0), kReshape);
+              const bool twice = KeepsQuant(node, kReshape) && KeepsQuant(node.input(0), kReshape);
               return twice ? Reshape(node.input(0).input(0), node.shape()) : Value();
             }
             const auto too_high = [&](Value value) { return value.rank() > max_rank; };

@@ -14,7 +14,7 @@ Value ConvertConstant(Value constant, DType dtype, Op user) {
   if (!IsInteger(dtype) || (Lowest(constant.dtype()) >= lowest && Highest(constant.dtype()) <= highest)) {
     return Cast(constant, dtype);
   }
-  std::vector<double> values = ReadReals(constant);
+  std::vector<double> values = ReadDoubles(constant);
   for (double& value : values) {
     if ((value < lowest || value > highest) && user != Op::kMin && user != Op::kMax) {
       Refuse(RefusalKind::kValueOutOfRange, "the {} constant {} does not fit the backend's {}",
@@ -61,7 +61,7 @@ void RetypeNodes(Graph& graph, const std::function<DType(DType)>& substitute, bo
   Transform(graph, [&](Value node, Values inputs) {
     const DType dtype = wanted(node);
     if (node.is_constant() || (dtype == node.dtype() && node.is(Op::kInput))) return node;
-    if (node.is(Op::kInput)) return keep_inputs ? Cast(node, dtype) : Relabel(node, {dtype, node.shape()});
+    if (node.is(Op::kInput)) return keep_inputs ? Cast(node, dtype) : Reinterpret(node, {dtype, node.shape()});
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_packed = node.is(Op::kBlockMatMul) && i == 1;
       if (node.input(i).is_constant() && !is_packed && wanted(inputs[i]) != inputs[i].dtype()) {
@@ -74,7 +74,7 @@ void RetypeNodes(Graph& graph, const std::function<DType(DType)>& substitute, bo
       const bool rounds = node.dtype() == DType::kFloat16 && node.input(0).dtype() != DType::kBool;
       result = Cast(rounds ? Cast(inputs[0], DType::kFloat16) : inputs[0], dtype);
     } else {
-      result = node.is(Op::kDequantize) ? Dequantize(inputs[0], dtype) : Remake(node, std::move(inputs));
+      result = node.is(Op::kDequantize) ? Dequantize(inputs[0], dtype) : CloneWith(node, std::move(inputs));
     }
     const bool widened = IsInteger(dtype) && SizeOf(dtype) > SizeOf(node.dtype());
     return widened && CanOverflow(node) ? Wrap(result, node.dtype()) : result;

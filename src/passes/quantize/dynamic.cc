@@ -22,20 +22,20 @@ bool IsWhole(Value x, int depth = 4) {
 
 // Floats that were only cast to integers are taken as they were.
 Value AsReal(Value x, DType dtype) {
-  if (x.is(kReshape) || x.is(kTranspose)) return Remake(x, {AsReal(x.input(0), dtype)});
+  if (x.is(kReshape) || x.is(kTranspose)) return CloneWith(x, {AsReal(x.input(0), dtype)});
   return Cast(x.is(kCast) && IsWhole(x.input(0)) ? x.input(0) : x, dtype);
 }
 
 // `factor` shaped to scale the columns of the product's second operand, or null if it does something else.
 Value ForColumns(Value factor, Value product) {
   if (factor.count() != 1 && (factor.count() != product.dim(-1) || factor.dim(-1) != factor.count())) return {};
-  return Reshape(factor, product.attrs().Int(Key::kTransposeB) ? Shape{factor.count(), 1} : Shape{factor.count()});
+  return Reshape(factor, product.attrs().Int(AttrKey::kTransposeB) ? Shape{factor.count(), 1} : Shape{factor.count()});
 }
 
 // The power of two that brings weights of up to `steps` times `scales` into the range of half floats.
-double ShiftIntoHalfRange(Value scales, double steps) {
+double ShiftIntoFp16Range(Value scales, double steps) {
   const std::vector<double> peaks = PeaksAlong(Reshape(scales, {scales.count()}), 0);
-  const double largest = std::ranges::max(peaks) * steps, highest = kMaxHalf / 4, lowest = kMinNormalHalf * steps;
+  const double largest = std::ranges::max(peaks) * steps, highest = kMaxFp16 / 4, lowest = kMinNormalFp16 * steps;
   if (largest == 0 || !std::isfinite(largest)) return 1;
   return std::exp2(std::round(std::log2(std::clamp(largest, lowest, highest) / largest)));
 }
@@ -55,17 +55,17 @@ Value ScaleOperands(Value sums, Value scale) {
   if (left.count() != 1 || (left.is_constant() && !right.is_constant() && right.count() == 1)) std::swap(left, right);
   right = ForColumns(right, product);
   if (!right) return {};
-  if (const double shift = right.is_constant() ? ShiftIntoHalfRange(right, kSteps) : 1; shift != 1) {
+  if (const double shift = right.is_constant() ? ShiftIntoFp16Range(right, kSteps) : 1; shift != 1) {
     right = right * shift;
     left = left / shift;
   }
-  return Remake(product, {AsReal(product.input(0), sums.dtype()) * Reshape(left, {}),
-                          AsReal(product.input(1), sums.dtype()) * right});
+  return CloneWith(product, {AsReal(product.input(0), sums.dtype()) * Reshape(left, {}),
+                             AsReal(product.input(1), sums.dtype()) * right});
 }
 
 }  // namespace
 
-Rewrite ScaleIntegerProducts() {
+Rewrite ScaleIntegerMatMuls() {
   const Pattern scale = Any([](Value value) { return IsFloat(value.dtype()); });
   const Pattern sums = Only(Is(kCast, {Any()}));
   return {"scale_integer_products", sums * scale, [=](const Match& m) { return ScaleOperands(m[sums], m[scale]); }};

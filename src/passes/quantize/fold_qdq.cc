@@ -26,7 +26,7 @@ Value MoveBeforeDequantize(Value node) {
   return Dequantize(Make(node.op(), std::move(inputs), node.attrs()), node.dtype());
 }
 
-bool IsLinear(Value node) { return node.is(kConv) || node.is(kTransposeConv) || node.is(kMatMul); }
+bool IsConvOrMatMul(Value node) { return node.is(kConv) || node.is(kTransposeConv) || node.is(kMatMul); }
 
 bool IsActivationType(const Element& element) {
   const Quant& quant = *element.quant;
@@ -34,14 +34,14 @@ bool IsActivationType(const Element& element) {
 }
 
 // The operand that the quantised form of `node` takes at `index`, or null.
-Value QuantisedOperand(Value node, size_t index);
+Value QuantizedOperand(Value node, size_t index);
 
 // A number that an importer brought, such as LeakyRelu's slope, stored exactly in the type of the other operand.
-Value QuantisedNumber(Value node, size_t index) {
+Value QuantizedNumber(Value node, size_t index) {
   const bool takes_numbers = node.is(kAdd) || node.is(kSub) || node.is(kMul) || node.is(kDiv) || node.is(kPrelu);
   const double number = takes_numbers ? ScalarOf(node.input(index)).value_or(0) : 0, size = std::abs(number);
   Value other =
-      size > 1e-6 && size < 1e4 && !node.input(1 - index).is_constant() ? QuantisedOperand(node, 1 - index) : Value();
+      size > 1e-6 && size < 1e4 && !node.input(1 - index).is_constant() ? QuantizedOperand(node, 1 - index) : Value();
   if (!other || !other.quant()) return {};
   const double lowest = Lowest(other.dtype()), highest = Highest(other.dtype());
   const QuantPtr quant =
@@ -52,38 +52,38 @@ Value QuantisedNumber(Value node, size_t index) {
 // A product with a positive number keeps the stored values, at another scale.
 Value Rescaled(Value product) {
   const double factor = product.input(1).is_constant() ? ScalarOf(product.input(1)).value_or(0) : 0;
-  Value real = product.input(0), number = factor > 0 && real.is(kDequantize) ? QuantisedNumber(product, 1) : Value();
+  Value real = product.input(0), number = factor > 0 && real.is(kDequantize) ? QuantizedNumber(product, 1) : Value();
   if (!number || product->uses > 1) return {};
   const Quant& quant = *real.input(0).quant();
   return Make(kMul, {real.input(0), number}, {},
               Element{number.dtype(), PerTensor(static_cast<float>(quant.scale() * factor), quant.zero_point())});
 }
 
-Value QuantisedOperand(Value node, size_t index) {
+Value QuantizedOperand(Value node, size_t index) {
   Value input = node.input(index);
   if (input.is(kMul) && node.is(kAdd)) return Rescaled(input);
-  if (input.is_constant() && IsFloat(input.dtype()) && index < 2) return QuantisedNumber(node, index);
-  const bool is_bias = index == 2 && (IsLinear(node) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
+  if (input.is_constant() && IsFloat(input.dtype()) && index < 2) return QuantizedNumber(node, index);
+  const bool is_bias = index == 2 && (IsConvOrMatMul(node) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
                                       node.is(kInstanceNorm) || node.is(kGroupNorm));
   if (!input.is(kDequantize)) return !IsFloat(input.dtype()) || (is_bias && input.is_constant()) ? input : Value();
   Value stored = input.input(0);
   if (IsActivationType(stored.type()) || (is_bias && stored.is_constant())) return stored;
-  const int channels = stored.rank() - (node.attrs().Int(Key::kTransposeB) ? 2 : 1);
-  const bool is_filter = index == 1 && IsLinear(node) && stored.is_constant() && SizeOf(stored.dtype()) <= 2;
+  const int channels = stored.rank() - (node.attrs().Int(AttrKey::kTransposeB) ? 2 : 1);
+  const bool is_filter = index == 1 && IsConvOrMatMul(node) && stored.is_constant() && SizeOf(stored.dtype()) <= 2;
   return is_filter && stored.quant()->axis == channels ? stored : Value();
 }
 
-Value Quantised(Value node, const Element& element) {
+Value Quantized(Value node, const Element& element) {
   if (node->inputs.empty() || Has(node.op(), kDeclaresType) || Has(node.op(), kMovesValues) || node.is(kBlockMatMul)) {
     return {};
   }
   Values inputs;
   for (size_t i = 0; i < node->inputs.size(); ++i) {
-    if (!inputs.emplace_back(QuantisedOperand(node, i))) return {};
+    if (!inputs.emplace_back(QuantizedOperand(node, i))) return {};
   }
   // The value of the padding travels in the operand's quantisation, which may have no room for it or too coarse a step.
-  if (node.is(kPad) && node.attrs().Real(Key::kPadValue) != 0 && inputs[0].type().element() != element) {
-    inputs[0] = Recode(inputs[0], element);
+  if (node.is(kPad) && node.attrs().Real(AttrKey::kPadValue) != 0 && inputs[0].type().element() != element) {
+    inputs[0] = Requantize(inputs[0], element);
   }
   return Make(node.op(), std::move(inputs), node.attrs(), element);
 }
@@ -91,47 +91,47 @@ Value Quantised(Value node, const Element& element) {
 bool RangeIsInside(const Element& element, Value clamp) {
   const auto real = [&](double stored) { return (stored - element.quant->zero_point()) * element.quant->scale(); };
   const double slack = element.quant->scale() * 0.499;
-  return real(Lowest(element.dtype)) >= clamp.attrs().Real(Key::kMinValue) - slack &&
-         (clamp.is(kRelu) || real(Highest(element.dtype)) <= clamp.attrs().Real(Key::kMaxValue) + slack);
+  return real(Lowest(element.dtype)) >= clamp.attrs().Real(AttrKey::kMinValue) - slack &&
+         (clamp.is(kRelu) || real(Highest(element.dtype)) <= clamp.attrs().Real(AttrKey::kMaxValue) + slack);
 }
 
 // The stored form of `real`, or null if only a Quantize can make it.
-Value Stored(Value real, const Element& element, int depth) {
+Value QuantizedForm(Value real, const Element& element, int depth) {
   if (real.is(kDequantize)) {
     Value stored = real.input(0);
     if (stored.type().element() == element) return stored;
-    return IsActivationType(stored.type()) ? Recode(stored, element) : Value();
+    return IsActivationType(stored.type()) ? Requantize(stored, element) : Value();
   }
   if (real->uses > 1 || depth == 0) return {};
-  if (Value whole = Quantised(real, element)) return whole;
+  if (Value whole = Quantized(real, element)) return whole;
   // Quantising is monotonic, so it commutes with a clamp and with moving values.
   const bool clamps = real.is(kRelu) || real.is(kClip);
-  Value earlier = clamps || Has(real.op(), kMovesValues) ? Stored(real.input(0), element, depth - 1) : Value();
+  Value earlier = clamps || Has(real.op(), kMovesValues) ? QuantizedForm(real.input(0), element, depth - 1) : Value();
   if (!earlier || (clamps && RangeIsInside(element, real))) return earlier;
   Values inputs = real->inputs;
   inputs[0] = earlier;
   return Make(real.op(), std::move(inputs), real.attrs(), element);
 }
 
-Value WithStoredWeights(Value product) {
+Value WithQuantizedWeights(Value product) {
   Value real = product.input(1);
   if (!real.is(kDequantize) || !real.input(0).is_constant() || SizeOf(real.input(0).dtype()) > 1) return {};
   Values inputs = product->inputs;
-  inputs[1] = QuantisedOperand(product, 1);
-  return inputs[1] ? Remake(product, std::move(inputs)) : Value();
+  inputs[1] = QuantizedOperand(product, 1);
+  return inputs[1] ? CloneWith(product, std::move(inputs)) : Value();
 }
 
 }  // namespace
 
 Rewrites FoldWeightQuantization() {
   return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
-          {"quantize_weights", {kConv, kMatMul}, WithStoredWeights}};
+          {"quantize_weights", {kConv, kMatMul}, WithQuantizedWeights}};
 }
 
 Rewrites FoldQuantization() {
   return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
           {"quantize_operator", {kQuantize}, [](Value node) {
-             return IsActivationType(node.type()) ? Stored(node.input(0), node.type(), 8) : Value();
+             return IsActivationType(node.type()) ? QuantizedForm(node.input(0), node.type(), 8) : Value();
            }}};
 }
 

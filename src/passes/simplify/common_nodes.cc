@@ -5,7 +5,7 @@
 
 namespace hb {
 
-void MergeDuplicates(Graph& graph) {
+void MergeCommonNodes(Graph& graph) {
   std::unordered_map<Digest, Value> seen;
   Transform(graph, [&](Value node, Values inputs) {
     ByteWriter identity;

@@ -17,7 +17,8 @@ Rewrites FuseActivations() {
   }
   const auto clipped = [](const Pattern& operand, double high) {
     return Pattern({Op::kClip, {operand}, [high](Value clip) {
-                      return clip.attrs().Real(Key::kMinValue) == 0 && clip.attrs().Real(Key::kMaxValue) == high;
+                      return clip.attrs().Real(AttrKey::kMinValue) == 0 &&
+                             clip.attrs().Real(AttrKey::kMaxValue) == high;
                     }});
   };
   const Pattern relu6 = clipped(x + Near(3), 6);

@@ -7,29 +7,29 @@ namespace {
 
 Pattern MeanOverLastAxes(const Pattern& operand) {
   return Pattern({Op::kReduceMean, {operand}, [](Value mean) {
-                    const Ints& axes = mean.attrs().List(Key::kAxes);
-                    return mean.attrs().Int(Key::kKeepDims) &&
+                    const Ints& axes = mean.attrs().List(AttrKey::kAxes);
+                    return mean.attrs().Int(AttrKey::kKeepDims) &&
                            axes == Iota(mean.rank() - std::ssize(axes), mean.rank());
                   }});
 }
 
 Value Norm(Op op, Value x, Value mean, Value epsilon) {
-  const Ints& axes = mean.attrs().List(Key::kAxes);
+  const Ints& axes = mean.attrs().List(AttrKey::kAxes);
   const TensorType row(x.dtype(), Part(x.shape(), x.rank() - axes.size()));
   return Make(op, {x, Full(x.graph(), row, 1), Full(x.graph(), row, 0)},
-              {{Key::kAxes, axes}, {Key::kEpsilon, *ScalarOf(epsilon)}});
+              {{AttrKey::kAxes, axes}, {AttrKey::kEpsilon, *ScalarOf(epsilon)}});
 }
 
 // PyTorch makes each group one channel, and normalises instances.
 Value FuseGroups(Value norm) {
   const int64_t groups = norm.dim(3);
   Value rows = norm.input(0);
-  if (IsPlain(rows, Op::kTranspose) && rows.attrs().List(Key::kPerm) == kToChannelsLast) {
+  if (KeepsQuant(rows, Op::kTranspose) && rows.attrs().List(AttrKey::kPerm) == kToChannelsLast) {
     rows = rows.input(0);
   } else if (groups > 1) {
     return {};
   }
-  if (norm.dim(1) > 1 || !IsPlain(rows, Op::kReshape)) return {};
+  if (norm.dim(1) > 1 || !KeepsQuant(rows, Op::kReshape)) return {};
   Value x = rows.input(0);
   if (x.rank() < 3 || x.dim(0) != norm.dim(0) || x.dim(1) % groups != 0 || x.dim(1) == groups) return {};
   Ints group_of = Iota(0, x.dim(1));
@@ -40,7 +40,7 @@ Value FuseGroups(Value norm) {
     inputs[i] = Gather(inputs[i], group_of, 0);
   }
   Value y = AsImage(x, [&](Value image) {
-    return Make(Op::kGroupNorm, {image, inputs[1], inputs[2]}, norm.attrs().With({Key::kGroup, groups}),
+    return Make(Op::kGroupNorm, {image, inputs[1], inputs[2]}, norm.attrs().With({AttrKey::kGroup, groups}),
                 norm.type().element());
   });
   return Transpose(Reshape(y, Permute(norm.shape(), kToChannelsFirst)), kToChannelsLast);
@@ -50,13 +50,13 @@ Value FuseGroups(Value norm) {
 
 Rewrites FuseNorms() {
   const Pattern x = Any([](Value value) { return IsFloat(value.dtype()); }), epsilon = AnyScalar();
-  const Pattern mean = MeanOverLastAxes(x), centred = x - mean;
-  const Pattern variance = MeanOverLastAxes(centred * centred), power = MeanOverLastAxes(x * x);
+  const Pattern mean = MeanOverLastAxes(x), centered = x - mean;
+  const Pattern variance = MeanOverLastAxes(centered * centered), power = MeanOverLastAxes(x * x);
   const auto spellings = [&](const Pattern& numerator, const Pattern& squares) {
     return std::array{numerator / Is(Op::kSqrt, {squares + epsilon}), numerator * Is(Op::kRsqrt, {squares + epsilon})};
   };
   Rewrites rules{{"fuse_group_norm", {Op::kInstanceNorm}, FuseGroups}};
-  for (const Pattern& pattern : spellings(centred, variance)) {
+  for (const Pattern& pattern : spellings(centered, variance)) {
     rules.emplace_back("fuse_layer_norm", pattern, [=](const Match& m) {
       return m[mean].attrs() == m[variance].attrs() ? Norm(Op::kLayerNorm, m[x], m[mean], m[epsilon]) : Value();
     });

@@ -8,7 +8,7 @@ namespace {
 
 using enum Op;
 
-const Ints& PermOf(Value transpose) { return transpose.attrs().List(Key::kPerm); }
+const Ints& PermOf(Value transpose) { return transpose.attrs().List(AttrKey::kPerm); }
 
 // Reshape(Transpose(x, perm), target) as Transpose(Reshape(x, result.shape), result.perm), where the reshape merges
 // no axes that the transpose parted.
@@ -34,25 +34,25 @@ std::optional<Transposition> Commute(const Shape& shape, const Ints& perm, const
 
 Value ReshapeFirst(Value reshape) {
   Value transpose = reshape.input(0);
-  if (!IsPlain(reshape, kReshape) || !IsPlain(transpose, kTranspose)) return {};
+  if (!KeepsQuant(reshape, kReshape) || !KeepsQuant(transpose, kTranspose)) return {};
   const auto moved = Commute(transpose.input(0).shape(), PermOf(transpose), reshape.shape());
   return moved ? Transpose(Reshape(transpose.input(0), moved->shape), moved->perm) : Value();
 }
 
 Value MergeReshapes(Value node) {
-  if (!IsPlain(node, kReshape)) return {};
+  if (!KeepsQuant(node, kReshape)) return {};
   Value inner = node.input(0);
   if (inner.shape() == node.shape()) return inner;
-  if (inner.is(kReshape)) return IsPlain(inner, kReshape) ? Reshape(inner.input(0), node.shape()) : Value();
+  if (inner.is(kReshape)) return KeepsQuant(inner, kReshape) ? Reshape(inner.input(0), node.shape()) : Value();
   return node.rank() <= inner.rank() && inner->uses == 1 ? ReshapeFirst(node) : Value();
 }
 
 Value MergeTransposes(Value node) {
-  if (!IsPlain(node, kTranspose)) return {};
+  if (!KeepsQuant(node, kTranspose)) return {};
   Value inner = node.input(0);
-  if (IsPlain(inner, kTranspose)) return Transpose(inner.input(0), Permute(PermOf(inner), PermOf(node)));
+  if (KeepsQuant(inner, kTranspose)) return Transpose(inner.input(0), Permute(PermOf(inner), PermOf(node)));
   if (!MovesData(inner.shape(), PermOf(node))) return Reshape(inner, node.shape());
-  if (!IsPlain(inner, kReshape) || !IsPlain(inner.input(0), kTranspose)) return {};
+  if (!KeepsQuant(inner, kReshape) || !KeepsQuant(inner.input(0), kTranspose)) return {};
   if (Value moved = ReshapeFirst(inner); moved.is(kTranspose)) {
     return Transpose(moved.input(0), Permute(PermOf(moved), PermOf(node)));
   }
@@ -65,8 +65,8 @@ Value MergeTransposes(Value node) {
 
 Value GatherToSlice(Value node) {
   Value x = node.input(0), indices = node.input(1);
-  const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
-  if (!IsPlain(node, kGather) || !indices.is_constant() || indices.count() > 4096) return {};
+  const int axis = static_cast<int>(node.attrs().Int(AttrKey::kAxis));
+  if (!KeepsQuant(node, kGather) || !indices.is_constant() || indices.count() > 4096) return {};
   const Ints picks = ReadInts(indices);
   const int64_t first = picks[0] < 0 ? picks[0] + x.dim(axis) : picks[0];
   if (first < 0 || first > x.dim(axis) - std::ssize(picks) || picks != Iota(picks[0], picks[0] + std::ssize(picks))) {
@@ -81,7 +81,7 @@ Value DropResize(Value node) { return node.type() == node.input(0).type() ? node
 Value DropBroadcast(Value node) {
   for (size_t i = 0; i < node->inputs.size(); ++i) {
     Value tile = node.input(i);
-    if (!IsPlain(tile, kTile)) continue;
+    if (!KeepsQuant(tile, kTile)) continue;
     bool only_ones = true;
     for (int axis = 0; axis < tile.rank(); ++axis) {
       only_ones = only_ones && (tile.input(0).dim(axis) == 1 || tile.input(0).dim(axis) == tile.dim(axis));
@@ -89,7 +89,7 @@ Value DropBroadcast(Value node) {
     if (!only_ones || (node.quant() && node.quant()->per_axis())) continue;
     Values inputs = node->inputs;
     inputs[i] = tile.input(0);
-    return BroadcastTo(Remake(node, std::move(inputs)), node.shape());
+    return BroadcastTo(CloneWith(node, std::move(inputs)), node.shape());
   }
   return {};
 }

@@ -8,7 +8,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 bool IsFixed(Value value) {
   while (value.is(kTranspose) || value.is(kReshape)) value = value.input(0);
@@ -17,7 +17,7 @@ bool IsFixed(Value value) {
 
 // A transpose with other users stays alive. Out of channel-last layout they will all drop it; elsewhere they may not.
 bool CanSink(Value operand, Value user) {
-  if (!IsPlain(operand, kTranspose) || IsFixed(operand)) return false;
+  if (!KeepsQuant(operand, kTranspose) || IsFixed(operand)) return false;
   if (Has(user.op(), kElementwise) && operand.rank() != user.rank()) return false;
   const Ints& perm = operand.attrs().List(kPerm);
   return operand->uses == std::count(user->inputs.begin(), user->inputs.end(), operand) || perm == kToChannelsFirst ||
@@ -31,7 +31,7 @@ Value Untransposed(Value operand, const Ints& perm) {
   const Ints inverse = Inverse(perm);
   const Shape shape = PadRank(operand.shape(), static_cast<int>(perm.size()));
   if (IsFixed(operand)) return Transpose(Reshape(operand, shape), inverse);
-  if (IsPlain(operand, kTranspose) && operand.rank() == perm.size()) {
+  if (KeepsQuant(operand, kTranspose) && operand.rank() == perm.size()) {
     const Ints both = Permute(operand.attrs().List(kPerm), inverse);
     if (!MovesData(operand.input(0).shape(), both)) return Reshape(operand.input(0), Permute(shape, inverse));
   }
@@ -78,7 +78,7 @@ Value Sink(Value node) {
   const Ints dropped = node.rank() == perm.size()             ? Ints{}
                        : node.is(kArgMax) || node.is(kArgMin) ? Ints{attrs.Int(kAxis)}
                                                               : attrs.List(kAxes);
-  return Transpose(Remake(node, std::move(inputs), std::move(attrs)), WithoutAxes(perm, dropped));
+  return Transpose(CloneWith(node, std::move(inputs), std::move(attrs)), WithoutAxes(perm, dropped));
 }
 
 }  // namespace

@@ -9,33 +9,33 @@
 namespace hb {
 
 // The indices [begin, end) along each axis.
-struct Box {
+struct SliceBounds {
   Ints begin, end;
 
-  explicit Box(const Shape& whole) : begin(whole.size()), end(whole) {}
-  Box Cut(int axis, int64_t first, int64_t last) const;
+  explicit SliceBounds(const Shape& whole) : begin(whole.size()), end(whole) {}
+  SliceBounds Cut(int axis, int64_t first, int64_t last) const;
   Shape shape() const;
-  bool operator==(const Box&) const = default;
-  bool operator<(const Box& other) const { return std::tie(begin, end) < std::tie(other.begin, other.end); }
+  bool operator==(const SliceBounds&) const = default;
+  bool operator<(const SliceBounds& other) const { return std::tie(begin, end) < std::tie(other.begin, other.end); }
 };
 
 // Opens the nodes behind `root` whose every user needs only a part of them. Nothing is computed twice: any other node
 // stays whole, and is sliced.
-class Parts {
+class SlicePushdown {
  public:
   // All users of `root` are about to be replaced by parts like `sample`. Node::uses must be exact.
-  Parts(Value root, const Box& sample);
+  SlicePushdown(Value root, const SliceBounds& sample);
 
   bool Opens(Value node) const { return open_.contains(node->id); }
   // Whether an open node does more than move values.
   bool SavesWork() const { return saves_work_; }
-  Value Take(Value value, const Box& box);
+  Value Take(Value value, const SliceBounds& bounds);
 
  private:
   std::set<int> open_;
   bool saves_work_ = false;
   size_t depth_ = 0;
-  std::map<std::pair<int, Box>, Value> taken_;
+  std::map<std::pair<int, SliceBounds>, Value> taken_;
 };
 
 }  // namespace hb

@@ -44,7 +44,7 @@ struct Extension {
 inline constexpr uint32_t kOwnSettings = 0x48420002;
 struct BackendSettings {
   int32_t device_id;         // -1 for the best
-  uint32_t half_precision;   // compute floats in fp16 where the device can
+  uint32_t use_fp16;         // compute floats in fp16 where the device can
   const char* cache_folder;  // UTF-8, for compiled kernels; null for none
 };
 

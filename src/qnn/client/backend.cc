@@ -76,7 +76,7 @@ std::pair<int, int> SdkVersion(std::string_view build_id) {
   return {ParseInteger(parts[0]).value_or(0), ParseInteger(parts[1]).value_or(0)};
 }
 
-TensorType WireType(TensorType type) {
+TensorType DeclaredType(TensorType type) {
   if (type.shape.empty()) type.shape = {1};
   return type;
 }
@@ -139,7 +139,7 @@ void Backend::Start() {
   build_id = build ? build : "";
   if (call.log_create) Check(call.log_create(KeepLogLine, abi::LogLevel::kError, &log_), "Creating the backend's log");
 
-  const abi::BackendSettings settings{spec.device_id, spec.half_precision,
+  const abi::BackendSettings settings{spec.device_id, spec.use_fp16,
                                       spec.cache_folder.empty() ? nullptr : spec.cache_folder.c_str()};
   const abi::Config own{abi::kOwnSettings, {&settings}};
   const abi::Config* configs[] = {&own, nullptr};
@@ -221,7 +221,7 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
   std::vector<Blob> data;
   const auto describe = [&](Value value) {
     const abi::Role role = value.is_constant() ? abi::Role::kStatic : abi::Role::kInternal;
-    const TensorType type = is_ours() ? value.type() : WireType(value.type());
+    const TensorType type = is_ours() ? value.type() : DeclaredType(value.type());
     abi::Tensor tensor = owned.emplace_back(fmt::format("t{}", owned.size()), role, type).tensor;
     const bool is_weight = type.bytes() > kSmallBytes && (IsFloat(type.dtype) || type.quant);
     if (value.is_constant() && !is_ours() && !is_weight) {
@@ -236,7 +236,7 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
     return status == abi::kSuccess ? std::nullopt : std::optional(RefusalReason(status));
   };
   if (kind == kAdreno && FitsBlockEncoding(node)) {
-    return ask(EncodedBlockProduct(node, "node", describe(node.input(0)), describe(node)).config);
+    return ask(EncodedBlockMatMul(node, "node", describe(node.input(0)), describe(node)).config);
   }
   std::vector<abi::Tensor> inputs;
   for (Value input : node->inputs) inputs.push_back(describe(input));

@@ -21,7 +21,7 @@ struct BackendSpec {
   bool skip_version_check = false;
   // For our own backends.
   int device_id = -1;
-  bool half_precision = false;
+  bool use_fp16 = false;
   std::string cache_folder;
 
   auto operator<=>(const BackendSpec&) const = default;
@@ -75,6 +75,6 @@ class Backend {
 };
 
 // The type that a tensor is declared with: QNN has no rank 0.
-TensorType WireType(TensorType type);
+TensorType DeclaredType(TensorType type);
 
 }  // namespace hb::qnn

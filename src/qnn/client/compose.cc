@@ -62,7 +62,7 @@ class Composer {
     // Inputs and outputs are declared first and in order, which is how other clients of a binary expect them.
     Values inputs = order;
     EraseIf(inputs, [](Value node) { return !node.is(Op::kInput); });
-    const auto index_of = [](Value input) { return static_cast<int>(input.attrs().Int(Key::kIndex)); };
+    const auto index_of = [](Value input) { return static_cast<int>(input.attrs().Int(AttrKey::kIndex)); };
     std::stable_sort(inputs.begin(), inputs.end(), [&](Value a, Value b) { return index_of(a) < index_of(b); });
     for (Value input : inputs)
       ports.inputs.push_back(AddPort(input, abi::Role::kInput, names_.inputs, index_of(input)));
@@ -87,7 +87,7 @@ class Composer {
 
   abi::Tensor& Describe(Value value, const std::string& name, abi::Role role) {
     const TensorType& type = value.type();
-    OwnedTensor& owned = owned_.emplace_back(name, role, backend_.is_ours() ? type : WireType(type));
+    OwnedTensor& owned = owned_.emplace_back(name, role, backend_.is_ours() ? type : DeclaredType(type));
     return *(tensors_[value->id] = &owned.tensor);
   }
 
@@ -102,7 +102,7 @@ class Composer {
     while (!port_names_.insert(name).second) name += '_';
     abi::Tensor& tensor = Describe(value, name, role);
     Declare(tensor);
-    return {std::move(name), backend_.is_ours() ? value.type() : WireType(value.type()), tensor.id, index};
+    return {std::move(name), backend_.is_ours() ? value.type() : DeclaredType(value.type()), tensor.id, index};
   }
 
   void AddConstant(Value value, size_t place) {
@@ -152,7 +152,7 @@ class Composer {
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::deque<OwnedTensor> owned_{&memory_};
   std::deque<abi::LentWeights> loans_;
-  std::deque<EncodedBlockProduct> blocks_;
+  std::deque<EncodedBlockMatMul> blocks_;
   std::vector<Blob> held_;
   std::unordered_set<std::string> port_names_;
 };

@@ -5,24 +5,24 @@
 namespace hb::qnn {
 
 bool FitsBlockEncoding(Value node) {
-  if (!node.is(Op::kBlockMatMul) || node.rank() != 2 || node.input(4) || node.attrs().Int(Key::kBits) != 4 ||
-      node.input(0).dim(1) % node.attrs().Int(Key::kBlockSize) != 0 || node.input(1).count() > UINT32_MAX ||
+  if (!node.is(Op::kBlockMatMul) || node.rank() != 2 || node.input(4) || node.attrs().Int(AttrKey::kBits) != 4 ||
+      node.input(0).dim(1) % node.attrs().Int(AttrKey::kBlockSize) != 0 || node.input(1).count() > UINT32_MAX ||
       !std::all_of(node->inputs.begin() + 1, node->inputs.end(), [](Value input) { return input.is_constant(); })) {
     return false;
   }
-  const std::vector<double> zeros = ReadReals(node.input(3));
+  const std::vector<double> zeros = ReadDoubles(node.input(3));
   return std::all_of(zeros.begin(), zeros.end(), [](double zero) { return zero == 8; });
 }
 
-EncodedBlockProduct::EncodedBlockProduct(Value node, std::string name, const abi::Tensor& input,
-                                         const abi::Tensor& output, const std::function<void(abi::Tensor&)>& declare)
+EncodedBlockMatMul::EncodedBlockMatMul(Value node, std::string name, const abi::Tensor& input,
+                                       const abi::Tensor& output, const std::function<void(abi::Tensor&)>& declare)
     : name_(std::move(name)),
       weights_name_(name_ + "_weights"),
       dims_{static_cast<uint32_t>(node.dim(1)), static_cast<uint32_t>(node.input(0).dim(1))},
-      block_{1, static_cast<uint32_t>(node.attrs().Int(Key::kBlockSize))},
+      block_{1, static_cast<uint32_t>(node.attrs().Int(AttrKey::kBlockSize))},
       inputs_{input},
       output_(output) {
-  for (const double scale : ReadReals(node.input(2))) pairs_.push_back({static_cast<float>(scale), 0});
+  for (const double scale : ReadDoubles(node.input(2))) pairs_.push_back({static_cast<float>(scale), 0});
   abi::Tensor& weights = inputs_[1];
   weights.name = weights_name_.c_str();
   weights.role = abi::Role::kStatic;

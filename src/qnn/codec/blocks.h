@@ -13,14 +13,14 @@ bool FitsBlockEncoding(Value node);
 
 // The op config for a node that FitsBlockEncoding, with everything that the config points to except the arrays of
 // `input` and `output`.
-class EncodedBlockProduct {
+class EncodedBlockMatMul {
  public:
   // `declare` is called with the weights' tensor, and may give it an id. Without `declare` the weights have no data,
   // which is enough for validation.
-  EncodedBlockProduct(Value node, std::string name, const abi::Tensor& input, const abi::Tensor& output,
-                      const std::function<void(abi::Tensor&)>& declare = nullptr);
-  EncodedBlockProduct(const EncodedBlockProduct&) = delete;
-  EncodedBlockProduct& operator=(const EncodedBlockProduct&) = delete;
+  EncodedBlockMatMul(Value node, std::string name, const abi::Tensor& input, const abi::Tensor& output,
+                     const std::function<void(abi::Tensor&)>& declare = nullptr);
+  EncodedBlockMatMul(const EncodedBlockMatMul&) = delete;
+  EncodedBlockMatMul& operator=(const EncodedBlockMatMul&) = delete;
 
   abi::OpConfig config;
 

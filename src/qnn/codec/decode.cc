@@ -45,22 +45,22 @@ class Reader {
   Attrs AttrsOf(Op op) {
     Attrs attrs;
     attrs.items.reserve(Def(op).params.size());
-    for (const auto& [key, wire, fallback] : Def(op).params) {
+    for (const auto& [key, encoding, fallback] : Def(op).params) {
       const std::string_view name = NameOf(key);
-      if (wire == Wire::kNone) {
+      if (encoding == ParamEncoding::kNone) {
         attrs.items.emplace_back(key, outputs[0].shape);
-      } else if (wire >= Wire::kList) {
+      } else if (encoding >= ParamEncoding::kList) {
         Ints list = List(name);
-        if (list.empty() && key == Key::kDilation) list = {1, 1};
-        if (list.empty() && key == Key::kOutputPadding) list = {0, 0};
+        if (list.empty() && key == AttrKey::kDilation) list = {1, 1};
+        if (list.empty() && key == AttrKey::kOutputPadding) list = {0, 0};
         attrs.items.emplace_back(key, std::move(list));
-      } else if (const QuantPtr& quant = inputs[0].quant(); wire == Wire::kStored && quant) {
+      } else if (const QuantPtr& quant = inputs[0].quant(); encoding == ParamEncoding::kAsInput && quant) {
         attrs.items.emplace_back(key, (Number(name, quant->zero_point()) - quant->zero_point()) * quant->scale());
-      } else if (wire == Wire::kFloat || wire == Wire::kStored) {
+      } else if (encoding == ParamEncoding::kFloat || encoding == ParamEncoding::kAsInput) {
         attrs.items.emplace_back(key, Number(name, fallback));
       } else {
         const int64_t value = Int(name, static_cast<int64_t>(fallback));
-        attrs.items.emplace_back(key, key == Key::kAxis ? NormalizeAxis(value, inputs[0].rank()) : value);
+        attrs.items.emplace_back(key, key == AttrKey::kAxis ? NormalizeAxis(value, inputs[0].rank()) : value);
       }
     }
     return attrs;
@@ -130,7 +130,7 @@ Values Convolution(Reader& op) {
 }
 
 Values Depthwise(Reader& op) {
-  return {op.Finish(kConv, op.inputs, op.AttrsOf(kConv).With({Key::kGroup, op.inputs[0].dim(-1)}))};
+  return {op.Finish(kConv, op.inputs, op.AttrsOf(kConv).With({AttrKey::kGroup, op.inputs[0].dim(-1)}))};
 }
 
 Values FullyConnected(Reader& op) {
@@ -138,23 +138,24 @@ Values FullyConnected(Reader& op) {
   Values inputs = op.inputs;
   const int64_t n = inputs.at(1).dim(0), k = inputs[1].dim(-1), m = inputs[0].count() / std::max<int64_t>(k, 1);
   inputs[0] = Reshape(inputs[0], {m, k});
-  Value y = MakeChecked(kMatMul, inputs, {{Key::kTransposeB, 1}}, {op.outputs[0].element(), {m, n}});
+  Value y = MakeChecked(kMatMul, inputs, {{AttrKey::kTransposeB, 1}}, {op.outputs[0].element(), {m, n}});
   return {Reshape(y, op.outputs[0].shape)};
 }
 
 template <Op kPool>
 Values Pooling(Reader& op) {
   Attrs attrs = op.AttrsOf(kPool);
-  Ints pads = attrs.List(Key::kPadAmount);
-  const Ints &stride = attrs.List(Key::kStride), &window = attrs.List(Key::kFilterSize);
+  Ints pads = attrs.List(AttrKey::kPadAmount);
+  const Ints &stride = attrs.List(AttrKey::kStride), &window = attrs.List(AttrKey::kFilterSize);
   if (op.Int("rounding_mode") == 1) {
     for (int i = 0; i < 2; ++i) {
       const int64_t reach = (op.outputs[0].shape.at(i + 1) - 1) * stride.at(i) + window.at(i);
       pads.at(2 * i + 1) = std::max(pads.at(2 * i + 1), reach - pads[2 * i] - op.inputs[0].dim(i + 1));
     }
-    if (attrs.Int(Key::kCountPad) && pads != attrs.List(Key::kPadAmount)) Refuse("counted padding cannot round up");
+    if (attrs.Int(AttrKey::kCountPad) && pads != attrs.List(AttrKey::kPadAmount))
+      Refuse("counted padding cannot round up");
   }
-  return {op.Finish(kPool, op.inputs, attrs.With({Key::kPadAmount, pads}))};
+  return {op.Finish(kPool, op.inputs, attrs.With({AttrKey::kPadAmount, pads}))};
 }
 
 Values ScaledSoftmax(Reader& op) {
@@ -170,7 +171,7 @@ Values Split(Reader& op) {
   for (size_t i = 0; i + 1 < cuts.size(); ++i) {
     Value part = Slice(op.inputs[0], axis, cuts[i], cuts[i + 1]);
     const Element& wanted = op.outputs.at(i);
-    parts.push_back(part.quant() && part.type().element() != wanted ? Recode(part, wanted) : part);
+    parts.push_back(part.quant() && part.type().element() != wanted ? Requantize(part, wanted) : part);
   }
   return parts;
 }
@@ -200,7 +201,7 @@ Values AnyReshape(Reader& op) {
 
 // The operators that are not simply a primitive of the same name with the same parameters.
 // clang-format off
-const std::unordered_map<std::string_view, Values (*)(Reader&)>& Spellings() {
+const std::unordered_map<std::string_view, Values (*)(Reader&)>& Decoders() {
   static const std::unordered_map<std::string_view, Values (*)(Reader&)> spellings = {
       {"Argmax", IndexOf<kArgMax>},
       {"Argmin", IndexOf<kArgMin>},
@@ -229,8 +230,8 @@ const std::unordered_map<std::string_view, Values (*)(Reader&)>& Spellings() {
 Values Decode(const abi::OpConfig& config, const Values& inputs) {
   Reader op(config, inputs);
   Values results;
-  if (const auto spelling = Spellings().find(config.type); spelling != Spellings().end()) {
-    results = spelling->second(op);
+  if (const auto decoder = Decoders().find(config.type); decoder != Decoders().end()) {
+    results = decoder->second(op);
   } else if (const OpDef* def = FindOp(config.type)) {
     results = {op.As(def->op)};
   } else {

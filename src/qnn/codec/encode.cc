@@ -14,14 +14,14 @@ abi::Scalar ScalarAs(DType dtype, Lane value) {
 }
 
 // Encodes a number as a parameter for an input of `type`. If that is quantized, the number is sent as a level.
-abi::Scalar Stored(double real, const TensorType& type) {
+abi::Scalar ScalarLike(double real, const TensorType& type) {
   if (IsFloat(type.dtype)) return ScalarAs(DType::kFloat32, real);
   if (!type.quant) return ScalarAs(SizeOf(type.dtype) == 8 ? type.dtype : DType::kInt32, real);
-  return ScalarAs(DType::kInt32, NearestStored(type, real));
+  return ScalarAs(DType::kInt32, NearestLevel(type, real));
 }
 
 bool IsDepthwise(Value node) {
-  const int64_t groups = node.attrs().Int(Key::kGroup);
+  const int64_t groups = node.attrs().Int(AttrKey::kGroup);
   return node.is(Op::kConv) && groups > 1 && groups == node.input(0).dim(3) && groups == node.dim(3);
 }
 
@@ -33,25 +33,28 @@ EncodedOp::EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inpu
   const OpDef& def = Def(node.op());
   const Attrs& attrs = node.attrs();
   config.type = IsDepthwise(node) ? "DepthWiseConv2d" : def.name.data();
-  for (const auto& [key, wire, fallback] : def.params) {
-    if (wire == Wire::kNone || (key == Key::kGroup && IsDepthwise(node))) continue;
-    if (key == Key::kPadValue && attrs.Int(Key::kScheme) != kPadConstant) continue;
+  for (const auto& [key, encoding, fallback] : def.params) {
+    if (encoding == ParamEncoding::kNone || (key == AttrKey::kGroup && IsDepthwise(node))) continue;
+    if (key == AttrKey::kPadValue && attrs.Int(AttrKey::kScheme) != kPadConstant) continue;
     abi::Param& param = params_.emplace_back();
     param.name = NameOf(key).data();
-    if (wire >= Wire::kList) {
-      abi::Tensor& list = AddList(attrs.List(key), wire == Wire::kIntTriples ? DType::kInt32 : DType::kUInt32,
-                                  wire == Wire::kList    ? 1
-                                  : wire == Wire::kPairs ? 2
-                                                         : 3);
+    if (encoding >= ParamEncoding::kList) {
+      abi::Tensor& list =
+          AddList(attrs.List(key), encoding == ParamEncoding::kIntTriples ? DType::kInt32 : DType::kUInt32,
+                  encoding == ParamEncoding::kList    ? 1
+                  : encoding == ParamEncoding::kPairs ? 2
+                                                      : 3);
       declare(list);
       param.kind = abi::Param::kTensor;
       param.tensor = list;
-    } else if (wire == Wire::kStored) {
-      param.scalar = Stored(attrs.Real(key), node.input(0).type());
-    } else if (wire == Wire::kFloat) {
+    } else if (encoding == ParamEncoding::kAsInput) {
+      param.scalar = ScalarLike(attrs.Real(key), node.input(0).type());
+    } else if (encoding == ParamEncoding::kFloat) {
       param.scalar = ScalarAs(DType::kFloat32, attrs.Real(key));
     } else {
-      const DType dtype = wire == Wire::kBool ? DType::kBool : wire == Wire::kInt32 ? DType::kInt32 : DType::kUInt32;
+      const DType dtype = encoding == ParamEncoding::kBool    ? DType::kBool
+                          : encoding == ParamEncoding::kInt32 ? DType::kInt32
+                                                              : DType::kUInt32;
       param.scalar = ScalarAs(dtype, attrs.Int(key));
     }
   }

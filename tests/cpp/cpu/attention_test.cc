@@ -75,7 +75,7 @@ Values RandomBounds(Trial& t, const Shape& shape, int64_t keys) {
 }
 
 Value WindowSoftmaxOf(Value scores, const Values& bounds, int zero_if_hidden) {
-  return Make(Op::kWindowSoftmax, {scores, bounds[0], bounds[1]}, {{Key::kZeroIfHidden, zero_if_hidden}});
+  return Make(Op::kWindowSoftmax, {scores, bounds[0], bounds[1]}, {{AttrKey::kZeroIfHidden, zero_if_hidden}});
 }
 
 // The step takes up to 512 keys and 48 queries at a time, and packs nothing for one or two queries.

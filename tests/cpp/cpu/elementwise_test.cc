@@ -19,7 +19,7 @@ TEST(Elementwise, UnaryFunctionsAreAccurateEverywhere) {
   for (Op op : OpsWith(kElementwise)) {
     if (Def(op).max_inputs != 1 || Has(op, kDeclaresType) || op == kNot) continue;
     SCOPED_TRACE(Def(op).name);
-    const Attrs attrs{{Key::kAlpha, 0.7}, {Key::kMinValue, -1.0}, {Key::kMaxValue, 2.0}};
+    const Attrs attrs{{AttrKey::kAlpha, 0.7}, {AttrKey::kMinValue, -1.0}, {AttrKey::kMaxValue, 2.0}};
     const auto kernels = CheckGraphs(3,
                                      [&](Trial& t) -> Values {
                                        Values inputs{Special(t, {std::ssize(kSpecial)}), t.Input(Shape{999}, 1),
@@ -120,23 +120,23 @@ TEST(Elementwise, IntegersStayExact) {
 }
 
 TEST(Elementwise, QuantizedValuesRoundAtEveryNode) {
-  CheckGraphs(
-      40,
-      [](Trial& t) -> Values {
-        const auto element = [&] {
-          const DType dtype = t.Pick({DType::kUInt8, DType::kInt8, DType::kUInt16, DType::kInt16});
-          return Element{dtype, PerTensor(SizeOf(dtype) == 1 ? 0x1p-4f : 0x1p-12f, t.Between(0, 100))};
-        };
-        const Shape shape = t.RandomShape(2, 40);
-        const Value sum =
-            Make(kAdd, {t.Input({element(), shape}), Quantize(t.Input(Shape{shape[1]}, 9), element())}, {}, element());
-        const Value squashed = Make(kSigmoid, {t.Input({element(), shape})}, {}, element());
-        return {
-            Dequantize(Make(kConvert, {sum}, {}, element())), squashed,
-            Make(kSoftmax, {t.Input({element(), shape})}, {{Key::kAxis, 1}}, element()),
-            Make(kConcat, {t.Input({element(), shape}), t.Input({element(), shape})}, {{Key::kAxis, 0}}, element())};
-      },
-      {0});
+  CheckGraphs(40,
+              [](Trial& t) -> Values {
+                const auto element = [&] {
+                  const DType dtype = t.Pick({DType::kUInt8, DType::kInt8, DType::kUInt16, DType::kInt16});
+                  return Element{dtype, PerTensor(SizeOf(dtype) == 1 ? 0x1p-4f : 0x1p-12f, t.Between(0, 100))};
+                };
+                const Shape shape = t.RandomShape(2, 40);
+                const Value sum =
+                    Make(kAdd, {t.Input({element(), shape}), Quantize(t.Input(Shape{shape[1]}, 9), element())}, {},
+                         element());
+                const Value squashed = Make(kSigmoid, {t.Input({element(), shape})}, {}, element());
+                return {Dequantize(Make(kConvert, {sum}, {}, element())), squashed,
+                        Make(kSoftmax, {t.Input({element(), shape})}, {{AttrKey::kAxis, 1}}, element()),
+                        Make(kConcat, {t.Input({element(), shape}), t.Input({element(), shape})}, {{AttrKey::kAxis, 0}},
+                             element())};
+              },
+              {0});
 }
 
 TEST(Rows, NormsAndSoftmax) {
@@ -144,11 +144,11 @@ TEST(Rows, NormsAndSoftmax) {
                                    [](Trial& t) -> Values {
                                      const Shape shape{t.Between(1, 30), t.Between(1, 3), t.Pick({1, 5, 64, 100, 333})};
                                      const int64_t first = t.Between(1, 2);
-                                     const Attrs attrs{{Key::kAxes, Iota(first, 3)}, {Key::kEpsilon, 1e-2}};
+                                     const Attrs attrs{{AttrKey::kAxes, Iota(first, 3)}, {AttrKey::kEpsilon, 1e-2}};
                                      const Value x = t.Input(shape, 4) + 3, gamma = t.Weights(Part(shape, first));
                                      return {Make(kLayerNorm, {x, gamma, t.Input(gamma.shape())}, attrs),
                                              Make(kRmsNorm, {x, gamma}, attrs), Softmax(x * 30, t.Between(0, 2)),
-                                             Make(kLogSoftmax, {x}, {{Key::kAxis, t.Between(0, 2)}})};
+                                             Make(kLogSoftmax, {x}, {{AttrKey::kAxis, t.Between(0, 2)}})};
                                    },
                                    {.of_largest = 4e-6, .absolute = 1e-6});
   EXPECT_FALSE(kernels.contains("reference"));

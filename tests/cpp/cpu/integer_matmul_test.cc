@@ -5,7 +5,7 @@ namespace hb::cpu {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 Value Centered(Trial& t, const Shape& shape, bool is_constant) {
   const DType dtype = AnyByte(t);

@@ -4,7 +4,7 @@
 namespace hb::cpu {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using Kernels = std::set<std::string>;
 
 constexpr Tolerance kSums{.of_largest = 1e-5, .absolute = 2e-5};

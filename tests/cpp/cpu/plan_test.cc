@@ -26,7 +26,7 @@ thread_local int64_t allocations = 0;
 namespace hb::cpu {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using Weights = std::function<Value(const Shape&)>;
 
 // A small network that has most kinds of step.

@@ -27,7 +27,7 @@ std::vector<double> Numbers(const TensorType& type, const void* data) {
 testing::AssertionResult FollowsReference(const Trial& trial, const Values& nodes, const std::vector<Blob>& results) {
   const auto bytes_of = [&](Value value) {
     if (value.is_constant()) return value->constant->Read();
-    if (value.is(kInput)) return trial.inputs[value.attrs().Int(Key::kIndex)];
+    if (value.is(kInput)) return trial.inputs[value.attrs().Int(AttrKey::kIndex)];
     return results[std::find(nodes.begin(), nodes.end(), value) - nodes.begin()];
   };
   for (Value node : nodes) {
@@ -110,7 +110,7 @@ Value RandomEpilogue(Trial& t, Value x) {
       const Value other = t.Chance() ? t.Input(type) : t.Weights(type);
       x = Calibrated(t, dtype, op, t.Chance() ? Values{x, other} : Values{other, x});
     } else if (op == kClip) {
-      x = Make(kClip, {x}, {{Key::kMinValue, -0.3}, {Key::kMaxValue, 0.8}}, x.type().element());
+      x = Make(kClip, {x}, {{AttrKey::kMinValue, -0.3}, {AttrKey::kMaxValue, 0.8}}, x.type().element());
     } else {
       x = Calibrated(t, op == kConvert ? AnyQuantizedType(t) : dtype, op, {x});
     }

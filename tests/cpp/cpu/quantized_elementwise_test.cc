@@ -27,7 +27,7 @@ TEST(IntegerElementwise, ArithmeticBroadcasts) {
 TEST(IntegerElementwise, ConversionsAndConcatenation) {
   const auto kernels = CheckGraphs(80, [](Trial& t) -> Values {
     const Value x = AnyTensor(t, AnyQuantizedType(t)), other = QuantizedInput(t, x.dtype(), x.shape());
-    const Value joined = Calibrated(t, x.dtype(), kConcat, {x, other}, {{Key::kAxis, t.Between(0, x.rank() - 1)}});
+    const Value joined = Calibrated(t, x.dtype(), kConcat, {x, other}, {{AttrKey::kAxis, t.Between(0, x.rank() - 1)}});
     return {joined, Calibrated(t, AnyQuantizedType(t), kConvert, {x}), Dequantize(x),
             Calibrated(t, AnyQuantizedType(t), kQuantize, {t.Input(x.shape())})};
   });

@@ -4,7 +4,7 @@ namespace hb::cpu {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // A random input image. It may come as planes, as a model's input does.
 Value InputImage(Trial& t, DType dtype, int64_t channels, int64_t least) {

@@ -98,7 +98,7 @@ std::vector<Blob> ReferenceOutputs(const Trial& trial) {
   std::vector<Blob> values(graph->size()), outputs;
   for (Value node : graph->Order()) {
     if (node->inputs.empty()) {
-      values[node->id] = node.is_constant() ? node->constant->Read() : trial.inputs[node.attrs().Int(Key::kIndex)];
+      values[node->id] = node.is_constant() ? node->constant->Read() : trial.inputs[node.attrs().Int(AttrKey::kIndex)];
       continue;
     }
     std::vector<const void*> operands;

@@ -3,7 +3,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using enum DType;
 
 // For every other seed, the rows are long enough for a whole work-group.

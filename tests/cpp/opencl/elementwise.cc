@@ -39,7 +39,8 @@ void CheckOperators(DType dtype, const std::vector<Op>& unary, const std::vector
   Values results;
   for (Op op : unary) {
     results.push_back(
-        Make(op, {a}, {{Key::kAlpha, 0.7}, {Key::kMinValue, IsSigned(dtype) ? -1.0 : 1.0}, {Key::kMaxValue, 6.0}}));
+        Make(op, {a},
+             {{AttrKey::kAlpha, 0.7}, {AttrKey::kMinValue, IsSigned(dtype) ? -1.0 : 1.0}, {AttrKey::kMaxValue, 6.0}}));
   }
   for (Op op : binary) {
     const bool divides = (op == kDiv || op == kFmod) && !IsFloat(dtype);

@@ -4,7 +4,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using enum DType;
 
 Attrs ConvAttrs(ClTrial& t, int64_t groups) {

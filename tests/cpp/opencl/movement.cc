@@ -4,7 +4,7 @@
 namespace hb::opencl {
 namespace {
 
-using enum Key;
+using enum AttrKey;
 using enum DType;
 
 Value MoveAtRandom(ClTrial& t, Value x) {

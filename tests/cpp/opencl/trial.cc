@@ -85,7 +85,7 @@ Value ClTrial::Scrambled(const TensorType& type, double low, double high) {
 
 Values ClTrial::Expected(Graph& copy) const {
   Transform(copy, [&](Value node, Values inputs) {
-    if (node.is(Op::kInput)) return copy.Const(node.type(), Constant::Of(inputs_[node.attrs().Int(Key::kIndex)]));
+    if (node.is(Op::kInput)) return copy.Const(node.type(), Constant::Of(inputs_[node.attrs().Int(AttrKey::kIndex)]));
     if (node.is_constant()) return node;
     Value folded = Fold(copy.Add(node.op(), std::move(inputs), node.attrs(), node.type()));
     return copy.Const(node.type(), Constant::Of(folded->constant->Read()));

@@ -11,12 +11,12 @@ namespace {
 std::vector<double> Evaluate(const Sample& sample) {
   const std::unique_ptr<Graph> graph = Clone(sample.graph);
   Transform(*graph, [&](Value node, Values inputs) {
-    if (node.is(Op::kInput)) return graph->Const(node.type(), sample.inputs[node.attrs().Int(Key::kIndex)]);
+    if (node.is(Op::kInput)) return graph->Const(node.type(), sample.inputs[node.attrs().Int(AttrKey::kIndex)]);
     if (node.is_constant()) return node;
     Value folded = Fold(graph->Add(node.op(), std::move(inputs), node.attrs(), node.type()));
     return graph->Const(node.type(), Constant::Of(folded->constant->Read()));
   });
-  return ReadReals(graph->outputs[0]);
+  return ReadDoubles(graph->outputs[0]);
 }
 
 }  // namespace
@@ -40,10 +40,10 @@ Value Sample::Linear(Value x, int64_t outputs) {
 }
 
 Attrs ConvAttrs(Ints stride, Ints pads, Ints dilation, int64_t group) {
-  return {{Key::kStride, std::move(stride)},
-          {Key::kPadAmount, std::move(pads)},
-          {Key::kDilation, std::move(dilation)},
-          {Key::kGroup, group}};
+  return {{AttrKey::kStride, std::move(stride)},
+          {AttrKey::kPadAmount, std::move(pads)},
+          {AttrKey::kDilation, std::move(dilation)},
+          {AttrKey::kGroup, group}};
 }
 
 int CountOf(const Graph& graph, Op op) { return static_cast<int>(std::ranges::count(graph.Order(), op, &Value::op)); }

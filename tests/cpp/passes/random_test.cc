@@ -45,7 +45,8 @@ Value Layer(Sample& s) {
   for (int axis = 0; axis < 3; ++axis) mask[axis] = s.Between(0, 1) ? mask[axis] : 1;
   Value y = MatMul(Softmax(scores + s.Input(mask), -1), repeat(project(heads + groups, groups)));
   y = x + s.Linear(Reshape(Transpose(y, {0, 2, 1, 3}), {batch, tokens, 4 * heads}), 6);
-  y = Make(kLayerNorm, {y, s.Weights(Shape{6}), s.Weights(Shape{6})}, {{Key::kAxes, Ints{2}}, {Key::kEpsilon, 0.01}});
+  y = Make(kLayerNorm, {y, s.Weights(Shape{6}), s.Weights(Shape{6})},
+           {{AttrKey::kAxes, Ints{2}}, {AttrKey::kEpsilon, 0.01}});
   return s.Between(0, 3) ? y : Slice(y, 1, 2, 3);
 }
 
@@ -56,13 +57,13 @@ TEST(RandomGraphs, Attention) {
 TEST(RandomGraphs, Stems) {
   CheckSeeds(80, {"stem_from_planes", "stem_space_to_depth"}, [](Sample& s) {
     const int64_t stride = s.Between(1, 4), size = s.Between(stride, 7), planes = s.Between(1, 4);
-    const bool is_quantised = s.Between(0, 1);
-    const Element pixels = is_quantised ? Bytes(0x1p-6F, 100) : Element{};
+    const bool is_quantized = s.Between(0, 1);
+    const Element pixels = is_quantized ? Bytes(0x1p-6F, 100) : Element{};
     const Element weights{DType::kInt8, std::make_shared<Quant>(Quant{{0x1p-10F, 0x1p-9F}, {0, 3}, 3})};
     Value x = s.Input({pixels, {s.Between(1, 5) / 5 + 1, planes, s.Between(32, 40), s.Between(32, 70)}});
     Ints pads(4);
     for (int64_t& pad : pads) pad = s.Between(0, size - 1);
-    Value filter = s.Weights({is_quantised ? weights : pixels, {size, size, planes, 2}});
+    Value filter = s.Weights({is_quantized ? weights : pixels, {size, size, planes, 2}});
     return Make(kConv, {Transpose(x, kToChannelsLast), filter}, ConvAttrs({stride, stride}, pads), pixels);
   });
 }

@@ -7,7 +7,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 struct Row {
   std::string_view rewrite;
@@ -42,7 +42,7 @@ Value Resize(Value x, int64_t side) {
               {{kShape, Ints{1, side, side, x.dim(3)}}, {kAlignCorners, false}, {kHalfPixel, true}});
 }
 
-Value QuantisedLayer(Sample& s, const Element& before_bias) {
+Value QuantizedLayer(Sample& s, const Element& before_bias) {
   Value y = Make(kMatMul, {s.Input({Bytes(0.01F), {4, 8}}), s.Weights({Bytes(0.004F), {8, 6}})}, {}, before_bias);
   return Make(kAdd, {y, s.Weights({Bytes(0.002F), {6}})}, {}, Bytes(0.025F));
 }
@@ -94,8 +94,8 @@ const Row kRows[] = {
      }},
     {"fuse_layer_norm", kLayerNorm, 1,
      [](Sample& s) {
-       Value x = s.Input({3, 8}), centred = x - Mean(x);
-       return centred / Sqrt(Mean(centred * centred) + 0.01);
+       Value x = s.Input({3, 8}), centered = x - Mean(x);
+       return centered / Sqrt(Mean(centered * centered) + 0.01);
      }},
     {"fuse_rms_norm", kRmsNorm, 1,
      [](Sample& s) {
@@ -167,7 +167,7 @@ const Row kRows[] = {
        Value scores = Make(kMatMul, {queries, s.Input({Bytes(0.01F), {6, 5}})}, {}, Bytes(0.04F));
        return Make(kDiv, {scores, Tensor(s.graph, {Bytes(1, 0), {}}, {8})}, {}, Bytes(0.005F));
      }},
-    {"fold_quantised_bias", kAdd, 0, [](Sample& s) { return QuantisedLayer(s, Bytes(0.03F)); }, 1},
+    {"fold_quantised_bias", kAdd, 0, [](Sample& s) { return QuantizedLayer(s, Bytes(0.03F)); }, 1},
     {"stem_space_to_depth", kSpaceToDepth, 1, [](Sample& s) { return Stem(s, {DType::kFloat32}); }},
     {"stem_from_planes", kTranspose, 0, [](Sample& s) { return Stem(s, Bytes(0.02F)); }},
     {"fold_conv1d", kConcat, 1,
@@ -265,7 +265,7 @@ TEST(Rewrites, EachAppliesKeepsTheResultAndCanBeTurnedOff) {
   }
 }
 
-TEST(Rewrites, TheSecondOperandOfAWideProductIsCentredAtItsLayer) {
+TEST(Rewrites, TheSecondOperandOfAWideProductIsCenteredAtItsLayer) {
   for (const std::string_view disabled : {"", "centre_at_source"}) {
     Sample s;
     const Element words{DType::kUInt16, PerTensor(1e-4F, 30000)};
@@ -296,7 +296,7 @@ TEST(Rewrites, EachHasARow) {
 TEST(Rewrites, ABiasStaysBehindARangeThatCutsValuesOff) {
   for (const Element& range : {Bytes(0.03F, 0), Bytes(0.002F), Bytes(0.025F)}) {
     Sample s;
-    ExpectSameAfterLowering(s, QuantisedLayer(s, range));
+    ExpectSameAfterLowering(s, QuantizedLayer(s, range));
     EXPECT_EQ(CountOf(s.graph, kAdd), 1);
   }
 }
@@ -304,7 +304,7 @@ TEST(Rewrites, ABiasStaysBehindARangeThatCutsValuesOff) {
 TEST(Rewrites, ABiasThatStaysIsRepeatedOverTheRows) {
   for (const std::string_view disabled : {"", "expand_bias"}) {
     Sample s;
-    ExpectSameAfterLowering(s, QuantisedLayer(s, Bytes(0.002F)), disabled);
+    ExpectSameAfterLowering(s, QuantizedLayer(s, Bytes(0.002F)), disabled);
     EXPECT_EQ(s.graph.outputs[0].input(1).count(), disabled.empty() ? 24 : 6);
   }
 }

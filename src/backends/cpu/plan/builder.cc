@@ -38,16 +38,16 @@ void PlanBuilder::FindPreferredOutputs(const Values& outputs, const Values& orde
     const Value node = *it, source = node.input(0);
     View& preferred = preferred_outputs_[node->id];
     const bool keeps_rows = PreservesBytes(node, Op::kTranspose) && source->uses == 1 &&
-                            node.attrs().List(Key::kPerm).back() == node.rank() - 1;
+                            node.attrs().List(AttrKey::kPerm).back() == node.rank() - 1;
     if (!preferred.at && (keeps_rows || node.is(Op::kConcat))) {
       preferred = DenseView(AddBuffer({Buffer::kArena}, node.type().bytes()), node.type());
     }
-    if (keeps_rows) offer(source, Permuted(preferred, Inverse(node.attrs().List(Key::kPerm))));
+    if (keeps_rows) offer(source, Permuted(preferred, Inverse(node.attrs().List(AttrKey::kPerm))));
     if (preferred.at && PreservesBytes(node, Op::kReshape)) {
       if (auto reshaped = Reshaped(preferred, source.shape())) offer(source, std::move(*reshaped));
     }
     if (!node.is(Op::kConcat)) continue;
-    const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
+    const int axis = static_cast<int>(node.attrs().Int(AttrKey::kAxis));
     int64_t begin = 0;
     for (Value part : node->inputs) {
       if (part.type().element() == node.type().element()) offer(part, Sliced(preferred, axis, begin, part.dim(axis)));
@@ -102,7 +102,7 @@ Ref PlanBuilder::Zeros(size_t bytes) {
 const View& PlanBuilder::Read(Value value, Layout layout) {
   View& view = views_[value->id];
   if (!view.at) {
-    const auto index = static_cast<size_t>(value.attrs().Int(Key::kIndex));
+    const auto index = static_cast<size_t>(value.attrs().Int(AttrKey::kIndex));
     view = DenseView(value.is_constant() ? Load(value) : AddBuffer({Buffer::kInput, index}), value.type());
   }
   if (Touch(view).Fits(layout)) return view;

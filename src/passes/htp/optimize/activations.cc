@@ -27,7 +27,7 @@ class Formula {
       case kDiv: return operand(0) / operand(1);
       case kTanh: return std::tanh(operand(0));
       case kSigmoid: return 1 / (1 + std::exp(-operand(0)));
-      case kClip: return std::min(std::max(operand(0), node.attrs().Real(Key::kMinValue)), node.attrs().Real(Key::kMaxValue));
+      case kClip: return std::min(std::max(operand(0), node.attrs().Real(AttrKey::kMinValue)), node.attrs().Real(AttrKey::kMaxValue));
       default: return NAN;
     }
     // clang-format on

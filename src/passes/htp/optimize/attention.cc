@@ -23,7 +23,7 @@ Value Behind(Value value, Op op, int depth = 8) {
 Value Split(Value result) {
   // Each branch takes the compiler time, and short queries gain nothing.
   constexpr int64_t kMaxBranches = 64, kFewestQueries = 16, kFewestQueriesInBatch = 64;
-  if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(Key::kTransposeA)) return {};
+  if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(AttrKey::kTransposeA)) return {};
   const int axis = result.rank() - 3;
   const int64_t batch = Product(result.shape(), 0, axis), heads = result.dim(axis), queries = result.dim(-2);
   if (batch * heads < 2 || batch * heads > kMaxBranches) return {};
@@ -32,9 +32,9 @@ Value Split(Value result) {
   Value scores = softmax ? Behind(softmax.input(0), kMatMul) : Value();
   if (!scores) return {};
   const auto branch = [&](int64_t sequence, int64_t head) {
-    return Box(result.shape()).Cut(0, sequence, sequence + 1).Cut(axis, head, head + 1);
+    return SliceBounds(result.shape()).Cut(0, sequence, sequence + 1).Cut(axis, head, head + 1);
   };
-  Parts parts(result, branch(0, 0));
+  SlicePushdown parts(result, branch(0, 0));
   if (!parts.Opens(scores)) return {};
   Values sequences;
   for (int64_t sequence = 0; sequence < batch; ++sequence) {

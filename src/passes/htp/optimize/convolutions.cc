@@ -7,7 +7,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 constexpr int64_t kFewChannels = 4;
 
@@ -19,9 +19,9 @@ Value PickRows(Value filter, Ints picks, const Shape& shape) {
     zeros[i] = filter.quant()->zero_points[filter.quant()->per_axis() ? i : 0];
   }
   std::replace(picks.begin(), picks.end(), int64_t{-1}, rows);
-  Value stored = Relabel(filter, {filter.dtype(), {rows, outputs}});
+  Value stored = Reinterpret(filter, {filter.dtype(), {rows, outputs}});
   Value picked = Gather(Concat({stored, IntTensor(filter.graph(), {1, outputs}, zeros, filter.dtype())}, 0), picks, 0);
-  return Relabel(picked, {filter.type().element(), shape});
+  return Reinterpret(picked, {filter.type().element(), shape});
 }
 
 // The convolution of stride `block`, on its image after SpaceToDepth.
@@ -50,14 +50,14 @@ Value OnBlocks(Value conv, Value blocks, int64_t block) {
   Values inputs = conv->inputs;
   inputs[0] = blocks;
   inputs[1] = PickRows(filter, std::move(picks), {taps[0], taps[1], blocks.dim(3), filter.dim(3)});
-  return Remake(conv, std::move(inputs), PointwiseAttrs().With({kPadAmount, pads}));
+  return CloneWith(conv, std::move(inputs), PointwiseAttrs().With({kPadAmount, pads}));
 }
 
 // The stride of a plain convolution on a picture of a few channels, else 0.
 int64_t StemStride(Value conv) {
   Value x = conv.input(0), filter = conv.input(1);
   const Ints &stride = conv.attrs().List(kStride), &pads = conv.attrs().List(kPadAmount);
-  const bool is_plain = filter.is_constant() && IsReal(x) && conv.attrs().Int(kGroup) == 1 &&
+  const bool is_plain = filter.is_constant() && IsFloatOrPerTensor(x) && conv.attrs().Int(kGroup) == 1 &&
                         conv.attrs().List(kDilation) == Ints{1, 1} && stride[0] == stride[1];
   const bool fits = x.dim(3) <= kFewChannels && std::min(x.dim(1), x.dim(2)) >= 32 &&
                     std::min(filter.dim(0), filter.dim(1)) >= stride[0] && std::max(pads[0], pads[1]) < filter.dim(0) &&
@@ -82,8 +82,8 @@ Value StemByBlocks(Value conv) {
 Value StemFromPlanes(Value conv) {
   const int64_t block = StemStride(conv);
   Value x = conv.input(0);
-  if (block == 0 || block > 4 || !IsPlain(x, kTranspose) || x.attrs().List(kPerm) != kToChannelsLast || x->uses > 1 ||
-      x.dim(0) > 1) {
+  if (block == 0 || block > 4 || !KeepsQuant(x, kTranspose) || x.attrs().List(kPerm) != kToChannelsLast ||
+      x->uses > 1 || x.dim(0) > 1) {
     return {};
   }
   // Wider elements transpose well enough, unless the blocks are large.
@@ -113,7 +113,9 @@ Value StemFromPlanes(Value conv) {
 Value FoldRow(Value conv, TokenGrid preferred) {
   Value x = conv.input(0);
   const Ints& pads = conv.attrs().List(kPadAmount);
-  if (x.dim(1) != 1 || conv.input(1).dim(0) != 1 || pads[0] + pads[1] > 0 || !IsReal(x) || IsPointwise(conv)) return {};
+  if (x.dim(1) != 1 || conv.input(1).dim(0) != 1 || pads[0] + pads[1] > 0 || !IsFloatOrPerTensor(x) ||
+      IsPointwise(conv))
+    return {};
   const Shape grid = GridFor(conv.dim(2), conv, preferred);
   const int64_t batch = x.dim(0), stride = conv.attrs().List(kStride)[1], line = grid[1] * stride;
   const int64_t overlap = (conv.input(1).dim(1) - 1) * conv.attrs().List(kDilation)[1] + 1 - stride;
@@ -125,7 +127,7 @@ Value FoldRow(Value conv, TokenGrid preferred) {
   Values inputs = conv->inputs;
   inputs[0] = image;
   Value y =
-      Remake(conv, std::move(inputs), conv.attrs().With({kPadAmount, Ints(4, 0)}).With({kStride, Ints{1, stride}}));
+      CloneWith(conv, std::move(inputs), conv.attrs().With({kPadAmount, Ints(4, 0)}).With({kStride, Ints{1, stride}}));
   return Slice(Reshape(y, {batch, 1, Product(grid), y.dim(3)}), 2, 0, conv.dim(2));
 }
 

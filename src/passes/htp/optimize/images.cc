@@ -11,14 +11,14 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // The channel-first image whose axes were split for this transpose to reorder, or null.
 Value SplitImage(Value transpose) {
   Value split = transpose.input(0);
-  if (!IsPlain(transpose, kTranspose) || !IsPlain(split, kReshape) || split.rank() < 5) return {};
+  if (!KeepsQuant(transpose, kTranspose) || !KeepsQuant(split, kReshape) || split.rank() < 5) return {};
   Value image = split.input(0);
-  return image.rank() == 4 && image.dim(0) == split.dim(0) && IsReal(image) ? image : Value();
+  return image.rank() == 4 && image.dim(0) == split.dim(0) && IsFloatOrPerTensor(image) ? image : Value();
 }
 
 Value ShuffleChannels(Value transpose) {
@@ -56,7 +56,7 @@ Value ShufflePixels(Value transpose) {
 }
 
 bool PicksByConstant(Value node, int axis) {
-  return IsPlain(node, kGather) && node.rank() == 4 && node.attrs().Int(kAxis) == axis && IsReal(node) &&
+  return KeepsQuant(node, kGather) && node.rank() == 4 && node.attrs().Int(kAxis) == axis && IsFloatOrPerTensor(node) &&
          node.input(1).is_constant() && node.input(1).rank() == 1;
 }
 
@@ -97,7 +97,7 @@ Value GatherChannels(Value gather) {
 
 }  // namespace
 
-Rewrites RecogniseShuffles() {
+Rewrites RecognizeShuffles() {
   return {{"channel_shuffle", {kTranspose}, ShuffleChannels}, {"pixel_shuffle", {kTranspose}, ShufflePixels}};
 }
 

@@ -11,12 +11,12 @@ using enum Op;
 
 // The [inputs, outputs] matrix of a float layer that treats each row alone, or null.
 Value MatrixOf(Value layer) {
-  const bool is_product = layer.is(kMatMul) && layer.input(1).rank() == 2 && !layer.attrs().Int(Key::kTransposeA);
+  const bool is_product = layer.is(kMatMul) && layer.input(1).rank() == 2 && !layer.attrs().Int(AttrKey::kTransposeA);
   if (!(is_product || IsPointwise(layer)) || layer.dtype() != DType::kFloat32 || TouchesQuant(layer) ||
       !layer.input(1).is_constant() || !layer->inputs.back().is_constant()) {
     return {};
   }
-  if (layer.attrs().Int(Key::kTransposeB)) return Transpose(layer.input(1), {1, 0});
+  if (layer.attrs().Int(AttrKey::kTransposeB)) return Transpose(layer.input(1), {1, 0});
   return Reshape(layer.input(1), {layer.input(0).dim(-1), layer.dim(-1)});
 }
 
@@ -42,7 +42,7 @@ Value MergeLayers(Value second) {
   Value product = MatMul(a, b);
   product = second.graph().Const(product.type(), Constant::Of(product->constant->Read()));
   const std::vector<double> before = PeaksAlong(b, 1), after = PeaksAlong(product, 1);
-  if (!std::ranges::equal(before, after, StaysInHalfRange) || (bias && OverflowsHalf(bias))) return {};
+  if (!std::ranges::equal(before, after, StaysInFp16Range) || (bias && OverflowsFp16(bias))) return {};
   return Project(Reshape(first.input(0), With(second.shape(), 3, a.dim(0))), product, bias);
 }
 
@@ -53,7 +53,7 @@ bool Enlarges(Value node) {
 // Bilinear weights sum to one, so the bias commutes too.
 Value ProjectBeforeResize(Value layer) {
   Value x = layer.input(0);
-  const bool joins = x.is(kConcat) && x->uses == 1 && x.attrs().Int(Key::kAxis) == 3;
+  const bool joins = x.is(kConcat) && x->uses == 1 && x.attrs().Int(AttrKey::kAxis) == 3;
   const Values parts = joins ? x->inputs : Values{x};
   const auto gains = [&](Value part) { return Enlarges(part) && layer.dim(3) <= part.dim(3); };
   if (!IsPointwise(layer) || std::none_of(parts.begin(), parts.end(), gains)) return {};
@@ -64,7 +64,7 @@ Value ProjectBeforeResize(Value layer) {
   for (int64_t row = 0; Value part : parts) {
     Value own = Slice(matrix, 0, row, row + part.dim(3)), bias = sum ? Value() : layer.input(2);
     Value term = Project(gains(part) ? part.input(0) : part, own, bias);
-    if (gains(part)) term = Remake(part, {term}, part.attrs().With({Key::kShape, layer.shape()}));
+    if (gains(part)) term = CloneWith(part, {term}, part.attrs().With({AttrKey::kShape, layer.shape()}));
     sum = sum ? sum + term : term;
     row += part.dim(3);
   }
@@ -75,11 +75,11 @@ Value ProjectBeforeResize(Value layer) {
 
 bool IsPointwise(Value node) {
   return node.is(kConv) && node.input(1).dim(0) == 1 && node.input(1).dim(1) == 1 &&
-         node.attrs().Int(Key::kGroup) == 1 && node.attrs().List(Key::kStride) == Ints{1, 1} &&
-         node.attrs().List(Key::kPadAmount) == Ints(4, 0);
+         node.attrs().Int(AttrKey::kGroup) == 1 && node.attrs().List(AttrKey::kStride) == Ints{1, 1} &&
+         node.attrs().List(AttrKey::kPadAmount) == Ints(4, 0);
 }
 
-Rewrites ShrinkProducts() {
+Rewrites ShrinkMatMuls() {
   return {{"project_before_resize", {kConv}, ProjectBeforeResize}, {"merge_projections", {kConv}, MergeLayers}};
 }
 

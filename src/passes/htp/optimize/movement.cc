@@ -7,7 +7,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // The NPU's own tensors have rank 4. It takes rank 5, but a transpose can then cost hundreds of times as much.
 Rewrite ToRankFour() {
@@ -29,7 +29,7 @@ Value LookUpByColumn(Value gather) {
       indices.shape() == column || indices.count() == 1 || (indices.is(kInput) && indices.dtype() == DType::kInt32)) {
     return {};
   }
-  return Reshape(Remake(gather, {table, Reshape(indices, column)}), gather.shape());
+  return Reshape(CloneWith(gather, {table, Reshape(indices, column)}), gather.shape());
 }
 
 // The compiler has a better way with floats when the mean is a pooling.
@@ -43,27 +43,27 @@ Value MeanByPooling(Value mean) {
 
 // A transpose of one pixel is a reshape, so the gates of squeeze-and-excite blocks escape sink_transposes.
 Value KeepChannelsLast(Value node) {
-  if (node.rank() != 4 || node.dim(1) == 1 || node.dim(2) * node.dim(3) != 1 || !IsReal(node)) return {};
+  if (node.rank() != 4 || node.dim(1) == 1 || node.dim(2) * node.dim(3) != 1 || !IsFloatOrPerTensor(node)) return {};
   const Shape pixel{node.dim(0), 1, 1, node.dim(1)};
   Values inputs = node->inputs;
   for (Value& input : inputs) {
     if (input.count() == 1) continue;
-    if (!IsPlain(input, kReshape) || input.shape() != node.shape() || input.input(0).shape() != pixel) return {};
+    if (!KeepsQuant(input, kReshape) || input.shape() != node.shape() || input.input(0).shape() != pixel) return {};
     input = input.input(0);
   }
-  return Reshape(Remake(node, std::move(inputs)), node.shape());
+  return Reshape(CloneWith(node, std::move(inputs)), node.shape());
 }
 
 // The heads of detectors take a softmax over a few short rows for each anchor, and the narrow axis goes outwards next.
 Value WidenSoftmax(Value transpose) {
   constexpr int64_t kNarrow = 8;
   Value softmax = transpose.input(0);
-  if (!IsPlain(transpose, kTranspose) || transpose.attrs().List(kPerm) != Ints{0, 2, 1, 3} || !softmax.is(kSoftmax) ||
-      softmax->uses > 1 || softmax.attrs().Int(kAxis) != 3 || softmax.dim(2) >= kNarrow || softmax.dim(1) < kNarrow ||
-      SizeOf(softmax.dtype()) > 1) {
+  if (!KeepsQuant(transpose, kTranspose) || transpose.attrs().List(kPerm) != Ints{0, 2, 1, 3} ||
+      !softmax.is(kSoftmax) || softmax->uses > 1 || softmax.attrs().Int(kAxis) != 3 || softmax.dim(2) >= kNarrow ||
+      softmax.dim(1) < kNarrow || SizeOf(softmax.dtype()) > 1) {
     return {};
   }
-  return Remake(softmax, {Transpose(softmax.input(0), {0, 2, 1, 3})});
+  return CloneWith(softmax, {Transpose(softmax.input(0), {0, 2, 1, 3})});
 }
 
 // On quantised tensors, adding a row to each row takes up to five times as long as adding equals. Attention's mask is
@@ -75,11 +75,11 @@ Value ExpandSharedMask(Value add, Ints& expanded) {
   for (int side = 0; side < 2; ++side) {
     Value mask = add.input(side), scores = add.input(1 - side);
     const bool is_shared = mask->uses >= kManyUses || Contains(expanded, mask->id);
-    if (!is_shared || !IsReal(mask) || mask.count() == 1 || mask.count() == add.count() ||
+    if (!is_shared || !IsFloatOrPerTensor(mask) || mask.count() == 1 || mask.count() == add.count() ||
         scores.shape() != add.shape())
       continue;
     if (!Contains(expanded, mask->id)) expanded.push_back(mask->id);
-    return Remake(add, {scores, BroadcastTo(mask, add.shape())});
+    return CloneWith(add, {scores, BroadcastTo(mask, add.shape())});
   }
   return {};
 }
@@ -90,9 +90,9 @@ Value ExpandBias(Value add) {
   for (int side = 0; side < 2 && add.quant(); ++side) {
     Value layer = add.input(side), bias = add.input(1 - side);
     if (!layer.is(kMatMul) || !layer.input(1).is_constant() || layer.shape() != add.shape()) continue;
-    if (!bias.is_constant() || !IsReal(bias) || bias.count() == 1 || bias.count() == add.count()) continue;
+    if (!bias.is_constant() || !IsFloatOrPerTensor(bias) || bias.count() == 1 || bias.count() == add.count()) continue;
     if (add.type().bytes() > 2 * layer.input(1).type().bytes()) continue;
-    return Remake(add, {layer, BroadcastTo(bias, add.shape())});
+    return CloneWith(add, {layer, BroadcastTo(bias, add.shape())});
   }
   return {};
 }

@@ -20,20 +20,21 @@ Element Times(const Element& element, double factor) {
 }
 
 Value ScaledConstant(Value constant, double factor) {
-  return constant.quant() ? Relabel(constant, {Times(constant.type(), factor), constant.shape()}) : constant * factor;
+  return constant.quant() ? Reinterpret(constant, {Times(constant.type(), factor), constant.shape()})
+                          : constant * factor;
 }
 
 // factor * x at no cost, by a change to the weights behind it. Null if there are none that serve x alone.
 Value Scaled(Value x, double factor, int depth = 12) {
   if (x.is_constant()) return ScaledConstant(x, factor);
-  if (x->uses > 1 || depth == 0 || !IsReal(x)) return {};
+  if (x->uses > 1 || depth == 0 || !IsFloatOrPerTensor(x)) return {};
   Values inputs = x->inputs;
   const auto scale = [&](size_t i) {
     const bool is_weight = inputs[i].is_constant() && !inputs[i].quant() && i < 2 && !x.is(kAdd) && !x.is(kSub);
-    const int channels = i == 1 && x.attrs().Int(Key::kTransposeB) ? -2 : -1;
+    const int channels = i == 1 && x.attrs().Int(AttrKey::kTransposeB) ? -2 : -1;
     // A table that multiplies element by element has no channels, and its small values count as little as they did.
     if (is_weight &&
-        !ScalesWithinHalfRange(x.is(kMul) ? Reshape(inputs[i], {inputs[i].count(), 1}) : inputs[i], channels, {factor}))
+        !ScalesWithinFp16Range(x.is(kMul) ? Reshape(inputs[i], {inputs[i].count(), 1}) : inputs[i], channels, {factor}))
       return false;
     Value scaled = Scaled(inputs[i], factor, depth - 1);
     if (scaled) inputs[i] = scaled;
@@ -59,7 +60,8 @@ bool HaveSameRange(const Element& a, const Element& b) {
 Value FoldFactor(Value node) {
   for (int side = 0; side < (node.is(kMul) ? 2 : 1); ++side) {
     Value x = node.input(side), number = node.input(1 - side);
-    if (!IsReal(node) || !number.is_constant() || number.count() != 1 || x.shape() != node.shape()) continue;
+    if (!IsFloatOrPerTensor(node) || !number.is_constant() || number.count() != 1 || x.shape() != node.shape())
+      continue;
     const double factor = std::pow(ScalarOf(number).value_or(0), node.is(kMul) ? 1 : -1);
     // Weights are rounded to fp16, whose range is short at both ends.
     if (!(factor >= 1.0 / 32 && factor <= 1) || !HaveSameRange(Times(x.type(), factor), node.type())) continue;
@@ -68,14 +70,14 @@ Value FoldFactor(Value node) {
     if (y && (y.is(kMatMul) || y.is(kConv))) return Make(y.op(), y->inputs, y.attrs(), node.type().element());
     // Queries are fewer than scores.
     if (x.is(kMatMul) && x->uses == 1 && !x.input(2) && !TouchesQuant(x) && x.input(0).count() < x.count()) {
-      return Remake(x, {x.input(0) * factor, x.input(1)});
+      return CloneWith(x, {x.input(0) * factor, x.input(1)});
     }
   }
   return {};
 }
 
 std::vector<double> RealsOf(Value constant) {
-  return ReadReals(constant.quant() ? Fold(Dequantize(constant)) : constant);
+  return ReadDoubles(constant.quant() ? Fold(Dequantize(constant)) : constant);
 }
 
 // A quantised tensor is cut off at the ends of its range. Whether `node`, which adds `term` to `x` or multiplies by it,
@@ -93,7 +95,7 @@ bool HidesSaturation(Value node, Value x, Value term) {
 // The bias is stored as int32, at the product of the other two scales.
 bool FitsAccumulator(Value bias, Value layer, Value sum) {
   const std::vector<float>& scales = layer.input(1).quant()->scales;
-  const std::vector<double> values = ReadReals(bias);
+  const std::vector<double> values = ReadDoubles(bias);
   for (size_t i = 0; i < values.size(); ++i) {
     const double step = double{layer.input(0).quant()->scale()} * scales[i % scales.size()];
     if (!(std::abs(values[i]) < step * (1 << 30)) || step > sum.quant()->scale()) return false;
@@ -101,7 +103,7 @@ bool FitsAccumulator(Value bias, Value layer, Value sum) {
   return true;
 }
 
-Value FoldQuantisedBias(Value add) {
+Value FoldQuantizedBias(Value add) {
   for (int side = 0; side < 2 && add.quant(); ++side) {
     Value layer = add.input(side), bias = add.input(1 - side);
     if (!(layer.is(kMatMul) || layer.is(kConv)) || layer->uses > 1 || layer.input(2) || layer.shape() != add.shape() ||
@@ -118,7 +120,8 @@ Value FoldQuantisedBias(Value add) {
     }
     // A product with a bias runs as a convolution, which is much cheaper.
     if (layer.is(kMatMul) && layer.input(1).rank() == 2) {
-      return Remake(add, {Remake(layer, {layer.input(0), layer.input(1), Full(add.graph(), reals.type(), 0)}), bias});
+      return CloneWith(add,
+                       {CloneWith(layer, {layer.input(0), layer.input(1), Full(add.graph(), reals.type(), 0)}), bias});
     }
   }
   return {};
@@ -133,7 +136,7 @@ bool IsAll(Value constant, double number) {
 Value FoldIntoGroupNorm(Value node) {
   for (int side = 0; side < 2 && node.quant(); ++side) {
     Value norm = node.input(side), term = node.input(1 - side);
-    if (!norm.is(kGroupNorm) || norm->uses > 1 || !norm.quant() || !term.is_constant() || !IsReal(term) ||
+    if (!norm.is(kGroupNorm) || norm->uses > 1 || !norm.quant() || !term.is_constant() || !IsFloatOrPerTensor(term) ||
         term.rank() == 0 || term.rank() > 4 || term.count() != norm.dim(3) || term.dim(-1) != norm.dim(3)) {
       continue;
     }
@@ -149,33 +152,33 @@ Value FoldIntoGroupNorm(Value node) {
 // `x` with the result of the layer behind it converted to `element`, or null.
 Value ConvertedEarly(Value x, const Element& element, int depth = 6) {
   if (x->uses > 1 || depth == 0) return {};
-  if (x.is(kMatMul) || x.is(kConv)) return Recode(x, element);
+  if (x.is(kMatMul) || x.is(kConv)) return Requantize(x, element);
   Value source =
-      IsPlain(x, kReshape) || IsPlain(x, kTranspose) ? ConvertedEarly(x.input(0), element, depth - 1) : Value();
-  return source ? Remake(x, {source}) : Value();
+      KeepsQuant(x, kReshape) || KeepsQuant(x, kTranspose) ? ConvertedEarly(x.input(0), element, depth - 1) : Value();
+  return source ? CloneWith(x, {source}) : Value();
 }
 
 // The NPU multiplies two 16-bit tensors only if the second is centred on zero. That is converted once, where its
 // layer writes it, and not in each head.
-Value CentreAtSource(Value product) {
-  constexpr int32_t kCentre = 32768;
+Value CenterAtSource(Value product) {
+  constexpr int32_t kCenter = 32768;
   Value x = product.input(1);
-  if (x.dtype() != DType::kUInt16 || !IsReal(x) || x.quant()->zero_point() == kCentre || x.is_constant() ||
+  if (x.dtype() != DType::kUInt16 || !IsFloatOrPerTensor(x) || x.quant()->zero_point() == kCenter || x.is_constant() ||
       product.input(2)) {
     return {};
   }
   const double zero = x.quant()->zero_point(), reach = std::max(zero, UINT16_MAX - zero);
-  x = ConvertedEarly(x, {x.dtype(), PerTensor(static_cast<float>(x.quant()->scale() * reach / INT16_MAX), kCentre)});
-  return x ? Remake(product, {product.input(0), x}) : Value();
+  x = ConvertedEarly(x, {x.dtype(), PerTensor(static_cast<float>(x.quant()->scale() * reach / INT16_MAX), kCenter)});
+  return x ? CloneWith(product, {product.input(0), x}) : Value();
 }
 
 }  // namespace
 
 Rewrites FoldScalesAndBiases() {
-  return {{"fold_quantised_bias", {kAdd}, FoldQuantisedBias},
+  return {{"fold_quantised_bias", {kAdd}, FoldQuantizedBias},
           {"fold_quantised_bias", {kMul, kAdd}, FoldIntoGroupNorm},
           {"fold_attention_scale", {kMul, kDiv}, FoldFactor},
-          {kCentreAtSource, {kMatMul}, CentreAtSource}};
+          {kCenterAtSource, {kMatMul}, CenterAtSource}};
 }
 
 }  // namespace hb

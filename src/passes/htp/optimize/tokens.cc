@@ -11,7 +11,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / value.dim(-1); }
 
@@ -24,12 +24,12 @@ bool IsProduct(Value node) {
 // How many of the node's first operands may carry its tokens. Zero if it mixes tokens.
 size_t TokenOperands(Value node) {
   const int last = node.rank() - 1;
-  if (last < 1 || node->inputs.empty() || !IsReal(node) || TokensOf(node) == 1) return 0;
+  if (last < 1 || node->inputs.empty() || !IsFloatOrPerTensor(node) || TokensOf(node) == 1) return 0;
   if (Has(node.op(), kElementwise)) {
-    const auto fits = [](Value input) { return !input.quant() || IsReal(input); };
+    const auto fits = [](Value input) { return !input.quant() || IsFloatOrPerTensor(input); };
     return std::all_of(node->inputs.begin(), node->inputs.end(), fits) ? node->inputs.size() : 0;
   }
-  if (!IsReal(node.input(0)) || TokensOf(node.input(0)) != TokensOf(node)) return 0;
+  if (!IsFloatOrPerTensor(node.input(0)) || TokensOf(node.input(0)) != TokensOf(node)) return 0;
   if (node.is(kConcat)) return node->inputs.size();
   if (node.is(kSoftmax) || node.is(kLogSoftmax)) return node.attrs().Int(kAxis) == last;
   if (node.is(kSlice)) {
@@ -40,7 +40,7 @@ size_t TokenOperands(Value node) {
     return 1;
   }
   const bool by_rows = node.is(kLayerNorm) || node.is(kRmsNorm) || node.attrs().Int(kKeepDims);
-  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || IsPlain(node, kReshape) || IsProduct(node);
+  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || KeepsQuant(node, kReshape) || IsProduct(node);
 }
 
 bool IsImageOperator(Value node) {
@@ -51,7 +51,7 @@ bool IsImageOperator(Value node) {
 
 // The image whose first pixels `value` is, as fold_conv1d leaves it. Null if there is none.
 Value UncutImage(Value value) {
-  if (!IsPlain(value, kSlice) || !IsPlain(value.input(0), kReshape)) return {};
+  if (!KeepsQuant(value, kSlice) || !KeepsQuant(value.input(0), kReshape)) return {};
   Value image = value.input(0).input(0);
   if (!image.is(kConv)) return {};
   const Ints prefix{0, image.dim(0), 1, 0, 1, 1, 0, TokensOf(value) / image.dim(0), 1, 0, image.dim(3), 1};
@@ -78,7 +78,7 @@ class Folder {
     Transform(graph_, [&](Value node, Values inputs) {
       const Shape& grid = grids_[Leader(node)];
       const size_t count = grid.empty() ? 0 : TokenOperands(node);
-      if (count == 0) return inputs == node->inputs ? node : Remake(node, std::move(inputs));
+      if (count == 0) return inputs == node->inputs ? node : CloneWith(node, std::move(inputs));
       for (size_t i = 0; i < count; ++i) inputs[i] = Enter(node, node.input(i), inputs[i], grid);
       Value image = folded_[node->id] = OnGrid(node, std::move(inputs));
       if (Product(grid) == TokensOf(node)) return Reshape(image, node.shape());
@@ -164,7 +164,7 @@ class Folder {
       if (attr.key == kAxis) attr.integer = 3;
       if (attr.key == kAxes) attr.list = {3};
     }
-    return Remake(node, std::move(inputs), std::move(attrs));
+    return CloneWith(node, std::move(inputs), std::move(attrs));
   }
 
   Graph& graph_;

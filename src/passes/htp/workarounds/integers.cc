@@ -32,32 +32,33 @@ Value SumInHalves(Value node) {
   Value x = node.input(0);
   if (x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
   Value high = x / 1024;
-  return Remake(node, {high}) * 1024 + Remake(node, {x - high * 1024});
+  return CloneWith(node, {high}) * 1024 + CloneWith(node, {x - high * 1024});
 }
 
 // A scatter that adds or multiplies integers does so in float32 too.
 Value ExactScatter(Value node) {
-  const int64_t reduction = node.attrs().Int(Key::kReduction);
+  const int64_t reduction = node.attrs().Int(AttrKey::kReduction);
   if (node.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
   if (reduction == kReduceByMul) {
-    if (Value spelt = Respell(node)) return spelt;
+    if (Value spelt = Decompose(node)) return spelt;
     Refuse("the NPU cannot multiply so many scattered integers exactly");
   }
   if (reduction != kReduceByAdd) return {};
   Value x = node.input(0), places = WrappedIndices(node), updates = node.input(2), high = x / 1024,
         more = updates / 1024;
-  return Remake(node, {high, places, more}) * 1024 + Remake(node, {x - high * 1024, places, updates - more * 1024});
+  return CloneWith(node, {high, places, more}) * 1024 +
+         CloneWith(node, {x - high * 1024, places, updates - more * 1024});
 }
 
 // An integer beyond the range of half floats becomes NaN.
 Value ClampBeforeCast(Value node) {
   Value x = node.input(0);
   if (node.dtype() != DType::kFloat16 || x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
-  return Cast(Clip(x, -kMaxHalf, kMaxHalf), node.dtype());
+  return Cast(Clip(x, -kMaxFp16, kMaxFp16), node.dtype());
 }
 
 Value ExactArgMax(Value node) {
-  return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Respell(node) : Value();
+  return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Decompose(node) : Value();
 }
 
 }  // namespace

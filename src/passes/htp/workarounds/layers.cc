@@ -9,7 +9,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // How much constant padding the compiler may find before a layer. It looks through transposes, and takes constants
 // that are joined on for padding too.
@@ -36,13 +36,13 @@ int64_t PaddingBefore(Value layer) {
 Value CopyBetweenPaddings(Value node) {
   Value x = node.input(0);
   const Ints& pads = node.attrs().List(kPadAmount);
-  if (pads == Ints(pads.size(), 0) || !IsReal(x) || x.rank() > 4 || x.dim(-1) > kMaxPickedChannels ||
+  if (pads == Ints(pads.size(), 0) || !IsFloatOrPerTensor(x) || x.rank() > 4 || x.dim(-1) > kMaxPickedChannels ||
       PaddingBefore(node) == 0) {
     return {};
   }
   Values inputs = node->inputs;
   inputs[0] = Reshape(PickChannels(Reshape(x, PadRank(x.shape(), 4)), Iota(0, x.dim(-1))), x.shape());
-  return Remake(node, std::move(inputs));
+  return CloneWith(node, std::move(inputs));
 }
 
 // The layer without padding, on an image that is already padded.
@@ -50,13 +50,13 @@ Value PadFirst(Value node) {
   Values inputs = node->inputs;
   const Ints pads = Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0});
   inputs[0] = Fence(Pad(inputs[0], pads, kPadConstant, node.is(kMaxPool) ? *ScalarOf(Least(inputs[0])) : 0));
-  return Remake(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
+  return CloneWith(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
 }
 
 // Padding wider than the filter shifts the image. Where the stride is longer than the filter, padding of more than half
 // of it fails to run.
 Value PadBeforeConv(Value node) {
-  for (int i = 0; i < 4 && HoldsReals(node); ++i) {
+  for (int i = 0; i < 4 && IsFloatOrQuantized(node); ++i) {
     const int64_t span = (node.input(1).dim(i / 2) - 1) * node.attrs().List(kDilation)[i / 2] + 1;
     const int64_t padding = node.attrs().List(kPadAmount)[i] + PaddingBefore(node);
     if (padding >= span || (node.attrs().List(kStride)[i / 2] > span && padding > span / 2)) return PadFirst(node);
@@ -80,7 +80,7 @@ Value PadBeforeWholeFilter(Value node) {
   const Ints& pads = node.attrs().List(kPadAmount);
   const bool is_whole =
       node.dim(1) * node.dim(2) == 1 && Part(node.input(1).shape(), 0, 2) == Part(node.input(0).shape(), 1, 3);
-  return is_whole && HoldsReals(node) && pads[0] + pads[2] > 0 ? PadFirst(node) : Value();
+  return is_whole && IsFloatOrQuantized(node) && pads[0] + pads[2] > 0 ? PadFirst(node) : Value();
 }
 
 // A dilated filter is wrong across an image of one column or row.
@@ -98,24 +98,24 @@ Value PadBeforeDilation(Value node) {
 Value ColumnAsRow(Value node) {
   Value x = node.input(0);
   const bool is_column = node.dim(1) > 1 && (node.dim(2) == 1 || (x.dim(2) == 1 && x.dim(1) > 1));
-  if (!is_column || node.dim(3) > 1 || !HoldsReals(node) || IsPointwise(node)) return {};
+  if (!is_column || node.dim(3) > 1 || !IsFloatOrQuantized(node) || IsPointwise(node)) return {};
   Values inputs = node->inputs;
   inputs[0] = Transpose(x, {0, 2, 1, 3});
   inputs[1] = Transpose(inputs[1], {1, 0, 2, 3});
   Attrs attrs = node.attrs();
   for (Attr& attr : attrs.items)
     std::rotate(attr.list.begin(), attr.list.begin() + attr.list.size() / 2, attr.list.end());
-  return Transpose(Remake(node, std::move(inputs), std::move(attrs)), {0, 2, 1, 3});
+  return Transpose(CloneWith(node, std::move(inputs), std::move(attrs)), {0, 2, 1, 3});
 }
 
 // A quantised mean leaves the padding before it out of its count.
 Value FenceBeforeMean(Value node) {
-  return node.input(0).quant() && PaddingBefore(node) > 0 ? Remake(node, {Fence(node.input(0))}) : Value();
+  return node.input(0).quant() && PaddingBefore(node) > 0 ? CloneWith(node, {Fence(node.input(0))}) : Value();
 }
 
 // Padding of more than half a window gives rubbish or a crash.
 Value PadBeforeMaxPool(Value node) {
-  for (int i = 0; i < 4 && HoldsReals(node); ++i) {
+  for (int i = 0; i < 4 && IsFloatOrQuantized(node); ++i) {
     const int64_t most = (node.attrs().List(kFilterSize)[i / 2] - 1 + i % 2) / 2;
     if (node.attrs().List(kPadAmount)[i] > most || PaddingBefore(node) > 0) return PadFirst(node);
   }
@@ -138,7 +138,7 @@ Value SkipPixelsFirst(Value node) {
     if (Part(node.attrs().List(kPadAmount), 2 * i, 2 * i + 2) != Ints{0, 0}) continue;
     Values inputs = node->inputs;
     inputs[0] = Slice(inputs[0], i + 1, 0, inputs[0].dim(i + 1), stride[i]);
-    return Remake(node, std::move(inputs), node.attrs().With({kStride, With(stride, i, 1)}));
+    return CloneWith(node, std::move(inputs), node.attrs().With({kStride, With(stride, i, 1)}));
   }
   return {};
 }
@@ -155,7 +155,7 @@ Value StrideAfterwards(Value node) {
   if (node.is(kConv) && !IsByChannel(node)) return {};
   const Ints window = WindowOf(node), &stride = node.attrs().List(kStride);
   if (!IsFaultyWindow(node, window[0], stride[0]) && !IsFaultyWindow(node, window[1], stride[1])) return {};
-  Value y = Remake(node, node->inputs, node.attrs().With({kStride, Ints{1, 1}}));
+  Value y = CloneWith(node, node->inputs, node.attrs().With({kStride, Ints{1, 1}}));
   return Slice(y, {0, y.dim(0), 1, 0, y.dim(1), stride[0], 0, y.dim(2), stride[1], 0, y.dim(3), 1});
 }
 
@@ -190,7 +190,7 @@ Value AverageByConv(Value node) {
   Value means = WindowMeans(x, window, stride, pads);
   if (!is_padded || attrs.Int(kCountPad)) return means;
   Value ones = Full(x.graph(), {x.dtype(), {1, x.dim(1), x.dim(2), 1}}, 1);
-  return means * (1 / Max(Remake(node, {ones}, attrs.With({kCountPad, true})), kMinNormalHalf));
+  return means * (1 / Max(CloneWith(node, {ones}, attrs.With({kCountPad, true})), kMinNormalFp16));
 }
 
 // Most padding of an average gives rubbish or a crash.
@@ -214,11 +214,11 @@ Value QuantizeBias(Value node) {
   const Element wanted{DType::kInt32, quant};
   if (bias.type().element() == wanted) return {};
   // A channel whose weights are all but zero has so fine a scale that its bias does not fit.
-  const std::vector<double> values = ReadReals(bias.quant() ? Fold(Dequantize(bias)) : bias);
+  const std::vector<double> values = ReadDoubles(bias.quant() ? Fold(Dequantize(bias)) : bias);
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::abs(values[i] / quant->scales[i % quant->scales.size()]) > 1.001 * INT32_MAX) return InFloat(node);
   }
-  return Remake(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
+  return CloneWith(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
 }
 
 // A quantised MatMul gets its bias wrong, or cannot be added at all if the scales vary by column.
@@ -252,7 +252,7 @@ Value PickChannels(Value x, const Ints& sources) {
   }
   const TensorType type(x.quant() ? Element{DType::kInt8, PerTensor(1.0F / one, 0)} : Element{x.dtype()},
                         {1, 1, x.dim(3), count});
-  Value filter = Relabel(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
+  Value filter = Reinterpret(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
   return Make(kConv, {x, filter}, PointwiseAttrs(), x.type().element());
 }
 

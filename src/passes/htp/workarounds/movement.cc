@@ -9,13 +9,13 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // Negative indices give zeros, or write nothing.
 Value WrapIndices(Value node) {
   Values inputs = node->inputs;
   inputs[1] = WrappedIndices(node);
-  return inputs == node->inputs ? Value() : Remake(node, std::move(inputs));
+  return inputs == node->inputs ? Value() : CloneWith(node, std::move(inputs));
 }
 
 // A slice with a negative step does not compile, nor does one of integers with any step but one.
@@ -54,13 +54,13 @@ Value GatherLongerRuns(Value node) {
   if (x.quant() && x.quant()->per_axis()) return InFloat(node);
   Value runs = Gather(PadAxis(Reshape(x, around), 2, 1, 0), Reshape(indices, {indices.count()}), 1);
   Value y = Reshape(Slice(runs, 2, 1, runs.dim(2)), node.shape());
-  return IsPlain(node, kGather) ? y : Recode(y, node.type().element());
+  return KeepsQuant(node, kGather) ? y : Requantize(y, node.type().element());
 }
 
 // GatherNd reads the wrong places of most tensors that another operator has written.
 Value GatherNdByRows(Value node) {
   Value y = expand::GatherNd(node);
-  return IsPlain(node, kGatherNd) ? y : Recode(y, node.type().element());
+  return KeepsQuant(node, kGatherNd) ? y : Requantize(y, node.type().element());
 }
 
 // Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
@@ -68,9 +68,10 @@ Value GatherNdByRows(Value node) {
 Value PadByRepeating(Value node) {
   Value x = node.input(0);
   if (x.type().element() != node.type().element()) {
-    return Recode(Make(kPad, {x}, node.attrs()), node.type().element());
+    return Requantize(Make(kPad, {x}, node.attrs()), node.type().element());
   }
-  return node.attrs().Int(kScheme) == kPadEdge || !HoldsReals(x) || x.dim(-1) != node.dim(-1) || x.dim(0) != node.dim(0)
+  return node.attrs().Int(kScheme) == kPadEdge || !IsFloatOrQuantized(x) || x.dim(-1) != node.dim(-1) ||
+                 x.dim(0) != node.dim(0)
              ? expand::Pad(node)
              : Value();
 }
@@ -82,9 +83,9 @@ Value PadLastAxis(Value node) {
   Ints pads = node.attrs().List(kPadAmount);
   const int64_t after = pads.back();
   if (pads.end()[-2] > 0 || after == 0) return {};
-  if (Value x = node.input(0); x.rank() == 4 && IsReal(x) && IsReal(node) && node.attrs().Real(kPadValue) == 0 &&
-                               node.dim(3) <= kMaxPickedChannels) {
-    if (!IsPlain(node, kPad)) x = Recode(x, node.type().element());
+  if (Value x = node.input(0); x.rank() == 4 && IsFloatOrPerTensor(x) && IsFloatOrPerTensor(node) &&
+                               node.attrs().Real(kPadValue) == 0 && node.dim(3) <= kMaxPickedChannels) {
+    if (!KeepsQuant(node, kPad)) x = Requantize(x, node.type().element());
     return Pad(PickChannels(x, Join(Iota(0, x.dim(3)), Ints(after, -1))), With(pads, 7, 0));
   }
   std::swap(pads.end()[-2], pads.back());
@@ -97,7 +98,7 @@ Value FenceBeforePad(Value node) {
   Value source = node.input(0);
   while (source.is(kReshape)) source = source.input(0);
   if (node.dtype() != DType::kInt32 || node.quant() || !source.is(kSlice)) return {};
-  return Remake(node, {Fence(node.input(0))});
+  return CloneWith(node, {Fence(node.input(0))});
 }
 
 }  // namespace

@@ -21,14 +21,15 @@ bool ReadsFloats(Value node) { return IsFloat(node.input(0).dtype()) && !Touches
 Value ClampConstants(Value node) {
   Values inputs = node->inputs;
   for (Value& input : inputs) {
-    if (input.is_constant() && IsFloat(input.dtype()) && OverflowsHalf(input)) {
-      input = Clip(input, -kMaxHalf, kMaxHalf);
+    if (input.is_constant() && IsFloat(input.dtype()) && OverflowsFp16(input)) {
+      input = Clip(input, -kMaxFp16, kMaxFp16);
     }
   }
   Attrs attrs = node.attrs();
-  for (Attr& attr : attrs.items) attr.real = std::clamp(attr.real, -kMaxHalf, kMaxHalf);
+  for (Attr& attr : attrs.items) attr.real = std::clamp(attr.real, -kMaxFp16, kMaxFp16);
   if (TouchesQuant(node) || !IsFloat(node.dtype())) attrs = node.attrs();
-  return inputs == node->inputs && attrs == node.attrs() ? Value() : Remake(node, std::move(inputs), std::move(attrs));
+  return inputs == node->inputs && attrs == node.attrs() ? Value()
+                                                         : CloneWith(node, std::move(inputs), std::move(attrs));
 }
 
 // A factor that half floats cannot hold is applied as two. Beyond 2^24 it can only be a mask.
@@ -36,10 +37,10 @@ Value SplitFactor(Value node) {
   for (int side = node.is(kDiv); side < 2 && ReadsFloats(node); ++side) {
     const double number = ScalarOf(node.input(side)).value_or(1), factor = node.is(kDiv) ? 1 / number : number;
     const double size = std::abs(factor), root = std::sqrt(size);
-    const bool large = size > kMaxHalf && size <= 0x1p24, small = size < 1 / kInvertible && size >= 0x1p-28;
+    const bool large = size > kMaxFp16 && size <= 0x1p24, small = size < 1 / kInvertible && size >= 0x1p-28;
     if (!large && !small) continue;
     Value y = Reshape(node.input(1 - side) * root * std::copysign(root, factor), node.shape());
-    return large ? Clip(y, -kMaxHalf, kMaxHalf) : y;
+    return large ? Clip(y, -kMaxFp16, kMaxFp16) : y;
   }
   return {};
 }
@@ -49,7 +50,7 @@ Value TestForOverflow(Value node) {
   for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
     const double bound = ScalarOf(node.input(side)).value_or(0);
     if (!std::isinf(bound)) continue;
-    return Reshape(GreaterEqual(node.input(1 - side) * std::copysign(0.5, bound), kMaxHalf / 2), node.shape());
+    return Reshape(GreaterEqual(node.input(1 - side) * std::copysign(0.5, bound), kMaxFp16 / 2), node.shape());
   }
   return {};
 }
@@ -57,13 +58,13 @@ Value TestForOverflow(Value node) {
 // Exp gives rubbish below about -90, and Atan beyond 32,768. Both are flat well before that.
 Value ClampOperand(Value node) {
   if (!ReadsFloats(node)) return {};
-  return Remake(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
+  return CloneWith(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
 }
 
 // The logarithm of zero comes out as -7.6, above that of many other numbers.
 Value LogOfPositive(Value node) {
   Value x = node.input(0);
-  return ReadsFloats(node) && LowerBound(x) < kMinHalf ? Log(Max(x, kMinHalf)) : Value();
+  return ReadsFloats(node) && LowerBound(x) < kMinFp16 ? Log(Max(x, kMinFp16)) : Value();
 }
 
 Value WholePower(Value x, int64_t exponent) {
@@ -82,16 +83,16 @@ Value GuardPower(Value node) {
     return Reshape(WholePower(*number < 0 ? 1 / base : base, std::llabs(std::llround(*number))), node.shape());
   }
   if (number > 0) {
-    const double least = std::max(std::pow(kMinHalf / 2, 1 / *number), kMinHalf);
+    const double least = std::max(std::pow(kMinFp16 / 2, 1 / *number), kMinFp16);
     return LowerBound(base) < least ? Select(Less(Abs(base), least), 0, Pow(base, exponent)) : Value();
   }
-  Value is_zero = LowerBound(base) < kMinHalf ? Equal(base, 0) : Value();
+  Value is_zero = LowerBound(base) < kMinFp16 ? Equal(base, 0) : Value();
   if (is_zero) base = Select(is_zero, 1, base);
   // A 32nd of the result's logarithm cannot overflow.
-  Value vanishes = Less(Log(Abs(base)) * 0x1p-5 * exponent, std::log(kMinHalf / 2) * 0x1p-5);
+  Value vanishes = Less(Log(Abs(base)) * 0x1p-5 * exponent, std::log(kMinFp16 / 2) * 0x1p-5);
   Value power = Select(vanishes, 0, Pow(base, exponent));
   if (!is_zero) return power;
-  return Select(is_zero, Select(Less(exponent, 0), kMaxHalf, Cast(Equal(exponent, 0), base.dtype())), power);
+  return Select(is_zero, Select(Less(exponent, 0), kMaxFp16, Cast(Equal(exponent, 0), base.dtype())), power);
 }
 
 // The compiler merges a product with one number into the sum with a constant vector before it, and forgets to scale
@@ -117,9 +118,9 @@ Value FenceBeforeFactor(Value node) {
     const bool is_layer = layer.is(kMatMul) || layer.is(kConv) || layer.is(kTransposeConv);
     if (!is_layer || !layer.input(1).is_constant() || !factor.is_constant()) continue;
     if (factor.count() != 1 && factor.count() != layer.dim(-1)) continue;
-    std::vector<double> factors = ReadReals(factor);
+    std::vector<double> factors = ReadDoubles(factor);
     for (double& number : factors) number = node.is(kMul) ? number : 1 / number;
-    if (ScalesWithinHalfRange(layer.input(1), layer.attrs().Int(Key::kTransposeB) ? -2 : -1, factors)) continue;
+    if (ScalesWithinFp16Range(layer.input(1), layer.attrs().Int(AttrKey::kTransposeB) ? -2 : -1, factors)) continue;
     return Binary(node.op(), Fence(layer), factor);
   }
   return {};
@@ -129,7 +130,7 @@ Value FenceBeforeFactor(Value node) {
 Value ClampOf(Value node, Interval& bounds) {
   bounds = {node.is(kRelu) ? 0 : -INFINITY, INFINITY};
   if (TouchesQuant(node)) return {};
-  if (node.is(kClip)) bounds = {node.attrs().Real(Key::kMinValue), node.attrs().Real(Key::kMaxValue)};
+  if (node.is(kClip)) bounds = {node.attrs().Real(AttrKey::kMinValue), node.attrs().Real(AttrKey::kMaxValue)};
   if (node.is(kClip) || node.is(kRelu)) return node.input(0);
   for (int side = 0; side < 2 && (node.is(kMin) || node.is(kMax)); ++side) {
     const std::optional<double> number = ScalarOf(node.input(side));
@@ -171,7 +172,7 @@ Value ExactCast(Value node) {
 
 Rewrite OpenLargestBounds() {
   return {"open_largest_bounds", {kClip}, [](Value clip) -> Value {
-            const double low = clip.attrs().Real(Key::kMinValue), high = clip.attrs().Real(Key::kMaxValue);
+            const double low = clip.attrs().Real(AttrKey::kMinValue), high = clip.attrs().Real(AttrKey::kMaxValue);
             const bool open_below = low <= Lowest(DType::kFloat32), open_above = high >= Highest(DType::kFloat32);
             if (TouchesQuant(clip) || (!open_below && !open_above)) return {};
             return Clip(clip.input(0), open_below ? -INFINITY : low, open_above ? INFINITY : high);

@@ -6,7 +6,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // A quantised reduction along an axis of size one can ignore the quantisation of its result.
 Value SkipUnitAxes(Value node) {
@@ -16,7 +16,7 @@ Value SkipUnitAxes(Value node) {
   if (!x.quant() || !node.quant() || axes == node.attrs().List(kAxes)) return {};
   const Element& element = node.type().element();
   if (!axes.empty()) x = Make(node.op(), {x}, {{kAxes, axes}, {kKeepDims, true}}, element);
-  return Reshape(x.type().element() == element ? x : Recode(x, element), node.shape());
+  return Reshape(x.type().element() == element ? x : Requantize(x, element), node.shape());
 }
 
 // A quantised maximum over the last axis and others is wrong.
@@ -38,8 +38,8 @@ Value FineSoftmax(Value node) {
     return Element{DType::kUInt16, PerTensor(x.quant()->scale() / 256, zero * 256)};
   };
   Value x = node.input(0);
-  if (SizeOf(x.dtype()) == 1) x = Recode(x, widened(x));
-  return Recode(Make(kSoftmax, {x}, node.attrs(), widened(node)), node.type().element());
+  if (SizeOf(x.dtype()) == 1) x = Requantize(x, widened(x));
+  return Requantize(Make(kSoftmax, {x}, node.attrs(), widened(node)), node.type().element());
 }
 
 // The 16-bit softmax halves its result if its operand's step is finer than about 2^-19.
@@ -47,7 +47,7 @@ Value CoarsenScores(Value node) {
   constexpr float kFinestStep = 0x1p-18F;
   Value x = node.input(0);
   if (!x.quant() || SizeOf(x.dtype()) != 2 || x.quant()->scale() >= kFinestStep) return {};
-  return Remake(node, {Recode(x, {x.dtype(), PerTensor(kFinestStep, x.quant()->zero_point())})});
+  return CloneWith(node, {Requantize(x, {x.dtype(), PerTensor(kFinestStep, x.quant()->zero_point())})});
 }
 
 // The 8-bit softmax takes the lowest stored value of its result for zero, whatever the zero point is.
@@ -55,7 +55,7 @@ Value SoftmaxFromZero(Value node) {
   const auto lowest = static_cast<int32_t>(Lowest(node.dtype()));
   if (!node.quant() || SizeOf(node.dtype()) > 1 || node.quant()->zero_point() == lowest) return {};
   const Element from_zero{node.dtype(), PerTensor(node.quant()->scale(), lowest)};
-  return Recode(Make(kSoftmax, node->inputs, node.attrs(), from_zero), node.type().element());
+  return Requantize(Make(kSoftmax, node->inputs, node.attrs(), from_zero), node.type().element());
 }
 
 // LogSoftmax and the 16-bit Log are wrong unless their result's range holds every logarithm. So is an Elu with a
@@ -98,7 +98,7 @@ Value LargePoolInFloat(Value node) {
 
 }  // namespace
 
-Rewrites AvoidHtpQuantisedFaults() {
+Rewrites AvoidHtpQuantizedFaults() {
   return {{"skip_unit_axes", {kReduceMax, kReduceMin, kReduceSum, kReduceMean}, SkipUnitAxes},
           {"reduce_last_axis_apart", {kReduceMax, kReduceMin}, ReduceLastAxisApart},
           {"fine_softmax", {kSoftmax}, FineSoftmax},

@@ -11,13 +11,13 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 bool IsArithmetic(Value x) { return x.is(kAdd) || x.is(kSub); }
 
 // The node that computed the values which `x` holds.
 Value WriterOf(Value x) {
-  while (IsPlain(x, kTranspose) || IsPlain(x, kReshape)) x = x.input(0);
+  while (KeepsQuant(x, kTranspose) || KeepsQuant(x, kReshape)) x = x.input(0);
   return x;
 }
 
@@ -30,10 +30,10 @@ bool IsWider(const Element& outer, const Element& inner) {
 // The quantised node, and then a Max and a Min for the bounds that lie inside its range. Null if neither does.
 Value WithExtremes(Value node, Interval bounds) {
   const Element& element = node.type().element();
-  const Value kept = Remake(node, node->inputs);
+  const Value kept = CloneWith(node, node->inputs);
   Value x = kept;
   for (const auto& [op, real] : {std::pair(kMax, bounds.low), std::pair(kMin, bounds.high)}) {
-    const double bound = NearestStored(element, real);
+    const double bound = NearestLevel(element, real);
     if (bound == (op == kMax ? Lowest(element.dtype) : Highest(element.dtype))) continue;
     x = Make(op, {x, Tensor(node.graph(), {element, {}}, {bound})}, {}, element);
   }
@@ -66,7 +66,7 @@ Value ConvertByProduct(Value node) {
   const QuantPtr unit = PerTensor(static_cast<float>(1 / (highest - lowest)), static_cast<int32_t>(lowest));
   Value y =
       Make(kMul, {x, Tensor(x.graph(), {{x.dtype(), unit}, {}}, {highest})}, {}, SameSignAs(node.type(), x.dtype()));
-  return y.dtype() == node.dtype() ? y : Recode(y, node.type().element());
+  return y.dtype() == node.dtype() ? y : Requantize(y, node.type().element());
 }
 
 // A layer is written straight in the range of its Relu.
@@ -80,10 +80,10 @@ Value ReluByExtremes(Value node) {
 // A Quantize and the Dequantize after it may cancel, whatever moves the values between them.
 Value ClipAfterRoundTrip(Value node) {
   Value x = node.input(0), source = x;
-  while (Has(source.op(), kMovesValues) && IsPlain(source, source.op())) source = source.input(0);
+  while (Has(source.op(), kMovesValues) && KeepsQuant(source, source.op())) source = source.input(0);
   if (!source.is(kQuantize) || x.quant()->per_axis() || !(x.quant()->scale() > 0)) return {};
   const Interval range = RangeOf(x.type());
-  return Clip(Remake(node, {x}), range.low, range.high);
+  return Clip(CloneWith(node, {x}), range.low, range.high);
 }
 
 // Whether a Concat must get this part in its own quantisation.
@@ -102,9 +102,9 @@ Value ConvertBeforeConcat(Value node) {
   if (!node.quant()) return {};
   Values parts = node->inputs;
   for (Value& part : parts) {
-    if (NeedsConvert(part, node.type())) part = Recode(part, node.type().element());
+    if (NeedsConvert(part, node.type())) part = Requantize(part, node.type().element());
   }
-  return parts == node->inputs ? Value() : Remake(node, std::move(parts));
+  return parts == node->inputs ? Value() : CloneWith(node, std::move(parts));
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace hb {
 namespace {
 
 using enum Op;
-using enum Key;
+using enum AttrKey;
 
 // Only constant slopes along the channels compile.
 Value SpellPrelu(Value node) {
@@ -26,7 +26,7 @@ Value PlainCumSum(Value node) {
   const int axis = static_cast<int>(node.attrs().Int(kAxis));
   const auto turned = [&](Value x) { return backwards ? Slice(x, axis, x.dim(axis) - 1, -1, -1) : x; };
   Value x = exclusive ? PadAxis(turned(node.input(0)), axis, 1, -1) : turned(node.input(0));
-  return turned(Remake(node, {x}, node.attrs().With({kReverse, false}).With({kExclusive, false})));
+  return turned(CloneWith(node, {x}, node.attrs().With({kReverse, false}).With({kExclusive, false})));
 }
 
 // RmsNorm ignores its beta.
@@ -34,11 +34,11 @@ Value AddBetaApart(Value node) {
   Value beta = node.input(2);
   if (!beta) return {};
   if (beta.is_constant()) {
-    const std::vector<double> values = ReadReals(beta.quant() ? Fold(Dequantize(beta)) : beta);
+    const std::vector<double> values = ReadDoubles(beta.quant() ? Fold(Dequantize(beta)) : beta);
     if (std::ranges::all_of(values, [](double value) { return value == 0; })) return {};
   }
   if (TouchesQuant(node)) return InFloat(node);
-  return Remake(node, {node.input(0), node.input(1), Full(node.graph(), beta.type(), 0)}) + beta;
+  return CloneWith(node, {node.input(0), node.input(1), Full(node.graph(), beta.type(), 0)}) + beta;
 }
 
 // RmsNorm mixes up the rows of most images. One row is safe, and so are whole tiles of 8 rows and 64 channels.
@@ -49,14 +49,14 @@ Value NormOfOneRow(Value node) {
   Values inputs = node->inputs;
   for (Value& input : inputs) input = Reshape(input, {input.count()});
   inputs[0] = Reshape(x, {1, x.count() / width, width});
-  return Reshape(Remake(node, std::move(inputs), node.attrs().With({kAxes, Ints{2}})), node.shape());
+  return Reshape(CloneWith(node, std::move(inputs), node.attrs().With({kAxes, Ints{2}})), node.shape());
 }
 
 // Of equal values the last comes first, where the standard wants the first.
 Value FirstOfEquals(Value node) {
   Value x = node.input(0);
   const int64_t last = x.dim(-1) - 1;
-  return last == 0 ? Value() : last - Remake(node, {Slice(x, -1, last, -1, -1)});
+  return last == 0 ? Value() : last - CloneWith(node, {Slice(x, -1, last, -1, -1)});
 }
 
 // The rule skips the nodes of that operator which it, or another rule with the same `made`, has made.
@@ -88,7 +88,7 @@ Rewrites AvoidHtpFaults() {
                  {"norm_of_one_row", {kRmsNorm}, NormOfOneRow},
                  {"add_beta_apart", {kRmsNorm}, AddBetaApart},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
-  for (const Rewrites& family : {AvoidHtpQuantisedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(),
+  for (const Rewrites& family : {AvoidHtpQuantizedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(),
                                  AvoidHtpMovementFaults(), AvoidHtpLayerFaults()})
     rules.insert(rules.end(), family.begin(), family.end());
   Rewrites guards;

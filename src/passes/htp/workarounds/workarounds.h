@@ -15,12 +15,12 @@ Rewrite GuardHtpIndices();    // htp_faults_movement.cc
 Rewrites FitHtpConstants();
 // For a graph as imported. A Clip's bound at the end of float32's range only stops infinities, which HTP does not have.
 Rewrite OpenLargestBounds();
-Rewrites AvoidHtpQuantisedFaults();
+Rewrites AvoidHtpQuantizedFaults();
 Rewrites AvoidHtpIntegerFaults();
 Rewrites AvoidHtpMovementFaults();
 Rewrites AvoidHtpLayerFaults();  // htp_faults_layers.cc
 
-inline bool HoldsReals(Value x) { return IsFloat(x.dtype()) || x.quant(); }
+inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
 // The indices of a gather or a scatter, all counted from the start.
 Value WrappedIndices(Value node);
 // The lowest value that HTP can hold in the type of `x`, as a scalar.

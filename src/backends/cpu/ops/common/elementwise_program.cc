@@ -30,9 +30,9 @@ ElementFormat FormatOf(Value value) {
 ElementwiseFormula FormulaOf(Value node) {
   if (node.is(kRelu)) return {kClip, {.low = 0}};
   if (!node.is(kClip)) return {Has(node.op(), kDeclaresType) ? kCast : node.op()};
-  return {
-      kClip,
-      {static_cast<float>(node.attrs().Real(Key::kMinValue)), static_cast<float>(node.attrs().Real(Key::kMaxValue))}};
+  return {kClip,
+          {static_cast<float>(node.attrs().Real(AttrKey::kMinValue)),
+           static_cast<float>(node.attrs().Real(AttrKey::kMaxValue))}};
 }
 
 // Computes the primitives for which FloatKernels::map has no vector form.
@@ -132,7 +132,7 @@ ElementwiseProgram::ElementwiseProgram(std::span<const Value> nodes, Values& inp
   for (size_t n = 0; n < nodes.size(); ++n) {
     const Value node = nodes[n];
     Instruction instruction{
-        FormulaOf(node), static_cast<float>(node.attrs().Real(Key::kAlpha)), {}, static_cast<uint8_t>(n)};
+        FormulaOf(node), static_cast<float>(node.attrs().Real(AttrKey::kAlpha)), {}, static_cast<uint8_t>(n)};
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const size_t source = index_in(nodes, node.input(i));
       instruction.operands[i] = source < n ? slots[source] : index_in(inputs, node.input(i));

@@ -17,11 +17,11 @@ void EmitReshape(Value node, PlanBuilder& builder) {
 }
 
 void EmitTranspose(Value node, PlanBuilder& builder) {
-  builder.Alias(node, Permuted(builder.Read(node.input(0)), node.attrs().List(Key::kPerm)));
+  builder.Alias(node, Permuted(builder.Read(node.input(0)), node.attrs().List(AttrKey::kPerm)));
 }
 
 void EmitSlice(Value node, PlanBuilder& builder) {
-  const Ints& ranges = node.attrs().List(Key::kRanges);
+  const Ints& ranges = node.attrs().List(AttrKey::kRanges);
   View view = builder.Read(node.input(0));
   for (int axis = 0; axis < node.rank(); ++axis) {
     const int64_t begin = ranges[3 * axis], step = ranges[3 * axis + 2];
@@ -42,7 +42,7 @@ void EmitTile(Value node, PlanBuilder& builder) {
 }
 
 void EmitConcat(Value node, PlanBuilder& builder) {
-  const int axis = static_cast<int>(node.attrs().Int(Key::kAxis));
+  const int axis = static_cast<int>(node.attrs().Int(AttrKey::kAxis));
   const View& whole = builder.Write(node, Layout::kAny);
   int64_t begin = 0;
   for (Value part : node->inputs) {
@@ -53,9 +53,9 @@ void EmitConcat(Value node, PlanBuilder& builder) {
 
 void EmitPad(Value node, PlanBuilder& builder) {
   const auto fill = std::make_shared<uint64_t>();
-  StoreElement(node.dtype(), fill.get(), 0, node.attrs().Real(Key::kPadValue));
+  StoreElement(node.dtype(), fill.get(), 0, node.attrs().Real(AttrKey::kPadValue));
   Ints corner(node.rank());
-  for (size_t axis = 0; axis < corner.size(); ++axis) corner[axis] = node.attrs().List(Key::kPadAmount)[2 * axis];
+  for (size_t axis = 0; axis < corner.size(); ++axis) corner[axis] = node.attrs().List(AttrKey::kPadAmount)[2 * axis];
   const View& source = builder.Read(node.input(0));
   AddPaddedCopy(builder, source, builder.Write(node, Layout::kAny), corner, builder.Keep(fill, fill.get()));
 }
@@ -102,7 +102,7 @@ bool MovesRawValues(Value node) {
 }
 
 Emit SelectMovement(Value node, Selection&) {
-  const bool fills = node.is(Op::kPad) && node.attrs().Int(Key::kScheme) == kPadConstant;
+  const bool fills = node.is(Op::kPad) && node.attrs().Int(AttrKey::kScheme) == kPadConstant;
   const auto emit = node.is(Op::kReshape)     ? EmitReshape
                     : node.is(Op::kTranspose) ? EmitTranspose
                     : node.is(Op::kSlice)     ? EmitSlice
@@ -118,7 +118,7 @@ Emit SelectGather(Value node, Selection&) {
   if (!node.is(Op::kGather) || !MovesRawValues(node)) return nullptr;
   return [node](PlanBuilder& builder) {
     const Value data = node.input(0), indices = node.input(1);
-    const Shape around = AroundAxis(data.shape(), static_cast<int>(node.attrs().Int(Key::kAxis)));
+    const Shape around = AroundAxis(data.shape(), static_cast<int>(node.attrs().Int(AttrKey::kAxis)));
     builder.AddStep("gather", GatherStep{builder.ReadDense(data), builder.ReadDense(indices),
                                          builder.Write(node, Layout::kDense).at, indices.dtype(), around[0], around[1],
                                          around[2] * static_cast<int64_t>(SizeOf(node.dtype())), indices.count()});

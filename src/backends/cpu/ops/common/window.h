@@ -41,10 +41,10 @@ inline SlidingWindow WindowOf(Value node) {
   const auto axis = [&](int i) {
     return WindowAxis{node.input(0).dim(i + 1),
                       node.dim(i + 1),
-                      is_conv ? node.input(1).dim(i) : attrs.List(Key::kFilterSize)[i],
-                      attrs.List(Key::kStride)[i],
-                      is_conv ? attrs.List(Key::kDilation)[i] : 1,
-                      attrs.List(Key::kPadAmount)[2 * i]};
+                      is_conv ? node.input(1).dim(i) : attrs.List(AttrKey::kFilterSize)[i],
+                      attrs.List(AttrKey::kStride)[i],
+                      is_conv ? attrs.List(AttrKey::kDilation)[i] : 1,
+                      attrs.List(AttrKey::kPadAmount)[2 * i]};
   };
   return {node.dim(0), axis(0), axis(1)};
 }

@@ -240,7 +240,7 @@ void EmitAttention(Value node, const backend::Attention& found, PlanBuilder& bui
   std::optional<KeyWindow> window;
   if (const Value softmax = found.softmax; softmax.is(Op::kWindowSoftmax)) {
     window = {MatrixBatch(builder.Read(softmax.input(1)), shape), MatrixBatch(builder.Read(softmax.input(2)), shape),
-              softmax.attrs().Int(Key::kZeroIfHidden) != 0};
+              softmax.attrs().Int(AttrKey::kZeroIfHidden) != 0};
   }
   AttentionStep step{.queries = MatrixBatch(q, shape),
                      .keys = MatrixBatch(k, shape, found.keys.repeats),

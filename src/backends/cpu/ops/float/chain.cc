@@ -66,7 +66,7 @@ bool IsWindowOp(Value node) { return IsPool(node) || (IsLayer(node) && IsDepthwi
 
 bool IsDense(Value node) {
   return IsLayer(node) && !IsDepthwise(node) && node.input(1).is_constant() && !SuitsWinograd(node) &&
-         !node.attrs().Int(Key::kTransposeA);
+         !node.attrs().Int(AttrKey::kTransposeA);
 }
 
 bool IsPointwise(Value node) { return IsDense(node) && (node.is(Op::kMatMul) || WindowOf(node).IsIdentity()); }

@@ -73,8 +73,8 @@ void PeelResidualAndClamp(EpilogueMatch& match) {
   const Value clamp = Peel(match, [](Value node) { return node.is(kRelu) || node.is(kClip); });
   if (clamp.is(kRelu)) match.bounds.low = 0;
   if (clamp.is(kClip)) {
-    match.bounds = {static_cast<float>(clamp.attrs().Real(Key::kMinValue)),
-                    static_cast<float>(clamp.attrs().Real(Key::kMaxValue))};
+    match.bounds = {static_cast<float>(clamp.attrs().Real(AttrKey::kMinValue)),
+                    static_cast<float>(clamp.attrs().Real(AttrKey::kMaxValue))};
   }
 }
 

@@ -19,7 +19,7 @@ void EmitWindowOp(const EpilogueMatch& match, PlanBuilder& builder) {
 }  // namespace
 
 bool IsDepthwise(Value node) {
-  return node.is(Op::kConv) && node.input(1).dim(2) == 1 && node.attrs().Int(Key::kGroup) == node.dim(3) &&
+  return node.is(Op::kConv) && node.input(1).dim(2) == 1 && node.attrs().Int(AttrKey::kGroup) == node.dim(3) &&
          node.dim(3) > 1;
 }
 

@@ -11,7 +11,7 @@ std::optional<SlidingWindow> WindowIfAny(Value layer) {
   return window.IsIdentity() ? std::nullopt : std::optional(window);
 }
 
-int64_t GroupsOf(Value layer) { return layer.is(Op::kConv) ? layer.attrs().Int(Key::kGroup) : 1; }
+int64_t GroupsOf(Value layer) { return layer.is(Op::kConv) ? layer.attrs().Int(AttrKey::kGroup) : 1; }
 
 // Whether a whole row of the window is read through one pointer. With few channels, a pointer for each pixel would cost
 // more than that pixel's multiplications.
@@ -37,18 +37,18 @@ TaskGrid::TaskGrid(const Run& run, int64_t row_count, int64_t strip_count, int64
 Linear::Linear(PlanBuilder& builder, const EpilogueMatch& match)
     : rows_(match.layer.count() / match.layer.dim(-1)),
       window_(WindowIfAny(match.layer)),
-      channels_(match.layer.input(1).dim(match.layer.attrs().Int(Key::kTransposeB) ? -1 : -2)),
+      channels_(match.layer.input(1).dim(match.layer.attrs().Int(AttrKey::kTransposeB) ? -1 : -2)),
       segment_depth_(JoinsPixels(match.layer, window_) ? channels_ * window_->x.taps : channels_),
       layout_(builder.machine(), GroupsOf(match.layer), match.layer.input(1).count() / match.layer.dim(-1),
               match.layer.dim(-1) / GroupsOf(match.layer), window_ ? segment_depth_ : 1),
       weights_(
-          PackWeights(builder, match.layer.input(1), match.layer.attrs().Int(Key::kTransposeB), !window_, layout_)),
+          PackWeights(builder, match.layer.input(1), match.layer.attrs().Int(AttrKey::kTransposeB), !window_, layout_)),
       zeros_(window_ ? builder.Zeros(segment_depth_ * sizeof(float)) : Ref()),
       epilogue_(builder, match, match.layer.input(2)) {}
 
 Matrix Linear::ReadInput(PlanBuilder& builder, Value layer) {
   const Value input = layer.input(0);
-  if (layer.attrs().Int(Key::kTransposeA)) {
+  if (layer.attrs().Int(AttrKey::kTransposeA)) {
     Ints perm = Iota(0, input.rank());
     std::swap(perm.end()[-2], perm.back());
     return builder.Arrange(Permuted(builder.Read(input), perm), Layout::kRows).AsMatrix();

@@ -46,9 +46,9 @@ Emit SelectMatMul(Value node, Selection&) {
   if (!node.is(Op::kMatMul) || !IsAllFloat(node)) return nullptr;
   return [node](PlanBuilder& builder) {
     const View a =
-        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(0)), node.attrs().Int(Key::kTransposeA)));
+        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(0)), node.attrs().Int(AttrKey::kTransposeA)));
     const View b =
-        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(1)), node.attrs().Int(Key::kTransposeB)),
+        WithUnitStride(builder, SwapLastAxes(builder.Read(node.input(1)), node.attrs().Int(AttrKey::kTransposeB)),
                        UnitStride::kEitherAxis);
     const int64_t rows = node.dim(-2), columns = node.dim(-1), depth = a.shape.back();
     MatMulStep step{MatrixBatch(a, node.shape()),

@@ -8,8 +8,8 @@ std::vector<ResizeSample> SamplesAlong(Value node, int axis) {
   const double ratio = static_cast<double>(from) / to;
   std::vector<ResizeSample> samples(to);
   for (int64_t i = 0; i < to; ++i) {
-    double position = node.attrs().Int(Key::kHalfPixel) ? (i + 0.5) * ratio - 0.5 : i * ratio;
-    if (node.attrs().Int(Key::kAlignCorners)) position = to > 1 ? i * (from - 1.0) / (to - 1) : 0;
+    double position = node.attrs().Int(AttrKey::kHalfPixel) ? (i + 0.5) * ratio - 0.5 : i * ratio;
+    if (node.attrs().Int(AttrKey::kAlignCorners)) position = to > 1 ? i * (from - 1.0) / (to - 1) : 0;
     position = std::clamp(position, 0.0, from - 1.0);
     const auto below = static_cast<int64_t>(position);
     samples[i] = {below, from == to ? below : std::min(below + 1, from - 1), static_cast<float>(position - below)};

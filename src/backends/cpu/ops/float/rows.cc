@@ -55,7 +55,7 @@ Emit SelectNorm(Value node, Selection&) {
   return [node](PlanBuilder& builder) {
     const Ref gamma = builder.ReadDense(node.input(1)), beta = builder.ReadDense(node.input(2));
     const int64_t width = node.input(1).count();
-    const auto epsilon = static_cast<float>(node.attrs().Real(Key::kEpsilon));
+    const auto epsilon = static_cast<float>(node.attrs().Real(AttrKey::kEpsilon));
     const bool centers = node.is(kLayerNorm);
     AddRowStep(builder, "norm", node, width, [=](const Run& run, StridedRows<> in, StridedRows<> out, int64_t rows) {
       run.machine.floats.norm(
@@ -65,7 +65,7 @@ Emit SelectNorm(Value node, Selection&) {
 }
 
 Emit SelectSoftmax(Value node, Selection&) {
-  if (!node.is(kSoftmax) || !IsAllFloat(node) || node.attrs().Int(Key::kAxis) != node.rank() - 1) return nullptr;
+  if (!node.is(kSoftmax) || !IsAllFloat(node) || node.attrs().Int(AttrKey::kAxis) != node.rank() - 1) return nullptr;
   return [node](PlanBuilder& builder) {
     const int64_t width = node.dim(-1);
     AddRowStep(builder, "softmax", node, width, [=](const Run& run, StridedRows<> in, StridedRows<> out, int64_t rows) {
@@ -76,10 +76,10 @@ Emit SelectSoftmax(Value node, Selection&) {
 
 Emit SelectReduce(Value node, Selection&) {
   const bool is_tuned = node.is(kReduceSum) || node.is(kReduceMean) || node.is(kReduceMax) || node.is(kReduceMin);
-  if (!is_tuned || !IsAllFloat(node) || node.attrs().List(Key::kAxes).empty()) return nullptr;
+  if (!is_tuned || !IsAllFloat(node) || node.attrs().List(AttrKey::kAxes).empty()) return nullptr;
   return [node](PlanBuilder& builder) {
     const Value source = node.input(0);
-    const Ints& axes = node.attrs().List(Key::kAxes);
+    const Ints& axes = node.attrs().List(AttrKey::kAxes);
     // The kernel reduces one axis. So the reduced axes are moved next to the last of them, where they act as one.
     Ints perm = Iota(0, source.rank());
     const auto end = perm.begin() + *std::max_element(axes.begin(), axes.end()) + 1;

@@ -5,7 +5,7 @@ namespace hb::cpu {
 WindowOp::WindowOp(PlanBuilder& builder, const EpilogueMatch& match)
     : window_(WindowOf(match.layer)),
       channels_(match.layer.dim(3)),
-      counts_padding_(match.layer.attrs().Int(Key::kCountPad) != 0),
+      counts_padding_(match.layer.attrs().Int(AttrKey::kCountPad) != 0),
       filter_(builder.ReadDense(match.layer.input(1))),
       epilogue_(builder, match, match.layer.input(2)) {
   const FloatKernels& kernels = builder.machine().floats;

@@ -158,7 +158,7 @@ struct WinogradStep {
 }  // namespace
 
 bool SuitsWinograd(Value layer) {
-  if (!layer.is(Op::kConv) || !layer.input(1).is_constant() || layer.attrs().Int(Key::kGroup) != 1) return false;
+  if (!layer.is(Op::kConv) || !layer.input(1).is_constant() || layer.attrs().Int(AttrKey::kGroup) != 1) return false;
   const SlidingWindow window = WindowOf(layer);
   const auto is_plain = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
   return is_plain(window.y) && is_plain(window.x) && layer.input(1).dim(2) >= 8;

@@ -8,7 +8,8 @@ namespace {
 
 View ReadOperand(PlanBuilder& builder, Value matmul, int side) {
   const View& view = builder.Read(QGemmOperandOf(matmul, side)->quantized);
-  return WithUnitStride(builder, SwapLastAxes(view, matmul.attrs().Int(side ? Key::kTransposeB : Key::kTransposeA)),
+  return WithUnitStride(builder,
+                        SwapLastAxes(view, matmul.attrs().Int(side ? AttrKey::kTransposeB : AttrKey::kTransposeA)),
                         side == 1 ? UnitStride::kEitherAxis : UnitStride::kLastAxis);
 }
 
@@ -113,7 +114,7 @@ bool IsSoftmax(Value node) { return node.is(Op::kSoftmax) && IsRowwise(node); }
 
 std::optional<SoftmaxChain> MatchSoftmaxChain(Value matmul) {
   const Value weights = matmul.input(0);
-  if (!matmul.quant() || weights->uses != 1 || matmul.attrs().Int(Key::kTransposeA) ||
+  if (!matmul.quant() || weights->uses != 1 || matmul.attrs().Int(AttrKey::kTransposeA) ||
       weights.shape() != With(matmul.shape(), matmul.rank() - 1, weights.dim(-1))) {
     return std::nullopt;
   }
@@ -131,7 +132,8 @@ std::optional<SoftmaxChain> MatchSoftmaxChain(Value matmul) {
 bool IsBatched(Value node) {
   if (!node.is(Op::kMatMul) || IsFloat(node.dtype()) || node.input(2)) return false;
   const std::optional<QGemmOperand> right = QGemmOperandOf(node, 1);
-  if (!right || !QGemmOperandOf(node, 0) || node.input(1).dim(node.attrs().Int(Key::kTransposeB) ? -1 : -2) > kMaxDepth)
+  if (!right || !QGemmOperandOf(node, 0) ||
+      node.input(1).dim(node.attrs().Int(AttrKey::kTransposeB) ? -1 : -2) > kMaxDepth)
     return false;
   // A 16-bit right operand is multiplied as floats. If it is constant, the float path converts it once, not in every
   // run.

@@ -38,8 +38,9 @@ std::shared_ptr<BlockPanels> PackPanels(WeightStore& store, Value node, int64_t 
   const Blob quantized = node.input(1)->constant->Read(), scale_bytes = node.input(2)->constant->Read(),
              zero_bytes = node.input(3)->constant->Read();
   const std::span<const float> scales = scale_bytes.as<float>(), zeros = zero_bytes.as<float>();
-  const int64_t columns = node.dim(-1), blocks = node.input(1).dim(1), block_size = node.attrs().Int(Key::kBlockSize);
-  const int64_t given_bits = node.attrs().Int(Key::kBits), bits = std::max<int64_t>(given_bits, 4),
+  const int64_t columns = node.dim(-1), blocks = node.input(1).dim(1),
+                block_size = node.attrs().Int(AttrKey::kBlockSize);
+  const int64_t given_bits = node.attrs().Int(AttrKey::kBits), bits = std::max<int64_t>(given_bits, 4),
                 words = block_size * bits / 32;
   const bool has_byte_zeros = std::all_of(zeros.begin(), zeros.end(), [](float zero) {
     return zero >= 0 && zero <= 255 && zero == static_cast<float>(static_cast<int>(zero));
@@ -160,10 +161,10 @@ Emit SelectBlockMatMul(const QEpilogueMatch& match, Selection&) {
   return [match](PlanBuilder& builder) {
     const Value node = match.source, input = node.input(0);
     const RowKernels& kernels = builder.machine().quantized_rows;
-    const int64_t bits = node.attrs().Int(Key::kBits), columns = node.dim(-1);
+    const int64_t bits = node.attrs().Int(AttrKey::kBits), columns = node.dim(-1);
     backend::WeightKey key("packed blocks");
     for (size_t i = 1; i < 4; ++i) key.Add(node.input(i)->constant->key());
-    key.Add({bits, node.attrs().Int(Key::kBlockSize), columns});
+    key.Add({bits, node.attrs().Int(AttrKey::kBlockSize), columns});
     WeightStore& store = builder.weights();
     BlockStep step{kernels,
                    store.Get<BlockPanels>(key.digest(), [&] { return PackPanels(store, node, kernels.block_columns); }),

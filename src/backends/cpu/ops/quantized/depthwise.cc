@@ -184,7 +184,7 @@ class DepthwiseStep {
 Emit SelectDepthwise(const QEpilogueMatch& match, Selection& selection) {
   const Value layer = match.source, weights = layer.input(1);
   if (!layer.is(Op::kConv) || !weights.is_constant() || weights.dim(2) != 1 ||
-      layer.attrs().Int(Key::kGroup) != layer.dim(3)) {
+      layer.attrs().Int(AttrKey::kGroup) != layer.dim(3)) {
     return nullptr;
   }
   const QGemmOperand left = *QGemmOperandOf(layer, 0);

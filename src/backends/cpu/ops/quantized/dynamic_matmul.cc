@@ -9,7 +9,7 @@ DynamicMatMul::DynamicMatMul(PlanBuilder& builder, Value node, int64_t left_stri
 
 DynamicMatMul::DynamicMatMul(PlanBuilder& builder, Value node, const QGemmOperand& left, const QGemmOperand& right,
                              int64_t left_stride)
-    : depth_(left.quantized.dim(node.attrs().Int(Key::kTransposeA) ? -2 : -1)),
+    : depth_(left.quantized.dim(node.attrs().Int(AttrKey::kTransposeA) ? -2 : -1)),
       columns_(node.dim(-1)),
       left_type_(left.quantized.dtype()),
       right_type_(right.quantized.dtype()),

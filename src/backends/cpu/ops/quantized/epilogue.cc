@@ -17,11 +17,11 @@ RoundAndClamp RoundAndClampOf(Value node) {
               static_cast<float>(Highest(node.dtype()) - zero_point)};
     rounding.rounds = true;
   }
-  const auto limit = [&, range = bounds](Key key) {
+  const auto limit = [&, range = bounds](AttrKey key) {
     return std::clamp(static_cast<float>(node.attrs().Real(key)) / ScaleOf(node), range.low, range.high);
   };
   if (node.is(kRelu)) bounds.low = 0;
-  if (node.is(kClip)) bounds = {limit(Key::kMinValue), limit(Key::kMaxValue)};
+  if (node.is(kClip)) bounds = {limit(AttrKey::kMinValue), limit(AttrKey::kMaxValue)};
   return rounding;
 }
 

@@ -36,9 +36,9 @@ QPackedLayout PackedLayoutOf(Value layer, const Machine& machine) {
   const Value weights = layer.input(1);
   const int64_t columns = layer.dim(-1), depth = weights.count() / columns;
   if (layer.is(Op::kMatMul)) return {kernels, 1, 1, depth, columns};
-  const int64_t groups = layer.attrs().Int(Key::kGroup);
+  const int64_t groups = layer.attrs().Int(AttrKey::kGroup);
   // Without groups or dilation, the pixels under one row of the window are contiguous, and so make one segment.
-  const bool joins = groups == 1 && layer.attrs().List(Key::kDilation)[1] == 1;
+  const bool joins = groups == 1 && layer.attrs().List(AttrKey::kDilation)[1] == 1;
   const int64_t length = weights.dim(2) * (joins ? weights.dim(1) : 1);
   return {kernels, groups, depth / length, length, columns / groups};
 }
@@ -71,7 +71,7 @@ std::pair<Ref, Image> ReadImage(PlanBuilder& builder, Value layer, Value quantiz
       return {view.at, {window, quantized.dtype(), view.shape[3], view.strides[0], view.strides[1], view.strides[2]}};
     }
   }
-  view = builder.Arrange(SwapLastAxes(view, layer.attrs().Int(Key::kTransposeA)), Layout::kRows);
+  view = builder.Arrange(SwapLastAxes(view, layer.attrs().Int(AttrKey::kTransposeA)), Layout::kRows);
   const int64_t columns = view.shape.back();
   return {view.at, ImageOfMatrix(quantized.dtype(), quantized.count() / columns, columns, view.AsMatrix().stride)};
 }
@@ -110,7 +110,7 @@ Emit SelectLinear(const QEpilogueMatch& match, Selection& selection) {
   const Value layer = match.source;
   const QGemmOperand left = *QGemmOperandOf(layer, 0), right = *QGemmOperandOf(layer, 1);
   const QPackedLayout layout = PackedLayoutOf(layer, selection.machine);
-  const bool transposed = layer.attrs().Int(Key::kTransposeB), is_constant = right.quantized.is_constant();
+  const bool transposed = layer.attrs().Int(AttrKey::kTransposeB), is_constant = right.quantized.is_constant();
   const auto packed = is_constant ? PackConstant(selection.weights, layout, right.quantized, transposed) : nullptr;
   if (is_constant && !packed) return nullptr;
   for (const QGemmOperand* operand : {&left, &right}) {

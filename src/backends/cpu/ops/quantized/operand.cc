@@ -59,7 +59,7 @@ std::optional<ByteOperand> DynamicBytes(Value levels) {
   Match match;
   if (levels.dtype() != DType::kFloat32 || !match.Try(clamped, levels) || match[zero].count() != 1) return std::nullopt;
   const Attrs& bounds = match[range].attrs();
-  if (bounds.Real(Key::kMinValue) < 0 || bounds.Real(Key::kMaxValue) > 255) return std::nullopt;
+  if (bounds.Real(AttrKey::kMinValue) < 0 || bounds.Real(AttrKey::kMaxValue) > 255) return std::nullopt;
   const Element byte{DType::kUInt8, PerTensor(1, 0)};
   return ByteOperand{Quantize(levels + match[zero], byte), Cast(Cast(match[zero], DType::kUInt8), DType::kInt32)};
 }
@@ -89,7 +89,7 @@ std::optional<QGemmOperand> QGemmOperandOf(Value layer, int side) {
   const Value operand = layer.input(side);
   if (IsPerTensorQuantized(layer)) {
     if (IsPerTensorQuantized(operand)) return QGemmOperand{operand, operand.quant()->zero_point()};
-    const int columns = operand.rank() - (layer.attrs().Int(Key::kTransposeB) ? 2 : 1);
+    const int columns = operand.rank() - (layer.attrs().Int(AttrKey::kTransposeB) ? 2 : 1);
     const bool is_per_column = operand.quant() && operand.quant()->axis == columns && SizeOf(operand.dtype()) == 1;
     return side == 1 && operand.is_constant() && is_per_column ? std::optional(QGemmOperand{operand}) : std::nullopt;
   }
@@ -109,7 +109,7 @@ Value WithCanonicalOperands(Value layer) {
     inputs[side] = Make(kCast, {bytes->quantized}, {}, Element{DType::kInt32});
     if (bytes->zero_point) inputs[side] = inputs[side] - Reshape(bytes->zero_point, {});
   }
-  return inputs == layer->inputs ? Value() : Remake(layer, std::move(inputs));
+  return inputs == layer->inputs ? Value() : CloneWith(layer, std::move(inputs));
 }
 
 int32_t InLhsFormat(LhsFormat lhs_format, DType dtype, int32_t quantized) {

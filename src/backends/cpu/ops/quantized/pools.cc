@@ -87,8 +87,8 @@ bool IsAverage(Value node) {
     return false;
   const Value input = node.input(0);
   const int64_t most_taps = SizeOf(input.dtype()) == 2 ? kMaxDepth : 256 * kMaxDepth;
-  if (node.is(kAvgPool)) return Product(node.attrs().List(Key::kFilterSize)) <= most_taps;
-  const Ints& axes = node.attrs().List(Key::kAxes);
+  if (node.is(kAvgPool)) return Product(node.attrs().List(AttrKey::kFilterSize)) <= most_taps;
+  const Ints& axes = node.attrs().List(AttrKey::kAxes);
   return !axes.empty() && axes == Iota(axes[0], input.rank() - 1) && input.count() / node.count() <= most_taps;
 }
 
@@ -103,7 +103,7 @@ Emit SelectAverage(const QEpilogueMatch& match, Selection&) {
     builder.AddStep(LabelByWidth(input, "int8_average_pool", "int16_average_pool"),
                     AverageStep{{window, builder.ReadRows(input), QuantTypeOf(input)},
                                 channels,
-                                node.attrs().Int(Key::kCountPad) != 0,
+                                node.attrs().Int(AttrKey::kCountPad) != 0,
                                 ScaleOf(input) / ScaleOf(node),
                                 QEpilogue(builder, match, QEpilogue::kRows)});
   };

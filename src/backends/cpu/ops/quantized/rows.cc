@@ -48,8 +48,9 @@ bool IsRowwise(Value node) {
   const bool is_norm = node.is(kLayerNorm) || node.is(kRmsNorm);
   if (!(is_norm || node.is(kSoftmax)) || !IsPerTensorQuantized(node) || !IsPerTensorQuantized(node.input(0)))
     return false;
-  if (!is_norm) return node.attrs().Int(Key::kAxis) == node.rank() - 1;
-  return node.attrs().List(Key::kAxes).size() == 1 && CanReadAsFloats(node.input(1)) && CanReadAsFloats(node.input(2));
+  if (!is_norm) return node.attrs().Int(AttrKey::kAxis) == node.rank() - 1;
+  return node.attrs().List(AttrKey::kAxes).size() == 1 && CanReadAsFloats(node.input(1)) &&
+         CanReadAsFloats(node.input(2));
 }
 
 Emit SelectRowwise(const QEpilogueMatch& match, Selection&) {
@@ -61,7 +62,7 @@ Emit SelectRowwise(const QEpilogueMatch& match, Selection&) {
                  QuantTypeOf(input),
                  ScaleOf(input),
                  ScaleOf(node),
-                 static_cast<float>(node.attrs().Real(Key::kEpsilon)),
+                 static_cast<float>(node.attrs().Real(AttrKey::kEpsilon)),
                  node.count() / node.dim(-1),
                  node.dim(-1),
                  ReadAsFloats(builder, node.input(1)),

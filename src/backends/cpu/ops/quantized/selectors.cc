@@ -40,9 +40,9 @@ Value ConvertPartsFirst(Value concat) {
   Values parts = concat->inputs;
   const Element& element = concat.type();
   for (Value& part : parts) {
-    if (part.type().element() != element) part = Recode(part, element);
+    if (part.type().element() != element) part = Requantize(part, element);
   }
-  return Remake(concat, std::move(parts));
+  return CloneWith(concat, std::move(parts));
 }
 
 }  // namespace

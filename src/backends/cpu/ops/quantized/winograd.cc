@@ -228,7 +228,7 @@ class QWinogradStep {
 bool SuitsWinograd(Value layer, const QGemmKernels& kernels) {
   const Value weights = layer.input(1);
   if (!kernels.winograd.multiply || !layer.is(Op::kConv) || !weights.is_constant() ||
-      layer.attrs().Int(Key::kGroup) != 1)
+      layer.attrs().Int(AttrKey::kGroup) != 1)
     return false;
   const SlidingWindow window = WindowOf(layer);
   const auto is_plain = [](const WindowAxis& axis) { return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1; };
