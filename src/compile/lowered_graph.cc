@@ -27,9 +27,13 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
     if (settings.is_reported) ++lowered.rewrites[std::string(rewrite)];
     return true;
   };
+  const auto print = [&](std::string_view pass, const Graph& result) {
+    if (!settings.printed_passes.contains(pass)) return;
+    diagnostics.log.Warn("After the pass {}, {} is:\n{}", pass, subgraph.name, ToString(result));
+  };
   try {
     Lower(graph, {capabilities, validate, [&](Value, const Refusal&) { any_refused = true; },
-                  [&](const std::string& text) { diagnostics.WarnOnce(text); }, filter, config.token_grid});
+                  [&](const std::string& text) { diagnostics.WarnOnce(text); }, filter, config.token_grid, print});
   } catch (const Unsupported& refusal) {
     Refuse(refusal.kind,
            "{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.",

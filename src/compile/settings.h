@@ -9,6 +9,7 @@ namespace hb {
 // The options that bear on compiling. Those that are named after an option are described in docs/options.md.
 struct CompileSettings {
   std::set<std::string, std::less<>> disabled_rewrites;
+  std::set<std::string, std::less<>> printed_passes;  // after which the graph is logged
   bool disable_cpu_ep_fallback, compile_in_process, share_weights;
   double compile_timeout_s, tune_s;
   bool is_timeout_given;  // the user set compile_timeout_s

@@ -109,6 +109,15 @@ std::string Signature(Value node);
 // A listing of the graph, with a line for each live node.
 std::string ToString(const Graph& graph);
 
+// Whether any node passes `test`. Dead nodes count too, so this suits a quick check of whether a pass has anything to
+// do: finding the live nodes would cost as much as that saves.
+bool AnyNode(Graph& graph, auto test) {
+  for (size_t id = 0; id < graph.size(); ++id) {
+    if (test(graph.at(id))) return true;
+  }
+  return false;
+}
+
 inline Graph& Value::graph() const { return *node_->graph; }
 inline Op Value::op() const { return node_->op; }
 inline const Attrs& Value::attrs() const { return node_->attrs; }

@@ -73,6 +73,8 @@ struct Rewrite {
   std::function<Value(Value)> apply;
 };
 
+using Rewrites = std::vector<Rewrite>;
+
 // The operators that have `trait`, an OpTrait; with 0, all that compute something.
 std::vector<Op> OpsWith(unsigned trait = 0);
 

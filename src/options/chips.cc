@@ -54,8 +54,6 @@ std::string Chip::Describe() const {
   return fmt::format("{} (soc_model {}, v{})", names.substr(0, names.find(',')), soc_model, arch);
 }
 
-std::span<const Chip> Chips() { return kChips; }
-
 Chip ChipNumbered(int soc_model) {
   for (const Chip& chip : kChips) {
     if (chip.soc_model == soc_model) return chip;

@@ -18,8 +18,6 @@ struct Chip {
   std::string Describe() const;
 };
 
-// All known chips. The first of each architecture is the proxy SoC for it, which ChipForArch returns.
-std::span<const Chip> Chips();
 // The chip with this number. For a number that is not in the table, only `soc_model` is filled in.
 Chip ChipNumbered(int soc_model);
 // These parse a value of the option soc_model, and one of htp_arch. They throw InvalidArgument with the cause.

@@ -42,7 +42,7 @@ struct Options {
   int64_t cache_limit_mb;
   bool enable_htp_prepare_only, enable_htp_prepare_and_load, share_weights;
 
-  std::string profiling_level, profiling_file_path, report_path;
+  std::string profiling_level, profiling_file_path, report_path, print_after_pass;
   bool enable_framework_op_trace, dump_json_qnn_graph, dump_qnn_ep_input_graph;
   std::string framework_op_trace_dir, json_qnn_graph_dir, dump_qnn_ep_input_graph_dir;
 

@@ -114,6 +114,8 @@ const std::vector<Row<Options>>& ProviderRows() {
        "How much timing the backend records. `optrace` records what `detailed` does."},
       {"profiling_file_path", &O::profiling_file_path, PathText("a path"), "",
        "The CSV file that events are appended to. The default is `qnn_profile.csv`.", kAnyBackend, "profiling_level"},
+      {"print_after_pass", &O::print_after_pass, Text{"names with commas, or `all`"}, "",
+       "Logs each graph after these [passes](architecture.md#passes), as it is compiled."},
       {"report_path", &O::report_path, PathText("a path"), "",
        "Writes, as JSON, what runs where, what was refused and why, what was rewritten, and the compiler's estimates."},
       {"enable_framework_op_trace", &O::enable_framework_op_trace, Flag{}, "0",

@@ -6,8 +6,10 @@
 #include "passes/htp/optimize/optimize.h"
 #include "passes/htp/workarounds/workarounds.h"
 #include "passes/legalize/float64.h"
+#include "passes/legalize/legalize.h"
 #include "passes/legalize/retype.h"
-#include "passes/rules.h"
+#include "passes/quantize/quantize.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {
@@ -18,21 +20,22 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
   return all;
 }
 
-Rewrites General(bool in_fp16) {
+Rewrites General(WeightPrecision precision) {
   return Together({SimplifyMovement(),
                    FuseActivations(),
                    ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
                    SimplifyArithmetic(),
-                   FuseLinear(in_fp16),
+                   FuseLinear(precision),
                    {ScaleIntegerMatMuls(), NarrowToSlices()},
                    SinkTransposes()});
 }
 
-// These must see the model's own spelling, which the general rules would change.
+// These recognise operators in the form that exporters give them, so they run before the general rules change that
+// form.
 Rewrites NpuOperators() { return Together({RecognizeShuffles(), {TanhGeluAsGelu()}}); }
 
 const Rewrites& GeneralFor(const Capabilities& can) {
-  static const Rewrites for_cpu = General(false), for_gpu = General(true),
+  static const Rewrites for_cpu = General(WeightPrecision::kFp32), for_gpu = General(WeightPrecision::kFp16),
                         for_npu = Together({NpuOperators(), for_gpu});
   return can.prefers_npu_layouts ? for_npu : can.takes_every_primitive ? for_cpu : for_gpu;
 }
@@ -40,7 +43,25 @@ const Rewrites& GeneralFor(const Capabilities& can) {
 Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkMatMuls()}); }
 Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid), ReplaceGathers()}); }
 
-void RewriteForNpu(Graph& graph, const PassContext& context) {
+void Simplify(Graph& graph, const PassContext& context) {
+  const RewriteFilter filter = [&](std::string_view name) {
+    // Our CPU backend, the one that takes every primitive, is faster on the integers as they are.
+    if (context.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
+    return !context.filter || context.filter(name);
+  };
+  ApplyRewrites(graph, GeneralFor(context.capabilities), filter);
+}
+
+// Quantize and Dequantize nodes hide patterns from the general rules, so those run again once the nodes are gone.
+void FoldQdqAndSimplify(Graph& graph, const PassContext& context) {
+  static const Rewrites everything = FoldQuantization(), only_weights = FoldWeightQuantization(),
+                        leftovers = {DequantizeConstants()};
+  ApplyRewrites(graph, context.capabilities.has_float_activations ? only_weights : everything);
+  ApplyRewrites(graph, leftovers);
+  Simplify(graph, context);
+}
+
+void OptimizeForHtp(Graph& graph, const PassContext& context) {
   const RewriteFilter filter = [&](std::string_view name) {
     const bool applies = !context.filter || context.filter(name);
     if (applies && name == kCenterAtSource) context.warn(std::string(kCenteringWarning));
@@ -48,10 +69,10 @@ void RewriteForNpu(Graph& graph, const PassContext& context) {
   };
   const auto sweep = [&](const Rewrites& rules) { ApplyRewrites(graph, rules, filter); };
   sweep(Together({NpuArithmetic(), SimplifyMovement()}));
-  sweep(Together({NpuShapes(context.token_grid), SimplifyMovement(), FuseLinear(true)}));
+  sweep(Together({NpuShapes(context.token_grid), SimplifyMovement(), FuseLinear(WeightPrecision::kFp16)}));
   MergeCommonNodes(graph);
   FoldTokens(graph, context.token_grid, context.filter);
-  sweep(Together({SimplifyMovement(), FuseLinear(true)}));
+  sweep(Together({SimplifyMovement(), FuseLinear(WeightPrecision::kFp16)}));
   sweep(EaseMovement());
 }
 
@@ -61,13 +82,6 @@ std::vector<std::string_view> NamesOf(const Rewrites& rewrites) {
     if (std::find(names.begin(), names.end(), rewrite.name) == names.end()) names.push_back(rewrite.name);
   }
   return names;
-}
-
-bool AnyNode(Graph& graph, auto test) {
-  for (size_t id = 0; id < graph.size(); ++id) {
-    if (test(graph.at(id))) return true;
-  }
-  return false;
 }
 
 void NarrowTypes(Graph& graph, const PassContext& context) {
@@ -105,7 +119,7 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   }
 }
 
-void FitBackend(Graph& graph, const PassContext& context) {
+void LegalizeGraph(Graph& graph, const PassContext& context) {
   const Capabilities& can = context.capabilities;
   ApplyRewrites(graph, ExceptOnFloat64(Together({{LowerRank(can.max_rank)},
                                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
@@ -128,7 +142,6 @@ void FitBackend(Graph& graph, const PassContext& context) {
 }
 
 void LowerLoopBodies(Graph& graph, const PassContext& context) {
-  if (!AnyNode(graph, [](Value node) { return node.is(Op::kLoop); })) return;
   Transform(graph, [&](Value node, Values inputs) {
     node->inputs = std::move(inputs);
     if (!node.is(Op::kLoop)) return node;
@@ -138,37 +151,53 @@ void LowerLoopBodies(Graph& graph, const PassContext& context) {
   });
 }
 
-}  // namespace
-
-bool TouchesQuant(Value node) {
-  return node.quant() || std::any_of(node->inputs.begin(), node->inputs.end(), [](Value in) { return !!in.quant(); });
+bool Always(Graph&, const Capabilities&) { return true; }
+bool NeedsLegalizing(Graph&, const Capabilities& can) { return !can.takes_every_primitive; }
+bool HasHtpFaults(Graph&, const Capabilities& can) { return can.has_htp_faults; }
+bool PrefersNpuLayouts(Graph&, const Capabilities& can) { return can.prefers_npu_layouts; }
+bool HasQdq(Graph& graph, const Capabilities&) {
+  return AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); });
+}
+bool HasLoops(Graph& graph, const Capabilities&) {
+  return AnyNode(graph, [](Value node) { return node.is(Op::kLoop); });
 }
 
+struct Pass {
+  std::string_view name;
+  bool (*applies)(Graph& graph, const Capabilities& can);
+  void (*run)(Graph& graph, const PassContext& context);
+};
+
+constexpr Pass kPipeline[] = {
+    {"cse", NeedsLegalizing, [](Graph& graph, const PassContext&) { MergeCommonNodes(graph); }},
+    {"open_bounds", HasHtpFaults,
+     [](Graph& graph, const PassContext&) { ApplyRewrites(graph, {OpenLargestBounds()}); }},
+    {"simplify", Always, Simplify},
+    {"fold_qdq", HasQdq, FoldQdqAndSimplify},
+    {"optimize_for_htp", PrefersNpuLayouts, OptimizeForHtp},
+    {"lower_loop_bodies", HasLoops, LowerLoopBodies},
+    {"narrow_types", Always, NarrowTypes},
+    {"legalize", NeedsLegalizing, LegalizeGraph},
+};
+
+}  // namespace
+
 void Lower(Graph& graph, const PassContext& context) {
-  if (!context.capabilities.takes_every_primitive) MergeCommonNodes(graph);
-  // The backend that takes every primitive has fast integer products.
-  const RewriteFilter filter = [&](std::string_view name) {
-    if (context.capabilities.takes_every_primitive && name == "scale_integer_products") return false;
-    return !context.filter || context.filter(name);
-  };
-  if (context.capabilities.has_htp_faults) ApplyRewrites(graph, {OpenLargestBounds()});
-  const Rewrites& general = GeneralFor(context.capabilities);
-  ApplyRewrites(graph, general, filter);
-  if (AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); })) {
-    static const Rewrites quantization = FoldQuantization(), weights = {DequantizeConstants()};
-    static const Rewrites only_weights = FoldWeightQuantization();
-    ApplyRewrites(graph, context.capabilities.has_float_activations ? only_weights : quantization);
-    ApplyRewrites(graph, weights);
-    ApplyRewrites(graph, general, filter);
+  for (const Pass& pass : kPipeline) {
+    if (!pass.applies(graph, context.capabilities)) continue;
+    pass.run(graph, context);
+    if (context.after_pass) context.after_pass(pass.name, graph);
   }
-  if (context.capabilities.prefers_npu_layouts) RewriteForNpu(graph, context);
-  LowerLoopBodies(graph, context);
-  NarrowTypes(graph, context);
-  if (!context.capabilities.takes_every_primitive) FitBackend(graph, context);
+}
+
+std::vector<std::string_view> PassNames() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPipeline) names.push_back(pass.name);
+  return names;
 }
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names = NamesOf(General(false));
+  std::vector<std::string_view> names = NamesOf(General(WeightPrecision::kFp32));
   names.insert(names.end(), NpuRewriteNames().begin(), NpuRewriteNames().end());
   return names;
 }

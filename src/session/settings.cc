@@ -37,6 +37,7 @@ SessionSettings ReadSettings(const Options& options, const Target& target) {
                         .writes_context_model = options.context_enable,
                         .disabled_rewrites = disabled_rewrites},
           .compile = {.disabled_rewrites = disabled_rewrites,
+                      .printed_passes = ParseNames("print_after_pass", options.print_after_pass, PassNames()),
                       .disable_cpu_ep_fallback = options.disable_cpu_ep_fallback,
                       .compile_in_process = options.compile_in_process,
                       .share_weights = options.share_weights,

@@ -15,7 +15,7 @@ struct SessionSettings {
   EpContextSettings ep_context;
 };
 
-// Some defaults depend on `target`. Throws InvalidArgument for a name of a rewrite that does not exist, or a bad cache
+// Some defaults depend on `target`. Throws InvalidArgument for a rewrite or a pass that does not exist, or a bad cache
 // folder.
 SessionSettings ReadSettings(const Options& options, const Target& target);
 

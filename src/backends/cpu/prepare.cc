@@ -7,24 +7,12 @@
 #include "backends/cpu/ops/quantized/selectors.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
+#include "ir/quantized.h"
 #include "ir/rewrite.h"
 #include "passes/legalize/retype.h"
 
 namespace hb::cpu {
 namespace {
-
-bool HasQuant(Value node) {
-  return node.quant() || std::any_of(node->inputs.begin(), node->inputs.end(), [](Value in) { return !!in.quant(); });
-}
-
-Value OnRealValues(Value node) {
-  Values reals = node->inputs;
-  for (Value& input : reals) {
-    if (input.quant()) input = input.is_constant() ? Fold(Dequantize(input)) : Dequantize(input);
-  }
-  Value result = Make(node.op(), std::move(reals), node.attrs());
-  return node.quant() ? Quantize(result, node.type()) : result;
-}
 
 Value Expanded(Value node) { return Def(node.op()).expand(node); }
 
@@ -34,23 +22,15 @@ NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
   if (quantized::MayDecompose(node)) return quantized::Decompose;
   if (node->inputs.empty() || quantized::CanSelect(node, machine)) return nullptr;
   const OpDef& def = Def(node.op());
-  if (HasQuant(node)) {
+  if (TouchesQuant(node)) {
     const bool stays = Has(node.op(), kDeclaresType) || IsFusibleElementwise(node) || MovesRawValues(node);
-    if (!stays) return OnRealValues;
+    if (!stays) return InFloat;
   }
   if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
   if (node.dtype() != DType::kFloat32) return nullptr;
   if (node.is(Op::kLogSoftmax)) return Expanded;
   if (node.is(Op::kSoftmax) && node.attrs().Int(AttrKey::kAxis) != node.rank() - 1) return backend::SoftmaxOnLastAxis;
   return nullptr;
-}
-
-// Dead nodes count too: finding the live ones would cost as much as this saves.
-bool AnyNode(Graph& graph, auto test) {
-  for (size_t id = 0; id < graph.size(); ++id) {
-    if (test(graph.at(id))) return true;
-  }
-  return false;
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "backends/opencl/prepare.h"
 #include "base/error.h"
 #include "ir/op_table.h"
-#include "passes/rules.h"
+#include "ir/quantized.h"
 #include "qnn/abi/interface.h"
 
 namespace hb::opencl {

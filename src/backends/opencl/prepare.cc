@@ -4,7 +4,7 @@
 #include "backends/opencl/fusion.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "ir/quantized.h"
 
 namespace hb::opencl {
 namespace {
@@ -22,7 +22,7 @@ bool RunsOnQuantizedValues(Value node) {
 
 // Makes a quantized node compute in floats. An activation is dequantized by the step that makes it, so that only
 // weights are ever converted in an inner loop.
-Value InFloat(Value node) {
+Value DequantizeOperands(Value node) {
   if (!TouchesQuant(node) || RunsOnQuantizedValues(node)) return {};
   Values inputs = node->inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -86,7 +86,7 @@ Value TileByBroadcasting(Value tile) {
 
 void Prepare(Graph& graph) {
   static const Rewrites rules = {
-      {"in_float", OpsWith(), InFloat},
+      {"in_float", OpsWith(), DequantizeOperands},
       {"expand", {kSpaceToDepth, kDepthToSpace, kInstanceNorm, kGroupNorm, kResizeNearest, kTransposeConv}, Expand},
       {"pad_by_gathering", {kPad}, PadByGathering},
       {"expand_live_blocks", {kBlockMatMul}, ExpandDynamicBlocks},

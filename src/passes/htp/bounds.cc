@@ -5,7 +5,7 @@
 #include "ir/fp16_range.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/htp/common.h"
 
 namespace hb {
 

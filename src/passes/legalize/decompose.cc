@@ -1,6 +1,6 @@
 // Spellings for unquantised nodes that lie outside the operator table, because they hold only for some types or sizes.
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/legalize/legalize.h"
 
 namespace hb {
 namespace {

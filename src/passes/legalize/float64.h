@@ -2,7 +2,7 @@
 // backend has it.
 #pragma once
 
-#include "passes/rules.h"
+#include "passes/legalize/legalize.h"
 
 namespace hb {
 

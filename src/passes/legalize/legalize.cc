@@ -1,9 +1,10 @@
 // Other spellings for a node that the backend refuses. What a remedy makes is judged in its turn.
+#include "passes/legalize/legalize.h"
+
 #include <fmt/format.h>
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
 
 namespace hb {
 namespace {
@@ -90,15 +91,6 @@ Element OtherSign(const Element& element) {
   auto quant = std::make_shared<Quant>(*element.quant);
   for (int32_t& zero : quant->zero_points) zero += (narrow ? 128 : 32768) * (was_signed ? 1 : -1);
   return {was_signed ? (narrow ? DType::kUInt8 : DType::kUInt16) : (narrow ? DType::kInt8 : DType::kInt16), quant};
-}
-
-Value InFloat(Value node) {
-  Values inputs = node->inputs;
-  for (Value& input : inputs) {
-    if (input.quant()) input = input.is_constant() ? Fold(Dequantize(input)) : Dequantize(input);
-  }
-  Value result = node.is(kConvert) ? inputs[0] : Make(node.op(), std::move(inputs), node.attrs());
-  return node.quant() ? Quantize(result, node.type()) : result;
 }
 
 void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context) {

@@ -1,7 +1,7 @@
 // Brings operators down to a backend's rank, between reshapes that then cancel.
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/legalize/legalize.h"
 
 namespace hb {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/quantize/quantize.h"
 
 namespace hb {
 namespace {

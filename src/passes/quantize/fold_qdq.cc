@@ -3,7 +3,7 @@
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/quantize/quantize.h"
 
 namespace hb {
 namespace {

@@ -1,6 +1,6 @@
 // Arithmetic that does nothing, or that has a cheaper spelling.
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {

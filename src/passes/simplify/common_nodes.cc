@@ -1,7 +1,7 @@
 #include <unordered_map>
 
 #include "ir/serialize.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 

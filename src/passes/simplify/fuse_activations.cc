@@ -1,7 +1,7 @@
 #include <numbers>
 
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 

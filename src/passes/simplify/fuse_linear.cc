@@ -3,7 +3,7 @@
 
 #include "ir/fp16_range.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {
@@ -110,7 +110,8 @@ Value UseTransposeFlags(Value product) {
 
 }  // namespace
 
-Rewrites FuseLinear(bool in_fp16) {
+Rewrites FuseLinear(WeightPrecision precision) {
+  const bool in_fp16 = precision == WeightPrecision::kFp16;
   return {{"fold_bias", {kAdd}, [in_fp16](Value add) { return FoldBias(add, in_fp16); }},
           {"fold_scale", {kMul}, [in_fp16](Value mul) { return FoldScale(mul, in_fp16); }},
           {"fold_padding", {kConv}, FoldPadding},

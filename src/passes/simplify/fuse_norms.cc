@@ -1,6 +1,6 @@
 // Norms that were spelt out. Their gamma and beta follow, through fold_scale and fold_bias.
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {

@@ -1,7 +1,7 @@
 // Cancelling and merging operators that only move data.
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {

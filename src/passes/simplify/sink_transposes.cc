@@ -2,7 +2,7 @@
 // of one convolution through to the next.
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {

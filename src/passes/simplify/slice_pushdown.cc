@@ -2,7 +2,7 @@
 
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "passes/rules.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb {
 namespace {

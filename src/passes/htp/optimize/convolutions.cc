@@ -1,7 +1,6 @@
 // Convolutions whose images suit the NPU badly: those of a few channels, and those of one row.
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
-#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
-#include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
 namespace {

@@ -2,7 +2,6 @@
 #include "ir/expand.h"
 #include "ir/ops.h"
 #include "passes/htp/bounds.h"
-#include "passes/htp/optimize/optimize.h"
 #include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {

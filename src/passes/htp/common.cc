@@ -1,0 +1,20 @@
+#include "passes/htp/common.h"
+
+#include "ir/ops.h"
+
+namespace hb {
+
+Value PickChannels(Value x, const Ints& sources) {
+  // With a stored weight of 1, 16-bit values would lose their low byte.
+  const int64_t count = std::ssize(sources), one = x.quant() ? 64 : 1;
+  Ints ones(x.dim(3) * count);
+  for (int64_t i = 0; i < count; ++i) {
+    if (sources[i] >= 0) ones[sources[i] * count + i] = one;
+  }
+  const TensorType type(x.quant() ? Element{DType::kInt8, PerTensor(1.0F / one, 0)} : Element{x.dtype()},
+                        {1, 1, x.dim(3), count});
+  Value filter = Reinterpret(IntTensor(x.graph(), type.shape, ones, type.dtype), type);
+  return Make(Op::kConv, {x, filter}, PointwiseAttrs(), x.type().element());
+}
+
+}  // namespace hb
