@@ -7,17 +7,17 @@ from pathlib import Path
 import onnx
 import onnxruntime_ep_hexbridge
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "python"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "python" / "testing"))
+import saved_models
 import support
-import test_interchange
 
 DIGEST_BYTES = 16
 
 onnxruntime_ep_hexbridge.register()
 models = {
     "cnn": (support.cnn_model(), {}),
-    "encoder": (test_interchange.encoder()[0], {}),
-    "quantised": (test_interchange.quantised()[0], {}),
+    "encoder": (saved_models.encoder()[0], {}),
+    "quantised": (saved_models.quantized()[0], {}),
     "buckets": (support.masked_model(), {"shape_buckets": "length:4", "shapes": "batch=1"}),
 }
 for name, (model, options) in models.items():

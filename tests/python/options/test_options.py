@@ -12,7 +12,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from shim import HTP, LIBRARIES, QUALCOMM, Shim
 from support import cnn_model, noise, open_session, parse, relu_model, run_python, run_whole
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 FEED = {"x": noise(2, 8)}
 
 

@@ -1,6 +1,5 @@
 """EPContext models of our own: writing, loading, and refusing what is damaged."""
 
-import random
 import shutil
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from support import (
     assert_close,
     chain_model,
     cnn_model,
+    corrupt,
     masked_feed,
     masked_model,
     noise,
@@ -24,7 +24,7 @@ from support import (
     relu_model,
 )
 
-STORED = Path(__file__).parents[1] / "formats"
+STORED = Path(__file__).parents[2] / "formats"
 FEED = {"x": noise(1, 3, 8, 8)}
 BOTH = pytest.mark.parametrize("backend", ["cpu", "htp"])
 
@@ -281,18 +281,6 @@ def test_models_share_their_weights(backend, tmp_path):
     (tmp_path / "a_qnn.bin").write_bytes((tmp_path / "alone_qnn.bin").read_bytes())
     with pytest.raises(InvalidGraph, match="checksum"):
         open_session(tmp_path / "b.onnx", backend)
-
-
-def corrupt(data, seed):
-    chance, data = random.Random(seed), bytearray(data)
-    place = chance.randrange(len(data))
-    if seed % 4 == 0:
-        return bytes(data[:place])
-    if seed % 4 == 1:
-        data.insert(place, chance.randrange(256))
-    else:
-        data[place] ^= 1 << chance.randrange(8)
-    return bytes(data)
 
 
 @BOTH

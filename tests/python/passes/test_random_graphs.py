@@ -3,11 +3,11 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from random_graphs import judge
 from random_graphs.case import Case
+from support import TESTING
 
 QUICK = {"cpu": 200, "npu-on-cpu": 200, "htp": 70}
 LONG = {"cpu": 2000, "npu-on-cpu": 1000, "htp": 500}
@@ -15,7 +15,7 @@ LONG = {"cpu": 2000, "npu-on-cpu": 1000, "htp": 500}
 
 def hunt(target, first, count, optimise):
     command = [sys.executable, "-m", "random_graphs", target, str(first), str(count), "--optimise", optimise]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=Path(__file__).parent)
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", cwd=TESTING)
     assert done.returncode == 0, done.stdout + done.stderr[-2000:]
     judged = sum(int(number) for number in re.findall(r"(\d+) (?:right|rounding)", done.stdout.splitlines()[-1]))
     assert judged >= 0.9 * count, done.stdout

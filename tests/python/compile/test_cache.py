@@ -3,12 +3,10 @@ import signal
 import stat
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from shim import Shim
-from support import assert_close, noise, open_session, parse, reference
-from test_contexts import corrupt
+from support import TESTING, assert_close, corrupt, noise, open_session, parse, reference
 
 FEED = {"x": noise(2, 64)}
 
@@ -105,9 +103,7 @@ def start(cache, prelude=""):
         {prelude}
         support.open_session(test_cache.layer(), None, {cache.shim.options | {"cache_dir": str(cache.folder)}!r})
     """
-    return subprocess.Popen(
-        [sys.executable, "-B", "-c", code], cwd=Path(__file__).parent, stderr=subprocess.PIPE, text=True
-    )
+    return subprocess.Popen([sys.executable, "-B", "-c", code], cwd=TESTING, stderr=subprocess.PIPE, text=True)
 
 
 # The limit on a file's size stops the write part of the way: with a signal that kills, or as a full disk does.

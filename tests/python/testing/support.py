@@ -1,6 +1,7 @@
 """Small models, sessions, and the comparison with ONNX Runtime's CPU provider."""
 
 import csv
+import random
 import subprocess
 import sys
 import tempfile
@@ -12,6 +13,7 @@ import onnx
 import onnx.parser
 import onnxruntime as ort
 
+TESTING = Path(__file__).parent  # the folder of the modules that tests share
 EP = "QNNExecutionProvider"
 # Of the largest magnitude in an output. The NPU computes floats as fp16.
 TOLERANCE = {"cpu": 1e-4, "gpu": 1e-4, "htp": 1e-2}
@@ -135,7 +137,7 @@ def run_whole(model, backend, *feeds, options=None, tolerance=None, optimise=Fal
 
 def run_python(code, *, env=None, timeout=120, cwd=None):
     """Runs `code` in a fresh interpreter that can import this module."""
-    prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
+    prelude = f"import sys; sys.path.insert(0, {str(TESTING)!r})\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=cwd)
 
@@ -157,3 +159,16 @@ def peak_growth(model, feed, folder):
     done = run_python(code, cwd=folder)
     assert done.returncode == 0, done.stderr
     return int(done.stdout)
+
+
+def corrupt(data, seed):
+    """`data` cut short, or with a byte inserted or a bit flipped."""
+    chance, data = random.Random(seed), bytearray(data)
+    place = chance.randrange(len(data))
+    if seed % 4 == 0:
+        return bytes(data[:place])
+    if seed % 4 == 1:
+        data.insert(place, chance.randrange(256))
+    else:
+        data[place] ^= 1 << chance.randrange(8)
+    return bytes(data)

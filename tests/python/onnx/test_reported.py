@@ -29,7 +29,7 @@ def nearest_resize_rounding_up_between_convs() -> Case:
 
 
 @register
-def float_batch_norm_between_quantised_convs() -> Case:
+def float_batch_norm_between_quantized_convs() -> Case:
     """A BatchNormalization and Relu that the quantiser left in float, in an 8-bit network."""
     g = Graph(2)
     x = g.qdq(g.conv(g.qdq(g.input("x", g.normal(1, 4, 10, 10))), 4, 8))
@@ -39,7 +39,7 @@ def float_batch_norm_between_quantised_convs() -> Case:
 
 
 @register
-def quantised_linear_resize() -> Case:
+def quantized_linear_resize() -> Case:
     """One bilinear Resize by 2 on 16-bit activations, as the first and last operator."""
     g = Graph(3)
     x = g.qdq(g.input("x", g.normal(1, 3, 9, 12)), np.uint16)
@@ -61,7 +61,7 @@ def signed_int16_conv_leaky_relu_slice_add() -> Case:
 
 
 @register
-def quantised_embedding_with_int64_shape_arithmetic() -> Case:
+def quantized_embedding_with_int64_shape_arithmetic() -> Case:
     """An 8-bit embedding lookup split into heads by Shape, Gather, Unsqueeze and Concat, at two lengths."""
     g = Graph(5)
     ids = g.input("ids", *(g.rng.integers(0, 100, (1, length)) for length in (12, 7)), shape=["batch", "length"])
@@ -73,7 +73,7 @@ def quantised_embedding_with_int64_shape_arithmetic() -> Case:
 
 
 @register
-def dynamically_quantised_convs() -> Case:
+def dynamically_quantized_convs() -> Case:
     """Two DynamicQuantizeLinear and ConvInteger layers, fed at two very different magnitudes."""
     g = Graph(6)
     x = g.input("x", g.normal(1, 8, 10, 10), g.normal(1, 8, 10, 10, std=30))
@@ -105,7 +105,7 @@ def instance_norm_on_large_feature_map() -> Case:
 
 
 @register
-def quantised_linear_on_merged_token_axes() -> Case:
+def quantized_linear_on_merged_token_axes() -> Case:
     """Tokens of shape [4, 257, 384] are merged to [1, 1028, 384] and projected with 8-bit weights."""
     g = Graph(9)
     x = g.qdq(g.input("x", g.normal(4, 257, 384)), np.uint16)
@@ -166,7 +166,7 @@ def gemm_after_reshape_from_rank_5() -> Case:
 
 
 @register
-def one_input_quantised_three_ways() -> Case:
+def one_input_quantized_three_ways() -> Case:
     """A graph input feeds three QuantizeLinear nodes, each with an encoding of its own."""
     g = Graph(15)
     x = g.input("x", g.normal(1, 4, 8, 8))

@@ -201,7 +201,7 @@ def float_pool(g, operator, image, window, stride, padding):
 
 
 @kind(product([U8, U16], [(1, 3), (8, 1), (8, 17)], [0, 1]), 0.04)
-def quantised_pool_of_a_thin_image(g, dtype, image, counts_padding):
+def quantized_pool_of_a_thin_image(g, dtype, image, counts_padding):
     how = {"kernel_shape": [3, 3], "pads": [1] * 4, "count_include_pad": counts_padding}
     return g.stored(g.op("AveragePool", g.given(g.normal(1, 3, *image, mean=1), dtype), **how), dtype)
 

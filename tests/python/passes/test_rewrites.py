@@ -9,7 +9,7 @@ from shim import Shim
 from support import assert_close, noise, open_session, parse, reference, relu_model
 
 
-def quantised(name, source, scale, zero="zero"):
+def quantized(name, source, scale, zero="zero"):
     return f"""{name}_q = QuantizeLinear({source}, {scale}, {zero})
                {name} = DequantizeLinear({name}_q, {scale}, {zero})"""
 
@@ -23,7 +23,7 @@ def attention(tokens=197, heads=4, width=32, wide=False):
 
     def step(name, formula, scale="coarse", zero="zero"):
         lines.extend(
-            [f"{name}_f = {formula}", quantised(name, f"{name}_f", scale, zero)] if wide else [f"{name} = {formula}"]
+            [f"{name}_f = {formula}", quantized(name, f"{name}_f", scale, zero)] if wide else [f"{name} = {formula}"]
         )
 
     def constant(name):
@@ -73,13 +73,13 @@ def stem():
     return model, {"x": noise(1, 3, 128, 128)}
 
 
-def quantised_stem():
+def quantized_stem():
     model = parse(
         f"""(float[1,3,224,224] x) => (float[1,8,112,112] y) {{
-            {quantised("picture", "x", "scale")}
+            {quantized("picture", "x", "scale")}
             filter = DequantizeLinear(w, step)
             conv = Conv<strides=[2,2], pads=[1,1,1,1]>(picture, filter)
-            {quantised("y", "conv", "scale")}
+            {quantized("y", "conv", "scale")}
         }}""",
         w=noise(8, 3, 3, 3, scale=30).astype(np.int8),
         step=np.float32(0.005),
@@ -162,9 +162,9 @@ CASES = {
         {"channel_shuffle", "channels_by_product"},
     ),
     "attention": (attention, {"split_heads", "fold_tokens", "fold_attention_scale"}),
-    "attention16": (lambda: attention(wide=True), {"fold_quantised_bias", "fold_attention_scale", "expand_mask"}),
+    "attention16": (lambda: attention(wide=True), {"fold_quantized_bias", "fold_attention_scale", "expand_mask"}),
     "stem": (stem, {"stem_space_to_depth"}),
-    "quantised_stem": (quantised_stem, {"stem_from_planes"}),
+    "quantized_stem": (quantized_stem, {"stem_from_planes"}),
     "audio": (audio, {"fold_conv1d"}),
     "classifier": (classifier, {"mean_by_pooling"}),
     "decoder": (decoder, {"project_before_resize", "merge_projections"}),
@@ -195,12 +195,12 @@ def test_the_cpu_backend_runs_the_rewritten_graph(tmp_path, case):
     session, graph = reported(tmp_path, model, "cpu", {"npu_rewrites": "1"})
     assert rewrites <= graph["rewrites"].keys()
     assert not rewrites & reported(tmp_path, model, "cpu", {})[1]["rewrites"].keys()
-    is_quantised = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
-    assert_close(session.run(None, feed), reference(model, feed), 1e-2 if is_quantised else 1e-5)
+    is_quantized = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
+    assert_close(session.run(None, feed), reference(model, feed), 1e-2 if is_quantized else 1e-5)
 
 
 def test_reordering_pixels_on_the_matrix_unit_is_exact():
-    model, feed = quantised_stem()
+    model, feed = quantized_stem()
     outputs = [
         open_session(model, "htp", {"disable_rewrites": off}).run(None, feed) for off in ("", "stem_from_planes")
     ]

@@ -54,6 +54,6 @@ def test_weights_beyond_2_gb_run(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", ["QnnCpu.dll", "QnnHtp.dll"])
 def test_optimum_answers_questions(backend):
-    example = Path(__file__).parents[2] / "examples/optimum_question_answering.py"
+    example = Path(__file__).parents[3] / "examples/optimum_question_answering.py"
     answers = subprocess.run([sys.executable, example, backend], capture_output=True, text=True, check=True).stdout
     assert [line.split("? ")[1] for line in answers.splitlines()] == ["Thomas Telford", "97 kilometres long", "1822"]

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import psutil
 import pytest
-from command_line import hexbridge, quantised_model, saved, split_model
+from command_line import hexbridge, quantized_model, saved, split_model
 from onnxruntime_ep_hexbridge._model.inputs import read_files
 from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._model.shapes import resolve_shapes
@@ -192,7 +192,7 @@ def test_check_measures_ranges_on_the_given_inputs():
     risks = hexbridge("check", saved(model), "-i", "x.npy", "--no-estimate", "--json").json["risks"]
     assert [(risk["kind"], risk["nodes"]) for risk in risks] == [("fp16_overflow", [name]) for name in ("square", "y")]
     np.save("x.npy", noise(4, 16))
-    risks = hexbridge("check", saved(quantised_model(0.004)), "-i", "x.npy", "-b", "cpu", "--json").json["risks"]
+    risks = hexbridge("check", saved(quantized_model(0.004)), "-i", "x.npy", "-b", "cpu", "--json").json["risks"]
     assert [(risk["kind"], risk["nodes"]) for risk in risks] == [("clipped_quantisation", ["product"])]
 
 

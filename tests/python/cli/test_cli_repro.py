@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from command_line import deep_model, hexbridge, quantised_model, saved, split_model
+from command_line import deep_model, hexbridge, quantized_model, saved, split_model
 from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.anonymize import anonymize
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
@@ -109,7 +109,7 @@ def constants_of(proto):
 
 def documented_rows():
     """Each row of the operator table, as the manual shows it: the name, the first opset and the fixed inputs."""
-    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "operators.md").read_text()
     rows = re.findall(r"^\| ([\w.]+) \| (\d+) \| ([\d, ]*) \|", page, re.MULTILINE)
     return [(name, int(opset), {int(place) for place in re.findall(r"\d+", fixed)}) for name, opset, fixed in rows]
 
@@ -145,8 +145,8 @@ def test_no_weight_or_input_of_a_real_node_is_kept(tmp_path):
             assert len(np.unique(array)) < 4 or array.tobytes() not in shared, row.name
 
 
-def test_a_quantised_model_keeps_neither_weights_nor_scales_and_still_runs(tmp_path):
-    model = quantised_model(0.25)
+def test_a_quantized_model_keeps_neither_weights_nor_scales_and_still_runs(tmp_path):
+    model = quantized_model(0.25)
     result = anonymized(model, {"x": noise(4, 16)}, tmp_path)
     pairs = zip(model.graph.initializer, result.case.proto.graph.initializer, strict=True)
     assert [old.name for old, new in pairs if old.raw_data == new.raw_data] == ["zero"]

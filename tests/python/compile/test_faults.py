@@ -12,7 +12,17 @@ from pathlib import Path
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from shim import LIBRARIES, Shim
-from support import assert_close, chain_model, cnn_model, noise, open_session, reference, relu_model, run_python
+from support import (
+    TESTING,
+    assert_close,
+    chain_model,
+    cnn_model,
+    noise,
+    open_session,
+    reference,
+    relu_model,
+    run_python,
+)
 
 FEED = {"x": noise(2, 8)}
 REAL_NPU = {"soc_model": 60, "arch": 73}
@@ -119,7 +129,7 @@ def wait_until(condition):
 def test_no_child_outlives_its_parent(tmp_path):
     shim = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang"}])
     code = "if True:" + script(shim, {}, "")
-    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent) as parent:
+    with subprocess.Popen([sys.executable, "-c", code], cwd=TESTING) as parent:
         wait_until(lambda: shim.calls("finalize"))
         child = shim.calls("finalize")[0]["pid"]
         assert is_running(child)
@@ -130,7 +140,7 @@ def test_no_child_outlives_its_parent(tmp_path):
 def test_ctrl_c_does_not_reach_the_compiler(tmp_path):
     shim = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang", "seconds": 2}])
     code = "import signal; signal.signal(signal.SIGINT, lambda *_: None)\nif True:" + script(shim, {}, "")
-    with subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent, process_group=0) as parent:
+    with subprocess.Popen([sys.executable, "-c", code], cwd=TESTING, process_group=0) as parent:
         wait_until(lambda: shim.calls("finalize"))
         os.killpg(parent.pid, signal.SIGINT)
     assert (parent.returncode, len(shim.calls("finalize"))) == (0, 1)

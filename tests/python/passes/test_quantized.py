@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from graphs import BACKENDS, Graph, reference, run
-from quantised_rows import I8, I16, LAYERS, OPERATORS, PRODUCTS, U8, U16, layer
+from quantized_rows import I8, I16, LAYERS, OPERATORS, PRODUCTS, U8, U16, layer
 from support import TOLERANCE, assert_close, profile_rows
 
 BOTH_WAYS = pytest.mark.parametrize("optimise", [False, True], ids=["as-written", "optimised"])

@@ -4,7 +4,7 @@ import shlex
 
 import numpy as np
 import pytest
-from command_line import deep_model, hexbridge, quantised_model, saved
+from command_line import deep_model, hexbridge, quantized_model, saved
 from onnxruntime_ep_hexbridge._model import layers
 from onnxruntime_ep_hexbridge._model.compare import QuantParams, clipping, divergence
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
@@ -51,7 +51,7 @@ def test_an_fp16_overflow_is_named_and_the_printed_option_mends_it():
 @pytest.mark.parametrize(("step", "clipped"), [(0.004, True), (0.04, False)])
 def test_clipped_quantisation_is_recognised(step, clipped):
     np.save("x.npy", noise(4, 16))
-    outcome = hexbridge("diff", saved(quantised_model(step)), "-b", "htp", "-i", "x.npy", "--json")
+    outcome = hexbridge("diff", saved(quantized_model(step)), "-b", "htp", "-i", "x.npy", "--json")
     first = outcome.json["first"]
     assert (first and (first["name"], first["cause"])) == (("product", "clipped_quantisation") if clipped else None)
     assert outcome.code == clipped

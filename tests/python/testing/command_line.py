@@ -76,7 +76,7 @@ def split_model():
     )
 
 
-def quantised_model(step):
+def quantized_model(step):
     """A product whose result is quantised with `step`, and a Sigmoid after it."""
     return parse(
         """(float[4,16] x) => (float[4,16] y) {
