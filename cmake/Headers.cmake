@@ -1,4 +1,5 @@
-# The target `hexbridge_headers`: ONNX Runtime 1.24.2, Highway, fmt, nlohmann/json, xxHash and OpenCL, as headers only.
+# The target `hexbridge_headers`: ONNX Runtime 1.24.2, Highway, fmt, nlohmann/json, xxHash, CLI11 and OpenCL, as
+# headers only.
 set(HEXBRIDGE_INCLUDE_DIRS "$ENV{HEXBRIDGE_INCLUDE_DIRS}" CACHE STRING
     "Folders that hold the third-party headers, for offline builds. When empty, pinned copies are fetched.")
 

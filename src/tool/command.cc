@@ -1,23 +1,26 @@
 #include "tool/command.h"
 
-#include <algorithm>
+#include <CLI/CLI.hpp>
 
 namespace hb::tool {
 
 std::map<std::string, std::string> ParseFlags(Words words, const std::vector<std::string_view>& names) {
   std::map<std::string, std::string> flags;
-  for (size_t i = 0; i < words.size(); ++i) {
-    const size_t mark = words[i].find('=');
-    const std::string name(words[i].substr(0, mark));
-    if (words[i] == "--json") {
-      flags[name] = "1";
-      continue;
-    }
-    if (std::find(names.begin(), names.end(), name) == names.end()) {
-      Fail<InvalidArgument>("'{}' is not one of --json, {}", words[i], Enumerate({names.begin(), names.end()}, 9));
-    }
-    flags[name] = mark != std::string_view::npos ? words[i].substr(mark + 1) : ++i < words.size() ? words[i] : "";
-    if (flags[name].empty()) Fail<InvalidArgument>("{} needs a value", name);
+  CLI::App parser;
+  parser.set_help_flag();
+  parser.allow_windows_style_options(false);
+  parser.add_flag_callback("--json", [&] { flags["--json"] = "1"; });
+  for (const std::string_view name : names) {
+    const auto keep = [&flags, name](const std::string& value) {
+      if (value.empty()) Fail<InvalidArgument>("{} needs a value", name);
+      flags[std::string(name)] = value;
+    };
+    parser.add_option_function<std::string>(std::string(name), keep)->take_last();
+  }
+  try {
+    parser.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+  } catch (const CLI::ParseError& error) {
+    Fail<InvalidArgument>("{}. The options are --json, {}", error.what(), Enumerate({names.begin(), names.end()}, 9));
   }
   return flags;
 }
