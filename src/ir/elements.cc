@@ -11,7 +11,7 @@ namespace hb {
 namespace {
 
 // A bool as tensors hold it: one byte, which is true unless it is zero.
-struct Flag {
+struct StoredBool {
   uint8_t byte;
 };
 
@@ -41,7 +41,7 @@ void WithStoredType(DType dtype, Function&& function) {
     case DType::kUInt64:
       return function(uint64_t{});
     default:
-      return function(Flag{});
+      return function(StoredBool{});
   }
 }
 
@@ -59,9 +59,9 @@ hwy::float16_t Narrow(float value) {
 
 template <class To, class From>
 To As(From value) {
-  if constexpr (std::is_same_v<From, Flag>) {
+  if constexpr (std::is_same_v<From, StoredBool>) {
     return value.byte != 0;
-  } else if constexpr (std::is_same_v<To, Flag>) {
+  } else if constexpr (std::is_same_v<To, StoredBool>) {
     return {value != 0};
   } else if constexpr (std::is_same_v<From, hwy::float16_t>) {
     return As<To>(Widen(value));

@@ -5,17 +5,17 @@
 namespace hb::onnx {
 namespace {
 
-struct TypeRow {
+struct OnnxTypeRow {
   int onnx_type;
   DType dtype;
   int bits = 0;
 };
 
 using enum DType;
-constexpr TypeRow kTypes[] = {{1, kFloat32},   {2, kUInt8},    {3, kInt8},      {4, kUInt16},
-                              {5, kInt16},     {6, kInt32},    {7, kInt64},     {9, kBool},
-                              {10, kFloat16},  {11, kFloat64}, {12, kUInt32},   {13, kUInt64},
-                              {21, kUInt8, 4}, {22, kInt8, 4}, {25, kUInt8, 2}, {26, kInt8, 2}};
+constexpr OnnxTypeRow kTypes[] = {{1, kFloat32},   {2, kUInt8},    {3, kInt8},      {4, kUInt16},
+                                  {5, kInt16},     {6, kInt32},    {7, kInt64},     {9, kBool},
+                                  {10, kFloat16},  {11, kFloat64}, {12, kUInt32},   {13, kUInt64},
+                                  {21, kUInt8, 4}, {22, kInt8, 4}, {25, kUInt8, 2}, {26, kInt8, 2}};
 
 std::string ForeignName(int64_t onnx_type) {
   if (onnx_type == 8) return "string";
@@ -28,14 +28,14 @@ std::string ForeignName(int64_t onnx_type) {
 }  // namespace
 
 ValueInfo ElementInfo(int64_t onnx_type) {
-  for (const TypeRow& row : kTypes) {
+  for (const OnnxTypeRow& row : kTypes) {
     if (row.onnx_type == onnx_type) return {.dtype = row.dtype, .bits = row.bits};
   }
   return {.foreign_type = onnx_type == 0 ? "" : ForeignName(onnx_type)};
 }
 
 int OnnxTypeOf(DType dtype, int bits) {
-  for (const TypeRow& row : kTypes) {
+  for (const OnnxTypeRow& row : kTypes) {
     if (row.dtype == dtype && row.bits == bits) return row.onnx_type;
   }
   return 0;

@@ -134,9 +134,9 @@ class Copier {
   }
 
  private:
-  using Scope = std::unordered_map<std::string, int>;
+  using NameScope = std::unordered_map<std::string, int>;
 
-  int Define(const OrtValueInfo* value, Scope& scope) {
+  int Define(const OrtValueInfo* value, NameScope& scope) {
     if (!value) return -1;
     const auto [entry, is_new] = scope.emplace(NameOf(value), model_.values.size());
     if (!is_new) return entry->second;
@@ -211,8 +211,8 @@ class Copier {
   }
 
   onnx::Model model_;
-  std::vector<Scope> scopes_;
-  Scope outermost_;  // the scope that ended last
+  std::vector<NameScope> scopes_;
+  NameScope outermost_;  // the scope that ended last
   std::vector<int> captured_;
   size_t node_count_ = 0;
 };

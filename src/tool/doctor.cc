@@ -16,7 +16,7 @@ struct Candidate {
   bool is_expected;  // whether its absence is a problem
 };
 
-struct Request {
+struct DoctorRequest {
   Entries options;  // the provider options for every backend, apart from backend_path
   int arch = 0;
   double timeout_s = 120;
@@ -41,7 +41,7 @@ bool HasProblem(const Json& section) {
                      [](const Json& finding) { return finding["level"].get<std::string>() == kProblem; });
 }
 
-void Examine(const Candidate& candidate, const Request& request, Json& section) {
+void Examine(const Candidate& candidate, const DoctorRequest& request, Json& section) {
   Entries options = request.options;
   // The bare name QnnCpu means our CPU backend, as it does in a session.
   const bool is_alias = qnn::LibraryStem(candidate.library) == "QnnCpu" && !PathOf(candidate.library).has_parent_path();
@@ -72,8 +72,8 @@ void Print(const Json& section) {
   std::fflush(stdout);
 }
 
-Request ReadRequest(std::map<std::string, std::string>& flags) {
-  Request request;
+DoctorRequest ReadRequest(std::map<std::string, std::string>& flags) {
+  DoctorRequest request;
   if (flags.contains("--soc")) {
     try {
       request.arch = ParseChip(request.options["soc_model"] = flags["--soc"]).arch;
@@ -95,7 +95,7 @@ int DoctorCommand(Words words) {
   if (flags.contains("--backend") && flags.contains("--backend-path"))
     Fail<InvalidArgument>("give --backend or --backend-path, not both");
   const bool as_json = flags.contains("--json");
-  const Request request = ReadRequest(flags);
+  const DoctorRequest request = ReadRequest(flags);
   const std::vector<Candidate> candidates = Candidates(Lowercase(Trim(flags["--backend"])), flags["--backend-path"]);
 
   bool is_well = true;

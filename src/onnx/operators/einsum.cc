@@ -9,7 +9,7 @@ namespace {
 
 // An operand, with a label for each axis. A label is a letter of the equation, but the axes under an ellipsis have
 // negative labels, which count from its end.
-struct Term {
+struct EinsumTerm {
   Value value;
   Ints labels;
 
@@ -46,7 +46,7 @@ Ints Those(Ints labels, const Ints& others, bool inside) {
   return labels;
 }
 
-Term TakeDiagonals(Term term) {
+EinsumTerm TakeDiagonals(EinsumTerm term) {
   for (int second = term.value.rank(); second-- > 0;) {
     const int64_t label = term.labels[second], size = term.value.dim(second);
     const int first = static_cast<int>(term.AxisOfLetter(label));
@@ -60,21 +60,21 @@ Term TakeDiagonals(Term term) {
   return term;
 }
 
-Term SumAllBut(const Term& term, const Ints& kept) {
+EinsumTerm SumAllBut(const EinsumTerm& term, const Ints& kept) {
   Ints axes = Those(term.labels, kept, false);
   for (int64_t& label : axes) label = term.AxisOfLetter(label);
   return {Reduce(Op::kReduceSum, term.value, axes, false), Those(term.labels, kept, true)};
 }
 
 // Multiplies two terms, and sums over every label that is not in `kept`.
-Term Contract(Term a, Term b, const Ints& kept) {
+EinsumTerm Contract(EinsumTerm a, EinsumTerm b, const Ints& kept) {
   a = SumAllBut(a, Join(kept, b.labels));
   b = SumAllBut(b, Join(kept, a.labels));
   const Ints shared = Those(a.labels, b.labels, true), batch = Those(shared, kept, true),
              inner = Those(shared, kept, false);
   const Ints rows = Those(a.labels, shared, false), columns = Those(b.labels, shared, false);
   const Shape depth = Broadcast(a.SizesOf(inner), b.SizesOf(inner));
-  const auto matrices = [&](const Term& term, const Ints& own) {
+  const auto matrices = [&](const EinsumTerm& term, const Ints& own) {
     Value x = BroadcastTo(term.Ordered(Join(Join(batch, own), inner)), depth);
     return Reshape(x, Join(term.SizesOf(batch), {Product(term.SizesOf(own)), Product(depth)}));
   };
@@ -89,7 +89,7 @@ Value Einsum(Import& op) {
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   const std::string left = equation.substr(0, arrow) + ",";
-  std::vector<Term> terms;
+  std::vector<EinsumTerm> terms;
   Ints all;
   int64_t under_ellipsis = 0;
   for (size_t begin = 0, end = 0; begin < left.size(); begin = end + 1) {
@@ -108,7 +108,7 @@ Value Einsum(Import& op) {
   for (char letter = 'A'; arrow == std::string::npos && letter <= 'z'; ++letter) {
     if (std::count(all.begin(), all.end(), letter) == 1) wanted.push_back(letter);
   }
-  Term result = terms[0];
+  EinsumTerm result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
     Ints kept = wanted;
     for (size_t later = i + 1; later < terms.size(); ++later) kept = Join(std::move(kept), terms[later].labels);

@@ -60,7 +60,7 @@ Values GroupedOperands(Import& op) {
 }
 
 // Where the tokens of one call lie in their sequences. The counts and positions are int32.
-struct Chunk {
+struct QueryChunk {
   int64_t length;  // of the queries, with their padding
   int64_t total;   // no sequence has more keys
   Value filled;    // [batch, 1]: how many keys each sequence has after the call
@@ -82,10 +82,10 @@ int64_t MostKeys(Import& op) {
               "total_sequence_length");
 }
 
-Chunk ReadChunk(Import& op, Value queries) {
+QueryChunk ReadChunk(Import& op, Value queries) {
   const int64_t batch = queries.dim(0), length = queries.dim(2), total = MostKeys(op);
   Require(total >= length, "{} queries do not fit a total of {}", length, total);
-  Chunk chunk{length, total, Reshape(op.Input(kLastPositions), {batch, 1}) + 1, Ramp(op.graph(), length, 1, 2)};
+  QueryChunk chunk{length, total, Reshape(op.Input(kLastPositions), {batch, 1}) + 1, Ramp(op.graph(), length, 1, 2)};
   if (op.HasInput(kQueryLengths)) {
     chunk.is_first = IntTensor(op.graph(), {}, {0}, DType::kBool);
     chunk.places = chunk.places + (chunk.filled - Reshape(op.Input(kQueryLengths), {batch, 1}));
@@ -99,7 +99,7 @@ Chunk ReadChunk(Import& op, Value queries) {
 }
 
 // The row of the rotary tables for each token.
-Value RotaryPositions(Import& op, const Chunk& chunk) {
+Value RotaryPositions(Import& op, const QueryChunk& chunk) {
   Value positions = chunk.places;
   if (op.HasInput(kPositionIds)) {
     Value ids = Cast(Reshape(op.Input(kPositionIds), {op.RawInput(kPositionIds).count()}), DType::kInt32);
@@ -123,7 +123,7 @@ Value ClearRowsFrom(Value rows, Value count) {
 
 // The first `size` rows of the new cache, from the old cache and the added rows. Unused rows are cleared only for our
 // CPU backend: on the NPU that would cost more than the attention.
-Value Append(Import& op, const Chunk& chunk, Value past, Value added, int64_t size) {
+Value Append(Import& op, const QueryChunk& chunk, Value past, Value added, int64_t size) {
   if (added.dim(2) > 0 && (chunk.MustBeFirst() || !past)) return PadAxis(added, 2, 0, size - chunk.length);
   Require(past && past.rank() == 4, "it has neither new keys and values nor a cache");
   Value rows = PadAxis(past, 2, 0, size - past.dim(2));
@@ -143,7 +143,7 @@ Value Append(Import& op, const Chunk& chunk, Value past, Value added, int64_t si
 
 Values GroupQueryAttention(Import& op) {
   Values parts = GroupedOperands(op);
-  const Chunk chunk = ReadChunk(op, parts[0]);
+  const QueryChunk chunk = ReadChunk(op, parts[0]);
   const int64_t added = parts[1].dim(2), total = chunk.total;
   Require(added == chunk.length || added == 0, "{} queries do not fit {} keys", chunk.length, added);
   const bool interleaved = op.Flag("rotary_interleaved");

@@ -5,7 +5,7 @@
 namespace hb::qnn {
 namespace {
 
-struct Mode {
+struct PowerMode {
   std::string_view name;
   uint32_t corner;  // the voltage, for the bus and the core alike
   uint32_t sleep_latency = 1000;
@@ -14,7 +14,7 @@ struct Mode {
   uint32_t rpc_polling = 0;
 };
 
-constexpr Mode kModes[] = {
+constexpr PowerMode kModes[] = {
     {"burst", 0xA0, 40, false, 0x10, 9999},
     {"sustained_high_performance", 0xA0, 40, false},
     {"high_performance", 0x80, 100, false},
@@ -49,7 +49,7 @@ void PowerVote::Set(std::string_view mode, uint32_t rpc_latency) {
   abi::HtpPowerConfig clocks{abi::HtpPowerConfig::kClocks}, polling{abi::HtpPowerConfig::kRpcPolling},
       latency{abi::HtpPowerConfig::kRpcLatency};
   std::vector<const abi::HtpPowerConfig*> configs;
-  for (const Mode& row : kModes) {
+  for (const PowerMode& row : kModes) {
     if (row.name != mode) continue;
     const abi::HtpPowerConfig::Corners corners{1, row.corner, row.corner, row.corner};
     clocks.clocks = {id_, 1, row.scales, row.policy, 1, row.sleep_latency, 0, 0, corners, corners};

@@ -7,12 +7,12 @@ namespace {
 
 using abi::DataType;
 
-struct TypeRow {
+struct QnnTypeRow {
   DType dtype;
   DataType plain, fixed;
 };
 
-constexpr TypeRow kTypes[] = {
+constexpr QnnTypeRow kTypes[] = {
     {DType::kFloat32, DataType::kFloat32, DataType::kFloat32},
     {DType::kFloat16, DataType::kFloat16, DataType::kFloat16},
     {DType::kFloat64, DataType::kFloat64, DataType::kFloat64},
@@ -59,12 +59,12 @@ QuantPtr DecodeQuant(const abi::Encoding& encoding) {
 }  // namespace
 
 DataType EncodeDataType(const Element& element) {
-  const TypeRow& row = kTypes[static_cast<int>(element.dtype)];
+  const QnnTypeRow& row = kTypes[static_cast<int>(element.dtype)];
   return element.quant ? row.fixed : row.plain;
 }
 
 DType DecodeDataType(DataType type) {
-  for (const TypeRow& row : kTypes) {
+  for (const QnnTypeRow& row : kTypes) {
     if (row.plain == type || row.fixed == type) return row.dtype;
   }
   Refuse("QNN data type {:#x} is not supported", static_cast<uint32_t>(type));
