@@ -4,6 +4,12 @@
 
 namespace hb {
 
+bool IsPointwise(Value node) {
+  return node.is(Op::kConv) && node.input(1).dim(0) == 1 && node.input(1).dim(1) == 1 &&
+         node.attrs().Int(AttrKey::kGroup) == 1 && node.attrs().List(AttrKey::kStride) == Ints{1, 1} &&
+         node.attrs().List(AttrKey::kPadAmount) == Ints(4, 0);
+}
+
 Value PickChannels(Value x, const Ints& sources) {
   // With a stored weight of 1, 16-bit values would lose their low byte.
   const int64_t count = std::ssize(sources), one = x.quant() ? 64 : 1;

@@ -11,6 +11,8 @@ inline bool IsFloatOrPerTensor(Value value) {
   return value.quant() ? !value.quant()->per_axis() : IsFloat(value.dtype());
 }
 
+// A convolution that is a matrix product on each pixel.
+bool IsPointwise(Value node);
 // The attributes of a 1x1 convolution with no stride, padding or groups.
 inline Attrs PointwiseAttrs() {
   return {{AttrKey::kStride, Ints{1, 1}},

@@ -73,12 +73,6 @@ Value ProjectBeforeResize(Value layer) {
 
 }  // namespace
 
-bool IsPointwise(Value node) {
-  return node.is(kConv) && node.input(1).dim(0) == 1 && node.input(1).dim(1) == 1 &&
-         node.attrs().Int(AttrKey::kGroup) == 1 && node.attrs().List(AttrKey::kStride) == Ints{1, 1} &&
-         node.attrs().List(AttrKey::kPadAmount) == Ints(4, 0);
-}
-
 Rewrites ShrinkMatMuls() {
   return {{"project_before_resize", {kConv}, ProjectBeforeResize}, {"merge_projections", {kConv}, MergeLayers}};
 }

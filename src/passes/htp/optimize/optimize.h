@@ -25,6 +25,4 @@ inline constexpr std::string_view kFoldTokens = "fold_tokens", kCenterAtSource =
 // {height, width} with room for `tokens` rows like those of `sample`. The height is 1 if they are too few to fold.
 Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred);
 
-// A convolution that is a matrix product on each pixel.
-bool IsPointwise(Value node);
 }  // namespace hb
