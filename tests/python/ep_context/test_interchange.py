@@ -64,7 +64,7 @@ def test_their_context_models_load_in_ours(make, embed, qualcomm, tmp_path):
     theirs, _ = save_theirs(qualcomm, tmp_path / "ctx.onnx", model, feed, embed, offload_graph_io_quantization=1)
     operators = [node.op_type for node in onnx.load(tmp_path / "ctx.onnx").graph.node]
     assert operators.count("EPContext") == (2 if make is two_partitions else 1)
-    assert ("QuantizeLinear" in operators) == (make is quantised)
+    assert ("QuantizeLinear" in operators) == (make is quantized)
     assert_close(open_session(tmp_path / "ctx.onnx", None).run(None, feed), theirs, 2e-2)
 
 

@@ -1,4 +1,6 @@
-"""Hunts for graphs that a target gets wrong: python -m random_graphs TARGET FIRST_SEED COUNT, from tests/python/testing.
+"""Hunts for graphs that a target gets wrong: python -m random_graphs TARGET FIRST_SEED COUNT
+
+Run it from tests/python/testing.
 
 The target npu-on-cpu is the CPU backend with npu_rewrites=1. A refusal is no fault. A result is wrong only if it
 departs by more than a noisy twin of the model does, in which every float is disturbed by the target's rounding and
