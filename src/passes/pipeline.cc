@@ -2,8 +2,8 @@
 
 #include "ir/loop.h"
 #include "ir/ops.h"
-#include "passes/exact_integers.h"
 #include "passes/htp/optimize/optimize.h"
+#include "passes/htp/workarounds/exact_integers.h"
 #include "passes/htp/workarounds/workarounds.h"
 #include "passes/legalize/float64.h"
 #include "passes/legalize/legalize.h"

@@ -100,7 +100,7 @@ Value UseTransposeFlags(Value product) {
     Ints perm = operand.attrs().List(AttrKey::kPerm);
     if (perm.end()[-2] != operand.rank() - 1) continue;
     std::swap(perm.end()[-2], perm.back());
-    const Key flag = side == 0 ? AttrKey::kTransposeA : AttrKey::kTransposeB;
+    const AttrKey flag = side == 0 ? AttrKey::kTransposeA : AttrKey::kTransposeB;
     Values inputs = product->inputs;
     inputs[side] = Transpose(operand.input(0), perm);
     return CloneWith(product, std::move(inputs), product.attrs().With({flag, !product.attrs().Int(flag)}));

@@ -1,4 +1,4 @@
-#include "passes/exact_integers.h"
+#include "passes/htp/workarounds/exact_integers.h"
 
 #include <cmath>
 #include <set>
