@@ -98,71 +98,79 @@ void FindOversized(Value node, const Target& target, std::vector<Risk>& risks) {
 
 }  // namespace
 
-std::string_view RemedyFor(RefusalKind kind) {
+RefusalAdvice AdviceFor(RefusalKind kind) {
+  constexpr std::string_view kGeneral =
+      "Leave it to the CPU, or export it as other operators. `hexbridge repro` makes a small model to report.";
   using enum RefusalKind;
   switch (kind) {
     case kFollowsNeighbor:
-      return "None is needed: it follows the node that it serves.";
+      return {"follows_neighbor", "None is needed: it follows the node that it serves."};
     case kOffloaded:
-      return "Set offload_graph_io_quantization=0 to run it on the backend.";
+      return {"offloaded", "Set offload_graph_io_quantization=0 to run it on the backend."};
     case kKeptOnCpu:
-      return "Take it out of keep_on_cpu to run it on the backend.";
+      return {"kept_on_cpu", "Take it out of keep_on_cpu to run it on the backend."};
     case kPinned:
-      return "Take it out of op_affinity to run it on the backend.";
+      return {"pinned", "Take it out of op_affinity to run it on the backend."};
     case kChipLacksFp16:
-      return "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16.";
+      return {"chip_lacks_fp16",
+              "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."};
     case kReplacedInitializer:
-      return "Store the values in the model, or pass them with add_external_initializers.";
+      return {"replaced_initializer", "Store the values in the model, or pass them with add_external_initializers."};
     case kOldRuntime:
-      return "Upgrade ONNX Runtime.";
+      return {"old_runtime", "Upgrade ONNX Runtime."};
     case kCompileTimeout:
-      return "Raise compile_timeout_s, or make the node's tensors smaller.";
+      return {"compile_timeout", "Raise compile_timeout_s, or make the node's tensors smaller."};
     case kCompilerCrash:
-      return "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report.";
+      return {"compiler_crash",
+              "Name it in keep_on_cpu to spare the search. `hexbridge repro` makes a small model to report."};
     case kCpuProviderOnly:
-      return "Use the original model, or save it with ORT_ENABLE_BASIC.";
+      return {"cpu_provider_only", "Use the original model, or save it with ORT_ENABLE_BASIC."};
     case kDataDependentShape:
-      return "Do this step before or after the model, or use a mask or TopK, whose size is fixed.";
+      return {"data_dependent_shape",
+              "Do this step before or after the model, or use a mask or TopK, whose size is fixed."};
     case kDataDependentInput:
-      return "Export the model with that input as a constant.";
+      return {"data_dependent_input", "Export the model with that input as a constant."};
     case kDataDependentBranch:
-      return "Export each branch as a model of its own, or write the choice as Where.";
+      return {"data_dependent_branch", "Export each branch as a model of its own, or write the choice as Where."};
     case kDataDependentLoop:
-      return "Give the loop a fixed count, or export its body and loop in the application.";
+      return {"data_dependent_loop", "Give the loop a fixed count, or export its body and loop in the application."};
     case kSearch:
-      return "Export the decoder alone, and search in the application.";
+      return {"search", "Export the decoder alone, and search in the application."};
     case kTraining:
-      return "Export the model for inference.";
+      return {"training", "Export the model for inference."};
     case kRandom:
-      return "Draw the random numbers in the application, and pass them as an input.";
+      return {"random", "Draw the random numbers in the application, and pass them as an input."};
     case kSequence:
-      return "Export lists of tensors as separate tensors, or stacked into one.";
+      return {"sequence", "Export lists of tensors as separate tensors, or stacked into one."};
     case kText:
-      return "Tokenise or decode before the model.";
+      return {"text", "Tokenise or decode before the model."};
     case kNoImporter:
-      return "Export it at a newer opset or as simpler operators. docs/operators.md lists those that we take.";
+      return {"no_importer",
+              "Export it at a newer opset or as simpler operators. docs/operators.md lists those that we take."};
     case kValueOutOfRange:
-      return "Bring the values within the range of that type, or use backend_type=cpu.";
+      return {"value_out_of_range", "Bring the values within the range of that type, or use backend_type=cpu."};
     case kTooLarge:
-      return "Use smaller shapes, or split the tensor.";
+      return {"too_large", "Use smaller shapes, or split the tensor."};
     case kTooManyRounds:
-      return "Use smaller shapes, or run the sequence in parts.";
+      return {"too_many_rounds", "Use smaller shapes, or run the sequence in parts."};
     case kPackedAtBoundary:
-      return "Mend the refusal of the neighbouring node, or quantise activations to 8 bits.";
+      return {"packed_at_boundary", "Mend the refusal of the neighbouring node, or quantise activations to 8 bits."};
     case kForeignType:
-      return "Cast to float32 or int32 before the model.";
+      return {"foreign_type", "Cast to float32 or int32 before the model."};
     case kFloat64:
-      return "Export the model in float32, or use backend_type=cpu.";
+      return {"float64", "Export the model in float32, or use backend_type=cpu."};
     case kFailedValidation:
-      return "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it.";
+      return {"failed_validation",
+              "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it."};
     case kUnsupportedFeature:
-      return "Export the node without that feature, or leave it to the CPU.";
+      return {"unsupported_feature", "Export the node without that feature, or leave it to the CPU."};
+    case kCompileError:
+      return {"compile_error", kGeneral};
     case kOther:
     case kAlreadyAssigned:
-    case kCompileError:
       break;
   }
-  return "Leave it to the CPU, or export it as other operators. `hexbridge repro` makes a small model to report.";
+  return {"other", kGeneral};
 }
 
 std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target) {

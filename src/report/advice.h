@@ -5,7 +5,11 @@
 
 namespace hb {
 
-std::string_view RemedyFor(RefusalKind kind);
+struct RefusalAdvice {
+  std::string_view name;  // of the kind, for scripts that read the report
+  std::string_view remedy;
+};
+RefusalAdvice AdviceFor(RefusalKind kind);
 
 // Something that compiles and runs, and may still give a wrong or a slow answer.
 struct Risk {

@@ -58,13 +58,17 @@ Json JsonOf(const Target& target) {
   return json;
 }
 
+Json JsonOf(const Refusal& refusal) {
+  const RefusalAdvice advice = AdviceFor(refusal.kind);
+  return {{"reason", refusal.text}, {"remedy", advice.remedy}, {"kind", advice.name}};
+}
+
 Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
   Json json = {
       {"on_cpu", stage.on_cpu}, {"operators", segment.end - segment.begin}, {"largest_tensors", stage.largest_tensors}};
   if (segment.why_on_cpu) {
-    json.update({{"nodes", SourcesOf(lowered.nodes[segment.begin])},
-                 {"reason", segment.why_on_cpu->text},
-                 {"remedy", RemedyFor(segment.why_on_cpu->kind)}});
+    json["nodes"] = SourcesOf(lowered.nodes[segment.begin]);
+    json.update(JsonOf(*segment.why_on_cpu));
   }
   constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
                                                              {"estimated_us", qnn::kEstimatedMicroseconds},
@@ -154,8 +158,7 @@ void Report::AddPartitioning(const onnx::Model& model, const Partitioning& parti
   for (size_t index = 0; index < refusals.size(); ++index) {
     const std::optional<Refusal>& refusal = refusals[index];
     if (!refusal || refusal->kind == RefusalKind::kAlreadyAssigned) continue;
-    documents_->refused.emplace_back(JsonOfNode(model, index))
-        .update({{"reason", refusal->text}, {"remedy", RemedyFor(refusal->kind)}});
+    documents_->refused.emplace_back(JsonOfNode(model, index)).update(JsonOf(*refusal));
   }
 }
 

@@ -12,8 +12,8 @@ from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_
 
 # The gravest first.
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
-# How the reasons start for refusals that are no fault: the user asked for them, or they only follow from another.
-_NO_FAULT = ("keep_on_cpu names it", "op_affinity pins it", "it only serves", "offload_graph_io_quantization")
+# The kinds of refusal that are no fault: the user asked for them, or they only follow from another.
+_NO_FAULT = {"kept_on_cpu", "pinned", "offloaded", "follows_neighbor"}
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Trials:
 def _refusals(report: Report) -> list[Fault]:
     """A fault for each node or stage that the backend did not take, other than by the user's own choice."""
     faults = [
-        Fault("crash" if "crashed" in stage["reason"] else "refused", "compiling", stage["reason"])
+        Fault("crash" if stage["kind"] == "compiler_crash" else "refused", "compiling", stage["reason"])
         for stage in compiler_refusals(report)
     ]
-    refused = [node for node in report["refused"] if not node["reason"].startswith(_NO_FAULT)]
+    refused = [node for node in report["refused"] if node["kind"] not in _NO_FAULT]
     return faults + [Fault("refused", n["op_type"], f"{n['op_type']} is refused: {n['reason']}") for n in refused]
