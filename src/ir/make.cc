@@ -24,7 +24,8 @@ Blob EvaluateBlobs(const Call& call, const std::vector<Blob>& operands) {
 
 ConstantPtr FoldBytes(Op op, const Values& inputs, const Attrs& attrs, const TensorType& type) {
   if (op == Op::kReshape && inputs[0].dtype() == type.dtype && !type.quant == !inputs[0].quant() &&
-      (!type.quant || type.quant->scales == inputs[0].quant()->scales)) {
+      (!type.quant || (type.quant->scales == inputs[0].quant()->scales &&
+                       type.quant->zero_points == inputs[0].quant()->zero_points))) {
     return inputs[0]->constant;
   }
   Call call{op, attrs, {}, type};

@@ -94,7 +94,9 @@ class Sweep {
 }  // namespace
 
 Rewrite::Rewrite(std::string_view rule, const Pattern& pattern, std::function<Value(const Match&)> replace)
-    : name(rule), roots{pattern->op}, apply([pattern, replace = std::move(replace)](Value node) {
+    : name(rule),
+      roots(pattern->op == Op::kCount ? OpsWith() : std::vector{pattern->op}),
+      apply([pattern, replace = std::move(replace)](Value node) {
         Match match;
         Value result = match.Try(pattern, node) ? replace(match) : Value();
         return result && result.type() == node.type() ? result : Value();

@@ -30,10 +30,13 @@ void ExamineVariables(Json& section) {
   } else if (!adsp.empty()) {
     AddFinding(section, kNote, fmt::format("The NPU takes its Skel library from ADSP_LIBRARY_PATH={}.", adsp));
   }
-  std::error_code unreadable;
-  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR");
-      folder && !std::filesystem::is_directory(ExpandHome(*folder), unreadable)) {
-    AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR={} is not a folder. Mend it or unset it.", *folder));
+  const std::optional<std::string> folder = GetVariable("HEXBRIDGE_QNN_DIR");
+  try {
+    if (std::error_code unreadable; folder && !std::filesystem::is_directory(ExpandHome(*folder), unreadable)) {
+      AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR={} is not a folder. Mend it or unset it.", *folder));
+    }
+  } catch (const InvalidArgument& error) {
+    AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR is unusable: {}.", error.what()));
   }
 }
 

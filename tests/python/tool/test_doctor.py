@@ -153,3 +153,7 @@ def test_runtimes_installed_over_each_other_are_named(tmp_path):
     assert "onnxruntime and onnxruntime-gpu are installed over each other" in done.stdout
     assert "DLL load failed" in done.stdout
     assert "Traceback" not in done.stderr
+
+
+def test_a_variable_that_no_shell_expanded_is_a_finding():
+    assert "HEXBRIDGE_QNN_DIR is unusable" in doctor("--backend", "cpu", HEXBRIDGE_QNN_DIR="$HOME/qnn")[1]
