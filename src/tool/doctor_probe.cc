@@ -39,7 +39,7 @@ void Introduce(const Target& target, const Tell& tell) {
   const qnn::Backend& backend = *target.backend;
   tell({{"library", backend.spec.library}, {"build_id", backend.build_id}});
   Find(tell, kFine, fmt::format("Loaded {}, build {}.", backend.spec.library, backend.build_id));
-  if (backend.kind != kHtp) return;
+  if (!target.has_chips) return;
   tell({{"chip", target.chip.Describe()},
         {"soc_model", target.chip.soc_model},
         {"htp_arch", target.chip.arch},
@@ -63,9 +63,9 @@ void RunTinyGraph(const Target& target, const Element& element) {
   auto context = std::make_unique<qnn::Context>(*target.backend, settings);
   const qnn::GraphPorts ports = context->Add(graph, {"probe", {"a", "b"}, {"y"}}, target.compiler, false, nullptr);
   // Sessions on a backend that compiles binaries always save and reload one, so the probe does too.
-  const Blob binary = target.compiles_binaries() ? context->Binary() : Blob();
+  const Blob binary = target.compiles_binaries ? context->Binary() : Blob();
   if (binary.size > 0) context = std::make_unique<qnn::Context>(*target.backend, settings, binary, nullptr, nullptr);
-  if (target.backend->kind == kHtp && qnn::LibraryStem(target.backend->spec.library) == "QnnHtp")
+  if (target.has_chips && qnn::LibraryStem(target.backend->spec.library) == "QnnHtp")
     qnn::ReadBinaryFacts(*target.backend, binary);
 
   const double zero = element.quant ? element.quant->zero_point() : 0;
@@ -101,7 +101,7 @@ void TryBackend(const Entries& given, const Tell& tell) {
   Introduce(target, tell);
   std::vector<std::pair<std::string_view, Element>> trials;
   if (target.chip.has_fp16) trials.emplace_back("float", Element{DType::kFloat32});
-  if (target.backend->kind == kHtp) trials.emplace_back("quantised", Element{DType::kUInt8, PerTensor(1, 128)});
+  if (target.has_chips) trials.emplace_back("quantised", Element{DType::kUInt8, PerTensor(1, 128)});
   for (const auto& [name, element] : trials) {
     tell({{"stage", fmt::format("running a tiny {} graph", name)}});
     try {

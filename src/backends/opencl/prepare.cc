@@ -4,7 +4,7 @@
 #include "backends/opencl/fusion.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
-#include "ir/quantized.h"
+#include "passes/simplify/simplify.h"
 
 namespace hb::opencl {
 namespace {

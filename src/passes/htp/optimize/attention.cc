@@ -1,5 +1,5 @@
 // One branch for each head of attention. A head's scores then stay in on-chip memory, no transpose is left, grouped
-// heads read the same keys and values, and the queries can keep the grid that npu_tokens.cc gives them.
+// heads read the same keys and values, and the queries can keep the grid that tokens.cc gives them.
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
