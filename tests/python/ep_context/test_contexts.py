@@ -8,6 +8,7 @@ import onnxruntime as ort
 import pytest
 from command_line import as_hub_snapshot
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
+from saved_models import lstm_and_causal_attention
 from shim import Shim
 from support import (
     EP,
@@ -301,3 +302,7 @@ def test_every_corruption_is_refused(backend, part, tmp_path):
 @pytest.mark.parametrize("name", ["cpu", "htp"])
 def test_files_of_format_version_1_load(name):
     assert_runs(open_session(STORED / f"v1_{name}.onnx", name), masked_model(), masked_feed(3), masked_feed(8))
+
+
+def test_a_stored_loop_and_a_stored_causal_attention_load():
+    assert_runs(open_session(STORED / "v1_cpu_loop.onnx", "cpu"), *lstm_and_causal_attention())

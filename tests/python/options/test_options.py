@@ -245,3 +245,12 @@ def test_a_missing_dependency_is_named(tmp_path):
 def test_the_version_check_can_be_skipped(tmp_path):
     options = Shim(tmp_path, api_minor=27).options | {"skip_qnn_version_check": "True"}
     assert open_session(relu_model(), None, options).run(None, FEED)[0].min() == 0
+
+
+def test_the_graph_is_printed_after_the_passes_that_are_named(capfd):
+    open_session(relu_model(), "htp", {"print_after_pass": "Legalize, simplify"})
+    log = capfd.readouterr().err
+    assert re.findall(r"After the pass (\w+)", log) == ["simplify", "legalize"]
+    assert "= Relu %" in log
+    with pytest.raises(Exception, match="the nearest is legalize"):
+        open_session(relu_model(), "htp", {"print_after_pass": "legalise"})

@@ -33,3 +33,18 @@ def quantized():
         more = Add(da, db)  qm = QuantizeLinear(more, s, o)  z = DequantizeLinear(qm, s, o)
     }""")
     return model, {"a": noise(1, 8), "b": noise(1, 8, seed=1)}
+
+
+def lstm_and_causal_attention():
+    """On our CPU backend it holds the primitives that only that backend has."""
+    model = parse(
+        """(float[9,1,4] x) => (float[1,1,9,4] y) {
+            states = LSTM<hidden_size=4>(x, w, r)
+            rows = Transpose<perm=[1,2,0,3]>(states)
+            y = Attention<is_causal=1>(rows, rows, rows)
+        }""",
+        23,
+        w=noise(1, 16, 4),
+        r=noise(1, 16, 4, seed=1),
+    )
+    return model, {"x": noise(9, 1, 4)}
