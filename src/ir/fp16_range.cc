@@ -25,7 +25,7 @@ bool OverflowsFp16(Value constant) {
 
 bool StaysInFp16Range(double before, double after) {
   if (after > before) return after <= kMaxFp16;
-  // Trained models have dead channels, which are zero in half floats either way.
+  // Trained models have dead channels, whose weights or whose factor are so small that fp16 gives zero either way.
   const bool is_dead = before < kMinFp16 / 2 || after < before * kMinNormalFp16 * kMinNormalFp16;
   return after == before || after >= kMinNormalFp16 || is_dead;
 }

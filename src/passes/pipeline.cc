@@ -23,15 +23,15 @@ Rewrites Together(std::initializer_list<Rewrites> families) {
 Rewrites General(WeightPrecision precision) {
   return Together({SimplifyMovement(),
                    FuseActivations(),
-                   ExceptOnFloat64(FuseNorms()),  // their epsilon is a float32
+                   ExceptOnFloat64(FuseNorms()),  // a fused norm's epsilon is only a float32
                    SimplifyArithmetic(),
                    FuseLinear(precision),
                    {ScaleIntegerMatMuls(), NarrowToSlices()},
                    SinkTransposes()});
 }
 
-// These recognise operators in the form that exporters give them, so they run before the general rules change that
-// form.
+// These rules recognize operators in the form that exporters give them, so they run before the general rules change
+// that form.
 Rewrites NpuOperators() { return Together({RecognizeShuffles(), {TanhGeluAsGelu()}}); }
 
 const Rewrites& GeneralFor(const Capabilities& can) {
@@ -98,8 +98,9 @@ void NarrowTypes(Graph& graph, const PassContext& context) {
   RetypeInside(graph, [](DType dtype) { return dtype == DType::kInt64 ? DType::kInt32 : dtype; });
 }
 
-// A reshape to or from too high a rank can only be left at the boundary, where the bytes are the same without it.
-// So can one of int64, which Qualcomm's backends only cast. HTP misreads a signed quantised input of rank 5.
+// After legalizing, a tensor of too high a rank can remain only as a graph input or output, next to a Reshape. The
+// bytes are the same without that Reshape, so it is dropped. So is a Reshape of int64 there, since Qualcomm's backends
+// can only cast that type, and one of a signed quantized input of rank 5, which HTP misreads.
 void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   const auto fits = [&](Value value) {
     return value.rank() <= can.max_rank && (can.takes_every_integer || value.dtype() != DType::kInt64);
@@ -128,7 +129,8 @@ void LegalizeGraph(Graph& graph, const PassContext& context) {
   if (can.has_htp_faults) MoveIntegersInHalves(graph);
   if (can.computes_in_fp16) {
     WarnOfFp16BetweenQuantized(graph, context);
-    // An input that is only cast to another float is left to the boundary, which keeps its NaN and infinities.
+    // A cast in fp16 would lose NaN and infinities. So where an output is only a cast of an input to another float
+    // type, the cast is dropped, and the caller's conversion at the boundary does its work.
     for (Value& output : graph.outputs) {
       Value source = output.is(Op::kCast) ? output.input(0) : Value();
       if (source.is(Op::kInput) && IsFloat(source.dtype()) && IsFloat(output.dtype())) output = source;

@@ -5,15 +5,16 @@
 
 namespace hb {
 
-// Runs the passes that apply. Inputs and outputs keep their order and their element counts, but their element types and
-// ranks may change. Throws Unsupported for a constant that the backend's types cannot hold.
+// Runs, in order, the passes that the backend's capabilities call for. Inputs and outputs keep their order and their
+// element counts, but their element types and ranks may change. Throws Unsupported for a constant that the backend's
+// types cannot hold.
 void Lower(Graph& graph, const PassContext& context);
 
 // The names of the passes, in their order.
 std::vector<std::string_view> PassNames();
 // The names of the optional rewrites, which the option disable_rewrites takes.
 std::vector<std::string_view> RewriteNames();
-// Those of them that need Capabilities::prefers_npu_layouts.
+// The names of the optional rewrites that run only with Capabilities::prefers_npu_layouts.
 const std::vector<std::string_view>& NpuRewriteNames();
 
 }  // namespace hb

@@ -11,7 +11,7 @@ bool IsPointwise(Value node) {
 }
 
 Value PickChannels(Value x, const Ints& sources) {
-  // With a stored weight of 1, 16-bit values would lose their low byte.
+  // A quantized weight of one is level 64 at a scale of 1/64. With level 1, 16-bit values would lose their low byte.
   const int64_t count = std::ssize(sources), one = x.quant() ? 64 : 1;
   Ints ones(x.dim(3) * count);
   for (int64_t i = 0; i < count; ++i) {

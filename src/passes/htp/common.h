@@ -1,4 +1,4 @@
-// What the rewrites for HTP's speed and those for its faults both use.
+// Helpers that both the rewrites for HTP's speed (optimize/) and the workarounds for its faults (workarounds/) use.
 #pragma once
 
 #include "ir/quantized.h"
@@ -6,12 +6,12 @@
 
 namespace hb {
 
-// Floats, or integers under one scale.
+// Whether the value is float, or is quantized with one scale for the whole tensor.
 inline bool IsFloatOrPerTensor(Value value) {
   return value.quant() ? !value.quant()->per_axis() : IsFloat(value.dtype());
 }
 
-// A convolution that is a matrix product on each pixel.
+// Whether the node is a 1x1 convolution with no stride, padding or groups, which is a matmul on each pixel.
 bool IsPointwise(Value node);
 // The attributes of a 1x1 convolution with no stride, padding or groups.
 inline Attrs PointwiseAttrs() {
@@ -21,8 +21,8 @@ inline Attrs PointwiseAttrs() {
           {AttrKey::kGroup, 1}};
 }
 
-// An exact 1x1 convolution whose channel i is channel sources[i] of the real image `x`, or zero for -1. Up to this many
-// channels it is much cheaper than a Gather.
+// PickChannels makes an exact 1x1 convolution whose channel i is channel sources[i] of the image `x`, or zero for -1.
+// `x` must be float or quantized per tensor. Up to kMaxPickedChannels channels, that is much cheaper than a Gather.
 inline constexpr int64_t kMaxPickedChannels = 1024;
 Value PickChannels(Value x, const Ints& sources);
 

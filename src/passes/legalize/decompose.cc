@@ -1,4 +1,5 @@
-// Spellings for unquantised nodes that lie outside the operator table, because they hold only for some types or sizes.
+// Decompositions that hold only for some types or sizes, and so are not in the operator table (ir/op_table.cc). All but
+// that of Softmax are for unquantized nodes.
 #include "ir/ops.h"
 #include "passes/legalize/legalize.h"
 
@@ -8,9 +9,10 @@ namespace {
 using enum Op;
 using enum AttrKey;
 
-// Some spellings go through a tensor with an axis more. Past this many elements, the node is better left out.
+// Some decompositions go through a tensor with an extra axis. Past this many elements, it is better to refuse the node.
 constexpr int64_t kMaxSpread = 1 << 24;
 
+// The indices 0 to count - 1 along `axis`, in a tensor of `rank` whose other axes have size one.
 Value Ramp(Graph& graph, int64_t count, int axis, int rank) {
   return Reshape(Arange(graph, count), With(Shape(rank, 1), axis, count));
 }
@@ -21,7 +23,7 @@ Value SoftmaxAlongLastAxis(Value node) {
   return MoveAxis(CloneWith(node, {MoveAxis(node.input(0), axis, -1)}, {{kAxis, node.rank() - 1}}), -1, axis);
 }
 
-// Each round multiplies one half by the other.
+// ReduceProd as rounds of Mul, each of which multiplies the first half of an axis by the second.
 Value ProductByHalves(Value node) {
   Value x = node.input(0);
   for (const int64_t along : node.attrs().List(kAxes)) {
@@ -33,6 +35,7 @@ Value ProductByHalves(Value node) {
   return Reshape(x, node.shape());
 }
 
+// ArgMax or ArgMin as the lowest index at which the operand equals its maximum or minimum.
 Value FirstExtreme(Value node) {
   Value x = node.input(0);
   const int axis = static_cast<int>(node.attrs().Int(kAxis));
@@ -41,7 +44,7 @@ Value FirstExtreme(Value node) {
   return Reshape(Reduce(kReduceMin, places, {axis}), node.shape());
 }
 
-// By squaring. A negative power is zero, unless the base is 1 or -1.
+// An integer Pow by repeated squaring. A negative power is zero, unless the base is 1 or -1.
 Value IntegerPower(Value node) {
   Value base = node.input(0), exponent = node.input(1), rest = Abs(exponent), square = base, result = Scalar(base, 1);
   // Any power above 31 overflows, or depends only on whether it is odd.
@@ -58,14 +61,14 @@ Value PowersOfTwo(Graph& graph, int64_t count) {
   return IntTensor(graph, {count}, powers);
 }
 
-// Two's complement has the bits of -1 - x turned over.
+// Inverts the bits of `x` where `where` is true. In two's complement, that gives -1 - x.
 Value Complement(Value x, Value where) { return Select(where, -1 - x, x); }
 
 Value Shift(Value node) {
   Value x = node.input(0), count = node.input(1), in_range = And(GreaterEqual(count, 0), Less(count, 31));
   Value unit = Gather(PowersOfTwo(x.graph(), 31), Clip(count, 0, 30), 0), negative = Less(x, 0);
   if (node.is(kShiftRight)) return Complement(Select(in_range, Complement(x, negative) / unit, 0), negative);
-  // A product saturates, so the bits that would reach the sign are taken off first.
+  // A left shift is a multiplication, which saturates. So the bits that would reach the sign bit are removed first.
   Value room = (1 << 30) / unit, positive = Select(negative, x - INT32_MIN, x), upper = positive / room;
   Value low = (positive - upper / 2 * room * 2) * unit;
   Value sign = Select(Equal(count, 0), Cast(negative, x.dtype()), Binary(kFmod, upper / 2, 2));
@@ -73,7 +76,8 @@ Value Shift(Value node) {
   return Select(in_range, low + sign * INT32_MIN, last * INT32_MIN);
 }
 
-// The low 31 bits become an axis, and the sign is the last.
+// A bitwise operator as logic on booleans. The low 31 bits are spread along a new axis, and the sign bit is handled
+// separately.
 Value Bitwise(Value node) {
   if (node.count() * 31 > kMaxSpread) return {};
   const Op logic = node.is(kBitAnd) ? kAnd : node.is(kBitOr) ? kOr : kXor;
@@ -93,7 +97,7 @@ Value IntegerProduct(Value node) {
   return Reduce(kReduceSum, Unsqueeze(a, -2) * Unsqueeze(b, -3), {-1}, false);
 }
 
-// What each tap of the window sees, in the order of a filter's taps.
+// For each tap of the window, in a filter's order, the image of the pixels that it reads. Padding reads as `outside`.
 Values Taps(Value node, const Ints& window, const Ints& dilation, double outside) {
   const Ints& stride = node.attrs().List(kStride);
   Value padded = Pad(node.input(0), Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0}), kPadConstant, outside);
@@ -129,7 +133,7 @@ Value IntegerConv(Value node) {
   return node.input(2) ? y + node.input(2) : y;
 }
 
-// Zeros between the filter's taps take the place of the dilation.
+// Replaces a convolution's dilation by zeros between the filter's taps. Null if it is not dilated.
 Value SpreadFilter(Value node) {
   const Ints& dilation = node.attrs().List(kDilation);
   if (dilation == Ints{1, 1}) return {};
@@ -146,7 +150,8 @@ Value SpreadFilter(Value node) {
 
 Value Wrapped(Value indices, int64_t size) { return Select(Less(indices, 0), indices + size, indices); }
 
-// Any scatter is one of whole rows into a matrix.
+// Any scatter as one of whole rows into a matrix, or as a masked reduction if it takes a maximum, a minimum or a
+// product of integers. Null if it has that form already, or is too large.
 Value ScatterRows(Value node) {
   Value x = node.input(0), indices = node.input(1), rows;
   const bool by_tuple = node.is(kScatterNd);

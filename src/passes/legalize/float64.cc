@@ -31,7 +31,7 @@ void RefuseFloat64(Graph& graph, const PassContext& context) {
     if (node.is(Op::kInput)) passes_through = passes_through || as_output(node) > 0;
     if (!node->inputs.empty()) (is_at_boundary(node) ? casts : others).push_back(node);
   }
-  // Narrowing the inputs would round one that is an output too.
+  // A float64 input that is also an output would be rounded if the inputs were narrowed, so the casts are refused.
   if (others.empty() && passes_through) others = casts;
   for (Value node : others) context.refuse(node, NoFloat64());
   if (others.empty() && !casts.empty()) {

@@ -10,10 +10,11 @@ inline Refusal NoFloat64() { return {RefusalKind::kFloat64, "this backend has no
 
 // Whether the node or an operand is float64.
 bool TouchesFloat64(Value node);
-// The same rules, which leave such nodes alone.
+// Wraps `rules` so that they leave alone every node that touches float64.
 Rewrites ExceptOnFloat64(Rewrites rules);
-// For a backend without the type. Casts between float64 and another float at the boundary are left to the caller, who
-// converts those inputs and outputs. Every other node that touches float64 is refused.
+// Prepares a graph for a backend without float64. If the type occurs only in casts to or from another float at the
+// graph's boundary, those inputs and outputs become float32, and the caller converts them. Otherwise the nodes that
+// compute with it are reported to `context.refuse`.
 void RefuseFloat64(Graph& graph, const PassContext& context);
 
 }  // namespace hb

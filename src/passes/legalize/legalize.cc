@@ -1,4 +1,4 @@
-// Other spellings for a node that the backend refuses. What a remedy makes is judged in its turn.
+// Replaces each node that the backend refuses by an equivalent. The new nodes are validated in their turn.
 #include "passes/legalize/legalize.h"
 
 #include <fmt/format.h>
@@ -13,7 +13,8 @@ using enum Op;
 
 bool IsSignedCode(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
 
-// Tries the exact re-encodings: of the constants alone, then of the activations too.
+// Changes signed quantized tensors to unsigned, which is exact, until the backend takes the node: first the constants
+// alone, then the activations too. Null if it takes none of these forms.
 Value Reencode(Value node, const PassContext& context) {
   for (const bool activations : {false, true}) {
     for (const bool constants : {true, false}) {
@@ -31,7 +32,7 @@ Value Reencode(Value node, const PassContext& context) {
   return {};
 }
 
-// HTP multiplies two 16-bit tensors only if the second is centred on zero, which costs it one bit at most.
+// HTP multiplies two 16-bit tensors only if the second is centered on zero. Requantizing it so loses at most one bit.
 Value CenterSecondOperand(Value node, const PassContext& context) {
   Value second = node.input(1);
   if (!(node.is(kMatMul) || node.is(kConv)) || !second.quant() || second.quant()->per_axis() ||
@@ -49,7 +50,7 @@ Value CenterSecondOperand(Value node, const PassContext& context) {
   return result;
 }
 
-// Computes on `to` where the node has `from`.
+// Computes the node in the type `to` where its operands have the type `from`, between casts. Null if none has.
 Value Through(Value node, DType from, DType to) {
   Values inputs = node->inputs;
   for (size_t i = node.is(kSelect) ? 1 : 0; i < inputs.size(); ++i) {
@@ -58,7 +59,7 @@ Value Through(Value node, DType from, DType to) {
   return inputs == node->inputs ? Value() : Cast(Make(node.op(), std::move(inputs), node.attrs()), node.dtype());
 }
 
-// The product on a matrix and without its bias, or null if it is that already.
+// The BlockMatMul with an input of rank 2 and its bias added separately, or null if it has that form already.
 Value PlainBlockProduct(Value node) {
   Value x = node.input(0), bias = node.input(4);
   if (x.rank() == 2 && !bias) return {};
@@ -111,7 +112,7 @@ void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context) 
 
 Rewrite Legalize(const PassContext& context) {
   return {"legalize", OpsWith(), [&context](Value node) -> Value {
-            // Most reshapes are about to cancel. Those that remain are judged afterwards.
+            // Most reshapes are about to cancel. The pipeline validates those that remain afterwards.
             if (node.is(kReshape)) return {};
             const std::optional<Refusal> reason = context.validate(node);
             if (!reason) return {};

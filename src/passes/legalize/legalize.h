@@ -9,16 +9,19 @@ namespace hb {
 // Asks the backend about each node, and re-encodes or decomposes those that it refuses. `context` must outlive the
 // rule.
 Rewrite Legalize(const PassContext& context);
-// The node in other primitives, in a way that holds for its types and sizes; null if there is none. decompose.cc
+// The node as a combination of other primitives that is valid for its types and sizes, or null if there is none. See
+// decompose.cc.
 Value Decompose(Value node);
-// Reshapes around each node whose rank is above `max_rank`, by merging axes. lower_rank.cc
+// Brings each node whose rank is above `max_rank` down to it, by reshapes that merge axes. See lower_rank.cc.
 Rewrite LowerRank(int max_rank);
 
-// The quantized element of the other signedness that stands for the same real values.
+// The quantized type of the other signedness that holds the same dequantized values.
 Element OtherSign(const Element& element);
-// Warns if 16-bit quantized values pass through floats, for a backend whose floats have fewer bits.
+// Warns if float nodes lie between 16-bit quantized tensors. It is for a backend that computes in fp16, which has fewer
+// bits of precision than they do.
 void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context);
 
+// The warning for requantizing the second operand of a 16-bit matmul or convolution to a range centered on zero.
 inline constexpr std::string_view kCenteringWarning =
     "The backend multiplies two 16-bit quantised tensors only if the second is symmetric, so that one is quantised "
     "again, which loses up to one bit.";

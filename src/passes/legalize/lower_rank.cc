@@ -1,4 +1,5 @@
-// Brings operators down to a backend's rank, between reshapes that then cancel.
+// Brings operators down to a backend's highest rank. Each runs between two reshapes, and the reshapes between
+// neighboring operators then cancel.
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/legalize/legalize.h"
@@ -10,7 +11,7 @@ using enum Op;
 using enum AttrKey;
 
 Value Elementwise(Value node, int max_rank) {
-  // Neighbouring axes merge when each operand is broadcast along both or along neither.
+  // Neighboring axes merge when each operand is broadcast along both or along neither.
   std::vector<Shape> shapes(node->inputs.size());
   int previous = -1;
   for (int axis = 0; axis < node.rank(); ++axis) {
@@ -32,7 +33,8 @@ Value Elementwise(Value node, int max_rank) {
   return CloneWith(node, std::move(inputs));
 }
 
-// Each step brings one axis forward, as a transpose of rank 4.
+// Brings one axis forward with a transpose of rank 4. The rule then visits the transpose that is left, until none is of
+// too high a rank.
 Value TransposeInSteps(Value node) {
   auto [shape, perm] = Coalesce(node.input(0).shape(), node.attrs().List(kPerm));
   Value x = Reshape(node.input(0), shape);
@@ -45,7 +47,8 @@ Value TransposeInSteps(Value node) {
   return Transpose(Reshape(Transpose(x, {0, 2, 1, 3}), Permute(shape, step)), Permute(Inverse(step), perm));
 }
 
-// For Slice, Pad and Tile, whose `key` holds `whole.size()` numbers for each axis.
+// Applies a Slice, a Pad or a Tile to one axis at a time, at rank 3. The attribute `key` holds some numbers for each
+// axis, and `whole(size)` gives the numbers that leave an axis of that size unchanged.
 Value AxisByAxis(Value node, AttrKey key, const std::function<Ints(int64_t size)>& whole) {
   Value x = node.input(0);
   Shape shape = x.shape();
@@ -70,7 +73,7 @@ Value AlongAxis(Value node) {
   return CloneWith(node, std::move(inputs), node.attrs().With({kAxis, 1}));
 }
 
-// The last run of neighbouring axes goes first.
+// Reduces the last run of neighboring axes as one axis, at rank 3, and leaves the other axes to a second reduction.
 Value Reduction(Value node) {
   Value x = node.input(0);
   Ints axes = node.attrs().List(kAxes);
@@ -158,7 +161,8 @@ Rewrite LowerRank(int max_rank) {
               return twice ? Reshape(node.input(0).input(0), node.shape()) : Value();
             }
             const auto too_high = [&](Value value) { return value.rank() > max_rank; };
-            // A scalar travels as one element of rank 1, which would change the rank of a Gather's result.
+            // The backend gets a scalar as one element of rank 1. As an index, that would change the rank of a Gather's
+            // result.
             const bool scalar_index = node.is(kGather) && node.input(1).rank() == 0;
             if (!too_high(node) && !scalar_index && std::none_of(node->inputs.begin(), node->inputs.end(), too_high)) {
               return {};

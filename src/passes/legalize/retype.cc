@@ -49,7 +49,7 @@ bool CanOverflow(Value node) {
   }
 }
 
-// `x` reduced to the range of `narrow`.
+// `x` wrapped into the range of the integer type `narrow`, as an overflow in that type would wrap it.
 Value Wrap(Value x, DType narrow) {
   const double period = Highest(narrow) - Lowest(narrow) + 1;
   Value rest = Binary(Op::kFmod, x, period);

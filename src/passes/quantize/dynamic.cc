@@ -1,6 +1,6 @@
-// Dynamic quantisation multiplies integers, casts the sums and scales them. The sums overflow half floats and only
-// our CPU backend has fast integer products, so for the others each scale moves on to the operand that it came from,
-// and the product is in float.
+// Dynamic quantization multiplies integer matrices, casts the sums to float and scales them. The sums overflow fp16,
+// and only our CPU backend has a fast integer matmul. So for the other backends each scale moves to the operand that it
+// came from, and the matmul or convolution runs in float.
 #include <cmath>
 
 #include "ir/fp16_range.h"
@@ -12,6 +12,7 @@ namespace {
 
 using enum Op;
 
+// Whether the floats `x` are known to be whole numbers.
 bool IsWhole(Value x, int depth = 4) {
   if (const auto number = x.is_constant() ? ScalarOf(x) : std::nullopt) return *number == std::floor(*number);
   if (x.is(kRound)) return true;
@@ -20,19 +21,19 @@ bool IsWhole(Value x, int depth = 4) {
          std::all_of(x->inputs.begin(), x->inputs.end(), [&](Value input) { return IsWhole(input, depth - 1); });
 }
 
-// Floats that were only cast to integers are taken as they were.
+// The integers `x` as floats. Where they were cast from floats that hold whole numbers, those floats are used.
 Value AsReal(Value x, DType dtype) {
   if (x.is(kReshape) || x.is(kTranspose)) return CloneWith(x, {AsReal(x.input(0), dtype)});
   return Cast(x.is(kCast) && IsWhole(x.input(0)) ? x.input(0) : x, dtype);
 }
 
-// `factor` shaped to scale the columns of the product's second operand, or null if it does something else.
+// `factor`, shaped to scale the columns of the matmul's second operand. Null unless it is one number or one per column.
 Value ForColumns(Value factor, Value product) {
   if (factor.count() != 1 && (factor.count() != product.dim(-1) || factor.dim(-1) != factor.count())) return {};
   return Reshape(factor, product.attrs().Int(AttrKey::kTransposeB) ? Shape{factor.count(), 1} : Shape{factor.count()});
 }
 
-// The power of two that brings weights of up to `steps` times `scales` into the range of half floats.
+// The power of two that brings weights of up to `steps` levels, at these `scales`, into the range of fp16.
 double ShiftIntoFp16Range(Value scales, double steps) {
   const std::vector<double> peaks = PeaksAlong(Reshape(scales, {scales.count()}), 0);
   const double largest = std::ranges::max(peaks) * steps, highest = kMaxFp16 / 4, lowest = kMinNormalFp16 * steps;
@@ -47,7 +48,7 @@ Value ScaleOperands(Value sums, Value scale) {
     return {};
   }
   while (scale.is(kReshape) && scale.count() == 1) scale = scale.input(0);
-  // Eight-bit steps are about this large.
+  // The magnitude that 8-bit levels reach, roughly.
   constexpr double kSteps = 128;
   const bool is_product = scale.is(kMul) && (scale.input(0).count() == 1 || scale.input(1).count() == 1);
   Value left = is_product ? scale.input(0) : Scalar(scale, 1 / kSteps);

@@ -1,4 +1,4 @@
-// Quantize(op(Dequantize(a), ...)) becomes op on quantised tensors. What does not fit that form stays in float.
+// Quantize(op(Dequantize(a), ...)) becomes op on quantized tensors. What does not fit that form stays in float.
 #include <cmath>
 
 #include "ir/op_table.h"
@@ -10,7 +10,7 @@ namespace {
 
 using enum Op;
 
-// Brings a Dequantize down to the operator that computes with it.
+// Moves a Dequantize past a node that only moves values, so that it ends up next to the operator that computes with it.
 Value MoveBeforeDequantize(Value node) {
   Value real = node.input(0);
   if (!real.is(kDequantize)) return {};
@@ -33,10 +33,11 @@ bool IsActivationType(const Element& element) {
   return !quant.per_axis() && SizeOf(element.dtype) <= 2 && quant.scale() > 0;
 }
 
-// The operand that the quantised form of `node` takes at `index`, or null.
+// The operand that the quantized form of `node` takes at `index`, or null if there is none.
 Value QuantizedOperand(Value node, size_t index);
 
-// A number that an importer brought, such as LeakyRelu's slope, stored exactly in the type of the other operand.
+// An importer may add a float scalar that the model never quantized, such as LeakyRelu's slope. This quantizes it
+// exactly, in the type of the node's other operand. Null if the operator or the number is unsuitable.
 Value QuantizedNumber(Value node, size_t index) {
   const bool takes_numbers = node.is(kAdd) || node.is(kSub) || node.is(kMul) || node.is(kDiv) || node.is(kPrelu);
   const double number = takes_numbers ? ScalarOf(node.input(index)).value_or(0) : 0, size = std::abs(number);
@@ -49,7 +50,8 @@ Value QuantizedNumber(Value node, size_t index) {
   return Tensor(node.graph(), {{other.dtype(), quant}, node.input(index).shape()}, {number > 0 ? highest : lowest});
 }
 
-// A product with a positive number keeps the stored values, at another scale.
+// The quantized form of a Mul by a positive scalar, which keeps its operand's levels and changes only their scale. Null
+// for any other Mul.
 Value Rescaled(Value product) {
   const double factor = product.input(1).is_constant() ? ScalarOf(product.input(1)).value_or(0) : 0;
   Value real = product.input(0), number = factor > 0 && real.is(kDequantize) ? QuantizedNumber(product, 1) : Value();
@@ -81,13 +83,15 @@ Value Quantized(Value node, const Element& element) {
   for (size_t i = 0; i < node->inputs.size(); ++i) {
     if (!inputs.emplace_back(QuantizedOperand(node, i))) return {};
   }
-  // The value of the padding travels in the operand's quantisation, which may have no room for it or too coarse a step.
+  // A Pad's value is quantized like its operand, whose range may not hold it or whose scale may be too coarse. So the
+  // operand is first requantized like the result.
   if (node.is(kPad) && node.attrs().Real(AttrKey::kPadValue) != 0 && inputs[0].type().element() != element) {
     inputs[0] = Requantize(inputs[0], element);
   }
   return Make(node.op(), std::move(inputs), node.attrs(), element);
 }
 
+// Whether quantizing to `element` already cuts off all that the Relu or Clip `clamp` does.
 bool RangeIsInside(const Element& element, Value clamp) {
   const auto real = [&](double stored) { return (stored - element.quant->zero_point()) * element.quant->scale(); };
   const double slack = element.quant->scale() * 0.499;
@@ -95,7 +99,7 @@ bool RangeIsInside(const Element& element, Value clamp) {
          (clamp.is(kRelu) || real(Highest(element.dtype)) <= clamp.attrs().Real(AttrKey::kMaxValue) + slack);
 }
 
-// The stored form of `real`, or null if only a Quantize can make it.
+// `real` quantized to `element` and computed from quantized operands, or null if only a Quantize can make it.
 Value QuantizedForm(Value real, const Element& element, int depth) {
   if (real.is(kDequantize)) {
     Value stored = real.input(0);
@@ -104,7 +108,7 @@ Value QuantizedForm(Value real, const Element& element, int depth) {
   }
   if (real->uses > 1 || depth == 0) return {};
   if (Value whole = Quantized(real, element)) return whole;
-  // Quantising is monotonic, so it commutes with a clamp and with moving values.
+  // Quantizing is monotonic, so it commutes with a clamp and with moving values.
   const bool clamps = real.is(kRelu) || real.is(kClip);
   Value earlier = clamps || Has(real.op(), kMovesValues) ? QuantizedForm(real.input(0), element, depth - 1) : Value();
   if (!earlier || (clamps && RangeIsInside(element, real))) return earlier;

@@ -7,14 +7,15 @@
 
 namespace hb {
 
-// For operators of every kind. What does not fit the pattern stays in float.
+// Makes Quantize(op(Dequantize(a), ...)) one operator on quantized tensors, for operators of every kind. What does not
+// fit that pattern stays in float.
 Rewrites FoldQuantization();
 // For a backend whose activations are floats: only the weights of convolutions and matmuls stay quantized.
 Rewrites FoldWeightQuantization();
 // Turns the dequantization of a constant, which the rules above have left over, into a float constant.
 Rewrite DequantizeConstants();
-// Dynamic quantization multiplies integers and scales the result. This computes that in floats, for a backend without a
-// fast integer matmul. dynamic.cc
+// Dynamic quantization multiplies integers and scales the result. This rule computes the same in floats, for a backend
+// without a fast integer matmul. See dynamic.cc.
 Rewrite ScaleIntegerMatMuls();
 
 }  // namespace hb

@@ -1,4 +1,4 @@
-// Arithmetic that does nothing, or that has a cheaper spelling.
+// Removes arithmetic that does nothing, and replaces arithmetic that has a cheaper form.
 #include "ir/ops.h"
 #include "passes/simplify/simplify.h"
 

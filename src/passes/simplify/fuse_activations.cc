@@ -5,7 +5,8 @@
 
 namespace hb {
 
-// Exporters before opset 20 spell GELU out in five nodes, and before opset 14 HardSwish in four or more.
+// Exporters decompose GELU into five nodes before opset 20, and HardSwish into four or more before opset 14. These
+// rules make one node of each again.
 Rewrites FuseActivations() {
   const Pattern x = Any([](Value value) { return IsFloat(value.dtype()); }), half = Near(0.5);
   Rewrites rules;

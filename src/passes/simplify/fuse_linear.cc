@@ -1,4 +1,4 @@
-// Folding scales, biases, padding and transposes into convolutions, matrix products and norms.
+// Folding scales, biases, padding and transposes into convolutions, matmuls and norms.
 #include <cmath>
 
 #include "ir/fp16_range.h"
@@ -52,7 +52,8 @@ Value FoldScale(Value mul, bool in_fp16) {
     Value scale = PerChannel(factor, layer);
     Values inputs = layer->inputs;
     if (!scale || !inputs[1].is_constant() || !inputs.back().is_constant()) continue;
-    // Half-precision weights have no range to spare, and a mask-sized factor would overflow any.
+    // A matrix or a filter that is already fp16 has no range to spare for a factor. A factor as large as those in
+    // attention masks would overflow any weights.
     if (layer.dtype() == DType::kFloat16 && inputs[1].rank() > 1) continue;
     if (std::abs(ScalarOf(factor).value_or(1)) > 1024) continue;
     const bool is_turned = layer.attrs().Int(AttrKey::kTransposeB), is_half = RoundsToHalf(layer, in_fp16);
@@ -69,7 +70,7 @@ Value FoldPadding(Value conv) {
   Value pad = conv.input(0);
   if (KeepsQuant(pad, kTranspose) && KeepsQuant(pad.input(0), kPad) &&
       pad.input(0).attrs().Int(AttrKey::kScheme) == kPadConstant) {
-    // The image was padded before its change of layout.
+    // The image was padded before its change of layout. Swap the two, so that the Pad is next to the convolution.
     Value earlier = pad.input(0);
     Ints amounts;
     for (int64_t axis : pad.attrs().List(AttrKey::kPerm))
@@ -92,7 +93,8 @@ Value FoldPadding(Value conv) {
   return CloneWith(conv, std::move(inputs), conv.attrs().With({AttrKey::kPadAmount, pads}));
 }
 
-// With the flag set, what is left of the transpose keeps the last axis in place, so it moves whole rows.
+// Folds the transpose of a matmul's operand into the matmul's flag. What is left of the transpose keeps the last axis
+// in place, so it moves whole rows.
 Value UseTransposeFlags(Value product) {
   for (int side = 0; side < 2; ++side) {
     Value operand = product.input(side);

@@ -1,4 +1,5 @@
-// Norms that were spelt out. Their gamma and beta follow, through fold_scale and fold_bias.
+// Fuses the norms that exporters decompose. A fused layer norm or RMS norm starts with a gamma of ones and a beta of
+// zeros; the rules fold_scale and fold_bias then fold the model's own into it.
 #include "ir/ops.h"
 #include "passes/simplify/simplify.h"
 
@@ -20,7 +21,7 @@ Value Norm(Op op, Value x, Value mean, Value epsilon) {
               {{AttrKey::kAxes, axes}, {AttrKey::kEpsilon, *ScalarOf(epsilon)}});
 }
 
-// PyTorch makes each group one channel, and normalises instances.
+// PyTorch exports a group norm as a Reshape that makes each group one channel, followed by an InstanceNorm.
 Value FuseGroups(Value norm) {
   const int64_t groups = norm.dim(3);
   Value rows = norm.input(0);

@@ -10,8 +10,9 @@ using enum Op;
 
 const Ints& PermOf(Value transpose) { return transpose.attrs().List(AttrKey::kPerm); }
 
-// Reshape(Transpose(x, perm), target) as Transpose(Reshape(x, result.shape), result.perm), where the reshape merges
-// no axes that the transpose parted.
+// Moves a reshape in front of a transpose: Reshape(Transpose(x, perm), target) equals Transpose(Reshape(x,
+// result.shape), result.perm), for an x of `shape`. Null if the reshape merges axes that only the transpose made
+// neighbors.
 std::optional<Transposition> Commute(const Shape& shape, const Ints& perm, const Shape& target) {
   const Transposition groups = Coalesce(shape, perm);
   if (groups.perm.empty()) return std::nullopt;
@@ -56,7 +57,7 @@ Value MergeTransposes(Value node) {
   if (Value moved = ReshapeFirst(inner); moved.is(kTranspose)) {
     return Transpose(moved.input(0), Permute(PermOf(moved), PermOf(node)));
   }
-  // The same, read backwards: this transpose goes before the reshape.
+  // The reshape cannot move in front of the first transpose, so try to move this transpose in front of the reshape.
   Value first = inner.input(0);
   const auto moved = Commute(node.shape(), Inverse(PermOf(node)), first.shape());
   if (!moved) return {};
@@ -77,7 +78,7 @@ Value GatherToSlice(Value node) {
 
 Value DropResize(Value node) { return node.type() == node.input(0).type() ? node.input(0) : Value(); }
 
-// Elementwise operators broadcast by themselves.
+// Elementwise operators broadcast by themselves, so an operand needs no Tile that only repeats axes of size one.
 Value DropBroadcast(Value node) {
   for (size_t i = 0; i < node->inputs.size(); ++i) {
     Value tile = node.input(i);

@@ -1,5 +1,5 @@
-// The optional rewrites that every backend gains from. Each function returns the rules of one family, from the file
-// that is named.
+// The optional rewrites that every backend gains from. Each function returns one family of rules, and the comment
+// beside it names the file that defines them. docs/npu-rewrites.md says what each rule does.
 #pragma once
 
 #include "ir/quantized.h"
@@ -16,11 +16,11 @@ Rewrite NarrowToSlices();       // slice_pushdown.cc
 
 // The type in which a backend may hold float32 weights.
 enum class WeightPrecision : uint8_t { kFp32, kFp16 };
-// Folds scales and biases into convolutions and matmuls. For fp16 it reads the weights first, and leaves those alone
-// that would leave its range. fuse_linear.cc
+// Folds scales, biases, padding and transposes into convolutions, matmuls and norms. With kFp16, it skips a fold that
+// would take weights out of fp16's range. See fuse_linear.cc.
 Rewrites FuseLinear(WeightPrecision precision);
 
-// Common subexpression elimination: merges the nodes that compute the same thing. common_nodes.cc
+// Common subexpression elimination: merges the nodes that compute the same thing. See common_nodes.cc.
 void MergeCommonNodes(Graph& graph);
 
 }  // namespace hb

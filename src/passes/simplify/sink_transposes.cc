@@ -15,7 +15,8 @@ bool IsFixed(Value value) {
   return IsWeight(value);
 }
 
-// A transpose with other users stays alive. Out of channel-last layout they will all drop it; elsewhere they may not.
+// Whether `operand` is a transpose that is worth moving past `user`. One with other users stays alive, so moving it may
+// add work. The exception is a transpose out of channel-last layout, which all its users are expected to move past.
 bool CanSink(Value operand, Value user) {
   if (!KeepsQuant(operand, kTranspose) || IsFixed(operand)) return false;
   if (Has(user.op(), kElementwise) && operand.rank() != user.rank()) return false;
@@ -24,7 +25,7 @@ bool CanSink(Value operand, Value user) {
          perm == Ints{0, 2, 1};
 }
 
-// `operand` before the transpose by `perm`, if that costs nothing.
+// The value whose transpose by `perm` is `operand`. Null if making it would move data at run time.
 Value Untransposed(Value operand, const Ints& perm) {
   if (operand.count() == 1) return operand;
   if (operand.quant() && operand.quant()->per_axis()) return {};
@@ -38,6 +39,7 @@ Value Untransposed(Value operand, const Ints& perm) {
   return MovesData(shape, inverse) ? Value() : Reshape(operand, Permute(shape, inverse));
 }
 
+// The attributes with their axes renumbered, for a node that moves in front of the transpose by `perm`.
 Attrs Untransposed(const Attrs& attrs, const Ints& perm) {
   Attrs result = attrs;
   for (Attr& attr : result.items) {

@@ -11,7 +11,7 @@ using enum Op;
 using enum AttrKey;
 using Boxes = std::vector<SliceBounds>;
 
-// Bounds the search, and the depth of Take.
+// The most nodes that are opened. It limits the search, and the depth of Take's recursion.
 constexpr size_t kMaxOpen = 128;
 
 bool IsWhole(const SliceBounds& bounds, Value value, int axis) {
@@ -23,7 +23,8 @@ bool IsDataMovement(Value node) {
          KeepsQuant(node, kTile);
 }
 
-// Narrows the axes [first, last) of `box` to the flat run [begin, end) of their elements, if that is a box.
+// Narrows the axes [first, last) of `bounds` to the elements [begin, end) of those axes, counted in row-major order.
+// Returns false if those elements do not form a slice.
 bool SetRun(SliceBounds& bounds, const Shape& shape, size_t first, size_t last, int64_t begin, int64_t end) {
   int64_t count = 1;
   for (size_t axis = first; axis < last; ++axis) {
@@ -37,7 +38,8 @@ bool SetRun(SliceBounds& bounds, const Shape& shape, size_t first, size_t last, 
   return count == end - begin;
 }
 
-// The axes of the two shapes fall into groups of equal size, and the box must be one run of elements in each.
+// The slice of a Reshape's operand that holds the slice `bounds` of its result, or null if there is none. The axes of
+// the two shapes fall into groups of equal size, and in each group the slice must be one contiguous run of elements.
 std::optional<SliceBounds> BeforeReshape(const Shape& from, const Shape& to, const SliceBounds& bounds) {
   SliceBounds source(from);
   for (size_t i = 0, j = 0; j < to.size();) {
@@ -56,7 +58,8 @@ std::optional<SliceBounds> BeforeReshape(const Shape& from, const Shape& to, con
   return source;
 }
 
-// A cut along the last axis is made again on the part, so that the halves of a rotary embedding share one source.
+// Whether a Slice's cut along the last axis is left in place, and only the other axes are pushed down. That way the two
+// halves of a rotary embedding still share one source.
 bool KeepsLastCut(Value slice, const SliceBounds& bounds) { return IsWhole(bounds, slice, slice.rank() - 1); }
 
 std::optional<SliceBounds> BeforeSlice(Value slice, const SliceBounds& bounds) {
@@ -69,7 +72,8 @@ std::optional<SliceBounds> BeforeSlice(Value slice, const SliceBounds& bounds) {
   return source;
 }
 
-// The last `whole` axes of the operand are needed whole, and the others broadcast.
+// The slice of a broadcast operand that the slice `bounds` of the result reads. The operand's last `whole` axes are
+// needed in full.
 SliceBounds Broadcasting(Value operand, const SliceBounds& bounds, int whole = 0) {
   SliceBounds source(operand.shape());
   const size_t skipped = bounds.begin.size() - operand.rank();
@@ -95,7 +99,7 @@ std::optional<SliceBounds> BeforeMoving(Value node, const SliceBounds& bounds) {
   return Broadcasting(x, bounds);
 }
 
-// What each operand must give. Null if the node cannot be computed in parts.
+// The slice of each operand that the slice `bounds` of `node` needs. Null if the node cannot be computed in slices.
 std::optional<Boxes> OperandBoxes(Value node, const SliceBounds& bounds) {
   const int rank = node.rank();
   if (rank == 0 || node->inputs.empty() || (node.input(0).quant() && node.input(0).quant()->per_axis()) ||
@@ -139,6 +143,7 @@ Ints RangesOf(const SliceBounds& bounds) {
   return ranges;
 }
 
+// The slice `bounds` of `node`, made from the slices of its operands.
 Value Assemble(Value node, const SliceBounds& bounds, Values operands) {
   if (KeepsQuant(node, kReshape)) return Reshape(operands[0], bounds.shape());
   if (KeepsQuant(node, kTile)) return BroadcastTo(operands[0], bounds.shape());
@@ -199,7 +204,8 @@ SlicePushdown::SlicePushdown(Value root, const SliceBounds& sample) {
 Value SlicePushdown::Take(Value value, const SliceBounds& bounds) {
   if (bounds.shape() == value.shape()) return value;
   if (const auto found = taken_.find({value->id, bounds}); found != taken_.end()) return found->second;
-  // A part of what only moves values is no dearer from its source, even if the whole is needed elsewhere.
+  // A slice of a node that only moves values costs no more when it is taken from that node's source, even if the whole
+  // node is needed elsewhere.
   const bool passes = Opens(value) || (IsDataMovement(value) && depth_ < 2 * kMaxOpen);
   const std::optional<Boxes> boxes = passes ? OperandBoxes(value, bounds) : std::nullopt;
   Values operands = value->inputs;

@@ -7,7 +7,7 @@
 namespace hb {
 namespace {
 
-// With constants for inputs, the whole graph folds.
+// Computes the graph's output. Its inputs are replaced by constants, so the reference kernels fold every node.
 std::vector<double> Evaluate(const Sample& sample) {
   const std::unique_ptr<Graph> graph = Clone(sample.graph);
   Transform(*graph, [&](Value node, Values inputs) {

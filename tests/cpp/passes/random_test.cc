@@ -1,4 +1,4 @@
-// The rewrites that depend on shapes, at random ones.
+// Tests the rewrites that depend on shapes, on graphs with random shapes.
 #include "passes/before_after.h"
 
 namespace hb {
@@ -6,7 +6,8 @@ namespace {
 
 using enum Op;
 
-// Each of `rewrites` must apply for some seed.
+// Lowers the graph that `build` makes for each seed, and expects the same result. Each of `rewrites` must apply for at
+// least one seed.
 void CheckSeeds(uint32_t seeds, const std::vector<std::string>& rewrites, Value (*build)(Sample&)) {
   std::set<std::string> applied;
   for (uint32_t seed = 0; seed < seeds; ++seed) {
@@ -21,7 +22,8 @@ Value Rotated(Value x, Value cosines, Value sines) {
   return x * cosines + Concat({-Slice(x, -1, 2, 4), Slice(x, -1, 0, 2)}, -1) * sines;
 }
 
-// With or without a batch, grouped heads, one projection for all, rotary embeddings, a cache and each kind of mask.
+// An attention layer. The seed decides whether it has a batch, grouped heads, one projection for queries, keys and
+// values, rotary embeddings and a cache, and along which axes its mask broadcasts.
 Value Layer(Sample& s) {
   const int64_t batch = s.Between(1, 2), tokens = batch > 1 ? s.Between(90, 104) : s.Between(14, 70);
   const int64_t groups = s.Between(1, 2), heads = groups * s.Between(1, 3), past = 3 * s.Between(0, 1);

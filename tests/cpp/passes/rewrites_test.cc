@@ -1,4 +1,5 @@
-// A row for each rewrite: a graph that it applies to, and what must be left of an operator afterwards.
+// A row for each optional rewrite: a graph that it applies to, and how many nodes of one operator must be left
+// afterwards.
 #include <numbers>
 
 #include "passes/before_after.h"
@@ -12,7 +13,7 @@ using enum AttrKey;
 struct Row {
   std::string_view rewrite;
   Op op;
-  int count;  // of `op` afterwards. Without the rewrite there must be another number.
+  int count;  // of nodes of `op` after lowering. It must differ when the rewrite is turned off.
   Value (*build)(Sample& s);
   double steps = 0;
 };
@@ -56,7 +57,7 @@ Value GroupsAsInstances(Sample& s, int64_t groups) {
   return Reshape(y, {2, 6, 4, 5}) * s.Weights({6, 1, 1});
 }
 
-// On an image of [2, 12, 4, 6].
+// A Reshape to `split` and a Transpose by `perm`, of an image of [2, 12, 4, 6].
 Value Reordered(Sample& s, const Shape& split, const Ints& perm) {
   return Transpose(Reshape(s.Input({2, 12, 4, 6}), split), perm);
 }
@@ -288,7 +289,7 @@ TEST(Rewrites, ANarrowSoftmaxFollowsItsTranspose) {
 TEST(Rewrites, EachHasARow) {
   for (const std::string_view name : RewriteNames()) {
     if (name == "centre_at_source" || name == "widen_softmax" || name == "expand_bias")
-      continue;  // They change no count.
+      continue;  // These change no count of nodes, so each has a test of its own.
     EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
   }
 }

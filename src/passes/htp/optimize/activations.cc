@@ -1,5 +1,5 @@
-// GELU by its tanh formula, in any spelling, as the NPU's GELU. The two differ by under 0.0005, a tenth of that
-// operator's own error.
+// Replaces GELU's tanh approximation, however the model writes it, by the NPU's GELU. The two differ by under 0.0005, a
+// tenth of that operator's own error. The formula is recognized by evaluating it at sample points.
 #include <cmath>
 #include <numbers>
 
@@ -11,10 +11,10 @@ namespace {
 
 using enum Op;
 
-// Float nodes that compute a function of one tensor, with no other operand but single numbers.
+// Evaluates float nodes as a function of one tensor, `argument`. Their other operands must be scalar constants.
 class Formula {
  public:
-  // NaN if `node` is no such function.
+  // The value of `node` where the argument is `x`. NaN if `node` is no such function.
   double At(Value node, double x) {
     if (node.is_constant()) return ScalarOf(node).value_or(NAN);
     if (node == argument_) return x;
@@ -50,7 +50,7 @@ bool IsTanhGelu(Value node, Value x) {
       });
 }
 
-// The argument is a factor of the result, perhaps with the half.
+// GELU is x * 0.5 * (1 + tanh(...)), so x is an operand of the last Mul or of a Mul just before it. Each is tried.
 Value AsGelu(Value product) {
   for (Value factor : product->inputs) {
     for (Value x : factor.is(kMul) ? Values{factor, factor.input(0), factor.input(1)} : Values{factor}) {

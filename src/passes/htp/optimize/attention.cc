@@ -1,5 +1,5 @@
-// One branch for each head of attention. A head's scores then stay in on-chip memory, no transpose is left, grouped
-// heads read the same keys and values, and the queries can keep the grid that tokens.cc gives them.
+// Splits attention into one branch for each head. A head's scores then stay in on-chip memory, no transpose is left,
+// grouped heads read the same keys and values, and the queries can keep the grid that tokens.cc gives them.
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
@@ -10,7 +10,8 @@ namespace {
 
 using enum Op;
 
-// The nearest `op` that gives `value` its shape through elementwise operators and reshapes, or null.
+// The nearest node of `op` from which `value` is computed through elementwise operators and reshapes that keep the
+// number of elements. Null if there is none.
 Value Behind(Value value, Op op, int depth = 8) {
   if (value.is(op)) return value;
   if (depth == 0 || value->uses > 1 || !(Has(value.op(), kElementwise) || value.is(kReshape))) return {};
@@ -21,7 +22,7 @@ Value Behind(Value value, Op op, int depth = 8) {
 }
 
 Value Split(Value result) {
-  // Each branch takes the compiler time, and short queries gain nothing.
+  // Each branch adds to the compile time, and a short sequence of queries gains nothing.
   constexpr int64_t kMaxBranches = 64, kFewestQueries = 16, kFewestQueriesInBatch = 64;
   if (result.rank() < 3 || result.rank() > 4 || result.attrs().Int(AttrKey::kTransposeA)) return {};
   const int axis = result.rank() - 3;

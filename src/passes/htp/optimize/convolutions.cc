@@ -1,4 +1,5 @@
-// Convolutions whose images suit the NPU badly: those of a few channels, and those of one row.
+// Rewrites for convolutions whose images suit the NPU badly: those of a few channels, as in a model's first layer (its
+// stem), and those of one row.
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
 
@@ -23,7 +24,8 @@ Value PickRows(Value filter, Ints picks, const Shape& shape) {
   return Reinterpret(picked, {filter.type().element(), shape});
 }
 
-// The convolution of stride `block`, on its image after SpaceToDepth.
+// The equivalent of `conv`, whose stride is `block`, as a convolution of stride 1 on `blocks`: its image after
+// SpaceToDepth.
 Value OnBlocks(Value conv, Value blocks, int64_t block) {
   Value filter = conv.input(1);
   Ints taps, shifts, pads;
@@ -52,7 +54,7 @@ Value OnBlocks(Value conv, Value blocks, int64_t block) {
   return CloneWith(conv, std::move(inputs), PointwiseAttrs().With({kPadAmount, pads}));
 }
 
-// The stride of a plain convolution on a picture of a few channels, else 0.
+// The stride of `conv` if it is a stem: a plain convolution on a large image of a few channels. Otherwise 0.
 int64_t StemStride(Value conv) {
   Value x = conv.input(0), filter = conv.input(1);
   const Ints &stride = conv.attrs().List(kStride), &pads = conv.attrs().List(kPadAmount);
@@ -67,17 +69,18 @@ int64_t StemStride(Value conv) {
 Value StemByBlocks(Value conv) {
   const int64_t block = StemStride(conv);
   Value x = conv.input(0);
-  // The compiler does this itself for patches, which do not overlap.
+  // The compiler does this itself for a patch embedding, whose windows do not overlap.
   if (block < 2 || block > 4 || conv.input(1).dim(0) == block) return {};
-  // Padding the picture costs more than the blocks gain, but for a large float filter.
+  // Padding the image to whole blocks costs more than the blocks gain, unless the filter is float and large.
   if ((x.dim(1) % block != 0 || x.dim(2) % block != 0) && (x.quant() || conv.input(1).dim(0) <= 3)) return {};
   x = Pad(x, {0, 0, 0, RoundUp(x.dim(1), block) - x.dim(1), 0, RoundUp(x.dim(2), block) - x.dim(2), 0, 0});
   return OnBlocks(conv, Make(kSpaceToDepth, {x}, {{kBlockSize, Ints{block, block}}, {kMode, int{kDepthColumnRow}}}),
                   block);
 }
 
-// Transposing a picture to three channels costs more than the layer that reads it. So runs of pixels from each plane
-// are read as channels, which needs no transpose, and the matrix unit puts them in order.
+// Transposing a channel-first image of three channels costs more than the layer that reads it. So runs of pixels from
+// each plane are read as channels, which needs no transpose, and a 1x1 convolution of ones and zeros puts them in
+// order.
 Value StemFromPlanes(Value conv) {
   const int64_t block = StemStride(conv);
   Value x = conv.input(0);
@@ -108,7 +111,8 @@ Value StemFromPlanes(Value conv) {
   return OnBlocks(conv, Reshape(ordered, {1, height, runs * run / block, block * block * planes}), block);
 }
 
-// The row is cut into the lines of a grid, and each line also gets the start of the next, as far as the filter reaches.
+// Runs a convolution of one row on a grid. The row is cut into the grid's lines, and each line also gets the start of
+// the next, as far as the filter reaches.
 Value FoldRow(Value conv, TokenGrid preferred) {
   Value x = conv.input(0);
   const Ints& pads = conv.attrs().List(kPadAmount);
@@ -118,7 +122,7 @@ Value FoldRow(Value conv, TokenGrid preferred) {
   const Shape grid = GridFor(conv.dim(2), conv, preferred);
   const int64_t batch = x.dim(0), stride = conv.attrs().List(kStride)[1], line = grid[1] * stride;
   const int64_t overlap = (conv.input(1).dim(1) - 1) * conv.attrs().List(kDilation)[1] + 1 - stride;
-  // The compiler has a good way of its own with quantised depthwise rows.
+  // The compiler already handles a quantized depthwise convolution of one row well.
   if (grid[0] == 1 || overlap > line || (x.quant() && conv.input(1).dim(2) == 1 && x.dim(3) > 1)) return {};
   const int64_t lines = grid[0] + (overlap > 0);
   Value image = Reshape(PadAxis(x, 2, pads[2], lines * line - pads[2] - x.dim(2)), {batch, lines, line, x.dim(3)});

@@ -1,5 +1,5 @@
-// Operators on images that exporters spell with reshapes, transposes and gathers, which cost the NPU up to a hundred
-// times as much as its own.
+// Exporters decompose some operators on images into reshapes, transposes and gathers, which cost the NPU up to a
+// hundred times as much as its own operators. These rules recognize them.
 #include <bit>
 #include <numeric>
 
@@ -59,7 +59,7 @@ bool PicksByConstant(Value node, int axis) {
          node.input(1).is_constant() && node.input(1).rank() == 1;
 }
 
-// Whether the NPU would pick the same pixels, however it rounds on the way.
+// Whether the NPU's nearest-neighbor resize would pick the same pixels along `axis` as `gather`, however it rounds.
 bool PicksNearest(Value gather, int axis, bool half_pixel) {
   const int64_t from = gather.input(0).dim(axis), to = gather.dim(axis);
   const bool is_exact = std::has_single_bit(static_cast<uint64_t>(to / std::gcd(from, to)));

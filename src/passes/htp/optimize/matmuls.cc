@@ -26,7 +26,7 @@ Value Project(Value image, Value matrix, Value bias) {
 }
 
 Value MergeLayers(Value second) {
-  // The product of the matrices is computed while compiling.
+  // The two matrices are multiplied while compiling, so this limits the multiplications that may take.
   constexpr int64_t kMaxWork = int64_t{1} << 28;
   Value first = second.input(0);
   if (first.is(kReshape) && first->uses == 1 && first.input(0).rank() > 0) first = first.input(0);
@@ -50,7 +50,8 @@ bool Enlarges(Value node) {
   return node.is(kResizeBilinear) && node->uses == 1 && node.count() >= 2 * node.input(0).count();
 }
 
-// Bilinear weights sum to one, so the bias commutes too.
+// A 1x1 convolution commutes with a bilinear resize, and costs less on the smaller image. The resize's weights sum to
+// one, so the bias commutes too.
 Value ProjectBeforeResize(Value layer) {
   Value x = layer.input(0);
   const bool joins = x.is(kConcat) && x->uses == 1 && x.attrs().Int(AttrKey::kAxis) == 3;

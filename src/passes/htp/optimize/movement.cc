@@ -1,4 +1,4 @@
-// Data movement in the spellings that the NPU is quick at.
+// Puts data movement and broadcasts into the forms that are fastest on the NPU.
 #include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
@@ -20,7 +20,7 @@ Rewrite ToRankFour() {
   return rule;
 }
 
-// Rows of a large table are fetched sooner when the indices form a column.
+// The NPU gathers rows of a large table faster when the indices form a column.
 Value LookUpByColumn(Value gather) {
   constexpr int64_t kLargeTable = 1 << 20;
   Value table = gather.input(0), indices = gather.input(1);
@@ -32,7 +32,7 @@ Value LookUpByColumn(Value gather) {
   return Reshape(CloneWith(gather, {table, Reshape(indices, column)}), gather.shape());
 }
 
-// The compiler has a better way with floats when the mean is a pooling.
+// The compiler makes faster code for a float mean over an image when it is written as an AvgPool.
 Value MeanByPooling(Value mean) {
   Value x = mean.input(0);
   if (x.rank() != 4 || mean.attrs().List(kAxes) != Ints{1, 2} || !IsFloat(x.dtype()) || mean.quant()) return {};
@@ -41,7 +41,8 @@ Value MeanByPooling(Value mean) {
   return Reshape(Make(kAvgPool, {x}, attrs, mean.type().element()), mean.shape());
 }
 
-// A transpose of one pixel is a reshape, so the gates of squeeze-and-excite blocks escape sink_transposes.
+// A transpose of one pixel becomes a reshape, so the rule sink_transposes misses the gates of squeeze-and-excite
+// blocks. This moves such reshapes past elementwise operators in the same way.
 Value KeepChannelsLast(Value node) {
   if (node.rank() != 4 || node.dim(1) == 1 || node.dim(2) * node.dim(3) != 1 || !IsFloatOrPerTensor(node)) return {};
   const Shape pixel{node.dim(0), 1, 1, node.dim(1)};
@@ -54,7 +55,8 @@ Value KeepChannelsLast(Value node) {
   return Reshape(CloneWith(node, std::move(inputs)), node.shape());
 }
 
-// The heads of detectors take a softmax over a few short rows for each anchor, and the narrow axis goes outwards next.
+// A detector's head takes a softmax over a few short rows for each anchor, and then transposes the anchors into the
+// width. The NPU is faster on a wide image, so the softmax moves after that transpose.
 Value WidenSoftmax(Value transpose) {
   constexpr int64_t kNarrow = 8;
   Value softmax = transpose.input(0);
@@ -66,8 +68,9 @@ Value WidenSoftmax(Value transpose) {
   return CloneWith(softmax, {Transpose(softmax.input(0), {0, 2, 1, 3})});
 }
 
-// On quantised tensors, adding a row to each row takes up to five times as long as adding equals. Attention's mask is
-// added in each head of each layer, so it pays to repeat it once.
+// On quantized tensors, an Add that broadcasts a row takes up to five times as long as one of equal shapes. Attention's
+// mask is added in each head of each layer, so it pays to broadcast it once. `expanded` holds the ids of the masks done
+// so far, whose counts of uses fall as their users are rewritten.
 Value ExpandSharedMask(Value add, Ints& expanded) {
   constexpr int kManyUses = 4;
   constexpr int64_t kMaxElements = 1 << 18;
@@ -84,8 +87,8 @@ Value ExpandSharedMask(Value add, Ints& expanded) {
   return {};
 }
 
-// The same holds for a bias that could not be folded into its layer. It is repeated while it stays near the size of the
-// layer's weights.
+// A quantized Add that broadcasts is also slow for a bias that could not be folded into its layer. So the bias is
+// repeated for each row, if that takes at most twice the bytes of the layer's weights.
 Value ExpandBias(Value add) {
   for (int side = 0; side < 2 && add.quant(); ++side) {
     Value layer = add.input(side), bias = add.input(1 - side);

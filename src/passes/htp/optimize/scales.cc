@@ -1,4 +1,4 @@
-// Scales and biases that the general rewrites leave: attention's, and those of quantised layers.
+// Folds the scales and biases that the general rewrites leave: attention's scale, and those of quantized layers.
 #include <cmath>
 
 #include "ir/fp16_range.h"
@@ -11,7 +11,7 @@ namespace {
 
 using enum Op;
 
-// The same stored values mean `factor` times as much.
+// The type in which the same levels stand for `factor` times as much. A float type is returned unchanged.
 Element Times(const Element& element, double factor) {
   if (!element.quant) return element;
   auto quant = std::make_shared<Quant>(*element.quant);
@@ -24,7 +24,8 @@ Value ScaledConstant(Value constant, double factor) {
                           : constant * factor;
 }
 
-// factor * x at no cost, by a change to the weights behind it. Null if there are none that serve x alone.
+// factor * x at no cost at run time, by scaling the weights that `x` is computed from. Null if there are none that only
+// `x` depends on.
 Value Scaled(Value x, double factor, int depth = 12) {
   if (x.is_constant()) return ScaledConstant(x, factor);
   if (x->uses > 1 || depth == 0 || !IsFloatOrPerTensor(x)) return {};
@@ -32,7 +33,8 @@ Value Scaled(Value x, double factor, int depth = 12) {
   const auto scale = [&](size_t i) {
     const bool is_weight = inputs[i].is_constant() && !inputs[i].quant() && i < 2 && !x.is(kAdd) && !x.is(kSub);
     const int channels = i == 1 && x.attrs().Int(AttrKey::kTransposeB) ? -2 : -1;
-    // A table that multiplies element by element has no channels, and its small values count as little as they did.
+    // The constant of a Mul has no channels, and its small elements matter as little after scaling as before. So its
+    // range is checked as a whole.
     if (is_weight &&
         !ScalesWithinFp16Range(x.is(kMul) ? Reshape(inputs[i], {inputs[i].count(), 1}) : inputs[i], channels, {factor}))
       return false;
@@ -63,12 +65,12 @@ Value FoldFactor(Value node) {
     if (!IsFloatOrPerTensor(node) || !number.is_constant() || number.count() != 1 || x.shape() != node.shape())
       continue;
     const double factor = std::pow(ScalarOf(number).value_or(0), node.is(kMul) ? 1 : -1);
-    // Weights are rounded to fp16, whose range is short at both ends.
+    // The NPU rounds weights to fp16, whose range is short at both ends, so only a moderate factor is folded.
     if (!(factor >= 1.0 / 32 && factor <= 1) || !HaveSameRange(Times(x.type(), factor), node.type())) continue;
     Value y = Scaled(x, factor);
     if (y && y.type() == node.type()) return y;
     if (y && (y.is(kMatMul) || y.is(kConv))) return Make(y.op(), y->inputs, y.attrs(), node.type().element());
-    // Queries are fewer than scores.
+    // The factor fits in no weights. The queries have fewer elements than the scores, so it is cheaper to scale them.
     if (x.is(kMatMul) && x->uses == 1 && !x.input(2) && !TouchesQuant(x) && x.input(0).count() < x.count()) {
       return CloneWith(x, {x.input(0) * factor, x.input(1)});
     }
@@ -80,8 +82,8 @@ std::vector<double> RealsOf(Value constant) {
   return ReadDoubles(constant.quant() ? Fold(Dequantize(constant)) : constant);
 }
 
-// A quantised tensor is cut off at the ends of its range. Whether `node`, which adds `term` to `x` or multiplies by it,
-// would cut those values off by itself, to within one step.
+// A quantized `x` saturates at the ends of its range, and folding `node` into it would lose that. `node` adds `term` to
+// `x` or multiplies by it. This says whether its own range cuts the same values off anyway, to within one level.
 bool HidesSaturation(Value node, Value x, Value term) {
   const Interval inner = RangeOf(x.type()), outer = RangeOf(node.type());
   const double step = node.quant()->scale();
@@ -92,7 +94,8 @@ bool HidesSaturation(Value node, Value x, Value term) {
   });
 }
 
-// The bias is stored as int32, at the product of the other two scales.
+// A folded bias is quantized to int32, at the input's scale times the weights' scale. This says whether `bias` fits in
+// that, at a scale no coarser than that of `sum`.
 bool FitsAccumulator(Value bias, Value layer, Value sum) {
   const std::vector<float>& scales = layer.input(1).quant()->scales;
   const std::vector<double> values = ReadDoubles(bias);
@@ -118,7 +121,8 @@ Value FoldQuantizedBias(Value add) {
     if (HidesSaturation(add, layer, bias) && FitsAccumulator(reals, layer, add)) {
       return Make(layer.op(), {layer.input(0), layer.input(1), reals}, layer.attrs(), add.type().element());
     }
-    // A product with a bias runs as a convolution, which is much cheaper.
+    // The Add must stay. But a matmul with a bias runs as a convolution, which is much cheaper, so it gets a bias of
+    // zeros.
     if (layer.is(kMatMul) && layer.input(1).rank() == 2) {
       return CloneWith(add,
                        {CloneWith(layer, {layer.input(0), layer.input(1), Full(add.graph(), reals.type(), 0)}), bias});
@@ -132,7 +136,8 @@ bool IsAll(Value constant, double number) {
   return std::ranges::all_of(RealsOf(constant), [&](double value) { return std::abs(value - number) < 1e-6; });
 }
 
-// PyTorch gives a group norm ones and zeros, and then multiplies and adds by channel.
+// PyTorch exports a group norm with a gamma of ones and a beta of zeros, followed by a Mul and an Add for each channel.
+// This folds those into a quantized norm.
 Value FoldIntoGroupNorm(Value node) {
   for (int side = 0; side < 2 && node.quant(); ++side) {
     Value norm = node.input(side), term = node.input(1 - side);
@@ -149,7 +154,8 @@ Value FoldIntoGroupNorm(Value node) {
   return {};
 }
 
-// `x` with the result of the layer behind it converted to `element`, or null.
+// `x` requantized to `element` directly after the layer that computes it, before any reshapes and transposes. Null if
+// there is no such layer, or if it has other users.
 Value ConvertedEarly(Value x, const Element& element, int depth = 6) {
   if (x->uses > 1 || depth == 0) return {};
   if (x.is(kMatMul) || x.is(kConv)) return Requantize(x, element);
@@ -158,8 +164,8 @@ Value ConvertedEarly(Value x, const Element& element, int depth = 6) {
   return source ? CloneWith(x, {source}) : Value();
 }
 
-// The NPU multiplies two 16-bit tensors only if the second is centred on zero. That is converted once, where its
-// layer writes it, and not in each head.
+// The NPU multiplies two 16-bit tensors only if the second is centered on zero. This requantizes that operand once,
+// after the layer that computes it, so that it need not be done in each head.
 Value CenterAtSource(Value product) {
   constexpr int32_t kCenter = 32768;
   Value x = product.input(1);

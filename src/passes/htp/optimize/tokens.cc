@@ -1,5 +1,6 @@
-// Most of a transformer treats each token alone, so the tokens may lie in any arrangement. Values that such operators
-// join form a group, and each group gets one grid: the picture's, if its tokens are pixels, else one that fills tiles.
+// A sequence of tokens is an image of one row, which leaves most of the NPU idle. But most of a transformer treats each
+// token alone, so the tokens may lie in any arrangement. The values that such operators connect form a group, and each
+// group gets one grid: the image's own, if its tokens are pixels, or else one that fills the NPU's tiles.
 #include <cmath>
 #include <numeric>
 
@@ -15,7 +16,7 @@ using enum AttrKey;
 
 int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / value.dim(-1); }
 
-// A product of every token with one matrix.
+// Whether the node multiplies every token by one and the same matrix.
 bool IsProduct(Value node) {
   if (!node.is(kMatMul)) return IsPointwise(node);
   return !node.attrs().Int(kTransposeA) && TokensOf(node.input(1)) == node.input(1).dim(-2);
@@ -49,7 +50,8 @@ bool IsImageOperator(Value node) {
          node.is(kGroupNorm) || node.is(kResizeNearest);
 }
 
-// The image whose first pixels `value` is, as fold_conv1d leaves it. Null if there is none.
+// The rule fold_conv1d leaves a convolution on a grid, flattened to a row and sliced to its true length. If `value` is
+// such a slice, this returns that convolution, and otherwise null.
 Value UncutImage(Value value) {
   if (!KeepsQuant(value, kSlice) || !KeepsQuant(value.input(0), kReshape)) return {};
   Value image = value.input(0).input(0);
@@ -59,6 +61,7 @@ Value UncutImage(Value value) {
   return value.input(0).shape() == row && value.attrs().List(kRanges) == prefix ? image : Value();
 }
 
+// Finds the groups by union-find, chooses their grids, and rebuilds their nodes on those grids.
 class Folder {
  public:
   Folder(Graph& graph, TokenGrid preferred, const RewriteFilter& filter)
@@ -94,7 +97,7 @@ class Folder {
     return id;
   }
 
-  // The first offer to a group stands.
+  // A group gets the first grid that is offered to it. Those of images are offered first, and then those from GridFor.
   void ChooseGrids(TokenGrid preferred) {
     const auto offer = [&](Value member, Value image) {
       Shape& grid = grids_[Leader(member)];
@@ -128,7 +131,7 @@ class Folder {
     }
   }
 
-  // An operand of `user` on the grid. `current` is what `operand` has become.
+  // Returns `operand`, which `user` reads, laid out on the grid. `current` is its replacement in the new graph.
   Value Enter(Value user, Value operand, Value current, const Shape& grid) {
     if (TokensOf(operand) == 1) return operand.rank() > 4 ? Reshape(current, {operand.count()}) : current;
     if (TokensOf(operand) != TokensOf(user)) {
@@ -179,7 +182,8 @@ class Folder {
 Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred) {
   constexpr int64_t kStrip = 8, kFewestTokens = 32;
   if (tokens < kFewestTokens) return {1, tokens};
-  // Near a square, in as many strips as share evenly among the threads. Wide float layers gain from a second sooner.
+  // The grid is nearly square, and its number of strips is a power of two, so that the threads share them evenly. Wide
+  // float layers gain from a second strip at fewer tokens than others do.
   int64_t strips = IsFloat(sample.dtype()) && sample.dim(-1) >= 512 && tokens >= 128 ? 2 : 1;
   while (192 * strips * strips <= tokens) strips *= 2;
   if (preferred == TokenGrid::kTall && tokens >= 8 * strips * kStrip) strips *= 2;

@@ -10,20 +10,22 @@
 namespace hb {
 namespace {
 
-// An integer that float32 rounds is beyond every axis of up to this size, even after a small number is added.
+// An index that float32 rounds is out of range for any axis up to this size, even after a small number is added to it.
+// So the rounding of indices matters only for longer axes.
 constexpr int64_t kLongestAxis = 1 << 23;
 
-// A constant that rounding cannot bring a larger integer near.
+// Whether `x` is a scalar constant so far below 2^24 that rounding cannot bring a larger integer near it.
 bool IsSmallNumber(Value x) { return std::abs(ScalarOf(x).value_or(INFINITY)) <= 1 << 22; }
 
+// Whether `x` is known to hold only booleans or indices, which float32 represents exactly.
 bool HoldsSmallIntegers(Value x) {
   while (x.is(Op::kCast) || Has(x.op(), kMovesValues)) x = x.input(0);
   const bool is_place = x.is(Op::kArgMax) || x.is(Op::kArgMin) || x.is(Op::kTopKIndices);
   return x.dtype() == DType::kBool || (is_place && x.input(0).count() <= kLongestAxis);
 }
 
-// Whether it would show in `user` if its operand at `index` were rounded to float32. `is_exact` says that of the
-// user's own result.
+// Whether it would matter to `user` if its operand at `index` were rounded to float32. `is_exact` says whether the
+// user's own result must be exact.
 bool ShowsRounding(Value user, size_t index, bool is_exact) {
   using enum Op;
   const bool takes_indices = user.is(kGather) || user.is(kGatherElements) || user.is(kGatherNd) ||
@@ -38,7 +40,7 @@ bool ShowsRounding(Value user, size_t index, bool is_exact) {
   return is_exact || !(user.is(kAdd) || user.is(kSub) || user.is(kMin) || user.is(kMax));
 }
 
-// By node id, whether every bit of its integers may count.
+// For each node id, whether that node's integers must be exact in every bit.
 std::vector<bool> ExactValues(const Graph& graph) {
   std::vector<bool> is_exact(graph.size());
   for (Value output : graph.outputs) is_exact[output->id] = true;
@@ -53,6 +55,7 @@ std::vector<bool> ExactValues(const Graph& graph) {
   return is_exact;
 }
 
+// Whether HTP may pass this node's integers through float32, and they may be large enough to be rounded.
 bool MayRound(Value node) {
   if (node.dtype() != DType::kInt32 || node.quant() || node.rank() > 4 || HoldsSmallIntegers(node)) return false;
   if (!node.is(Op::kReshape)) return node.is(Op::kConcat) || node.is(Op::kTile);
@@ -86,7 +89,8 @@ void NarrowInt64ForHtp(Graph& graph) {
 }
 
 void MoveIntegersInHalves(Graph& graph) {
-  // It is negative because HTP divides by a positive power of two in another way.
+  // The divisor that splits off the high bits. It is negative because HTP divides by a positive power of two with a
+  // shift, which rounds down and not towards zero.
   constexpr double kUnit = -1024;
   struct Halves {
     Value high, low;

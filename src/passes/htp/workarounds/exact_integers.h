@@ -6,13 +6,14 @@
 
 namespace hb {
 
-// Computes int64 as int32. HTP's casts between the two pass through float32 for all but small tensors, so the caller
-// must convert an input or an output that may need more than 24 bits. The others, such as token ids and masks, keep
-// their type and are cast in the graph, so that a context binary has the model's own inputs and outputs.
+// Computes int64 as int32. HTP's casts between the two pass through float32 for all but small tensors. So an input or
+// an output that may need more than 24 bits becomes int32, and the caller must convert it. The others, such as token
+// ids and masks, keep their type and are cast in the graph, so that a context binary has the model's own inputs and
+// outputs.
 void NarrowInt64ForHtp(Graph& graph);
 
-// A Reshape, a Concat or a Tile of computed integers may round them, so it moves their high and low bits apart. For a
-// graph that is otherwise ready for the backend.
+// HTP may round computed integers in a Reshape, a Concat or a Tile. This applies each such node to the high bits and to
+// the low bits separately, and adds the two results. Call it once the graph is otherwise ready for the backend.
 void MoveIntegersInHalves(Graph& graph);
 
 }  // namespace hb

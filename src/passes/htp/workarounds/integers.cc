@@ -1,4 +1,5 @@
-// HTP passes some integers through float32, which is exact only up to 2^24, and rounds some divisions the wrong way.
+// Workarounds for integers. HTP passes some of them through float32, which is exact only up to 2^24, and rounds some
+// divisions the wrong way.
 #include <bit>
 
 #include "base/error.h"
@@ -13,7 +14,8 @@ namespace {
 
 using enum Op;
 
-// The compiler divides integers by a power of two with a shift, which rounds down and not towards zero.
+// HTP's compiler divides integers by a power of two with a shift, which rounds down and not towards zero. It does not
+// do so for a negative divisor, so x / n becomes 0 - x / -n.
 Value DivideByNegative(Value node) {
   Value x = node.input(0), divisor = node.input(1);
   if (x.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
@@ -27,7 +29,7 @@ bool HoldsFlags(Value x) {
   return x.dtype() == DType::kBool;
 }
 
-// Sums are exact up to 2^24, so the high and the low bits are summed apart.
+// HTP's sums of integers are exact only up to 2^24, so the high and the low bits are summed separately.
 Value SumInHalves(Value node) {
   Value x = node.input(0);
   if (x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
@@ -35,7 +37,8 @@ Value SumInHalves(Value node) {
   return CloneWith(node, {high}) * 1024 + CloneWith(node, {x - high * 1024});
 }
 
-// A scatter that adds or multiplies integers does so in float32 too.
+// HTP computes a scatter that adds or multiplies integers in float32. So one that adds scatters the high and the low
+// bits separately, and one that multiplies is decomposed.
 Value ExactScatter(Value node) {
   const int64_t reduction = node.attrs().Int(AttrKey::kReduction);
   if (node.dtype() != DType::kInt32 || TouchesQuant(node)) return {};
@@ -50,13 +53,14 @@ Value ExactScatter(Value node) {
          CloneWith(node, {x - high * 1024, places, updates - more * 1024});
 }
 
-// An integer beyond the range of half floats becomes NaN.
+// HTP casts an integer beyond fp16's range to NaN, so the integer is clamped first.
 Value ClampBeforeCast(Value node) {
   Value x = node.input(0);
   if (node.dtype() != DType::kFloat16 || x.dtype() != DType::kInt32 || TouchesQuant(node) || HoldsFlags(x)) return {};
   return Cast(Clip(x, -kMaxFp16, kMaxFp16), node.dtype());
 }
 
+// HTP's ArgMax of int32 is not exact, so it is decomposed.
 Value ExactArgMax(Value node) {
   return node.input(0).dtype() == DType::kInt32 && !TouchesQuant(node) ? Decompose(node) : Value();
 }

@@ -1,4 +1,4 @@
-// The convolutions, pools and products that HTP mishandles.
+// Workarounds for the convolutions, pools and matmuls that HTP mishandles.
 #include "ir/expand.h"
 #include "ir/fp16_range.h"
 #include "ir/ops.h"
@@ -10,8 +10,8 @@ namespace {
 using enum Op;
 using enum AttrKey;
 
-// How much constant padding the compiler may find before a layer. It looks through transposes, and takes constants
-// that are joined on for padding too.
+// HTP's compiler merges constant padding into the layer after it. This is the most that it may find before `layer`. It
+// looks through transposes, reshapes and conversions, and treats a Concat with constants as padding too.
 int64_t PaddingBefore(Value layer) {
   Value x = layer.input(0);
   int64_t amount = 0;
@@ -30,8 +30,8 @@ int64_t PaddingBefore(Value layer) {
   return amount;
 }
 
-// Padding an image that was just padded can overwrite the first border, even through a Fence. A convolution that copies
-// the image keeps the two apart.
+// When HTP pads an image that was just padded, it can overwrite the first border, even through a Fence. A convolution
+// that copies the image keeps the two paddings apart.
 Value CopyBetweenPaddings(Value node) {
   Value x = node.input(0);
   const Ints& pads = node.attrs().List(kPadAmount);
@@ -44,7 +44,7 @@ Value CopyBetweenPaddings(Value node) {
   return CloneWith(node, std::move(inputs));
 }
 
-// The layer without padding, on an image that is already padded.
+// Moves the layer's own padding into a Pad before it, with a Fence so that the compiler does not merge it back.
 Value PadFirst(Value node) {
   Values inputs = node->inputs;
   const Ints pads = Join(Join({0, 0}, node.attrs().List(kPadAmount)), {0, 0});
@@ -52,8 +52,8 @@ Value PadFirst(Value node) {
   return CloneWith(node, std::move(inputs), node.attrs().With({kPadAmount, Ints(4, 0)}));
 }
 
-// Padding wider than the filter shifts the image. Where the stride is longer than the filter, padding of more than half
-// of it fails to run.
+// HTP's convolution shifts the image if the padding is at least as wide as the dilated filter. Where the stride is
+// longer than the filter, it fails to run with padding of more than half the filter. So the image is padded first.
 Value PadBeforeConv(Value node) {
   for (int i = 0; i < 4 && IsFloatOrQuantized(node); ++i) {
     const int64_t span = (node.input(1).dim(i / 2) - 1) * node.attrs().List(kDilation)[i / 2] + 1;
@@ -63,8 +63,8 @@ Value PadBeforeConv(Value node) {
   return {};
 }
 
-// The compiler folds a single row of floats into eight, and takes the padding of each from its neighbours alone. That
-// is wrong if the padding is wider than an eighth of the row.
+// HTP's compiler folds a float image of one row into eight rows, and takes the padding of each from its neighbors
+// alone. That is wrong if the padding is wider than an eighth of the row, so such an image is padded first.
 Value PadBeforeRowConv(Value node) {
   constexpr int64_t kFolds = 8;
   const Ints& pads = node.attrs().List(kPadAmount);
@@ -74,7 +74,8 @@ Value PadBeforeRowConv(Value node) {
   return is_folded && std::max(pads[2], pads[3]) + PaddingBefore(node) > width / kFolds ? PadFirst(node) : Value();
 }
 
-// A filter of the image's own size that gives one pixel is taken for a matrix product, which leaves the padding out.
+// If a filter has the image's own size and gives one pixel, HTP's compiler treats the convolution as a matmul, which
+// leaves the padding out. So the image is padded first.
 Value PadBeforeWholeFilter(Value node) {
   const Ints& pads = node.attrs().List(kPadAmount);
   const bool is_whole =
@@ -82,7 +83,8 @@ Value PadBeforeWholeFilter(Value node) {
   return is_whole && IsFloatOrQuantized(node) && pads[0] + pads[2] > 0 ? PadFirst(node) : Value();
 }
 
-// A dilated filter is wrong across an image of one column or row.
+// HTP gets a padded float convolution wrong if it is dilated along an axis where the image has one pixel. So the image
+// is padded first.
 Value PadBeforeDilation(Value node) {
   if (!IsFloat(node.dtype())) return {};
   const Ints& pads = node.attrs().List(kPadAmount);
@@ -93,7 +95,8 @@ Value PadBeforeDilation(Value node) {
   return {};
 }
 
-// A convolution that writes one column of one channel is wrong, so it runs on the transposed image.
+// HTP gets a convolution with one output channel wrong if it reads or writes an image of one column. So it runs on the
+// transposed image.
 Value ColumnAsRow(Value node) {
   Value x = node.input(0);
   const bool is_column = node.dim(1) > 1 && (node.dim(2) == 1 || (x.dim(2) == 1 && x.dim(1) > 1));
@@ -107,12 +110,13 @@ Value ColumnAsRow(Value node) {
   return Transpose(CloneWith(node, std::move(inputs), std::move(attrs)), {0, 2, 1, 3});
 }
 
-// A quantised mean leaves the padding before it out of its count.
+// HTP's quantized mean leaves the padding before it out of its count. A Fence hides that padding from the compiler.
 Value FenceBeforeMean(Value node) {
   return node.input(0).quant() && PaddingBefore(node) > 0 ? CloneWith(node, {Fence(node.input(0))}) : Value();
 }
 
-// Padding of more than half a window gives rubbish or a crash.
+// HTP's MaxPool gives garbage or crashes with padding of more than half a window, so the image is padded first. A Pad
+// that is already before the pool is fenced off too.
 Value PadBeforeMaxPool(Value node) {
   for (int i = 0; i < 4 && IsFloatOrQuantized(node); ++i) {
     const int64_t most = (node.attrs().List(kFilterSize)[i / 2] - 1 + i % 2) / 2;
@@ -127,8 +131,8 @@ Ints WindowOf(Value node) {
   return node.is(kConv) ? Part(node.input(1).shape(), 0, 2) : node.attrs().List(kFilterSize);
 }
 
-// A window of one pixel with a longer stride crashes a pool, and gives rubbish in a depthwise convolution. So the
-// pixels that it skips are dropped first.
+// On HTP, a window of one pixel with a longer stride crashes a pool, and gives garbage in a depthwise convolution. So a
+// Slice drops the skipped pixels first.
 Value SkipPixelsFirst(Value node) {
   const Ints& stride = node.attrs().List(kStride);
   if (node.is(kConv) && (!IsByChannel(node) || WindowOf(node) != Ints{1, 1})) return {};
@@ -142,14 +146,14 @@ Value SkipPixelsFirst(Value node) {
   return {};
 }
 
-// The sizes of window that a depthwise convolution or a maximum pool gets wrong at this stride.
+// Whether HTP gets a depthwise convolution or a MaxPool wrong at this size of window and this stride, along one axis.
 bool IsFaultyWindow(Value node, int64_t size, int64_t stride) {
   if (node.is(kMaxPool)) return IsFloat(node.dtype()) && stride == 2 && (size % 8 == 7 || size % 8 == 0);
   if (IsFloat(node.dtype())) return (stride == 2 && size == 9) || (stride > 3 && size > 1 && size < stride);
   return node.quant() && SizeOf(node.dtype()) == 1 && stride == 2 && (size == 2 || (size >= 8 && size <= 16));
 }
 
-// Such a layer is computed at every pixel, and its stride picks from the result.
+// A layer with a faulty window runs at stride 1, and a Slice then picks the pixels that its stride would have.
 Value StrideAfterwards(Value node) {
   if (node.is(kConv) && !IsByChannel(node)) return {};
   const Ints window = WindowOf(node), &stride = node.attrs().List(kStride);
@@ -158,7 +162,7 @@ Value StrideAfterwards(Value node) {
   return Slice(y, {0, y.dim(0), 1, 0, y.dim(1), stride[0], 0, y.dim(2), stride[1], 0, y.dim(3), 1});
 }
 
-// A depthwise convolution of one pixel is wrong for many encodings of 16-bit values.
+// HTP gets a 1x1 depthwise convolution wrong for many 16-bit quantizations, so it runs in float.
 Value ScaleInFloat(Value node) {
   Value x = node.input(0);
   const bool only_scales = node.input(1).count() == x.dim(3) && node.dim(3) == x.dim(3);
@@ -177,8 +181,8 @@ Value WindowMeans(Value x, const Ints& window, const Ints& stride, const Ints& p
               PointwiseAttrs().With({kStride, stride}).With({kPadAmount, pads}).With({kGroup, x.dim(3)}));
 }
 
-// An average of floats is wrong at many sizes of image if it is padded, if its stride is one, or if its window is one
-// wider than a multiple of 8. A convolution is right, and cheaper for the usual 3x3 window.
+// HTP's float AvgPool is wrong at many sizes of image if it is padded, if its stride is one, or if its window is one
+// wider than a multiple of 8. A depthwise convolution is right, and is cheaper for the usual 3x3 window.
 Value AverageByConv(Value node) {
   Value x = node.input(0);
   const Attrs& attrs = node.attrs();
@@ -192,7 +196,8 @@ Value AverageByConv(Value node) {
   return means * (1 / Max(CloneWith(node, {ones}, attrs.With({kCountPad, true})), kMinNormalFp16));
 }
 
-// Most padding of an average gives rubbish or a crash.
+// HTP's AvgPool gives garbage or crashes with most padding. So the image is padded first, or, if the padding must not
+// count in the mean, the pool runs in float, where AverageByConv replaces it.
 Value PadBeforeAveragePool(Value node) {
   const Attrs& attrs = node.attrs();
   const bool is_padded = attrs.List(kPadAmount) != Ints(4, 0);
@@ -202,7 +207,7 @@ Value PadBeforeAveragePool(Value node) {
   return !is_padded || attrs.Int(kCountPad) ? PadFirst(node) : InFloat(node);
 }
 
-// The bias of a quantised layer must be int32, at the product of the other two scales.
+// HTP needs the bias of a quantized layer as int32, with the input's scale times the weights' scale for its scale.
 Value QuantizeBias(Value node) {
   Value x = node.input(0), filter = node.input(1), bias = node.input(2);
   if (!bias.is_constant() || !x.quant() || !filter.quant()) return {};
@@ -212,7 +217,8 @@ Value QuantizeBias(Value node) {
   quant->axis = quant->per_axis() ? 0 : -1;
   const Element wanted{DType::kInt32, quant};
   if (bias.type().element() == wanted) return {};
-  // A channel whose weights are all but zero has so fine a scale that its bias does not fit.
+  // A channel whose weights are nearly zero has so fine a scale that its bias does not fit. The layer then runs in
+  // float.
   const std::vector<double> values = ReadDoubles(bias.quant() ? Fold(Dequantize(bias)) : bias);
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::abs(values[i] / quant->scales[i % quant->scales.size()]) > 1.001 * INT32_MAX) return InFloat(node);
@@ -220,7 +226,8 @@ Value QuantizeBias(Value node) {
   return CloneWith(node, {x, filter, Make(bias.quant() ? kConvert : kQuantize, {bias}, {}, wanted)});
 }
 
-// A quantised MatMul gets its bias wrong, or cannot be added at all if the scales vary by column.
+// HTP's quantized MatMul gets its bias wrong, and with a bias it is rejected if the scales vary by column. So it runs
+// as a 1x1 convolution, or in float if it cannot be one.
 Value ProductAsConv(Value node) {
   Value x = node.input(0), weights = node.input(1), bias = node.input(2);
   if (!bias || !bias.quant()) return {};
@@ -233,7 +240,7 @@ Value ProductAsConv(Value node) {
       node.shape());
 }
 
-// The border that only padding reaches keeps stale memory.
+// HTP's TransposeConv leaves stale memory in the border that only its output padding reaches, so it is decomposed.
 Value TransposeConvBorder(Value node) {
   const Ints &extra = node.attrs().List(kOutputPadding), &crops = node.attrs().List(kPadAmount);
   if (extra[0] <= crops[1] && extra[1] <= crops[3]) return {};

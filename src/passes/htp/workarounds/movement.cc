@@ -1,4 +1,4 @@
-// The gathers, slices and padding that HTP mishandles.
+// Workarounds for the gathers, scatters, slices and padding that HTP mishandles.
 #include "ir/expand.h"
 #include "ir/ops.h"
 #include "passes/htp/bounds.h"
@@ -10,14 +10,14 @@ namespace {
 using enum Op;
 using enum AttrKey;
 
-// Negative indices give zeros, or write nothing.
+// On HTP, a negative index gathers zeros or scatters nothing, so the axis's size is added to it first.
 Value WrapIndices(Value node) {
   Values inputs = node->inputs;
   inputs[1] = WrappedIndices(node);
   return inputs == node->inputs ? Value() : CloneWith(node, std::move(inputs));
 }
 
-// A slice with a negative step does not compile, nor does one of integers with any step but one.
+// HTP does not compile a Slice with a negative step, nor one of integers with any step but one. A Gather replaces it.
 Value StepByGather(Value node) {
   const bool is_integer = node.dtype() == DType::kInt32 && !node.quant();
   Ints ranges = node.attrs().List(kRanges);
@@ -32,7 +32,7 @@ Value StepByGather(Value node) {
   return {};
 }
 
-// Integers that are gathered along an inner axis can come out as rubbish.
+// HTP can give garbage when it gathers integers along an inner axis, so that axis is moved to the front first.
 Value GatherRows(Value node) {
   const int axis = static_cast<int>(node.attrs().Int(kAxis));
   const Shape around = AroundAxis(node.input(0).shape(), axis);
@@ -43,8 +43,8 @@ Value GatherRows(Value node) {
   return Reshape(MoveAxis(rows, 0, 1), node.shape());
 }
 
-// A gather of 32 or more runs of 8, 16 or 32 bytes gives rubbish, unless they hold floats. So each run gets one
-// element more on the way.
+// HTP gives garbage when it gathers 32 or more contiguous runs of 8, 16 or 32 bytes, unless they hold floats. So each
+// run is padded by one element, which is sliced off afterwards.
 Value GatherLongerRuns(Value node) {
   Value x = node.input(0), indices = node.input(1);
   const Shape around = AroundAxis(x.shape(), static_cast<int>(node.attrs().Int(kAxis)));
@@ -56,14 +56,15 @@ Value GatherLongerRuns(Value node) {
   return KeepsQuant(node, kGather) ? y : Requantize(y, node.type().element());
 }
 
-// GatherNd reads the wrong places of most tensors that another operator has written.
+// HTP's GatherNd reads from the wrong indices of most tensors that another operator has written, so it is decomposed.
 Value GatherNdByRows(Value node) {
   Value y = expand::GatherNd(node);
   return KeepsQuant(node, kGatherNd) ? y : Requantize(y, node.type().element());
 }
 
-// Repeating the border ignores a change of quantisation, and is wrong for integers and along the outer axes.
-// Repeating the edge itself also fills some corners wrongly.
+// For a Pad that reflects or repeats the border, HTP ignores a change of quantization, so that becomes a node of its
+// own. HTP also gets such a Pad wrong for integers and along the first and last axes, and in edge mode it fills some
+// corners wrongly. Those cases are decomposed.
 Value PadByRepeating(Value node) {
   Value x = node.input(0);
   if (x.type().element() != node.type().element()) {
@@ -75,8 +76,9 @@ Value PadByRepeating(Value node) {
              : Value();
 }
 
-// Padding the last axis only at its end can leave stale memory there, and the compiler undoes a Transpose, a Concat or
-// a Slice round it. So a convolution adds an image's zeros. Other padding is put at the start, and gathered from there.
+// When HTP pads the last axis only at its end, it can leave stale memory there, and its compiler undoes a Transpose, a
+// Concat or a Slice that is put in to avoid that. So a 1x1 convolution appends an image's zero channels. Any other
+// padding is put at the start of the axis, and a Gather moves it to the end.
 Value PadLastAxis(Value node) {
   if (node.attrs().Int(kScheme) != kPadConstant) return PadByRepeating(node);
   Ints pads = node.attrs().List(kPadAmount);
@@ -92,7 +94,7 @@ Value PadLastAxis(Value node) {
   return Gather(padded, Join(Iota(after, node.dim(-1)), Ints(after, 0)), -1);
 }
 
-// The compiler merges a slice of integers into the padding after it, and gets both wrong.
+// HTP's compiler merges a Slice of integers into the Pad after it, and gets both wrong. A Fence keeps them apart.
 Value FenceBeforePad(Value node) {
   Value source = node.input(0);
   while (source.is(kReshape)) source = source.input(0);

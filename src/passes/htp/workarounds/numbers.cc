@@ -1,4 +1,5 @@
-// HTP's half floats have no infinity, and some of its functions hold over only a part of their range.
+// Workarounds for float arithmetic. HTP's fp16 has no infinity, and some of its functions are right over only a part of
+// their range.
 #include <cmath>
 
 #include "ir/fp16_range.h"
@@ -12,12 +13,14 @@ namespace {
 
 using enum Op;
 
-// The smallest normal number is the inverse of this one. Division multiplies by an inverse, and flushes a smaller one.
+// HTP divides by multiplying with the divisor's inverse, and flushes a subnormal inverse to zero. This is the largest
+// number whose inverse is normal in fp16.
 constexpr double kInvertible = 0x1p14;
 
 bool ReadsFloats(Value node) { return IsFloat(node.input(0).dtype()) && !TouchesQuant(node); }
 
-// Larger numbers turn into rubbish. Masks of -3.4e38 are the usual case.
+// HTP turns a constant beyond fp16's range into garbage, so constants are clamped to that range. Masks of -3.4e38 are
+// the usual case.
 Value ClampConstants(Value node) {
   Values inputs = node->inputs;
   for (Value& input : inputs) {
@@ -32,7 +35,8 @@ Value ClampConstants(Value node) {
                                                          : CloneWith(node, std::move(inputs), std::move(attrs));
 }
 
-// A factor that half floats cannot hold is applied as two. Beyond 2^24 it can only be a mask.
+// A scalar factor that fp16 cannot hold as a normal number is applied as two factors that it can. One beyond 2^24 can
+// only be a mask, and is left to ClampConstants.
 Value SplitFactor(Value node) {
   for (int side = node.is(kDiv); side < 2 && ReadsFloats(node); ++side) {
     const double number = ScalarOf(node.input(side)).value_or(1), factor = node.is(kDiv) ? 1 / number : number;
@@ -45,7 +49,8 @@ Value SplitFactor(Value node) {
   return {};
 }
 
-// Comparisons are false for whatever lies beyond the largest number, but arithmetic brings it back.
+// On HTP, comparisons are false for a value beyond fp16's largest number, but arithmetic brings such a value back into
+// range. So a test for equality with infinity halves the value and compares it with half of that number.
 Value TestForOverflow(Value node) {
   for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
     const double bound = ScalarOf(node.input(side)).value_or(0);
@@ -55,13 +60,15 @@ Value TestForOverflow(Value node) {
   return {};
 }
 
-// Exp gives rubbish below about -90, and Atan beyond 32,768. Both are flat well before that.
+// HTP's Exp gives garbage below about -90, and its Atan beyond 32,768. In fp16 both are flat well before that, so their
+// operands are clamped.
 Value ClampOperand(Value node) {
   if (!ReadsFloats(node)) return {};
   return CloneWith(node, {node.is(kExp) ? Clip(node.input(0), -20, 12) : Clip(node.input(0), -4096, 4096)});
 }
 
-// The logarithm of zero comes out as -7.6, above that of many other numbers.
+// HTP's Log of zero is -7.6, which is above the logarithm of many positive numbers. So the operand is raised to at
+// least the smallest fp16 number.
 Value LogOfPositive(Value node) {
   Value x = node.input(0);
   return ReadsFloats(node) && LowerBound(x) < kMinFp16 ? Log(Max(x, kMinFp16)) : Value();
@@ -73,7 +80,8 @@ Value WholePower(Value x, int64_t exponent) {
   return exponent % 2 == 1 ? root * root * x : root * root;
 }
 
-// Pow gives rubbish for a base of zero or minus zero, and where the result is far too small for half floats.
+// HTP's Pow gives garbage for a base of zero or minus zero, and where the result is far too small for fp16. So a small
+// whole power becomes multiplications, and for any other power a Select supplies the result in those cases.
 Value GuardPower(Value node) {
   constexpr double kMostFactors = 16;
   if (!ReadsFloats(node)) return {};
@@ -88,15 +96,15 @@ Value GuardPower(Value node) {
   }
   Value is_zero = LowerBound(base) < kMinFp16 ? Equal(base, 0) : Value();
   if (is_zero) base = Select(is_zero, 1, base);
-  // A 32nd of the result's logarithm cannot overflow.
+  // The result vanishes if its logarithm is low enough. Both sides are divided by 32, so that fp16 cannot overflow.
   Value vanishes = Less(Log(Abs(base)) * 0x1p-5 * exponent, std::log(kMinFp16 / 2) * 0x1p-5);
   Value power = Select(vanishes, 0, Pow(base, exponent));
   if (!is_zero) return power;
   return Select(is_zero, Select(Less(exponent, 0), kMaxFp16, Cast(Equal(exponent, 0), base.dtype())), power);
 }
 
-// The compiler merges a product with one number into the sum with a constant vector before it, and forgets to scale
-// that vector. It leaves a difference alone.
+// In (x + constant vector) * scalar, HTP's compiler merges the Mul into the Add and forgets to scale the vector. It
+// leaves a Sub alone, so the negated vector is subtracted.
 Value SubtractBeforeScaling(Value node) {
   for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
     Value sum = node.input(side), factor = node.input(1 - side);
@@ -111,7 +119,8 @@ Value SubtractBeforeScaling(Value node) {
   return {};
 }
 
-// The compiler folds a factor into the weights of the layer before it, wherever that takes them.
+// HTP's compiler folds a constant factor into the weights of the layer before it, even if that takes them out of fp16's
+// range. Where it would, a Fence keeps the two apart.
 Value FenceBeforeFactor(Value node) {
   for (int side = 0; side < (node.is(kMul) ? 2 : 1) && ReadsFloats(node); ++side) {
     Value layer = node.input(side), factor = node.input(1 - side);
@@ -126,7 +135,8 @@ Value FenceBeforeFactor(Value node) {
   return {};
 }
 
-// The bounds that a Relu, a Clip, or a Min or a Max with one number, sets on its operand, which is given back.
+// If `node` is a Relu, a Clip, or a Min or a Max with a scalar, returns the operand that it clamps and sets `bounds`.
+// Otherwise returns null.
 Value ClampOf(Value node, Interval& bounds) {
   bounds = {node.is(kRelu) ? 0 : -INFINITY, INFINITY};
   if (TouchesQuant(node)) return {};
@@ -141,7 +151,8 @@ Value ClampOf(Value node, Interval& bounds) {
   return {};
 }
 
-// The compiler merges a chain of clamps into one, which fails to run if their bounds cross. The result is a constant.
+// HTP's compiler merges a chain of clamps into one, which fails to run if their bounds cross. The result of such a
+// chain is a constant, so that replaces it.
 Value FoldCrossedClamps(Value node) {
   constexpr int kLongestChain = 8;
   Interval whole{-INFINITY, INFINITY}, inner{};
@@ -153,6 +164,7 @@ Value FoldCrossedClamps(Value node) {
   return {};
 }
 
+// HTP's Div gives zero for a divisor above kInvertible. So a large divisor is divided by 16, and so is the quotient.
 Value ShrinkDivisor(Value node) {
   Value divisor = node.input(1);
   if (!ReadsFloats(node) || Reach(divisor) < kInvertible) return {};
@@ -160,7 +172,8 @@ Value ShrinkDivisor(Value node) {
   return node.input(0) / (divisor * unit) * unit;
 }
 
-// A cast rounds to the nearest integer, and to bool it looks at some of the bits.
+// HTP's Cast from float to integer rounds to nearest, where ONNX truncates, so the operand is truncated first. Its Cast
+// to bool looks at only some of the bits, so a comparison with zero replaces it.
 Value ExactCast(Value node) {
   Value x = node.input(0);
   if (node.dtype() == DType::kBool) return NotEqual(x, 0);
@@ -190,7 +203,8 @@ Rewrites FitHtpConstants() {
            {kAdd, kSub, kMul, kDiv, kMin, kMax, kClip, kSelect, kEqual, kNotEqual, kLess, kLessEqual, kGreater,
             kGreaterEqual, kConcat, kPad, kScatterNd, kScatterElements},
            ClampConstants},
-          // These two are far off for operands beyond about 100, and LogSoftmax also for an axis of size one.
+          // HTP's Softplus and LogSoftmax are far off for operands beyond about 100, and LogSoftmax also for an axis of
+          // size one. So both are decomposed.
           {"spell_out", {kSoftplus, kLogSoftmax}, [](Value node) {
              return ReadsFloats(node) ? Def(node.op()).expand(node) : Value();
            }}};

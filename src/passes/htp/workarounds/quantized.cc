@@ -1,4 +1,4 @@
-// The quantised operators whose results HTP gets wrong.
+// Workarounds for the quantized operators whose results HTP gets wrong.
 #include "ir/ops.h"
 #include "passes/htp/workarounds/workarounds.h"
 
@@ -8,7 +8,7 @@ namespace {
 using enum Op;
 using enum AttrKey;
 
-// A quantised reduction along an axis of size one can ignore the quantisation of its result.
+// HTP's quantized reduction along an axis of size one can ignore its result's quantization, so such axes are skipped.
 Value SkipUnitAxes(Value node) {
   Value x = node.input(0);
   Ints axes = node.attrs().List(kAxes);
@@ -19,7 +19,8 @@ Value SkipUnitAxes(Value node) {
   return Reshape(x.type().element() == element ? x : Requantize(x, element), node.shape());
 }
 
-// A quantised maximum over the last axis and others is wrong.
+// HTP gets a quantized maximum over the last axis and others wrong, so the last axis is reduced first, by itself. A
+// minimum is treated alike.
 Value ReduceLastAxisApart(Value node) {
   Value x = node.input(0);
   Ints axes = node.attrs().List(kAxes);
@@ -29,7 +30,8 @@ Value ReduceLastAxisApart(Value node) {
   return Reshape(Make(node.op(), {Reduce(node.op(), x, {-1})}, attrs, node.type().element()), node.shape());
 }
 
-// The 8-bit softmax resolves about a thousandth, whatever its result's scale. The 16-bit one follows that scale.
+// HTP's 8-bit Softmax resolves only about a thousandth, whatever its result's scale. Its 16-bit Softmax follows that
+// scale, so it is used for a finer result.
 Value FineSoftmax(Value node) {
   if (!node.quant() || !node.input(0).quant() || SizeOf(node.dtype()) > 1 || node.quant()->scale() >= 0x1p-10)
     return {};
@@ -42,7 +44,8 @@ Value FineSoftmax(Value node) {
   return Requantize(Make(kSoftmax, {x}, node.attrs(), widened(node)), node.type().element());
 }
 
-// The 16-bit softmax halves its result if its operand's step is finer than about 2^-19.
+// HTP's 16-bit Softmax halves its result if its operand's scale is finer than about 2^-19, so such an operand is
+// requantized to a coarser one.
 Value CoarsenScores(Value node) {
   constexpr float kFinestStep = 0x1p-18F;
   Value x = node.input(0);
@@ -50,7 +53,8 @@ Value CoarsenScores(Value node) {
   return CloneWith(node, {Requantize(x, {x.dtype(), PerTensor(kFinestStep, x.quant()->zero_point())})});
 }
 
-// The 8-bit softmax takes the lowest stored value of its result for zero, whatever the zero point is.
+// HTP's 8-bit Softmax writes zero as its result's lowest level, whatever the zero point is. So it is given that zero
+// point, and its result is requantized.
 Value SoftmaxFromZero(Value node) {
   const auto lowest = static_cast<int32_t>(Lowest(node.dtype()));
   if (!node.quant() || SizeOf(node.dtype()) > 1 || node.quant()->zero_point() == lowest) return {};
@@ -58,8 +62,8 @@ Value SoftmaxFromZero(Value node) {
   return Requantize(Make(kSoftmax, node->inputs, node.attrs(), from_zero), node.type().element());
 }
 
-// LogSoftmax and the 16-bit Log are wrong unless their result's range holds every logarithm. So is an Elu with a
-// negative alpha.
+// HTP's quantized LogSoftmax and its 16-bit Log are wrong unless their result's range holds every logarithm. Its
+// quantized Elu is wrong with a negative alpha. These run in float.
 Value FunctionInFloat(Value node) {
   if (!node.quant()) return {};
   const bool is_wrong =
@@ -67,10 +71,10 @@ Value FunctionInFloat(Value node) {
   return is_wrong ? InFloat(node) : Value();
 }
 
-// Stored values are summed in 32 bits, which hold the sum of this many.
+// HTP sums levels in 32 bits. This is how many elements of `x` it can sum without overflow.
 int64_t MostTerms(Value x) { return int64_t{1} << (31 - 8 * SizeOf(x.dtype())); }
 
-// A sum or a mean of more terms overflows, so it is taken in two steps.
+// A quantized sum or mean of more than MostTerms elements overflows on HTP, so it is taken in two steps.
 Value ReduceInSteps(Value node) {
   Value x = node.input(0);
   if (!x.quant() || SizeOf(x.dtype()) > 2 || x.count() / node.count() <= MostTerms(x)) return {};
@@ -90,7 +94,7 @@ Value ReduceInSteps(Value node) {
                  node.shape());
 }
 
-// The sum over so large a window overflows too.
+// A quantized AvgPool whose window has more than MostTerms pixels overflows on HTP, so it runs in float.
 Value LargePoolInFloat(Value node) {
   Value x = node.input(0);
   return x.quant() && Product(node.attrs().List(kFilterSize)) > MostTerms(x) ? InFloat(node) : Value();

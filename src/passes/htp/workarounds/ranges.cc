@@ -1,5 +1,6 @@
-// A quantised tensor cuts its values off at the ends of its range, and quantisers leave the work of a Relu or a Clip to
-// that. HTP's compiler merges some changes of quantisation into the operator before them, and so loses a range.
+// Workarounds for lost saturation. A quantized tensor clamps its values to its range, and quantizers rely on that to do
+// the work of a Relu or a Clip. HTP's compiler merges some changes of quantization into the operator before them, and
+// so loses that operator's range.
 #include <cmath>
 
 #include "ir/op_table.h"
@@ -21,13 +22,14 @@ Value WriterOf(Value x) {
   return x;
 }
 
-// Whether `outer` has room for values beyond the range of `inner` by more than a step.
+// Whether the range of `outer` reaches beyond that of `inner` by more than one level, at either end.
 bool IsWider(const Element& outer, const Element& inner) {
   const double step = std::max(outer.quant->scale(), inner.quant->scale());
   return RangeOf(outer).low < RangeOf(inner).low - step || RangeOf(outer).high > RangeOf(inner).high + step;
 }
 
-// The quantised node, and then a Max and a Min for the bounds that lie inside its range. Null if neither does.
+// A copy of the quantized node, followed by a Max and a Min for those of `bounds` that lie inside its range. Null if
+// neither does.
 Value WithExtremes(Value node, Interval bounds) {
   const Element& element = node.type().element();
   const Value kept = CloneWith(node, node->inputs);
@@ -40,15 +42,16 @@ Value WithExtremes(Value node, Interval bounds) {
   return x == kept ? Value() : x;
 }
 
-// The compiler drops a quantised Clip that follows arithmetic, and takes the result's range for its bounds. The Clip
-// stays for the bounds at the ends of that range: a Convert in its place could be merged with the next one.
+// HTP's compiler drops a quantized Clip that follows arithmetic, and clamps to the result's range alone. So a Max and a
+// Min apply the bounds inside that range. The Clip stays for the bounds at the ends of the range, because a Convert in
+// its place could be merged with the next one.
 Value ClipByExtremes(Value node) {
   Value x = node.input(0);
   if (!node.quant() || !x.quant()) return {};
   const Interval held = RangeOf(x.type()), room = RangeOf(node.type());
   const double step = std::max(x.quant()->scale(), node.quant()->scale());
   Interval bounds{node.attrs().Real(kMinValue), node.attrs().Real(kMaxValue)};
-  // The operand's own range is lost with it.
+  // The operand's own range is lost when the Clip is dropped, so it counts among the bounds.
   if (room.low < held.low - step) bounds.low = std::clamp(held.low, bounds.low, bounds.high);
   if (room.high > held.high + step) bounds.high = std::clamp(held.high, bounds.low, bounds.high);
   return WithExtremes(node, bounds);
@@ -58,7 +61,8 @@ Element SameSignAs(const Element& element, DType dtype) {
   return IsSigned(element.dtype) == IsSigned(dtype) ? element : OtherSign(element);
 }
 
-// A sum is written straight in the range of the Convert after it. A product with one converts too, and stays apart.
+// HTP's compiler merges a Convert into the Add or Sub before it, which loses the sum's narrower range. A Mul by one
+// requantizes too, and is not merged.
 Value ConvertByProduct(Value node) {
   Value x = node.input(0);
   if (!IsArithmetic(WriterOf(x)) || x.quant()->per_axis() || !IsWider(node.type(), x.type())) return {};
@@ -69,7 +73,7 @@ Value ConvertByProduct(Value node) {
   return y.dtype() == node.dtype() ? y : Requantize(y, node.type().element());
 }
 
-// A layer is written straight in the range of its Relu.
+// HTP's compiler merges a Relu into the layer before it, which loses the top of the layer's range. A Min restores it.
 Value ReluByExtremes(Value node) {
   Value x = node.input(0);
   if (!node.quant() || !x.quant()) return {};
@@ -77,7 +81,8 @@ Value ReluByExtremes(Value node) {
   return RangeOf(node.type()).high > high + step ? WithExtremes(node, {-INFINITY, high}) : Value();
 }
 
-// A Quantize and the Dequantize after it may cancel, whatever moves the values between them.
+// HTP's compiler may cancel a Quantize against the Dequantize after it, even across nodes that move the values. That
+// loses the quantized range, so a Clip restores it.
 Value ClipAfterRoundTrip(Value node) {
   Value x = node.input(0), source = x;
   while (Has(source.op(), kMovesValues) && KeepsQuant(source, source.op())) source = source.input(0);
@@ -86,13 +91,15 @@ Value ClipAfterRoundTrip(Value node) {
   return Clip(CloneWith(node, {x}), range.low, range.high);
 }
 
-// Whether a Concat must get this part in its own quantisation.
+// Whether this operand of a Concat must first be requantized to `joined`, the type of the result.
 bool NeedsConvert(Value part, const Element& joined) {
   if (!part.quant() || part.type().element() == joined) return false;
-  // A part of another type, or one of 8 bits that was sliced and reshaped, is joined on as it is stored.
+  // HTP copies the levels of some operands without requantizing them: those of another type, and those of 8 bits that
+  // were sliced and reshaped.
   if (part.dtype() != joined.dtype || (SizeOf(joined.dtype) == 1 && Has(part.op(), kMovesValues))) return true;
-  // Other parts are written straight in the range of the whole, but for those of an 8-bit convolution. That is cheaper,
-  // so it is prevented only where a range that ends at zero may stand for a Relu.
+  // HTP writes any other operand directly in the result's range, unless it comes from an 8-bit convolution. That loses
+  // the operand's own range but is cheaper, so it is prevented only where a range that ends at zero may stand for a
+  // Relu.
   const Interval range = RangeOf(part.type());
   if (part.is(kConv) && SizeOf(part.dtype()) == 1) return false;
   return (range.low == 0 || range.high == 0) && IsWider(joined, part.type());

@@ -11,14 +11,15 @@ namespace {
 using enum Op;
 using enum AttrKey;
 
-// Only constant slopes along the channels compile.
+// HTP compiles a Prelu only if its slopes are constant and vary along the channels alone. Any other is decomposed.
 Value SpellPrelu(Value node) {
   Value slopes = node.input(1);
   if (slopes.is_constant() && (slopes.count() == 1 || slopes.count() == slopes.dim(-1))) return {};
   return TouchesQuant(node) ? InFloat(node) : Def(kPrelu).expand(node);
 }
 
-// Only the plain running total compiles, and a quantised one is wrong.
+// HTP compiles no reverse or exclusive CumSum, and gets a quantized one wrong. So the operand is reversed or shifted
+// around a plain CumSum, and a quantized one runs in float.
 Value PlainCumSum(Value node) {
   if (TouchesQuant(node)) return InFloat(node);
   const bool backwards = node.attrs().Int(kReverse), exclusive = node.attrs().Int(kExclusive);
@@ -29,7 +30,7 @@ Value PlainCumSum(Value node) {
   return turned(CloneWith(node, {x}, node.attrs().With({kReverse, false}).With({kExclusive, false})));
 }
 
-// RmsNorm ignores its beta.
+// HTP's RmsNorm ignores its beta, so an Add applies it.
 Value AddBetaApart(Value node) {
   Value beta = node.input(2);
   if (!beta) return {};
@@ -41,7 +42,8 @@ Value AddBetaApart(Value node) {
   return CloneWith(node, {node.input(0), node.input(1), Full(node.graph(), beta.type(), 0)}) + beta;
 }
 
-// RmsNorm mixes up the rows of most images. One row is safe, and so are whole tiles of 8 rows and 64 channels.
+// HTP's RmsNorm mixes up the rows of most images. An image of one row is safe, and so are whole tiles of 8 rows and 64
+// channels. Any other is reshaped to one row.
 Value NormOfOneRow(Value node) {
   Value x = node.input(0);
   const int64_t height = x.rank() < 3 ? 1 : x.dim(-3), width = node.input(1).count();
@@ -52,14 +54,15 @@ Value NormOfOneRow(Value node) {
   return Reshape(CloneWith(node, std::move(inputs), node.attrs().With({kAxes, Ints{2}})), node.shape());
 }
 
-// Of equal values the last comes first, where the standard wants the first.
+// HTP's TopK gives the last of equal values first, where ONNX wants the first. So it runs on the reversed axis.
 Value FirstOfEquals(Value node) {
   Value x = node.input(0);
   const int64_t last = x.dim(-1) - 1;
   return last == 0 ? Value() : last - CloneWith(node, {Slice(x, -1, last, -1, -1)});
 }
 
-// The rule skips the nodes of that operator which it, or another rule with the same `made`, has made.
+// Wraps a guard so that it does not match its own result. `made` collects the new nodes that have the replaced node's
+// operator, and every rule that shares `made` skips them.
 Rewrite Once(Rewrite rule, const std::shared_ptr<std::unordered_set<int>>& made) {
   rule.apply = [made, apply = std::move(rule.apply)](Value node) {
     if (made->contains(node->id)) return Value();
@@ -82,7 +85,7 @@ Value Least(Value x) {
 Value Fence(Value x) { return Max(x, Least(x)); }
 
 Rewrites AvoidHtpFaults() {
-  // At rank 5, many operators pass validation and then do not compile or are wrong.
+  // At rank 5, many operators pass HTP's validation and then do not compile or are wrong, so LowerRank comes first.
   Rewrites rules{LowerRank(4),
                  {"spell_prelu", {kPrelu}, SpellPrelu},
                  {"norm_of_one_row", {kRmsNorm}, NormOfOneRow},

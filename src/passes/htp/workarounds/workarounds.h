@@ -1,4 +1,6 @@
-// Routes round nodes that HTP accepts and then crashes on, cannot compile or gets wrong.
+// Workarounds for the nodes that HTP accepts and then crashes on, cannot compile or gets wrong. Each rule replaces such
+// a node by an equivalent that still runs on HTP, and its comment records the fault. Users cannot turn them off. Each
+// needs a row in tests/cpp/passes/workarounds_test.cc.
 #pragma once
 
 #include "passes/htp/common.h"
@@ -6,30 +8,33 @@
 
 namespace hb {
 
-// All of the rules below that apply while a graph is legalized, in their order.
+// Every workaround that runs while a graph is legalized, in order: all of those below but OpenLargestBounds. The rules
+// remember node ids, so call this again for each graph.
 Rewrites AvoidHtpFaults();
 
-// These make a node of the same operator that is safe, and must not be applied to it again. Only the first that
-// applies to a node does.
+// Guards. Each makes a safe node of the same operator, which it would match again without end. So AvoidHtpFaults keeps
+// all guards off the nodes of that operator that a guard has made, and only the first that applies to a node runs.
 Rewrites GuardHtpNumbers();   // numbers.cc
 Rewrites GuardHtpIntegers();  // integers.cc
 Rewrites GuardHtpRanges();    // ranges.cc
 Rewrite GuardHtpIndices();    // movement.cc
-// These end by themselves.
-Rewrites FitHtpConstants();
-// For a graph as imported. A Clip's bound at the end of float32's range only stops infinities, which HTP does not have.
-Rewrite OpenLargestBounds();
-Rewrites AvoidHtpQuantizedFaults();
-Rewrites AvoidHtpIntegerFaults();
-Rewrites AvoidHtpMovementFaults();
-Rewrites AvoidHtpLayerFaults();  // layers.cc
+// The rules from here on do not match their own results for ever, so they need no such protection.
+Rewrites FitHtpConstants();  // numbers.cc
+// Removes a Clip's bound at the end of float32's range. Such a bound only stops infinities, which HTP does not have.
+// This rule runs on the graph as imported, before it is simplified.
+Rewrite OpenLargestBounds();         // numbers.cc
+Rewrites AvoidHtpQuantizedFaults();  // quantized.cc
+Rewrites AvoidHtpIntegerFaults();    // integers.cc
+Rewrites AvoidHtpMovementFaults();   // movement.cc
+Rewrites AvoidHtpLayerFaults();      // layers.cc
 
 inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
-// The indices of a gather or a scatter, all counted from the start.
+// The indices of a gather or a scatter, with the axis's size added to the negative ones.
 Value WrappedIndices(Value node);
 // The lowest value that HTP can hold in the type of `x`, as a scalar.
 Value Least(Value x);
-// The same values, through an operator that the compiler does not look behind.
+// `x` unchanged, through a Max with the lowest value. HTP's compiler does not look through that operator, so it cannot
+// merge the nodes on either side of it.
 Value Fence(Value x);
 
 }  // namespace hb
