@@ -90,7 +90,7 @@ Value Bitwise(Value node) {
   return Select(Make(logic, {Less(node.input(0), 0), Less(node.input(1), 0)}), low + INT32_MIN, low);
 }
 
-Value IntegerProduct(Value node) {
+Value IntegerMatMul(Value node) {
   Value a = node.attrs().Int(kTransposeA) ? MoveAxis(node.input(0), -1, -2) : node.input(0);
   Value b = node.attrs().Int(kTransposeB) ? node.input(1) : MoveAxis(node.input(1), -1, -2);
   if (node.count() * a.dim(-1) > kMaxSpread) return {};
@@ -198,7 +198,7 @@ Value OnIntegers(Value node) {
     case kArgMin:
       return FirstExtreme(node);
     case kMatMul:
-      return IntegerProduct(node);
+      return IntegerMatMul(node);
     case kConv:
       return IntegerConv(node);
     case kMaxPool:

@@ -11,7 +11,7 @@ namespace {
 
 using enum Op;
 
-bool IsSignedCode(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
+bool IsSignedQuantized(Value value) { return value.quant() && IsSigned(value.dtype()) && SizeOf(value.dtype()) <= 2; }
 
 // Changes signed quantized tensors to unsigned, which is exact, until the backend takes the node: first the constants
 // alone, then the activations too. Null if it takes none of these forms.
@@ -20,10 +20,10 @@ Value Reencode(Value node, const PassContext& context) {
     for (const bool constants : {true, false}) {
       Values inputs = node->inputs;
       for (Value& input : inputs) {
-        if (!IsSignedCode(input) || !(input.is_constant() ? constants : activations)) continue;
+        if (!IsSignedQuantized(input) || !(input.is_constant() ? constants : activations)) continue;
         input = Requantize(input, OtherSign(input.type()));
       }
-      const bool flips = activations && IsSignedCode(node);
+      const bool flips = activations && IsSignedQuantized(node);
       if (inputs == node->inputs && !flips) continue;
       Value result = Make(node.op(), inputs, node.attrs(), flips ? OtherSign(node.type()) : node.type().element());
       if (!context.validate(result)) return flips ? Requantize(result, node.type()) : result;
@@ -60,7 +60,7 @@ Value Through(Value node, DType from, DType to) {
 }
 
 // The BlockMatMul with an input of rank 2 and its bias added separately, or null if it has that form already.
-Value PlainBlockProduct(Value node) {
+Value PlainBlockMatMul(Value node) {
   Value x = node.input(0), bias = node.input(4);
   if (x.rank() == 2 && !bias) return {};
   Value rows = Reshape(x, {x.count() / x.dim(-1), x.dim(-1)});
@@ -78,7 +78,7 @@ Value LegalizeNode(Value node, const PassContext& context) {
     return other ? other : InFloat(node);
   }
   if (op == kBlockMatMul && context.capabilities.takes_block_weights) {
-    if (Value plain = PlainBlockProduct(node)) return plain;
+    if (Value plain = PlainBlockMatMul(node)) return plain;
   }
   if (Def(op).expand) return Def(op).expand(node);
   const bool is_logic = op == kAnd || op == kOr || op == kXor || op == kNot;

@@ -89,7 +89,7 @@ Value Reduction(Value node) {
   return node.quant() ? Quantize(x, node.type()) : x;
 }
 
-Value Product3(Value node) {
+Value MatMulAtRank3(Value node) {
   Values inputs = node->inputs;
   const Shape batch = Part(node.shape(), 0, node.rank() - 2);
   for (int i = 0; i < 2; ++i) {
@@ -135,7 +135,7 @@ Value AtLowerRank(Value node, int max_rank) {
     case kReduceProd:
       return Reduction(node);
     case kMatMul:
-      return Product3(node);
+      return MatMulAtRank3(node);
     case kLayerNorm:
     case kRmsNorm:
     case kTopK:

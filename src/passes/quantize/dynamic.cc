@@ -22,8 +22,8 @@ bool IsWhole(Value x, int depth = 4) {
 }
 
 // The integers `x` as floats. Where they were cast from floats that hold whole numbers, those floats are used.
-Value AsReal(Value x, DType dtype) {
-  if (x.is(kReshape) || x.is(kTranspose)) return CloneWith(x, {AsReal(x.input(0), dtype)});
+Value IntegersAsFloats(Value x, DType dtype) {
+  if (x.is(kReshape) || x.is(kTranspose)) return CloneWith(x, {IntegersAsFloats(x.input(0), dtype)});
   return Cast(x.is(kCast) && IsWhole(x.input(0)) ? x.input(0) : x, dtype);
 }
 
@@ -60,8 +60,8 @@ Value ScaleOperands(Value sums, Value scale) {
     right = right * shift;
     left = left / shift;
   }
-  return CloneWith(product, {AsReal(product.input(0), sums.dtype()) * Reshape(left, {}),
-                             AsReal(product.input(1), sums.dtype()) * right});
+  return CloneWith(product, {IntegersAsFloats(product.input(0), sums.dtype()) * Reshape(left, {}),
+                             IntegersAsFloats(product.input(1), sums.dtype()) * right});
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ Value PerChannel(Value weight, Value layer) {
   return BroadcastTo(Reshape(weight, {weight.count()}), {layer.dim(-1)});
 }
 
-bool RoundsToHalf(Value layer, bool in_fp16) { return in_fp16 || layer.dtype() == DType::kFloat16; }
+bool RoundsToFp16(Value layer, bool in_fp16) { return in_fp16 || layer.dtype() == DType::kFloat16; }
 
 Value FoldBias(Value add, bool in_fp16) {
   for (int side = 0; side < 2 && !TouchesQuant(add); ++side) {
@@ -39,7 +39,7 @@ Value FoldBias(Value add, bool in_fp16) {
     } else {
       inputs.push_back(bias);
     }
-    if (RoundsToHalf(layer, in_fp16) && inputs.back().is_constant() && OverflowsFp16(inputs.back())) continue;
+    if (RoundsToFp16(layer, in_fp16) && inputs.back().is_constant() && OverflowsFp16(inputs.back())) continue;
     return CloneWith(layer, std::move(inputs));
   }
   return {};
@@ -56,7 +56,7 @@ Value FoldScale(Value mul, bool in_fp16) {
     // attention masks would overflow any weights.
     if (layer.dtype() == DType::kFloat16 && inputs[1].rank() > 1) continue;
     if (std::abs(ScalarOf(factor).value_or(1)) > 1024) continue;
-    const bool is_turned = layer.attrs().Int(AttrKey::kTransposeB), is_half = RoundsToHalf(layer, in_fp16);
+    const bool is_turned = layer.attrs().Int(AttrKey::kTransposeB), is_half = RoundsToFp16(layer, in_fp16);
     if (is_half && !ScalesWithinFp16Range(inputs[1], is_turned ? -2 : -1, ReadDoubles(scale))) continue;
     inputs[1] = inputs[1] * (is_turned ? Unsqueeze(scale, 1) : scale);
     if (inputs.size() > 2) inputs[2] = inputs[2] * scale;

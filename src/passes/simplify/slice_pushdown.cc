@@ -100,7 +100,7 @@ std::optional<SliceBounds> BeforeMoving(Value node, const SliceBounds& bounds) {
 }
 
 // The slice of each operand that the slice `bounds` of `node` needs. Null if the node cannot be computed in slices.
-std::optional<Boxes> OperandBoxes(Value node, const SliceBounds& bounds) {
+std::optional<Boxes> OperandBounds(Value node, const SliceBounds& bounds) {
   const int rank = node.rank();
   if (rank == 0 || node->inputs.empty() || (node.input(0).quant() && node.input(0).quant()->per_axis()) ||
       (node.quant() && node.quant()->per_axis())) {
@@ -188,7 +188,7 @@ SlicePushdown::SlicePushdown(Value root, const SliceBounds& sample) {
   while (!ready.empty() && open_.size() < kMaxOpen) {
     const auto [node, bounds] = std::move(ready.back());
     ready.pop_back();
-    const std::optional<Boxes> boxes = OperandBoxes(node, bounds);
+    const std::optional<Boxes> boxes = OperandBounds(node, bounds);
     if (!boxes) continue;
     open_.insert(node->id);
     saves_work_ = saves_work_ || !IsDataMovement(node);
@@ -207,7 +207,7 @@ Value SlicePushdown::Take(Value value, const SliceBounds& bounds) {
   // A slice of a node that only moves values costs no more when it is taken from that node's source, even if the whole
   // node is needed elsewhere.
   const bool passes = Opens(value) || (IsDataMovement(value) && depth_ < 2 * kMaxOpen);
-  const std::optional<Boxes> boxes = passes ? OperandBoxes(value, bounds) : std::nullopt;
+  const std::optional<Boxes> boxes = passes ? OperandBounds(value, bounds) : std::nullopt;
   Values operands = value->inputs;
   ++depth_;
   for (size_t i = 0; boxes && i < operands.size(); ++i) operands[i] = Take(operands[i], (*boxes)[i]);

@@ -78,7 +78,7 @@ Value FoldFactor(Value node) {
   return {};
 }
 
-std::vector<double> RealsOf(Value constant) {
+std::vector<double> DequantizedValuesOf(Value constant) {
   return ReadDoubles(constant.quant() ? Fold(Dequantize(constant)) : constant);
 }
 
@@ -87,7 +87,7 @@ std::vector<double> RealsOf(Value constant) {
 bool HidesSaturation(Value node, Value x, Value term) {
   const Interval inner = RangeOf(x.type()), outer = RangeOf(node.type());
   const double step = node.quant()->scale();
-  return std::ranges::all_of(RealsOf(term), [&](double number) {
+  return std::ranges::all_of(DequantizedValuesOf(term), [&](double number) {
     const auto moved = [&](double end) { return node.is(kMul) ? end * number : end + number; };
     const double a = moved(inner.low), b = moved(inner.high);
     return std::min(a, b) <= outer.low + step && std::max(a, b) >= outer.high - step;
@@ -133,7 +133,8 @@ Value FoldQuantizedBias(Value add) {
 
 bool IsAll(Value constant, double number) {
   if (!constant.is_constant()) return false;
-  return std::ranges::all_of(RealsOf(constant), [&](double value) { return std::abs(value - number) < 1e-6; });
+  return std::ranges::all_of(DequantizedValuesOf(constant),
+                             [&](double value) { return std::abs(value - number) < 1e-6; });
 }
 
 // PyTorch exports a group norm with a gamma of ones and a beta of zeros, followed by a Mul and an Add for each channel.

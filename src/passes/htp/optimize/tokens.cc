@@ -17,7 +17,7 @@ using enum AttrKey;
 int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / value.dim(-1); }
 
 // Whether the node multiplies every token by one and the same matrix.
-bool IsProduct(Value node) {
+bool IsTokenMatMul(Value node) {
   if (!node.is(kMatMul)) return IsPointwise(node);
   return !node.attrs().Int(kTransposeA) && TokensOf(node.input(1)) == node.input(1).dim(-2);
 }
@@ -41,7 +41,7 @@ size_t TokenOperands(Value node) {
     return 1;
   }
   const bool by_rows = node.is(kLayerNorm) || node.is(kRmsNorm) || node.attrs().Int(kKeepDims);
-  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || KeepsQuant(node, kReshape) || IsProduct(node);
+  return (by_rows && node.attrs().List(kAxes) == Ints{last}) || KeepsQuant(node, kReshape) || IsTokenMatMul(node);
 }
 
 bool IsImageOperator(Value node) {
@@ -111,7 +111,7 @@ class Folder {
     }
     for (Value node : order_) {
       // GELU takes ten times as long on one row.
-      if (!(IsProduct(node) || node.is(kGelu)) || TokenOperands(node) == 0) continue;
+      if (!(IsTokenMatMul(node) || node.is(kGelu)) || TokenOperands(node) == 0) continue;
       if (node.dim(0) == 1) offer(node, node);
       const Shape grid = GridFor(TokensOf(node), node, preferred);
       if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({1}, grid);

@@ -228,7 +228,7 @@ Value QuantizeBias(Value node) {
 
 // HTP's quantized MatMul gets its bias wrong, and with a bias it is rejected if the scales vary by column. So it runs
 // as a 1x1 convolution, or in float if it cannot be one.
-Value ProductAsConv(Value node) {
+Value MatMulAsConv(Value node) {
   Value x = node.input(0), weights = node.input(1), bias = node.input(2);
   if (!bias || !bias.quant()) return {};
   if (weights.rank() > 2 || !node.quant()) return InFloat(node);
@@ -264,7 +264,7 @@ Rewrites AvoidHtpLayerFaults() {
           {"pad_before_pool", {kMaxPool}, PadBeforeMaxPool},
           {"pad_before_pool", {kAvgPool}, PadBeforeAveragePool},
           {"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
-          {"product_as_conv", {kMatMul}, ProductAsConv},
+          {"product_as_conv", {kMatMul}, MatMulAsConv},
           {"transpose_conv_border", {kTransposeConv}, TransposeConvBorder}};
 }
 

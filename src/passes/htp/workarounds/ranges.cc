@@ -63,7 +63,7 @@ Element SameSignAs(const Element& element, DType dtype) {
 
 // HTP's compiler merges a Convert into the Add or Sub before it, which loses the sum's narrower range. A Mul by one
 // requantizes too, and is not merged.
-Value ConvertByProduct(Value node) {
+Value ConvertByMul(Value node) {
   Value x = node.input(0);
   if (!IsArithmetic(WriterOf(x)) || x.quant()->per_axis() || !IsWider(node.type(), x.type())) return {};
   const double lowest = Lowest(x.dtype()), highest = Highest(x.dtype());
@@ -118,7 +118,7 @@ Value ConvertBeforeConcat(Value node) {
 
 Rewrites GuardHtpRanges() {
   return {{"clip_by_extremes", {kClip}, ClipByExtremes},
-          {"convert_by_product", {kConvert}, ConvertByProduct},
+          {"convert_by_product", {kConvert}, ConvertByMul},
           {"relu_by_extremes", {kRelu}, ReluByExtremes},
           {"clip_after_round_trip", {kDequantize}, ClipAfterRoundTrip},
           {"convert_before_concat", {kConcat}, ConvertBeforeConcat}};

@@ -12,7 +12,7 @@ using enum Op;
 using enum AttrKey;
 
 // HTP compiles a Prelu only if its slopes are constant and vary along the channels alone. Any other is decomposed.
-Value SpellPrelu(Value node) {
+Value DecomposePrelu(Value node) {
   Value slopes = node.input(1);
   if (slopes.is_constant() && (slopes.count() == 1 || slopes.count() == slopes.dim(-1))) return {};
   return TouchesQuant(node) ? InFloat(node) : Def(kPrelu).expand(node);
@@ -87,7 +87,7 @@ Value Fence(Value x) { return Max(x, Least(x)); }
 Rewrites AvoidHtpFaults() {
   // At rank 5, many operators pass HTP's validation and then do not compile or are wrong, so LowerRank comes first.
   Rewrites rules{LowerRank(4),
-                 {"spell_prelu", {kPrelu}, SpellPrelu},
+                 {"spell_prelu", {kPrelu}, DecomposePrelu},
                  {"norm_of_one_row", {kRmsNorm}, NormOfOneRow},
                  {"add_beta_apart", {kRmsNorm}, AddBetaApart},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
