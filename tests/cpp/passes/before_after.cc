@@ -48,20 +48,10 @@ Attrs ConvAttrs(Ints stride, Ints pads, Ints dilation, int64_t group) {
 
 int CountOf(const Graph& graph, Op op) { return static_cast<int>(std::ranges::count(graph.Order(), op, &Value::op)); }
 
-std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std::string_view disabled, double steps,
-                                              TokenGrid grid) {
+void ExpectSameAfter(Sample& sample, Value result, double levels, const std::function<void(Graph&)>& change) {
   sample.graph.outputs = {result};
   const std::vector<double> before = Evaluate(sample);
-  std::set<std::string> applied;
-  const auto filter = [&](std::string_view name) {
-    if (name != disabled) applied.emplace(name);
-    return name != disabled;
-  };
-  Lower(sample.graph, {.capabilities = {.takes_every_primitive = false, .prefers_npu_layouts = true},
-                       .validate = [](Value) { return std::optional<std::string>(); },
-                       .warn = [](const std::string&) {},
-                       .filter = filter,
-                       .token_grid = grid});
+  change(sample.graph);
   EXPECT_TRUE(sample.graph.outputs[0].type() == result.type());
   const std::vector<double> after = Evaluate(sample);
   double largest = 0, error = 0;
@@ -71,7 +61,22 @@ std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std:
     if (std::isnan(error)) break;
   }
   EXPECT_GT(largest, 0);
-  EXPECT_LE(error, result.quant() ? steps : 5e-5 * largest) << ToString(sample.graph);
+  EXPECT_LE(error, IsFloat(result.dtype()) ? 5e-5 * largest : levels) << ToString(sample.graph);
+}
+
+std::set<std::string> ExpectSameAfterLowering(Sample& sample, Value result, std::string_view disabled, double steps,
+                                              TokenGrid grid) {
+  std::set<std::string> applied;
+  const auto filter = [&](std::string_view name) {
+    if (name != disabled) applied.emplace(name);
+    return name != disabled;
+  };
+  const PassContext context{.capabilities = {.takes_every_primitive = false, .prefers_npu_layouts = true},
+                            .validate = [](Value) { return std::optional<Refusal>(); },
+                            .warn = [](const std::string&) {},
+                            .filter = filter,
+                            .token_grid = grid};
+  ExpectSameAfter(sample, result, steps, [&](Graph& graph) { Lower(graph, context); });
   return applied;
 }
 

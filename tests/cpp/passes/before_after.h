@@ -39,6 +39,10 @@ Attrs ConvAttrs(Ints stride = {1, 1}, Ints pads = {0, 0, 0, 0}, Ints dilation = 
 // The number of live nodes that apply `op`.
 int CountOf(const Graph& graph, Op op);
 
+// Applies `change` to the graph with `result` as its output. Expects a float result to change by no more than rounding,
+// and a quantized or integer one by at most `levels`.
+void ExpectSameAfter(Sample& sample, Value result, double levels, const std::function<void(Graph&)>& change);
+
 // Lowers the graph with `result` as its output, with the NPU's rewrites and without the one named `disabled`. Expects a
 // float result to change by no more than rounding, and a quantized one by at most `steps` levels. Returns the names of
 // the rewrites that applied.
