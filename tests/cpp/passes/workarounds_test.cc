@@ -352,7 +352,7 @@ const WorkaroundRow kWorkaroundRows[] = {
      }},
     {"average_by_conv",
      [](Sample& s) {
-       return SquarePool(kAvgPool, s.Input({1, 5, 6, 2}), 3, 1);
+       return SquarePool(kAvgPool, s.Input({1, 9, 6, 2}), 3, 1);
      }},
     {"average_by_conv",
      [](Sample& s) {

@@ -26,7 +26,10 @@ Rewrite OpenLargestBounds();         // numbers.cc
 Rewrites AvoidHtpQuantizedFaults();  // quantized.cc
 Rewrites AvoidHtpIntegerFaults();    // integers.cc
 Rewrites AvoidHtpMovementFaults();   // movement.cc
-Rewrites AvoidHtpLayerFaults();      // layers.cc
+Rewrites AvoidHtpWindowFaults();     // windows.cc
+// These leave padded averages of floats to AvoidHtpWindowFaults, which must come first.
+Rewrites AvoidHtpPaddingFaults();  // padding.cc
+Rewrites AvoidHtpLayerFaults();    // layers.cc
 
 inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
 // The indices of a gather or a scatter, with the axis's size added to the negative ones.
