@@ -30,6 +30,9 @@ bool CanOverflow(Value node) {
     case Op::kCast:
       return Lowest(node.input(0).dtype()) < Lowest(node.dtype()) ||
              Highest(node.input(0).dtype()) > Highest(node.dtype());
+    case Op::kScatterNd:
+    case Op::kScatterElements:
+      return Contains({kReduceByAdd, kReduceByMul}, node.attrs().Int(AttrKey::kReduction));
     case Op::kAbs:
     case Op::kDiv:
       return IsSigned(node.dtype());

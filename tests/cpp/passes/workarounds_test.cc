@@ -409,6 +409,11 @@ const WorkaroundRow kWorkaroundRows[] = {
        return Make(kConv, operands, ConvAttrs(), Bytes(0.02F));
      },
      1},
+    {"outer_product",
+     [](Sample& s) {
+       return Make(kMatMul, {s.Input({2, 1, 5}), s.Input({3, 1}), s.Input({3})},
+                   {{kTransposeA, true}, {kTransposeB, true}});
+     }},
     {"product_as_conv",
      [](Sample& s) {
        Value bias = Tensor(s.graph, {{DType::kInt32, PerTensor(0x1p-14F, 0)}, {3}}, {-9000, 500, 7000});

@@ -236,6 +236,17 @@ def large_integer_as_a_half_float(g, number):
     return g.op("Clip", g.op("Cast", g.given(I32([[number]])), to=10), np.float16(-6e4), np.float16(6e4))
 
 
+@kind(product([(2, 1, 70, 1), (1, 2, 1, 1, 1)]), 0.005)
+def product_along_an_axis_of_one(g, shape):
+    return g.op("MatMul", g.op("Mul", g.x(*shape), -0.3), g.normal(1, 64))
+
+
+@kind(product(["add", "mul"]), 0)
+def scatter_that_wraps_int8(g, reduction):
+    y = g.op("ScatterND", g.given(I8([100, -7])), [[0], [1]], g.given(I8([90, 60])), reduction=reduction)
+    return g.op("Cast", y, to=6)
+
+
 @kind([(U16,)])
 def large_16_bit_windows(g, dtype):
     x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)

@@ -41,6 +41,14 @@ Value MatMulAsConv(Value node) {
       Make(kConv, {x, Reshape(weights, PadRank(weights.shape(), 4)), bias}, PointwiseAttrs(), node.type().element()),
       node.shape());
 }
+// HTP's float MatMul is wrong at some shapes if the axis that it sums over has size one. A broadcast Mul is the same.
+Value OuterProduct(Value node) {
+  Value a = node.input(0), b = node.input(1);
+  if (!IsFloat(node.dtype()) || TouchesQuant(node) || a.dim(node.attrs().Int(kTransposeA) ? -2 : -1) != 1) return {};
+  Value y = Reshape(a, Join(Part(a.shape(), 0, a.rank() - 2), {node.dim(-2), 1})) *
+            Reshape(b, Join(Part(b.shape(), 0, b.rank() - 2), {1, node.dim(-1)}));
+  return node.input(2) ? y + node.input(2) : y;
+}
 
 // HTP's TransposeConv leaves stale memory in the border that only its output padding reaches, so it is decomposed.
 Value TransposeConvBorder(Value node) {
@@ -53,6 +61,7 @@ Value TransposeConvBorder(Value node) {
 
 Rewrites AvoidHtpLayerFaults() {
   return {{"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
+          {"outer_product", {kMatMul}, OuterProduct},
           {"product_as_conv", {kMatMul}, MatMulAsConv},
           {"transpose_conv_border", {kTransposeConv}, TransposeConvBorder}};
 }

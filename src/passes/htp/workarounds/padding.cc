@@ -20,8 +20,8 @@ int64_t PaddingBefore(Value layer) {
     }
     Values live = x->inputs;
     EraseIf(live, [](Value input) { return input.is_constant(); });
-    if (live.size() != 1) break;
-    if (x.is(kConcat))
+    if (live.empty() || std::count(live.begin(), live.end(), live[0]) != std::ssize(live)) break;
+    if (x.is(kConcat) && live.size() == 1)
       amount += x.dim(static_cast<int>(x.attrs().Int(kAxis))) - live[0].dim(static_cast<int>(x.attrs().Int(kAxis)));
     x = live[0];
   }
