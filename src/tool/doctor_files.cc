@@ -40,6 +40,15 @@ void ExamineVariables(Json& section) {
   }
 }
 
+// Empty if HEXBRIDGE_QNN_DIR is unusable, which ExamineVariables reports.
+std::vector<Path> SearchedFolders() {
+  try {
+    return qnn::SearchFolders();
+  } catch (const InvalidArgument&) {
+    return {};
+  }
+}
+
 }  // namespace
 
 Json ExamineMachine() {
@@ -61,8 +70,9 @@ Json ExamineMachine() {
   }
   ExamineVariables(section);
   std::vector<std::string> places;
-  for (const Path& folder : qnn::SearchFolders()) places.push_back(TextOf(folder));
+  for (const Path& folder : SearchedFolders()) places.push_back(TextOf(folder));
   section["searched"] = places;
+  if (places.empty()) return section;
   AddFinding(section, kFine,
              fmt::format("Libraries are sought in {}, and then in the system's folders.", Enumerate(places, SIZE_MAX)));
   return section;
@@ -76,7 +86,7 @@ void ExamineCompanions(const Path& htp_library, int arch, Json& section) {
 
 void ExamineCopies(const Path& library, Json& section) {
   std::set<Path> seen;
-  for (const Path& folder : qnn::SearchFolders()) {
+  for (const Path& folder : SearchedFolders()) {
     const Path copy = folder / library.filename();
     std::error_code unreadable;
     if (!IsFile(copy) || std::filesystem::equivalent(copy, library, unreadable) || !seen.insert(copy).second) continue;
