@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from shim import Shim
-from support import TESTING, assert_close, corrupt, noise, open_session, parse, reference
+from support import assert_close, corrupt, noise, open_session, parse, reference
 
 FEED = {"x": noise(2, 64)}
 
@@ -98,12 +98,14 @@ def test_a_folder_that_cannot_be_written_costs_only_the_cache(cache, capfd):
 
 def start(cache, prelude=""):
     code = f"""if True:
+        import sys
+        sys.path[:] = {sys.path!r}
         import onnxruntime_ep_hexbridge, support, test_cache
         onnxruntime_ep_hexbridge.register()
         {prelude}
         support.open_session(test_cache.layer(), None, {cache.shim.options | {"cache_dir": str(cache.folder)}!r})
     """
-    return subprocess.Popen([sys.executable, "-B", "-c", code], cwd=TESTING, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen([sys.executable, "-B", "-c", code], stderr=subprocess.PIPE, text=True)
 
 
 # The limit on a file's size stops the write part of the way: with a signal that kills, or as a full disk does.

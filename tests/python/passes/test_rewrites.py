@@ -162,7 +162,7 @@ CASES = {
         {"channel_shuffle", "channels_by_product"},
     ),
     "attention": (attention, {"split_heads", "fold_tokens", "fold_attention_scale"}),
-    "attention16": (lambda: attention(wide=True), {"fold_quantized_bias", "fold_attention_scale", "expand_mask"}),
+    "attention16": (lambda: attention(wide=True), {"fold_quantised_bias", "fold_attention_scale", "expand_mask"}),
     "stem": (stem, {"stem_space_to_depth"}),
     "quantized_stem": (quantized_stem, {"stem_from_planes"}),
     "audio": (audio, {"fold_conv1d"}),

@@ -136,8 +136,8 @@ def run_whole(model, backend, *feeds, options=None, tolerance=None, optimise=Fal
 
 
 def run_python(code, *, env=None, timeout=120, cwd=None):
-    """Runs `code` in a fresh interpreter that can import this module."""
-    prelude = f"import sys; sys.path.insert(0, {str(TESTING)!r})\n"
+    """Runs `code` in a fresh interpreter that can import what the tests can."""
+    prelude = f"import sys; sys.path[:] = {sys.path!r}\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
     return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=cwd)
 
