@@ -31,8 +31,8 @@ SECONDS_FOR_A_SEED = 120
 
 
 def try_the_reference(case):
-    """ONNX Runtime itself crashes on some empty tensors, and in its optimiser. That must not count as our crash."""
-    for size in case.sizes[1:]:
+    """ONNX Runtime itself crashes on some graphs, most with an empty tensor or in its optimiser. Those are invalid."""
+    for size in case.sizes:
         answer(case, size)
     if case.optimise:
         with contextlib.suppress(Exception):
