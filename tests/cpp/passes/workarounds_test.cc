@@ -409,6 +409,10 @@ const WorkaroundRow kWorkaroundRows[] = {
        return Make(kConv, operands, ConvAttrs(), Bytes(0.02F));
      },
      1},
+    {"subtract_to_enlarge",
+     [](Sample& s) {
+       return (s.Input({4, 1}) + s.Weights({4, 1})) + s.Weights({5});
+     }},
     {"outer_product",
      [](Sample& s) {
        return Make(kMatMul, {s.Input({2, 1, 5}), s.Input({3, 1}), s.Input({3})},

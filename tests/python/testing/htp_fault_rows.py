@@ -247,6 +247,11 @@ def scatter_that_wraps_int8(g, reduction):
     return g.op("Cast", y, to=6)
 
 
+@kind(product([(8, 1), (1, 8, 1)]), 0.005)
+def second_bias_that_enlarges(g, shape):
+    return g.op("Add", g.op("Reshape", g.op("Add", g.x(*shape), g.normal(8, 1)), [1, 8, 1]), g.normal(5))
+
+
 @kind([(U16,)])
 def large_16_bit_windows(g, dtype):
     x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)

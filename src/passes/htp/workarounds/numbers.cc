@@ -119,6 +119,16 @@ Value SubtractBeforeScaling(Value node) {
   return {};
 }
 
+// HTP's compiler merges two Adds of constants, and misplaces their values if the second one enlarges the tensor.
+// It does not merge a Sub.
+Value SubtractToEnlarge(Value node) {
+  for (int side = 0; side < 2 && ReadsFloats(node); ++side) {
+    Value x = node.input(side), term = node.input(1 - side), source = x.is(kReshape) ? x.input(0) : x;
+    if (term.is_constant() && x.count() < node.count() && source.is(kAdd)) return x - (-term);
+  }
+  return {};
+}
+
 // HTP's compiler folds a constant factor into the weights of the layer before it, even if that takes them out of fp16's
 // range. Where it would, a Fence keeps the two apart.
 Value FenceBeforeFactor(Value node) {
@@ -197,6 +207,7 @@ Rewrites FitHtpConstants() {
           {"split_factor", {kMul, kDiv}, SplitFactor},
           {"subtract_before_scaling", {kMul}, SubtractBeforeScaling},
           {"fold_crossed_clamps", {kMin, kMax, kClip, kRelu}, FoldCrossedClamps},
+          {"subtract_to_enlarge", {kAdd}, SubtractToEnlarge},
           {"log_of_positive", {kLog}, LogOfPositive},
           {"test_for_overflow", {kEqual}, TestForOverflow},
           {"clamp_constants",
