@@ -1,5 +1,7 @@
 #include "session/fallback_policy.h"
 
+#include <set>
+
 #include "onnx/import.h"
 
 namespace hb {
@@ -9,6 +11,26 @@ namespace {
 bool MayBeInlined(const onnx::Node& node) {
   const bool has_kernels = node.domain == "com.microsoft" || node.domain == "ai.onnx.ml";
   return !node.importer && !has_kernels && !onnx::WhyLeftOut(onnx::QualifiedName(node));
+}
+
+// When ONNX Runtime writes a context model, it keeps only the initializers that some node lists as an input. It then
+// fails on a body that reads any other, with an error about the order of nodes.
+void ExpectCapturesSurvive(const onnx::Model& model, const Refusals& refusals) {
+  std::set<int> kept(model.main.outputs.begin(), model.main.outputs.end());
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    if (refusals[index]) kept.insert(model.main.nodes[index].inputs.begin(), model.main.nodes[index].inputs.end());
+  }
+  for (size_t index = 0; index < refusals.size(); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    for (const int id : node.captures) {
+      if (!refusals[index] || !model.values[id].constant || kept.contains(id)) continue;
+      Fail(
+          "No context model can be written. The {} node '{}' stays with ONNX Runtime, because {}. Its body reads the "
+          "outer initializer '{}', which ONNX Runtime leaves out of a context model. Move that initializer into the "
+          "body, or open the model itself: the cache also spares the compile.",
+          node.op, node.name, refusals[index]->text, model.values[id].name);
+    }
+  }
 }
 
 }  // namespace
@@ -38,6 +60,7 @@ FallbackSummary EnforceFallbackPolicy(const Offer& offer, const Options& options
     Fail("No context model can be written, because {} takes no node. The commonest reason: {}.", target,
          commonest ? commonest->text : "there is none to take");
   }
+  if (options.context_enable && inlinable == 0) ExpectCapturesSurvive(offer.model, refusals);
   if (!commonest && (taken > 0 || left == 0)) return {};
   std::string text = fmt::format(
       "{} of {} nodes run on {}, in {} partitions; {} stay with ONNX Runtime. The commonest reason: {}. `hexbridge "

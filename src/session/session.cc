@@ -77,6 +77,14 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
     parts_ = std::make_unique<SessionParts>(
         options_, OpenTargets(options_, of_contexts.empty() ? hint_ : of_contexts, log_), log_);
   }
+  // ONNX Runtime offers the graph again after it inlines a function, but keeps the context nodes of only one Compile.
+  if (options_.context_enable && !partitions_.empty()) {
+    for (auto& refusal : known) {
+      if (refusal) continue;
+      refusal = {RefusalKind::kOther,
+                 "it is part of a function that ONNX Runtime inlined too late for a context model"};
+    }
+  }
   const bool is_body = kind == GraphKind::kBody;
   const Device& device = parts_->device;
   const std::vector<Sizes> declared = ReadDeclaredSizes(model, kind);

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
@@ -62,6 +63,35 @@ def test_a_context_model_is_written_and_loads(backend, embed, tmp_path):
     assert_runs(
         open_session(path.read_bytes(), backend, keys={} if embed else {"ep.context_file_path": path}), cnn_model()
     )
+
+
+@BOTH
+def test_a_function_that_is_inlined_late_does_not_spoil_the_context_model(backend, tmp_path):
+    model = parse("(float[1,3,8,8] x) => (float[1,3,8,8] y) { a = Neg(x)  b = HardSwish(a)  y = Abs(b) }")
+    save(tmp_path / "ctx.onnx", model, backend, {"keep_on_cpu": "HardSwish"}, strict=False)
+    kinds = [node.op_type for node in onnx.load(tmp_path / "ctx.onnx").graph.node]
+    assert sorted(kinds) == ["EPContext", "EPContext", "HardSigmoid", "Mul"]
+    assert_runs(open_session(tmp_path / "ctx.onnx", backend, strict=False), model)
+
+
+@pytest.mark.parametrize("last", ["Neg(b)", "Mul(b, w)"])
+def test_an_initializer_that_only_a_body_left_to_onnx_runtime_reads_is_named(last, tmp_path):
+    model = parse(
+        f"""(float[3] x, bool c) => (float[3] y) {{
+            a = Abs(x)
+            b = If(c) <then_branch = t () => (float[3] p) {{ p = Add(a, w) }},
+                       else_branch = e () => (float[3] q) {{ q = Sub(a, w) }}>
+            y = {last}
+        }}""",
+        w=noise(3),
+    )
+    path, options = tmp_path / "ctx.onnx", {"keep_on_cpu": "If,Mul"}
+    if last == "Neg(b)":
+        with pytest.raises(Fail, match="outer initializer 'w'"):
+            save(path, model, "cpu", options, strict=False)
+    else:
+        save(path, model, "cpu", options, strict=False)
+        assert_runs(open_session(path, "cpu", options, strict=False), model, {"x": noise(3), "c": np.array(True)})
 
 
 def test_default_names_follow_the_model(tmp_path):
