@@ -100,9 +100,10 @@ void NarrowTypes(Graph& graph, const PassContext& context) {
 
 // After legalizing, a tensor of too high a rank can remain only as a graph input or output, next to a Reshape. The
 // bytes are the same without that Reshape, so it is dropped. So is a Reshape of int64 there, since Qualcomm's backends
-// can only cast that type, and one of a signed quantized input of rank 5, which HTP misreads.
+// can only cast that type. At rank 5, HTP also misreads a signed quantized input, and rounds integers to float32.
 void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   const auto fits = [&](Value value) {
+    if (can.has_htp_faults && value.rank() > 4 && value.dtype() == DType::kInt32) return false;
     return value.rank() <= can.max_rank && (can.takes_every_integer || value.dtype() != DType::kInt64);
   };
   const auto is_misread = [&](Value input) {

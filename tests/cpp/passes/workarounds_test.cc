@@ -292,6 +292,18 @@ const WorkaroundRow kWorkaroundRows[] = {
      [](Sample& s) {
        return Gather(s.Input({Bytes(0.01F), {6, 8}}), RandomInts(s, {2, 16}, 5), 0);
      }},
+    {"gather_odd_rows",
+     [](Sample& s) {
+       return Gather(s.Input({Bytes(0.01F), {2, 3, 7}}), RandomInts(s, {2, 70}, 6), 2);
+     }},
+    {"fence_before_step",
+     [](Sample& s) {
+       return Slice(PadAxis(s.Input({2, 2, 5}), 1, 0, 2), 1, 0, 3, 2);
+     }},
+    {"transpose_square",
+     [](Sample& s) {
+       return Transpose(s.Input({1, 3, 1, 3}), {0, 2, 3, 1});
+     }},
     {"gather_nd_by_rows",
      [](Sample& s) {
        return Make(kGatherNd, {s.Input({3, 4, 2}), RandomInts(s, {5, 2}, 2)}, {{kBatchDims, 0}});
@@ -412,6 +424,11 @@ const WorkaroundRow kWorkaroundRows[] = {
     {"subtract_to_enlarge",
      [](Sample& s) {
        return (s.Input({4, 1}) + s.Weights({4, 1})) + s.Weights({5});
+     }},
+    {"stack_single_rows",
+     [](Sample& s) {
+       return Make(kMatMul, {s.Input({2, 3, 1, 4}), s.Weights({5, 4}), s.Weights({5})},
+                   {{kTransposeA, false}, {kTransposeB, true}});
      }},
     {"outer_product",
      [](Sample& s) {

@@ -252,6 +252,35 @@ def second_bias_that_enlarges(g, shape):
     return g.op("Add", g.op("Reshape", g.op("Add", g.x(*shape), g.normal(8, 1)), [1, 8, 1]), g.normal(5))
 
 
+@kind(product([None, U8, U16], [3, 8]))
+def square_row_transposed_and_flattened(g, dtype, side):
+    y = g.op("Transpose", g.x(1, side, 1, side, dtype=dtype), perm=(0, 2, 3, 1))
+    return g.stored(g.op("Reshape", y, [1, -1]), dtype)
+
+
+@kind(product([U8, I8], [33, 271], [140, 200, 540]))
+def long_gather_from_odd_rows(g, dtype, width, count):
+    return g.stored(g.op("Gather", g.x(1, 3, width, dtype=dtype), np.arange(count) * width // count, axis=2), dtype)
+
+
+@kind(product([1, 3]), 0.005)
+def product_of_single_rows_at_rank_5(g, rows):
+    x = g.x(1, rows, 1, 1, 3)
+    return g.op("MatMul", g.op("Concat", x, x, x, axis=1), g.normal(3, 65))
+
+
+@kind(product([None, U8]))
+def step_through_padding(g, dtype):
+    y = g.op("Reshape", g.op("Transpose", g.x(28, 3, 1, 3, dtype=dtype), perm=[0, 2, 3, 1]), [2, 2, 63])
+    y = g.stored(g.op("Pad", g.stored(y, dtype), [0, 0, 0, 0, 2, 0]), dtype)
+    return g.stored(g.op("Slice", y, [0], [3], [1], [2]), dtype)
+
+
+@kind(product([I32, I64], [(2, 2, 5, 3, 2), (4, 30)], [(4, 1, 5, 3, 2), (8, 15)]), 0)
+def large_integers_only_reshaped(g, dtype, source, target):
+    return g.op("Reshape", g.given((np.arange(120) * 1000003 + 1).astype(dtype).reshape(source)), list(target))
+
+
 @kind([(U16,)])
 def large_16_bit_windows(g, dtype):
     x = g.given(g.normal(1, 1, 200, 400, std=0.1, mean=3.5), dtype)

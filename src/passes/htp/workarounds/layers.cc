@@ -50,6 +50,18 @@ Value OuterProduct(Value node) {
   return node.input(2) ? y + node.input(2) : y;
 }
 
+// HTP can skip a float MatMul of a batch of single rows, and give its operand instead. The rows of one matrix are safe.
+Value StackSingleRows(Value node) {
+  Value x = node.input(0);
+  if (x.rank() < 3 || x.dim(-2) != 1 || x.count() == x.dim(-1) || node.input(1).rank() != 2 ||
+      node.attrs().Int(kTransposeA) || TouchesQuant(node)) {
+    return {};
+  }
+  Values inputs = node->inputs;
+  inputs[0] = Reshape(x, {x.count() / x.dim(-1), x.dim(-1)});
+  return Reshape(CloneWith(node, std::move(inputs)), node.shape());
+}
+
 // HTP's TransposeConv leaves stale memory in the border that only its output padding reaches, so it is decomposed.
 Value TransposeConvBorder(Value node) {
   const Ints &extra = node.attrs().List(kOutputPadding), &crops = node.attrs().List(kPadAmount);
@@ -62,6 +74,7 @@ Value TransposeConvBorder(Value node) {
 Rewrites AvoidHtpLayerFaults() {
   return {{"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
           {"outer_product", {kMatMul}, OuterProduct},
+          {"stack_single_rows", {kMatMul}, StackSingleRows},
           {"product_as_conv", {kMatMul}, MatMulAsConv},
           {"transpose_conv_border", {kTransposeConv}, TransposeConvBorder}};
 }

@@ -56,6 +56,20 @@ Value GatherLongerRuns(Value node) {
   return KeepsQuant(node, kGather) ? y : Requantize(y, node.type().element());
 }
 
+// HTP gets a long gather of bytes along the last axis wrong, from the second row on, if the rows have an odd length. It
+// is right along an inner axis, so an axis of size one is added behind.
+Value GatherOddRows(Value node) {
+  constexpr int64_t kMostSafeIndices = 128;
+  Value x = node.input(0), indices = node.input(1);
+  if (SizeOf(x.dtype()) != 1 || node.attrs().Int(kAxis) != x.rank() - 1 || x.dim(-1) % 2 == 0 ||
+      x.count() == x.dim(-1) || indices.count() <= kMostSafeIndices) {
+    return {};
+  }
+  if (x.quant() && x.quant()->per_axis()) return InFloat(node);
+  const Values operands{Reshape(x, AroundAxis(x.shape(), x.rank() - 1)), Reshape(indices, {indices.count()})};
+  return Reshape(CloneWith(node, operands, node.attrs().With({kAxis, 1})), node.shape());
+}
+
 // HTP's GatherNd reads from the wrong indices of most tensors that another operator has written, so it is decomposed.
 Value GatherNdByRows(Value node) {
   Value y = expand::GatherNd(node);
@@ -102,6 +116,30 @@ Value FenceBeforePad(Value node) {
   return CloneWith(node, {Fence(node.input(0))});
 }
 
+// HTP's compiler merges a Pad into a Slice with a step after it, and can then read other values for the padding. A
+// Fence keeps them apart.
+Value FenceBeforeStep(Value node) {
+  Value source = node.input(0);
+  while (source.is(kReshape) || source.is(kTranspose)) source = source.input(0);
+  if (!source.is(kPad) || !IsFloatOrPerTensor(node.input(0))) return {};
+  for (int axis = 0; axis < node.rank(); ++axis) {
+    if (node.attrs().List(kRanges)[3 * axis + 2] > 1) return CloneWith(node, {Fence(node.input(0))});
+  }
+  return {};
+}
+
+// HTP's compiler drops a Transpose from [1, n, 1, n] to [1, 1, n, n] if a Reshape follows. It keeps a matrix's.
+Value TransposeSquare(Value node) {
+  Value x = node.input(0);
+  const int64_t side = x.dim(-1);
+  if (x.shape() != Shape{1, side, 1, side} || node.shape() != Shape{1, 1, side, side} ||
+      node.attrs().List(kPerm)[3] != 1) {
+    return {};
+  }
+  if (x.quant() && x.quant()->per_axis()) return InFloat(node);
+  return Reshape(CloneWith(node, {Reshape(x, {side, side})}, {{kPerm, Ints{1, 0}}}), node.shape());
+}
+
 }  // namespace
 
 Value WrappedIndices(Value node) {
@@ -115,11 +153,10 @@ Value WrappedIndices(Value node) {
 }
 
 Rewrites AvoidHtpMovementFaults() {
-  return {{"step_by_gather", {kSlice}, StepByGather},
-          {"gather_rows", {kGather}, GatherRows},
-          {"gather_longer_runs", {kGather}, GatherLongerRuns},
-          {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},
-          {"pad_last_axis", {kPad}, PadLastAxis},
+  return {{"step_by_gather", {kSlice}, StepByGather},          {"gather_rows", {kGather}, GatherRows},
+          {"gather_longer_runs", {kGather}, GatherLongerRuns}, {"gather_odd_rows", {kGather}, GatherOddRows},
+          {"fence_before_step", {kSlice}, FenceBeforeStep},    {"transpose_square", {kTranspose}, TransposeSquare},
+          {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},  {"pad_last_axis", {kPad}, PadLastAxis},
           {"fence_before_pad", {kPad}, FenceBeforePad}};
 }
 
