@@ -325,6 +325,20 @@ const WorkaroundRow kWorkaroundRows[] = {
        return Pad(Slice(RandomInts(s, {6}), 0, 1, 4), {1, 2});
      }},
 
+    // activations.cc
+    {"fence_before_sigmoid",
+     [](Sample& s) {
+       return Sigmoid(s.Input({2, 16, 4}) + s.Input({16, 4}));
+     }},
+    {"fence_after_tanh",
+     [](Sample& s) {
+       return Make(kTanh, {s.Input({Words(1e-4F), {16, 4}})}, {}, Words(0x1p-15F));
+     }},
+    {"fence_before_quantize",
+     [](Sample& s) {
+       return Make(kQuantize, {Tanh(s.Input({16, 4}))}, {}, Bytes(0.01F));
+     }},
+
     // layers.cc
     {"copy_between_paddings",
      [](Sample& s) {

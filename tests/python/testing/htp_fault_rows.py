@@ -318,3 +318,31 @@ def range_that_stands_for_a_clip(g, dtype, writer, reader):
     else:
         y = g.stored(g.op(writer, x, *[g.x(1, 8, 4, 4, dtype=dtype)] * (writer != "Identity")), dtype, (0, 1))
     return g.stored(g.op(reader, y, x, axis=1) if reader == "Concat" else g.op(reader, y), dtype)
+
+
+@kind(product(["Add", "Mul"], [(16, 32), (16, 1), (32,)], ["Identity", "Add", "Concat"]))
+def sigmoid_after_a_repeated_row(g, op, row, between):
+    y = g.op(op, g.x(2, 16, 32), g.x(*row))
+    if between == "Add":
+        y = g.op("Add", y, g.x(32))
+    return g.op("Sigmoid", g.op("Concat", y, y, axis=2) if between == "Concat" else y)
+
+
+@kind(product([U16, I16], ["Mul", "MatMul"]))
+def product_after_a_wide_tanh(g, dtype, op):
+    y = g.stored(g.op("Tanh", g.x(1, 16, 64, dtype=dtype)), dtype, (-1, 1 - 2**-15))
+    other = g.x(1, 16, 64, dtype=dtype) if op == "Mul" else g.weight(g.normal(64, 16, std=0.1))
+    return g.stored(g.op(op, y, other), dtype, (-5, 5))
+
+
+@kind(product([U8, I8]), 0.03)
+def quantised_gelu_of_a_wide_tensor(g, dtype):
+    y = g.stored(g.op("Erf", g.x(1, 64, 64, dtype=dtype)), dtype, (-1, 1))
+    y = g.stored(g.op("Add", y, np.float32(1)), dtype, (0, 2))
+    y = g.stored(g.op("Mul", y, g.x(1, 64, 64, dtype=dtype)), dtype, (-0.36, 7.2))
+    return g.stored(g.op("Mul", y, np.float32(0.5)), dtype, (-0.18, 3.6))
+
+
+@kind(product([U16, I16]), 0.005)
+def softplus_after_a_layer(g, dtype):
+    return g.stored(g.op("Softplus", g.layer(g.x(1, 8, 12, 23, dtype=dtype), dtype, (8, 8, 1, 1))), dtype, (0, 5))

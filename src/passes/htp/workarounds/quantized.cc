@@ -63,11 +63,12 @@ Value SoftmaxFromZero(Value node) {
 }
 
 // HTP's quantized LogSoftmax and its 16-bit Log are wrong unless their result's range holds every logarithm. Its
-// quantized Elu is wrong with a negative alpha. These run in float.
+// 16-bit Softplus is wrong after a convolution, and its quantized Elu with a negative alpha. These run in float.
 Value FunctionInFloat(Value node) {
   if (!node.quant()) return {};
+  const bool is_16_bit = SizeOf(node.input(0).dtype()) == 2;
   const bool is_wrong =
-      node.is(kLogSoftmax) || (node.is(kLog) && SizeOf(node.input(0).dtype()) == 2) || node.attrs().Real(kAlpha) < 0;
+      node.is(kLogSoftmax) || ((node.is(kLog) || node.is(kSoftplus)) && is_16_bit) || node.attrs().Real(kAlpha) < 0;
   return is_wrong ? InFloat(node) : Value();
 }
 
@@ -108,7 +109,7 @@ Rewrites AvoidHtpQuantizedFaults() {
           {"fine_softmax", {kSoftmax}, FineSoftmax},
           {"coarsen_scores", {kSoftmax}, CoarsenScores},
           {"softmax_from_zero", {kSoftmax}, SoftmaxFromZero},
-          {"function_in_float", {kLog, kLogSoftmax, kElu}, FunctionInFloat},
+          {"function_in_float", {kLog, kLogSoftmax, kSoftplus, kElu}, FunctionInFloat},
           {"reduce_in_steps", {kReduceSum, kReduceMean}, ReduceInSteps},
           {"large_pool_in_float", {kAvgPool}, LargePoolInFloat}};
 }

@@ -93,12 +93,13 @@ Rewrites AvoidHtpFaults() {
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
   for (const Rewrites& family :
        {AvoidHtpQuantizedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(), AvoidHtpMovementFaults(),
-        AvoidHtpWindowFaults(), AvoidHtpPaddingFaults(), AvoidHtpLayerFaults()})
+        AvoidHtpWindowFaults(), AvoidHtpPaddingFaults(), AvoidHtpLayerFaults(), AvoidHtpActivationFaults()})
     rules.insert(rules.end(), family.begin(), family.end());
   Rewrites guards;
   for (const Rewrites& family : {GuardHtpNumbers(), GuardHtpIntegers(), GuardHtpRanges()})
     guards.insert(guards.end(), family.begin(), family.end());
   guards.push_back(GuardHtpIndices());
+  guards.push_back(GuardHtpTanh());
   guards.emplace_back("first_of_equals", std::vector{kTopKIndices}, FirstOfEquals);
   const auto made = std::make_shared<std::unordered_set<int>>();
   for (Rewrite& guard : guards) rules.push_back(Once(std::move(guard), made));

@@ -18,6 +18,7 @@ Rewrites GuardHtpNumbers();   // numbers.cc
 Rewrites GuardHtpIntegers();  // integers.cc
 Rewrites GuardHtpRanges();    // ranges.cc
 Rewrite GuardHtpIndices();    // movement.cc
+Rewrite GuardHtpTanh();       // activations.cc
 // The rules from here on do not match their own results for ever, so they need no such protection.
 Rewrites FitHtpConstants();  // numbers.cc
 // Removes a Clip's bound at the end of float32's range. Such a bound only stops infinities, which HTP does not have.
@@ -28,8 +29,9 @@ Rewrites AvoidHtpIntegerFaults();    // integers.cc
 Rewrites AvoidHtpMovementFaults();   // movement.cc
 Rewrites AvoidHtpWindowFaults();     // windows.cc
 // These leave padded averages of floats to AvoidHtpWindowFaults, which must come first.
-Rewrites AvoidHtpPaddingFaults();  // padding.cc
-Rewrites AvoidHtpLayerFaults();    // layers.cc
+Rewrites AvoidHtpPaddingFaults();     // padding.cc
+Rewrites AvoidHtpLayerFaults();       // layers.cc
+Rewrites AvoidHtpActivationFaults();  // activations.cc
 
 inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
 // The indices of a gather or a scatter, with the axis's size added to the negative ones.

@@ -1,0 +1,50 @@
+// Workarounds for activation functions. HTP's compiler folds the width of a wide Sigmoid or Tanh into its height, and
+// then moves that reshape across the arithmetic on either side, which it gets wrong. A Fence stops the reshape from
+// moving.
+#include "ir/ops.h"
+#include "passes/htp/workarounds/workarounds.h"
+
+namespace hb {
+namespace {
+
+using enum Op;
+
+bool IsWide(Value x) { return x.rank() > 1 && x.dim(-2) > 8; }
+
+// Whether sums and products lead to `x` from an operand that has the full width and is broadcast along the height.
+bool FollowsRepeatedRow(Value x, int depth) {
+  const bool is_arithmetic = x.is(kAdd) || x.is(kMul);
+  if (depth == 0 || !(is_arithmetic || x.is(kConcat) || x.is(kReshape))) return false;
+  return std::ranges::any_of(x->inputs, [&](Value operand) {
+    const bool is_row = IsWide(operand) && (operand.rank() < 3 || operand.dim(-3) == 1);
+    return (is_arithmetic && is_row && x.rank() > 2 && x.dim(-3) > 1) || FollowsRepeatedRow(operand, depth - 1);
+  });
+}
+
+// An operand that is broadcast along the height is misplaced when the reshape for a Sigmoid moves up past it.
+Value FenceBeforeSigmoid(Value node) {
+  constexpr int kDepth = 8;
+  return FollowsRepeatedRow(node.input(0), kDepth) ? CloneWith(node, {Fence(node.input(0))}) : Value();
+}
+
+// A product or a convolution after a wide 16-bit Tanh is wrong, if the Tanh has the quantization that HTP prefers.
+Value FenceAfterTanh(Value node) {
+  return node.quant() && SizeOf(node.dtype()) == 2 && IsWide(node) ? Fence(CloneWith(node, node->inputs)) : Value();
+}
+
+// Quantized arithmetic after a wide float Tanh or Sigmoid can lose its quantization.
+Value FenceBeforeQuantize(Value node) {
+  Value x = node.input(0);
+  return (x.is(kTanh) || x.is(kSigmoid)) && IsWide(x) ? CloneWith(node, {Fence(x)}) : Value();
+}
+
+}  // namespace
+
+Rewrites AvoidHtpActivationFaults() {
+  return {{"fence_before_sigmoid", {kSigmoid}, FenceBeforeSigmoid},
+          {"fence_before_quantize", {kQuantize}, FenceBeforeQuantize}};
+}
+
+Rewrite GuardHtpTanh() { return {"fence_after_tanh", {kTanh}, FenceAfterTanh}; }
+
+}  // namespace hb
