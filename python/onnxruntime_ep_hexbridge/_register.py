@@ -54,6 +54,8 @@ def _route_by_alias(create: Callable[..., None]) -> Callable[..., None]:
         names[place] = ALIAS
         # The binding would take `device_id` for one of its own devices. In capitals, only the provider reads it.
         settings[place] = {"DEVICE_ID" if key == "device_id" else key: value for key, value in given.items()}
+        # The alias has only the CPU device. This tells the provider that nobody has selected it.
+        settings[place]["selected_by_name"] = "1"
         create(session, names, settings, *rest, **named)
         session._provider_options[EP_NAME] = given
 

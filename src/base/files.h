@@ -1,12 +1,17 @@
 // Reading and writing whole files, and the user's folders. Failures throw Error with the path and the system's reason.
 #pragma once
 
+#include <functional>
+
 #include "base/blob.h"
 #include "base/text.h"
 
 namespace hb {
 
 Blob ReadFile(const Path& path);
+// A function that reads the file later, on one thread at a time. Except on Windows, it does so even after the file has
+// been removed or replaced.
+std::function<Blob()> HoldFile(const Path& path);
 // Creates or replaces the file, so that readers see either the old one or the whole new one. A writer that is killed
 // leaves a file whose name ends in kPartialSuffix. Only a regular file is replaced, never a link, a pipe or a device.
 void WriteFileAtomically(const Path& path, std::string_view bytes);

@@ -17,7 +17,6 @@ bool MoveAll(size_t size, auto move) {
 }  // namespace
 
 std::function<Blob()> SpillFile::Store(std::string_view bytes) {
-  constexpr uint64_t kWorthAFile = 4 << 20;
   const size_t size = bytes.size();
   const uint64_t offset = in_file_;
   const bool wants_file = in_memory_ + size > kWorthAFile;

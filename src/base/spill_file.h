@@ -29,6 +29,8 @@ class TemporaryFile {
 
 class SpillFile {
  public:
+  static constexpr uint64_t kWorthAFile = 4 << 20;
+
   // Stores a copy of `bytes`, and returns a function that reads it back. That function works on any thread and in any
   // fork, and may outlive this object. The first few megabytes stay in memory, and so does whatever cannot be written
   // to the file.

@@ -154,7 +154,8 @@ class ModelBuilder {
   // For the stages that are on the backend.
   CompileRequest MakeRequest() {
     CompileRequest request{target_, device_.SettingsFor(target_), device_.profile.level};
-    request.settings.share_weights = mode_.save && toolchain_.settings.share_weights;
+    request.settings.share_weights =
+        mode_.save && toolchain_.settings.share_weights && device_.CanShareWeights(target_, "share_weights=1");
     // The compiler's estimates, which the report shows, come as profile events.
     if (toolchain_.settings.is_reported && request.profiling == qnn::Profiling::kOff)
       request.profiling = qnn::Profiling::kBasic;
@@ -167,9 +168,22 @@ class ModelBuilder {
     return toolchain_.cache.folder.empty() ? Digest() : request.Key();
   }
 
-  void Accept(const CompileRequest& request, CompileResult result) {
+  // A binary must fit one session of the NPU, whose 3.75 GB also hold its inputs, outputs and scratch memory.
+  void WarnIfTooLarge(uint64_t bytes) {
+    constexpr uint64_t kAdvisedBytes = uint64_t{3} << 30;
+    if (!target_.has_chips || bytes <= kAdvisedBytes) return;
+    diagnostics_.WarnOnce(fmt::format(
+        "The binary of {} takes {}, and an NPU may not load one of over 3 GB. Declare fewer shapes, quantise "
+        "the weights, or split the model into several.",
+        what_, HumanBytes(bytes)));
+  }
+
+  void Accept(const CompileRequest& request, const Digest& key, CompileResult result) {
     if (result.graphs.size() != request.graphs.size()) Fail<InvalidBinary>("it holds another number of graphs");
-    if (mode_.load && !mode_.shared_context) model_.contexts.backend = device_.LoadContext(target_, result.binary);
+    WarnIfTooLarge(result.binary.size);
+    if (mode_.load && !mode_.shared_context) {
+      model_.contexts.backend = device_.LoadContext(target_, result.binary, toolchain_.cache.FileOf(key));
+    }
     if (mode_.save && !mode_.shared_context) model_.binary = result.binary;
     auto graph = result.graphs.begin();
     ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
@@ -179,7 +193,7 @@ class ModelBuilder {
   }
 
   bool TakeFromCache(const CompileRequest& request, const Digest& key) {
-    const bool found = toolchain_.cache.Read(key, [&](ByteReader& in) { Accept(request, GetCompileResult(in)); });
+    const bool found = toolchain_.cache.Read(key, [&](ByteReader& in) { Accept(request, key, GetCompileResult(in)); });
     if (found) diagnostics_.log.Info("Took {} from the cache in {}.", what_, TextOf(toolchain_.cache.folder));
     return found;
   }
@@ -195,7 +209,7 @@ class ModelBuilder {
     const Stage& first = std::find_if(staged_.begin(), staged_.end(), has_stages)->program.stages[0];
     CompileResult result = toolchain_.Compile(request, {what_, first.largest_tensors});
     toolchain_.cache.Write(key, CacheLabel(), [&](ByteWriter& out) { Put(out, result); });
-    Accept(request, std::move(result));
+    Accept(request, key, std::move(result));
   }
 
   // Returns false if the compiler fails, now or by the cache's record. `segmentation_` then keeps the nodes at fault

@@ -4,6 +4,7 @@
 
 #include "base/envelope.h"
 #include "base/files.h"
+#include "qnn/client/status.h"
 
 namespace hb {
 namespace {
@@ -52,8 +53,12 @@ std::vector<CachedFile> ListCache(const Path& folder) {
 
 std::string ReadCacheLabel(const Path& entry) { return OpenEnvelope(kEntryFormat, ReadFile(entry)).GetText(); }
 
+Path Cache::FileOf(const Digest& key) const {
+  return folder.empty() ? Path() : folder / (key.Hex() + std::string(kEntrySuffix));
+}
+
 bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use) const {
-  const Path path = folder / (key.Hex() + std::string(kEntrySuffix));
+  const Path path = FileOf(key);
   std::error_code ignored;
   if (folder.empty() || !fs::exists(path, ignored)) return false;
   try {
@@ -64,6 +69,7 @@ bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use)
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
     return true;
   } catch (const Error& error) {
+    if (const auto* refusal = dynamic_cast<const qnn::BackendError*>(&error); refusal && refusal->is_passing()) throw;
     log.Warn("The cache entry {} is damaged or stale, and is rebuilt: {}", TextOf(path), error.what());
     if (fs::is_regular_file(fs::symlink_status(path, ignored))) fs::remove(path, ignored);
     return false;
@@ -81,7 +87,7 @@ void Cache::Write(const Digest& key, std::string_view label, const std::function
     if (bytes.size() > limit_bytes) Fail("its {} exceed cache_limit_mb", HumanBytes(bytes.size()));
     MakePrivateFolder(folder);
     Evict(folder, limit_bytes - bytes.size());
-    WriteFileAtomically(folder / (key.Hex() + std::string(kEntrySuffix)), bytes);
+    WriteFileAtomically(FileOf(key), bytes);
   } catch (const std::runtime_error& error) {
     log.Warn("The compiled graph is not cached, so the next session compiles it again: {}. cache_dir moves the cache.",
              error.what());

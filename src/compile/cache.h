@@ -15,10 +15,12 @@ struct Cache {
   Logger log;
 
   // Hands the entry to `use`, and returns whether there was one. If it is damaged, or `use` throws Error, it is
-  // dropped with one log line.
+  // dropped with one log line. An error that tells only of the backend's state, such as a full NPU, passes through.
   bool Read(const Digest& key, const std::function<void(ByteReader&)>& use) const;
   // `label` is for `hexbridge cache list`. The entries that were used longest ago make room.
   void Write(const Digest& key, std::string_view label, const std::function<void(ByteWriter&)>& fill) const;
+  // Where the entry is or would be; empty when the cache is off.
+  Path FileOf(const Digest& key) const;
 };
 
 // A file of ours in a cache folder.

@@ -39,6 +39,7 @@ CompileResult CompileRequestHere(const Blob& request, const std::function<void(s
   qnn::ContextSettings settings{in.Get<qnn::DeviceSpec>()};
   settings.share_weights = in.Get<bool>();
   settings.extended_udma = in.Get<bool>();
+  settings.is_only_saved = true;
   const auto profiling = in.Get<qnn::Profiling>();
 
   qnn::Context context(backend, settings);

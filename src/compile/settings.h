@@ -14,7 +14,6 @@ struct CompileSettings {
   double compile_timeout_s, tune_s;
   bool is_timeout_given;  // the user set compile_timeout_s
   bool is_level_given;    // the user chose the compiler's optimisation level, so tuning leaves it alone
-  bool may_run;           // false if graphs are only compiled to be saved
   bool is_reported;       // a report wants the rewrites counted, and the compiler's estimates
   Path cache_folder;      // empty when the cache is off
   uint64_t cache_limit_bytes;

@@ -1,6 +1,33 @@
 #include "compile/toolchain.h"
 
+#include "qnn/client/binary_info.h"
+
 namespace hb {
+namespace {
+
+// Qualcomm's library may ignore the chip that it is asked for, and succeed. Only the binary tells.
+void ExpectMadeFor(const Target& target, const Blob& binary, Diagnostics& diagnostics) {
+  qnn::BinaryFacts facts;
+  try {
+    facts = qnn::ReadBinaryFacts(*target.backend, binary);
+  } catch (const Error& error) {
+    return diagnostics.WarnOnce(
+        fmt::format("The binary is not checked to be for {}: {}", target.chip.Describe(), error.what()));
+  }
+  const bool is_other_arch = facts.arch && target.chip.arch && facts.arch != target.chip.arch;
+  // A device may write a number of its own for a chip that it recognised at run time.
+  const bool is_other_soc =
+      target.backend->is_emulator() && facts.soc_model && facts.soc_model != target.chip.soc_model;
+  if (!is_other_arch && !is_other_soc) return;
+  Chip made_for = ChipNumbered(facts.soc_model);
+  made_for.arch = facts.arch;
+  Fail(
+      "Qualcomm's library was asked to compile for {}, but made a binary for {}. Name that chip, or compile on an "
+      "x86-64 PC with a current onnxruntime-qnn.",
+      target.chip.Describe(), made_for.Describe());
+}
+
+}  // namespace
 
 Toolchain::Toolchain(CompileSettings chosen, Device& opened, Diagnostics& output)
     : settings(std::move(chosen)),
@@ -10,6 +37,13 @@ Toolchain::Toolchain(CompileSettings chosen, Device& opened, Diagnostics& output
 
 CompileResult Toolchain::Compile(const CompileRequest& request, const ProgressLabel& label,
                                  std::optional<double> timeout_s) const {
+  CompileResult result = RunCompiler(request, label, timeout_s);
+  if (request.target.has_chips) ExpectMadeFor(request.target, result.binary, diagnostics);
+  return result;
+}
+
+CompileResult Toolchain::RunCompiler(const CompileRequest& request, const ProgressLabel& label,
+                                     std::optional<double> timeout_s) const {
   const std::string bytes = request.Encode();
   std::atomic<size_t> started = 0;
   const auto starting = [&](size_t graph) { started = graph + 1; };

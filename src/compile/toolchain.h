@@ -23,7 +23,8 @@ class Toolchain {
     return LowerSubgraph(subgraph, std::move(inputs), target, config, settings, diagnostics);
   }
   // In a child process, unless the settings or the system rule that out. `timeout_s` replaces that of the settings.
-  // Throws CompileFailure if the graphs are at fault. The cache plays no part.
+  // Throws CompileFailure if the graphs are at fault, and Error if the binary is not for the target. The cache plays no
+  // part.
   CompileResult Compile(const CompileRequest& request, const ProgressLabel& label,
                         std::optional<double> timeout_s = {}) const;
 
@@ -33,6 +34,9 @@ class Toolchain {
   const Cache cache;
 
  private:
+  CompileResult RunCompiler(const CompileRequest& request, const ProgressLabel& label,
+                            std::optional<double> timeout_s) const;
+
   const std::shared_ptr<Workers> workers_ = SharedInstance<Workers>();
 };
 

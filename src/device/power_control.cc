@@ -7,14 +7,11 @@ namespace {
 
 constexpr uint32_t kLowPriority = 0;
 
-uint32_t PriorityOf(const std::string& name, const Logger& log) {
-  const std::map<std::string, uint32_t> published = {
-      {"low", kLowPriority}, {"normal", 100}, {"normal_high", 150}, {"high", 200}};
-  if (published.contains(name)) return published.at(name);
-  const std::string nearest = name == "normal_low" ? "low" : "high";
-  log.Warn("qnn_context_priority={} is unsupported, since the published headers lack its number; {} is used.", name,
-           nearest);
-  return published.at(nearest);
+uint32_t PriorityOf(const std::string& name) {
+  const std::map<std::string, uint32_t> numbers = {{"low", kLowPriority}, {"normal_low", 50},    {"normal", 100},
+                                                   {"normal_high", 150},  {"high", 200},         {"high_plus", 300},
+                                                   {"critical", 400},     {"critical_plus", 500}};
+  return numbers.at(name);
 }
 
 bool AsksForPower(const RunOptions& run) { return !run.perf_mode.empty() || run.rpc_control_latency >= 0; }
@@ -26,7 +23,7 @@ PowerControl::PowerControl(const Options& options, const Target& target, Diagnos
       backend_(*target.backend),
       diagnostics_(diagnostics),
       resting_mode_(options.htp_performance_mode) {
-  priority_ = own_priority_ = backend_.kind == kHtp ? PriorityOf(options.qnn_context_priority, diagnostics.log) : 100;
+  priority_ = own_priority_ = backend_.kind == kHtp ? PriorityOf(options.qnn_context_priority) : 100;
   if (backend_.kind != kHtp) return;
   if (resting_mode_ != "default" || options.rpc_control_latency > 0) Vote(resting_mode_, options.rpc_control_latency);
   for (const std::string_view name : {"htp_performance_mode", "rpc_control_latency", "qnn_context_priority"}) {

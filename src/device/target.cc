@@ -6,15 +6,12 @@
 #include "base/library.h"
 #include "base/paths.h"
 #include "base/system.h"
+#include "device/chip_choice.h"
 #include "passes/legalize/float64.h"
 #include "qnn/client/locate.h"
 
 namespace hb {
 namespace {
-
-// HTP's compiler optimises at level 2 by default. Its estimates are lower at 3 for almost every model, at about the
-// same compile time.
-constexpr int32_t kDefaultLevel = 3;
 
 Capabilities CapabilitiesOf(BackendKind kind, const Options& options) {
   if (kind == kOwnCpu) return {};
@@ -76,7 +73,7 @@ qnn::Backend& OpenType(const Options& options, const std::string& type, const Lo
   return OpenLibrary(options, type == "saver" ? "QnnSaver" : "QnnHtp");
 }
 
-qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const Logger& log) {
+qnn::Backend& OpenNamed(const Options& options, const Logger& log) {
   const std::string type = options.backend_type == "npu" ? "htp" : options.backend_type;
   if (const std::string& path = options.backend_path; !path.empty()) {
     const std::string implied = TypeOfLibrary(path);
@@ -90,55 +87,47 @@ qnn::Backend& ChooseBackend(const Options& options, std::string_view hint, const
                                          !std::filesystem::exists(PathOf(path))));
     return means_ours ? OpenType(options, "cpu", log) : OpenLibrary(options, path);
   }
-  if (!type.empty() || !hint.empty()) return OpenType(options, type.empty() ? std::string(hint) : type, log);
-  std::string why = "there is no NPU here";
-  if (HasNpu()) {
+  return OpenType(options, type, log);
+}
+
+std::vector<Target> TargetsOn(qnn::Backend& backend, const Options& options, const Logger& log) {
+  Target target;
+  target.backend = target.validator = &backend;
+  target.capabilities = CapabilitiesOf(backend.kind, options);
+  if (options.given.contains("npu_rewrites")) target.capabilities.prefers_npu_layouts = options.npu_rewrites;
+  if (!options.qnn_saver_path.empty() && backend.is_ours()) {
+    log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());
+  } else if (!options.qnn_saver_path.empty()) {
+    target.backend = &OpenLibrary(options, options.qnn_saver_path);
+  }
+  if (qnn::LibraryStem(target.backend->spec.library) == "QnnSaver") {
+    log.Warn("Saver records the QNN calls in the folder saver_output. The outputs of runs are not real.");
+  }
+  static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
+  std::vector<Target> targets = backend.kind == kHtp ? ForEachChip(target, options, log) : std::vector{target};
+  WarnOfIdleOptions(options, backend.kind, log);
+  if (backend.kind == kHtp && !options.enable_htp_fp16_precision) {
+    log.Warn("enable_htp_fp16_precision=0 has no effect: the NPU has no fp32, and computes floats as fp16 either way.");
+  }
+  return targets;
+}
+
+// The NPU if there is one and it opens, else our CPU backend. Options that do not suit the NPU are an error either way.
+std::vector<Target> BestTargets(const Options& options, bool may_use_npu, const Logger& log) {
+  std::string why = HasNpu() ? "the CPU device was selected" : "there is no NPU here";
+  if (may_use_npu) {
     try {
-      qnn::Backend& npu = OpenType(options, "htp", log);
+      std::vector<Target> targets = TargetsOn(OpenType(options, "htp", log), options, log);
       log.Warn("No backend was named, so the NPU runs the model. Set backend_type to choose.");
-      return npu;
+      return targets;
+    } catch (const InvalidArgument&) {
+      throw;
     } catch (const Error& error) {
       why = fmt::format("the NPU cannot be used ({})", error.what());
     }
   }
   log.Warn("No backend was named and {}, so Hexbridge's CPU backend runs the model. Set backend_type to choose.", why);
-  return OpenType(options, "cpu", log);
-}
-
-std::vector<Target> ForEachChip(const Target& base, const Options& options, const Logger& log) {
-  const int device_id = static_cast<int>(options.device_id);
-  const std::optional<Chip> present = base.validator->PresentChip(device_id);
-  if (!present && device_id > 0) {
-    Fail<InvalidArgument>("The option device_id cannot be '{}': there is no NPU of that number{}.", device_id,
-                          base.validator->is_emulator() ? ", and the emulator has only 0" : "");
-  }
-  std::vector<Chip> chips = options.chips;
-  if (chips.empty()) chips = {present.value_or(ChipNumbered(kDefaultSocModel))};
-  std::vector<Target> targets;
-  for (size_t i = 0; i < chips.size(); ++i) {
-    Target& target = targets.emplace_back(base);
-    // An architecture alone means the chip that is here, if that has it.
-    const bool is_present = present && chips[i].arch == present->arch && !options.given.contains("soc_model");
-    target.chip = is_present ? *present : chips[i];
-    target.chip_is_assumed = !present && options.chips.empty();
-    target.device = {target.chip.soc_model, device_id};
-    const auto level = static_cast<int32_t>(options.htp_graph_finalization_optimization_mode);
-    target.compiler = {VtcmFor(options, i), level > 0 ? level : kDefaultLevel,
-                       static_cast<int32_t>(options.htp_num_cores)};
-    target.validator->Device(target.device);
-    if (present && target.chip.arch == present->arch) std::swap(targets.front(), targets.back());
-  }
-  if (present && targets[0].chip.arch != present->arch && !options.enable_htp_prepare_only) {
-    Fail<InvalidArgument>(
-        "soc_model and htp_arch name {}, but this chip is {}. Leave them out, or set enable_htp_prepare_only=1 to "
-        "compile for another chip.",
-        targets[0].chip.Describe(), present->Describe());
-  }
-  if (targets.size() > 1 && !options.context_enable) {
-    log.Warn("Only a context model holds several chips, so this session compiles for {}.", targets[0].chip.Describe());
-    targets.resize(1);
-  }
-  return targets;
+  return TargetsOn(OpenType(options, "cpu", log), options, log);
 }
 
 }  // namespace
@@ -190,26 +179,10 @@ std::string Target::ExplainSlowness(std::string_view largest_tensors) const {
 }
 
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log) {
-  Target target;
-  target.backend = target.validator = &ChooseBackend(options, hint, log);
-  const BackendKind kind = target.validator->kind;
-  target.capabilities = CapabilitiesOf(kind, options);
-  if (options.given.contains("npu_rewrites")) target.capabilities.prefers_npu_layouts = options.npu_rewrites;
-  WarnOfIdleOptions(options, kind, log);
-  if (!options.qnn_saver_path.empty() && target.backend->is_ours()) {
-    log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());
-  } else if (!options.qnn_saver_path.empty()) {
-    target.backend = &OpenLibrary(options, options.qnn_saver_path);
-  }
-  if (qnn::LibraryStem(target.backend->spec.library) == "QnnSaver") {
-    log.Warn("Saver records the QNN calls in the folder saver_output. The outputs of runs are not real.");
-  }
-  static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
-  if (kind != kHtp) return {target};
-  if (!options.enable_htp_fp16_precision) {
-    log.Warn("enable_htp_fp16_precision=0 has no effect: the NPU has no fp32, and computes floats as fp16 either way.");
-  }
-  return ForEachChip(target, options, log);
+  if (!options.backend_type.empty() || !options.backend_path.empty())
+    return TargetsOn(OpenNamed(options, log), options, log);
+  if (hint.empty() || hint == kCpuDevice) return BestTargets(options, hint.empty() && HasNpu(), log);
+  return TargetsOn(OpenType(options, std::string(hint), log), options, log);
 }
 
 const Target& CpuTarget() {

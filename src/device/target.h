@@ -34,7 +34,7 @@ struct Target : BackendTraits {
     return capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts ? Dialect::kOwnCpu : Dialect::kQnn;
   }
   bool computes_in_fp16() const { return capabilities.computes_in_fp16 || backend->spec.use_fp16; }
-  // The on-chip memory that graphs may use, in megabytes; 0 if the chip's is not published.
+  // The on-chip memory that graphs may use, in megabytes; 0 if the chip's is unknown.
   int vtcm_mb() const { return compiler.vtcm_mb ? compiler.vtcm_mb : chip.vtcm_mb; }
   // "the NPU (HTP) emulating SC8380XP (soc_model 60, v73)"
   std::string Describe() const;
@@ -42,8 +42,10 @@ struct Target : BackendTraits {
   std::string ExplainSlowness(std::string_view largest_tensors) const;
 };
 
+// The hint for a session whose application has selected only the CPU among ONNX Runtime's devices.
+inline constexpr std::string_view kCpuDevice = "the CPU device";
 // Loads the backend, and returns a target for each chip; the first is the one that runs. `hint` is a backend_type to
-// use if the options name no backend.
+// use if the options name no backend, or kCpuDevice. With none, it is the NPU if that opens, and else our CPU backend.
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log);
 // Our CPU backend, which takes what another backend turns out to be unable to.
 const Target& CpuTarget();

@@ -1,9 +1,11 @@
 #include "ep_context/reader.h"
 
 #include "base/files.h"
+#include "ep_context/compatibility.h"
 #include "ep_context/files.h"
 #include "onnx/ep_context_node.h"
 #include "qnn/client/binary_info.h"
+#include "qnn/client/status.h"
 
 namespace hb {
 namespace {
@@ -16,13 +18,21 @@ struct LoadedContext {
   std::string origin;  // for messages
   const Subgraph* carrier = nullptr;
   Blob binary;
+  Path file;  // that holds the binary; empty if it came inside a model from bytes
   std::optional<ChipBinary> ours;
   qnn::BinaryFacts foreign;
   uint64_t spill_fill_bytes = 0;
   StageContexts contexts;
 };
 
-ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& target) {
+void WarnOfOlderArch(int made_for, const Target& target, const Logger& log) {
+  log.Warn(
+      "The context binary was made for v{}, and this chip is v{}. It is tried, but may be slow, and Qualcomm does not "
+      "vouch for its results. Compile the original model for {}.",
+      made_for, target.chip.arch, target.chip.Describe());
+}
+
+ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& target, const Logger& log) {
   if (chip_binaries[0].backend_kind != target.backend->kind) {
     Fail<InvalidBinary>("it was made for {}, but this session has {}; mend backend_type",
                         DescribeBackends(chip_binaries[0].backend_kind), target.Describe());
@@ -31,6 +41,14 @@ ChipBinary PickChipBinary(std::vector<ChipBinary> chip_binaries, const Target& t
   if (found == chip_binaries.end()) found = std::ranges::find(chip_binaries, target.chip.arch, &ChipBinary::arch);
   if (found == chip_binaries.end() && target.chip_is_assumed) found = chip_binaries.begin();
   if (found != chip_binaries.end()) return std::move(*found);
+  const auto rank = [&](const ChipBinary& one) {
+    return std::pair(SuitabilityOfArch(one.arch, target.chip.arch), one.arch);
+  };
+  found = std::ranges::max_element(chip_binaries, {}, rank);
+  if (rank(*found).first == Suitability::kBetterRecompiled) {
+    WarnOfOlderArch(found->arch, target, log);
+    return std::move(*found);
+  }
   std::vector<std::string> made_for;
   made_for.reserve(chip_binaries.size());
   for (const ChipBinary& chip_binary : chip_binaries) made_for.push_back(fmt::format("v{}", chip_binary.arch));
@@ -52,15 +70,14 @@ void CheckForeign(const qnn::BinaryFacts& facts, const Target& target, const EpC
                         target.Describe());
   }
   CheckSdk(facts.build_id, target, settings);
-  if (facts.arch == 0 || target.chip.arch == 0 || facts.arch == target.chip.arch || target.chip_is_assumed) return;
-  // Qualcomm's tools compile for v68 when no chip is named, and such binaries are common, so that one is only a
-  // warning.
-  if (facts.arch != 68) {
+  const Suitability suitability = SuitabilityOfArch(facts.arch, target.chip.arch);
+  if (suitability == Suitability::kOptimal || target.chip_is_assumed) return;
+  // Qualcomm's tools compile for v68 when no chip is named. Such binaries are common, so one is tried on any chip.
+  if (suitability == Suitability::kUnsupported && facts.arch != 68) {
     Fail<InvalidBinary>("it was made for v{}, and this chip is v{}: {}", facts.arch, target.chip.arch,
                         target.chip.Describe());
   }
-  log.Warn("The context binary was made for v68, and this chip is v{}. Compile it for the chip to be safe.",
-           target.chip.arch);
+  WarnOfOlderArch(facts.arch, target, log);
 }
 
 void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& model, std::string_view name,
@@ -87,7 +104,7 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
   std::string_view held = TextAttribute(node, "ep_cache_context");
   if (!embeds) loaded.origin = fmt::format("the binary '{}' of {}", held.substr(0, 256), loaded.origin);
   if (const std::string_view notes = TextAttribute(node, "notes"); IsContextMetadata(notes)) {
-    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), target);
+    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), target, log);
     CheckSdk(loaded.ours->build_id, target, settings);
     if (loaded.ours->cpu_binary.size > 0 && settings.disable_cpu_ep_fallback) {
       Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
@@ -95,7 +112,8 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
     if (!loaded.ours->file.empty()) loaded.origin = fmt::format("the binary '{}'", held = loaded.ours->file);
     if (loaded.ours->binary.size > 0) held = loaded.ours->binary.view();
   }
-  loaded.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(ResolveContextFile(model, held));
+  if (!embeds) loaded.file = ResolveContextFile(model, held);
+  loaded.binary = embeds ? CopyBlob(held.data(), held.size()) : ReadFile(loaded.file);
   loaded.spill_fill_bytes =
       std::max<int64_t>(IntAttribute(node, "max_size", 0), loaded.ours ? loaded.ours->spill_fill_bytes : 0);
   if (loaded.ours) return CheckDigest(loaded, loaded.ours->digest, model, held, log);
@@ -107,8 +125,32 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
   CheckForeign(loaded.foreign, target, settings, log);
 }
 
+// The binaries of one model run one after another, so one scratch buffer serves them all, if their sizes were recorded.
+// Sessions may run at the same time, so they share one only if they ask to.
+qnn::SpillFill ShareSpillFill(const std::map<size_t, LoadedContext>& contexts, const EpContextSettings& settings,
+                              const Target& target, const Logger& log) {
+  uint64_t bytes = 0;
+  for (const auto& [place, loaded] : contexts) bytes = std::max(bytes, loaded.spill_fill_bytes);
+  if (!target.has_chips || bytes == 0 || (contexts.size() < 2 && !settings.enable_htp_spill_fill_buffer)) return {};
+  // The emulator refuses to load a context into a group.
+  if (target.backend->is_emulator()) {
+    if (settings.enable_htp_spill_fill_buffer)
+      log.Warn("enable_htp_spill_fill_buffer has no effect when the emulator loads a model.");
+    return {};
+  }
+  // A binary with no record may need more than those that have one.
+  for (const auto& [place, loaded] : contexts) {
+    const bool is_unknown = loaded.ours && loaded.spill_fill_bytes == 0 && loaded.binary.size > 0;
+    bytes = std::max(
+        bytes, (is_unknown ? qnn::ReadBinaryFacts(*target.backend, loaded.binary) : loaded.foreign).spill_fill_bytes);
+  }
+  const bool spans_sessions = settings.enable_htp_spill_fill_buffer && settings.share_ep_contexts;
+  return {spans_sessions ? SharedInstance<qnn::SpillFillGroup>() : std::make_shared<qnn::SpillFillGroup>(), bytes};
+}
+
 // Sessions that share contexts load each binary once, for as long as one of them lives.
-std::shared_ptr<qnn::Context> LoadShared(Device& device, const Blob& binary, uint64_t spill_fill_bytes) {
+std::shared_ptr<qnn::Context> LoadShared(Device& device, const Blob& binary, const Path& file,
+                                         const qnn::SpillFill& spill_fill) {
   struct Shared {
     std::mutex mutex;
     std::map<std::pair<const qnn::Backend*, Digest>, std::weak_ptr<qnn::Context>> contexts;
@@ -119,7 +161,7 @@ std::shared_ptr<qnn::Context> LoadShared(Device& device, const Blob& binary, uin
   std::erase_if(shared.contexts, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<qnn::Context>& known = shared.contexts[{device.target().backend, Hash(binary.view())}];
   std::shared_ptr<qnn::Context> context = known.lock();
-  if (!context) known = context = device.LoadContext(device.target(), binary, spill_fill_bytes);
+  if (!context) known = context = device.LoadContext(device.target(), binary, file, spill_fill);
   return context;
 }
 
@@ -157,7 +199,7 @@ void BindPorts(std::vector<qnn::Port>& ports, const std::vector<std::string>& na
 TensorType Reconcile(const onnx::ValueInfo& declared, const qnn::Port& port) {
   TensorType type =
       onnx::StaticType(declared).value_or(TensorType(declared.dtype.value_or(port.type.dtype), port.type.shape));
-  const bool converts = !port.type.quant && IsFloat(type.dtype) == IsFloat(port.type.dtype);
+  const bool converts = !port.type.quant && port.format == 0 && IsFloat(type.dtype) == IsFloat(port.type.dtype);
   if (type.count() != port.type.count() || (type.dtype != port.type.dtype && !converts)) {
     Fail<InvalidBinary>("the model declares '{}' as {}, but the binary has {}", declared.name, ToString(type),
                         ToString(port.type));
@@ -227,6 +269,10 @@ void ExplainingLoadFailure(const std::string& origin, const std::function<void()
   try {
     body();
   } catch (const std::runtime_error& error) {
+    // The binary is not at fault then, and a new one would fare no better.
+    if (const auto* refusal = dynamic_cast<const qnn::BackendError*>(&error); refusal && refusal->is_passing()) {
+      Fail("Cannot load {}: {}", origin, error.what());
+    }
     std::string_view cause = error.what();
     if (cause.ends_with('.')) cause.remove_suffix(1);
     Fail<InvalidBinary>("Cannot load {}: {}. `hexbridge compile` makes a new one from the original model.", origin,
@@ -238,7 +284,6 @@ std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs
                                           const EpContextSettings& settings, Device& device, const Logger& log) {
   const Path model = model_path.empty() ? PathOf(settings.context_file_path) : model_path;
   std::map<size_t, LoadedContext> loaded_contexts;  // by the subgraph that carries each
-  uint64_t spill_fill_bytes = 0;
   for (size_t i = 0; i < subgraphs.size(); ++i) {
     const onnx::Node& node = subgraphs[i].model->main.nodes[0];
     if (IntAttribute(node, "main_context", 1) == 0) continue;
@@ -246,16 +291,17 @@ std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs
     loaded.origin = model_path.empty() ? fmt::format("the context of node '{}'", node.name)
                                        : "the context model " + TextOf(model_path);
     loaded.carrier = &subgraphs[i];
+    loaded.file = model_path;
     ExplainingLoadFailure(loaded.origin, [&] { Open(loaded, node, model, device.target(), settings, log); });
-    if (settings.enable_htp_spill_fill_buffer) spill_fill_bytes = std::max(spill_fill_bytes, loaded.spill_fill_bytes);
   }
+  const qnn::SpillFill spill_fill = ShareSpillFill(loaded_contexts, settings, device.target(), log);
   for (auto& entry : loaded_contexts) {
     LoadedContext& loaded = entry.second;
     ExplainingLoadFailure(loaded.origin, [&] {
       if (const Blob binary = std::exchange(loaded.binary, {}); binary.size > 0) {
         loaded.contexts.backend = settings.share_ep_contexts
-                                      ? LoadShared(device, binary, spill_fill_bytes)
-                                      : device.LoadContext(device.target(), binary, spill_fill_bytes);
+                                      ? LoadShared(device, binary, loaded.file, spill_fill)
+                                      : device.LoadContext(device.target(), binary, loaded.file, spill_fill);
       }
       if (loaded.ours && loaded.ours->cpu_binary.size > 0)
         loaded.contexts.cpu = device.LoadContext(CpuTarget(), loaded.ours->cpu_binary);

@@ -20,7 +20,8 @@ struct LoadedPartition {
 std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs, const Path& model_path,
                                           const EpContextSettings& settings, Device& device, const Logger& log);
 
-// Calls `body`, and turns what it throws into InvalidBinary with the origin and what to do.
+// Calls `body`, and turns what it throws into InvalidBinary with the origin and what to do. If the NPU's state is the
+// cause, as when it is full, it is a plain Error.
 void ExplainingLoadFailure(const std::string& origin, const std::function<void()>& body);
 
 }  // namespace hb

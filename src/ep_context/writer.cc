@@ -101,7 +101,7 @@ ContextWriter::ContextWriter(const Path& model_path, const EpContextSettings& se
   SharingGroup& group = GroupOfProcess().group;
   if (!group.context) {
     qnn::ContextSettings sharing = device.SettingsFor(target);
-    sharing.share_weights = true;
+    sharing.share_weights = device.CanShareWeights(target, "ep.share_ep_contexts=1");
     group = {std::make_shared<qnn::Context>(*target.backend, sharing), target.device,
              SharedBinaryPath(binary_path_, diagnostics, replaced_models_)};
   }

@@ -26,7 +26,7 @@ struct Options {
 
   std::string soc_model, htp_arch, vtcm_mb;
   std::string htp_performance_mode, qnn_context_priority, op_packages;
-  int64_t rpc_control_latency, htp_graph_finalization_optimization_mode, htp_num_cores;
+  int64_t rpc_control_latency, htp_graph_finalization_optimization_mode, htp_num_cores, htp_reused_io_limit_mb;
   bool enable_htp_fp16_precision, enable_htp_spill_fill_buffer, enable_htp_shared_memory_allocator, extended_udma;
   std::string gpu_precision;
 
@@ -63,8 +63,9 @@ using Entries = std::map<std::string, std::string>;
 Options ParseOptions(const Entries& entries, const std::vector<std::string>& prefixes, const Logger& log);
 // Warns of each option that was set and can have no effect on this backend or with these other options.
 void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger& log);
-// The vtcm_mb that was asked for the chip at this index in Options::chips; 0 for all that the chip has.
-int VtcmFor(const Options& options, size_t chip);
+// The vtcm_mb that was asked for this place in Options::chips; 0 for all that the chip has. Throws InvalidArgument if
+// `chip` has less.
+int VtcmFor(const Options& options, size_t place, const Chip& chip);
 
 // What one run, or SetEpDynamicOptions, asks for.
 struct RunOptions {

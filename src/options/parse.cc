@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "options/chip_names.h"
 #include "options/table.h"
 
 namespace hb {
@@ -73,20 +74,18 @@ std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
   Reject(row.name, value, "it must be " + Describe(row.allowed));
 }
 
-std::vector<Chip> ParseChips(std::string_view key, const std::string& value, Chip (*parse)(std::string_view)) {
-  std::vector<Chip> chips;
-  if (value == "0") return chips;
+std::vector<Chip> ChipsIn(std::string_view key, const std::string& value,
+                          std::vector<Chip> (*parse)(std::string_view)) {
   try {
-    for (const std::string& item : Split(value, ',')) chips.push_back(parse(item));
+    return value == "0" ? std::vector<Chip>() : parse(value);
   } catch (const InvalidArgument& error) {
     Reject(key, value, error.what());
   }
-  return chips;
 }
 
 void ResolveChips(Options& options) {
-  options.chips = ParseChips("soc_model", options.soc_model, ParseChip);
-  const std::vector<Chip> by_arch = ParseChips("htp_arch", options.htp_arch, ChipForArch);
+  options.chips = ChipsIn("soc_model", options.soc_model, ParseChips);
+  const std::vector<Chip> by_arch = ChipsIn("htp_arch", options.htp_arch, ParseArchitectures);
   if (options.chips.empty()) options.chips = by_arch;
   if (!by_arch.empty() && by_arch.size() != options.chips.size()) {
     Reject("htp_arch", options.htp_arch, fmt::format("soc_model={} lists another number of chips", options.soc_model));
@@ -104,13 +103,8 @@ void ResolveChips(Options& options) {
   if (sizes.size() != 1 && (sizes.empty() || sizes.size() != options.chips.size())) {
     Reject("vtcm_mb", options.vtcm_mb, "it must be one size, or one for each chip");
   }
-  for (size_t i = 0; i < std::max<size_t>(options.chips.size(), 1); ++i) {
-    // No chip whose size is unpublished is known to have more than 8 MB.
-    const int limit = options.chips.empty() || !options.chips[i].vtcm_mb ? 8 : options.chips[i].vtcm_mb;
-    const auto size = ParseInteger(sizes[std::min(i, sizes.size() - 1)]);
-    if (!size || *size < 0 || *size > limit) {
-      Reject("vtcm_mb", options.vtcm_mb, fmt::format("it must be an integer from 0 to {} for this chip", limit));
-    }
+  if (std::ranges::any_of(sizes, [](const std::string& size) { return ParseInteger(size).value_or(-1) < 0; })) {
+    Reject("vtcm_mb", options.vtcm_mb, "it must be an integer, from 0 to 8 on most chips");
   }
 }
 
@@ -210,9 +204,16 @@ void WarnOfIdleOptions(const Options& options, BackendKind backend, const Logger
   }
 }
 
-int VtcmFor(const Options& options, size_t chip) {
+int VtcmFor(const Options& options, size_t place, const Chip& chip) {
   const std::vector<std::string> sizes = Split(options.vtcm_mb, ',');
-  return static_cast<int>(ParseInteger(sizes[std::min(chip, sizes.size() - 1)]).value_or(0));
+  const int64_t size = ParseInteger(sizes[std::min(place, sizes.size() - 1)]).value_or(0);
+  // For a chip that is not in the table, the compiler is the judge of anything up to the most that a chip has.
+  const int limit = chip.vtcm_mb ? chip.vtcm_mb : std::ranges::max(KnownChips(), {}, &Chip::vtcm_mb).vtcm_mb;
+  if (size > limit) {
+    Reject("vtcm_mb", options.vtcm_mb,
+           fmt::format("it must be an integer from 0 to {} for {}", limit, chip.Describe()));
+  }
+  return static_cast<int>(size);
 }
 
 RunOptions ParseRunOptions(const std::function<const char*(const char* key)>& find) {

@@ -12,8 +12,9 @@ OneOf PerformanceModes() {
            "power_saver", "low_power_saver", "high_power_saver", "extreme_power_saver"}};
 }
 
-constexpr std::string_view kUnpublished =
-    "It is unsupported, because Qualcomm's published headers do not give the setting behind it.";
+constexpr std::string_view kNotPassedOn = "It is unsupported: Hexbridge does not pass this setting to the backend.";
+constexpr std::string_view kNoSplitting =
+    "Graph splitting is unsupported, since Qualcomm has replaced the setting that its headers of 2.48 publish.";
 constexpr std::string_view kNoDlc = "DLC files are unsupported. `dump_json_qnn_graph` writes the graph as JSON.";
 constexpr std::string_view kNoGenie = "Genie is unsupported.";
 constexpr std::string_view kNoBackupSharing =
@@ -25,15 +26,16 @@ const std::vector<Row<Options>>& ProviderRows() {
   static const std::vector<Row<Options>> rows = {
       {"backend_type", &O::backend_type, OneOf{{"cpu", "gpu", "htp", "npu", "saver", "ir", "genie"}}, "",
        "The backend; `npu` means `htp`. With none named: the device that was selected, else a real NPU if there is "
-       "one, else the CPU. `ir` and `genie` are refused as unsupported."},
+       "one that opens, else the CPU. `ir` and `genie` are refused as unsupported."},
       {"backend_path", &O::backend_path, PathText("a path or a library name"), "",
        "The backend's library. A bare name may have any platform's spelling, and `QnnCpu` means our CPU backend."},
       {"skip_qnn_version_check", &O::skip_qnn_version_check, Flag{}, "0",
        "Accepts a backend that is older than the oldest that we test, and a binary from a newer SDK.", kQualcomm},
       {"device_id", &O::device_id, Range{0, 255}, "0", "Which NPU or OpenCL device.", kHtp | kOwnGpu},
       {"soc_model", &O::soc_model, Text{"SoC numbers or chip names, with commas"}, "",
-       "The chip to compile for: `57`, `SM8650` or `X Elite`. The default is the chip that is present, else 60. A "
-       "context model is compiled for each chip of a list.",
+       "The [chip](compiling.md#chips) to compile for: `57`, `SM8650`, `X Elite`, `X1E-80-100` or `v75`. The default "
+       "is "
+       "the chip that is present, else 60. On x86-64, a context model is compiled for each chip of a list.",
        kHtp},
       {"htp_arch", &O::htp_arch, Text{"68, 69, 73, 75, 79, 81 or 85, with commas"}, "",
        "The NPU's architecture. Alone, it picks a chip that has it.", kHtp},
@@ -51,16 +53,18 @@ const std::vector<Row<Options>>& ProviderRows() {
        "The latency to ask of calls to the NPU, in microseconds; 0 asks for none.", kHtp},
       {"qnn_context_priority", &O::qnn_context_priority,
        OneOf{{"low", "normal_low", "normal", "normal_high", "high", "high_plus", "critical", "critical_plus"}},
-       "normal",
-       "The scheduling priority. The published headers number only `low`, `normal`, `normal_high` and `high`; "
-       "another gets the nearest of those, and a warning.",
-       kHtp},
+       "normal", "The scheduling priority. The system may treat one above `normal` as `normal`.", kHtp},
       {"enable_htp_shared_memory_allocator", &O::enable_htp_shared_memory_allocator, Flag{}, "0",
        "Tensors from the allocator `QnnHtpShared` reach the NPU without a copy.", kHtp},
       {"enable_htp_spill_fill_buffer", &O::enable_htp_spill_fill_buffer, Flag{}, "0",
-       "Records a context's scratch size when saving, and shares one scratch buffer between contexts when loading.",
+       "Records a context's scratch size when saving. The binaries of one model that have such sizes share one scratch "
+       "buffer. With `ep.share_ep_contexts` too at load, sessions share it.",
        kHtp},
       {"extended_udma", &O::extended_udma, Flag{}, "0", "64-bit addressing of weights, from v81.", kHtp},
+      {"htp_reused_io_limit_mb", &O::htp_reused_io_limit_mb, Range{0, 1 << 20}, "0",
+       "The most shared memory that a context's inputs and outputs use at once, so that a real NPU reserves no more; 0 "
+       "assumes all of them.",
+       kHtp},
       {"op_packages", &O::op_packages, Text{"`OpType:path:symbol[:target]`, with commas"}, "",
        "Registers op packages with the backend, for context models that use them.", kQualcomm},
       {"gpu_precision", &O::gpu_precision, OneOf{{"fp32", "fp16"}}, "fp32",
@@ -107,8 +111,9 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"enable_htp_prepare_and_load", &O::enable_htp_prepare_and_load, Flag{}, "0",
        "Compiles to a binary and loads that, which every session on Qualcomm's backends does.", kCompilesBinaries},
       {"share_weights", &O::share_weights, Flag{}, "0",
-       "The shapes in a context model share their weights. Such a binary loads only on a real NPU.", kHtp,
-       "ep.context_enable"},
+       "The shapes in a context model share their weights. It takes x86-64 Linux and v73 or later, and such a binary "
+       "loads only on a real NPU.",
+       kHtp, "ep.context_enable"},
 
       {"profiling_level", &O::profiling_level, OneOf{{"off", "basic", "detailed", "optrace"}}, "off",
        "How much timing the backend records. `optrace` records what `detailed` does."},
@@ -132,16 +137,16 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"qnn_saver_path", &O::qnn_saver_path, PathText("a path or a library name"), "",
        "Builds and runs graphs on Qualcomm's Saver, which records the calls. Outputs are not real."},
 
-      {"htp_bf16_enable", kIdle, Flag{}, "0", kUnpublished},
-      {"enable_htp_fp16_clamp_overflow", kIdle, Flag{}, "0", kUnpublished},
-      {"enable_htp_graph_splitting", kIdle, Flag{}, "0", kUnpublished},
-      {"htp_graph_splitting_num_prepare_threads", kIdle, Range{0, 1024}, "", kUnpublished},
-      {"htp_reused_io_limit_mb", kIdle, Range{0, 1 << 20}, "", kUnpublished},
-      {"enable_htp_matmul_lut", kIdle, Flag{}, "", kUnpublished},
-      {"enable_htp_cross_device_prepare", kIdle, Flag{}, "0", kUnpublished},
-      {"enable_htp_persistent_buffer", kIdle, Flag{}, "0", kUnpublished},
-      {"enable_block_quant_weight_optimization", kIdle, Flag{}, "0", kUnpublished},
-      {"enable_dx12_shared_memory_allocator", kIdle, Flag{}, "0", kUnpublished},
+      {"htp_bf16_enable", kIdle, Flag{}, "0", kNotPassedOn},
+      {"enable_htp_fp16_clamp_overflow", kIdle, Flag{}, "0", kNotPassedOn},
+      {"enable_htp_graph_splitting", kIdle, Flag{}, "0", kNoSplitting},
+      {"htp_graph_splitting_num_prepare_threads", kIdle, Range{0, 1024}, "", kNoSplitting},
+      {"enable_htp_matmul_lut", kIdle, Flag{}, "", kNotPassedOn},
+      {"enable_htp_cross_device_prepare", kIdle, Flag{}, "0",
+       "A device compiles only for its own chip. Compile for another on an x86-64 PC."},
+      {"enable_htp_persistent_buffer", kIdle, Flag{}, "0", kNotPassedOn},
+      {"enable_block_quant_weight_optimization", kIdle, Flag{}, "0", kNotPassedOn},
+      {"enable_dx12_shared_memory_allocator", kIdle, Flag{}, "0", kNotPassedOn},
       {"htp_share_resource_optimization", kIdle, Flag{}, "0", kNoBackupSharing},
       {"enable_vtcm_backup_buffer_sharing", kIdle, Flag{}, "0", kNoBackupSharing},
       {"enable_htp_monolithic_lstm", kIdle, Flag{}, "0", "An LSTM is always unrolled into its time steps."},

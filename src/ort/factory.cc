@@ -10,11 +10,16 @@ namespace {
 
 constexpr char kVendor[] = "Hexbridge";
 constexpr uint32_t kQualcommVendorId = 'Q' | 'C' << 8 | 'O' << 16 | 'M' << 24;
+// ONNX Runtime finds an allocator by its device, and gives the name QnnHtpShared Qualcomm's PCI number.
+constexpr uint32_t kQualcommPciId = 0x5143;
 constexpr int kOldestRuntime = 26;
 
 // ONNX Runtime's Python package never passes the name QNNExecutionProvider in `providers=` on to a plugin. When the
 // library is registered under this alias, it offers the same provider by a name that does get through.
 constexpr char kAliasName[] = "HexbridgeExecutionProvider";
+// A selection policy may pick the alias too, as a CPU device. So our Python package marks a session that has asked for
+// the provider by name, and so has selected no device, with this provider option.
+constexpr char kByNameKey[] = "ep.hexbridgeexecutionprovider.selected_by_name";
 
 struct SharedAllocator : OrtAllocator {
   explicit SharedAllocator(const OrtMemoryInfo* memory) : OrtAllocator{ORT_API_VERSION}, info(memory) {
@@ -37,7 +42,7 @@ struct Factory : OrtEpFactory {
 Factory& Self(OrtEpFactory* factory) { return *static_cast<Factory*>(factory); }
 
 // The devices to offer: Qualcomm's NPU and GPU if they are present, and always the CPU. Under the alias, only the CPU
-// is offered. A session on the CPU device still defaults to the best backend that is present.
+// is offered.
 std::vector<const OrtHardwareDevice*> ChooseDevices(Factory& self, std::span<const OrtHardwareDevice* const> known) {
   const auto find = [&](OrtHardwareDeviceType type) -> const OrtHardwareDevice* {
     for (const OrtHardwareDevice* device : known) {
@@ -69,10 +74,19 @@ void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known
   if (count == 0 || self.name == kAliasName || !qnn::WhyNoSharedMemory().empty()) return;
   if (!self.shared_memory) {
     self.shared_memory.reset(Get<OrtMemoryInfo*>(api->CreateMemoryInfo_V2, "QnnHtpShared", OrtMemoryInfoDeviceType_CPU,
-                                                 kQualcommVendorId, 0, OrtDeviceMemoryType_HOST_ACCESSIBLE, size_t{0},
+                                                 kQualcommPciId, 0, OrtDeviceMemoryType_HOST_ACCESSIBLE, size_t{0},
                                                  OrtDeviceAllocator));
   }
   Check(api->GetEpApi()->EpDevice_AddAllocatorInfo(offered[0], self.shared_memory.get()));
+}
+
+// The hint for OpenTargets. The NPU with the CPU beside it means the NPU if it opens.
+std::string HintFor(std::span<const OrtHardwareDevice* const> devices) {
+  const auto has = [&](OrtHardwareDeviceType type) {
+    return std::ranges::any_of(devices, [&](const auto* device) { return api->HardwareDevice_Type(device) == type; });
+  };
+  if (has(OrtHardwareDeviceType_NPU)) return has(OrtHardwareDeviceType_CPU) && HasNpu() ? "" : "htp";
+  return has(OrtHardwareDeviceType_GPU) ? "gpu" : std::string(kCpuDevice);
 }
 
 OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* const> devices,
@@ -84,26 +98,32 @@ OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* cons
   api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
   Entries entries;
   for (size_t i = 0; i < count; ++i) entries[keys[i]] = values[i];
-  std::string hint;
-  for (const OrtHardwareDevice* device : devices) {
-    if (api->HardwareDevice_Type(device) == OrtHardwareDeviceType_NPU) hint = "htp";
-    if (api->HardwareDevice_Type(device) == OrtHardwareDeviceType_GPU && hint.empty()) hint = "gpu";
+  const bool is_by_name = entries.erase(kByNameKey) > 0;
+  auto* provider = new Provider(entries, self.prefixes, is_by_name ? "" : HintFor(devices), logger);
+  // A policy may pick the alias's CPU device beside our NPU, and a session takes no two providers of one name.
+  if (self.name == kAliasName && !is_by_name) {
+    provider->GetName = [](const OrtEp*) noexcept { return static_cast<const char*>(kAliasName); };
   }
-  return new Provider(entries, self.prefixes, hint, logger);
+  return provider;
 }
 
 // Whether a compiled model can run here. Only a real NPU can rule one out at this point. Everything else is checked
 // again, and explained, as the model loads.
 OrtCompiledModelCompatibility Compatibility(const char* info) {
-  std::optional<Chip> chip;
+  const std::optional<CompiledFor> made = ParseCompatibilityInfo(info ? info : "");
+  if (!made) return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+  Suitability suitability = made->On({}, "");
   try {
-    if (HasNpu()) chip = qnn::Backend::Open({"QnnHtp"}).PresentChip(0);
+    if (HasNpu() && made->needs_npu()) {
+      const qnn::Backend& npu = qnn::Backend::Open({"QnnHtp"});
+      suitability = made->On(npu.PresentChip(0).value_or(Chip()), npu.build_id);
+    }
   } catch (const Error&) {
     return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
   }
-  const std::optional<bool> fits = IsCompatible(info ? info : "", chip ? chip->arch : 0);
-  if (!fits) return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
-  return *fits ? OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL : OrtCompiledModelCompatibility_EP_UNSUPPORTED;
+  if (suitability == Suitability::kUnsupported) return OrtCompiledModelCompatibility_EP_UNSUPPORTED;
+  return suitability == Suitability::kOptimal ? OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL
+                                              : OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION;
 }
 
 Factory::Factory(std::string_view registration)

@@ -47,7 +47,11 @@ qnn::Events ExecuteDetached(const std::shared_ptr<LoadedStage>& stage, std::vect
   const auto run = std::make_shared<DetachedRun>();
   run->stage = stage;
   run->tensors = tensors;
-  const auto bytes_of = [](const abi::Tensor& tensor) { return qnn::DecodeType(tensor).bytes(); };
+  // A tensor's own size has only 32 bits.
+  const auto bytes_of = [](abi::Tensor tensor) {
+    tensor.format = 0;
+    return qnn::DecodeType(tensor).bytes();
+  };
   for (abi::Tensor& tensor : run->tensors) {
     void* copy = run->copies.emplace_back(Allocate(bytes_of(tensor))).get();
     if (tensor.role == abi::Role::kInput) std::memcpy(copy, tensor.data, bytes_of(tensor));

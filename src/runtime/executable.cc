@@ -14,6 +14,12 @@ void* Scratch(std::vector<Blob>& scratch, size_t size) {
   return data;
 }
 
+void Describe(const qnn::Port& port, abi::Role role, LoadedStage& stage) {
+  abi::Tensor& tensor = stage.descriptions.emplace_back(port.name, role, port.type, port.id).tensor;
+  tensor.size = port.type.bytes();
+  tensor.format = port.format;
+}
+
 void ExpectInt32(const InputTensor& input, int64_t count, const std::string& name) {
   WithLane(input.dtype, [&]<class Lane>(Lane) {
     std::vector<Lane> values(count);
@@ -47,15 +53,13 @@ Executable::Executable(Program program, const StageContexts& contexts, std::stri
     if (!loaded.context) Fail<InvalidBinary>("it lacks the binary for the graph {}", stage.ports.name);
     loaded.context->Expect(loaded.graph = stage.ports.name);
     for (const qnn::Port& port : stage.ports.inputs) {
-      loaded.descriptions.emplace_back(port.name, abi::Role::kInput, port.type, port.id).tensor.size =
-          port.type.bytes();
+      Describe(port, abi::Role::kInput, loaded);
       if (port.index >= program_.inputs.size() && port.type.dtype != slot_types_[port.index]) {
         Fail<InvalidBinary>("two stages disagree on the type of {}", port.name);
       }
     }
     for (const qnn::Port& port : stage.ports.outputs) {
-      loaded.descriptions.emplace_back(port.name, abi::Role::kOutput, port.type, port.id).tensor.size =
-          port.type.bytes();
+      Describe(port, abi::Role::kOutput, loaded);
       slot_types_[port.index] = port.type.dtype;
     }
   }
@@ -147,6 +151,7 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
     Fail("Running {}: {}", what(), error.what());
   }
   expect_not_terminated();
+  device_.TellOfEvictions(*stages_[index]->context);
   device_.profile.AppendRun(events, stage.sources, backend);
 }
 

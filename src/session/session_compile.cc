@@ -2,6 +2,7 @@
 #include "base/spill_file.h"
 #include "ep_context/reader.h"
 #include "onnx/ep_context_node.h"
+#include "qnn/client/status.h"
 #include "session/session.h"
 
 namespace hb {
@@ -40,6 +41,22 @@ Subgraph SubgraphOf(onnx::Model model) {
 Subgraph WithoutModel(Subgraph subgraph) {
   subgraph.model = nullptr;
   return subgraph;
+}
+
+// Calls `build` on all the graphs, which puts them into one context. If the NPU has no room for that, each half gets
+// its own, since smaller contexts fit where one does not, and can take turns.
+void BuildWithinMemory(std::span<const Specialization> graphs, TuningBudget* budget,
+                       const std::function<void(std::span<const Specialization>, TuningBudget*)>& build,
+                       Diagnostics& diagnostics) {
+  try {
+    return build(graphs, budget);
+  } catch (const qnn::BackendError& error) {
+    if (!error.is_exhaustion() || graphs.size() < 2) throw;
+  }
+  diagnostics.WarnOnce("The model's graphs do not fit the NPU as one binary, so they are compiled into several.");
+  // The first attempt has spent the time for tuning, and left its choices in the cache.
+  BuildWithinMemory(graphs.first(graphs.size() / 2), nullptr, build, diagnostics);
+  BuildWithinMemory(graphs.subspan(graphs.size() / 2), nullptr, build, diagnostics);
 }
 
 }  // namespace
@@ -116,16 +133,23 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
       }
     }
     const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only};
-    const CompiledModel model = parts_->loader.Compile(specializations, target, mode, &budget);
     std::vector<SavedPartition> for_target = saved;
-    for (const CompiledGraph& graph : model.graphs) {
-      const size_t i = graph.lowered.subgraph - subgraphs.data();
-      const Program& program = graph.staged.program;
-      if (mode.load)
-        compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(subgraphs[i], program, model.contexts));
-      if (writer) for_target[i].programs.push_back(program);
+    const auto build = [&](std::span<const Specialization> batch, TuningBudget* tuning) {
+      const CompiledModel model = parts_->loader.Compile(batch, target, mode, tuning);
+      for (const CompiledGraph& graph : model.graphs) {
+        const size_t i = graph.lowered.subgraph - subgraphs.data();
+        const Program& program = graph.staged.program;
+        if (mode.load)
+          compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(subgraphs[i], program, model.contexts));
+        if (writer) for_target[i].programs.push_back(program);
+      }
+      if (writer) writer->Add(target, model, std::move(for_target));
+    };
+    if (writer || !target.has_chips) {
+      build(specializations, &budget);
+    } else {
+      BuildWithinMemory(specializations, &budget, build, parts_->diagnostics);
     }
-    if (writer) writer->Add(target, model, std::move(for_target));
   }
   if (writer) compiled.context_nodes = writer->Finish();
   parts_->report.Write();

@@ -45,7 +45,6 @@ SessionSettings ReadSettings(const Options& options, const Target& target) {
                       .tune_s = options.tune_s,
                       .is_timeout_given = options.given.contains("compile_timeout_s"),
                       .is_level_given = options.htp_graph_finalization_optimization_mode != 0,
-                      .may_run = !options.enable_htp_prepare_only,
                       .is_reported = !options.report_path.empty(),
                       .cache_folder = CacheFolder(options),
                       .cache_limit_bytes = static_cast<uint64_t>(options.cache_limit_mb) << 20},

@@ -16,6 +16,7 @@ std::map<std::string, std::string> ParseFlags(Words words, const std::vector<std
 std::string JsonText(const Json& json);
 
 int CacheCommand(Words words);
+int ChipsCommand(Words words);
 int DoctorCommand(Words words);
 int TablesCommand(Words words);
 

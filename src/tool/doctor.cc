@@ -5,6 +5,7 @@
 
 #include "base/library.h"
 #include "base/system.h"
+#include "options/chip_names.h"
 #include "qnn/client/locate.h"
 #include "tool/command.h"
 
@@ -76,7 +77,9 @@ DoctorRequest ReadRequest(std::map<std::string, std::string>& flags) {
   DoctorRequest request;
   if (flags.contains("--soc")) {
     try {
-      request.arch = ParseChip(request.options["soc_model"] = flags["--soc"]).arch;
+      const std::vector<Chip> chips = ParseChips(request.options["soc_model"] = flags["--soc"]);
+      if (chips.size() != 1) throw InvalidArgument("it takes one chip");
+      request.arch = chips[0].arch;
     } catch (const InvalidArgument& error) {
       Fail<InvalidArgument>("--soc cannot be '{}': {}", flags["--soc"], error.what());
     }

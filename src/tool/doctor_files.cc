@@ -3,6 +3,7 @@
 
 #include "base/cpu_features.h"
 #include "base/library.h"
+#include "base/npu_driver.h"
 #include "base/paths.h"
 #include "base/system.h"
 #include "qnn/client/locate.h"
@@ -18,17 +19,22 @@ bool IsFile(const Path& path) {
 
 void ExamineVariables(Json& section) {
   section["variables"] = Json::object();
-  for (const char* name : {"HEXBRIDGE_QNN_DIR", "HEXBRIDGE_CACHE_DIR", "HEXBRIDGE_CPU_ISA", "ADSP_LIBRARY_PATH"}) {
+  for (const char* name :
+       {"HEXBRIDGE_QNN_DIR", "HEXBRIDGE_CACHE_DIR", "HEXBRIDGE_CPU_ISA", "ADSP_LIBRARY_PATH", "DSP_LIBRARY_PATH"}) {
     if (const auto value = GetVariable(name)) section["variables"][name] = *value;
   }
-  const std::string adsp = GetVariable("ADSP_LIBRARY_PATH").value_or("");
+  const std::string_view skel_variable = SkelPathVariable();
+  const std::string adsp = GetVariable(SkelPathVariable()).value_or("");
   // A colon after the first letter belongs to a Windows drive, and is not a separator.
   const auto has_colons = [](const std::string& folder) { return folder.find(':', 2) != std::string::npos; };
   if (std::ranges::any_of(Split(adsp, ';'), has_colons)) {
     AddFinding(section, kProblem,
-               fmt::format("ADSP_LIBRARY_PATH={} has colons. Its separator is a semicolon on every system.", adsp));
+               fmt::format("{}={} has colons. Its separator is a semicolon on every system.", skel_variable, adsp));
   } else if (!adsp.empty()) {
-    AddFinding(section, kNote, fmt::format("The NPU takes its Skel library from ADSP_LIBRARY_PATH={}.", adsp));
+    AddFinding(section, kNote, fmt::format("The NPU looks for its Skel library in {}={} first.", skel_variable, adsp));
+  }
+  if (skel_variable != "ADSP_LIBRARY_PATH" && GetVariable("ADSP_LIBRARY_PATH")) {
+    AddFinding(section, kNote, fmt::format("ADSP_LIBRARY_PATH has no effect while {} is set.", skel_variable));
   }
   const std::optional<std::string> folder = GetVariable("HEXBRIDGE_QNN_DIR");
   try {
@@ -62,7 +68,9 @@ Json ExamineMachine() {
   }
   AddFinding(
       section, HasNpu() ? kFine : kNote,
-      HasNpu() ? "A Qualcomm NPU is present." : "There is no Qualcomm NPU. On x86-64, HTP compiles and emulates.");
+      HasNpu()
+          ? "A Qualcomm NPU is present."
+          : "The system shows no Qualcomm NPU. Without one, HTP works only on x86-64, where it compiles and emulates.");
   if (IsX64OnArm()) {
     AddFinding(section, kProblem,
                "This is x64 code on an Arm PC, which cannot reach the NPU. Install the ARM64 build of Python, and "
@@ -80,8 +88,15 @@ Json ExamineMachine() {
 
 void ExamineCompanions(const Path& htp_library, int arch, Json& section) {
   const std::vector<std::string> problems = qnn::CompanionProblems(htp_library, arch);
-  for (const std::string& problem : problems) AddFinding(section, kProblem, problem);
-  if (problems.empty()) AddFinding(section, kFine, "The files that it needs are beside it.");
+  const auto has_found = [&](const char* key, std::string_view value) {
+    const Json& findings = section["findings"];
+    return std::any_of(findings.begin(), findings.end(),
+                       [&](const Json& one) { return one[key].get<std::string>() == value; });
+  };
+  for (const std::string& problem : problems) {
+    if (!has_found("text", problem)) AddFinding(section, kProblem, problem);
+  }
+  if (!has_found("level", kProblem)) AddFinding(section, kFine, "The files that it needs are beside it.");
 }
 
 void ExamineCopies(const Path& library, Json& section) {

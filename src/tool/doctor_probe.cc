@@ -8,6 +8,7 @@
 #include "ir/ops.h"
 #include "qnn/client/binary_info.h"
 #include "qnn/client/locate.h"
+#include "qnn/client/status.h"
 #include "qnn/codec/tensor.h"
 #include "tool/doctor.h"
 
@@ -35,21 +36,24 @@ bool ListOpenClDevices(const std::string& library, const Tell& tell) {
   return true;
 }
 
+void IntroduceChip(const Chip& chip, bool is_emulated, const Tell& tell) {
+  tell({{"chip", chip.Describe()},
+        {"soc_model", chip.soc_model},
+        {"htp_arch", chip.arch},
+        {"has_floats", chip.has_fp16},
+        {"emulator", is_emulated}});
+  Find(tell, is_emulated ? kNote : kFine,
+       fmt::format("{} {}: soc_model={}, htp_arch={}{}.",
+                   is_emulated ? "This is the emulator, not an NPU. It stands for" : "The chip is", chip.Describe(),
+                   chip.soc_model, chip.arch, chip.has_fp16 ? "" : ", for quantised models only"));
+}
+
 void Introduce(const Target& target, const Tell& tell) {
   const qnn::Backend& backend = *target.backend;
   tell({{"library", backend.spec.library}, {"build_id", backend.build_id}});
   Find(tell, kFine, fmt::format("Loaded {}, build {}.", backend.spec.library, backend.build_id));
-  if (!target.has_chips) return;
-  tell({{"chip", target.chip.Describe()},
-        {"soc_model", target.chip.soc_model},
-        {"htp_arch", target.chip.arch},
-        {"has_floats", target.chip.has_fp16},
-        {"emulator", backend.is_emulator()}});
-  const std::string chip = fmt::format("{}: soc_model={}, htp_arch={}{}", target.chip.Describe(), target.chip.soc_model,
-                                       target.chip.arch, target.chip.has_fp16 ? "" : ", for quantised models only");
-  Find(tell, backend.is_emulator() ? kNote : kFine,
-       fmt::format("{} {}.", backend.is_emulator() ? "This is the emulator, not an NPU. It stands for" : "The chip is",
-                   chip));
+  if (target.has_chips) IntroduceChip(target.chip, backend.is_emulator(), tell);
+  if (const std::string warning = backend.DeviceWarning(); !warning.empty()) Find(tell, kProblem, warning);
 }
 
 // Runs Relu(a - b) on small whole numbers, which every element type holds exactly. Throws if the result is wrong.
@@ -123,8 +127,16 @@ void ServeProbe() {
   };
   const std::optional<Blob> request = parent->Receive(DeadlineAfter(0));
   if (!request) return;
+  qnn::is_in_doctor = true;
   try {
     TryBackend(Json::from_msgpack(request->view()).get<Entries>(), tell);
+  } catch (const qnn::NoSnapdragon& error) {
+    Find(tell, kProblem, error.what());
+    tell({{"status", "absent"}});
+  } catch (const qnn::NpuUnreachable& error) {
+    IntroduceChip(error.chip, false, tell);
+    Find(tell, kProblem, error.cause);
+    for (const std::string& problem : error.problems) Find(tell, kProblem, problem);
   } catch (const std::exception& error) {
     Find(tell, kProblem, error.what());
   }

@@ -14,6 +14,7 @@ constexpr std::string_view kUsage = R"(usage: hexbridge-tool COMMAND
   doctor      examine this machine and each backend; the exit code is 1 if something needs mending
               [--json] [--backend cpu|gpu|htp | --backend-path LIBRARY] [--soc CHIP] [--timeout SECONDS]
   cache       list|clear [--json] [--cache-dir FOLDER]
+  chips       list the chips, or those that a name stands for [--json] [--soc CHIP]
   options     print the page of options
   operators   print the page of operators
   tables      print the operators' fixed inputs and the options' kinds as JSON, for `hexbridge repro`
@@ -26,6 +27,7 @@ int Run(const std::vector<std::string_view>& arguments) {
   const bool asked = !arguments.empty() && (arguments.back() == "--help" || arguments.back() == "-h");
   if (command == "doctor" && !asked) return hb::tool::DoctorCommand(std::span(arguments).subspan(1));
   if (command == "cache" && !asked) return hb::tool::CacheCommand(std::span(arguments).subspan(1));
+  if (command == "chips" && !asked) return hb::tool::ChipsCommand(std::span(arguments).subspan(1));
   if (command == "tables" && !asked) return hb::tool::TablesCommand(std::span(arguments).subspan(1));
   if (command == "worker") {
     hb::ServeCompileRequests();

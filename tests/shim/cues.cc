@@ -1,5 +1,6 @@
 #include "cues.h"
 
+#include <atomic>
 #include <csignal>
 #include <thread>
 
@@ -10,11 +11,12 @@ namespace hb::shim {
 namespace {
 
 abi::LogCallback log_callback = nullptr;
+std::atomic<abi::LogLevel> log_level = abi::LogLevel::kError;
 
-void Say(const char* format, ...) {
+void Say(abi::LogLevel level, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  if (log_callback) log_callback(format, abi::LogLevel::kError, 0, arguments);
+  if (log_callback && level <= log_level) log_callback(format, level, 0, arguments);
   va_end(arguments);
 }
 
@@ -38,6 +40,12 @@ void Record(const std::string& call, Json details) {
 
 void SetLog(abi::LogCallback callback) { log_callback = callback; }
 
+void SetLogLevel(abi::LogLevel level) { log_level = level; }
+
+void SayWarnings(const Json& lines) {
+  for (const Json& line : lines) Say(abi::LogLevel::kWarning, "%s", line.get<std::string>().c_str());
+}
+
 abi::Status InjectFault(const std::string& call, const Json& nodes, uint64_t timeout_us) {
   static std::mutex mutex;
   static std::map<std::string, int> struck;
@@ -47,7 +55,7 @@ abi::Status InjectFault(const std::string& call, const Json& nodes, uint64_t tim
     const Json& action = fault["do"];
     if (action == "crash") std::raise(SIGSEGV);
     if (action.is_number()) {
-      Say("the shim fails %s on cue", call.c_str());
+      Say(abi::LogLevel::kError, "the shim fails %s on cue", call.c_str());
       return action;
     }
     const auto duration = static_cast<uint64_t>(fault.value("seconds", 1e6) * 1e6);

@@ -22,6 +22,9 @@ void Record(const std::string& call, Json details = Json::object());
 // hang or crash. Otherwise it returns the code to fail with, or 0.
 abi::Status InjectFault(const std::string& call, const Json& nodes = Json::array(), uint64_t timeout_us = 0);
 void SetLog(abi::LogCallback callback);
+void SetLogLevel(abi::LogLevel level);
+// Logs each line as a warning, if the client has asked for warnings.
+void SayWarnings(const Json& lines);
 
 // Fills the slots of the calls that only a real device acts on. See device.cc.
 void FillDeviceSlots(abi::Functions& slots);

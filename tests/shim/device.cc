@@ -22,7 +22,7 @@ Status PlatformInfo(Handle log, const abi::Platform** platform) {
   thread_local abi::HtpHardware details;
   thread_local std::array<abi::Hardware, 2> devices;
   thread_local abi::Platform described;
-  details = {0, 8, chip["soc_model"], {}, chip["arch"]};
+  details = {0, chip.value("vtcm_mb", 8U), chip["soc_model"], {}, chip["arch"]};
   devices = {{{.id = 0, .details = &details}, {.id = 1, .details = &details}}};
   *platform = &(described = {.device_count = 2, .devices = devices.data()});
   return abi::kSuccess;
@@ -40,7 +40,14 @@ Status CreateDevice(Handle log, abi::Configs configs, Handle* device) {
     }
   }
   Record("device_create", details);
+  // A device compiles for its own chip, whichever it is asked for.
+  const Json cues = Cues();
+  const uint32_t own = cues.value("compiles_for", cues.value("chip", Json::object()).value("soc_model", 0U));
+  const abi::HtpDeviceConfig chip{0, own, own};
+  const abi::Config instead{abi::Config::kCustom, {&chip}};
+  if (own != 0) kept = {&instead};
   kept.push_back(nullptr);
+  SayWarnings(cues.value("device_warnings", Json::array()));
   const Status fault = InjectFault("device_create");
   return fault ? fault : real.device_create(log, kept.data(), device);
 }

@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 #include "base/export.h"
 #include "base/library.h"
@@ -22,6 +23,7 @@ constexpr std::string_view kTrailerMark = "\nshim nodes:";
 std::mutex mutex;
 std::map<Handle, Json> nodes_by_context;  // each by its graph's name
 std::map<Handle, std::pair<Handle, std::string>> graphs;
+std::map<Handle, uint64_t> loaded;  // the size of each live context that came from a binary
 
 Json NodesOf(Handle graph) {
   const std::lock_guard lock(mutex);
@@ -52,14 +54,30 @@ std::string Trailer(Handle context) {
 // The configs to forward. While the cues fake a chip, none are, because the emulator would refuse them.
 abi::Configs Passed(abi::Configs configs) { return Cues().contains("chip") ? nullptr : configs; }
 
+bool HasRoomFor(uint64_t size) {
+  const Json room = Cues().value("room", Json::object());
+  const std::lock_guard lock(mutex);
+  for (const auto& [context, bytes] : loaded) size += bytes;
+  return loaded.size() < room.value("contexts", SIZE_MAX) && size <= room.value("bytes", UINT64_MAX);
+}
+
+Status FreeContext(Handle context, Handle profile) {
+  if (const std::lock_guard lock(mutex); loaded.erase(context) > 0) {
+    Record("unload", {{"context", reinterpret_cast<uint64_t>(context)}});
+  }
+  return real.context_free(context, profile);
+}
+
 Status LoadContext(Handle backend, Handle device, abi::Configs configs, const void* binary, uint64_t size,
                    Handle* context, Handle profile) {
   if (const Status fault = InjectFault("load")) return fault;
+  if (!HasRoomFor(size)) return abi::kOutOfMemory;
   const std::string_view bytes(static_cast<const char*>(binary), size);
   const size_t mark = bytes.rfind(kTrailerMark);
   const Status status = real.context_from_binary(backend, device, Passed(configs), binary, std::min<size_t>(mark, size),
                                                  context, profile);
-  Record("load", {{"configs", JsonOf(configs)}, {"context", reinterpret_cast<uint64_t>(*context)}});
+  Record("load", {{"configs", JsonOf(configs)}, {"context", reinterpret_cast<uint64_t>(*context)}, {"size", size}});
+  if (const std::lock_guard lock(mutex); status == abi::kSuccess) loaded[*context] = size;
   return Track(status, context,
                mark == std::string_view::npos ? Json::object() : Json::parse(bytes.substr(mark + kTrailerMark.size())));
 }
@@ -79,7 +97,11 @@ Status Execute(Handle graph, const abi::Tensor* given_inputs, uint32_t input_cou
                uint32_t output_count, Handle profile, Handle signal) {
   std::vector<abi::Tensor> inputs(given_inputs, given_inputs + input_count),
       outputs(given_outputs, given_outputs + output_count);
-  Record("execute", {{"registered", ResolveMemory(inputs) + ResolveMemory(outputs)}, {"signal", signal != nullptr}});
+  Json formats = Json::array();
+  for (abi::Tensor& input : inputs) formats.push_back(std::exchange(input.format, 0));
+  Record("execute", {{"registered", ResolveMemory(inputs) + ResolveMemory(outputs)},
+                     {"signal", signal != nullptr},
+                     {"input_formats", formats}});
   if (const Status fault = InjectFault("execute", NodesOf(graph), reinterpret_cast<uint64_t>(signal))) return fault;
   return real.graph_execute(graph, inputs.data(), input_count, outputs.data(), output_count, profile, nullptr);
 }
@@ -87,8 +109,15 @@ Status Execute(Handle graph, const abi::Tensor* given_inputs, uint32_t input_cou
 void FillContextSlots(abi::Functions& slots) {
   slots.log_create = [](abi::LogCallback callback, abi::LogLevel level, Handle* log) {
     SetLog(callback);
-    return real.log_create(callback, level, log);
+    SetLogLevel(level);
+    const Status fault = InjectFault("log_create");
+    return fault ? fault : real.log_create(callback, level, log);
   };
+  slots.log_set_level = [](Handle log, abi::LogLevel level) {
+    SetLogLevel(level);
+    return real.log_set_level ? real.log_set_level(log, level) : Status{abi::kSuccess};
+  };
+  slots.context_free = FreeContext;
   slots.backend_build_id = [](const char** id) {
     thread_local std::string pretended;
     pretended = Cues().value("build_id", "");

@@ -25,6 +25,13 @@ def call_native_tool(*words: str, **flags: object) -> dict[str, Any]:
 
 
 @functools.cache
+def read_chips(text: str) -> tuple[int, str]:
+    """How many chips a value of soc_model names, and a sentence on how it was read if it is ambiguous."""
+    answer = call_native_tool("chips", soc=text)
+    return len(answer["chips"]), answer["note"]
+
+
+@functools.cache
 def _tables() -> dict[str, Any]:
     return call_native_tool("tables")
 

@@ -118,8 +118,11 @@ def check(
         report = result.report
         result.estimate = _estimate(report, is_proxy=False)
         if report["graphs"] and "chip" in report["target"] and not result.estimate and may_use_proxy:
-            update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
-            result.estimate = _proxy_estimate(model, config, folder)
+            if report["target"]["emulator"]:
+                update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
+                result.estimate = _proxy_estimate(model, config, folder)
+            else:
+                note("This chip gives no estimate, and a device compiles for no other. `hexbridge bench` times it.")
         if feed is not None and (report["target"]["fp16"] or not is_noise):
             update("Measuring the ranges of values on the CPU")
             try:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from onnxruntime_ep_hexbridge import EP_NAME
 from onnxruntime_ep_hexbridge._errors import UsageError
+from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
-from onnxruntime_ep_hexbridge._runner.native import option_kinds
+from onnxruntime_ep_hexbridge._runner.native import option_kinds, read_chips
 
 
 def positive(text: str) -> int:
@@ -76,7 +77,9 @@ def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a rea
         help=f"htp and npu are the NPU, which x86 emulates (default: {default})",
     )
     group.add_argument("--backend-path", metavar="LIBRARY", help="a QNN backend's library")
-    group.add_argument("--soc", action="append", default=[], metavar="CHIP", help='such as "X Elite", SM8650 or 57')
+    group.add_argument(
+        "--soc", action="append", default=[], metavar="CHIP", help='such as "X Elite", X1P-42-100, SM8650, 57 or v75'
+    )
     group.add_argument(
         "-O",
         "--option",
@@ -95,6 +98,12 @@ def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a rea
     group.add_argument("--threads", type=positive, default=0, metavar="N", help="(default: one for each core)")
 
 
+def tell_of_chips(text: str | None) -> None:
+    """Checks a value of --soc, and says which chip it gives if it could mean another."""
+    if text and text.strip() not in ("", "0") and (ambiguity := read_chips(text)[1]):
+        note(ambiguity)
+
+
 def config_from(arguments: argparse.Namespace, default_backend: str = "") -> SessionConfig:
     """Reads the flags of `add_session_arguments`. `default_backend` applies if no flag or option implies one."""
     flags = {"backend_type": arguments.backend, "backend_path": arguments.backend_path}
@@ -110,6 +119,7 @@ def config_from(arguments: argparse.Namespace, default_backend: str = "") -> Ses
             options[key] += f",{value}"
         elif options.setdefault(key, value) != value:
             raise UsageError(f"{key} is given twice, as {options[key]!r} and as {value!r}")
+    tell_of_chips(",".join(arguments.soc))
     backend = "htp" if options.keys() & {"soc_model", "htp_arch"} else default_backend
     if backend and not options.keys() & flags.keys():
         options["backend_type"] = backend

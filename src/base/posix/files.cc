@@ -24,6 +24,20 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
   }
 }
 
+std::function<Blob()> HoldFile(const Path& path) {
+  FILE* opened = std::fopen(path.c_str(), "rbe");
+  if (!opened) return [path] { return ReadFile(path); };
+  return [path, file = std::shared_ptr<FILE>(opened, [](FILE* held) { std::fclose(held); })] {
+    struct stat status {};
+    const size_t size = fstat(fileno(file.get()), &status) == 0 ? status.st_size : 0;
+    auto bytes = Allocate(size);
+    if (std::fseek(file.get(), 0, SEEK_SET) != 0 || std::fread(bytes.get(), 1, size, file.get()) != size) {
+      Fail("cannot read {} again", TextOf(path));
+    }
+    return Blob{std::move(bytes), size};
+  };
+}
+
 Path HomeFolder() { return GetVariable("HOME").value_or(""); }
 
 Path DefaultCacheFolder() {

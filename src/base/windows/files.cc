@@ -32,6 +32,11 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
   UnlockFileEx(file.get(), 0, 1, 0, &far_byte);
 }
 
+// A file that is open cannot be replaced on Windows, so it is not kept open.
+std::function<Blob()> HoldFile(const Path& path) {
+  return [file = std::filesystem::absolute(path)] { return ReadFile(file); };
+}
+
 Path HomeFolder() { return PathOf(GetVariable("USERPROFILE").value_or("")); }
 
 Path DefaultCacheFolder() {

@@ -76,7 +76,7 @@ class TuningSearch {
   // The default is measured whatever that takes, since nothing can be compared without it.
   void Begin() {
     tuning_ = Tuning();
-    tuning_.is_timed = toolchain_.settings.may_run && IsPresent(target_);
+    tuning_.is_timed = IsPresent(target_);
     tuning_.proxy_soc = tuning_.is_timed ? 0 : ProxySocFor(target_.chip);
     if (tuning_.proxy_soc) {
       toolchain_.diagnostics.WarnOnce(

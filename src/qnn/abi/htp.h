@@ -42,8 +42,15 @@ struct HtpGraphConfig {
 static_assert(sizeof(HtpGraphConfig) == 56);
 
 struct HtpContextConfig {
-  // kSpillFillGroup takes the group's first context, then the buffer's size. The others are flags.
-  enum Option : uint32_t { kShareWeights = 1, kSpillFillGroup = 2, kExtendedUdma = 11 };
+  // kSpillFillGroup takes the group's first context, then the buffer's size. kReusedIoLimit takes megabytes. The others
+  // are flags.
+  enum Option : uint32_t {
+    kShareWeights = 1,
+    kSpillFillGroup = 2,
+    kPrepareOnly = 7,
+    kExtendedUdma = 11,
+    kReusedIoLimit = 17
+  };
   Option option;
   uint64_t words[6] = {};
 };

@@ -1,11 +1,14 @@
 #include "qnn/client/backend.h"
 
+#include <fmt/ranges.h>
+
 #include <cstdio>
 #include <cstring>
 #include <list>
 
 #include "base/fork.h"
 #include "base/library.h"
+#include "base/npu_driver.h"
 #include "base/paths.h"
 #include "base/system.h"
 #include "qnn/abi/htp.h"
@@ -68,7 +71,62 @@ std::vector<std::string> PackageFields(const std::string& entry) {
   return fields;
 }
 
+// The driver does not look for the Skel library beside the backend. The folders that the user has listed come first.
+void OfferSkelFolder(const Path& folder) {
+  const char* name = SkelPathVariable();
+  const std::optional<std::string> listed = GetVariable(name);
+  if (std::ranges::count(Split(listed.value_or(""), ';'), TextOf(folder)) > 0) return;
+  SetVariable(name, listed ? *listed + ";" + TextOf(folder) : TextOf(folder));
+}
+
+[[noreturn]] void FailForLackOfSnapdragon(const BackendError& error) {
+  Fail<NoSnapdragon>(
+      "Qualcomm's NPU library finds no Snapdragon that it knows here, and only its x86-64 build works without one. Use "
+      "backend_type=cpu on this machine, and check or compile for the NPU on an x86-64 PC. If this is a Snapdragon, "
+      "install a release of onnxruntime-qnn or of the QAIRT SDK that supports it. {}",
+      error.cause);
+}
+
+// The library's own lines blame the Skel whatever is missing, so the driver and the files are examined.
+[[noreturn]] void ExplainDeviceFailure(const BackendError& error, const Path& library,
+                                       const std::optional<Chip>& present) {
+  if (!present && !IsEmulatorLibrary(library)) FailForLackOfSnapdragon(error);
+  if (!present) {
+    throw BackendError(error.cause,
+                       "This release of Qualcomm's library may not know that chip. Mend soc_model, or install a newer "
+                       "onnxruntime-qnn.",
+                       error.code);
+  }
+  std::vector<std::string> problems = NpuDriverProblems();
+  for (std::string& problem : CompanionProblems(library, present->arch)) problems.push_back(std::move(problem));
+  if (problems.empty()) {
+    problems.emplace_back(
+        "The driver and the library's files are in place, so the driver or its firmware is probably too old for this "
+        "release of Qualcomm's libraries. Update the system, or install an older onnxruntime-qnn.");
+  }
+  throw NpuUnreachable(*present, error.cause, std::move(problems));
+}
+
+// On Windows, when its Stub or Skel does not load, the library goes on with a runtime that the driver brings. No call
+// or code tells of that, only a line of its log.
+std::string DriverRuntimeWarning(const Path& library, const Chip& present) {
+  const auto tells = [](const std::string& line) { return line.find("user driver") != std::string::npos; };
+  const auto line = std::ranges::find_if(LogLines(), tells);
+  if (line == LogLines().end()) return "";
+  const std::vector<std::string> problems = CompanionProblems(library, present.arch);
+  return fmt::format(
+      "The NPU runs on the driver's own runtime, which may refuse newer operators, because Qualcomm's Stub or Skel "
+      "library did not load. The backend said: {}. {}",
+      *line, problems.empty() ? "Update the NPU's driver." : fmt::to_string(fmt::join(problems, " ")));
+}
+
 }  // namespace
+
+NpuUnreachable::NpuUnreachable(const Chip& present, std::string what_failed, std::vector<std::string> found)
+    : Error(fmt::format("{} {}", what_failed, fmt::join(found, " "))),
+      chip(present),
+      cause(std::move(what_failed)),
+      problems(std::move(found)) {}
 
 std::pair<int, int> SdkVersion(std::string_view build_id) {
   const std::vector<std::string> parts = Split(build_id.substr(build_id.starts_with('v') ? 1 : 0), '.');
@@ -99,10 +157,7 @@ Backend& Backend::Open(const BackendSpec& spec) {
 
 Backend::Backend(BackendSpec wanted) : spec(std::move(wanted)) {
   const Path path = PathOf(spec.library);
-  if (HasNpu() && LibraryStem(spec.library) == "QnnHtp" && path.has_parent_path() &&
-      !GetVariable("ADSP_LIBRARY_PATH")) {
-    SetVariable("ADSP_LIBRARY_PATH", TextOf(path.parent_path()));
-  }
+  if (HasNpu() && LibraryStem(spec.library) == "QnnHtp" && path.has_parent_path()) OfferSkelFolder(path.parent_path());
   const Library library = Load(path);
   const auto get_providers = library.Find<abi::GetProviders>(abi::kGetProviders);
   const abi::Provider** providers = nullptr;
@@ -137,7 +192,14 @@ void Backend::Start() {
   const char* build = "";
   if (call.backend_build_id) call.backend_build_id(&build);
   build_id = build ? build : "";
-  if (call.log_create) Check(call.log_create(KeepLogLine, abi::LogLevel::kError, &log_), "Creating the backend's log");
+  try {
+    if (call.log_create)
+      Check(call.log_create(KeepLogLine, abi::LogLevel::kError, &log_), "Creating the backend's log");
+  } catch (const BackendError& error) {
+    // This is the first call in which HTP's library looks for the chip.
+    if (kind == kHtp && error.code == abi::kCannotStart) FailForLackOfSnapdragon(error);
+    throw;
+  }
 
   const abi::BackendSettings settings{spec.device_id, spec.use_fp16,
                                       spec.cache_folder.empty() ? nullptr : spec.cache_folder.c_str()};
@@ -183,6 +245,15 @@ std::optional<Chip> Backend::PresentChip(int device_id) const {
   return chip;
 }
 
+void Backend::SetLogLevel(abi::LogLevel level) const {
+  if (log_ && call.log_set_level) call.log_set_level(log_, level);
+}
+
+std::string Backend::DeviceWarning() const {
+  const std::lock_guard lock(device_mutex);
+  return device_warning_;
+}
+
 abi::Handle Backend::CreateDevice(const DeviceSpec& device) {
   const auto soc_model = static_cast<uint32_t>(device.soc_model);
   const abi::HtpDeviceConfig chip{0, soc_model, soc_model};
@@ -192,15 +263,21 @@ abi::Handle Backend::CreateDevice(const DeviceSpec& device) {
   const abi::Config custom{abi::Config::kCustom, {&chip}}, choice{abi::Config::kDevicePlatform, {&platform}};
   const abi::Config* configs[] = {&custom, device.device_id > 0 ? &choice : nullptr, nullptr};
   abi::Handle made = nullptr;
+  // What goes wrong on the way to a real NPU is logged only as warnings.
+  TakeLogLines();
+  if (on_device_) SetLogLevel(abi::LogLevel::kWarning);
+  const abi::Status status = call.device_create(log_, kind == kHtp ? configs : nullptr, &made);
+  if (on_device_) SetLogLevel(abi::LogLevel::kError);
+  const std::optional<Chip> present = PresentChip(device.device_id);
+  if (status == abi::kSuccess && present && device_warning_.empty()) {
+    device_warning_ = DriverRuntimeWarning(PathOf(spec.library), *present);
+  }
   try {
-    Check(call.device_create(log_, kind == kHtp ? configs : nullptr, &made),
-          fmt::format("Opening device {} as {}", device.device_id, ChipNumbered(device.soc_model).Describe()));
+    Check(status, fmt::format("Opening device {} as {}", device.device_id,
+                              present.value_or(ChipNumbered(device.soc_model)).Describe()));
   } catch (const BackendError& error) {
-    std::string text = error.what();
-    if (const auto present = PresentChip(device.device_id)) {
-      for (const std::string& problem : CompanionProblems(PathOf(spec.library), present->arch)) text += " " + problem;
-    }
-    throw BackendError(text, error.code);
+    if (kind != kHtp) throw;
+    ExplainDeviceFailure(error, PathOf(spec.library), present);
   }
   latest_device = {this, device};
   return made;

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "ir/graph.h"
 #include "options/options.h"
@@ -41,6 +42,20 @@ std::pair<int, int> SdkVersion(std::string_view build_id);
 inline constexpr std::string_view kForkAdvice =
     "Create sessions only after the fork, or start workers afresh, as Python's multiprocessing does with 'spawn'.";
 
+// Qualcomm's library for Arm has loaded, and finds no chip that it knows.
+struct NoSnapdragon : Error {
+  using Error::Error;
+};
+
+// The chip is there, but its NPU does not open.
+struct NpuUnreachable : Error {
+  NpuUnreachable(const Chip& present, std::string what_failed, std::vector<std::string> found);
+
+  Chip chip;
+  std::string cause;
+  std::vector<std::string> problems;  // each with its remedy; never empty
+};
+
 class Backend {
  public:
   // Returns the backend for `spec`, and loads it on first use. Throws Error with a diagnosis.
@@ -50,11 +65,14 @@ class Backend {
   std::optional<std::string> Validate(Value node, const DeviceSpec& device);
   // The handle of the device, which is created on first use. Null for a backend that has no devices.
   abi::Handle Device(const DeviceSpec& device);
+  // What the user must know of how a device has opened; usually empty.
+  std::string DeviceWarning() const;
   // The chip of the real NPU with that id. Null on the emulator and on other backends.
   std::optional<Chip> PresentChip(int device_id) const;
 
   bool is_ours() const { return extension != nullptr; }
   bool is_emulator() const { return kind == kHtp && !on_device_; }
+  bool is_real_npu() const { return kind == kHtp && on_device_; }
 
   BackendSpec spec;  // with the library's full path
   BackendKind kind;
@@ -67,10 +85,12 @@ class Backend {
  private:
   explicit Backend(BackendSpec wanted);
   void Start();
+  void SetLogLevel(abi::LogLevel level) const;
   abi::Handle CreateDevice(const DeviceSpec& device);
 
   abi::Handle log_ = nullptr;
   bool on_device_ = false;
+  std::string device_warning_;
   std::map<DeviceSpec, abi::Handle> devices_;
 };
 

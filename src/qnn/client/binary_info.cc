@@ -29,8 +29,9 @@ const abi::SystemProvider& OpenSystem(const Backend& backend) {
 std::vector<Port> PortsOf(const abi::Tensor* tensors, uint32_t count) {
   std::vector<Port> ports;
   for (uint32_t i = 0; i < count; ++i) {
-    ports.push_back(
-        {tensors[i].name ? tensors[i].name : "", DecodeType(tensors[i]), tensors[i].id, static_cast<int>(i)});
+    abi::Tensor dense = tensors[i];
+    const uint32_t format = std::exchange(dense.format, 0);
+    ports.push_back({dense.name ? dense.name : "", DecodeType(dense), dense.id, static_cast<int>(i), format});
   }
   return ports;
 }

@@ -10,13 +10,6 @@
 namespace hb::qnn {
 namespace {
 
-// The first live context of those that share a spill-fill buffer, and that buffer's size.
-struct SpillFillGroup {
-  std::mutex mutex;
-  abi::Handle first = nullptr;
-  uint64_t bytes = 0;
-} spill_fill;
-
 abi::Config PriorityConfig(uint32_t priority) {
   abi::Config config{abi::Config::kContextPriority};
   config.number = priority;
@@ -32,27 +25,86 @@ Context::Context(Backend& owner, const ContextSettings& settings) : backend(owne
 Context::Context(Backend& owner, const ContextSettings& settings, const Blob& binary, std::function<Blob()> reload,
                  abi::Handle profile)
     : backend(owner), settings_(settings), reload_(std::move(reload)) {
-  Create(&binary, profile);
+  if (backend.kind == kHtp) tenancy_.emplace(backend, [this] { return Unload(); });
+  Load(binary, profile);
 }
 
-Context::~Context() { Free(); }
+Context::~Context() {
+  // The tenancy ends only after the memory is free, and the lock keeps other loads from unloading this one meanwhile.
+  if (const std::lock_guard lock(mutex_); handle_) Free();
+  tenancy_.reset();
+}
+
+void Context::Load(const Blob& binary, abi::Handle profile) {
+  if (!tenancy_) return Create(&binary, profile);
+  try {
+    evictions_ += tenancy_->MoveIn([&] { Create(&binary, profile); });
+  } catch (const BackendError& error) {
+    if (!error.is_exhaustion()) throw;
+    throw BackendError(error.cause,
+                       fmt::format("The NPU has no room for these {}, and no idle graph of this process is left to "
+                                   "unload. Close other applications that use it, or use smaller shapes, quantised "
+                                   "weights or a model in several parts.",
+                                   HumanBytes(binary.size)),
+                       error.code);
+  }
+}
+
+void Context::Reload() {
+  Blob binary;
+  try {
+    binary = reload_();
+  } catch (const Error& error) {
+    Fail("The graph is no longer on the NPU, and cannot be loaded again: {}. Create a new session.", error.what());
+  }
+  Load(binary, nullptr);
+  ++generation_;
+  try {
+    for (auto& [name, handle] : graphs_) handle = Retrieve(name);
+  } catch (const Error&) {
+    Free();
+    throw;
+  }
+}
+
+Tenancy::Answer Context::Unload() {
+  // The members of a group depend on each other's buffer.
+  if (!reload_ || settings_.spill_fill.group) return Tenancy::Answer::kStays;
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock) return Tenancy::Answer::kBusy;
+  try {
+    reload_();
+  } catch (const Error&) {
+    // Its file is gone, so it could never come back.
+    return Tenancy::Answer::kStays;
+  }
+  Free();
+  return Tenancy::Answer::kLeft;
+}
 
 void Context::Create(const Blob* binary, abi::Handle profile) {
   using Htp = abi::HtpContextConfig;
   ConfigList<Htp> configs;
-  std::unique_lock group(spill_fill.mutex, std::defer_lock);
+  SpillFillGroup* group = binary ? settings_.spill_fill.group.get() : nullptr;
+  std::unique_lock<std::mutex> joining;
   if (backend.kind == kHtp) {
     if (settings_.priority != ContextSettings().priority) configs.Add(PriorityConfig(settings_.priority));
     if (settings_.share_weights && !binary) configs.AddCustom({Htp::kShareWeights, {1}});
     if (settings_.extended_udma) configs.AddCustom({Htp::kExtendedUdma, {1}});
-    if (settings_.spill_fill_bytes > 0 && binary) {
-      group.lock();
-      if (!spill_fill.first || spill_fill.bytes < settings_.spill_fill_bytes) {
-        spill_fill.first = nullptr;
-        spill_fill.bytes = settings_.spill_fill_bytes;
-      }
-      configs.AddCustom({Htp::kSpillFillGroup, {reinterpret_cast<uint64_t>(spill_fill.first), spill_fill.bytes}});
+  }
+  if (backend.is_real_npu()) {
+    if (settings_.is_only_saved && !binary) configs.AddCustom({Htp::kPrepareOnly, {1}});
+    if (settings_.reused_io_limit_mb > 0 && binary)
+      configs.AddCustom({Htp::kReusedIoLimit, {settings_.reused_io_limit_mb}});
+  }
+  if (group) {
+    joining = std::unique_lock(group->mutex);
+    // A buffer cannot grow, so a context that needs a larger one begins the group anew.
+    if (!group->first || group->bytes < settings_.spill_fill.bytes) {
+      group->first = nullptr;
+      group->bytes = settings_.spill_fill.bytes;
     }
+    configs.AddCustom({Htp::kSpillFillGroup, {reinterpret_cast<uint64_t>(group->first), group->bytes}});
   }
   const abi::Handle device = backend.Device(settings_.device);
   abi::Handle made = nullptr;
@@ -65,17 +117,17 @@ void Context::Create(const Blob* binary, abi::Handle profile) {
     Check(backend.call.context_create(backend.handle, device, configs.get(), &made), "Creating a context");
   }
   handle_ = made;
-  if (group.owns_lock() && !spill_fill.first) spill_fill.first = made;
+  if (group) group_first_ = group->first = group->first ? group->first : made;
 }
 
 void Context::Free() {
   if (!handle_) return;
   if (uses_shared_memory_) DeregisterSharedMemory(handle_);
-  if (settings_.spill_fill_bytes > 0) {
-    if (const std::lock_guard lock(spill_fill.mutex); spill_fill.first == handle_) spill_fill.first = nullptr;
+  if (SpillFillGroup* group = settings_.spill_fill.group.get()) {
+    if (const std::lock_guard lock(group->mutex); group->first == handle_) group->first = nullptr;
   }
   backend.call.context_free(std::exchange(handle_, nullptr), nullptr);
-  graphs_.clear();
+  if (tenancy_) tenancy_->MoveOut();
 }
 
 GraphPorts Context::Add(const Graph& graph, const GraphNames& names, const CompilerSettings& compiler, bool lend,
@@ -109,16 +161,17 @@ bool Context::Has(const std::string& graph) const {
 
 void Context::Expect(const std::string& graph) {
   const std::lock_guard lock(mutex_);
-  if (!graphs_.contains(graph)) graphs_.emplace(graph, Retrieve(graph));
+  if (graphs_.contains(graph)) return;
+  if (!handle_) Reload();
+  graphs_.emplace(graph, Retrieve(graph));
 }
 
 abi::Status Context::ExecuteOnce(const Request& request) {
-  const auto found = graphs_.find(request.graph);
-  if (found == graphs_.end())
-    Fail("The NPU restarted, and the context could not be loaded again. Create a new session.");
+  const abi::Handle graph = graphs_.at(request.graph);
+  if (tenancy_) tenancy_->Touch();
   if (backend.is_ours()) {
-    return backend.extension->execute(found->second, request.inputs.data(), request.inputs.size(),
-                                      request.outputs.data(), request.outputs.size(), request.profile, request.pool);
+    return backend.extension->execute(graph, request.inputs.data(), request.inputs.size(), request.outputs.data(),
+                                      request.outputs.size(), request.profile, request.pool);
   }
   std::vector<abi::Tensor> inputs(request.inputs.begin(), request.inputs.end());
   std::vector<abi::Tensor> outputs(request.outputs.begin(), request.outputs.end());
@@ -127,37 +180,35 @@ abi::Status Context::ExecuteOnce(const Request& request) {
       for (abi::Tensor& tensor : *tensors) RegisterIfShared(backend, handle_, tensor);
     }
   }
-  return backend.call.graph_execute(found->second, inputs.data(), inputs.size(), outputs.data(), outputs.size(),
+  return backend.call.graph_execute(graph, inputs.data(), inputs.size(), outputs.data(), outputs.size(),
                                     request.profile, request.signal);
 }
 
 void Context::Execute(const Request& request) {
-  std::shared_lock running(mutex_);
-  abi::Status status = ExecuteOnce(request);
-  if ((status & 0xFFFF) == abi::kRestarted && reload_) {
-    const uint64_t stale = generation_;
-    running.unlock();
-    // Several threads may meet the same restart, and only the first of them reloads the context.
-    if (const std::lock_guard changing(mutex_); generation_ == stale) {
-      ++generation_;
-      auto graphs = graphs_;
-      Free();
-      const Blob binary = reload_();
-      Create(&binary, nullptr);
-      for (auto& [name, handle] : graphs) handle = Retrieve(name);
-      graphs_ = std::move(graphs);
-    }
-    running.lock();
-    status = ExecuteOnce(request);
+  std::optional<uint64_t> lost;  // the generation that a restart of the NPU has ended
+  if (const std::shared_lock running(mutex_); handle_) {
+    const abi::Status status = ExecuteOnce(request);
+    if ((status & 0xFFFF) != abi::kRestarted || !reload_) return Check(status, "Executing");
+    lost = generation_;
   }
-  Check(status, "Executing");
+  // This run keeps the lock, so that the context is not unloaded again before it has run.
+  const std::lock_guard changing(mutex_);
+  // Several threads may meet the same restart, and only the first of them reloads the context.
+  if (lost == generation_) {
+    if (SpillFillGroup* group = settings_.spill_fill.group.get()) {
+      if (const std::lock_guard lock(group->mutex); group->first == group_first_) group->first = nullptr;
+    }
+    Free();
+  }
+  if (!handle_) Reload();
+  Check(ExecuteOnce(request), "Executing");
 }
 
 void Context::SetPriority(uint32_t priority) {
   const std::lock_guard lock(mutex_);
   const abi::Config config = PriorityConfig(priority);
   const abi::Config* configs[] = {&config, nullptr};
-  Check(backend.call.context_set_config(handle_, configs), "Setting the context's priority");
+  if (handle_) Check(backend.call.context_set_config(handle_, configs), "Setting the context's priority");
   settings_.priority = priority;
 }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/library.h"
+#include "base/npu_driver.h"
 #include "base/paths.h"
 #include "base/system.h"
 
@@ -123,6 +124,11 @@ std::string ExplainLoadFailure(const Path& library, std::string_view loader_mess
       name, loader_message);
 }
 
+bool IsEmulatorLibrary(const Path& htp_library) {
+  const std::string platform = PlatformOfFile(htp_library);
+  return platform.ends_with("x86-64") || platform.ends_with("x64");
+}
+
 std::string SdkOfFile(const Path& file) {
   constexpr std::string_view kStamp = "AISW_VERSION: ";
   Blob bytes;
@@ -149,29 +155,31 @@ std::vector<std::string> CompanionProblems(const Path& htp_library, int arch) {
   const auto expect = [&](const std::string& file, std::string_view purpose) {
     expect_same_sdk(folder / file);
     if (!Exists(folder / file))
-      problems.push_back(fmt::format("{} is missing from {}: {}.", file, TextOf(folder), purpose));
+      problems.push_back(
+          fmt::format("{} is missing from {}: {}. Take it from the same release of Qualcomm's libraries.", file,
+                      TextOf(folder), purpose));
   };
   expect(LibraryFileName("QnnSystem"), "it reads context binaries");
-  const std::string platform = PlatformOfFile(htp_library);
-  // The x86-64 library emulates the NPU and holds its own compiler.
-  if (platform.ends_with("x86-64") || platform.ends_with("x64")) return problems;
+  if (IsEmulatorLibrary(htp_library)) return problems;
   expect(LibraryFileName("QnnHtpPrepare"), "it compiles graphs");
   if (arch == 0) return problems;
-  const bool is_windows = platform.starts_with("Windows");
+  const bool is_windows = PlatformOfFile(htp_library).starts_with("Windows");
   const std::string skel = fmt::format("libQnnHtpV{}Skel.so", arch);
   expect(fmt::format(fmt::runtime(is_windows ? "QnnHtpV{}Stub.dll" : "libQnnHtpV{}Stub.so"), arch),
          "it reaches the NPU");
   if (is_windows && arch >= 73) expect(fmt::format("libqnnhtpv{}.cat", arch), "it signs the Skel library");
-  const auto variable = GetVariable("ADSP_LIBRARY_PATH");
+  const auto variable = GetVariable(SkelPathVariable());
   const std::vector<std::string> folders = Split(variable.value_or(""), ';');
   const auto holder = std::ranges::find_if(folders, [&](auto& place) { return Exists(PathOf(place) / skel); });
-  if (!variable) {
-    expect(skel, "it is the code that runs on the NPU");
-  } else if (holder != folders.end()) {
+  if (holder != folders.end()) {
     expect_same_sdk(PathOf(*holder) / skel);
+  } else if (!variable || Exists(folder / skel)) {
+    // The backend's folder is added to the variable as the backend loads.
+    expect(skel, "it is the code that runs on the NPU");
   } else {
     const bool has_colons = variable->find(":/") != std::string::npos && !is_windows;
-    problems.push_back(fmt::format("No folder of ADSP_LIBRARY_PATH={} holds {}.{}", *variable, skel,
+    problems.push_back(fmt::format("No folder of {}={} holds {}, nor does {}. Put it into one of them.{}",
+                                   SkelPathVariable(), *variable, skel, TextOf(folder),
                                    has_colons ? " Its separator is a semicolon on every system, not a colon." : ""));
   }
   return problems;

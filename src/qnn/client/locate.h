@@ -21,6 +21,9 @@ std::string ExplainLoadFailure(const Path& library, std::string_view loader_mess
 // The platform that a binary is built for, such as "Linux x86-64", from its ELF or PE header. Empty if it has neither.
 std::string PlatformOfFile(const Path& file);
 
+// Whether this build of HTP's library emulates the NPU and holds its own compiler, as those for x86-64 do.
+bool IsEmulatorLibrary(const Path& htp_library);
+
 // "2.51.0": the SDK release that a library of Qualcomm's is stamped with. Empty if it has no stamp, or cannot be read.
 std::string SdkOfFile(const Path& file);
 

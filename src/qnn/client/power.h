@@ -19,7 +19,10 @@ class PowerVote {
   void Set(std::string_view mode, uint32_t rpc_latency);
 
  private:
+  abi::Status StopPolling();
+
   const abi::HtpInfrastructure* npu_ = nullptr;
+  bool can_poll_, polls_ = false;
   uint32_t device_, id_ = 0;
   std::string mode_ = "default";
   uint32_t rpc_latency_ = 0;

@@ -15,6 +15,8 @@ struct Meaning {
 };
 
 constexpr std::string_view kDoctor = "Run `hexbridge doctor`, which checks the libraries and the driver.";
+constexpr std::string_view kReinstall =
+    "Install Qualcomm's libraries again, all from one release, and update the driver.";
 constexpr std::string_view kRecompile = "Compile the original model again for this chip and SDK.";
 constexpr std::string_view kNarrowDown =
     "`hexbridge repro` finds the nodes at fault, and keep_on_cpu routes round them.";
@@ -24,7 +26,7 @@ constexpr Meaning kMeanings[] = {
     {1000, 1000, "not supported by this backend", kDoctor},
     {1002, 1002, "out of memory, or an operator that the compiler cannot build",
      "Destroy sessions that are no longer needed, or use smaller shapes. On a device, a missing Skel library gives "
-     "this too: run `hexbridge doctor`."},
+     "this too."},
     {1003, 1003, "the operating system or the link to the NPU failed", kDoctor},
     {1004, 1005, "a bad argument, or a call at the wrong time", kNarrowDown},
     {1006, 1006, "this platform is not supported", kDoctor},
@@ -55,7 +57,7 @@ constexpr Meaning kMeanings[] = {
     {8000, 8999, "shared memory could not be registered", "Turn enable_htp_shared_memory_allocator off."},
     {12000, 12999, "a profiling error", "Set profiling_level=off."},
     {13000, 13999, "a power vote was refused", "Set htp_performance_mode=default."},
-    {14001, 14001, "a bad device configuration", "Check soc_model and device_id, and run `hexbridge doctor`."},
+    {14001, 14001, "a bad device configuration", kDoctor},
     {14000, 14999, "the device is unavailable", kDoctor},
     {30000, 49999, "the binary is malformed", kRecompile},
     {0, UINT32_MAX, "not a published code", kDoctor},
@@ -70,6 +72,15 @@ thread_local std::vector<std::string> lines;
 
 }  // namespace
 
+bool BackendError::is_exhaustion() const {
+  return code == abi::kOutOfMemory || code == abi::kUnavailable || code == abi::kGeneralFailure ||
+         code == abi::kBadGraphHandle;
+}
+
+bool BackendError::is_passing() const {
+  return is_exhaustion() || code == abi::kSystemFailure || code == abi::kRestarted || code == abi::kCrashed;
+}
+
 void KeepLogLine(const char* format, abi::LogLevel, uint64_t, va_list arguments) {
   constexpr size_t kLines = 8;
   char buffer[1024];
@@ -80,10 +91,13 @@ void KeepLogLine(const char* format, abi::LogLevel, uint64_t, va_list arguments)
   }
   // HTP logs this harmless line at error level in every finalize.
   if (line.empty() || line.find("unexpected GraphHtpSettings option") != std::string_view::npos) return;
+  if (std::ranges::find(lines, line) != lines.end()) return;
   // The first lines hold the cause and the last say where it ended, so a line from the middle is dropped.
   if (lines.size() == kLines) lines.erase(lines.begin() + kLines / 2);
   lines.emplace_back(line);
 }
+
+const std::vector<std::string>& LogLines() { return lines; }
 
 std::vector<std::string> TakeLogLines() { return std::exchange(lines, {}); }
 
@@ -97,8 +111,8 @@ void Check(abi::Status status, std::string_view step) {
     said += fmt::format(" Live sessions: {}.", live_sessions.load());
   }
   const Meaning& meaning = MeaningOf(code);
-  throw BackendError(
-      fmt::format("{} failed with QNN error {} ({}).{} {}", step, code, meaning.text, said, meaning.advice), code);
+  throw BackendError(fmt::format("{} failed with QNN error {} ({}).{}", step, code, meaning.text, said),
+                     is_in_doctor && meaning.advice == kDoctor ? kReinstall : meaning.advice, code);
 }
 
 std::string RefusalReason(abi::Status status) {

@@ -1,7 +1,9 @@
 #include <thread>
 
 #include "base/files.h"
+#include "base/library.h"
 #include "base/scratch.h"
+#include "base/system.h"
 #include "ort/host.h"
 
 namespace hb {
@@ -79,6 +81,24 @@ TEST(PluginErrors, ReachTheApplicationWithTheirCause) {
   EXPECT_TRUE(FailsWith([] { OpenNetwork(OnPlugin({{"backend_type", "dsp"}})); }, "backend_type"));
   EXPECT_TRUE(FailsWith([&] { OpenNetwork(OnPlugin({{"backend_path", absent}})); }, absent));
 }
+
+#ifdef __linux__
+// A process looks for the driver's library once, so this needs a new one.
+TEST(PluginDeathTest, OffersSharedMemoryUnderTheNameQnnHtpShared) {
+  const Path driver = OwnFolder() / "fastrpc";
+  if (!std::filesystem::exists(driver / "libcdsprpc.so")) GTEST_SKIP() << "the stand-in for the driver is not built";
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto allocate = [&] {
+    SetVariable("LD_LIBRARY_PATH", TextOf(driver));
+    const Ort::Session session = OpenNetwork(OnPlugin({{"backend_type", "cpu"}}));
+    Ort::Allocator allocator(session, Ort::MemoryInfo("QnnHtpShared", OrtDeviceAllocator, 0, OrtMemTypeDefault));
+    // The stand-in throws unless the memory is its own.
+    Library(driver / "libcdsprpc.so").Find<int (*)(void*)>("rpcmem_to_fd")(allocator.Alloc(64));
+    std::_Exit(0);
+  };
+  EXPECT_EXIT(allocate(), testing::ExitedWithCode(0), "");
+}
+#endif
 
 TEST(PluginRegistration, CanBeUndoneAndRepeated) {
   const Settings options = {{"backend_type", "cpu"}};

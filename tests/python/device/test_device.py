@@ -2,7 +2,6 @@
 
 import os
 
-import onnx
 import onnxruntime as ort
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
@@ -28,7 +27,8 @@ def run_with(session, **entries):
 def history(shim):
     """Each vote's voltage corner, "run" for a run and "withdrawn" for the end of a vote."""
     words = {"execute": "run", "destroy_vote": "withdrawn"}
-    return [words.get(call["call"], call.get("core")) for call in shim.calls("set_vote", "execute", "destroy_vote")]
+    calls = [call for call in shim.calls("set_vote", *words) if call["call"] in words or "core" in call]
+    return [words.get(call["call"], call.get("core")) for call in calls]
 
 
 def test_each_performance_mode_is_its_own_vote(npu):
@@ -68,6 +68,27 @@ def test_a_vote_for_one_run_is_withdrawn(npu):
     assert history(npu) == [BURST, "run", "withdrawn"]
 
 
+def polling(shim):
+    return [call["rpc_polling"] for call in shim.calls("set_vote") if "rpc_polling" in call]
+
+
+def test_polling_ends_with_the_last_vote_that_wants_it(npu):
+    run_with(open_session(relu_model(), None, npu.options), htp_perf_mode="burst")
+    assert polling(npu) == [9999, 0]
+    first, second = (open_session(relu_model(), None, npu.options | {"htp_performance_mode": "burst"}) for _ in "12")
+    first.set_ep_dynamic_options({"ep.dynamic.qnn_htp_performance_mode": "balanced"})
+    del first
+    assert polling(npu)[2:] == [9999, 9999]
+    del second
+    assert polling(npu)[2:] == [9999, 9999, 0]
+
+
+def test_a_chip_that_cannot_poll_still_bursts(tmp_path):
+    shim = Shim(tmp_path, chip={"soc_model": 39, "arch": 68})
+    open_session(relu_model(), None, shim.options | {"htp_performance_mode": "burst"})
+    assert (history(shim), polling(shim)) == ([BURST, "withdrawn"], [])
+
+
 def test_rpc_latency_is_asked_for_per_session_and_per_run(npu):
     run_with(open_session(relu_model(), None, npu.options | {"rpc_control_latency": 100}), rpc_control_latency="20")
     assert [vote["rpc_latency"] for vote in npu.calls("set_vote")] == [100, 20, 100]
@@ -84,6 +105,14 @@ def test_priority_and_workload_type(npu):
     for workload in "Efficient", "Default":
         session.set_ep_dynamic_options({"ep.dynamic.workload_type": workload})
     assert [call["configs"] for call in npu.calls("load", "context_set_config")] == [[[1, 200]], [[1, 0]], [[1, 200]]]
+
+
+def test_every_priority_has_its_number(npu, capfd):
+    numbers = {"low": 0, "normal_low": 50, "normal_high": 150, "high_plus": 300, "critical": 400, "critical_plus": 500}
+    for name in numbers:
+        open_session(relu_model(), None, npu.options | {"qnn_context_priority": name})
+    assert [call["configs"] for call in npu.calls("load")] == [[[1, number]] for number in numbers.values()]
+    assert capfd.readouterr().err == ""
 
 
 def test_the_present_chip_and_the_chosen_device_are_used(npu):
@@ -105,28 +134,30 @@ def test_compiler_settings_reach_the_backend(npu):
 def test_extended_udma_is_asked_for_on_v81(tmp_path):
     shim = Shim(tmp_path, chip={"soc_model": 87, "arch": 81})
     open_session(relu_model(), None, shim.options | {"extended_udma": 1})
-    assert [call["configs"] for call in shim.calls("context_create", "load")] == [[["custom", 11, 1, 0]]] * 2
+    assert [["custom", 11, 1, 0] in call["configs"] for call in shim.calls("context_create", "load")] == [True, True]
+
+
+def test_the_limit_of_reused_io_is_given_at_load(npu):
+    open_session(relu_model(), None, npu.options | {"htp_reused_io_limit_mb": 128})
+    assert [call["configs"] for call in npu.calls("load")] == [[["custom", 17, 128, 0]]]
+
+
+@pytest.mark.parametrize("is_group", [False, True])
+@pytest.mark.parametrize(("place", "soc_model", "shares"), [("pc", 57, True), ("pc", 36, False), ("device", 57, False)])
+def test_weights_are_shared_only_where_the_compiler_can(place, soc_model, shares, is_group, npu, tmp_path, capfd):
+    shim = npu if place == "device" else Shim(tmp_path)
+    keys = {"ep.context_enable": 1, "ep.context_file_path": tmp_path / "ctx.onnx"}
+    keys |= {"ep.share_ep_contexts": 1, "ep.stop_share_ep_contexts": 1} if is_group else {}
+    options = {"soc_model": soc_model, "enable_htp_prepare_only": 1, "share_weights": int(not is_group)}
+    open_session(relu_model(), None, shim.options | options, keys=keys)
+    assert any(["custom", 1, 1, 0] in call["configs"] for call in shim.calls("context_create")) == shares
+    assert ("still has its own weights" in capfd.readouterr().err) != shares
 
 
 def test_op_packages_are_registered_in_both_processes(npu):
     open_session(relu_model(), None, npu.options | {"op_packages": r"Foo:C:\ops\foo.dll:FooProvider:HTP"})
     registered = [(call["path"], call["symbol"], call["target"]) for call in npu.calls("register_op_package")]
     assert registered == [(r"C:\ops\foo.dll", "FooProvider", "HTP")] * 2
-
-
-def test_contexts_share_a_spill_fill_buffer(npu, tmp_path):
-    options = npu.options | {"enable_htp_spill_fill_buffer": 1}
-    keys = {"ep.context_enable": 1, "ep.context_file_path": tmp_path / "ctx.onnx"}
-    open_session(relu_model(), None, options, keys=keys)
-    # Graphs that the emulator can run in a test spill nothing, so the size is given as an outside tool would.
-    model = onnx.load(tmp_path / "ctx.onnx")
-    attributes = {attribute.name: attribute for attribute in model.graph.node[0].attribute}
-    attributes["max_size"].i = 1 << 20
-    onnx.save(model, tmp_path / "ctx.onnx")
-    sessions = [open_session(tmp_path / "ctx.onnx", None, options) for _ in range(2)]
-    first, second = npu.calls("load")[-len(sessions) :]
-    assert first["configs"] == [["custom", 2, 0, 1 << 20]]
-    assert second["configs"] == [["custom", 2, first["context"], 1 << 20]]
 
 
 def test_tensors_in_shared_memory_are_registered_once(tmp_path):

@@ -269,8 +269,19 @@ def test_the_binary_for_the_chip_is_picked(embed, tmp_path):
         open_session(tmp_path / "ctx.onnx", None, Shim(tmp_path, chip={"soc_model": 57, "arch": 75}).options),
         cnn_model(),
     )
-    with pytest.raises(InvalidGraph, match="made for v73, v75, and this chip is v79"):
-        open_session(tmp_path / "ctx.onnx", "htp", {"htp_arch": 79})
+    with pytest.raises(InvalidGraph, match="made for v73, v75, and this chip is v69"):
+        open_session(tmp_path / "ctx.onnx", "htp", {"htp_arch": 69})
+
+
+def test_a_later_chip_tries_the_latest_binary_with_a_warning(tmp_path, capfd):
+    x2 = Shim(tmp_path, chip={"soc_model": 88, "arch": 81})
+    save(tmp_path / "ctx.onnx", cnn_model(), options={"soc_model": "v69, v75, v73, v85"})
+    assert_runs(open_session(tmp_path / "ctx.onnx", None, x2.options), cnn_model())
+    assert "made for v75, and this chip is v81. It is tried" in capfd.readouterr().err
+    assert [call["size"] for call in x2.calls("load")] == [(tmp_path / "ctx_qnn_soc57.bin").stat().st_size]
+    save(tmp_path / "old.onnx", cnn_model(), options={"htp_arch": 69})
+    with pytest.raises(InvalidGraph, match="made for v69, and this chip is v81"):
+        open_session(tmp_path / "old.onnx", None, x2.options)
 
 
 def test_a_binary_for_another_sdk_or_backend_is_refused(tmp_path):

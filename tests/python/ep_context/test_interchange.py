@@ -1,6 +1,7 @@
 """Qualcomm's provider and libraries as the oracle for our use of QNN, in both directions."""
 
 import os
+import shutil
 
 import onnx
 import pytest
@@ -90,6 +91,62 @@ def test_a_binary_wrapped_by_another_tool_loads_and_is_checked(qualcomm, tmp_pat
         (tmp_path / "ctx_qnn.bin").write_bytes(whole[:size])
         with pytest.raises(InvalidGraph, match=r"ctx_qnn\.bin.*(empty|cut short)"):
             open_session(path, "htp")
+
+
+def test_their_binary_for_an_x_elite_is_tried_on_an_x2(qualcomm, tmp_path, capfd):
+    theirs, _ = save_theirs(qualcomm, tmp_path / "ctx.onnx", cnn_model(), FEED)
+    x2 = Shim(tmp_path, chip={"soc_model": 88, "arch": 81})
+    assert_close(open_session(tmp_path / "ctx.onnx", None, x2.options).run(None, FEED), theirs, 1e-6)
+    assert "made for v73, and this chip is v81" in capfd.readouterr().err
+
+
+def test_onnx_runtime_is_told_how_a_compiled_model_suits_the_chip(qualcomm, tmp_path):
+    def text_of(name):
+        (entry,) = [entry for entry in onnx.load(tmp_path / name).metadata_props if "compatibility" in entry.key]
+        return entry.value
+
+    def ours(soc_model, **cues):
+        keys = {"ep.context_enable": 1, "ep.context_file_path": tmp_path / f"{soc_model}.onnx"}
+        open_session(cnn_model(), None, Shim(tmp_path, **cues).options | {"soc_model": soc_model}, keys=keys)
+        return text_of(f"{soc_model}.onnx")
+
+    def theirs(soc_model):
+        save_theirs(qualcomm, tmp_path / f"theirs{soc_model}.onnx", cnn_model(), FEED, soc_model=soc_model)
+        return text_of(f"theirs{soc_model}.onnx")
+
+    optimal, recompile, unsupported = "EP_SUPPORTED_OPTIMAL", "EP_SUPPORTED_PREFER_RECOMPILATION", "EP_UNSUPPORTED"
+    verdicts = [
+        *((make(57), optimal) for make in (ours, theirs)),
+        *((make(60), recompile) for make in (ours, theirs)),
+        *((make(soc_model), unsupported) for make in (ours, theirs) for soc_model in (36, 69)),
+        (ours("v73,v75"), optimal),
+        (ours(67, build_id="v2.99.0"), unsupported),
+        ("hexbridge:1:75", optimal),
+        ("hexbridge:1:0", optimal),
+        ("v2:6:2.99.0:5.99.0:75:0:0:0", unsupported),
+        ("v2:6:2.47.0:5.47.0:75:0:16:0", unsupported),
+        ("6:2.47.0:5.47.0:3.3.4:73:0", recompile),
+        ("another:1:75", "EP_NOT_APPLICABLE"),
+    ]
+    code = f"""
+        import onnxruntime as ort, onnxruntime_ep_hexbridge, support
+        onnxruntime_ep_hexbridge.register()
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == support.EP]
+        for text, _ in {verdicts!r}:
+            print(ort.capi._pybind_state.get_model_compatibility_for_ep_devices(devices[:1], text).name)
+    """
+    done = run_python(code, env=Shim(tmp_path, chip={"soc_model": 57, "arch": 75}).as_installed())
+    assert done.stdout.split() == [verdict for _, verdict in verdicts], done.stderr
+
+
+def test_an_input_that_is_not_dense_is_passed_on_as_it_is(qualcomm, tmp_path):
+    native_layout = 8
+    theirs, _ = save_theirs(qualcomm, tmp_path / "ctx.onnx", cnn_model(), FEED)
+    shim = Shim(tmp_path, input_formats={"x": native_layout})
+    shutil.copy(shim.path, shim.folder / "libQnnSystem.so")
+    for options in {}, {"run_timeout_s": 60}:
+        assert_close(open_session(tmp_path / "ctx.onnx", None, shim.options | options).run(None, FEED), theirs, 1e-6)
+    assert [call["input_formats"] for call in shim.calls("execute")] == [[native_layout]] * 2
 
 
 @pytest.mark.slow

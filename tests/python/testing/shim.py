@@ -1,11 +1,15 @@
 """A backend that forwards to a real one, records the calls, and fails on cue.
 
 Cues:
-  faults      a list of dicts. `call` is validate, add_node, finalize, execute, load, context_create, device_create or
-              set_vote. `do` is "hang" (for `seconds`, else for ever), "crash" or a QNN code. `op` (a QNN operator)
-              and `node` (part of an ONNX name) select graphs with `at_least` such nodes. `times` bounds it.
+  faults      a list of dicts. `call` is validate, add_node, finalize, execute, load, context_create, device_create,
+              log_create or set_vote. `do` is "hang" (for `seconds`, else for ever), "crash" or a QNN code. `op` (a QNN
+              operator) and `node` (part of an ONNX name) select graphs with `at_least` such nodes. `times` bounds it.
   swap        {"Tanh": "Sigmoid"} builds another operator than the one that was asked for
-  chip        {"soc_model": 57, "arch": 75} reports two real NPUs
+  chip        {"soc_model": 57, "arch": 75} reports two real NPUs, of 8 MB or `vtcm_mb`, and compiles only for that chip
+  compiles_for  a SoC number: it compiles for that chip, whatever it reports and is asked for
+  room        {"contexts": 2} or {"bytes": 50000} refuses, with 1002, a load beyond that much at once
+  device_warnings   lines that it logs as warnings while a device opens
+  input_formats     {"k": 8} gives a binary's input that layout, if the shim is copied to libQnnSystem.so too
   signals     True makes timeout signals work, as they do on a device
   blocks      True lets block-encoded weights pass validation, as they do on an Adreno
   api_minor, backend_id, build_id   replace what the backend reports
@@ -13,6 +17,7 @@ Cues:
 
 import importlib.util
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -37,6 +42,19 @@ class Shim:
 
     def cue(self, **cues):
         (self.folder / "cues.json").write_text(json.dumps({"real": self.real, **cues}))
+
+    def as_installed(self):
+        """The environment of a process that finds an NPU's device file, and this shim as Qualcomm's library."""
+        shutil.copy(self.path, self.folder / HTP.name)
+        (self.folder / "libQnnSystem.so").symlink_to(QUALCOMM / "libQnnSystem.so")
+        (self.folder / "dev").mkdir()
+        (self.folder / "dev/fastrpc-cdsp").touch()
+        preloaded = [os.environ.get("LD_PRELOAD", ""), str(LIBRARIES / "fixtures/libdevice_files.so")]
+        return os.environ | {
+            "HEXBRIDGE_QNN_DIR": str(self.folder),
+            "FAKE_DEV": str(self.folder / "dev"),
+            "LD_PRELOAD": " ".join(preloaded).strip(),
+        }
 
     def calls(self, *names):
         """The recorded calls with these names, of every process, in order."""

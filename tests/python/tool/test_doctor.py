@@ -110,6 +110,17 @@ def test_the_skel_is_sought_in_adsp_library_path(tmp_path):
     assert "semicolon" not in problems
 
 
+def test_dsp_library_path_takes_the_place_of_adsp_library_path(tmp_path):
+    Path("libQnnHtp.so").write_bytes(elf(183))
+    Path("dsp").mkdir()
+    Path("dsp/libQnnHtpV75Skel.so").write_bytes(elf(164))
+    words = ["--backend-path", "./libQnnHtp.so", "--soc", "SM8650"]
+    report, problems = doctor(*words, ADSP_LIBRARY_PATH=f"{tmp_path}/dsp", DSP_LIBRARY_PATH="/vendor")
+    assert "No folder of DSP_LIBRARY_PATH=/vendor holds libQnnHtpV75Skel.so" in problems
+    assert "ADSP_LIBRARY_PATH has no effect" in json.dumps(report["machine"])
+    assert "Skel" not in doctor(*words, ADSP_LIBRARY_PATH="/vendor", DSP_LIBRARY_PATH=f"{tmp_path}/dsp")[1]
+
+
 @pytest.mark.parametrize(
     ("cues", "cause"),
     [

@@ -16,6 +16,7 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._model.shapes import CannotGenerateInput
+from onnxruntime_ep_hexbridge._runner.native import read_chips
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.check import CheckResult, check
 from onnxruntime_ep_hexbridge.cli import check_text, terminal
@@ -61,7 +62,7 @@ def _as_json(result: CheckResult) -> dict[str, Any]:
 def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     config = config_from(arguments, "htp")
-    if "," in config.options.get("soc_model", ""):
+    if "," in (chips := config.options.get("soc_model", "")) and read_chips(chips)[0] > 1:
         raise UsageError("check takes one chip at a time")
     feed = _inputs(model, arguments)
     result = check(model, feed, config, is_noise=not arguments.input, may_use_proxy=not arguments.no_estimate)

@@ -19,7 +19,7 @@ from onnxruntime_ep_hexbridge._tools.doctor import TIMEOUT_S, examine
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.private_paths import without_home
 from onnxruntime_ep_hexbridge.cli import terminal
-from onnxruntime_ep_hexbridge.cli.arguments import add_output_arguments, positive
+from onnxruntime_ep_hexbridge.cli.arguments import add_output_arguments, positive, tell_of_chips
 
 TITLES = {
     "machine": "This machine",
@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     output = Output(arguments.output, arguments.force, [Path(arguments.backend_path)] if arguments.backend_path else [])
+    tell_of_chips(arguments.soc)
     with output.staged() if arguments.output else contextlib.nullcontext() as file:
         report = examine(arguments.backend, arguments.backend_path, arguments.soc, arguments.timeout)
         if file:

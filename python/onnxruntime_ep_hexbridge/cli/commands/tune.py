@@ -64,7 +64,7 @@ def _show(graph: TunedGraph) -> None:
 
     shapes = ", ".join(f"{name}={shape_text(shape)}" for name, shape in graph.shapes.items())
     columns = ["Candidate", ">Microseconds" if is_timed else ">Estimated cycles", ">Took", ""]
-    terminal.print_table(f"{graph.name} at {shapes}", columns, map(row, graph.candidates))
+    terminal.print_table(f"{graph.name} at {shapes}, for {graph.target['chip']}", columns, map(row, graph.candidates))
     gain = f", {graph.gain:.2f} times as fast as the default" if (graph.gain or 1) > 1 else ""
     terminal.say(f"\nKept: {graph.chosen}{gain}{'' if is_timed or not gain else ' by the estimate'}.")
     if not is_timed:
