@@ -339,7 +339,27 @@ const WorkaroundRow kWorkaroundRows[] = {
        return Make(kQuantize, {Tanh(s.Input({16, 4}))}, {}, Bytes(0.01F));
      }},
 
+    // broadcasts.cc
+    {"keep_one_tile",
+     [](Sample& s) {
+       Value x = Make(kTile, {s.Input({2, 3})}, {{kMultiples, Ints{2, 2}}});
+       return x * x;
+     }},
+    {"drop_extreme_of_equals",
+     [](Sample& s) {
+       Value x = s.Input({Bytes(0.01F), {2, 3}});
+       return Make(kMax, {x, x}, {}, Bytes(0.02F));
+     }},
+    {"scale_rows_of_matrix",
+     [](Sample& s) {
+       return s.Input({2, 1, 5, 1}) * s.Input({2, 1, 1, 1}) * 3;
+     }},
+
     // layers.cc
+    {"fence_between_reshapes",
+     [](Sample& s) {
+       return Reshape(MatMul(Reshape(s.Input({2, 4, 3}), {2, 12}), s.Weights({12, 5})), {2, 1, 5});
+     }},
     {"copy_between_paddings",
      [](Sample& s) {
        Value x = Pad(s.Input({1, 4, 4, 2}), {0, 0, 1, 1, 1, 1, 0, 0}, kPadConstant, 0.5);

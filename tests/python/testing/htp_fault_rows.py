@@ -346,3 +346,27 @@ def quantised_gelu_of_a_wide_tensor(g, dtype):
 @kind(product([U16, I16]), 0.005)
 def softplus_after_a_layer(g, dtype):
     return g.stored(g.op("Softplus", g.layer(g.x(1, 8, 12, 23, dtype=dtype), dtype, (8, 8, 1, 1))), dtype, (0, 5))
+
+
+@kind(product([U16, I16], [(1,), (17, 1, 1)]))
+def swish_of_a_scaled_float(g, dtype, factors):
+    x = g.stored(g.op("Mul", g.x(1, 17, 4, 3), np.abs(g.normal(*factors)) + 0.5), dtype, (-8, 8))
+    return g.stored(g.op("Mul", g.stored(g.op("Sigmoid", x), dtype, (0, 1)), x), dtype, (-0.3, 8))
+
+
+@kind(product([(1, 2, 64, 2), (2, 4, 32)], [2, 4]))
+def product_between_images_of_one_height(g, image, rows):
+    y = g.op("MatMul", g.op("Reshape", g.x(*image), [rows, -1]), g.normal(256 // rows, 32, std=0.1))
+    return g.op("Relu", g.op("Reshape", y, [1, 2, -1, 32]))
+
+
+@kind(product([None, U8], ["Add", "Max"]))
+def arithmetic_on_two_tiles(g, dtype, op):
+    y = g.stored(g.op("Tile", g.x(1, 17, 4, 6, dtype=dtype), [1, 3, 2, 3]), dtype, (-2, 8))
+    return g.stored(g.op(op, y, y), dtype, (-2, 8))
+
+
+@kind(product(["Identity", "Reciprocal"], [(5, 1), (1,)]))
+def factor_for_each_image(g, op, shape):
+    y = g.op("Mul", g.x(2, 1, 5, 1), g.op(op, g.given(np.float32([0.6, 1.5]).reshape(2, 1, 1, 1))))
+    return g.op("Add", g.op("Mul", g.normal(*shape), y), g.normal(2, 1, 5, 1))

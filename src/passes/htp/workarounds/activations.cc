@@ -32,10 +32,13 @@ Value FenceAfterTanh(Value node) {
   return node.quant() && SizeOf(node.dtype()) == 2 && IsWide(node) ? Fence(CloneWith(node, node->inputs)) : Value();
 }
 
-// Quantized arithmetic after a wide float Tanh or Sigmoid can lose its quantization.
+// Quantized arithmetic after a wide float Tanh or Sigmoid can lose its quantization. A 16-bit Swish is wrong if its
+// operand is a float product with a constant.
 Value FenceBeforeQuantize(Value node) {
   Value x = node.input(0);
-  return (x.is(kTanh) || x.is(kSigmoid)) && IsWide(x) ? CloneWith(node, {Fence(x)}) : Value();
+  const bool is_scaled =
+      x.is(kMul) && SizeOf(node.dtype()) == 2 && (x.input(0).is_constant() || x.input(1).is_constant());
+  return is_scaled || ((x.is(kTanh) || x.is(kSigmoid)) && IsWide(x)) ? CloneWith(node, {Fence(x)}) : Value();
 }
 
 }  // namespace

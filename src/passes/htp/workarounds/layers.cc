@@ -62,6 +62,21 @@ Value StackSingleRows(Value node) {
   return Reshape(CloneWith(node, std::move(inputs)), node.shape());
 }
 
+// If a MatMul's operand is reshaped from an image, and its result to an image of the same height, HTP's compiler drops
+// both reshapes, even if the first one changes the channels. A Fence hides the first.
+Value FenceBetweenReshapes(Value node) {
+  Value product = node.input(0);
+  if (!product.is(kMatMul) || !product.input(0).is(kReshape) || !IsFloatOrQuantized(product)) return {};
+  Value rows = product.input(0), image = rows.input(0);
+  if (node.rank() < 3 || image.rank() < 3 || node.dim(-3) == 1 || node.dim(-3) != image.dim(-3) ||
+      image.dim(-1) == rows.dim(-1)) {
+    return {};
+  }
+  Values inputs = product->inputs;
+  inputs[0] = Fence(rows);
+  return CloneWith(node, {CloneWith(product, std::move(inputs))});
+}
+
 // HTP's TransposeConv leaves stale memory in the border that only its output padding reaches, so it is decomposed.
 Value TransposeConvBorder(Value node) {
   const Ints &extra = node.attrs().List(kOutputPadding), &crops = node.attrs().List(kPadAmount);
@@ -75,6 +90,7 @@ Rewrites AvoidHtpLayerFaults() {
   return {{"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
           {"outer_product", {kMatMul}, OuterProduct},
           {"stack_single_rows", {kMatMul}, StackSingleRows},
+          {"fence_between_reshapes", {kReshape}, FenceBetweenReshapes},
           {"product_as_conv", {kMatMul}, MatMulAsConv},
           {"transpose_conv_border", {kTransposeConv}, TransposeConvBorder}};
 }

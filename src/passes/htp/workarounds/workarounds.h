@@ -32,6 +32,7 @@ Rewrites AvoidHtpWindowFaults();     // windows.cc
 Rewrites AvoidHtpPaddingFaults();     // padding.cc
 Rewrites AvoidHtpLayerFaults();       // layers.cc
 Rewrites AvoidHtpActivationFaults();  // activations.cc
+Rewrites AvoidHtpBroadcastFaults();   // broadcasts.cc
 
 inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
 // The indices of a gather or a scatter, with the axis's size added to the negative ones.
