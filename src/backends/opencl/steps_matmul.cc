@@ -205,7 +205,10 @@ void AddAttention(ScheduleBuilder& builder, const Fusion& fusion, const DeviceVi
   launch.Define("KEYS", tuning.key_block);
   launch.Define("KEY_FEATURES", key_features);
   launch.Define("VALUE_FEATURES", shape[last]);
-  if (tuning.unrolls_fully) launch.Define("UNROLL_FEATURES");
+  // Unrolling keeps a query and its result in registers. Beyond this many floats they do not fit there, and the program
+  // grows to a size at which Adreno's compilers are reported to fail or crash.
+  constexpr int64_t kMostUnrolledFeatures = 128;
+  if (tuning.unrolls_fully && key_features + shape[last] <= kMostUnrolledFeatures) launch.Define("UNROLL_FEATURES");
   launch.Read("q", Transposed(Broadcasted(builder.ViewOf(attention.queries), With(shape, last, key_features))), last);
   ReadPositions(launch, "k", attention.keys, batch);
   ReadPositions(launch, "v", attention.values, batch);

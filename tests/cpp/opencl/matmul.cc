@@ -1,3 +1,4 @@
+#include "backends/opencl/schedule.h"
 #include "base/error.h"
 #include "opencl/trial.h"
 
@@ -96,6 +97,21 @@ TEST_P(EachStyle, AttentionIsOneKernel) {
     for (size_t i = 0; i < mask.size(); ++i) mask[i] = i % positions < 9 ? -INFINITY : t.Pick(-2, 2);
     Value y = MatMul(Softmax(scores + t.Given({kFloat32, {queries, positions}}, mask), -1), shared(5));
     EXPECT_EQ(t.Check(engine(), {y}), KernelList{"attention"});
+  }
+}
+
+TEST(OpenCl, OnlySmallHeadsOfAttentionAreUnrolled) {
+  const DeviceInfo gpu = TestDevice(Style::kGpu);
+  for (const auto& [features, is_unrolled] : {std::pair<int64_t, bool>{8, true}, {65, false}, {256, false}}) {
+    ClTrial t(1);
+    const Value scores = MatMul(t.Input({9, features}), t.Input({10, features}), false, true) * 0.05;
+    EXPECT_EQ(t.Check(TestEngine(Style::kGpu), {MatMul(Softmax(scores, -1), t.Input({10, features}))}),
+              KernelList{"attention"});
+    ClTarget target{ClDevice::Open(gpu), gpu};
+    const Schedule schedule = MakeSchedule(t.graph, target);
+    const std::string text =
+        QueryText(Cl().GetProgramInfo, schedule.steps.at(0).program->program.get(), CL_PROGRAM_SOURCE);
+    EXPECT_EQ(text.find("#define UNROLL_FEATURES") != std::string::npos, is_unrolled) << features;
   }
 }
 
