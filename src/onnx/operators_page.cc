@@ -46,8 +46,9 @@ These were seen on Qualcomm's x86 emulator. No device has run them.
 | Sigmoid | Straight after a product or a convolution it is up to 0.004 off. |
 | Sine and cosine | They lose precision from about 30 radians on, and Tan does near its poles. |
 | 16-bit quantisation | Results are not within one step: activations and softmax are up to 20 steps off, and a layer with a large bias about 100. Nodes that must run in float16 between 16-bit tensors are named in a warning. |
-| Range | Inputs, sums and results beyond 65,504 are lost. Larger constants, such as masks, are clamped to that bound. |
-| NaN and infinity | They become finite numbers, and a result of minus infinity is -65,504 or below. The logarithm of zero is -16.6, that of the smallest float16. IsNaN and IsInf cannot tell them from each other, or from an overflow. |
+| Range | Inputs, sums and results beyond 65,504 are lost. Larger constants are clamped to that bound. The masks before a softmax are clamped to 49,152 between them, which leaves room for the scores. |
+| Overflow | The emulator keeps it finite, as every chip. From v79 on, Qualcomm reports that a device gives NaN or infinity, so do not count on saturation. |
+| NaN and infinity | On the emulator they become finite numbers, and a result of minus infinity is -65,504 or below. The logarithm of zero is -16.6, that of the smallest float16. IsNaN and IsInf cannot tell them from each other, or from an overflow. |
 | Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax, a nearest GridSample, or by one step in QuantizeLinear. |
 | Integers | They are computed in 32 bits. An input that does not fit is an error; a result that overflows saturates. TopK tells them apart only up to 2^24. |
 | Indices | One that is out of range is not reported. |

@@ -4,6 +4,7 @@
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
 #include "passes/htp/workarounds/exact_integers.h"
+#include "passes/htp/workarounds/masks.h"
 #include "passes/htp/workarounds/workarounds.h"
 #include "passes/legalize/float64.h"
 #include "passes/legalize/legalize.h"
@@ -126,6 +127,7 @@ void LegalizeGraph(Graph& graph, const PassContext& context) {
   ApplyRewrites(graph, ExceptOnFloat64(Together({{LowerRank(can.max_rank)},
                                                  can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
                                                  {DequantizeConstants(), Legalize(context)}})));
+  if (can.has_htp_faults) LeaveRoomBelowMasks(graph);
   DropBoundaryReshapes(graph, can);
   if (can.has_htp_faults) MoveIntegersInHalves(graph);
   if (can.computes_in_fp16) {
