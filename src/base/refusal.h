@@ -41,6 +41,7 @@ enum class RefusalKind : uint8_t {
   kForeignType,
   kFloat64,
   kChipLacksFp16,
+  kNoIntegerForm,  // the same, in a model that is quantized already
   kPackedAtBoundary,
   kValueOutOfRange,
   kTooLarge,

@@ -46,6 +46,11 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
   for (size_t i = 0; any_refused && i < lowered.nodes.size(); ++i) {
     if (auto reason = validate(lowered.nodes[i])) lowered.refusals[i] = std::move(*reason);
   }
+  if (any_refused && AnyNode(graph, [](Value node) { return node.quant() != nullptr; })) {
+    for (auto& [index, refusal] : lowered.refusals) {
+      if (refusal.kind == RefusalKind::kChipLacksFp16) refusal.kind = RefusalKind::kNoIntegerForm;
+    }
+  }
   return lowered;
 }
 

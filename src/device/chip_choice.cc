@@ -83,6 +83,7 @@ std::vector<Target> ForEachChip(const Target& base, const Options& options, cons
     target.validator->Device(target.device);
     if (const std::string warning = target.validator->DeviceWarning(); !warning.empty()) log.Warn("{}", warning);
     if (chip.parts.empty()) target.chip.has_fp16 = ValidatesFloats(target);
+    target.capabilities.has_floats = target.chip.has_fp16;
   }
   return targets;
 }

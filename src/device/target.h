@@ -31,6 +31,7 @@ struct Target : BackendTraits {
   std::optional<Refusal> Validate(Value node) const;
   // The NPU's rewrites expect to see every layer, so with them our CPU backend gets QNN's primitives too.
   Dialect dialect() const {
+    if (!capabilities.has_floats) return Dialect::kQnnIntegers;
     return capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts ? Dialect::kOwnCpu : Dialect::kQnn;
   }
   bool computes_in_fp16() const { return capabilities.computes_in_fp16 || backend->spec.use_fp16; }

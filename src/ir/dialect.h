@@ -1,4 +1,4 @@
-// Our CPU backend has primitives that no other backend has. The dialect tells importers whether they may use them.
+// Some primitives suit only some backends. The dialect tells importers which they may use.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +9,9 @@ namespace hb {
 enum class Dialect : uint8_t {
   kQnn,     // those that any backend can be given: loops are unrolled, and attention masks are tensors
   kOwnCpu,  // also kLoop and kWindowSoftmax
+  // For an NPU without floats. As kQnn with kGridSample and kLrn, and an operator takes the form that has the fewest
+  // results between its input and its output, since the model gives those no quantization.
+  kQnnIntegers,
 };
 
 }  // namespace hb

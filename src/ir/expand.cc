@@ -211,6 +211,19 @@ Value ResizeNearest(Value node) {
   return x;
 }
 
+// The channels are made the columns of an image, so that an average pool slides over them.
+Value Lrn(Value node) {
+  const Attrs& attrs = node.attrs();
+  const int64_t radius = attrs.Int(kRadius), size = 2 * radius + 1;
+  Value x = node.input(0), rows = Reshape(x, {1, x.count() / x.dim(3), x.dim(3), 1});
+  Value mean = Make(Op::kAvgPool, {rows * rows},
+                    {{kFilterSize, Ints{1, size}},
+                     {kStride, Ints{1, 1}},
+                     {kPadAmount, Ints{0, 0, radius, radius}},
+                     {kCountPad, true}});
+  return x * Pow(Reshape(mean, x.shape()) * (attrs.Real(kAlpha) * size) + attrs.Real(kBias), -attrs.Real(kBeta));
+}
+
 Value BlockMatMul(Value node) {
   Value x = node.input(0), packed = node.input(1);
   const int64_t bits = node.attrs().Int(kBits), k = x.dim(-1), n = packed.dim(0), blocks = packed.dim(1);

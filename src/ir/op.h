@@ -111,6 +111,9 @@ enum class Op : uint8_t {
   kAvgPool,         // filter_size, stride, pad_amount, count_pad_for_edges
   kResizeBilinear,  // shape, align_corners, half_pixel_centers
   kResizeNearest,   // the same
+  // Only an NPU without floats is given these two. Elsewhere their operators are composed from other primitives.
+  kGridSample,  // (x, grid [batch, height, width, 2] of x and y from -1 to 1); align_corners, mode, padding_mode
+  kLrn,         // x / (bias + alpha * the sum of squares within `radius` channels) ^ beta; region, which is 0
 
   kMatMul,  // (a, b, bias [N]?); transpose_in0, transpose_in1. Ranks from 2; leading axes broadcast.
   // (x [..., K], packed uint8 [N, blocks, block_size * bits / 8], scales [N, blocks], zero points as floats
@@ -168,6 +171,11 @@ enum class AttrKey : uint8_t {
   kScanned,
   kOffset,
   kZeroIfHidden,
+  kPaddingMode,
+  kBeta,
+  kBias,
+  kRadius,
+  kRegion,
   kNone
 };
 
@@ -175,6 +183,8 @@ enum class AttrKey : uint8_t {
 enum PadScheme : int { kPadConstant = 0, kPadSymmetric = 1, kPadReflect = 2, kPadEdge = 3 };
 enum Reduction : int { kReplace = 0, kReduceByAdd = 1, kReduceByMul = 2, kReduceByMax = 3, kReduceByMin = 4 };
 enum BlockOrder : int { kDepthColumnRow = 0, kColumnRowDepth = 1 };
+enum SampleMode : int { kSampleLinear = 0, kSampleNearest = 1 };
+enum SamplePadding : int { kSampleZeros = 0, kSampleBorder = 1, kSampleReflection = 2 };
 
 struct Attr {
   AttrKey key;

@@ -159,6 +159,11 @@ std::vector<OpDef> Rows() {
        {shape, {kAlignCorners, ParamEncoding::kBool}, {kHalfPixel, ParamEncoding::kBool}}, expand::ResizeBilinear},
       {kResizeNearest, "ResizeNearestNeighbor", 1, 1, kMovesValues, rule::Resize, nullptr,
        {shape, {kAlignCorners, ParamEncoding::kBool}, {kHalfPixel, ParamEncoding::kBool}}, expand::ResizeNearest},
+      {kGridSample, "GridSample", 2, 2, 0, rule::GridSample, reference::GridSample,
+       {{kAlignCorners, ParamEncoding::kBool}, mode, {kPaddingMode, ParamEncoding::kUInt32}}},
+      {kLrn, "Lrn", 1, 1, 0, rule::Lrn, nullptr,
+       {{kAlpha, ParamEncoding::kFloat, 1}, {kBeta, ParamEncoding::kFloat, 0.5}, {kBias, ParamEncoding::kFloat, 1},
+        {kRadius, ParamEncoding::kInt32}, {kRegion, ParamEncoding::kUInt32}}, expand::Lrn},
       {kMatMul, "MatMul", 2, 3, 0, rule::MatMul, reference::MatMul,
        {{kTransposeA, ParamEncoding::kBool}, {kTransposeB, ParamEncoding::kBool}}},
       {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,
@@ -203,7 +208,7 @@ std::string_view NameOf(AttrKey key) {
       "pad_amount", "scheme", "pad_constant_value", "batch_dims", "reduction", "block_size", "mode", "exclusive",
       "reverse", "k", "epsilon", "stride", "dilation", "group", "output_padding", "filter_size", "count_pad_for_edges",
       "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits", "rounds", "states", "scanned",
-      "offset", "zero_if_hidden"};
+      "offset", "zero_if_hidden", "padding_mode", "beta", "bias", "radius", "region"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(AttrKey::kNone));
   return kNames[static_cast<size_t>(key)];

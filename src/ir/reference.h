@@ -41,6 +41,7 @@ void Softmax(const Call& call, Inputs in, void* out);
 void Norm(const Call& call, Inputs in, void* out);
 void Conv(const Call& call, Inputs in, void* out);
 void Pool(const Call& call, Inputs in, void* out);
+void GridSample(const Call& call, Inputs in, void* out);
 void MatMul(const Call& call, Inputs in, void* out);
 void Loop(const Call& call, Inputs in, void* out);
 void LoopResult(const Call& call, Inputs in, void* out);

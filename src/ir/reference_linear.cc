@@ -1,4 +1,4 @@
-// The reference kernels of matmul, convolution and pooling.
+// The reference kernels of matmul, convolution, pooling and sampling.
 #include <cmath>
 
 #include "ir/elements.h"
@@ -32,6 +32,23 @@ void ForEachTap(const Call& call, const Ints& window, const Ints& dilation, int6
     if (y >= 0 && y < from[1] && x >= 0 && x < from[2])
       visit(tap, (pixel / (to[1] * to[2]) * from[1] + y) * from[2] + x);
   }
+}
+
+// The two pixels that sampling at `place`, from -1 to 1, reads along an axis of `size`, each with its weight.
+std::array<std::pair<int64_t, double>, 2> PixelsAround(float place, int64_t size, const Attrs& attrs) {
+  const bool corners = attrs.Int(kAlignCorners);
+  place = corners ? (place + 1) / 2 * (size - 1) : ((place + 1) * size - 1) / 2;
+  place = std::fmin(std::fmax(place, -0x1p40F), 0x1p40F);
+  if (attrs.Int(kMode) == kSampleNearest) place = std::nearbyint(place);
+  const auto below = static_cast<int64_t>(std::floor(place));
+  const double share = place - std::floor(place);
+  std::array pixels{std::pair(below, 1 - share), std::pair(below + 1, share)};
+  for (auto& [index, weight] : pixels) {
+    if (attrs.Int(kPaddingMode) == kSampleZeros && (index < 0 || index >= size)) weight = 0;
+    const PadScheme mirror = corners ? kPadReflect : kPadSymmetric;
+    index = PaddedSource(index, size, attrs.Int(kPaddingMode) == kSampleReflection ? mirror : kPadEdge);
+  }
+  return pixels;
 }
 
 }  // namespace
@@ -106,6 +123,22 @@ void Pool(const Call& call, Inputs in, void* out) {
     if (call.attrs.Int(kCountPad)) taps = Product(window);
     for (double& value : result) value /= is_max ? 1 : std::max<int64_t>(taps, 1);
     StoreElements(call.output.dtype, out, pixel * channels, 1, channels, result.data());
+  }
+}
+
+void GridSample(const Call& call, Inputs in, void* out) {
+  const Shape &from = call.inputs[0].shape, &to = call.output.shape;
+  const auto x = LoadInput<double>(call, in, 0), grid = LoadInput<double>(call, in, 1);
+  std::vector<double> sums;
+  for (int64_t point = 0; point < Product(to, 0, 3); ++point) {
+    sums.assign(to[3], 0);
+    for (const auto& [row, down] : PixelsAround(grid[2 * point + 1], from[1], call.attrs)) {
+      for (const auto& [column, across] : PixelsAround(grid[2 * point], from[2], call.attrs)) {
+        const double* pixel = &x[((point / (to[1] * to[2]) * from[1] + row) * from[2] + column) * to[3]];
+        for (int64_t c = 0; c < to[3] && down * across != 0; ++c) sums[c] += pixel[c] * down * across;
+      }
+    }
+    StoreElements(call.output.dtype, out, point * to[3], 1, to[3], sums.data());
   }
 }
 

@@ -319,6 +319,23 @@ TensorType Resize(const Values& in, const Attrs& attrs) {
   return Like(in[0], shape);
 }
 
+TensorType GridSample(const Values& in, const Attrs& attrs) {
+  ExpectOneType(in);
+  Expect(in[0].rank() == 4 && in[1].rank() == 4 && in[1].dim(0) == in[0].dim(0) && in[1].dim(3) == 2, in,
+         "the grid does not fit the image");
+  Expect(IsFloat(in[0].dtype()) || in[0].quant(), in, "the image holds plain integers");
+  Expect(Contains({kSampleLinear, kSampleNearest}, attrs.Int(kMode)) &&
+             Contains({kSampleZeros, kSampleBorder, kSampleReflection}, attrs.Int(kPaddingMode)),
+         in, "unknown mode");
+  return Like(in[0], With(in[1].shape(), 3, in[0].dim(3)));
+}
+
+TensorType Lrn(const Values& in, const Attrs& attrs) {
+  Expect(in[0].rank() == 4 && (IsFloat(in[0].dtype()) || in[0].quant()), in, "needs an image of real numbers");
+  Expect(AllAtLeast({attrs.Int(kRadius)}, 1, 0) && attrs.Int(kRegion) == 0, in, "a bad radius or region");
+  return Like(in[0], in[0].shape());
+}
+
 TensorType MatMul(const Values& in, const Attrs& attrs) {
   ExpectOneType(in);
   Expect(in[0].rank() >= 2 && in[1].rank() >= 2, in, "both operands need rank 2 or more");

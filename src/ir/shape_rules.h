@@ -35,6 +35,8 @@ TensorType Conv(const Values& in, const Attrs& attrs);
 TensorType TransposeConv(const Values& in, const Attrs& attrs);
 TensorType Pool(const Values& in, const Attrs& attrs);
 TensorType Resize(const Values& in, const Attrs& attrs);
+TensorType GridSample(const Values& in, const Attrs& attrs);
+TensorType Lrn(const Values& in, const Attrs& attrs);
 TensorType MatMul(const Values& in, const Attrs& attrs);
 TensorType BlockMatMul(const Values& in, const Attrs& attrs);
 TensorType Loop(const Values& in, const Attrs& attrs);

@@ -5,6 +5,13 @@
 namespace hb {
 namespace {
 
+// Completes the refusal of a float node by a chip without fp16. What the user can do depends on the rest of the model.
+Refusal ForLackOfFloats(const Refusal& refusal, bool is_model_quantized) {
+  if (!is_model_quantized) return {refusal.kind, refusal.text + "; quantise the model"};
+  return {RefusalKind::kNoIntegerForm,
+          refusal.text + ", and this node is not quantised or has no precise integer form"};
+}
+
 // One import of the whole model that goes on past the nodes that fail.
 class SupportProbe {
  public:
@@ -28,23 +35,35 @@ class SupportProbe {
   // Refuses the nodes that the target cannot take, even decomposed.
   void Lower(const Target& target, const PartitionSettings& settings) {
     const std::unique_ptr<Graph> copy = Clone(graph);
+    const Refusals before = refusals;
     const auto blame = [&](const Origins& origins, const Refusal& refusal) {
       for (const int origin : origins) {
         if (!refusals[origin]) refusals[origin] = refusal;
       }
+    };
+    // A change of layout carries the origins of the layer that it was made for, wherever it has moved to. Among floats
+    // that the chip lacks, it is blamed only once nothing else is: without the float nodes, it may stay quantized.
+    std::vector<std::pair<Origins, Refusal>> layout_changes;
+    const bool is_quantized = onnx::HasQuantization(model_);
+    const auto refuse = [&](Value node, const Refusal& refusal) {
+      if (refusal.kind != RefusalKind::kChipLacksFp16) return blame(node->origins, refusal);
+      const Refusal told = ForLackOfFloats(refusal, is_quantized);
+      if (!node.is(Op::kTranspose) && !node.is(Op::kReshape)) return blame(node->origins, told);
+      layout_changes.emplace_back(node->origins, told);
     };
     // Compiling drops the NPU rewrites where they would cause a refusal, so they must not cause one here.
     Capabilities capabilities = target.capabilities;
     capabilities.prefers_npu_layouts = false;
     try {
       hb::Lower(*copy,
-                {capabilities, [&](Value node) { return target.Validate(node); },
-                 [&](Value node, const Refusal& refusal) { blame(node->origins, refusal); }, [](const std::string&) {},
+                {capabilities, [&](Value node) { return target.Validate(node); }, refuse, [](const std::string&) {},
                  [&](std::string_view rewrite) { return !settings.disabled_rewrites.contains(rewrite); }});
     } catch (const Error& error) {
       if (copy->current_origins.empty()) throw;
       blame(copy->current_origins, RefusalOf(error));
     }
+    if (refusals != before) return;
+    for (const auto& [origins, refusal] : layout_changes) blame(origins, refusal);
   }
 
   Refusals refusals;
@@ -204,8 +223,11 @@ Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<co
   // A refusal changes what its neighbours fuse with and what is known of shapes, so the check repeats until nothing
   // changes. Whatever escapes the last round is caught when the graph is compiled.
   constexpr int kRounds = 16;
+  // A chip with floats can take what is imported for one without, but not the other way round.
+  const auto strictest =
+      std::ranges::min_element(targets, {}, [](const Target& t) { return t.capabilities.has_floats; });
   for (int round = 0; round < kRounds; ++round) {
-    const std::unique_ptr<SupportProbe> probe = BestProbe(model, sizes, targets[0].dialect(), known);
+    const std::unique_ptr<SupportProbe> probe = BestProbe(model, sizes, strictest->dialect(), known);
     for (const Target& target : targets) {
       if (!target.capabilities.takes_every_primitive) probe->Lower(target, settings);
     }

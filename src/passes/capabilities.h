@@ -16,6 +16,7 @@ struct Capabilities {
   bool takes_scalars = true;
   bool takes_every_integer = true;     // else int32 alone, with int64 only as a graph input or output
   bool takes_every_primitive = true;   // else each node is validated, and replaced if it is refused
+  bool has_floats = true;              // else floats can only be converted, to and from quantized values and integers
   bool computes_in_fp16 = false;       // floats have the range and precision of fp16
   bool narrows_floats = false;         // float32 is to be computed as float16, which the backend does not do by itself
   bool has_float_activations = false;  // only the weights of convolutions and matmuls stay quantized

@@ -5,6 +5,7 @@
 #include "passes/htp/optimize/optimize.h"
 #include "passes/htp/workarounds/exact_integers.h"
 #include "passes/htp/workarounds/masks.h"
+#include "passes/htp/workarounds/without_floats.h"
 #include "passes/htp/workarounds/workarounds.h"
 #include "passes/legalize/float64.h"
 #include "passes/legalize/legalize.h"
@@ -37,7 +38,10 @@ Rewrites NpuOperators() { return Together({RecognizeShuffles(), {TanhGeluAsGelu(
 
 const Rewrites& GeneralFor(const Capabilities& can) {
   static const Rewrites for_cpu = General(WeightPrecision::kFp32), for_gpu = General(WeightPrecision::kFp16),
-                        for_npu = Together({NpuOperators(), for_gpu});
+                        for_npu = Together({NpuOperators(), for_gpu}),
+                        for_integers = Together({{TanhGeluAsGelu()}, for_gpu});
+  // Without floats, GELU's formula may be too imprecise to be taken, so the NPU's GELU is no mere matter of speed.
+  if (!can.has_floats && !can.prefers_npu_layouts) return for_integers;
   return can.prefers_npu_layouts ? for_npu : can.takes_every_primitive ? for_cpu : for_gpu;
 }
 
@@ -58,12 +62,15 @@ void FoldQdqAndSimplify(Graph& graph, const PassContext& context) {
   static const Rewrites everything = FoldQuantization(), only_weights = FoldWeightQuantization(),
                         leftovers = {DequantizeConstants()};
   ApplyRewrites(graph, context.capabilities.has_float_activations ? only_weights : everything);
+  if (!context.capabilities.has_floats) ApplyRewrites(graph, KeepIntegers());
   ApplyRewrites(graph, leftovers);
   Simplify(graph, context);
 }
 
 void OptimizeForHtp(Graph& graph, const PassContext& context) {
+  const bool centers = context.capabilities.has_floats || MultipliesWideOperands(context);
   const RewriteFilter filter = [&](std::string_view name) {
+    if (name == kCenterAtSource && !centers) return false;
     const bool applies = !context.filter || context.filter(name);
     if (applies && name == kCenterAtSource) context.warn(std::string(kCenteringWarning));
     return applies;
@@ -101,7 +108,8 @@ void NarrowTypes(Graph& graph, const PassContext& context) {
 
 // After legalizing, a tensor of too high a rank can remain only as a graph input or output, next to a Reshape. The
 // bytes are the same without that Reshape, so it is dropped. So is a Reshape of int64 there, since Qualcomm's backends
-// can only cast that type. At rank 5, HTP also misreads a signed quantized input, and rounds integers to float32.
+// can only cast that type. At rank 5, HTP also misreads a signed quantized input, and rounds integers to float32. A
+// chip without floats cannot reshape those that it quantizes or has dequantized.
 void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
   const auto fits = [&](Value value) {
     if (can.has_htp_faults && value.rank() > 4 && value.dtype() == DType::kInt32) return false;
@@ -111,6 +119,9 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
     return can.has_htp_faults && input.rank() > 4 && input.quant() && IsSigned(input.dtype());
   };
   Transform(graph, [&](Value node, Values inputs) {
+    if (!can.has_floats && node.is(Op::kQuantize) && inputs[0].is(Op::kReshape) && inputs[0].input(0).is(Op::kInput)) {
+      inputs[0] = Reinterpret(inputs[0].input(0), inputs[0].type());
+    }
     if (inputs == node->inputs && !node.is(Op::kReshape)) return node;
     if (!node.is(Op::kReshape) || !inputs[0].is(Op::kInput) || (fits(inputs[0]) && !is_misread(inputs[0]))) {
       return CloneWith(node, std::move(inputs));
@@ -118,20 +129,22 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
     return Reinterpret(inputs[0], node.type());
   });
   for (Value& output : graph.outputs) {
-    if (output.is(Op::kReshape) && !fits(output)) output = output.input(0);
+    if (!output.is(Op::kReshape)) continue;
+    if (!fits(output) || (!can.has_floats && output.input(0).is(Op::kDequantize))) output = output.input(0);
   }
 }
 
 void LegalizeGraph(Graph& graph, const PassContext& context) {
   const Capabilities& can = context.capabilities;
-  ApplyRewrites(graph, ExceptOnFloat64(Together({{LowerRank(can.max_rank)},
-                                                 can.has_htp_faults ? AvoidHtpFaults() : Rewrites(),
-                                                 {DequantizeConstants(), Legalize(context)}})));
+  const Rewrites first = Together(
+      {{LowerRank(can.max_rank)}, can.has_htp_faults ? AvoidHtpFaults() : Rewrites(), {DequantizeConstants()}});
+  const Rewrite last = Legalize(context);
+  ApplyRewrites(graph, ExceptOnFloat64(can.has_floats ? Together({first, {last}}) : WithoutFloats(first, last)));
   if (can.has_htp_faults) LeaveRoomBelowMasks(graph);
   DropBoundaryReshapes(graph, can);
   if (can.has_htp_faults) MoveIntegersInHalves(graph);
   if (can.computes_in_fp16) {
-    WarnOfFp16BetweenQuantized(graph, context);
+    if (can.has_floats) WarnOfFp16BetweenQuantized(graph, context);
     // A cast in fp16 would lose NaN and infinities. So where an output is only a cast of an input to another float
     // type, the cast is dropped, and the caller's conversion at the boundary does its work.
     for (Value& output : graph.outputs) {
@@ -160,6 +173,7 @@ bool Always(Graph&, const Capabilities&) { return true; }
 bool NeedsLegalizing(Graph&, const Capabilities& can) { return !can.takes_every_primitive; }
 bool HasHtpFaults(Graph&, const Capabilities& can) { return can.has_htp_faults; }
 bool PrefersNpuLayouts(Graph&, const Capabilities& can) { return can.prefers_npu_layouts; }
+bool LacksFloats(Graph&, const Capabilities& can) { return !can.has_floats; }
 bool HasQdq(Graph& graph, const Capabilities&) {
   return AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); });
 }
@@ -180,6 +194,8 @@ constexpr Pass kPipeline[] = {
     {"simplify", Always, Simplify},
     {"fold_qdq", HasQdq, FoldQdqAndSimplify},
     {"optimize_for_htp", PrefersNpuLayouts, OptimizeForHtp},
+    // The rewrites above move transposes past a Dequantize, from where this brings them back.
+    {"keep_integers", LacksFloats, [](Graph& graph, const PassContext&) { ApplyRewrites(graph, KeepIntegers()); }},
     {"lower_loop_bodies", HasLoops, LowerLoopBodies},
     {"narrow_types", Always, NarrowTypes},
     {"legalize", NeedsLegalizing, LegalizeGraph},

@@ -114,6 +114,10 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
     case kChipLacksFp16:
       return {"chip_lacks_fp16",
               "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."};
+    case kNoIntegerForm:
+      return {"no_integer_form",
+              "If the quantiser skipped this node, include it. Otherwise export it as simpler operators, leave it to "
+              "the CPU, or target a chip that has fp16."};
     case kReplacedInitializer:
       return {"replaced_initializer", "Store the values in the model, or pass them with add_external_initializers."};
     case kOldRuntime:

@@ -52,8 +52,7 @@ FallbackSummary EnforceFallbackPolicy(const Offer& offer, const Options& options
         target, left, taken + left, ListRefusals(offer.model, refusals));
   }
   const bool is_backend_named = !options.backend_type.empty() || !options.backend_path.empty();
-  if (commonest && commonest->kind == RefusalKind::kChipLacksFp16 && is_backend_named &&
-      !onnx::HasQuantization(offer.model)) {
+  if (commonest && commonest->kind == RefusalKind::kChipLacksFp16 && is_backend_named) {
     Fail("This float model cannot run on {}: {}.", target, commonest->text);
   }
   if (options.context_enable && taken == 0 && inlinable == 0 && !offer.is_body) {

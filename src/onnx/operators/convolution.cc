@@ -1,4 +1,4 @@
-// Convolutions of any rank. The primitives have two spatial axes, so each further axis is decomposed into a sum over
+// Convolutions of any rank. The primitives have two spatial axes, so each further axis is decomposed into
 // its taps, which are the positions in the kernel.
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
@@ -16,6 +16,22 @@ Value WithHeightOne(Convolution convolve, Value x, Value filter, Value bias, con
   return Take(convolve(Unsqueeze(x, 1), Unsqueeze(filter, 0), bias, {Slide{}, slide}, groups), 1, 0);
 }
 
+// Removes the first spatial axis, which must be padded already, with no partial sums to quantize. The axis is merged
+// into the batch, and what each of its taps sees becomes further channels of each group.
+Value StackTaps(Convolution convolve, Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  const Shape image = Join({x.dim(0) * window[0].count}, Part(x.shape(), 2, x.rank() - 1));
+  const int64_t taps = Steps(window[0].size), depth = filter.dim(-2);
+  Require(x.dim(-1) == groups * depth, "the filter does not fit the channels and groups");
+  const Shape grouped = groups == 1 ? Join(image, {depth}) : Shape{Product(image), groups, depth};
+  Values seen;
+  for (int64_t tap = 0; tap < taps; ++tap) seen.push_back(Reshape(Tap(x, 1, window[0], tap), grouped));
+  filter =
+      Reshape(MoveAxis(filter, 0, -3), Join(Part(filter.shape(), 1, window.size()), {taps * depth, filter.dim(-1)}));
+  Value y = convolve(Reshape(Concat(std::move(seen), -1), Join(image, {taps * x.dim(-1)})), filter, bias,
+                     Window(window.begin() + 1, window.end()), groups);
+  return Reshape(y, Join({x.dim(0), window[0].count}, Part(y.shape(), 1)));
+}
+
 // Removes the first spatial axis, which must be padded already. For each of its taps, the axis is merged into the batch
 // and `convolve` handles the others; the results are summed.
 Value SumOverTaps(Convolution convolve, Value x, Value filter, Value bias, const Window& window, int64_t groups) {
@@ -31,14 +47,15 @@ Value SumOverTaps(Convolution convolve, Value x, Value filter, Value bias, const
 
 // A transposed convolution of a channels-last image. The window's `before` and `after` crop the result, and may be
 // negative. The filter must be dilated already.
+template <auto kRemoveAxis>
 Value TransposeConvolve(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
-  if (window.size() == 1) return WithHeightOne(TransposeConvolve, x, filter, bias, window[0], groups);
+  if (window.size() == 1) return WithHeightOne(TransposeConvolve<kRemoveAxis>, x, filter, bias, window[0], groups);
   if (window.size() > 2) {
     const Slide& first = window[0];
     x = PadAxis(Dilate(x, 1, first.stride), 1, first.size - 1 - first.before, first.size - 1 - first.after);
     Window forwards = window;
     forwards[0] = {.size = first.size, .count = x.dim(1) - first.size + 1};
-    return SumOverTaps(TransposeConvolve, x, Reverse(filter, 0), bias, forwards, groups);
+    return kRemoveAxis(TransposeConvolve<kRemoveAxis>, x, Reverse(filter, 0), bias, forwards, groups);
   }
   Ints crops, extra, border{0, 0};
   for (const Slide& slide : window) {
@@ -52,6 +69,11 @@ Value TransposeConvolve(Value x, Value filter, Value bias, const Window& window,
       Make(Op::kTransposeConv, Operands(x, filter, bordered ? Value() : bias),
            {{kStride, Each(window, &Slide::stride)}, {kPadAmount, crops}, {kOutputPadding, extra}, {kGroup, groups}});
   return bordered ? Plus(Pad(y, Join(border, {0, 0})), bias) : y;
+}
+
+Value ConvolveStacked(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  if (window.size() <= 2) return ConvolveChannelsLast(x, filter, bias, window, groups);
+  return StackTaps(ConvolveStacked, PadAxis(x, 1, window[0].before, window[0].after), filter, bias, window, groups);
 }
 
 Ints KernelOf(Import& op, Value x, Value weights) {
@@ -95,7 +117,9 @@ Value ConvTranspose(Import& op) {
     }
     slide.after -= extra[i];
   }
-  return MoveAxis(TransposeConvolve(MoveAxis(x, 1, -1), filter, op.Optional(2), window, groups), -1, 1);
+  const Convolution convolve =
+      op.dialect() == Dialect::kQnnIntegers ? TransposeConvolve<StackTaps> : TransposeConvolve<SumOverTaps>;
+  return MoveAxis(convolve(MoveAxis(x, 1, -1), filter, op.Optional(2), window, groups), -1, 1);
 }
 
 Value Conv(Import& op) { return Convolve(op, op.Input(0), op.Input(1), op.Optional(2)); }
@@ -172,7 +196,8 @@ Value Convolve(Import& op, Value x, Value weights, Value bias) {
   const int64_t groups = op.Int("group", 1);
   const Window window = ReadWindow(op, Part(x.shape(), 2), KernelOf(op, x, weights));
   Value filter = Transpose(weights, Join(Iota(2, x.rank()), {1, 0}));
-  return MoveAxis(ConvolveChannelsLast(MoveAxis(x, 1, -1), filter, bias, window, groups), -1, 1);
+  const Convolution convolve = op.dialect() == Dialect::kQnnIntegers ? ConvolveStacked : ConvolveChannelsLast;
+  return MoveAxis(convolve(MoveAxis(x, 1, -1), filter, bias, window, groups), -1, 1);
 }
 
 Rows ConvolutionRows() {

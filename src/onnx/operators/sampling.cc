@@ -85,6 +85,12 @@ Value GridSample(Import& op) {
   const bool corners = op.Flag("align_corners");
   const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
   const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCenter : padding);
+  if (op.dialect() == Dialect::kQnnIntegers && rank == 2 && mode != kBlendCubic && x.count() > 0) {
+    const Attrs attrs{{AttrKey::kAlignCorners, corners},
+                      {AttrKey::kMode, int{mode == kBlendNearest ? kSampleNearest : kSampleLinear}},
+                      {AttrKey::kPaddingMode, padding}};
+    return MoveAxis(Make(Op::kGridSample, {MoveAxis(x, 1, -1), Cast(op.Input(1), x.dtype())}, attrs), -1, 1);
+  }
   Value points = Reshape(grid, {x.dim(0), Product(grid.shape(), 1, rank + 1), rank});
   std::vector<Neighbors> axes;
   for (int i = 0; i < rank; ++i) {

@@ -50,6 +50,30 @@ Value CenterSecondOperand(Value node, const PassContext& context) {
   return result;
 }
 
+// The oldest NPUs multiply only by 8-bit tensors. With no floats to fall back on, a computed second operand of 16 bits
+// is requantized to 8, over the same range.
+Value NarrowSecondOperand(Value node, const PassContext& context) {
+  Value second = node.input(1);
+  if (!(node.is(kMatMul) || node.is(kConv)) || node.input(0).is_constant() || second.is_constant() || !second.quant() ||
+      second.quant()->per_axis() || SizeOf(second.dtype()) != 2) {
+    return {};
+  }
+  const double below = second.quant()->zero_point() - Lowest(second.dtype());
+  const auto zero = static_cast<int32_t>(std::lround(below / 257));
+  // The zero point is rounded, so the step is widened until both ends of the range still round to a level.
+  const double step = std::max(below / (zero + 0.5), (UINT16_MAX - below) / (UINT8_MAX - zero + 0.5));
+  Values inputs = node->inputs;
+  inputs[1] = Requantize(second, {DType::kUInt8, PerTensor(static_cast<float>(second.quant()->scale() * step), zero)});
+  Value result = CloneWith(node, std::move(inputs));
+  if (context.validate(result)) result = Reencode(result, context);
+  if (!result) return {};
+  context.warn(
+      "This chip's NPU cannot multiply by a 16-bit quantised tensor, so the second operand of such a product is "
+      "quantised "
+      "again to 8 bits, which loses precision. `hexbridge diff` shows how much; keep_on_cpu avoids it.");
+  return result;
+}
+
 // Computes the node in the type `to` where its operands have the type `from`, between casts. Null if none has.
 Value Through(Value node, DType from, DType to) {
   Values inputs = node->inputs;
@@ -75,6 +99,7 @@ Value LegalizeNode(Value node, const PassContext& context) {
   if (TouchesQuant(node)) {
     Value other = op == kConvert ? Value() : Reencode(node, context);
     if (!other) other = CenterSecondOperand(node, context);
+    if (!other && !context.capabilities.has_floats) other = NarrowSecondOperand(node, context);
     return other ? other : InFloat(node);
   }
   if (op == kBlockMatMul && context.capabilities.takes_block_weights) {
@@ -92,6 +117,14 @@ Element OtherSign(const Element& element) {
   auto quant = std::make_shared<Quant>(*element.quant);
   for (int32_t& zero : quant->zero_points) zero += (narrow ? 128 : 32768) * (was_signed ? 1 : -1);
   return {was_signed ? (narrow ? DType::kUInt8 : DType::kUInt16) : (narrow ? DType::kInt8 : DType::kInt16), quant};
+}
+
+bool MultipliesWideOperands(const PassContext& context) {
+  Graph graph;
+  const Element centered{DType::kUInt16, PerTensor(1, 32768)};
+  Value product =
+      Make(kMatMul, {graph.Input(0, {centered, {1, 8, 8}}), graph.Input(1, {centered, {1, 8, 8}})}, {}, centered);
+  return !context.validate(product) || Reencode(product, context);
 }
 
 void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context) {
@@ -116,7 +149,8 @@ Rewrite Legalize(const PassContext& context) {
             if (node.is(kReshape)) return {};
             const std::optional<Refusal> reason = context.validate(node);
             if (!reason) return {};
-            Value other = LegalizeNode(node, context);
+            // Decomposing floats gives more floats, and may never end if the chip takes none.
+            Value other = reason->kind == RefusalKind::kChipLacksFp16 ? Value() : LegalizeNode(node, context);
             if (!other) context.refuse(node, *reason);
             return other;
           }};

@@ -17,6 +17,8 @@ Rewrite LowerRank(int max_rank);
 
 // The quantized type of the other signedness that holds the same dequantized values.
 Element OtherSign(const Element& element);
+// Whether the backend takes a matmul of two 16-bit tensors whose second is centered on zero.
+bool MultipliesWideOperands(const PassContext& context);
 // Warns if float nodes lie between 16-bit quantized tensors. It is for a backend that computes in fp16, which has fewer
 // bits of precision than they do.
 void WarnOfFp16BetweenQuantized(const Graph& graph, const PassContext& context);

@@ -1,5 +1,7 @@
 """Models at the sizes that users bring, and past our limits."""
 
+import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +10,8 @@ import numpy as np
 import onnx
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
-from support import chain_model, noise, open_session, parse, run_whole
+from qualcomm import Qualcomm
+from support import chain_model, noise, open_session, parse, reference, run_whole
 
 
 @pytest.mark.parametrize(("dims", "message"), [("1," * 16 + "2", "rank.*16"), ("65536,65536,2", "elements")])
@@ -57,3 +60,21 @@ def test_optimum_answers_questions(backend):
     example = Path(__file__).parents[3] / "examples/optimum_question_answering.py"
     answers = subprocess.run([sys.executable, example, backend], capture_output=True, text=True, check=True).stdout
     assert [line.split("? ")[1] for line in answers.splitlines()] == ["Thomas Telford", "97 kilometres long", "1822"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "most"), [("mobilenetv2-w8a8", 0.4), ("minilm-w8a16", 0.04)])
+def test_a_quantised_model_is_whole_on_a_chip_without_fp16(name, most, tmp_path):
+    """A deep quantised model drifts by itself, most with random weights. Qualcomm's provider shows by how much."""
+    folder = Path(os.environ.get("ZOO", Path.home() / ".cache/qnn-zoo"), name)
+    if not (folder / "inputs.npz").exists():
+        subprocess.run(["uv", "run", "--script", Path(__file__).parents[3] / "bench/zoo.py", name], check=True)
+    model, feed, report = folder / "model.onnx", dict(np.load(folder / "inputs.npz")), tmp_path / "report.json"
+    (ours,) = open_session(model, "htp", {"soc_model": 93, "report_path": report}).run(None, feed)
+    graphs = json.loads(report.read_text())["graphs"]
+    assert [stage["on_cpu"] for graph in graphs for stage in graph["stages"]] == [False]
+    with Qualcomm() as qualcomm:
+        (theirs,), _ = qualcomm.run(str(model), feed, {"backend_type": "htp", "soc_model": 93})
+    (wanted,) = reference(onnx.load(model), feed)
+    our_error, their_error = (np.linalg.norm(got - wanted) / np.linalg.norm(wanted) for got in (ours, theirs))
+    assert our_error <= min(most, 1.2 * their_error)

@@ -25,6 +25,25 @@ class Layer(Graph):
         )
         return self._dequantize(stored, scale, np.array(limits.min + round(-low / scale), self.dtype))
 
+    def positive(self, *shape):
+        """From 1 to 4, in a type that starts at zero."""
+        result, limits = self.x(*shape, low=0), np.iinfo(self.dtype)
+        (levels,) = self.samples[self.inputs[-1].name]
+        np.maximum(levels, limits.min + (limits.max - limits.min) // 4, out=levels)
+        return result
+
+    def dying(self, *shape):
+        """Weights with a scale for each channel, one of which training has brought close to zero."""
+        values = self.normal(*shape)
+        values[1] *= 1e-9
+        return self.weight(values, axis=0)
+
+    def batch_norm(self, *shape):
+        image, count = self.x(*shape), shape[1]
+        gamma, mean = self.weight(self.normal(count, mean=1, std=0.5), U8), self.weight(self.normal(count), U8)
+        variance = self.weight(self.rng.uniform(0.2, 3, count).astype(np.float32), U8)
+        return self.op("BatchNormalization", image, gamma, self.bias(self.normal(count), image, gamma), mean, variance)
+
     def filtered(self, kind, shape, *, axis=0, dtype=I8, size=(1, 8, 7, 7), **attributes):
         image, kernel = self.x(*size), self.weight(self.normal(*shape), dtype, axis)
         outputs = shape[1 if kind == "ConvTranspose" else 0]
@@ -118,6 +137,79 @@ OTHER_LAYERS = {
     "transpose": lambda g: g.op("Transpose", g.x(2, 3, 2, 3, 2, 2), perm=[5, 0, 3, 1, 4, 2]),
     "where": lambda g: g.op("Where", g.input("c", g.normal(4, 9) > 0), g.x(4, 9), g.x(4, 9, low=-1)),
 }
+
+# More rows for chips without fp16. A chip that has it computes many of these in fp16.
+COMPOSED_LAYERS = {
+    "prelu-by-channel": lambda g: g.op("PRelu", g.x(1, 8, 5, 5), g.weight(g.normal(8, 1, 1, std=0.3), g.dtype)),
+    "conv-3d-padded": lambda g: g.filtered("Conv", (8, 16, 3, 3, 3), size=(1, 16, 5, 6, 6), pads=[1] * 6,
+        strides=[2, 1, 1]),
+    "conv-3d-grouped": lambda g: g.filtered("Conv", (6, 2, 3, 1, 2), size=(2, 4, 5, 4, 4), group=2),
+    "conv-transpose-3d": lambda g: g.filtered("ConvTranspose", (4, 3, 2, 2, 2), axis=1, size=(1, 4, 3, 3, 3),
+        strides=[2] * 3),
+    "conv-scaling": lambda g: g.filtered("Conv", (8, 1, 1, 1), group=8),
+    "batch-norm": lambda g: g.batch_norm(2, 8, 5, 5),
+    "batch-norm-rows": lambda g: g.batch_norm(6, 8),
+    "lrn": lambda g: g.op("LRN", g.x(1, 8, 5, 5), size=5),
+    "lrn-strong": lambda g: g.op("LRN", g.x(1, 8, 5, 5), size=3, alpha=0.5, beta=0.6, bias=2.0),
+    "l2-norm": lambda g: g.op("LpNormalization", g.x(2, 5, 32)),
+    "l2-norm-of-channels": lambda g: g.op("LpNormalization", g.x(1, 8, 5, 5), axis=1),
+    "average-pool-ceil": lambda g: g.op("AveragePool", g.x(1, 8, 8, 8), kernel_shape=[3, 3], strides=[2, 2],
+        ceil_mode=1),
+    "average-pool-ceil-padded": lambda g: g.op("AveragePool", g.x(1, 8, 8, 8), kernel_shape=[3, 3], strides=[2, 2],
+        ceil_mode=1, pads=[1] * 4, count_include_pad=1),
+    "average-pool-3d": lambda g: g.op("AveragePool", g.x(1, 4, 4, 4, 4), kernel_shape=[2] * 3, strides=[2] * 3),
+    "resize-cubic": lambda g: g.op("Resize", g.x(1, 4, 5, 5), "", [1.0, 1.0, 2.0, 2.0], mode="cubic"),
+    "resize-nearest": lambda g: g.op("Resize", g.x(1, 4, 5, 5), "", [1.0, 1.0, 2.0, 2.0]),
+    "grid-sample": lambda g: g.op("GridSample", g.x(1, 4, 6, 7), g.x(1, 5, 5, 2, low=-1.2, high=1.2)),
+    "grid-sample-border": lambda g: g.op("GridSample", g.x(2, 4, 6, 7), g.x(2, 5, 5, 2, low=-1.2, high=1.2),
+        padding_mode="border", align_corners=1),
+    "grid-sample-nearest": lambda g: g.op("GridSample", g.x(1, 4, 6, 7), g.x(1, 5, 5, 2, low=-1.23, high=1.3),
+        mode="nearest", padding_mode="reflection"),
+    "running-total-backwards": lambda g: g.op("CumSum", g.x(2, 3, 40), np.int64(2), reverse=1, exclusive=1),
+    "log-softmax": lambda g: g.op("LogSoftmax", g.x(4, 12)),
+    "log": lambda g: g.op("Log", g.positive(4, 30)),
+    "exp": lambda g: g.op("Exp", g.x(4, 30)),
+    "sqrt": lambda g: g.op("Sqrt", g.x(4, 30, low=0)),
+    "reciprocal": lambda g: g.op("Reciprocal", g.positive(4, 30)),
+    "div": lambda g: g.op("Div", g.x(4, 30), g.positive(4, 30)),
+    "square": lambda g: g.op("Pow", g.x(4, 30), g.weight(np.array(2, np.float32), g.dtype)),
+    "abs": lambda g: g.op("Abs", g.x(4, 30)),
+    "neg": lambda g: g.op("Neg", g.x(4, 30)),
+    "sin": lambda g: g.op("Sin", g.x(4, 30)),
+    "elu": lambda g: g.op("Elu", g.x(4, 30)),
+    "softplus": lambda g: g.op("Softplus", g.x(4, 30)),
+    "mish": lambda g: g.op("Mish", g.x(4, 30)),
+    "gelu-tanh": lambda g: g.op("Gelu", g.x(4, 30), approximate="tanh"),
+    "quick-gelu": lambda g: g.op("ms.QuickGelu", g.x(4, 30)),
+    "thresholded-relu": lambda g: g.op("ThresholdedRelu", g.x(4, 30), alpha=0.7),
+    "sum": lambda g: g.op("Sum", g.x(4, 9), g.x(4, 9, low=-1), g.x(9)),
+    "mean-of-rank-five": lambda g: g.op("ReduceMean", g.x(2, 3, 4, 3, 5), [1, 3]),
+    "group-norm": lambda g: g.op("GroupNormalization", image := g.x(1, 8, 5, 8),
+        gamma := g.weight(g.normal(8, mean=1, std=0.3), U8), g.bias(g.normal(8), image, gamma), num_groups=2),
+    "rms-norm": lambda g: g.op("SimplifiedLayerNormalization", g.x(1, 5, 32),
+        g.weight(g.normal(32, mean=1, std=0.3), U8)),
+    "gemm-scaled": lambda g: g.filtered("Gemm", (6, 32), size=(5, 32), transB=1, alpha=0.5),
+    "conv-transpose-depthwise": lambda g: g.op("ConvTranspose", g.x(1, 8, 5, 5), g.weight(g.normal(8, 1, 4, 4)),
+        group=8, strides=[2, 2], pads=[1] * 4),
+    "conv-dead-channel": lambda g: g.op("Conv", g.x(1, 8, 7, 7), g.dying(8, 1, 3, 3), group=8),
+    "matmul-weights-first": lambda g: g.op("MatMul", g.weight(g.normal(6, 16), U8), g.x(2, 16, 5)),
+    "batch-norm-channels-last": lambda g: g.op("BatchNormalization",
+        g.qdq(g.filtered("Conv", (8, 8, 1, 1)), g.dtype), *(g.normal(8) for _ in "gbm"), g.normal(8) ** 2 + 0.1),
+    "layer-norm-of-floats": lambda g: g.op("LayerNormalization", g.x(1, 9, 64), g.normal(64, mean=1, std=0.3),
+        g.normal(64)),
+    "l2-norm-of-one": lambda g: g.op("LpNormalization", g.x(1, 20, 1)),
+    "log-softmax-of-channels": lambda g: g.op("LogSoftmax", g.x(1, 5, 6, 7), axis=1),
+    "grid-sample-large": lambda g: g.op("GridSample", g.x(1, 35, 20, 33), g.x(1, 17, 19, 2, low=-1.43, high=1.5),
+        mode="nearest", padding_mode="reflection"),
+    "max-of-floats": lambda g: g.op("Max", g.normal(4, 16), g.x(4, 16)),
+    "masked": lambda g: g.op("Sigmoid", g.qdq_like(g.op("Where", g.input("c", g.normal(4, 9) > 0), x := g.x(4, 9),
+        -3e38), x)),
+    "flags": lambda g: g.op("Mul", g.op("Cast", g.input("c", g.normal(4, 9) > 0), to=1), g.x(4, 9)),
+    "pixels": lambda g: g.op("Div", g.op("Cast", g.input("p", g.rng.integers(0, 256, (3, 8, 8), U8)), to=1), 255.0),
+    "top-k": lambda g: g.multi("TopK", 2, g.x(3, 20), [4])[0],
+    "scatter": lambda g: g.op("ScatterND", g.x(6, 4), [[1], [3]], g.x(2, 4, low=-1)),
+    "depth-to-space": lambda g: g.op("DepthToSpace", g.x(1, 8, 3, 3), blocksize=2, mode="CRD"),
+}
 # fmt: on
 
 LAYERS = PRODUCTS | OTHER_LAYERS
@@ -125,7 +217,7 @@ LAYERS = PRODUCTS | OTHER_LAYERS
 
 def layer(name, dtype, result=None) -> Case:
     g = Layer(name, dtype)
-    return g.finish(LAYERS[name](g), result)
+    return g.finish((LAYERS | COMPOSED_LAYERS)[name](g), result)
 
 
 def stored(*shape, dtype=U8, live=True):
