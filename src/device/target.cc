@@ -153,7 +153,7 @@ std::optional<Refusal> Target::Validate(Value node) const {
   const bool converts = node.is(Op::kQuantize) || node.is(Op::kDequantize) || node.is(Op::kCast);
   if (!chip.has_fp16 && !converts && (is_float(node) || is_float(node.input(0)))) {
     return Refusal{RefusalKind::kChipLacksFp16,
-                   chip.Describe() + " has no fp16, so its NPU cannot compute in floating point; quantise the model"};
+                   chip.Describe() + " has no fp16, so its NPU cannot compute in floating point"};
   }
   if (const auto reason = validator->Validate(node, device)) {
     return Refusal{RefusalKind::kFailedValidation,

@@ -68,7 +68,7 @@ def test_a_quantised_model_is_whole_on_a_chip_without_fp16(name, most, tmp_path)
     """A deep quantised model drifts by itself, most with random weights. Qualcomm's provider shows by how much."""
     folder = Path(os.environ.get("ZOO", Path.home() / ".cache/qnn-zoo"), name)
     if not (folder / "inputs.npz").exists():
-        subprocess.run(["uv", "run", "--script", Path(__file__).parents[3] / "bench/zoo.py", name], check=True)
+        subprocess.run([Path(__file__).parents[3] / "bench/zoo.py", name], check=True)
     model, feed, report = folder / "model.onnx", dict(np.load(folder / "inputs.npz")), tmp_path / "report.json"
     (ours,) = open_session(model, "htp", {"soc_model": 93, "report_path": report}).run(None, feed)
     graphs = json.loads(report.read_text())["graphs"]

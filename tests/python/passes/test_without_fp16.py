@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from graphs import BYTE, DEEP_BYTE, Graph, error, reference
+from graphs import BYTE, DEEP_BYTE, HALF, Graph, error, reference
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from quantized_rows import COMPOSED_LAYERS, I8, I16, LAYERS, OPERATORS, U8, U16, Layer, layer
 from support import open_session
@@ -83,6 +83,13 @@ def test_a_float_volume_is_the_input_and_the_output(on_npu):
     g = Graph(1)
     x = g.qdq(g.input("x", g.normal(2, 3, 4, 5, 6)))
     case = g.case(g.qdq(g.op("Conv", x, g.weight(g.normal(2, 3, 2, 2, 2), axis=0))), tolerance=BYTE)
+    assert error(reference(case), [on_npu(case)]) <= case.tolerance
+
+
+def test_a_signed_swish_is_dequantised(on_npu):
+    g = Layer("swish", I16)
+    x = g.x(3, 34, 5, 5, low=-0.87, high=0.9)
+    case = g.case(g.qdq(g.op("Mul", x, g.qdq(g.op("Sigmoid", x), I16)), I16), tolerance=HALF)
     assert error(reference(case), [on_npu(case)]) <= case.tolerance
 
 

@@ -70,6 +70,15 @@ Value BorderSingleTaps(Value node) {
   return IntegerForm(Make(kConv, std::move(inputs), attrs), node.type());
 }
 
+// HTP gets x * Sigmoid(x) wrong in int16 if the product is dequantized. A Fence between the two operators mends it.
+Value FenceInSwish(Value node) {
+  for (int side = 0; side < 2 && node.quant() && node.input(0).dtype() == DType::kInt16; ++side) {
+    Value x = node.input(side), gate = node.input(1 - side);
+    if (gate.is(kSigmoid) && gate.input(0) == x) return CloneWith(node, {x, Fence(gate)});
+  }
+  return {};
+}
+
 }  // namespace
 
 Rewrites AvoidFaultsWithoutFloats() {
@@ -77,6 +86,7 @@ Rewrites AvoidFaultsWithoutFloats() {
           {"sample_in_sixteen_bits", {kGridSample}, SampleInSixteenBits},
           {"scatter_like_result", {kScatterNd, kScatterElements}, ScatterLikeResult},
           {"border_single_taps", {kConv}, BorderSingleTaps},
+          {"fence_in_swish", {kMul}, FenceInSwish},
           {"coarsen_dead_channels", {kConv, kTransposeConv, kMatMul}, CoarsenDeadChannels}};
 }
 
