@@ -40,6 +40,23 @@ def test_their_provider_runs_on_our_cpu_backend(name, qualcomm, tmp_path):
     assert_close(outputs, reference(model, feed), 1e-4)
 
 
+@pytest.mark.parametrize(
+    "node",
+    [
+        "LRN<size=5, alpha=0.7, beta=0.6, bias=2.0>(x)",
+        "GridSample(x, grid)",
+        'GridSample<mode="nearest", padding_mode="border">(x, grid)',
+        'GridSample<padding_mode="reflection", align_corners=1>(x, grid)',
+    ],
+)
+def test_our_cpu_backend_has_the_primitives_of_chips_without_fp16(node, qualcomm):
+    model = parse(f"(float[2,6,5,7] x, float[2,5,7,2] grid) => (float[2,6,5,7] y) {{ y = {node} }}")
+    feed = {"x": noise(2, 6, 5, 7), "grid": noise(2, 5, 7, 2, scale=1.5)}
+    outputs, left = qualcomm.run(model.SerializeToString(), feed, {"backend_path": OUR_CPU})
+    assert left == []
+    assert_close(outputs, reference(model, feed), 1e-4)
+
+
 @pytest.mark.parametrize("embed", [0, 1])
 @pytest.mark.parametrize("name", MODELS)
 def test_our_context_models_load_in_their_provider(name, embed, qualcomm, tmp_path):

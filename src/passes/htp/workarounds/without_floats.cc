@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/expand.h"
 #include "ir/op_table.h"
