@@ -178,6 +178,8 @@ COMPOSED_LAYERS = {
     "sin": lambda g: g.op("Sin", g.x(4, 30)),
     "elu": lambda g: g.op("Elu", g.x(4, 30)),
     "softplus": lambda g: g.op("Softplus", g.x(4, 30)),
+    "outer-sum": lambda g: g.op("Reshape", g.qdq(g.op("Add", g.qdq_like(g.op("Reshape", x := g.x(1, 1, 3), [3, 1]), x),
+        g.weight(g.normal(1, 5), g.dtype)), g.dtype), [1, 3, 1, 5]),
     "mish": lambda g: g.op("Mish", g.x(4, 30)),
     "gelu-tanh": lambda g: g.op("Gelu", g.x(4, 30), approximate="tanh"),
     "quick-gelu": lambda g: g.op("ms.QuickGelu", g.x(4, 30)),

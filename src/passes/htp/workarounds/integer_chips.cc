@@ -79,6 +79,15 @@ Value FenceInSwish(Value node) {
   return {};
 }
 
+// HTP gets a quantized sum of a column and a row wrong if a Reshape then moves its rows to the height of an image. A
+// Fence keeps the Reshape apart.
+Value FenceAfterOuterSum(Value node) {
+  Value x = node.input(0);
+  if (!x.quant() || !Has(x.op(), kElementwise) || x->inputs.size() != 2 || node.rank() != 4) return {};
+  const bool is_outer = x.input(0).count() < x.count() && x.input(1).count() < x.count();
+  return is_outer ? CloneWith(node, {Fence(x)}) : Value();
+}
+
 }  // namespace
 
 Rewrites AvoidFaultsWithoutFloats() {
@@ -87,6 +96,7 @@ Rewrites AvoidFaultsWithoutFloats() {
           {"scatter_like_result", {kScatterNd, kScatterElements}, ScatterLikeResult},
           {"border_single_taps", {kConv}, BorderSingleTaps},
           {"fence_in_swish", {kMul}, FenceInSwish},
+          {"fence_after_outer_sum", {kReshape}, FenceAfterOuterSum},
           {"coarsen_dead_channels", {kConv, kTransposeConv, kMatMul}, CoarsenDeadChannels}};
 }
 
