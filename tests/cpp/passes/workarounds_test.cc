@@ -105,6 +105,12 @@ const WorkaroundRow kWorkaroundRows[] = {
      }},
 
     // quantized.cc
+    {"scatter_like_result",
+     [](Sample& s) {
+       Value rows = Tensor(s.graph, {DType::kInt32, {1, 1}}, {2});
+       return Make(kScatterNd, {s.Input({Bytes(0.01F), {3, 2}}), rows, s.Input({Bytes(0.02F), {1, 2}})}, {},
+                   Bytes(0.02F));
+     }},
     {"skip_unit_axes",
      [](Sample& s) {
        return ReduceTo(Bytes(0.03F, 100), kReduceMax, s.Input({Bytes(0.01F), {2, 1, 3}}), {1});
@@ -339,7 +345,19 @@ const WorkaroundRow kWorkaroundRows[] = {
        return Make(kQuantize, {Tanh(s.Input({16, 4}))}, {}, Bytes(0.01F));
      }},
 
+    {"fence_in_swish",
+     [](Sample& s) {
+       const Element signed_words{DType::kInt16, PerTensor(1e-4F, 0)};
+       Value x = s.Input({signed_words, {2, 3}});
+       return Make(kMul, {x, Make(kSigmoid, {x}, {}, signed_words)}, {}, signed_words);
+     }},
+
     // broadcasts.cc
+    {"fence_after_outer_sum",
+     [](Sample& s) {
+       Value sum = Make(kAdd, {s.Input({Bytes(0.01F), {3, 1}}), s.Input({Bytes(0.01F), {1, 4}})}, {}, Bytes(0.02F));
+       return Reshape(sum, {1, 3, 1, 4});
+     }},
     {"keep_one_tile",
      [](Sample& s) {
        Value x = Make(kTile, {s.Input({2, 3})}, {{kMultiples, Ints{2, 2}}});
@@ -356,6 +374,11 @@ const WorkaroundRow kWorkaroundRows[] = {
      }},
 
     // layers.cc
+    {"coarsen_dead_channels",
+     [](Sample& s) {
+       Value weights = Tensor(s.graph, {Bytes(1e-9F), {2, 2}}, {1, 200, 3, 90});
+       return Make(kMatMul, {s.Input({Bytes(0.01F), {3, 2}}), weights}, {}, Bytes(0.02F));
+     }},
     {"fence_between_reshapes",
      [](Sample& s) {
        return Reshape(MatMul(Reshape(s.Input({2, 4, 3}), {2, 12}), s.Weights({12, 5})), {2, 1, 5});

@@ -50,6 +50,13 @@ def test_layer(name, dtype, soc, optimise, on_npu):
     assert steps_off(on_npu(case, soc, optimise), case) <= (1 if np.dtype(dtype).itemsize == 1 else 128)
 
 
+@pytest.mark.parametrize("name", ["outer-sum", "conv-dead-channel", "scatter"])
+@pytest.mark.parametrize("dtype", [U8, U16])
+def test_a_fault_that_chips_with_fp16_share(name, dtype, on_npu):
+    case = layer(name, dtype)
+    assert steps_off(on_npu(case, "X Elite"), case) <= (1 if np.dtype(dtype).itemsize == 1 else 128)
+
+
 @pytest.mark.parametrize(
     "row", [row for row in OPERATORS if "QLinear" in row.name or row.name == "ms.QGemm"], ids=lambda row: row.name
 )

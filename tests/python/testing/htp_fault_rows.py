@@ -370,3 +370,16 @@ def arithmetic_on_two_tiles(g, dtype, op):
 def factor_for_each_image(g, op, shape):
     y = g.op("Mul", g.x(2, 1, 5, 1), g.op(op, g.given(np.float32([0.6, 1.5]).reshape(2, 1, 1, 1))))
     return g.op("Add", g.op("Mul", g.normal(*shape), y), g.normal(2, 1, 5, 1))
+
+
+@kind(product([U8, U16]))
+def attention_scores_of_one_channel(g, dtype):
+    query = g.stored(g.op("Transpose", g.x(2, 1, 4, 1, dtype=dtype), perm=[0, 2, 1, 3]), dtype)
+    keys = g.stored(g.op("Transpose", g.x(1, 2, 4, 1, dtype=dtype), perm=[0, 2, 3, 1]), dtype)
+    return g.stored(g.op("MatMul", query, keys), dtype, (-2, 3))
+
+
+@kind([(I16,)])
+def signed_swish(g, dtype):
+    x = g.x(1, 8, 6, 6, dtype=dtype)
+    return g.stored(g.op("Mul", x, g.stored(g.op("Sigmoid", x), dtype, (0, 1))), dtype, (-0.3, 4))

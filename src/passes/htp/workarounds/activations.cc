@@ -41,10 +41,20 @@ Value FenceBeforeQuantize(Value node) {
   return is_scaled || ((x.is(kTanh) || x.is(kSigmoid)) && IsWide(x)) ? CloneWith(node, {Fence(x)}) : Value();
 }
 
+// HTP gets x * Sigmoid(x) wrong in int16 if the product is dequantized. A Fence between the two operators mends it.
+Value FenceInSwish(Value node) {
+  for (int side = 0; side < 2 && node.quant() && node.input(0).dtype() == DType::kInt16; ++side) {
+    Value x = node.input(side), gate = node.input(1 - side);
+    if (gate.is(kSigmoid) && gate.input(0) == x) return CloneWith(node, {x, Fence(gate)});
+  }
+  return {};
+}
+
 }  // namespace
 
 Rewrites AvoidHtpActivationFaults() {
   return {{"fence_before_sigmoid", {kSigmoid}, FenceBeforeSigmoid},
+          {"fence_in_swish", {kMul}, FenceInSwish},
           {"fence_before_quantize", {kQuantize}, FenceBeforeQuantize}};
 }
 

@@ -1,4 +1,5 @@
 // Workarounds for arithmetic whose broadcasting HTP's compiler misjudges.
+#include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp/workarounds/workarounds.h"
 
@@ -39,11 +40,21 @@ Value ScaleRowsOfMatrix(Value node) {
   return {};
 }
 
+// HTP gets a quantized sum of a column and a row wrong if a Reshape then moves its rows to the height of an image. A
+// Fence keeps the Reshape apart.
+Value FenceAfterOuterSum(Value node) {
+  Value x = node.input(0);
+  if (!x.quant() || !Has(x.op(), kElementwise) || x->inputs.size() != 2 || node.rank() != 4) return {};
+  const bool is_outer = x.input(0).count() < x.count() && x.input(1).count() < x.count();
+  return is_outer ? CloneWith(node, {Fence(x)}) : Value();
+}
+
 }  // namespace
 
 Rewrites AvoidHtpBroadcastFaults() {
   return {{"drop_extreme_of_equals", {kMin, kMax}, DropExtremeOfEquals},
           {"keep_one_tile", {kAdd, kSub, kMul, kDiv, kMin, kMax}, KeepOneTile},
+          {"fence_after_outer_sum", {kReshape}, FenceAfterOuterSum},
           {"scale_rows_of_matrix", {kMul}, ScaleRowsOfMatrix}};
 }
 

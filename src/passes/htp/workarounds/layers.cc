@@ -41,13 +41,16 @@ Value MatMulAsConv(Value node) {
       Make(kConv, {x, Reshape(weights, PadRank(weights.shape(), 4)), bias}, PointwiseAttrs(), node.type().element()),
       node.shape());
 }
-// HTP's float MatMul is wrong at some shapes if the axis that it sums over has size one. A broadcast Mul is the same.
+// HTP's MatMul is wrong at some shapes if the axis that it sums over has size one. A broadcast Mul is the same.
 Value OuterProduct(Value node) {
   Value a = node.input(0), b = node.input(1);
-  if (!IsFloat(node.dtype()) || TouchesQuant(node) || a.dim(node.attrs().Int(kTransposeA) ? -2 : -1) != 1) return {};
-  Value y = Reshape(a, Join(Part(a.shape(), 0, a.rank() - 2), {node.dim(-2), 1})) *
-            Reshape(b, Join(Part(b.shape(), 0, b.rank() - 2), {1, node.dim(-1)}));
-  return node.input(2) ? y + node.input(2) : y;
+  const bool is_float = IsFloat(node.dtype()) && !TouchesQuant(node);
+  const bool is_quantized = node.quant() && a.quant() && b.quant() && !b.is_constant() && !node.input(2);
+  if (!(is_float || is_quantized) || a.dim(node.attrs().Int(kTransposeA) ? -2 : -1) != 1) return {};
+  a = Reshape(a, Join(Part(a.shape(), 0, a.rank() - 2), {node.dim(-2), 1}));
+  b = Reshape(b, Join(Part(b.shape(), 0, b.rank() - 2), {1, node.dim(-1)}));
+  if (is_quantized) return Make(kMul, {a, b}, {}, node.type().element());
+  return node.input(2) ? a * b + node.input(2) : a * b;
 }
 
 // HTP can skip a float MatMul of a batch of single rows, and give its operand instead. The rows of one matrix are safe.
@@ -84,10 +87,25 @@ Value TransposeConvBorder(Value node) {
   return TouchesQuant(node) ? InFloat(node) : expand::TransposeConv(node);
 }
 
+// HTP gives garbage for a channel of a layer if the input's scale times the weights' is below 2^-24 of the result's, as
+// it is for the dead channels of trained models. Such weights hardly reach the result, so they get a coarser scale.
+Value CoarsenDeadChannels(Value node) {
+  Value x = node.input(0), weights = node.input(1);
+  if (!node.quant() || !x.quant() || !weights.quant() || !weights.is_constant()) return {};
+  const float finest = node.quant()->scale() / x.quant()->scale() * 0x1p-24F;
+  auto quant = std::make_shared<Quant>(*weights.quant());
+  for (float& scale : quant->scales) scale = scale < finest ? 2 * finest : scale;
+  if (*quant == *weights.quant()) return {};
+  Values inputs = node->inputs;
+  inputs[1] = Requantize(weights, {weights.dtype(), std::move(quant)});
+  return CloneWith(node, std::move(inputs));
+}
+
 }  // namespace
 
 Rewrites AvoidHtpLayerFaults() {
-  return {{"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
+  return {{"coarsen_dead_channels", {kConv, kTransposeConv, kMatMul}, CoarsenDeadChannels},
+          {"quantize_bias", {kConv, kTransposeConv, kMatMul}, QuantizeBias},
           {"outer_product", {kMatMul}, OuterProduct},
           {"stack_single_rows", {kMatMul}, StackSingleRows},
           {"fence_between_reshapes", {kReshape}, FenceBetweenReshapes},

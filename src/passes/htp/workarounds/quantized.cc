@@ -101,6 +101,18 @@ Value LargePoolInFloat(Value node) {
   return x.quant() && Product(node.attrs().List(kFilterSize)) > MostTerms(x) ? InFloat(node) : Value();
 }
 
+// HTP's scatter copies levels, whatever their scales are. So its operands are requantized like its result.
+Value ScatterLikeResult(Value node) {
+  if (!node.quant() || node.attrs().Int(kReduction) != kReplace) return {};
+  Values inputs = node->inputs;
+  for (const int i : {0, 2}) {
+    if (inputs[i].quant() && inputs[i].type().element() != node.type().element()) {
+      inputs[i] = Requantize(inputs[i], node.type());
+    }
+  }
+  return inputs == node->inputs ? Value() : CloneWith(node, std::move(inputs));
+}
+
 }  // namespace
 
 Rewrites AvoidHtpQuantizedFaults() {
@@ -110,6 +122,7 @@ Rewrites AvoidHtpQuantizedFaults() {
           {"coarsen_scores", {kSoftmax}, CoarsenScores},
           {"softmax_from_zero", {kSoftmax}, SoftmaxFromZero},
           {"function_in_float", {kLog, kLogSoftmax, kSoftplus, kElu}, FunctionInFloat},
+          {"scatter_like_result", {kScatterNd, kScatterElements}, ScatterLikeResult},
           {"reduce_in_steps", {kReduceSum, kReduceMean}, ReduceInSteps},
           {"large_pool_in_float", {kAvgPool}, LargePoolInFloat}};
 }
