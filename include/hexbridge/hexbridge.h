@@ -9,7 +9,6 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 namespace hexbridge {
 
@@ -49,16 +48,7 @@ inline Ort::ConstEpDevice Register(Ort::Env& env, const std::filesystem::path& l
 inline void AppendProvider(Ort::Env& env, Ort::SessionOptions& session_options,
                            const std::unordered_map<std::string, std::string>& options = {},
                            const std::filesystem::path& library = DefaultLibrary()) {
-  // With the CPU device beside the first, an NPU that does not open falls to the CPU, unless `options` name it.
-  std::vector<Ort::ConstEpDevice> devices = {Register(env, library)};
-  for (const Ort::ConstEpDevice& device : env.GetEpDevices()) {
-    const bool is_ours = std::string(device.EpName()) == kProviderName && std::string(device.EpVendor()) == "Hexbridge";
-    if (is_ours && device.Device().Type() == OrtHardwareDeviceType_CPU &&
-        devices.back().Device().Type() == OrtHardwareDeviceType_NPU) {
-      devices.push_back(device);
-    }
-  }
-  session_options.AppendExecutionProvider_V2(env, devices, options);
+  session_options.AppendExecutionProvider_V2(env, {Register(env, library)}, options);
 }
 
 }  // namespace hexbridge

@@ -80,12 +80,12 @@ void OfferDevices(Factory& self, std::span<const OrtHardwareDevice* const> known
   Check(api->GetEpApi()->EpDevice_AddAllocatorInfo(offered[0], self.shared_memory.get()));
 }
 
-// The hint for OpenTargets. The NPU with the CPU beside it means the NPU if it opens.
+// The hint for OpenTargets.
 std::string HintFor(std::span<const OrtHardwareDevice* const> devices) {
   const auto has = [&](OrtHardwareDeviceType type) {
     return std::ranges::any_of(devices, [&](const auto* device) { return api->HardwareDevice_Type(device) == type; });
   };
-  if (has(OrtHardwareDeviceType_NPU)) return has(OrtHardwareDeviceType_CPU) && HasNpu() ? "" : "htp";
+  if (has(OrtHardwareDeviceType_NPU)) return "htp";
   return has(OrtHardwareDeviceType_GPU) ? "gpu" : std::string(kCpuDevice);
 }
 
@@ -115,8 +115,8 @@ OrtCompiledModelCompatibility Compatibility(const char* info) {
   Suitability suitability = made->On({}, "");
   try {
     if (HasNpu() && made->needs_npu()) {
-      const qnn::Backend& npu = qnn::Backend::Open({"QnnHtp"});
-      suitability = made->On(npu.PresentChip(0).value_or(Chip()), npu.build_id);
+      const auto npu = qnn::Backend::Open({"QnnHtp"});
+      suitability = made->On(npu->PresentChip(0).value_or(Chip()), npu->build_id);
     }
   } catch (const Error&) {
     return OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;

@@ -59,7 +59,7 @@ def test_check_on_a_device_compiles_once_and_says_why_it_has_no_estimate(tmp_pat
     shim = Shim(tmp_path, chip=GEN_3)
     outcome = hexbridge("check", saved(relu_model()), "--backend-path", shim.path)
     assert (outcome.code, len(shim.calls("finalize"))) == (0, 1)
-    assert "gives no estimate" in outcome.err
+    assert "gives no estimate" in outcome.out
 
 
 def test_tuning_for_an_x_plus_times_it(tmp_path):
@@ -119,11 +119,11 @@ def test_the_selected_device_decides(tmp_path):
 
 @pytest.mark.parametrize(("cues", "cause"), [(BROKEN, "libcdsprpc.so"), (NO_SNAPDRAGON, "finds no Snapdragon")])
 def test_an_npu_that_does_not_open_fails_only_a_session_that_asks_for_it(cues, cause, tmp_path):
-    found, log = places(Shim(tmp_path, **cues).as_installed(), "PREFER_NPU", "npu+cpu", "name", "htp", "npu")
-    assert found[:3] == ["cpu"] * 3
-    assert [line.startswith("failed") and cause in line for line in found[3:]] == [True, True]
+    found, log = places(Shim(tmp_path, **cues).as_installed(), "PREFER_NPU", "npu+cpu", "npu", "name", "htp")
+    assert found[:4] == ["cpu"] * 4
+    assert found[4].startswith("failed") and cause in found[4]
     warnings = [line for line in log.splitlines() if "No backend was named" in line]
-    assert [cause in line and "CPU backend runs the model" in line for line in warnings] == [True] * 3
+    assert [cause in line and "CPU backend runs the model" in line for line in warnings] == [True] * 4
 
 
 def doctor(environment, *words):
