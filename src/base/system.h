@@ -27,6 +27,10 @@ bool IsX64OnArm();
 // Discards what `body` prints to standard output. Other threads' output is lost meanwhile, so keep it short.
 void WithoutStandardOutput(const std::function<void()>& body);
 
+// Has `function` called at a normal exit, while the libraries that are loaded by now are still whole. On Windows, a
+// host with a C runtime of its own, such as .NET, never calls it.
+void CallBeforeLibrariesUnload(void (*function)());
+
 // Has `function` called in the new process after each fork(). Windows has no forks.
 void CallInEachFork(void (*function)());
 

@@ -35,7 +35,8 @@ CompileResult CompileRequestHere(const Blob& request, const std::function<void(s
   ByteReader in(request);
   const std::vector<std::string> texts = GetTexts(in);
   if (texts.at(0) != HEXBRIDGE_VERSION) Fail("hexbridge-tool is from another release. Install the package again.");
-  qnn::Backend& backend = qnn::Backend::Open({texts.at(2), texts.at(3), in.Get<bool>()});
+  const auto opened = qnn::Backend::Open({texts.at(2), texts.at(3), in.Get<bool>()});
+  qnn::Backend& backend = *opened;
   qnn::ContextSettings settings{in.Get<qnn::DeviceSpec>()};
   settings.share_weights = in.Get<bool>();
   settings.extended_udma = in.Get<bool>();

@@ -47,7 +47,7 @@ std::string TypeOfLibrary(std::string_view library) {
   return stem == "QnnHtp" ? "htp" : stem == "QnnSaver" ? "saver" : "";
 }
 
-qnn::Backend& OpenLibrary(const Options& options, std::string library) {
+std::shared_ptr<qnn::Backend> OpenLibrary(const Options& options, std::string library) {
   qnn::BackendSpec spec{std::move(library), options.op_packages, options.skip_qnn_version_check};
   if (qnn::LibraryStem(spec.library) == "HexbridgeGpu") {
     spec.device_id = options.given.contains("device_id") ? static_cast<int>(options.device_id) : -1;
@@ -57,7 +57,7 @@ qnn::Backend& OpenLibrary(const Options& options, std::string library) {
   return qnn::Backend::Open(spec);
 }
 
-qnn::Backend& OpenType(const Options& options, const std::string& type, const Logger& log) {
+std::shared_ptr<qnn::Backend> OpenType(const Options& options, const std::string& type, const Logger& log) {
   if (type == "ir" || type == "genie") {
     Fail<InvalidArgument>("The option backend_type cannot be '{}': DLC files and Genie are unsupported.", type);
   }
@@ -73,7 +73,7 @@ qnn::Backend& OpenType(const Options& options, const std::string& type, const Lo
   return OpenLibrary(options, type == "saver" ? "QnnSaver" : "QnnHtp");
 }
 
-qnn::Backend& OpenNamed(const Options& options, const Logger& log) {
+std::shared_ptr<qnn::Backend> OpenNamed(const Options& options, const Logger& log) {
   const std::string type = options.backend_type == "npu" ? "htp" : options.backend_type;
   if (const std::string& path = options.backend_path; !path.empty()) {
     const std::string implied = TypeOfLibrary(path);
@@ -90,35 +90,35 @@ qnn::Backend& OpenNamed(const Options& options, const Logger& log) {
   return OpenType(options, type, log);
 }
 
-std::vector<Target> TargetsOn(qnn::Backend& backend, const Options& options, const Logger& log) {
+std::vector<Target> TargetsOn(const std::shared_ptr<qnn::Backend>& backend, const Options& options, const Logger& log) {
   Target target;
-  target.backend = target.validator = &backend;
-  target.capabilities = CapabilitiesOf(backend.kind, options);
+  target.backend = target.validator = backend;
+  target.capabilities = CapabilitiesOf(backend->kind, options);
   if (options.given.contains("npu_rewrites")) target.capabilities.prefers_npu_layouts = options.npu_rewrites;
-  if (!options.qnn_saver_path.empty() && backend.is_ours()) {
+  if (!options.qnn_saver_path.empty() && backend->is_ours()) {
     log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());
   } else if (!options.qnn_saver_path.empty()) {
-    target.backend = &OpenLibrary(options, options.qnn_saver_path);
+    target.backend = OpenLibrary(options, options.qnn_saver_path);
   }
   if (qnn::LibraryStem(target.backend->spec.library) == "QnnSaver") {
     log.Warn("Saver records the QNN calls in the folder saver_output. The outputs of runs are not real.");
   }
   static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
-  std::vector<Target> targets = backend.kind == kHtp ? ForEachChip(target, options, log) : std::vector{target};
-  WarnOfIdleOptions(options, backend.kind, log);
-  if (backend.kind == kHtp && !options.enable_htp_fp16_precision) {
+  std::vector<Target> targets = backend->kind == kHtp ? ForEachChip(target, options, log) : std::vector{target};
+  WarnOfIdleOptions(options, backend->kind, log);
+  if (backend->kind == kHtp && !options.enable_htp_fp16_precision) {
     log.Warn("enable_htp_fp16_precision=0 has no effect: the NPU has no fp32, and computes floats as fp16 either way.");
   }
   return targets;
 }
 
 // The NPU if there is one and it opens, else our CPU backend. Options that do not suit the NPU are an error either way.
-std::vector<Target> BestTargets(const Options& options, bool may_use_npu, const Logger& log) {
+std::vector<Target> BestTargets(const Options& options, std::string_view hint, const Logger& log) {
   std::string why = HasNpu() ? "the CPU device was selected" : "there is no NPU here";
-  if (may_use_npu) {
+  if (HasNpu() && hint != kCpuDevice) {
     try {
       std::vector<Target> targets = TargetsOn(OpenType(options, "htp", log), options, log);
-      log.Warn("No backend was named, so the NPU runs the model. Set backend_type to choose.");
+      if (hint.empty()) log.Warn("No backend was named, so the NPU runs the model. Set backend_type to choose.");
       return targets;
     } catch (const InvalidArgument&) {
       throw;
@@ -181,14 +181,14 @@ std::string Target::ExplainSlowness(std::string_view largest_tensors) const {
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log) {
   if (!options.backend_type.empty() || !options.backend_path.empty())
     return TargetsOn(OpenNamed(options, log), options, log);
-  if (hint.empty() || hint == kCpuDevice) return BestTargets(options, hint.empty() && HasNpu(), log);
+  if (hint.empty() || hint == kCpuDevice || (hint == "htp" && HasNpu())) return BestTargets(options, hint, log);
   return TargetsOn(OpenType(options, std::string(hint), log), options, log);
 }
 
 const Target& CpuTarget() {
   struct OwnCpu {
-    qnn::Backend& backend = qnn::Backend::Open({OwnLibrary("HexbridgeCpu")});
-    Target target{TraitsOf(kOwnCpu), &backend, &backend};
+    std::shared_ptr<qnn::Backend> backend = qnn::Backend::Open({OwnLibrary("HexbridgeCpu")});
+    Target target{TraitsOf(kOwnCpu), backend, backend};
   };
   static auto& local = *new ProcessLocal<OwnCpu>;
   return local.get().target;

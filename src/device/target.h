@@ -19,8 +19,9 @@ struct BackendTraits {
 BackendTraits TraitsOf(BackendKind kind);
 
 struct Target : BackendTraits {
-  qnn::Backend* backend = nullptr;
-  qnn::Backend* validator = nullptr;  // differs from `backend` only when Qualcomm's Saver library records the calls
+  std::shared_ptr<qnn::Backend> backend;
+  // It differs from `backend` only when Qualcomm's Saver library records the calls.
+  std::shared_ptr<qnn::Backend> validator;
   Capabilities capabilities;
   Chip chip;
   bool chip_is_assumed = false;  // none was named and none is present
@@ -46,7 +47,8 @@ struct Target : BackendTraits {
 // The hint for a session whose application has selected only the CPU among ONNX Runtime's devices.
 inline constexpr std::string_view kCpuDevice = "the CPU device";
 // Loads the backend, and returns a target for each chip; the first is the one that runs. `hint` is a backend_type to
-// use if the options name no backend, or kCpuDevice. With none, it is the NPU if that opens, and else our CPU backend.
+// use if the options name no backend, or kCpuDevice. An NPU that the options do not name, and that does not open,
+// gives way to our CPU backend with a warning.
 std::vector<Target> OpenTargets(const Options& options, std::string_view hint, const Logger& log);
 // Our CPU backend, which takes what another backend turns out to be unable to.
 const Target& CpuTarget();

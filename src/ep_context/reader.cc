@@ -159,7 +159,7 @@ std::shared_ptr<qnn::Context> LoadShared(Device& device, const Blob& binary, con
   Shared& shared = local.get();
   const std::lock_guard lock(shared.mutex);
   std::erase_if(shared.contexts, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<qnn::Context>& known = shared.contexts[{device.target().backend, Hash(binary.view())}];
+  std::weak_ptr<qnn::Context>& known = shared.contexts[{device.target().backend.get(), Hash(binary.view())}];
   std::shared_ptr<qnn::Context> context = known.lock();
   if (!context) known = context = device.LoadContext(device.target(), binary, file, spill_fill);
   return context;

@@ -105,7 +105,7 @@ ContextWriter::ContextWriter(const Path& model_path, const EpContextSettings& se
     group = {std::make_shared<qnn::Context>(*target.backend, sharing), target.device,
              SharedBinaryPath(binary_path_, diagnostics, replaced_models_)};
   }
-  if (&group.context->backend != target.backend || group.device != target.device ||
+  if (&group.context->backend != target.backend.get() || group.device != target.device ||
       group.binary_path.parent_path() != binary_path_.parent_path()) {
     Fail<InvalidArgument>(
         "Sessions with ep.share_ep_contexts=1 must use one backend, chip and folder. The open group "

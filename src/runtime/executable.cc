@@ -120,7 +120,7 @@ void Executable::Run(const RunArgs& args) const {
 void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const abi::ThreadPool* pool) const {
   const Stage& stage = program_.stages[index];
   const qnn::Backend& backend = stages_[index]->context->backend;
-  const Target& target = &backend == device_.target().backend ? device_.target() : CpuTarget();
+  const Target& target = &backend == device_.target().backend.get() ? device_.target() : CpuTarget();
   const auto what = [&] {
     return fmt::format("{} at {} (stage: executing QNN graph {} of {} on {})", name_,
                        DescribeShapes(input_names_, program_.inputs), index + 1, stages_.size(), target.Describe());

@@ -42,6 +42,11 @@ bool HasProblem(const Json& section) {
                      [](const Json& finding) { return finding["level"].get<std::string>() == kProblem; });
 }
 
+bool IsQualcommInstalled() {
+  std::error_code unreadable;
+  return GetVariable("HEXBRIDGE_QNN_DIR") || std::filesystem::exists(qnn::NeighboringQualcommFolder(), unreadable);
+}
+
 void Examine(const Candidate& candidate, const DoctorRequest& request, Json& section) {
   Entries options = request.options;
   // The bare name QnnCpu means our CPU backend, as it does in a session.
@@ -50,15 +55,16 @@ void Examine(const Candidate& candidate, const DoctorRequest& request, Json& sec
   try {
     library = qnn::FindLibrary(is_alias ? "HexbridgeCpu" : candidate.library);
   } catch (const Error& error) {
-    section["status"] = "absent";
-    return AddFinding(section, candidate.is_expected ? kProblem : kNote, error.what());
+    // Only a path can fail here, and a path is either the user's or that of one of our own libraries.
+    return AddFinding(section, kProblem, error.what());
   }
   options["backend_path"] = section["library"] = TextOf(library);
   Probe(options, request.timeout_s, section);
   library = PathOf(section["library"].get<std::string>());
   if (!library.has_parent_path()) section["status"] = "absent";
   if (section["status"] == "absent") {
-    for (Json& finding : section["findings"]) finding["level"] = candidate.is_expected ? kProblem : kNote;
+    const bool is_lost = candidate.name == "htp" && !library.has_parent_path() && IsQualcommInstalled();
+    for (Json& finding : section["findings"]) finding["level"] = candidate.is_expected || is_lost ? kProblem : kNote;
     return;
   }
   if (qnn::LibraryStem(TextOf(library)) == "QnnHtp" && !qnn::PlatformOfFile(library).empty())

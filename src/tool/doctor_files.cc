@@ -17,6 +17,10 @@ bool IsFile(const Path& path) {
   return std::filesystem::is_regular_file(path, unreadable);
 }
 
+bool HoldsBackend(const Path& folder) {
+  return IsFile(folder / LibraryFileName("QnnHtp")) || IsFile(folder / LibraryFileName("QnnGpu"));
+}
+
 void ExamineVariables(Json& section) {
   section["variables"] = Json::object();
   for (const char* name :
@@ -40,6 +44,12 @@ void ExamineVariables(Json& section) {
   try {
     if (std::error_code unreadable; folder && !std::filesystem::is_directory(ExpandHome(*folder), unreadable)) {
       AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR={} is not a folder. Mend it or unset it.", *folder));
+    } else if (const auto named = qnn::NamedQualcommFolder(); named && !HoldsBackend(*named)) {
+      AddFinding(section, kProblem,
+                 fmt::format("Qualcomm's libraries should be in {}, which HEXBRIDGE_QNN_DIR or the installed "
+                             "onnxruntime-qnn names, but there is no {}. Point the variable at the folder that holds "
+                             "that file, or install onnxruntime-qnn again.",
+                             TextOf(*named), LibraryFileName("QnnHtp")));
     }
   } catch (const InvalidArgument& error) {
     AddFinding(section, kProblem, fmt::format("HEXBRIDGE_QNN_DIR is unusable: {}.", error.what()));
@@ -72,9 +82,9 @@ Json ExamineMachine() {
           ? "A Qualcomm NPU is present."
           : "The system shows no Qualcomm NPU. Without one, HTP works only on x86-64, where it compiles and emulates.");
   if (IsX64OnArm()) {
-    AddFinding(section, kProblem,
-               "This is x64 code on an Arm PC, which cannot reach the NPU. Install the ARM64 build of Python, and "
-               "Hexbridge into that.");
+    AddFinding(section, kNote,
+               "This is x64 code on an Arm PC. It reaches the NPU through Qualcomm's ARM64EC libraries, but whatever "
+               "runs on the CPU is emulated. The ARM64 build of Python avoids that.");
   }
   ExamineVariables(section);
   std::vector<std::string> places;

@@ -13,6 +13,7 @@ endfunction()
 
 add_subdirectory(base)
 add_subdirectory(ort)
+hexbridge_test(qnn USES client)
 hexbridge_test(opencl USES opencl)
 hexbridge_test(passes USES passes)
 hexbridge_test(cpu USES cpu)

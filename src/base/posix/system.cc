@@ -57,6 +57,8 @@ void WithoutStandardOutput(const std::function<void()>& body) {
   body();
 }
 
+void CallBeforeLibrariesUnload(void (*function)()) { std::atexit(function); }
+
 void CallInEachFork(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
 
 // Registers an exit handler that ends the process at once if `condition` holds, so that earlier handlers never run. It

@@ -55,7 +55,7 @@ std::vector<std::string> ProgramArguments(int /*count*/, char** /*arguments*/) {
 }
 
 bool HasNpu() {
-  static const bool is_present = !IsX64OnArm() && !NpuDriverFolder().empty();
+  static const bool is_present = !NpuDriverFolder().empty();
   return is_present;
 }
 
@@ -88,6 +88,11 @@ void WithoutStandardOutput(const std::function<void()>& body) {
   }
   body();
 }
+
+// In a DLL, atexit's handlers run only as it unloads, after those of the DLLs that it has loaded. _crt_atexit adds to
+// the list of the process itself.
+extern "C" int _crt_atexit(void (*)());
+void CallBeforeLibrariesUnload(void (*function)()) { _crt_atexit(function); }
 
 // Windows has no forks, and ends every other thread before it runs the libraries' exit handlers, so there is nothing to
 // skip.

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <list>
+#include <utility>
 
 #include "base/fork.h"
 #include "base/library.h"
@@ -22,6 +23,13 @@ namespace {
 
 // The core API of QAIRT 2.47, which wheel 2.3.0 carries.
 constexpr uint32_t kOldestMinorVersion = 36;
+
+// Qualcomm's HTP library for Windows aborts the process as it unloads, unless its backend has been freed.
+#ifdef _WIN32
+constexpr bool kFreeBeforeExit = true;
+#else
+constexpr bool kFreeBeforeExit = false;
+#endif
 
 // HTP validates for the device that was created last in the process, whichever handle it is asked through. So we track
 // that device, and Validate creates its own again if another came since.
@@ -139,7 +147,7 @@ TensorType DeclaredType(TensorType type) {
   return type;
 }
 
-Backend& Backend::Open(const BackendSpec& spec) {
+std::shared_ptr<Backend> Backend::Open(const BackendSpec& spec) {
   struct Opened {
     std::mutex mutex;
     std::map<BackendSpec, Backend*> backends;
@@ -151,8 +159,20 @@ Backend& Backend::Open(const BackendSpec& spec) {
   Opened& opened = local.get();
   const std::lock_guard lock(opened.mutex);
   Backend*& backend = opened.backends[found];
-  if (!backend) backend = new Backend(std::move(found));
-  return *backend;
+  if (!backend) {
+    backend = new Backend(std::move(found));
+  } else if (std::shared_ptr<Backend> owned = backend->Share()) {
+    return owned;
+  } else if (!backend->handle) {
+    backend->Start();
+  }
+  std::shared_ptr<Backend> first(backend, [&opened](Backend* released) {
+    if (!kFreeBeforeExit || released->is_ours()) return;
+    const std::lock_guard relock(opened.mutex);
+    if (released->owners_.expired()) released->Stop();
+  });
+  backend->owners_ = first;
+  return first;
 }
 
 Backend::Backend(BackendSpec wanted) : spec(std::move(wanted)) {
@@ -186,6 +206,27 @@ Backend::Backend(BackendSpec wanted) : spec(std::move(wanted)) {
          : id == abi::kGpuBackend ? (extension ? kOwnGpu : kAdreno)
                                   : (extension ? kOwnCpu : kOtherBackend);
   Start();
+  // A session may still be alive at the exit. Only the emulator is known to need this, and to bear it.
+  if (kFreeBeforeExit && is_emulator()) {
+    static auto& emulators = *new std::vector<Backend*>;
+    emulators.push_back(this);
+    CallBeforeLibrariesUnload([] {
+      for (Backend* left : emulators) {
+        if (left->handle) left->call.backend_free(std::exchange(left->handle, nullptr));
+      }
+    });
+  }
+}
+
+void Backend::Stop() {
+  if (!handle) return;
+  const std::lock_guard lock(device_mutex);
+  for (const auto& [wanted, device] : std::exchange(devices_, {})) {
+    if (device) call.device_free(device);
+  }
+  latest_device.reset();
+  call.backend_free(std::exchange(handle, nullptr));
+  if (log_ && call.log_free) call.log_free(std::exchange(log_, nullptr));
 }
 
 void Backend::Start() {
@@ -216,10 +257,15 @@ void Backend::Start() {
         error.what());
   }
   for (const std::string& entry : Split(extension ? "" : spec.op_packages, ',')) {
-    const std::vector<std::string> fields = PackageFields(entry);
-    const char* target = fields.size() > 3 ? fields[3].c_str() : nullptr;
-    Check(call.register_op_package(handle, fields[1].c_str(), fields[2].c_str(), target),
-          fmt::format("Registering {} of op_packages", entry));
+    try {
+      const std::vector<std::string> fields = PackageFields(entry);
+      const char* target = fields.size() > 3 ? fields[3].c_str() : nullptr;
+      Check(call.register_op_package(handle, fields[1].c_str(), fields[2].c_str(), target),
+            fmt::format("Registering {} of op_packages", entry));
+    } catch (const Error&) {
+      Stop();
+      throw;
+    }
   }
   // The x86 emulator describes itself as SoC 30, which is the SM8350. So that number means a real chip only if the
   // machine has an NPU. PresentChip answers only while on_device_ is set.

@@ -1,8 +1,9 @@
-// Loading a QNN backend, Qualcomm's or our own, and asking it about nodes and devices. Each backend is loaded once, and
-// lives as long as the process.
+// Loading a QNN backend, Qualcomm's or our own, and asking it about nodes and devices. Each library is loaded once, and
+// stays as long as the process.
 #pragma once
 
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -58,8 +59,11 @@ struct NpuUnreachable : Error {
 
 class Backend {
  public:
-  // Returns the backend for `spec`, and loads it on first use. Throws Error with a diagnosis.
-  static Backend& Open(const BackendSpec& spec);
+  // Returns the backend for `spec`, and loads it on first use. Throws Error with a diagnosis. Its handles are valid
+  // while it has an owner. On Windows they are freed with the last one, and made again by the next call.
+  static std::shared_ptr<Backend> Open(const BackendSpec& spec);
+  // Another owner, for a caller who knows that there is one.
+  std::shared_ptr<Backend> Share() const { return owners_.lock(); }
 
   // Asks the backend whether it takes the node. Returns its reason for refusing, or null if it accepts.
   std::optional<std::string> Validate(Value node, const DeviceSpec& device);
@@ -85,9 +89,11 @@ class Backend {
  private:
   explicit Backend(BackendSpec wanted);
   void Start();
+  void Stop();
   void SetLogLevel(abi::LogLevel level) const;
   abi::Handle CreateDevice(const DeviceSpec& device);
 
+  std::weak_ptr<Backend> owners_;
   abi::Handle log_ = nullptr;
   bool on_device_ = false;
   std::string device_warning_;

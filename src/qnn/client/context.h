@@ -117,6 +117,7 @@ class Context {
   abi::Handle Retrieve(const std::string& graph);
   abi::Status ExecuteOnce(const Request& request);
 
+  std::shared_ptr<Backend> owner_ = backend.Share();  // a context that sessions share may outlive the one that made it
   ContextSettings settings_;
   std::function<Blob()> reload_;
   bool uses_shared_memory_ = false;

@@ -21,6 +21,12 @@ bool Exists(const Path& path) {
 
 std::string ThisPlatform() { return PlatformOfFile(FileHolding(reinterpret_cast<const void*>(&ThisPlatform))); }
 
+// An ARM64X library serves both ARM64 and x64 processes, but only on an Arm PC.
+bool FitsThisProcess(const std::string& platform) {
+  if (platform == "Windows ARM64X") return IsX64OnArm() || ThisPlatform() == "Windows ARM64";
+  return platform == ThisPlatform();
+}
+
 // In Python, the literal "C:\bin\tools" holds control characters where its author meant backslashes. This throws an
 // error that shows the path as it was typed.
 void RejectControlCharacters(std::string_view name) {
@@ -53,12 +59,26 @@ std::string LibraryStem(std::string_view name) {
   return std::string(name);
 }
 
-std::vector<Path> SearchFolders() {
+Path LibrariesOfWheel(const Path& package, bool is_x64_on_arm) {
+  const Path inner = package / "libs" / (is_x64_on_arm ? "arm64ec" : "amd64");
+  return Exists(inner) ? inner : package;
+}
+
+std::optional<Path> NamedQualcommFolder() {
   // The Python package sets the variable to the folder of Qualcomm's wheel, unless the user has set it.
+  const std::optional<std::string> folder = GetVariable("HEXBRIDGE_QNN_DIR");
+  return folder ? std::optional(LibrariesOfWheel(ExpandHome(*folder), IsX64OnArm())) : std::nullopt;
+}
+
+Path NeighboringQualcommFolder() {
+  return LibrariesOfWheel(OwnFolder().parent_path() / "onnxruntime_qnn", IsX64OnArm());
+}
+
+std::vector<Path> SearchFolders() {
   std::vector<Path> folders;
-  if (const auto folder = GetVariable("HEXBRIDGE_QNN_DIR")) folders.push_back(ExpandHome(*folder));
+  if (const auto folder = NamedQualcommFolder()) folders.push_back(*folder);
   folders.push_back(OwnFolder());
-  folders.push_back(OwnFolder().parent_path() / "onnxruntime_qnn");
+  if (const Path neighbor = NeighboringQualcommFolder(); neighbor != folders[0]) folders.push_back(neighbor);
   for (Path& folder : LibrarySearchPath()) folders.push_back(std::move(folder));
   return folders;
 }
@@ -97,13 +117,18 @@ std::string PlatformOfFile(const Path& file) {
       {0x14C, "x86"}, {0x8664, "x64"},    {0xAA64, "ARM64"}, {0xA641, "ARM64EC"}};
   std::string name = fmt::format("machine {:#x}", machine);
   for (const auto& [number, text] : kMachines) name = number == machine ? text : name;
+  // An ARM64X library claims to be ARM64, and this section holds the table by which x64 code calls into it.
+  if (machine == 0xAA64 && std::string_view(head, sizeof head).find(".a64xrm") != std::string_view::npos)
+    name = "ARM64X";
   return (is_elf ? "Linux " : "Windows ") + name;
 }
 
 std::string ExplainLoadFailure(const Path& library, std::string_view loader_message) {
   const std::string name = TextOf(library);
   const std::string emulated =
-      IsX64OnArm() ? " This is x64 code on an Arm PC: to reach the NPU, use the ARM64 build of Python." : "";
+      IsX64OnArm() ? " This is x64 code on an Arm PC, which reaches the NPU through the libraries in libs/arm64ec of "
+                     "Qualcomm's x64 wheel."
+                   : "";
   if (!library.has_parent_path()) {
     std::vector<std::string> places;
     for (const Path& folder : SearchFolders()) places.push_back(TextOf(folder));
@@ -114,7 +139,7 @@ std::string ExplainLoadFailure(const Path& library, std::string_view loader_mess
   }
   const std::string platform = PlatformOfFile(library);
   if (platform.empty()) return fmt::format("{} is not a shared library ({}). Mend backend_path.", name, loader_message);
-  if (platform != ThisPlatform()) {
+  if (!FitsThisProcess(platform)) {
     return fmt::format("{} is built for {}, but this process is {}. Use the build for this architecture and system.{}",
                        name, platform, ThisPlatform(), emulated);
   }

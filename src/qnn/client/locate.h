@@ -8,6 +8,14 @@ namespace hb::qnn {
 // The name without its folder, prefix and ending: "QnnHtp" for "libQnnHtp.so", "qnnhtp.DLL" and the like.
 std::string LibraryStem(std::string_view name);
 
+// The folder of Qualcomm's Python package that holds its libraries. The wheel for Windows x64 has two sets in folders
+// below: the emulator for x64 PCs, and the NPU's libraries for x64 code on an Arm PC. The other wheels are flat.
+Path LibrariesOfWheel(const Path& package, bool is_x64_on_arm);
+// Where HEXBRIDGE_QNN_DIR says that Qualcomm's libraries are. Throws InvalidArgument if the variable is unusable.
+std::optional<Path> NamedQualcommFolder();
+// Where Qualcomm's libraries are if its wheel is installed beside ours.
+Path NeighboringQualcommFolder();
+
 // The folders in which a bare name is looked for, in order, before the system's own.
 std::vector<Path> SearchFolders();
 

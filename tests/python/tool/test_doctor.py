@@ -57,16 +57,37 @@ def test_every_place_searched_is_named(tmp_path):
 
 
 def test_a_backend_that_this_machine_need_not_have_is_no_problem(tmp_path):
-    report, problems = doctor(HEXBRIDGE_QNN_DIR=str(tmp_path), OCL_ICD_VENDORS=str(tmp_path))
+    report, problems = doctor(HEXBRIDGE_QNN_DIR="", OCL_ICD_VENDORS=str(tmp_path))
     assert problems == ""
     assert [backend["status"] for backend in report["backends"]] == ["ok", "absent", "absent"]
+
+
+def test_all_is_not_well_when_an_installed_library_is_not_found(tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime_qnn").mkdir()
+    (tmp_path / "onnxruntime_qnn" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "onnxruntime_qnn", raising=False)
+    monkeypatch.delenv("HEXBRIDGE_QNN_DIR")
+    outcome = hexbridge("doctor")
+    assert outcome.code == 1
+    assert "install onnxruntime-qnn again" in outcome.out
+    assert "All is well" not in outcome.out
+
+
+def test_a_wheel_with_its_libraries_in_a_subfolder_is_found(tmp_path):
+    (tmp_path / "libs").mkdir()
+    (tmp_path / "libs" / "amd64").symlink_to(HTP.parent)
+    report, problems = doctor("--backend", "htp", HEXBRIDGE_QNN_DIR=str(tmp_path))
+    assert problems == ""
+    assert Path(report["backends"][0]["library"]).parent == tmp_path / "libs" / "amd64"
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (elf(183), "is built for Linux AArch64"),
-        (pe(0xAA64), "is built for Windows ARM64"),
+        (pe(0xAA64), "is built for Windows ARM64,"),
+        (pe(0xAA64) + b".a64xrm", "is built for Windows ARM64X,"),
         (b"version https://git-lfs", "is not a shared library"),
         (None, "does not exist"),
     ],
