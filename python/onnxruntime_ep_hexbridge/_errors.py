@@ -11,3 +11,7 @@ class UsageError(HexbridgeError):
 
 class RunError(HexbridgeError):
     """The model failed to compile or to run."""
+
+
+class UnusableRuntime(RunError, RuntimeError):
+    """ONNX Runtime is missing, too old, or unable to load the provider."""

@@ -1,6 +1,5 @@
 """Passing on two settings that ONNX Runtime hides from a plugin: replaced initializers, and a run's terminate flag."""
 
-import ctypes
 import functools
 import itertools
 from typing import Any
@@ -39,6 +38,8 @@ def _forward_terminate(run_options: Any) -> None:
             own_number = int(options.get_run_config_entry(_RUN_OPTIONS_ID))
         except RuntimeError:  # It was made before register().
             return
+        import ctypes
+
         ctypes.CDLL(get_library_path()).HexbridgeTerminate(ctypes.c_int64(own_number))
 
     run_options.__init__ = number

@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._errors import UnusableRuntime
+
 EP_NAME = "QNNExecutionProvider"
 
 
@@ -25,11 +27,31 @@ def announce_qualcomm_folder() -> None:
         os.environ.setdefault("HEXBRIDGE_QNN_DIR", str(Path(spec.origin).parent))
 
 
+def _fits_code_page(path: Path) -> bool:
+    return str(path).encode("mbcs", "replace").decode("mbcs") == str(path)
+
+
+def _spelled_for_runtime(folder: Path) -> Path:
+    """On Windows, ONNX Runtime refuses a library whose path the ANSI code page cannot spell. A short name can be."""
+    if sys.platform == "win32" and not _fits_code_page(folder):
+        import ctypes
+
+        short = ctypes.create_unicode_buffer(32768)
+        ctypes.windll.kernel32.GetShortPathNameW(str(folder), short, len(short))
+        if not (short.value and _fits_code_page(Path(short.value))):
+            raise UnusableRuntime(
+                f"ONNX Runtime cannot load a library from {folder}, because this system's code page lacks some of its "
+                "letters and the drive has no short names. Make a virtual environment in a folder with a plainer name."
+            )
+        return Path(short.value)
+    return folder
+
+
 def get_library_path() -> str:
     """The library to pass to `onnxruntime.register_execution_provider_library`."""
     announce_qualcomm_folder()
     name = "onnxruntime_ep_hexbridge.dll" if sys.platform == "win32" else "libonnxruntime_ep_hexbridge.so"
-    return str(library_folder() / name)
+    return str(_spelled_for_runtime(library_folder()) / name)
 
 
 def get_ep_name() -> str:

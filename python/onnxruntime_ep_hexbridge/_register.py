@@ -10,14 +10,12 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from packaging.version import Version
-
 from onnxruntime_ep_hexbridge._hidden_options import reveal_hidden_options
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_library_path
+from onnxruntime_ep_hexbridge._runtime import expect_recent_runtime
 
 ALIAS = "HexbridgeExecutionProvider"
 VENDOR = "Hexbridge"
-OLDEST_RUNTIME = (1, 26)
 
 _lock = threading.Lock()
 
@@ -65,13 +63,9 @@ def _route_by_alias(create: Callable[..., None]) -> Callable[..., None]:
 
 def register() -> None:
     """Register the provider, and let `providers=["QNNExecutionProvider"]` select it. Calling it again does nothing."""
+    expect_recent_runtime()
     import onnxruntime
 
-    if Version(onnxruntime.__version__).release < OLDEST_RUNTIME:
-        raise RuntimeError(
-            f"Hexbridge needs ONNX Runtime {'.'.join(map(str, OLDEST_RUNTIME))} or later, and this is "
-            f"{onnxruntime.__version__}. Upgrade it: pip install -U onnxruntime"
-        )
     _register_as(EP_NAME)
     # Libraries such as Optimum hold the class itself, so its method is wrapped; a subclass would not reach them.
     sessions = onnxruntime.InferenceSession

@@ -13,7 +13,7 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any, Self, TypeVar
 
 from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
@@ -21,7 +21,7 @@ from onnxruntime_ep_hexbridge._notices import note
 
 Result = TypeVar("Result")
 
-_COLOR = re.compile(r"\x1b\[[\d;]*m|\x00")
+_COLOR = re.compile(r"\x1b\[[\d;]*m")
 _LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[(?P<level>\w):onnxruntime:[^\]]*\] (?P<text>.*)")
 # ONNX Runtime's warnings that only repeat what the provider's own warning about refused nodes says.
 _REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
@@ -45,6 +45,20 @@ def _receive(stream: IO[bytes], messages: "queue.Queue[Any]") -> None:
         while True:
             messages.put(pickle.load(stream))
     messages.put(None)
+
+
+def read_lines(stream: IO[bytes]) -> Iterator[str]:
+    """The lines of a process's standard error. On Windows, ONNX Runtime writes its own in UTF-16, among the others."""
+    while line := stream.readline():
+        if line[1:2] != b"\0":
+            yield line.decode(errors="replace")
+            continue
+        # The byte of a newline is only half of one, and is half of some letters too.
+        while more := stream.read(1) if len(line) % 2 else stream.readline():
+            line += more
+            if len(line) % 2 == 0 and line.endswith(b"\n\0"):
+                break
+        yield line.decode("utf-16-le", errors="replace")
 
 
 class Child:
@@ -74,7 +88,8 @@ class Child:
         """
         process = self._process or self._start()
         assert process.stdin
-        with contextlib.suppress(BrokenPipeError):
+        # If the child has died, POSIX reports a broken pipe and Windows an invalid argument.
+        with contextlib.suppress(OSError):
             pickle.dump((function, arguments), process.stdin)
             process.stdin.flush()
         try:
@@ -118,8 +133,8 @@ class Child:
 
     def _relay(self, stream: IO[bytes]) -> None:
         """Passes the child's warnings to `log`, without the colours and prefixes of ONNX Runtime's logger."""
-        for line in stream:
-            text = _COLOR.sub("", line.decode(errors="replace")).strip()
+        for line in read_lines(stream):
+            text = _COLOR.sub("", line).strip()
             if logged := _LOG_LINE.fullmatch(text):
                 # An error that is logged is also raised, and is reported then.
                 text = "" if logged["level"] == "E" else logged["text"]
@@ -134,11 +149,14 @@ def serve() -> None:
     # Replies take over standard output, so whatever a backend prints there is sent to standard error.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows a library that loads waits for any read of standard input to end, so requests are read from a copy.
+    incoming = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     requests: queue.Queue[Any] = queue.Queue()
 
     def listen() -> None:
         try:
-            _receive(sys.stdin.buffer, requests)
+            _receive(incoming, requests)
         finally:
             os._exit(1)
 

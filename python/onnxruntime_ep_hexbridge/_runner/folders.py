@@ -39,8 +39,11 @@ def weights_folder(parent: Path | None = None) -> Iterator[Path]:
     folder = parent / f".{name}" if parent else Path(tempfile.gettempdir(), name)
     command = [sys.executable, "-I", "-S", "-c", _REMOVER, str(folder)]
     silent = subprocess.DEVNULL
-    # In a session of its own, the remover is spared by a signal to the command's whole process group.
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True):
+    # With a session or a console of its own, the remover is spared when the command's terminal is closed.
+    flags = subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True, creationflags=flags
+    ):
         folder.mkdir(0o700)
         try:
             yield folder

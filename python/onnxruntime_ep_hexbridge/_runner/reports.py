@@ -1,6 +1,7 @@
 """The report that the provider writes for the option report_path. docs/commands.md lists its keys."""
 
 import json
+import sys
 from typing import Any
 
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
@@ -24,3 +25,12 @@ def read_report(config: SessionConfig) -> Report:
 def compiler_refusals(report: Report) -> list[dict[str, Any]]:
     """The stages that passed validation, did not compile, and run on our CPU backend."""
     return [stage for graph in report["graphs"] for stage in graph["stages"] if stage["on_cpu"]]
+
+
+def why_no_estimate(report: Report) -> str:
+    """What to tell a user whose model was compiled for the NPU, and got no estimate of cycles."""
+    if not report["target"]["emulator"]:
+        return "This chip gives no estimate, and a device compiles for no other. `hexbridge bench` times the model."
+    if sys.platform == "win32":
+        return "Qualcomm's compiler gives no estimate on Windows. Its library for Linux x86-64 does, so use WSL."
+    return "Qualcomm's compiler gives no estimate for this model."

@@ -14,7 +14,7 @@ from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report, why_no_estimate
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
 
@@ -40,6 +40,7 @@ class CheckResult:
     report: Report
     error: str | None = None  # why the model will not run at all
     estimate: Estimate | None = None
+    why_no_estimate: str | None = None
     measured_risks: list[dict[str, Any]] = field(default_factory=list)  # in the form of the report's risks
 
     @property
@@ -121,8 +122,8 @@ def check(
             if report["target"]["emulator"]:
                 update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
                 result.estimate = _proxy_estimate(model, config, folder)
-            else:
-                note("This chip gives no estimate, and a device compiles for no other. `hexbridge bench` times it.")
+            if not result.estimate:
+                result.why_no_estimate = why_no_estimate(report)
         if feed is not None and (report["target"]["fp16"] or not is_noise):
             update("Measuring the ranges of values on the CPU")
             try:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onnxruntime_ep_hexbridge import register
-from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError, UnusableRuntime
 from onnxruntime_ep_hexbridge._notices import ignore, progress
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.native import call_native_tool
@@ -43,9 +43,10 @@ def _add(section: Section, level: str, text: str) -> None:
 def try_registering() -> str:
     """Runs in the child, since a broken ONNX Runtime may crash when it is imported. Returns the finding's text."""
     try:
-        import onnxruntime
-
         register()
+        import onnxruntime
+    except UnusableRuntime:
+        raise
     except Exception as error:  # a broken installation fails in any way
         raise RunError(f"ONNX Runtime cannot take the provider: {error}") from None
     return f"ONNX Runtime {onnxruntime.__version__} takes the provider."
@@ -68,7 +69,7 @@ def _examine_python(child: Child, timeout: float) -> Section:
             section,
             "problem",
             f"{' and '.join(sorted(runtimes))} are installed over each other, in one folder named onnxruntime. "
-            f"Mend it: pip uninstall {' '.join(sorted(runtimes))}, and then pip install onnxruntime",
+            f"Mend it: pip uninstall {' '.join(sorted(runtimes))}, and then pip install the one that you want.",
         )
     try:
         _add(section, "ok", child.call(try_registering, timeout=timeout))

@@ -13,7 +13,7 @@ from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import read_report
+from onnxruntime_ep_hexbridge._runner.reports import read_report, why_no_estimate
 from onnxruntime_ep_hexbridge._text import shape_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 
@@ -110,7 +110,10 @@ def tune(
         # The provider logs its progress as warnings, and ONNX Runtime's log carries nothing but their text.
         with Child(lambda text: (update if text.startswith("Tuning ") else note)(text)) as child:
             child.call(sessions.create_only, model.path, config)
-        graphs = [_tuned_graph(graph) for graph in read_report(config)["graphs"] if graph["tuning"]]
+        report = read_report(config)
+        graphs = [_tuned_graph(graph) for graph in report["graphs"] if graph["tuning"]]
         if not graphs:
             raise RunError("nothing was tuned: the model is compiled already, or none of it runs on the NPU")
+        if report["target"]["emulator"] and not any(one.cost for graph in graphs for one in graph.candidates):
+            raise RunError(f"nothing was tuned. {why_no_estimate(report)}")
     return TuneResult(graphs)

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from onnxruntime_ep_hexbridge import __version__
 from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError, UsageError
 from onnxruntime_ep_hexbridge._notices import Listener, listening
+from onnxruntime_ep_hexbridge._runtime import expect_runtime
 from onnxruntime_ep_hexbridge.cli.signals import Terminated, raising_on_termination
 
 COMMANDS = {
@@ -30,6 +31,8 @@ COMMANDS = {
     "cache": "list or clear the cache of compiled graphs",
     "tune": "search for the layout and compiler settings that make a model fastest on the NPU",
 }
+# The commands that work when ONNX Runtime is not installed.
+WITHOUT_RUNTIME = ("doctor", "cache")
 
 EPILOG = """examples:
   hexbridge demo
@@ -95,6 +98,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parsed = parse(words)
     try:
         with raising_on_termination(), listening(Listener(terminal.note, terminal.progress)):
+            if parsed.command not in WITHOUT_RUNTIME:
+                expect_runtime()
             return int(parsed.run(parsed))
     except Terminated as ending:
         return ending.exit_code

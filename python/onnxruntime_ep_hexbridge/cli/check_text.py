@@ -5,7 +5,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
-from onnxruntime_ep_hexbridge._tools.check import CheckResult, Estimate
+from onnxruntime_ep_hexbridge._tools.check import CheckResult
 from onnxruntime_ep_hexbridge.cli.placement import placement_text
 from onnxruntime_ep_hexbridge.cli.terminal import print_table, say, say_labeled
 
@@ -49,7 +49,8 @@ def _show_refusals(report: Report) -> None:
         say_labeled("remedy", "", remedy)
 
 
-def _show_costs(report: Report, estimate: Estimate | None) -> None:
+def _show_costs(result: CheckResult) -> None:
+    report, estimate = result.report, result.estimate
     rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
     say("\nRewrites", "bold")
     say_labeled("applied", "", ", ".join(_tally(rewrites)) or "none")
@@ -61,6 +62,8 @@ def _show_costs(report: Report, estimate: Estimate | None) -> None:
         if left_out := estimate.unpriced_operators:
             say_labeled("", "", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
         say_labeled("spill", "", f"{size_text(estimate.spill_bytes)} written to DRAM between operators")
+    elif result.why_no_estimate:
+        say_labeled("cycles", "", result.why_no_estimate)
     memories = [graph["memory"] for graph in report["graphs"]]
     weights = size_text(sum(memory["weight_bytes"] for memory in memories))
     peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
@@ -93,7 +96,7 @@ def show(result: CheckResult) -> None:
     _show_partitions(report["partitions"])
     _show_refusals(report)
     if report["graphs"]:
-        _show_costs(report, result.estimate)
+        _show_costs(result)
     elif report["partitions"] and result.error is None:
         say("\nNothing was compiled, so there is no estimate: the shapes are open, or the model is compiled already.")
     if report["graphs"] or result.risks:

@@ -6,6 +6,7 @@ Nothing here reads markup, and control characters are spelled out, so a model's 
 import contextlib
 import re
 import shlex
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rich import box
@@ -93,4 +94,8 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
 
 def option_text(key: str, value: str) -> str:
     """A provider option as it would be typed after a command, quoted for the shell."""
-    return f"-O {shlex.quote(f'{key}={value}')}"
+    word = f"{key}={value}"
+    # Windows' command prompt knows only double quotes.
+    if sys.platform == "win32" and shlex.quote(word) != word:
+        return '-O "{}"'.format(word.replace('"', '""'))
+    return f"-O {shlex.quote(word)}"

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from qualcomm import Qualcomm
-from shim import HTP, LIBRARIES, OUR_CPU, Shim
+from shim import HTP, LIBRARIES, OUR_CPU, Shim, library_name
 from support import assert_close, cnn_model, noise, open_session, parse, reference, run_python, run_whole
 
-OUR_GPU = LIBRARIES / "libHexbridgeGpu.so"
+OUR_GPU = LIBRARIES / library_name("HexbridgeGpu")
 FEED = {"x": noise(1, 3, 8, 8)}
 ADRENO = {"backend_id": 4, "faults": [{"call": "validate", "op": "BlockMatMul", "do": 3110}]}
 

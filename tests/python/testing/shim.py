@@ -19,21 +19,33 @@ import importlib.util
 import json
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import onnxruntime_ep_hexbridge
+import pytest
 
 LIBRARIES = Path(onnxruntime_ep_hexbridge.get_library_path()).parent
 QUALCOMM = Path(importlib.util.find_spec("onnxruntime_qnn").origin).parent
-HTP = QUALCOMM / "libQnnHtp.so"
-OUR_CPU = LIBRARIES / "libHexbridgeCpu.so"
+if sys.platform == "win32":
+    QUALCOMM = QUALCOMM / "libs" / "amd64"
+
+
+def library_name(stem):
+    return f"{stem}.dll" if sys.platform == "win32" else f"lib{stem}.so"
+
+
+HTP = QUALCOMM / library_name("QnnHtp")
+OUR_CPU = LIBRARIES / library_name("HexbridgeCpu")
 
 
 class Shim:
     """Each is a copy of the library in a folder of its own, so that it is loaded apart and has its own cues."""
 
     def __init__(self, parent, real=HTP, **cues):
+        if sys.platform != "linux":
+            pytest.skip("the shim is built only for Linux")
         self.folder = Path(tempfile.mkdtemp(prefix="shim", dir=parent))
         self.path = str(shutil.copy(LIBRARIES / "libQnnShim.so", self.folder))
         self.options = {"backend_path": self.path}

@@ -56,7 +56,8 @@ def _as_json(result: CheckResult) -> dict[str, Any]:
         "unpriced_operators": result.estimate.unpriced_operators,
     }
     error = {} if result.error is None else {"error": result.error}
-    return result.report | error | {"risks": result.risks, "estimate": estimate, "whole": result.is_whole}
+    cost = {"estimate": estimate, "why_no_estimate": result.why_no_estimate}
+    return result.report | error | cost | {"risks": result.risks, "whole": result.is_whole}
 
 
 def run(arguments: argparse.Namespace) -> int:

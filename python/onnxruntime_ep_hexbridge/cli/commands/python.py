@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from onnxruntime_ep_hexbridge import register
+from onnxruntime_ep_hexbridge._errors import UnusableRuntime
 
 USAGE = """hexbridge python SCRIPT [ARGUMENT ...]
        hexbridge python -m MODULE [ARGUMENT ...]
@@ -35,7 +36,11 @@ def launch(words: list[str]) -> int:
     """Runs the program in this process, with `sys.argv` and `sys.path` as Python itself would set them."""
     arguments = _parse(words)
     target, *rest = arguments.program
-    register()
+    try:
+        register()
+    except UnusableRuntime as error:
+        print(f"hexbridge python: {error}", file=sys.stderr)
+        return 3
     is_script = not (arguments.is_module or arguments.is_code)
     sys.path.insert(0, str(Path(target).resolve().parent) if is_script else os.getcwd())
     sys.argv = [target if is_script else "-m" if arguments.is_module else "-c", *rest]
