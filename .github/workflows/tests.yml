@@ -37,15 +37,10 @@ jobs:
           - { runner: windows-11-arm, preset: windows }
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/checkout@v5
-        with:
-          repository: google/googletest
-          ref: v1.15.2
-          path: build-googletest
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
       - run: python -m pip install onnxruntime py-rattler ninja
-      - run: cmake --preset ${{ matrix.preset }} -DHEXBRIDGE_TESTS=ON -DHEXBRIDGE_GTEST_SOURCE=build-googletest
+      - run: cmake --preset ${{ matrix.preset }} -DHEXBRIDGE_TESTS=ON
       - run: cmake --build build
       - run: ctest --test-dir build --output-on-failure --exclude-regex opencl

@@ -45,3 +45,38 @@ jobs:
           name: sdist
           path: dist/*.tar.gz
           if-no-files-found: error
+
+  # The packages as they are released: all four wheels cross-built on Debian, and the NuGet package made of them.
+  release:
+    runs-on: ubuntu-24.04
+    container: python:3.11-bookworm
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+      - uses: mamba-org/setup-micromamba@v2
+      - run: bash .ci/package
+      - uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: dist/*
+          if-no-files-found: error
+
+  # This job has never run. The runner's image brings the NDK, and names it in ANDROID_NDK_HOME.
+  android:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip install py-rattler ninja
+      - run: cmake --preset android-arm64
+      - run: cmake --build build-android-arm64
+      - run: cmake --install build-android-arm64 --strip --prefix build-android-arm64/installed
+      - run: python android/make_aar.py build-android-arm64/installed/lib/hexbridge hexbridge-android.aar
+      - uses: actions/upload-artifact@v4
+        with:
+          name: android
+          path: hexbridge-android.aar
+          if-no-files-found: error
