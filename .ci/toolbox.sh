@@ -117,7 +117,7 @@ unpack_wine_arm() {
   echo disable >"$WINEPREFIX/.update-timestamp"
 }
 
-# `$QEMU_EXECVE $WINELOADER PROGRAM` then runs a program for Windows on Arm.
+# .ci/wine-arm then runs a program for Windows on Arm.
 use_wine_arm() {
   export WINEPREFIX=$tools/wine-arm/prefix WINEBOOTSTRAPMODE=1 WINEDLLOVERRIDES='wineboot.exe,winedbg.exe,explorer.exe=d'
   export WINELOADER=$tools/wine-arm/usr/lib/wine/wine64 WINESERVER=$tools/wine-arm/usr/lib/wine/wineserver64

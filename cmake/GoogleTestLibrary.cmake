@@ -1,6 +1,15 @@
 # The target GTest::gtest_main: from the given source, else as installed, else as conda-forge builds it.
 set(HEXBRIDGE_GTEST_SOURCE "" CACHE PATH "GoogleTest's source tree, which a cross build needs")
 
+# conda-forge has no build for Windows on Arm, so on Windows it is built from its source.
+if(WIN32 AND NOT HEXBRIDGE_GTEST_SOURCE)
+  include(FetchContent)
+  FetchContent_Declare(googletest GIT_REPOSITORY https://github.com/google/googletest GIT_TAG v1.15.2 GIT_SHALLOW ON
+                       SOURCE_SUBDIR only-download)
+  FetchContent_MakeAvailable(googletest)
+  set(HEXBRIDGE_GTEST_SOURCE ${googletest_SOURCE_DIR})
+endif()
+
 if(HEXBRIDGE_GTEST_SOURCE)
   add_library(gtest_main STATIC ${HEXBRIDGE_GTEST_SOURCE}/googletest/src/gtest-all.cc
                                 ${HEXBRIDGE_GTEST_SOURCE}/googletest/src/gtest_main.cc)
@@ -15,8 +24,5 @@ find_package(GTest QUIET)
 if(NOT GTest_FOUND)
   set(fetched ${CMAKE_BINARY_DIR}/gtest)
   hexbridge_fetch(gtest ${fetched} "install GoogleTest")
-  find_package(GTest CONFIG REQUIRED PATHS ${fetched}/gtest ${fetched}/gtest/Library NO_DEFAULT_PATH)
-  # Windows has no rpath, so the DLLs are copied beside the tests.
-  file(GLOB libraries ${fetched}/gtest/Library/bin/*.dll)
-  file(COPY ${libraries} DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  find_package(GTest CONFIG REQUIRED PATHS ${fetched}/gtest NO_DEFAULT_PATH)
 endif()

@@ -1,4 +1,5 @@
-# Windows from Linux, with the Clang, libc++ and mingw-w64 in Zig (`pip install ziglang`). x64 tests run under Wine.
+# Windows from Linux, with the Clang, libc++ and mingw-w64 in Zig (`pip install ziglang`). x64 tests run under Wine,
+# and .ci/cross gives ARM64 tests an emulator.
 # CMAKE_SYSTEM_PROCESSOR is AMD64 or ARM64.
 set(CMAKE_SYSTEM_NAME Windows)
 set(CMAKE_CXX_COMPILER ${CMAKE_CURRENT_LIST_DIR}/zig-clang++)

@@ -40,7 +40,9 @@ def weights_folder(parent: Path | None = None) -> Iterator[Path]:
     command = [sys.executable, "-I", "-S", "-c", _REMOVER, str(folder)]
     silent = subprocess.DEVNULL
     # With a session or a console of its own, the remover is spared when the command's terminal is closed.
-    flags = subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0
+    flags = 0
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NO_WINDOW
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=silent, stderr=silent, start_new_session=True, creationflags=flags
     ):
