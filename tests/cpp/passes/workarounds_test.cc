@@ -105,6 +105,10 @@ const WorkaroundRow kWorkaroundRows[] = {
      }},
 
     // quantized.cc
+    {"top_k_like_operand",
+     [](Sample& s) {
+       return Make(kTopK, {s.Input({Bytes(0.01F), {2, 5}})}, {{kK, 2}}, Bytes(0.02F));
+     }},
     {"scatter_like_result",
      [](Sample& s) {
        Value rows = Tensor(s.graph, {DType::kInt32, {1, 1}}, {2});
@@ -301,6 +305,11 @@ const WorkaroundRow kWorkaroundRows[] = {
     {"gather_odd_rows",
      [](Sample& s) {
        return Gather(s.Input({Bytes(0.01F), {2, 3, 7}}), RandomInts(s, {2, 70}, 6), 2);
+     }},
+    {"fence_inner_slices",
+     [](Sample& s) {
+       const Attrs ranges{{kRanges, Ints{2, 3, 1, 3, 4, 1, 0, 2, 1}}};
+       return Make(kSlice, {s.Input({3, 4, 2})}, ranges) + Make(kSlice, {s.Input({3, 4, 2})}, ranges);
      }},
     {"fence_before_step",
      [](Sample& s) {

@@ -93,11 +93,12 @@ def test_a_float_volume_is_the_input_and_the_output(on_npu):
     assert error(reference(case), [on_npu(case)]) <= case.tolerance
 
 
-def test_a_signed_swish_is_dequantised(on_npu):
+@pytest.mark.parametrize("soc", [QCS6490, "X Elite"])
+def test_a_signed_swish_is_dequantised(soc, on_npu):
     g = Layer("swish", I16)
     x = g.x(3, 34, 5, 5, low=-0.87, high=0.9)
     case = g.case(g.qdq(g.op("Mul", x, g.qdq(g.op("Sigmoid", x), I16)), I16), tolerance=HALF)
-    assert error(reference(case), [on_npu(case)]) <= case.tolerance
+    assert error(reference(case), [on_npu(case, soc)]) <= case.tolerance
 
 
 def test_quantising_alone_keeps_its_range(on_npu):

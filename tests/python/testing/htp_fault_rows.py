@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 from graphs import Graph
+from onnx import helper
 
 U8, I8, U16, I16, I32, I64 = np.uint8, np.int8, np.uint16, np.int16, np.int32, np.int64
 KINDS = {}
@@ -379,7 +380,21 @@ def attention_scores_of_one_channel(g, dtype):
     return g.stored(g.op("MatMul", query, keys), dtype, (-2, 3))
 
 
-@kind([(I16,)])
-def signed_swish(g, dtype):
-    x = g.x(1, 8, 6, 6, dtype=dtype)
-    return g.stored(g.op("Mul", x, g.stored(g.op("Sigmoid", x), dtype, (0, 1))), dtype, (-0.3, 4))
+@kind(product(["Add", "Mul"], [12, 15], ["Softmax", "LayerNormalization"]))
+def last_rows_of_the_last_sequence(g, op, start, tail):
+    first, second = (g.op("Slice", g.x(3, 16, 33), [2, start], [3, 16], [0, 1]) for _ in range(2))
+    return g.op(tail, g.op(op, first, second), *[g.normal(33)] * (tail != "Softmax"))
+
+
+@kind(product([U8, U16], [1, 7]))
+def largest_values_at_another_scale(g, dtype, length):
+    x, largest = g.x(length, dtype=dtype), f"largest{len(g.nodes)}"
+    g.nodes.append(helper.make_node("TopK", [x, g.constant([1])], [largest, f"{largest}_places"]))
+    return g.stored(largest, dtype, (-5, 9))
+
+
+@kind([()])
+def columns_of_a_volume(g):
+    filters = g.normal(65, 32, 4, 4, 4, std=0.02)
+    y = g.op("Conv", g.x(1, 32, 5, 10, 8), filters, dilations=[1, 3, 1], pads=[0, 0, 3, 3, 0, 2], strides=[2, 2, 2])
+    return g.op("Gather", y, [1, 2], axis=4)

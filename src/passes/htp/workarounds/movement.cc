@@ -128,6 +128,17 @@ Value FenceBeforeStep(Value node) {
   return {};
 }
 
+// Whether `x` is a Slice that skips the start of the width.
+bool IsInnerSlice(Value x) {
+  return x.is(kSlice) && x.rank() > 2 && IsFloatOrPerTensor(x) && x.attrs().List(kRanges)[3 * (x.rank() - 2)] > 0;
+}
+
+// HTP can read the wrong rows in arithmetic on two such slices. Fences copy them first.
+Value FenceInnerSlices(Value node) {
+  if (!std::ranges::all_of(node->inputs, IsInnerSlice)) return {};
+  return CloneWith(node, {Fence(node.input(0)), Fence(node.input(1))});
+}
+
 // HTP's compiler drops a Transpose from [1, n, 1, n] to [1, 1, n, n] if a Reshape follows. It keeps a matrix's.
 Value TransposeSquare(Value node) {
   Value x = node.input(0);
@@ -153,10 +164,15 @@ Value WrappedIndices(Value node) {
 }
 
 Rewrites AvoidHtpMovementFaults() {
-  return {{"step_by_gather", {kSlice}, StepByGather},          {"gather_rows", {kGather}, GatherRows},
-          {"gather_longer_runs", {kGather}, GatherLongerRuns}, {"gather_odd_rows", {kGather}, GatherOddRows},
-          {"fence_before_step", {kSlice}, FenceBeforeStep},    {"transpose_square", {kTranspose}, TransposeSquare},
-          {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},  {"pad_last_axis", {kPad}, PadLastAxis},
+  return {{"step_by_gather", {kSlice}, StepByGather},
+          {"gather_rows", {kGather}, GatherRows},
+          {"gather_longer_runs", {kGather}, GatherLongerRuns},
+          {"gather_odd_rows", {kGather}, GatherOddRows},
+          {"fence_inner_slices", {kAdd, kSub, kMul, kDiv}, FenceInnerSlices},
+          {"fence_before_step", {kSlice}, FenceBeforeStep},
+          {"transpose_square", {kTranspose}, TransposeSquare},
+          {"gather_nd_by_rows", {kGatherNd}, GatherNdByRows},
+          {"pad_last_axis", {kPad}, PadLastAxis},
           {"fence_before_pad", {kPad}, FenceBeforePad}};
 }
 

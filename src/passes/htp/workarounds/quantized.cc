@@ -72,6 +72,13 @@ Value FunctionInFloat(Value node) {
   return is_wrong ? InFloat(node) : Value();
 }
 
+// HTP's TopK copies levels, whatever its result's quantization is. So the result is requantized apart.
+Value TopKLikeOperand(Value node) {
+  Value x = node.input(0);
+  if (!x.quant() || !node.quant() || KeepsQuant(node, kTopK)) return {};
+  return Requantize(Make(kTopK, {x}, node.attrs(), x.type().element()), node.type().element());
+}
+
 // HTP sums levels in 32 bits. This is how many elements of `x` it can sum without overflow.
 int64_t MostTerms(Value x) { return int64_t{1} << (31 - 8 * SizeOf(x.dtype())); }
 
@@ -123,6 +130,7 @@ Rewrites AvoidHtpQuantizedFaults() {
           {"softmax_from_zero", {kSoftmax}, SoftmaxFromZero},
           {"function_in_float", {kLog, kLogSoftmax, kSoftplus, kElu}, FunctionInFloat},
           {"scatter_like_result", {kScatterNd, kScatterElements}, ScatterLikeResult},
+          {"top_k_like_operand", {kTopK}, TopKLikeOperand},
           {"reduce_in_steps", {kReduceSum, kReduceMean}, ReduceInSteps},
           {"large_pool_in_float", {kAvgPool}, LargePoolInFloat}};
 }
