@@ -12,11 +12,13 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
+import pytest
 
 TESTING = Path(__file__).parent  # the folder of the modules that tests share
 EP = "QNNExecutionProvider"
 # Of the largest magnitude in an output. The NPU computes floats as fp16.
 TOLERANCE = {"cpu": 1e-4, "gpu": 1e-4, "htp": 1e-2}
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's signals, links, pipes or /proc")
 
 
 def parse(text, opset=21, **weights):
