@@ -398,3 +398,17 @@ def columns_of_a_volume(g):
     filters = g.normal(65, 32, 4, 4, 4, std=0.02)
     y = g.op("Conv", g.x(1, 32, 5, 10, 8), filters, dilations=[1, 3, 1], pads=[0, 0, 3, 3, 0, 2], strides=[2, 2, 2])
     return g.op("Gather", y, [1, 2], axis=4)
+
+
+@kind([()])
+def product_between_images_of_one_batch(g):
+    y = g.op("MatMul", g.op("Reshape", g.op("Abs", g.x(3, 1, 17, 1)), [3, 17]), g.normal(17, 8, std=0.3))
+    return g.op("Relu", g.op("Reshape", y, [3, 1, 1, 8]))
+
+
+@kind([(U16,)])
+def projected_scores_of_one_channel(g, dtype):
+    query = g.op("MatMul", g.x(3, 3, 64, dtype=dtype), g.weight(g.normal(64, 1, std=0.1)))
+    query = g.stored(g.op("Reshape", query, [3, 1, 3, 1]), dtype)
+    keys = g.stored(g.op("Reshape", g.x(3, 3, 1, dtype=dtype), [3, 1, 1, 3]), dtype)
+    return g.stored(g.op("MatMul", query, keys), dtype)

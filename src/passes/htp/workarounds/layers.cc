@@ -49,7 +49,8 @@ Value OuterProduct(Value node) {
   if (!(is_float || is_quantized) || a.dim(node.attrs().Int(kTransposeA) ? -2 : -1) != 1) return {};
   a = Reshape(a, Join(Part(a.shape(), 0, a.rank() - 2), {node.dim(-2), 1}));
   b = Reshape(b, Join(Part(b.shape(), 0, b.rank() - 2), {1, node.dim(-1)}));
-  if (is_quantized) return Make(kMul, {a, b}, {}, node.type().element());
+  // Without the Fences, the compiler can move a quantized product up past a Reshape, and misjudge its broadcasting.
+  if (is_quantized) return Make(kMul, {Fence(a), Fence(b)}, {}, node.type().element());
   return node.input(2) ? a * b + node.input(2) : a * b;
 }
 
@@ -65,16 +66,16 @@ Value StackSingleRows(Value node) {
   return Reshape(CloneWith(node, std::move(inputs)), node.shape());
 }
 
-// If a MatMul's operand is reshaped from an image, and its result to an image of the same height, HTP's compiler drops
-// both reshapes, even if the first one changes the channels. A Fence hides the first.
+// If a MatMul's operand is reshaped from an image, and its result to one of the same height or batch, HTP's compiler
+// drops both reshapes, even if the first one changes the channels. A Fence hides the first.
 Value FenceBetweenReshapes(Value node) {
   Value product = node.input(0);
   if (!product.is(kMatMul) || !product.input(0).is(kReshape) || !IsFloatOrQuantized(product)) return {};
   Value rows = product.input(0), image = rows.input(0);
-  if (node.rank() < 3 || image.rank() < 3 || node.dim(-3) == 1 || node.dim(-3) != image.dim(-3) ||
-      image.dim(-1) == rows.dim(-1)) {
-    return {};
-  }
+  const auto keeps = [&](int axis) {
+    return std::min(node.rank(), image.rank()) >= -axis && node.dim(axis) > 1 && node.dim(axis) == image.dim(axis);
+  };
+  if (!(keeps(-3) || keeps(-4)) || image.dim(-1) == rows.dim(-1)) return {};
   Values inputs = product->inputs;
   inputs[0] = Fence(rows);
   return CloneWith(node, {CloneWith(product, std::move(inputs))});
