@@ -82,9 +82,9 @@ std::shared_ptr<qnn::Backend> OpenNamed(const Options& options, const Logger& lo
     }
     // Qualcomm's wheel still gives out the path of a CPU backend that it no longer ships, so that path means ours.
     const bool is_bare = path.find_first_of("/\\") == std::string::npos;
-    const bool means_ours =
-        implied == "cpu" && (is_bare || (PathOf(path).parent_path().filename() == "onnxruntime_qnn" &&
-                                         !std::filesystem::exists(PathOf(path))));
+    const Path folder = PathOf(path).parent_path();
+    const bool is_in_wheel = std::find(folder.begin(), folder.end(), "onnxruntime_qnn") != folder.end();
+    const bool means_ours = implied == "cpu" && (is_bare || (is_in_wheel && !std::filesystem::exists(PathOf(path))));
     return means_ours ? OpenType(options, "cpu", log) : OpenLibrary(options, path);
   }
   return OpenType(options, type, log);

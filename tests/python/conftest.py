@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import onnxruntime_ep_hexbridge
 import pytest
@@ -20,3 +21,15 @@ def warm_compiler():
 @pytest.fixture
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def capfd(capfdbinary):
+    """pytest's fixture of this name, able to read ONNX Runtime's log on Windows too."""
+    from support import log_text
+
+    def readouterr():
+        captured = capfdbinary.readouterr()
+        return type(captured)(*map(log_text, captured))
+
+    return SimpleNamespace(readouterr=readouterr)

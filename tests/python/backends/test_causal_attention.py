@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import noise, parse, peak_growth, run_whole
+from support import LINUX_ONLY, noise, parse, peak_growth, run_whole
 
 GROUPED = """last = Shape<start=1, end=2>(x) total = Cast<to=6>(last) before = Sub(total, one) count = Squeeze(total)
              y, k, v = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=2{}>(x, x, x, , , before, count)"""
@@ -29,5 +29,6 @@ def test_it_is_right(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@LINUX_ONLY
 def test_its_memory_is_linear(form, tmp_path):
     assert peak_growth(model_of(form), {"x": noise(1, 8000, 32)}, tmp_path) < 40 << 20

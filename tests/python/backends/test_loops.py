@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, noise, open_session, parse, peak_growth, reference, run_whole
+from support import LINUX_ONLY, assert_close, noise, open_session, parse, peak_growth, reference, run_whole
 
 YES = np.array(True)
 
@@ -160,5 +160,6 @@ def nested_loops(count):
 @pytest.mark.parametrize(
     ("model", "shape"), [(nested_loops(700), (2, 8)), (lstm(), (100_000, 1, 4))], ids=["nested", "lstm"]
 )
+@LINUX_ONLY
 def test_memory_does_not_grow_with_the_count(model, shape, tmp_path):
     assert peak_growth(model, {"x": noise(*shape)}, tmp_path) < 50 << 20

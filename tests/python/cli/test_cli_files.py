@@ -19,7 +19,7 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.inputs import read_files
 from onnxruntime_ep_hexbridge._model.models import load_model
 from shim import OUR_CPU, Shim
-from support import assert_close, noise, open_session, parse, profile_rows, reference, relu_model
+from support import LINUX_ONLY, assert_close, noise, open_session, parse, profile_rows, reference, relu_model
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -52,6 +52,7 @@ def make_files_of_every_kind():
 
 
 @pytest.mark.parametrize("key", ["report_path", "profiling_file_path"])
+@LINUX_ONLY
 def test_an_option_writes_over_no_other_kind_of_file(key):
     make_files_of_every_kind()
     before = contents()
@@ -61,6 +62,7 @@ def test_an_option_writes_over_no_other_kind_of_file(key):
     assert contents() == before
 
 
+@LINUX_ONLY
 def test_a_report_is_written_again_and_through_a_link():
     Path("real.json").touch(0o600)
     os.symlink("real.json", "link.json")
@@ -71,6 +73,7 @@ def test_a_report_is_written_again_and_through_a_link():
     assert Path("real.json").stat().st_mode & 0o777 == 0o600
 
 
+@LINUX_ONLY
 def test_a_report_does_not_replace_the_file_behind_a_stream():
     with open("log.txt", "w") as log, pytest.raises(InvalidArgument, match="an open stream"):
         open_session(relu_model(), "cpu", {"report_path": f"/dev/fd/{log.fileno()}"})
@@ -113,6 +116,7 @@ def test_a_tilde_is_the_home_folder_in_every_path(monkeypatch, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("USERPROFILE", str(home))
     (home / "pins.json").write_text("{}")
     options = {"cache_dir": "~/cache", "report_path": "~/report.json", "op_affinity": " ~/pins.json"}
     options |= PROFILING | {"profiling_file_path": "~/profile.csv"}
@@ -142,6 +146,7 @@ def test_a_tilde_is_refused_where_onnx_runtime_writes():
 
 
 @pytest.mark.parametrize("command", ["run", "profile", "repro", "compile", "tune", "doctor"])
+@LINUX_ONLY
 def test_force_replaces_no_model_source_link_or_pipe(command):
     make_files_of_every_kind()
     saved_with_data("other.onnx", "other.data")
@@ -175,11 +180,11 @@ def test_a_session_key_does_not_write_over_the_weights():
 
 
 @pytest.mark.parametrize(
-    ("command", "number"),
-    [("repro", signal.SIGTERM), ("diff", signal.SIGHUP), ("compile", signal.SIGTERM), ("repro", signal.SIGKILL)],
+    ("command", "ending"), [("repro", "SIGTERM"), ("diff", "SIGHUP"), ("compile", "SIGTERM"), ("repro", "SIGKILL")]
 )
-def test_a_command_that_is_ended_leaves_nothing(command, number, tmp_path):
+def test_a_command_that_is_ended_leaves_nothing(command, ending, tmp_path):
     shim = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang"}])
+    number = signal.Signals[ending]
     os.mkdir("tmp")
     words = [sys.executable, "-m", "onnxruntime_ep_hexbridge", command, saved(product_model())]
     environment = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
@@ -261,6 +266,7 @@ def test_a_dimension_may_not_contradict_a_file():
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
+@LINUX_ONLY
 def test_the_commands_read_a_hub_snapshot(is_shared):
     os.mkdir("made")
     saved_with_data("made/model.onnx", "weights.bin")
@@ -279,6 +285,7 @@ def test_the_commands_read_a_hub_snapshot(is_shared):
 
 
 @pytest.mark.parametrize("location", ["../private.data", "link.data"])
+@LINUX_ONLY
 def test_external_data_may_not_lie_outside_the_folder(location):
     os.mkdir("inner")
     proto = onnx.load(saved_with_data("inner/model.onnx"), load_external_data=False)

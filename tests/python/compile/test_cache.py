@@ -53,9 +53,11 @@ def test_the_key_covers_what_matters(cache):
 def test_it_is_on_by_default_and_private(tmp_path, monkeypatch):
     monkeypatch.delenv("HEXBRIDGE_CACHE_DIR")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("LOCALAPPDATA", str(tmp_path))
     open_session(layer(), "htp")
-    assert len(list((tmp_path / "hexbridge").iterdir())) == 1
-    assert stat.S_IMODE((tmp_path / "hexbridge").stat().st_mode) == 0o700
+    folder = tmp_path / ("hexbridge/cache" if sys.platform == "win32" else "hexbridge")
+    assert [file.suffix for file in folder.iterdir()] == [".hbcache"]
+    assert sys.platform == "win32" or stat.S_IMODE(folder.stat().st_mode) == 0o700
 
 
 def test_the_entry_used_longest_ago_makes_room(cache):

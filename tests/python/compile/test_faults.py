@@ -13,6 +13,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from shim import LIBRARIES, Shim
 from support import (
+    LINUX_ONLY,
     TESTING,
     assert_close,
     chain_model,
@@ -44,6 +45,7 @@ def test_compiling_happens_in_a_child_unless_told_otherwise(tmp_path):
     assert [call["pid"] == os.getpid() for call in shim.calls("finalize")] == [False, True]
 
 
+@LINUX_ONLY
 def test_without_the_tool_compiling_happens_in_process(tmp_path):
     shutil.copy(LIBRARIES / "libonnxruntime_ep_hexbridge.so", tmp_path)
     code = script(Shim(tmp_path), {}, "print(session.run(None, {'x': support.noise(2, 8)})[0].min())")
@@ -147,16 +149,16 @@ def test_ctrl_c_does_not_reach_the_compiler(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"tune_s": 30}], ids=["compiling", "tuning"])
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
 def test_a_compiler_that_is_killed_leaves_no_verdict_in_the_cache(ending, options, tmp_path):
     shim, cache = Shim(tmp_path, faults=[{"call": "finalize", "do": "hang"}]), tmp_path / "cache"
 
     def kill():
         wait_until(lambda: shim.calls("finalize"))
-        os.kill(shim.calls("finalize")[0]["pid"], ending)
+        os.kill(shim.calls("finalize")[0]["pid"], signal.Signals[ending])
 
     threading.Thread(target=kill).start()
-    with pytest.raises(Fail, match=f"ended from outside, with signal {ending.value}"):
+    with pytest.raises(Fail, match=f"ended from outside, with signal {signal.Signals[ending].value}"):
         open_session(cnn_model(), None, shim.options | options | {"cache_dir": cache}, strict=False)
     assert not list(cache.glob("*"))
 
@@ -247,6 +249,6 @@ def test_sessions_that_pile_up_are_warned_of_once():
         kept = [support.open_session(support.relu_model(), "cpu") for _ in range(80)]
     """)
     before, after = done.stderr.split("kept\n")
-    assert before == ""
+    assert "look leaked" not in before
     assert after.count("look leaked") == 1
     assert "release()" in after

@@ -7,7 +7,7 @@ import sys
 import onnx
 import pytest
 from shim import Shim
-from support import assert_close, noise, open_session, parse, profile_rows, reference
+from support import NEEDS_ESTIMATES, assert_close, noise, open_session, parse, profile_rows, reference
 
 
 def layers(tokens=200):
@@ -35,6 +35,7 @@ def command(*words):
     return subprocess.run(line, capture_output=True, text=True, timeout=300)
 
 
+@NEEDS_ESTIMATES
 def test_the_cheapest_is_kept_cached_and_alone_in_the_profile(tmp_path):
     options = {"soc_model": 52, "cache_dir": tmp_path / "cache"}
     profiling = {"profiling_level": "basic", "profiling_file_path": tmp_path / "profile.csv"}
@@ -53,6 +54,7 @@ def test_the_cheapest_is_kept_cached_and_alone_in_the_profile(tmp_path):
     assert tuned(tmp_path, options | {"soc_model": 57})["tuning"] is None
 
 
+@NEEDS_ESTIMATES
 def test_a_search_that_runs_out_of_time_keeps_the_default_and_says_what_stood_in(tmp_path, capfd):
     tuning = tuned(tmp_path, {"tune_s": 0.001})["tuning"]
     assert (tuning["chosen"], tuning["complete"], tuning["stand_in_soc"]) == ("default", False, 52)
@@ -83,6 +85,7 @@ def test_open_shapes_are_not_tuned_in_silence(tmp_path, capfd):
     assert "tune_s has no effect" in capfd.readouterr().err
 
 
+@NEEDS_ESTIMATES
 def test_the_command_writes_a_compiled_model(tmp_path):
     onnx.save(layers("length"), tmp_path / "model.onnx")
     words = [tmp_path / "model.onnx", "--shape", "length=200", "--seconds", 3, "-O", f"cache_dir={tmp_path}"]

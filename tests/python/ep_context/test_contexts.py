@@ -13,6 +13,7 @@ from saved_models import lstm_and_causal_attention
 from shim import Shim
 from support import (
     EP,
+    LINUX_ONLY,
     assert_close,
     chain_model,
     cnn_model,
@@ -147,6 +148,7 @@ def test_a_new_context_model_spares_the_binaries_of_an_older_one(name, tmp_path,
     assert_runs(open_session(path, "htp", {"soc_model": 57}), relu_model(), {"x": noise(2, 8)})
 
 
+@LINUX_ONLY
 def test_a_binary_replaces_no_other_kind_of_file(tmp_path):
     (tmp_path / "ctx_qnn.bin").write_text("mine")
     (tmp_path / "ctx_qnn_2.bin").symlink_to("absent")
@@ -168,6 +170,7 @@ def test_a_group_is_compiled_again_and_spares_an_older_one(tmp_path):
 
 
 @pytest.mark.parametrize("is_shared", [False, True])
+@LINUX_ONLY
 def test_a_context_model_loads_from_a_hub_snapshot(is_shared, tmp_path, capfd):
     (tmp_path / "made").mkdir()
     save_group(tmp_path / "made", [relu_model(), cnn_model()])
@@ -292,20 +295,28 @@ def test_a_binary_for_another_sdk_or_backend_is_refused(tmp_path):
         open_session(tmp_path / "ctx.onnx", "cpu")
 
 
-@pytest.mark.parametrize("name", ["../ctx_qnn.bin", "link.bin", "linked/ctx_qnn.bin", "absolute"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "../ctx_qnn.bin",
+        "absolute",
+        *(pytest.param(link, marks=LINUX_ONLY) for link in ("link.bin", "linked/ctx_qnn.bin")),
+    ],
+)
 def test_a_binary_outside_the_folder_is_refused(name, tmp_path):
     save(tmp_path / "ctx.onnx", relu_model(), "cpu")
     inner = tmp_path / "inner"
     inner.mkdir()
-    (inner / "link.bin").symlink_to(tmp_path / "ctx_qnn.bin")
-    (inner / "linked").symlink_to(tmp_path)
+    if name.startswith("link"):
+        (inner / "link.bin").symlink_to(tmp_path / "ctx_qnn.bin")
+        (inner / "linked").symlink_to(tmp_path)
     moved = shutil.move(tmp_path / "ctx.onnx", inner)
     set_attribute(moved, "ep_cache_context", str(tmp_path / "ctx_qnn.bin") if name == "absolute" else name)
     with pytest.raises(InvalidGraph, match="stay inside the model's folder"):
         open_session(moved, "cpu")
 
 
-@pytest.mark.parametrize("backend", ["cpu", "htp"])
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("htp", marks=LINUX_ONLY)])  # HTP shares only there
 def test_models_share_their_weights(backend, tmp_path):
     weights = noise(256, 512, scale=0.1)
     models = [parse(f"(float[{n},256] x) => (float[{n},512] y) {{ y = MatMul(x, w) }}", w=weights) for n in (2, 4)]

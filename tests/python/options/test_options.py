@@ -9,8 +9,8 @@ from pathlib import Path
 import onnxruntime as ort
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
-from shim import HTP, LIBRARIES, QUALCOMM, Shim
-from support import cnn_model, noise, open_session, parse, relu_model, run_python, run_whole
+from shim import HTP, LIBRARIES, QUALCOMM, Shim, library_name
+from support import LINUX_ONLY, cnn_model, noise, open_session, parse, relu_model, run_python, run_whole
 
 DOCS = Path(__file__).parents[3] / "docs"
 FEED = {"x": noise(2, 8)}
@@ -200,7 +200,9 @@ def test_graphs_are_dumped_as_json(tmp_path):
     assert [node["name"] for node in json.loads(given.read_text())["nodes"]] == [n.name for n in cnn_model().graph.node]
 
 
-@pytest.mark.parametrize("name", ["QnnHtp.dll", "libQnnHtp.so", "qnnhtp", HTP, "QnnCpu.dll", QUALCOMM / "libQnnCpu.so"])
+@pytest.mark.parametrize(
+    "name", ["QnnHtp.dll", "libQnnHtp.so", "qnnhtp", HTP, "QnnCpu.dll", QUALCOMM / library_name("QnnCpu")]
+)
 def test_backend_path_takes_any_spelling(name):
     rows = run_whole(relu_model(), None, FEED, options={"backend_path": name}, tolerance=1e-2)
     assert any("Emulator" in row["Event Identifier"] for row in rows) == ("htp" in Path(name).name.lower())
@@ -228,11 +230,13 @@ def patched_copy(folder, offset, data):
         (lambda d: Shim(d, api_minor=27).path, "QNN API 2.27.*2.36.*skip_qnn_version_check"),
     ],
 )
+@LINUX_ONLY
 def test_a_backend_that_will_not_load_is_an_exception_with_its_cause(make, message, tmp_path):
     with pytest.raises(Fail, match=message):
         open_session(relu_model(), None, {"backend_path": make(tmp_path)}, strict=False)
 
 
+@LINUX_ONLY
 def test_a_missing_dependency_is_named(tmp_path):
     done = run_python(f"""
         import onnxruntime_ep_hexbridge, support

@@ -9,7 +9,18 @@ import onnx
 import onnxruntime as ort
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
-from support import EP, assert_close, cnn_model, noise, open_session, parse, reference, run_python, run_whole
+from support import (
+    EP,
+    LINUX_ONLY,
+    assert_close,
+    cnn_model,
+    noise,
+    open_session,
+    parse,
+    reference,
+    run_python,
+    run_whole,
+)
 
 BOTH = pytest.mark.parametrize("backend", ["cpu", "htp"])
 
@@ -92,6 +103,7 @@ def test_external_data_is_not_needed_after_creation(tmp_path):
     assert_close(session.run(None, feed), expected, 1e-4)
 
 
+@LINUX_ONLY
 def test_shapes_share_one_copy_of_the_weights(tmp_path):
     onnx.save(parse("(float[n,4096] x) => (float[n,4096] y) { y = MatMul(x, w) }", w=noise(4096, 4096)), tmp_path / "m")
     done = run_python(f"""

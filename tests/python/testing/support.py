@@ -1,6 +1,7 @@
 """Small models, sessions, and the comparison with ONNX Runtime's CPU provider."""
 
 import csv
+import io
 import random
 import subprocess
 import sys
@@ -13,12 +14,14 @@ import onnx
 import onnx.parser
 import onnxruntime as ort
 import pytest
+from onnxruntime_ep_hexbridge._runner.child import read_lines
 
 TESTING = Path(__file__).parent  # the folder of the modules that tests share
 EP = "QNNExecutionProvider"
 # Of the largest magnitude in an output. The NPU computes floats as fp16.
 TOLERANCE = {"cpu": 1e-4, "gpu": 1e-4, "htp": 1e-2}
-LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's signals, links, pipes or /proc")
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's links, pipes, loader or /proc")
+NEEDS_ESTIMATES = pytest.mark.skipif(sys.platform != "linux", reason="only the compiler for Linux estimates cycles")
 
 
 def parse(text, opset=21, **weights):
@@ -137,11 +140,17 @@ def run_whole(model, backend, *feeds, options=None, tolerance=None, optimise=Fal
     return rows
 
 
+def log_text(data):
+    """What a process wrote, as text. On Windows, ONNX Runtime writes its log in UTF-16."""
+    return "".join(read_lines(io.BytesIO(data))).replace("\r\n", "\n")
+
+
 def run_python(code, *, env=None, timeout=120, cwd=None):
     """Runs `code` in a fresh interpreter that can import what the tests can."""
     prelude = f"import sys; sys.path[:] = {sys.path!r}\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(code)]
-    return subprocess.run(command, capture_output=True, text=True, env=env, timeout=timeout, cwd=cwd)
+    done = subprocess.run(command, capture_output=True, env=env, timeout=timeout, cwd=cwd)
+    return subprocess.CompletedProcess(command, done.returncode, log_text(done.stdout), log_text(done.stderr))
 
 
 def peak_growth(model, feed, folder):

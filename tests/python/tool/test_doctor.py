@@ -12,6 +12,7 @@ import pytest
 from command_line import hexbridge
 from onnxruntime_ep_hexbridge._library import tool_path
 from shim import HTP, OUR_CPU, Shim
+from support import LINUX_ONLY
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -74,6 +75,7 @@ def test_all_is_not_well_when_an_installed_library_is_not_found(tmp_path, monkey
     assert "All is well" not in outcome.out
 
 
+@LINUX_ONLY
 def test_a_wheel_with_its_libraries_in_a_subfolder_is_found(tmp_path):
     (tmp_path / "libs").mkdir()
     (tmp_path / "libs" / "amd64").symlink_to(HTP.parent)
@@ -102,6 +104,7 @@ def test_backslashes_that_became_control_characters_are_explained():
     assert r'r"C:\bin\new.dll"' in doctor("--backend-path", "C:\bin\new.dll")[1]
 
 
+@LINUX_ONLY
 def test_a_missing_dependency_is_named():
     Path("libBackend.so").write_bytes(OUR_CPU.read_bytes().replace(b"libc.so.6\0", b"libq.so.6\0"))
     problems = doctor("--backend-path", "./libBackend.so")[1]
@@ -109,6 +112,7 @@ def test_a_missing_dependency_is_named():
     assert "libq.so.6" in problems
 
 
+@LINUX_ONLY
 def test_missing_companions_are_named():
     Path("libQnnHtp.so").write_bytes(elf(183))
     problems = doctor("--backend-path", "./libQnnHtp.so", "--soc", "SM8650")[1]
@@ -120,6 +124,7 @@ def test_missing_companions_are_named():
         assert f"{name} is missing" in problems
 
 
+@LINUX_ONLY
 def test_the_skel_is_sought_in_adsp_library_path(tmp_path):
     Path("libQnnHtp.so").write_bytes(elf(183))
     Path("old").mkdir()
@@ -131,6 +136,7 @@ def test_the_skel_is_sought_in_adsp_library_path(tmp_path):
     assert "semicolon" not in problems
 
 
+@LINUX_ONLY
 def test_dsp_library_path_takes_the_place_of_adsp_library_path(tmp_path):
     Path("libQnnHtp.so").write_bytes(elf(183))
     Path("dsp").mkdir()
