@@ -409,6 +409,6 @@ def product_between_images_of_one_batch(g):
 @kind([(U16,)])
 def projected_scores_of_one_channel(g, dtype):
     query = g.op("MatMul", g.x(3, 3, 64, dtype=dtype), g.weight(g.normal(64, 1, std=0.1)))
-    query = g.stored(g.op("Reshape", query, [3, 1, 3, 1]), dtype)
+    query = g.stored(g.op("Reshape", query, [3, 1, 3, 1]), dtype, (0, 0.5))
     keys = g.stored(g.op("Reshape", g.x(3, 3, 1, dtype=dtype), [3, 1, 1, 3]), dtype)
     return g.stored(g.op("MatMul", query, keys), dtype)
