@@ -177,6 +177,10 @@ const WorkaroundRow kWorkaroundRows[] = {
      [](Sample& s) {
        return MatMul(s.Input({2, 3}), s.Weights({3, 4})) * 1e-5;
      }},
+    {"least_as_largest",
+     [](Sample& s) {
+       return Make(kArgMin, {s.Input({3, 4, 2})}, {{kAxis, 2}, {kKeepDims, true}});
+     }},
     {"split_factor",
      [](Sample& s) {
        return s.Input({3, 4}) * -1e5;
@@ -341,6 +345,10 @@ const WorkaroundRow kWorkaroundRows[] = {
      }},
 
     // activations.cc
+    {"fence_before_gather",
+     [](Sample& s) {
+       return Gather(Reshape(Tanh(Reshape(s.Input({2, 4, 2}), {4, 4})), {2, 4, 2}), Ints{1, 0, 0}, 1);
+     }},
     {"fence_before_sigmoid",
      [](Sample& s) {
        return Sigmoid(s.Input({2, 16, 4}) + s.Input({16, 4}));

@@ -412,3 +412,17 @@ def projected_scores_of_one_channel(g, dtype):
     query = g.stored(g.op("Reshape", query, [3, 1, 3, 1]), dtype, (0, 0.5))
     keys = g.stored(g.op("Reshape", g.x(3, 3, 1, dtype=dtype), [3, 1, 1, 3]), dtype)
     return g.stored(g.op("MatMul", query, keys), dtype)
+
+
+@kind(product(["Identity", "Tanh"], ["ArgMax", "ArgMin"]), 0)
+def two_classes_from_a_transposed_convolution(g, activation, op):
+    scores = g.op("ConvTranspose", g.x(2, 6, 4, 5), g.normal(6, 2, 3, 2, std=0.3))
+    return g.op(op, g.op(activation, scores), axis=1)
+
+
+@kind([()])
+def gather_from_a_spelled_out_gelu(g):
+    x, f = g.x(2, 8, 2, 5), np.float32
+    inner = g.op("Mul", g.op("Add", g.op("Mul", f(0.044715), g.op("Pow", x, f(3))), x), f(0.7978846))
+    y = g.op("Mul", f(0.5), g.op("Mul", x, g.op("Add", f(1), g.op("Tanh", inner))))
+    return g.op("Slice", y, [2], [-9], [2], [-2])

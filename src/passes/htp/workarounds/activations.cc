@@ -1,6 +1,7 @@
 // Workarounds for activation functions. HTP's compiler folds the width of a wide Sigmoid or Tanh into its height, and
 // then moves that reshape across the arithmetic on either side, which it gets wrong. A Fence stops the reshape from
 // moving.
+#include "ir/op_table.h"
 #include "ir/ops.h"
 #include "passes/htp/workarounds/workarounds.h"
 
@@ -50,11 +51,22 @@ Value FenceInSwish(Value node) {
   return {};
 }
 
+// A Gather picks the wrong values from an activation that runs between two reshapes.
+Value FenceBeforeGather(Value node) {
+  Value x = node.input(0);
+  if (!x.is(kReshape) || !IsFloatOrPerTensor(x)) return {};
+  Value activation = x.input(0);
+  if (!Has(activation.op(), kElementwise) || activation->inputs.size() != 1 || !activation.input(0).is(kReshape))
+    return {};
+  return CloneWith(node, {Fence(x), node.input(1)});
+}
+
 }  // namespace
 
 Rewrites AvoidHtpActivationFaults() {
   return {{"fence_before_sigmoid", {kSigmoid}, FenceBeforeSigmoid},
           {"fence_in_swish", {kMul}, FenceInSwish},
+          {"fence_before_gather", {kGather}, FenceBeforeGather},
           {"fence_before_quantize", {kQuantize}, FenceBeforeQuantize}};
 }
 

@@ -191,6 +191,9 @@ Value ExactCast(Value node) {
   return Cast(Select(Less(x, 0), Ceil(x), Floor(x)), node.dtype());
 }
 
+// HTP's float ArgMin can be wrong over two channels. Its ArgMax is right, so that ranks the negated values.
+Value LeastAsLargest(Value node) { return ReadsFloats(node) ? Make(kArgMax, {-node.input(0)}, node.attrs()) : Value(); }
+
 }  // namespace
 
 Rewrite OpenLargestBounds() {
@@ -208,6 +211,7 @@ Rewrites FitHtpConstants() {
           {"subtract_before_scaling", {kMul}, SubtractBeforeScaling},
           {"fold_crossed_clamps", {kMin, kMax, kClip, kRelu}, FoldCrossedClamps},
           {"subtract_to_enlarge", {kAdd}, SubtractToEnlarge},
+          {"least_as_largest", {kArgMin}, LeastAsLargest},
           {"log_of_positive", {kLog}, LogOfPositive},
           {"test_for_overflow", {kEqual}, TestForOverflow},
           {"clamp_constants",
