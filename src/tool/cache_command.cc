@@ -26,7 +26,9 @@ Json JsonOfFile(const CachedFile& file) {
 void ExpectReadable(const Path& folder) {
   std::error_code error;
   const std::filesystem::directory_iterator files(folder, error);
-  if (error && error != std::errc::no_such_file_or_directory)
+  // Windows can report a file in the folder's place as a missing folder.
+  std::error_code unreadable;
+  if (error && (error != std::errc::no_such_file_or_directory || std::filesystem::exists(folder, unreadable)))
     Fail<InvalidArgument>("the cache folder {} cannot be read: {}", TextOf(folder), error.message());
 }
 

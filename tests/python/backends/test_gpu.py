@@ -9,7 +9,7 @@ import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
 from qualcomm import Qualcomm
 from shim import HTP, LIBRARIES, OUR_CPU, Shim, library_name
-from support import assert_close, cnn_model, noise, open_session, parse, reference, run_python, run_whole
+from support import LINUX_ONLY, assert_close, cnn_model, noise, open_session, parse, reference, run_python, run_whole
 
 OUR_GPU = LIBRARIES / library_name("HexbridgeGpu")
 FEED = {"x": noise(1, 3, 8, 8)}
@@ -130,7 +130,11 @@ def test_an_unknown_device_is_an_error_that_lists_the_known():
 
 
 @pytest.mark.parametrize(
-    ("variable", "cause"), [("HEXBRIDGE_OPENCL_LIBRARY", "no OpenCL library"), ("OCL_ICD_VENDORS", "no platform")]
+    ("variable", "cause"),
+    [
+        ("HEXBRIDGE_OPENCL_LIBRARY", "no OpenCL library"),
+        pytest.param("OCL_ICD_VENDORS", "no platform", marks=LINUX_ONLY),
+    ],
 )
 def test_without_opencl_the_error_says_what_to_install_and_the_cpu_works(variable, cause, tmp_path):
     done = run_python(

@@ -17,7 +17,7 @@ from onnxruntime_ep_hexbridge._model.models import load_model
 from onnxruntime_ep_hexbridge._model.shapes import resolve_shapes
 from onnxruntime_ep_hexbridge.cli import COMMANDS
 from shim import OUR_CPU, Shim
-from support import assert_close, cnn_model, noise, open_session, parse, reference, relu_model
+from support import NEEDS_ESTIMATES, assert_close, cnn_model, noise, open_session, parse, reference, relu_model
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -158,6 +158,7 @@ def test_bench_times_both_sides():
     assert result["error"] < 1e-6
 
 
+@NEEDS_ESTIMATES
 def test_check_estimates_from_a_labelled_stand_in():
     outcome = hexbridge("check", saved(cnn_model()), "--soc", "X Elite", "--json")
     report = outcome.json
@@ -169,6 +170,7 @@ def test_check_estimates_from_a_labelled_stand_in():
     assert report["risks"] == []
 
 
+@NEEDS_ESTIMATES
 def test_check_gives_the_reason_and_remedy_that_a_session_reports():
     outcome = hexbridge("check", saved(split_model()), "--soc", "52")
     open_session(split_model(), "htp", {"soc_model": 52, "report_path": "report.json"}, strict=False)

@@ -297,6 +297,7 @@ def test_external_data_may_not_lie_outside_the_folder(location):
     assert (outcome.code, "outside its folder" in outcome.err) == (2, True)
 
 
+@LINUX_ONLY
 def test_a_file_that_the_commands_cannot_take_is_named_for_what_it_is():
     settings = ort.SessionOptions()
     settings.optimized_model_filepath = "model.ort"

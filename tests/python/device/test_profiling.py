@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from command_line import hexbridge, saved, split_model
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from support import cnn_model, noise, open_session, parse, profile_rows, relu_model
+from support import cnn_model, log_text, noise, open_session, parse, profile_rows, relu_model
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
@@ -57,9 +57,9 @@ def test_an_unchanged_script_leaves_rows_for_its_nodes():
     saved(cnn_model())
     Path("script.py").write_text(UNCHANGED_SCRIPT)
     command = [sys.executable, "-m", "onnxruntime_ep_hexbridge", "python", "script.py"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, capture_output=True, check=True)
     assert nodes_in(profile_rows("some_path.csv")) >= {"conv", "pool", "dense", "y"}
-    assert done.stderr.count(str(Path("some_path.csv").absolute())) == 1
+    assert log_text(done.stderr).count(str(Path("some_path.csv").absolute())) == 1
 
 
 @pytest.mark.parametrize("backend", ["cpu", "gpu", "htp"])

@@ -15,6 +15,7 @@ from shim import HTP, OUR_CPU, Shim
 from support import LINUX_ONLY
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
+LIBRARY_PATH = "PATH" if sys.platform == "win32" else "LD_LIBRARY_PATH"
 
 
 def doctor(*words, **variables):
@@ -50,13 +51,14 @@ def test_a_sound_machine_passes_and_writes_a_report():
 
 
 def test_every_place_searched_is_named(tmp_path):
-    places = {"HEXBRIDGE_QNN_DIR": str(tmp_path), "LD_LIBRARY_PATH": "/nowhere/lib"}
+    places = {"HEXBRIDGE_QNN_DIR": str(tmp_path), LIBRARY_PATH: str(tmp_path / "nowhere")}
     report, problems = doctor("--backend", "htp", **places)
     assert set(report["machine"]["searched"]) >= set(places.values())
     assert all(place in problems for place in report["machine"]["searched"])
     assert "pip install onnxruntime-qnn" in problems
 
 
+@LINUX_ONLY
 def test_a_backend_that_this_machine_need_not_have_is_no_problem(tmp_path):
     report, problems = doctor(HEXBRIDGE_QNN_DIR="", OCL_ICD_VENDORS=str(tmp_path))
     assert problems == ""
@@ -174,7 +176,7 @@ def test_a_present_chip_is_named(tmp_path):
 
 def test_a_copy_that_is_passed_over_is_named(tmp_path):
     copy = shutil.copy(OUR_CPU, tmp_path)
-    (backend,) = doctor("--backend", "cpu", LD_LIBRARY_PATH=str(tmp_path))[0]["backends"]
+    (backend,) = doctor("--backend", "cpu", **{LIBRARY_PATH: str(tmp_path)})[0]["backends"]
     assert copy in backend["findings"][-1]["text"]
 
 
