@@ -122,6 +122,8 @@ use_wine_arm() {
   export WINEPREFIX=$tools/wine-arm/prefix WINEBOOTSTRAPMODE=1 WINEDLLOVERRIDES='wineboot.exe,winedbg.exe,explorer.exe=d'
   export WINELOADER=$tools/wine-arm/usr/lib/wine/wine64 WINESERVER=$tools/wine-arm/usr/lib/wine/wineserver64
   once wine-arm unpack_wine_arm
+  # qemu shows Wine another root, so Wine does not see that a working folder is on Z:. The checkout gets a drive.
+  ln -sfn "$PWD" "$WINEPREFIX/dosdevices/d:"
   use_qemu wine-arm
 }
 

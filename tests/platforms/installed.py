@@ -59,6 +59,8 @@ def main():
     check_backend("cpu")
     if sys.argv[1:] == ["htp"]:
         check_backend("htp")
+    # On Windows this runs in a folder from which ONNX Runtime cannot register Qualcomm's provider.
+    if sys.argv[1:] == ["htp"] and sys.platform == "linux":
         clash = subprocess.run([sys.executable, "-c", QUALCOMM_FIRST], capture_output=True, text=True)
         assert "is already registered as QNNExecutionProvider" in clash.stderr, clash.stderr
     print(f"Hexbridge {hexbridge.__version__} works with ONNX Runtime {ort.__version__} on {sysconfig.get_platform()}")
