@@ -113,10 +113,12 @@ class Child:
             self._process = None
             process.kill()
             process.wait()
+            # A process that the child started may outlive it and hold its pipes, which then cannot be closed.
             for reader in self._readers:
-                reader.join()
-            with contextlib.suppress(OSError), process:
-                pass
+                reader.join(timeout=1)
+            if not any(reader.is_alive() for reader in self._readers):
+                with contextlib.suppress(OSError), process:
+                    pass
 
     def _start(self) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE

@@ -118,3 +118,17 @@ def test_a_process_that_used_the_npu_exits_with_zero(ending):
         {ending}
     """)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_command_does_not_wait_for_what_its_child_has_started():
+    done = run_python("""
+        from onnxruntime_ep_hexbridge._runner.child import Child
+        waiter = "import os, time\\nwhile not os.path.exists('done'): time.sleep(0.1)"
+        start = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {waiter!r}], stderr=sys.stderr)"
+        try:
+            with Child() as child:
+                child.call(exec, start)
+        finally:
+            open("done", "w").close()
+    """)
+    assert done.returncode == 0, done.stderr
