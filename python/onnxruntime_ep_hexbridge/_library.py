@@ -31,7 +31,7 @@ def _fits_code_page(path: Path) -> bool:
     return str(path).encode("mbcs", "replace").decode("mbcs") == str(path)
 
 
-def _spelled_for_runtime(folder: Path) -> Path:
+def spelled_for_runtime(folder: Path) -> Path:
     """On Windows, ONNX Runtime refuses a library whose path the ANSI code page cannot spell. A short name can be."""
     if sys.platform == "win32" and not _fits_code_page(folder):
         import ctypes
@@ -51,7 +51,7 @@ def get_library_path() -> str:
     """The library to pass to `onnxruntime.register_execution_provider_library`."""
     announce_qualcomm_folder()
     name = "onnxruntime_ep_hexbridge.dll" if sys.platform == "win32" else "libonnxruntime_ep_hexbridge.so"
-    return str(_spelled_for_runtime(library_folder()) / name)
+    return str(spelled_for_runtime(library_folder()) / name)
 
 
 def get_ep_name() -> str:

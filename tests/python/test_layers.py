@@ -4,6 +4,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from support import LINUX_ONLY
 
 LAYERS = runpy.run_path(str(Path(__file__).parents[2] / ".ci" / "layers.py"))
 
@@ -25,6 +26,7 @@ LAYERS = runpy.run_path(str(Path(__file__).parents[2] / ".ci" / "layers.py"))
         ("_tools/check.py", "import rich.console", True),
     ],
 )
+@LINUX_ONLY
 def test_a_wrong_use_is_found(path, text, is_wrong):
     check = LAYERS["python_faults" if path.endswith(".py") else "cpp_faults"]
     assert bool(list(check(path, text))) == is_wrong

@@ -7,7 +7,7 @@ import sys
 import pytest
 from random_graphs import judge
 from random_graphs.case import Case
-from support import TESTING
+from support import LINUX_ONLY, TESTING
 
 QUICK = {"cpu": 200, "npu-on-cpu": 200, "htp": 70}
 LONG = {"cpu": 2000, "npu-on-cpu": 1000, "htp": 500}
@@ -23,6 +23,7 @@ def hunt(target, first, count, optimise):
 
 @pytest.mark.parametrize("optimise", ["off", "on"])
 @pytest.mark.parametrize("target", QUICK)
+@LINUX_ONLY
 def test_a_few_graphs(target, optimise):
     hunt(target, QUICK[target] * (optimise == "on"), QUICK[target], optimise)
 

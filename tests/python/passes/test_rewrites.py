@@ -1,6 +1,7 @@
 """The NPU rewrites on Qualcomm's compiler and emulator: the result stays, and the estimate falls."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -184,7 +185,8 @@ def test_the_result_stays_and_the_estimate_falls(tmp_path, case):
     session, after = reported(tmp_path, model, "htp", {"soc_model": "52"})
     _, before = reported(tmp_path, model, "htp", {"soc_model": "52", "npu_rewrites": "0"})
     assert rewrites <= after["rewrites"].keys() - before["rewrites"].keys()
-    assert after["stages"][0]["estimated_cycles"] < before["stages"][0]["estimated_cycles"]
+    if sys.platform == "linux":  # the compiler for Windows estimates no cycles
+        assert after["stages"][0]["estimated_cycles"] < before["stages"][0]["estimated_cycles"]
     assert_close(session.run(None, feed), reference(model, feed), 1e-2)
 
 

@@ -2,8 +2,10 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import onnxruntime as ort
+from onnxruntime_ep_hexbridge._library import spelled_for_runtime
 from support import EP
 
 
@@ -12,7 +14,8 @@ def _run(model, options, keys, feed):
 
     devices = [device for device in ort.get_ep_devices() if device.ep_name == EP]
     if not devices:
-        ort.register_execution_provider_library(EP, onnxruntime_qnn.get_library_path())
+        library = Path(onnxruntime_qnn.get_library_path())
+        ort.register_execution_provider_library(EP, str(spelled_for_runtime(library.parent) / library.name))
         return _run(model, options, keys, feed)
     settings = ort.SessionOptions()
     settings.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -20,7 +20,7 @@ TESTING = Path(__file__).parent  # the folder of the modules that tests share
 EP = "QNNExecutionProvider"
 # Of the largest magnitude in an output. The NPU computes floats as fp16.
 TOLERANCE = {"cpu": 1e-4, "gpu": 1e-4, "htp": 1e-2}
-LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's links, pipes, loader or /proc")
+LINUX_ONLY = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's links, pipes, signals or loader")
 NEEDS_ESTIMATES = pytest.mark.skipif(sys.platform != "linux", reason="only the compiler for Linux estimates cycles")
 
 
