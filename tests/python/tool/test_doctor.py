@@ -52,7 +52,7 @@ def test_a_sound_machine_passes_and_writes_a_report():
 
 def test_every_place_searched_is_named(tmp_path):
     places = {"HEXBRIDGE_QNN_DIR": str(tmp_path), LIBRARY_PATH: str(tmp_path / "nowhere")}
-    report, problems = doctor("--backend", "htp", **places)
+    report, problems = doctor("--backend-path", "QnnAbsent", **places)
     assert set(report["machine"]["searched"]) >= set(places.values())
     assert all(place in problems for place in report["machine"]["searched"])
     assert "pip install onnxruntime-qnn" in problems
