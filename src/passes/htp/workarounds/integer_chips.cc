@@ -14,9 +14,8 @@ using enum AttrKey;
 // HTP's compiler may cancel a Quantize against the Dequantize after it, which loses the quantized range. A Fence
 // prevents that, where a chip with fp16 gets a Clip.
 Value FenceRoundTrip(Value node) {
-  Value x = node.input(0), source = x;
-  while (Has(source.op(), kMovesValues) && KeepsQuant(source, source.op())) source = source.input(0);
-  return source.is(kQuantize) && !x.quant()->per_axis() ? CloneWith(node, {Fence(x)}) : Value();
+  Value x = node.input(0);
+  return IsFreshlyQuantized(x) ? CloneWith(node, {Fence(x)}) : Value();
 }
 
 // HTP's 8-bit GridSample is two levels off, and picks other pixels when it reflects to the nearest. It runs in 16 bits.

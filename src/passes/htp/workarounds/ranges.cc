@@ -84,9 +84,8 @@ Value ReluByExtremes(Value node) {
 // HTP's compiler may cancel a Quantize against the Dequantize after it, even across nodes that move the values. That
 // loses the quantized range, so a Clip restores it.
 Value ClipAfterRoundTrip(Value node) {
-  Value x = node.input(0), source = x;
-  while (Has(source.op(), kMovesValues) && KeepsQuant(source, source.op())) source = source.input(0);
-  if (!source.is(kQuantize) || x.quant()->per_axis() || !(x.quant()->scale() > 0)) return {};
+  Value x = node.input(0);
+  if (!IsFreshlyQuantized(x) || !(x.quant()->scale() > 0)) return {};
   const Interval range = RangeOf(x.type());
   return Clip(CloneWith(node, {x}), range.low, range.high);
 }
@@ -115,6 +114,12 @@ Value ConvertBeforeConcat(Value node) {
 }
 
 }  // namespace
+
+bool IsFreshlyQuantized(Value x) {
+  Value source = x;
+  while (Has(source.op(), kMovesValues) && KeepsQuant(source, source.op())) source = source.input(0);
+  return source.is(kQuantize) && !x.quant()->per_axis();
+}
 
 Rewrites GuardHtpRanges() {
   return {{"clip_by_extremes", {kClip}, ClipByExtremes},

@@ -35,6 +35,8 @@ Rewrites AvoidHtpActivationFaults();  // activations.cc
 Rewrites AvoidHtpBroadcastFaults();   // broadcasts.cc
 
 inline bool IsFloatOrQuantized(Value x) { return IsFloat(x.dtype()) || x.quant(); }
+// Whether `x` has one scale, and is the result of a Quantize whose values have at most been moved since.
+bool IsFreshlyQuantized(Value x);
 // The indices of a gather or a scatter, with the axis's size added to the negative ones.
 Value WrappedIndices(Value node);
 // The lowest value that HTP can hold in the type of `x`, as a scalar.
