@@ -249,6 +249,6 @@ def test_sessions_that_pile_up_are_warned_of_once():
         kept = [support.open_session(support.relu_model(), "cpu") for _ in range(80)]
     """)
     before, after = done.stderr.split("kept\n")
-    assert "look leaked" not in before
+    assert before.replace("Failed to create DXGI factory.\n", "") == ""  # ONNX Runtime prints that under Wine
     assert after.count("look leaked") == 1
     assert "release()" in after
