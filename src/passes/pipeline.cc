@@ -11,6 +11,7 @@
 #include "passes/legalize/legalize.h"
 #include "passes/legalize/retype.h"
 #include "passes/quantize/quantize.h"
+#include "passes/simplify/safe_formulas.h"
 #include "passes/simplify/simplify.h"
 
 namespace hb {
@@ -55,6 +56,15 @@ void Simplify(Graph& graph, const PassContext& context) {
     return !context.filter || context.filter(name);
   };
   ApplyRewrites(graph, GeneralFor(context.capabilities), filter);
+}
+
+void SpellSafely(Graph& graph, const PassContext& context) {
+  static const Rewrites usual = Together({SimplifyArithmetic(), ExceptOnFloat64(FuseNorms())}),
+                        formulas = Together({SafeNorms(), SafeExponentials()}), roots = SafeRoots();
+  if (context.capabilities.takes_every_primitive) MergeCommonNodes(graph);
+  ApplyRewrites(graph, usual, context.filter);
+  ApplyRewrites(graph, formulas);
+  ApplyRewrites(graph, roots);
 }
 
 // Quantize and Dequantize nodes hide patterns from the general rules, so those run again once the nodes are gone.
@@ -173,6 +183,9 @@ bool Always(Graph&, const Capabilities&) { return true; }
 bool NeedsLegalizing(Graph&, const Capabilities& can) { return !can.takes_every_primitive; }
 bool HasHtpFaults(Graph&, const Capabilities& can) { return can.has_htp_faults; }
 bool PrefersNpuLayouts(Graph&, const Capabilities& can) { return can.prefers_npu_layouts; }
+bool PlansForFp16(Graph&, const Capabilities& can) {
+  return can.has_floats && (can.computes_in_fp16 || can.prefers_npu_layouts);
+}
 bool LacksFloats(Graph&, const Capabilities& can) { return !can.has_floats; }
 bool HasQdq(Graph& graph, const Capabilities&) {
   return AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); });
@@ -191,6 +204,7 @@ constexpr Pass kPipeline[] = {
     {"cse", NeedsLegalizing, [](Graph& graph, const PassContext&) { MergeCommonNodes(graph); }},
     {"open_bounds", HasHtpFaults,
      [](Graph& graph, const PassContext&) { ApplyRewrites(graph, {OpenLargestBounds()}); }},
+    {"safe_formulas", PlansForFp16, SpellSafely},
     {"simplify", Always, Simplify},
     {"fold_qdq", HasQdq, FoldQdqAndSimplify},
     {"optimize_for_htp", PrefersNpuLayouts, OptimizeForHtp},

@@ -1,6 +1,7 @@
 // Reductions, running totals, rankings and softmax.
 #include <cmath>
 
+#include "ir/formulas.h"
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -23,16 +24,7 @@ Value LogSum(Value x, const Ints& axes) {
   return Log(Sum(x / unit, axes)) + Log(unit);
 }
 
-Value LogSumExp(Value x, const Ints& axes) {
-  x = AsExactFloat(x);
-  // The maximum is subtracted for stability. It is clamped, since an infinite one would give infinity minus infinity.
-  const double limit = Highest(x.dtype());
-  Value peak = Min(Max(Reduce(Op::kReduceMax, x, axes), -limit), limit);
-  // A long sum could overflow fp16, so it is computed from the mean, which cannot.
-  const int64_t terms = x.count() / std::max<int64_t>(peak.count(), 1);
-  if (terms < 16384) return Log(Sum(Exp(x - peak), axes)) + peak;
-  return Log(Reduce(Op::kReduceMean, Exp(x - peak), axes) * 128) + std::log(terms / 128.0) + peak;
-}
+Value LogOfExponentials(Value x, const Ints& axes) { return LogSumExp(AsExactFloat(x), axes); }
 
 Ints AxesToReduce(Import& op) {
   const bool empty_means_none = op.Flag("noop_with_empty_axes");
@@ -131,7 +123,7 @@ Rows ReductionRows() {
       {"ReduceL1", 1, Composed<SumOfMagnitudes>, {1}},
       {"ReduceL2", 1, Composed<RootOfSquares>, {1}},
       {"ReduceLogSum", 1, Composed<LogSum>, {1}},
-      {"ReduceLogSumExp", 1, Composed<LogSumExp>, {1}},
+      {"ReduceLogSumExp", 1, Composed<LogOfExponentials>, {1}},
       {"ReduceMax", 1, PlainReduction<kReduceMax>, {1}},
       {"ReduceMean", 1, PlainReduction<kReduceMean>, {1}},
       {"ReduceMin", 1, PlainReduction<kReduceMin>, {1}},

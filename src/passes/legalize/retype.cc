@@ -11,6 +11,10 @@ bool IsInteger(DType dtype) { return !IsFloat(dtype) && dtype != DType::kBool; }
 
 Value ConvertConstant(Value constant, DType dtype, Op user) {
   const double lowest = Lowest(dtype), highest = Highest(dtype);
+  // The factor that makes a mask must stay finite, since zero times infinity is NaN.
+  if (dtype == DType::kFloat16 && user == Op::kMul && ScalarOf(constant).value_or(0) < -0x1p24) {
+    return Cast(Max(constant, lowest), dtype);
+  }
   if (!IsInteger(dtype) || (Lowest(constant.dtype()) >= lowest && Highest(constant.dtype()) <= highest)) {
     return Cast(constant, dtype);
   }

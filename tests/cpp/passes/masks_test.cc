@@ -4,6 +4,7 @@
 #include "ir/fp16_range.h"
 #include "passes/before_after.h"
 #include "passes/htp/workarounds/workarounds.h"
+#include "passes/legalize/retype.h"
 
 namespace hb {
 namespace {
@@ -48,6 +49,13 @@ TEST(Masks, TheScoresOfASoftmaxKeepClearOfTheEndOfFp16) {
     EXPECT_GT(lowest, -0.76 * kMaxFp16) << ToString(s.graph);
     EXPECT_LT(lowest, -0.25 * kMaxFp16) << ToString(s.graph);
   }
+}
+
+TEST(Masks, AFactorStaysFiniteInANarrowedGraph) {
+  Sample s;
+  s.graph.outputs = {MaskBySelect(s, 1) * -3e38};
+  RetypeInside(s.graph, [](DType dtype) { return dtype == DType::kFloat32 ? DType::kFloat16 : dtype; });
+  EXPECT_EQ(LowestOf(s, s.graph.outputs[0]), -kMaxFp16);
 }
 
 TEST(Masks, OtherReadersKeepTheLowestNumber) {

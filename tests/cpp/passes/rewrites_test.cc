@@ -261,7 +261,13 @@ TEST(Rewrites, EachAppliesKeepsTheResultAndCanBeTurnedOff) {
     Sample with, without;
     EXPECT_TRUE(ExpectSameAfterLowering(with, row.build(with), "", row.steps).contains(std::string(row.rewrite)));
     EXPECT_EQ(CountOf(with.graph, row.op), row.count) << ToString(with.graph);
-    ExpectSameAfterLowering(without, row.build(without), row.rewrite, row.steps);
+    if (row.op == kLayerNorm || row.op == kRmsNorm) {
+      // In fp16 a norm is fused whatever the options say.
+      const PassContext in_fp32{.filter = [&](std::string_view name) { return name != row.rewrite; }};
+      ExpectSameAfter(without, row.build(without), 0, [&](Graph& graph) { Lower(graph, in_fp32); });
+    } else {
+      ExpectSameAfterLowering(without, row.build(without), row.rewrite, row.steps);
+    }
     EXPECT_NE(CountOf(without.graph, row.op), row.count) << ToString(without.graph);
   }
 }

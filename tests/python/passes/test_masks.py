@@ -52,3 +52,33 @@ def test_a_masked_row_of_low_scores_does_not_overflow(soc, mask):
     case = masked(mask)
     case.feeds[0]["scores"][:] = -4000
     assert error(reference(case), run(case, "htp", options={"soc_model": soc})) <= case.tolerance
+
+
+READERS = [
+    lambda g, x: g.op("Softmax", x),
+    lambda g, x: g.op("Softmax", g.op("Div", x, 0.5)),
+    lambda g, x: g.op("ReduceMax", x, [-1]),
+    lambda g, x: g.op("ReduceLogSumExp", x, [-1]),
+    lambda g, x: g.op("Exp", g.op("LogSoftmax", x)),
+    lambda g, x: g.op("Max", g.op("LogSoftmax", x), -20.0),
+]
+SOURCES = {
+    "given": lambda g, name, seen: g.input(name, np.where(seen, 0, LOWEST).astype(np.float32)),
+    "given_infinite": lambda g, name, seen: g.input(name, np.where(seen, 0, -np.inf).astype(np.float32)),
+    "selected": lambda g, name, seen: g.op("Where", g.input(name, seen), 0.0, -np.inf),
+    "logarithm": lambda g, name, seen: g.op("Log", g.op("Cast", g.input(name, seen), to=1)),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("soc", [60, 88])
+def test_three_masks_add_up(soc, source):
+    g = Graph(2)
+    seen = g.normal(3, 1, 1, 8, 16) > -0.3
+    seen[..., 0] = True
+    # The masked scores are the highest, so that a shallow mask shows.
+    x = g.input("scores", np.round(g.normal(1, 2, 8, 16) * 8) / 8 + np.float32(30) * ~seen.all(0))
+    for index, each in enumerate(seen):
+        x = g.op("Add", x, SOURCES[source](g, f"mask{index}", each))
+    case = g.case(*(read(g, x) for read in READERS), tolerance=HALF)
+    assert error(reference(case), run(case, "htp", options={"soc_model": soc})) <= case.tolerance
