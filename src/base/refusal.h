@@ -16,6 +16,7 @@ enum class RefusalKind : uint8_t {
   kOffloaded,        // by the option offload_graph_io_quantization
   kKeptOnCpu,        // by the option keep_on_cpu
   kPinned,           // by the option op_affinity
+  kTooLittleWork,    // its partition would not repay a compile for each shape
 
   // ONNX Runtime hides from a plugin something that the node needs.
   kReplacedInitializer,

@@ -2,6 +2,7 @@
 
 #include "onnx/ep_context_node.h"
 #include "partition/affinity.h"
+#include "partition/scraps.h"
 
 namespace hb {
 namespace {
@@ -131,7 +132,7 @@ bool RefusePackedBoundaries(const onnx::Model& model, const UseDefs& use_defs, P
 bool IsWorthTelling(const std::optional<Refusal>& refusal) {
   using enum RefusalKind;
   return refusal && refusal->kind != kAlreadyAssigned && refusal->kind != kOffloaded &&
-         refusal->kind != kFollowsNeighbor;
+         refusal->kind != kFollowsNeighbor && refusal->kind != kTooLittleWork;
 }
 
 }  // namespace
@@ -159,6 +160,10 @@ Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::s
     KeepTogether(model, use_defs, follows_readers, refusals);
     partitioning.groups = Group(model, use_defs, follows_readers, refusals);
   } while (RefusePackedBoundaries(model, use_defs, partitioning));
+  const Capabilities& can = targets[0].capabilities;
+  if ((!can.takes_every_primitive || can.prefers_npu_layouts) && settings.op_affinity.empty()) {
+    LeaveScraps(model, partitioning);
+  }
   partitioning.groups.insert(partitioning.groups.end(), contexts.begin(), contexts.end());
   return partitioning;
 }

@@ -12,6 +12,9 @@ Refusal ForLackOfFloats(const Refusal& refusal, bool is_model_quantized) {
           refusal.text + ", and this node is not quantised or has no precise integer form"};
 }
 
+// ONNX Runtime computes such a node for us, so what it tells of sizes still holds.
+bool IsScrap(const std::optional<Refusal>& refusal) { return IsRefusedAs(refusal, RefusalKind::kTooLittleWork); }
+
 // One import of the whole model that goes on past the nodes that fail.
 class SupportProbe {
  public:
@@ -212,7 +215,7 @@ std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& re
                                (node.op == "CastLike" && follows[operands.at(0)]) ||
                                std::all_of(operands.begin(), operands.end(), [&](int id) { return follows[id]; });
     for (const int id : node.outputs) {
-      if (id >= 0) follows[id] = reads_no_data && !refusals[index];
+      if (id >= 0) follows[id] = reads_no_data && (!refusals[index] || IsScrap(refusals[index]));
     }
   }
   return follows;
@@ -250,7 +253,11 @@ std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Si
       if (const auto type = sizes.TypeOf(model.values[id])) sample = {*type};
       continue;
     }
-    if (!run) run.emplace(model, sizes, 64, dialect, refusals);
+    if (!run) {
+      Refusals known = refusals;
+      std::ranges::replace_if(known, IsScrap, std::optional<Refusal>());
+      run.emplace(model, sizes, 64, dialect, std::move(known));
+    }
     Value value = run->scope.Find(id);
     if (!value || run->IsGuess(id)) continue;
     const bool is_specialized = follows[id] && value.count() <= kMaxSpecializedElements;

@@ -24,7 +24,7 @@ inline bool HasAssignedNodes(const Refusals& refusals) {
 Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
                       const PartitionSettings& settings, Refusals known);
 
-// For each value, whether it follows from constants and shapes alone, through nodes that we take.
+// For each value, whether it follows from constants and shapes alone, through nodes that we take or could.
 std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals);
 
 // A partition may need a size that another one computed, as a constant. So a value that follows from shapes, and has at

@@ -111,6 +111,8 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
       return {"kept_on_cpu", "Take it out of keep_on_cpu to run it on the backend."};
     case kPinned:
       return {"pinned", "Take it out of op_affinity to run it on the backend."};
+    case kTooLittleWork:
+      return {"too_little_work", "None is needed: it is one of a few small nodes beside others that stay."};
     case kChipLacksFp16:
       return {"chip_lacks_fp16",
               "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."};

@@ -3,6 +3,7 @@
 
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
+#include "onnx/operators/quantization.h"
 #include "onnx/operators/repeat.h"
 
 namespace hb::onnx {
@@ -13,11 +14,29 @@ struct Activation {
   std::vector<float> parameters;
 };
 
+// The weights of one direction, for its input or for its hidden state.
+struct Weights {
+  Value matrix;  // floats [gates * width, depth]; with a scale, int32 levels [depth, gates * width]
+  Value scale;   // one number, or one for each column; may be null
+  Value bias;    // [gates * width]; may be null
+
+  // The outputs from `begin` to `end` for `x`. With a scale, `x` is first quantized by its own range. That
+  // rounding is part of the model: without it, a trained speaker embedding moves by 40%.
+  Value Apply(Value x, int64_t begin, int64_t end) const {
+    Value offsets = bias ? Slice(bias, 0, begin, end) : Value();
+    if (!scale) return Project(x, Slice(matrix, 0, begin, end), offsets, false, true);
+    if (x.count() == 0) return Full(x.graph(), {x.dtype(), With(x.shape(), x.rank() - 1, end - begin)}, 0);
+    const DynamicallyQuantized levels = QuantizeDynamically(x);
+    Value sums = MatMul(Cast(levels.steps, DType::kInt32), matrix);
+    return Plus(Slice(Cast(sums, DType::kFloat32) * (levels.scale * scale), -1, begin, end), offsets);
+  }
+};
+
 // One direction of a layer.
 struct Layer {
   int64_t width;
-  Value recurrence, recurrent_bias;  // [gates * width, width], and [gates * width] or null
-  Value peepholes;                   // of an LSTM; may be null
+  Weights recurrence;
+  Value peepholes;  // of an LSTM; may be null
   std::vector<Activation> activations;
   double clip;
   bool variant;  // linear_before_reset for a GRU, input_forget for an LSTM
@@ -26,8 +45,7 @@ struct Layer {
     return Slice(all, -1, first * width, (first + count) * width);
   }
   Value Recur(Value hidden, int64_t first, int64_t count) const {
-    return Project(hidden, Slice(recurrence, 0, first * width, (first + count) * width),
-                   recurrent_bias ? Gate(recurrent_bias, first, count) : Value(), false, true);
+    return recurrence.Apply(hidden, first * width, (first + count) * width);
   }
   Value Apply(size_t which, Value x) const {
     return Activate(x, activations[which].name, activations[which].parameters);
@@ -72,7 +90,22 @@ struct Cell {
   size_t states;
   std::vector<std::string> usual_activations;
   std::string_view variant;
+  bool is_quantized = false;  // the weights are transposed 8-bit integers, with their encodings from input 8 on
 };
+
+// The weights at input 1 or 2, for one direction. `rows` is the number of their outputs.
+Weights ReadWeights(const Import& op, const Cell& cell, size_t input, int64_t direction, int64_t rows) {
+  const auto own = [&](size_t i) { return Take(Folded(op.Input(i)), 0, direction); };
+  const int64_t first = input == 1 ? 0 : rows;
+  Value bias = op.HasInput(3) ? Slice(own(3), 0, first, first + rows) : Value();
+  if (!cell.is_quantized) return {own(input), {}, bias};
+  const size_t encoding = input == 1 ? 8 : 10;
+  for (const size_t i : {encoding, encoding + 1}) {
+    const int64_t directions = op.RawInput(input).dim(0);
+    RequireShape(op.RawInput(i), op.RawInput(i).rank() == 1 ? Shape{directions} : Shape{directions, rows});
+  }
+  return {Centered(own(input), {{}, own(encoding + 1), -1}), own(encoding), bias};
+}
 
 // Each activation takes from the lists of alphas and betas only what it needs.
 std::vector<Activation> ReadActivations(Import& op, const Cell& cell, size_t directions) {
@@ -133,23 +166,27 @@ Values Recurrence(Import& op, const Cell& cell) {
   };
   const int direction = op.Choice("direction", {"forward", "reverse", "bidirectional"});
   Value x = batch_second(op.Input(0)), recurrence = op.Input(2);
+  RequireRank(recurrence, 3);
   const int64_t directions = direction == 2 ? 2 : 1,
-                width = Size(op.Int("hidden_size", recurrence.dim(-1)), 1, "hidden_size");
+                width = Size(op.Int("hidden_size", recurrence.dim(cell.is_quantized ? 1 : 2)), 1, "hidden_size");
   const int64_t rows = cell.gates * width, batch = x.dim(1);
-  RequireShape(op.RawInput(1), {directions, rows, x.dim(2)});
-  RequireShape(recurrence, {directions, rows, width});
+  const Ints layout = cell.is_quantized ? Ints{0, 2, 1} : Ints{0, 1, 2};
+  RequireShape(op.RawInput(1), Permute({directions, rows, x.dim(2)}, layout));
+  RequireShape(recurrence, Permute({directions, rows, width}, layout));
   if (op.HasInput(3)) RequireShape(op.RawInput(3), {directions, 2 * rows});
   const std::vector<Activation> activations = ReadActivations(op, cell, directions);
   const size_t each = cell.usual_activations.size();
   Value lengths = op.HasInput(4) ? Reshape(op.Input(4), {batch, 1}) : Value();
+  if (cell.is_quantized && lengths && x.count() > 0) {
+    // The steps that no sequence reaches do not count in the input's range.
+    Value longest = Cast(Reduce(Op::kReduceMax, lengths, {0}), DType::kInt32);
+    x = Select(Less(Ramp(op.graph(), x.dim(0), 0, 3), longest), x, 0);
+  }
   std::vector<Values> results(1 + cell.states);
   for (int64_t d = 0; d < directions; ++d) {
-    const auto own = [&](size_t i) { return op.HasInput(i) ? Take(Folded(op.Input(i)), 0, d) : Value(); };
-    Value bias = own(3);
     const Layer layer{width,
-                      own(2),
-                      bias ? Slice(bias, 0, rows, 2 * rows) : Value(),
-                      own(7),
+                      ReadWeights(op, cell, 2, d, rows),
+                      op.HasInput(7) ? Take(Folded(op.Input(7)), 0, d) : Value(),
                       {activations.begin() + d * each, activations.begin() + (d + 1) * each},
                       op.Real("clip", kInfinity),
                       op.Flag(cell.variant)};
@@ -159,7 +196,7 @@ Values Recurrence(Import& op, const Cell& cell) {
                                      : Full(op.graph(), {x.dtype(), {batch, width}}, 0));
       RequireShape(state.back(), {batch, width});
     }
-    Value inputs = Project(x, own(1), bias ? Slice(bias, 0, 0, rows) : Value(), false, true);
+    Value inputs = ReadWeights(op, cell, 1, d, rows).Apply(x, 0, rows);
     const Values outputs = RunLayer(op, cell, layer, inputs, state, lengths, direction == 1 || d == 1);
     for (size_t i = 0; i < results.size(); ++i) results[i].push_back(outputs[i]);
   }
@@ -173,15 +210,19 @@ Values Recurrence(Import& op, const Cell& cell) {
 
 Values Rnn(Import& op) { return Recurrence(op, {PlainStep, 1, 1, {"tanh"}}); }
 Values Gru(Import& op) { return Recurrence(op, {GruStep, 3, 1, {"sigmoid", "tanh"}, "linear_before_reset"}); }
-Values Lstm(Import& op) { return Recurrence(op, {LstmStep, 4, 2, {"sigmoid", "tanh", "tanh"}, "input_forget"}); }
+template <bool kIsQuantized>
+Values Lstm(Import& op) {
+  return Recurrence(op, {LstmStep, 4, 2, {"sigmoid", "tanh", "tanh"}, "input_forget", kIsQuantized});
+}
 
 }  // namespace
 
 Rows RecurrentRows() {
   return {
       {"GRU", 7, Gru},
-      {"LSTM", 7, Lstm},
+      {"LSTM", 7, Lstm<false>},
       {"RNN", 7, Rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", 1, Lstm<true>},
   };
 }
 
