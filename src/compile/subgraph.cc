@@ -3,6 +3,26 @@
 #include "onnx/import.h"
 
 namespace hb {
+namespace {
+
+std::vector<std::string> NamesOf(const onnx::Model& model, const std::vector<int>& ids) {
+  std::vector<std::string> names;
+  names.reserve(ids.size());
+  for (const int id : ids) names.push_back(model.values[id].name);
+  return names;
+}
+
+}  // namespace
+
+Subgraph SubgraphOf(onnx::Model model) {
+  const onnx::Body& body = model.main;
+  Subgraph subgraph{body.nodes.size() == 1
+                        ? fmt::format("the graph of node '{}'", body.nodes[0].name)
+                        : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
+                    nullptr, NamesOf(model, body.inputs), NamesOf(model, body.outputs)};
+  subgraph.model = std::make_shared<onnx::Model>(std::move(model));
+  return subgraph;
+}
 
 std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect) {
   auto graph = std::make_unique<Graph>();

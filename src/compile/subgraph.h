@@ -14,6 +14,9 @@ struct Subgraph {
   std::vector<std::string> input_names, output_names;
 };
 
+// Names the model's nodes, inputs and outputs for messages.
+Subgraph SubgraphOf(onnx::Model model);
+
 // Shape arithmetic folds on the way. Throws Unsupported or InvalidArgument, which name the node and the shapes.
 std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect);
 bool CanImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect);

@@ -75,8 +75,8 @@ void KeepTogether(const onnx::Model& model, const UseDefs& use_defs, const std::
 // ONNX Runtime fuses each partition into one node, so no path may leave a partition and re-enter it. We number the
 // nodes with levels that never fall along an edge: even for ours, odd for the others. Each even level is then a
 // partition without such a path. A node that follows its readers joins the first of them.
-std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use_defs,
-                                    const std::vector<bool>& follows_readers, const Refusals& refusals) {
+std::vector<int> AssignLevels(const onnx::Model& model, const UseDefs& use_defs,
+                              const std::vector<bool>& follows_readers, const Refusals& refusals) {
   std::vector<int> levels(refusals.size());
   for (size_t index = 0; index < levels.size(); ++index) {
     int& level = levels[index];
@@ -86,20 +86,24 @@ std::vector<std::vector<int>> Group(const onnx::Model& model, const UseDefs& use
     const int parity = refusals[index] ? 1 : 0;
     if (level % 2 != parity) ++level;
   }
-  std::map<int, std::vector<int>> by_level;
   for (size_t index = levels.size(); index-- > 0;) {
-    if (refusals[index]) continue;
-    if (follows_readers[index]) {
-      int first = INT32_MAX;
-      for (const int reader : use_defs.consumers[model.main.nodes[index].outputs[0]])
-        first = std::min(first, levels[reader]);
-      levels[index] = first - first % 2;
-    }
-    by_level[levels[index]].push_back(static_cast<int>(index));
+    if (refusals[index] || !follows_readers[index]) continue;
+    int first = INT32_MAX;
+    for (const int reader : use_defs.consumers[model.main.nodes[index].outputs[0]])
+      first = std::min(first, levels[reader]);
+    levels[index] = first - first % 2;
+  }
+  return levels;
+}
+
+std::vector<std::vector<int>> Group(const std::vector<int>& levels) {
+  std::map<int, std::vector<int>> by_level;
+  for (int index = 0; index < std::ssize(levels); ++index) {
+    if (levels[index] % 2 == 0) by_level[levels[index]].push_back(index);
   }
   std::vector<std::vector<int>> groups;
   groups.reserve(by_level.size());
-  for (const auto& [level, nodes] : by_level) groups.emplace_back(nodes.rbegin(), nodes.rend());
+  for (auto& [level, nodes] : by_level) groups.push_back(std::move(nodes));
   return groups;
 }
 
@@ -156,9 +160,11 @@ Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::s
   }
   const std::vector<bool> follows_readers = FindFollowers(model, use_defs);
   do {
-    refusals = CheckSupport(model, sizes, targets, settings, std::move(refusals));
+    Support support = CheckSupport(model, sizes, targets, settings, std::move(refusals));
+    refusals = std::move(support.refusals);
+    partitioning.steered = std::move(support.steered);
     KeepTogether(model, use_defs, follows_readers, refusals);
-    partitioning.groups = Group(model, use_defs, follows_readers, refusals);
+    partitioning.groups = Group(AssignLevels(model, use_defs, follows_readers, refusals));
   } while (RefusePackedBoundaries(model, use_defs, partitioning));
   const Capabilities& can = targets[0].capabilities;
   if ((!can.takes_every_primitive || can.prefers_npu_layouts) && settings.op_affinity.empty()) {
@@ -166,6 +172,11 @@ Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::s
   }
   partitioning.groups.insert(partitioning.groups.end(), contexts.begin(), contexts.end());
   return partitioning;
+}
+
+std::vector<int> LevelsOf(const onnx::Model& model, const Refusals& refusals) {
+  const UseDefs use_defs(model);
+  return AssignLevels(model, use_defs, FindFollowers(model, use_defs), refusals);
 }
 
 std::optional<Refusal> CommonestRefusal(const onnx::Model& model, const Refusals& refusals) {

@@ -10,12 +10,17 @@ namespace hb {
 struct Partitioning {
   Refusals refusals;
   std::vector<std::vector<int>> groups;  // the nodes of each partition, in order
+  std::vector<int> steered;              // as in Support
 };
 
 // `known` holds the refusals that the caller knows of, and `sizes` the dimensions that the user declared. Each
 // EPContext node for QNN forms a partition of its own.
 Partitioning PartitionGraph(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
                             const PartitionSettings& settings, Diagnostics& diagnostics, Refusals known);
+
+// A number for each node that never falls along an edge: even for ours, odd for the refused. The nodes of one number
+// can run together.
+std::vector<int> LevelsOf(const onnx::Model& model, const Refusals& refusals);
 
 inline Refusal AlreadyAssigned() { return {RefusalKind::kAlreadyAssigned, "it is placed already"}; }
 inline Refusal Offloaded() { return {RefusalKind::kOffloaded, "offload_graph_io_quantization leaves it to the CPU"}; }

@@ -11,6 +11,7 @@ struct PartitionSettings {
   std::string shapes, shape_buckets;
   bool offload_graph_io_quantization, disable_cpu_ep_fallback;
   bool writes_context_model;
+  bool is_for_body = false;  // of an If, a Loop or a Scan that stays with ONNX Runtime
   std::set<std::string, std::less<>> disabled_rewrites;
 };
 

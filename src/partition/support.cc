@@ -1,6 +1,7 @@
 #include "partition/support.h"
 
 #include "onnx/import.h"
+#include "partition/steering.h"
 
 namespace hb {
 namespace {
@@ -18,11 +19,14 @@ bool IsScrap(const std::optional<Refusal>& refusal) { return IsRefusedAs(refusal
 // One import of the whole model that goes on past the nodes that fail.
 class SupportProbe {
  public:
-  // Dimensions that `sizes` leaves open become 1 on the first axis and `placeholder_size` on the others.
-  SupportProbe(const onnx::Model& model, Sizes sizes, int64_t placeholder_size, Dialect dialect, Refusals known)
+  // Dimensions that `sizes` leaves open become 1 on the first axis and `placeholder_size` on the others. Without
+  // `sources`, no input is a setting.
+  SupportProbe(const onnx::Model& model, Sizes sizes, int64_t placeholder_size, Dialect dialect, Refusals known,
+               const SourceFinder* sources = nullptr)
       : refusals(std::move(known)),
         scope(model, graph, dialect),
         model_(model),
+        sources_(sources),
         sizes_(std::move(sizes)),
         placeholder_size_(placeholder_size),
         is_guess_(model.values.size()),
@@ -70,6 +74,7 @@ class SupportProbe {
   }
 
   Refusals refusals;
+  std::vector<int> steered;
   int undecided = 0;  // nodes that the placeholder sizes did not fit
   Graph graph;
   onnx::Scope scope;
@@ -111,13 +116,23 @@ class SupportProbe {
     const std::vector<int> operands = OperandsOf(node);
     const bool on_guesses = std::any_of(operands.begin(), operands.end(), [&](int id) { return is_guess_[id]; });
     graph.current_origins.assign(1, static_cast<int>(index));
-    if (!refusals[index] && TryImport(node, operands, on_guesses, refusals[index])) {
+    const bool is_open = !refusals[index];
+    if (is_open && TryImport(node, operands, on_guesses, refusals[index])) {
       for (const int id : node.outputs) {
         if (id >= 0) is_guess_[id] = on_guesses;
       }
       return;
     }
     for (const int id : operands) Keep(id);
+    if (is_open && IsSteered(node, refusals[index])) {
+      refusals[index] = node.op == "If" ? TryBranches(node, operands) : std::nullopt;
+      steered.push_back(static_cast<int>(index));
+      // The setting's value is not known yet, so the outputs are as the model declares them.
+      for (const int id : node.outputs) {
+        if (id >= 0) Declare(id);
+      }
+      return;
+    }
     if (refusals[index] && InferOutputs(node, operands, on_guesses)) return;
     for (const int id : node.outputs) {
       if (id < 0) continue;
@@ -128,6 +143,37 @@ class SupportProbe {
         Declare(id);
       }
     }
+  }
+
+  static bool IsForLackOfConstant(const std::optional<Refusal>& refusal) {
+    return IsRefusedAs(refusal, RefusalKind::kDataDependentInput) ||
+           IsRefusedAs(refusal, RefusalKind::kDataDependentBranch) ||
+           IsRefusedAs(refusal, RefusalKind::kDataDependentLoop);
+  }
+
+  // Whether the values of settings would mend the node's refusal.
+  bool IsSteered(const onnx::Node& node, const std::optional<Refusal>& refusal) const {
+    const std::optional<Sources> found = sources_ && IsForLackOfConstant(refusal) ? sources_->Of(node) : std::nullopt;
+    return found && !found->inputs.empty() &&
+           std::ranges::all_of(found->inputs, [&](int id) { return CanBeSetting(model_.values[id]); }) &&
+           std::ranges::none_of(found->nodes, [&](int index) { return refusals[index].has_value(); });
+  }
+
+  // Imports each branch of a steered If that fits the sizes, so that it is validated.
+  std::optional<Refusal> TryBranches(const onnx::Node& node, const std::vector<int>& operands) {
+    if (!std::ranges::all_of(operands, [&](int id) { return !!scope.Find(id); })) return std::nullopt;
+    for (const char* branch : {"then_branch", "else_branch"}) {
+      try {
+        for (Value result : onnx::Import(scope, node).RunBody(branch, {})) {
+          if (!result->inputs.empty()) graph.outputs.push_back(result);
+        }
+      } catch (const InvalidArgument&) {
+        continue;  // A branch may be there for other shapes.
+      } catch (const Error& error) {
+        if (!IsForLackOfConstant(RefusalOf(error))) return RefusalOf(error);
+      }
+    }
+    return std::nullopt;
   }
 
   // Makes inputs of the outputs of a node that stays with ONNX Runtime, in the shapes that its importer gives them.
@@ -176,6 +222,7 @@ class SupportProbe {
   }
 
   const onnx::Model& model_;
+  const SourceFinder* sources_;
   Sizes sizes_, guesses_;
   int64_t placeholder_size_;
   int inputs_ = 0;
@@ -186,10 +233,10 @@ class SupportProbe {
 // The probe whose placeholder size fits most nodes. The sizes suit a text, an ImageNet image, one token, and a few
 // others.
 std::unique_ptr<SupportProbe> BestProbe(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
-                                        const Refusals& refusals) {
+                                        const Refusals& refusals, const SourceFinder* sources) {
   std::unique_ptr<SupportProbe> best;
   for (const int64_t placeholder_size : {64, 224, 1, 3, 256}) {
-    auto run = std::make_unique<SupportProbe>(model, sizes, placeholder_size, dialect, refusals);
+    auto run = std::make_unique<SupportProbe>(model, sizes, placeholder_size, dialect, refusals, sources);
     if (!best || run->undecided < best->undecided) best = std::move(run);
     if (best->undecided == 0) break;
   }
@@ -205,15 +252,18 @@ std::vector<int> OperandsOf(const onnx::Node& node) {
   return ids;
 }
 
-std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals) {
+std::vector<int> ValueOperandsOf(const onnx::Node& node) {
+  if (node.op == "Shape" || node.op == "Size" || node.op == "EyeLike") return {};
+  return node.op == "CastLike" ? std::vector{node.inputs.at(0)} : OperandsOf(node);
+}
+
+std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals, const std::vector<int>& sizes) {
   std::vector<bool> follows(model.values.size());
   for (size_t id = 0; id < follows.size(); ++id) follows[id] = model.values[id].constant != nullptr;
+  for (const int id : sizes) follows[id] = true;
   for (size_t index = 0; index < refusals.size(); ++index) {
     const onnx::Node& node = model.main.nodes[index];
-    const std::vector<int> operands = OperandsOf(node);
-    const bool reads_no_data = node.op == "Shape" || node.op == "Size" || node.op == "EyeLike" ||
-                               (node.op == "CastLike" && follows[operands.at(0)]) ||
-                               std::all_of(operands.begin(), operands.end(), [&](int id) { return follows[id]; });
+    const bool reads_no_data = std::ranges::all_of(ValueOperandsOf(node), [&](int id) { return follows[id]; });
     for (const int id : node.outputs) {
       if (id >= 0) follows[id] = reads_no_data && (!refusals[index] || IsScrap(refusals[index]));
     }
@@ -221,23 +271,32 @@ std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& re
   return follows;
 }
 
-Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
-                      const PartitionSettings& settings, Refusals known) {
+Support CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                     const PartitionSettings& settings, Refusals known) {
   // A refusal changes what its neighbours fuse with and what is known of shapes, so the check repeats until nothing
   // changes. Whatever escapes the last round is caught when the graph is compiled.
   constexpr int kRounds = 16;
   // A chip with floats can take what is imported for one without, but not the other way round.
   const auto strictest =
       std::ranges::min_element(targets, {}, [](const Target& t) { return t.capabilities.has_floats; });
+  // A context model cannot be compiled for a value that comes later. A body's inputs are seldom steady. A chip without
+  // floats refuses too many nodes to take one untried.
+  std::optional<SourceFinder> sources;
+  if (!settings.writes_context_model && !settings.is_for_body && strictest->capabilities.has_floats)
+    sources.emplace(model);
+  std::vector<int> steered;
   for (int round = 0; round < kRounds; ++round) {
-    const std::unique_ptr<SupportProbe> probe = BestProbe(model, sizes, strictest->dialect(), known);
+    const std::unique_ptr<SupportProbe> probe =
+        BestProbe(model, sizes, strictest->dialect(), known, sources ? &*sources : nullptr);
+    steered = std::move(probe->steered);
     for (const Target& target : targets) {
       if (!target.capabilities.takes_every_primitive) probe->Lower(target, settings);
     }
     if (probe->refusals == known) break;
     known = std::move(probe->refusals);
   }
-  return known;
+  std::erase_if(steered, [&](int index) { return known[index].has_value(); });
+  return {std::move(known), std::move(steered)};
 }
 
 std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,

@@ -18,14 +18,21 @@ inline bool HasAssignedNodes(const Refusals& refusals) {
                              [](const auto& refusal) { return IsRefusedAs(refusal, RefusalKind::kAlreadyAssigned); });
 }
 
+struct Support {
+  Refusals refusals;
+  std::vector<int> steered;  // the nodes that we take only by compiling in the value of a setting; see steering.h
+};
+
 // `known` with the refusals of any of `targets` added. Dimensions that `sizes` leaves open get placeholder sizes. A
 // node that no placeholder fits is judged by its operator and types, and by whether the inputs that must be constant
 // follow from shapes.
-Refusals CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
-                      const PartitionSettings& settings, Refusals known);
+Support CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<const Target> targets,
+                     const PartitionSettings& settings, Refusals known);
 
-// For each value, whether it follows from constants and shapes alone, through nodes that we take or could.
-std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals);
+// For each value, whether it follows from constants and shapes alone, through nodes that we take or could. The inputs
+// `sizes` are known to.
+std::vector<bool> FollowsFromShapes(const onnx::Model& model, const Refusals& refusals,
+                                    const std::vector<int>& sizes = {});
 
 // A partition may need a size that another one computed, as a constant. So a value that follows from shapes, and has at
 // most this many elements, is compiled into the partitions that read it.
@@ -38,5 +45,8 @@ std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Si
 
 // The node's inputs and the outer values that its bodies read, without the optional inputs that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);
+
+// Those of the operands whose elements it reads, and not only their shapes or types.
+std::vector<int> ValueOperandsOf(const onnx::Node& node);
 
 }  // namespace hb

@@ -10,7 +10,7 @@ namespace hb {
 // An input of a partition, as far as compiling depends on it.
 struct InputSpec {
   TensorType type;
-  std::optional<std::string> value;  // its bytes, if it is a size that another partition computed from shapes
+  std::optional<std::string> value;  // its bytes, if it is a setting, or a size that another partition computed
 
   bool operator==(const InputSpec&) const = default;
 };

@@ -135,7 +135,8 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
       return {"data_dependent_shape",
               "Do this step before or after the model, or use a mask or TopK, whose size is fixed."};
     case kDataDependentInput:
-      return {"data_dependent_input", "Export the model with that input as a constant."};
+      return {"data_dependent_input",
+              "Export the model with that input as a constant, or as a small input of its own."};
     case kDataDependentBranch:
       return {"data_dependent_branch", "Export each branch as a model of its own, or write the choice as Where."};
     case kDataDependentLoop:

@@ -1,5 +1,7 @@
 #include "session/boundary.h"
 
+#include "partition/steering.h"
+
 namespace hb {
 namespace {
 
@@ -33,6 +35,11 @@ BoundaryValues::BoundaryValues(const onnx::Model& model, const Partitioning& par
     const bool is_fixed = checked.contains(id) && onnx::StaticType(model.values[id]);
     by_name_[model.values[id].name] = {follows[id], is_fixed, std::vector<std::optional<InputSpec>>(sets_)};
   }
+  for (const int index : partitioning.steered) {
+    for (const int id : model.main.nodes[index].outputs) {
+      if (id >= 0) steered_.insert(model.values[id].name);
+    }
+  }
   for (size_t set = 0; set < sets_; ++set) {
     std::vector<std::optional<InputSpec>> specs = InferAt(model, declared[set], dialect, partitioning.refusals, ids);
     for (size_t i = 0; i < ids.size(); ++i) by_name_[model.values[ids[i]].name].specs[set] = std::move(specs[i]);
@@ -52,6 +59,27 @@ std::vector<bool> BoundaryValues::Specialized(const Subgraph& subgraph) const {
   return specialized;
 }
 
+Steering BoundaryValues::SteeringOf(const Subgraph& subgraph) const {
+  if (steered_.empty()) return {};
+  const onnx::Model& model = *subgraph.model;
+  const SourceFinder finder(model);
+  Steering steering;
+  std::set<int> needed;
+  for (int index = 0; index < std::ssize(model.main.nodes); ++index) {
+    const onnx::Node& node = model.main.nodes[index];
+    const auto is_steered = [&](int id) { return id >= 0 && steered_.contains(model.values[id].name); };
+    if (std::ranges::none_of(node.outputs, is_steered)) continue;
+    steering.nodes.push_back(index);
+    const Sources sources = finder.Of(node).value_or(Sources());
+    needed.insert(sources.inputs.begin(), sources.inputs.end());
+  }
+  for (size_t place = 0; place < model.main.inputs.size(); ++place) {
+    const int id = model.main.inputs[place];
+    if (needed.contains(id) && !Find(model.values[id]).is_specialized) steering.inputs.push_back(place);
+  }
+  return steering;
+}
+
 bool BoundaryValues::AreFixed(const Subgraph& subgraph) const {
   const onnx::Model& model = *subgraph.model;
   return std::ranges::all_of(model.main.inputs,
@@ -60,6 +88,7 @@ bool BoundaryValues::AreFixed(const Subgraph& subgraph) const {
 
 std::vector<InputSpecs> BoundaryValues::DeclaredSpecs(const Subgraph& subgraph,
                                                       const PartitionSettings& settings) const {
+  if (!SteeringOf(subgraph).inputs.empty()) return {};
   std::vector<InputSpecs> declared;
   for (size_t set = 0; set < std::max<size_t>(sets_, 1); ++set) {
     InputSpecs specs;

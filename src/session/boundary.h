@@ -4,6 +4,7 @@
 
 #include "compile/subgraph.h"
 #include "partition/partitioning.h"
+#include "session/detour.h"
 
 namespace hb {
 
@@ -17,6 +18,9 @@ class BoundaryValues {
 
   // For each input of the subgraph, whether it follows from shapes alone, so that its value is compiled in.
   std::vector<bool> Specialized(const Subgraph& subgraph) const;
+  // Its inputs are empty if no setting steers a node of the subgraph.
+  Steering SteeringOf(const Subgraph& subgraph) const;
+
   // Whether every run gives the subgraph the same shapes.
   bool AreFixed(const Subgraph& subgraph) const;
   // The distinct inputs that the subgraph gets at the declared sizes. Empty if those do not tell, which for a context
@@ -31,6 +35,7 @@ class BoundaryValues {
   const BoundaryValue& Find(const onnx::ValueInfo& input) const;
 
   std::map<std::string, BoundaryValue> by_name_;
+  std::set<std::string> steered_;  // the names of the outputs of steered nodes
   size_t sets_ = 0;
   Dialect dialect_ = Dialect::kQnn;
 };

@@ -36,7 +36,7 @@ void ExpectCapturesSurvive(const onnx::Model& model, const Refusals& refusals) {
 }  // namespace
 
 FallbackSummary EnforceFallbackPolicy(const Offer& offer, const Options& options, const Device& device) {
-  const auto& [refusals, groups] = offer.partitioning;
+  const auto& [refusals, groups, steered] = offer.partitioning;
   const std::string target = device.target().Describe();
   const std::optional<Refusal> commonest = CommonestRefusal(offer.model, refusals);
   size_t taken = offer.nodes_before, left = 0, inlinable = 0;

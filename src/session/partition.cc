@@ -105,6 +105,7 @@ CropShape Partition::CropFor(const RunArgs& args, const std::vector<Shape>& padd
 }
 
 void Partition::Run(const RunArgs& args) {
+  if (new_shapes_.detour && new_shapes_.detour->Run(args)) return;
   const auto padded = PaddedShapes(buckets_, args.inputs, [&](const Bucket& bucket, int64_t size) {
     if (!subgraph_.model) return;
     diagnostics_.WarnOnce(

@@ -4,6 +4,7 @@
 
 #include <list>
 
+#include "session/detour.h"
 #include "session/padding_check.h"
 #include "session/shape_compiler.h"
 
@@ -12,8 +13,9 @@ namespace hb {
 // How a partition meets shapes that it was not compiled for when the session was created.
 struct NewShapes {
   std::unique_ptr<ShapeCompiler> compiler;  // null if the session only compiles, and may not run
-  std::vector<bool> specialized;  // for each input, whether it follows from shapes, so that its value is compiled in
-  size_t most_kept;               // how many stay compiled
+  std::vector<bool> specialized;            // for each input, whether its value is compiled in: a size, or a setting
+  size_t most_kept;                         // how many stay compiled
+  std::unique_ptr<Detour> detour;           // null if it has no settings
 };
 
 class Partition {

@@ -88,8 +88,10 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   const bool is_body = kind == GraphKind::kBody;
   const Device& device = parts_->device;
   const std::vector<Sizes> declared = ReadDeclaredSizes(model, kind);
+  PartitionSettings settings = parts_->settings.partition;
+  settings.is_for_body = is_body;
   const Partitioning partitioning = PartitionGraph(model, declared.empty() ? Sizes() : declared[0], device.targets,
-                                                   parts_->settings.partition, parts_->diagnostics, std::move(known));
+                                                   settings, parts_->diagnostics, std::move(known));
   // ONNX Runtime checks the shapes of a model's inputs, but not those of a body's.
   boundary_ = BoundaryValues(model, partitioning, declared, is_body ? std::vector<int>() : model.main.inputs,
                              device.target().dialect());

@@ -75,6 +75,8 @@ class Session {
   std::vector<Sizes> ReadDeclaredSizes(const onnx::Model& model, GraphKind kind);
   void ExpectUsable() const;
   void LogSummary();
+  NewShapes NewShapesFor(const Target& target, std::vector<bool> specialized) const;
+  RunFunction OpenPiece(Piece piece) const;
   Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets);
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
   Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,

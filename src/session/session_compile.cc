@@ -8,13 +8,6 @@
 namespace hb {
 namespace {
 
-std::vector<std::string> NamesOf(const onnx::Model& model, const std::vector<int>& ids) {
-  std::vector<std::string> names;
-  names.reserve(ids.size());
-  for (const int id : ids) names.push_back(model.values[id].name);
-  return names;
-}
-
 // ONNX Runtime frees its weights after Compile. A dynamic graph needs them again only for a shape that packs them
 // another way, so they wait on disk, and the backend's copy is the only one in memory.
 std::shared_ptr<const onnx::Model> WithSpilledWeights(onnx::Model model, SpillFile& spill_file) {
@@ -26,16 +19,6 @@ std::shared_ptr<const onnx::Model> WithSpilledWeights(onnx::Model model, SpillFi
     value.constant = Constant::Lazy(value.constant->key(), value.constant->size(), generate);
   }
   return std::make_shared<onnx::Model>(std::move(model));
-}
-
-Subgraph SubgraphOf(onnx::Model model) {
-  const onnx::Body& body = model.main;
-  Subgraph subgraph{body.nodes.size() == 1
-                        ? fmt::format("the graph of node '{}'", body.nodes[0].name)
-                        : fmt::format("the graph of {} nodes up to '{}'", body.nodes.size(), body.nodes.back().name),
-                    nullptr, NamesOf(model, body.inputs), NamesOf(model, body.outputs)};
-  subgraph.model = std::make_shared<onnx::Model>(std::move(model));
-  return subgraph;
 }
 
 Subgraph WithoutModel(Subgraph subgraph) {
@@ -61,12 +44,38 @@ void BuildWithinMemory(std::span<const Specialization> graphs, TuningBudget* bud
 
 }  // namespace
 
-Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets) {
+NewShapes Session::NewShapesFor(const Target& target, std::vector<bool> specialized) const {
   NewShapes new_shapes{nullptr, std::move(specialized), static_cast<size_t>(options_.max_cached_shapes)};
   if (!options_.enable_htp_prepare_only) {
-    new_shapes.compiler = std::make_unique<ShapeCompiler>(parts_->device.target(),
-                                                          options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
-                                                          parts_->loader, parts_->report, parts_->diagnostics);
+    new_shapes.compiler =
+        std::make_unique<ShapeCompiler>(target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
+                                        parts_->loader, parts_->report, parts_->diagnostics);
+  }
+  return new_shapes;
+}
+
+RunFunction Session::OpenPiece(Piece piece) const {
+  if (piece.is_on_host && !options_.disable_cpu_ep_fallback) return open_on_ort_(*piece.subgraph.model);
+  NewShapes new_shapes =
+      NewShapesFor(piece.is_on_host ? CpuTarget() : parts_->device.target(), std::move(piece.specialized));
+  Buckets buckets = piece.is_on_host ? Buckets() : BucketsOf(piece.subgraph, buckets_);
+  const auto partition = std::make_shared<Partition>(std::move(piece.subgraph), std::move(new_shapes),
+                                                     std::move(buckets), parts_->padding, parts_->diagnostics);
+  return [partition](const RunArgs& args) { partition->Run(args); };
+}
+
+Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets) {
+  NewShapes new_shapes = NewShapesFor(parts_->device.target(), specialized);
+  if (Steering steering = subgraph.model ? boundary_.SteeringOf(subgraph) : Steering(); !steering.inputs.empty()) {
+    for (const size_t place : steering.inputs) new_shapes.specialized[place] = true;
+    if (!options_.shapes.empty()) {
+      parts_->diagnostics.WarnOnce(
+          fmt::format("In spite of the option shapes, {} is compiled in its first run, since it needs the value of {}.",
+                      subgraph.name, subgraph.input_names[steering.inputs[0]]));
+    }
+    new_shapes.detour = std::make_unique<Detour>(
+        subgraph, std::move(steering), std::move(specialized),
+        [this](Piece piece) { return OpenPiece(std::move(piece)); }, parts_->diagnostics);
   }
   return *partitions_.emplace_back(std::make_unique<Partition>(
       std::move(subgraph), std::move(new_shapes), std::move(buckets), parts_->padding, parts_->diagnostics));
