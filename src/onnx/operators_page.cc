@@ -17,7 +17,7 @@ constexpr std::string_view kIntroduction = R"(# Operators
 Each operator is composed from QNN's primitives, so one list serves every backend. A node that cannot be taken stays with
 ONNX Runtime, and the report gives the reason.
 
-- **Fixed inputs**, counted from 0, must follow from constants and shapes. They may change with the shapes of the inputs.
+- **Fixed inputs**, counted from 0, must follow from constants, shapes and [settings](shapes.md#settings).
 - **Types** are float32, float16, bool, integers of 8 to 64 bits, and quantised integers of 2 to 16 bits. Strings,
   bfloat16, float8 and float4 stay with ONNX Runtime.
 - **float64** is never computed in a narrower type. The CPU backend runs it on plain kernels that are not tuned. On the

@@ -2,6 +2,8 @@
 // more.
 #pragma once
 
+#include <set>
+
 #include "compile/subgraph.h"
 #include "partition/partitioning.h"
 #include "session/detour.h"

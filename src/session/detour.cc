@@ -50,6 +50,10 @@ onnx::Model ModelOf(const onnx::Model& whole, const std::vector<int>& nodes) {
       if (wanted.contains(id)) model.main.outputs.push_back(id);
     }
   }
+  // The weights of other pieces would be written into this one's session on the host.
+  for (const int id : wanted) {
+    if (!known.contains(id)) model.values[id].constant = nullptr;
+  }
   model.node_names = std::move(names);
   return model;
 }

@@ -10,7 +10,10 @@ ONE, THREE, YES = np.int64(1), np.int64(3), np.array(True)
 
 
 def branches(then, otherwise, result="float[4,3]"):
-    return f"""(bool c, float[4,3] x, int64[4] i) => ({result} y) {{
+    return f"""(float[4,3] x, int64[4] i) => ({result} y) {{
+        total = ReduceSum<keepdims=0>(x)
+        zero = Constant<value_float=0.0>()
+        c = Greater(total, zero)
         y = If(c) <then_branch = a () => ({result} p) {{ p = {then} }},
                    else_branch = b () => ({result} q) {{ q = {otherwise} }}>
     }}"""
@@ -35,7 +38,7 @@ def loop(condition, count, **constants):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_condition_that_is_data_chooses_between_both_branches(backend):
-    feeds = ({"c": np.array(c), "x": X, "i": np.arange(4)} for c in (True, False))
+    feeds = ({"x": x, "i": np.arange(4)} for x in (X, -X))
     run_whole(parse(branches("Relu(x)", "Neg(x)")), backend, *feeds)
 
 
