@@ -23,7 +23,8 @@ CPP_USES = {
     "passes/htp/": ["passes/legalize/", "passes/quantize/"],
     "passes/htp/optimize/": ["passes/htp/"],
     "passes/htp/workarounds/": ["passes/htp/"],
-    "passes/": ["passes/htp/optimize/", "passes/htp/workarounds/"],
+    "passes/placement/": ["passes/htp/"],
+    "passes/": ["passes/placement/", "passes/htp/optimize/", "passes/htp/workarounds/"],
     "qnn/abi/": [],
     "qnn/codec/": ["qnn/abi/", "ir/"],
     "qnn/client/": ["qnn/codec/", "options/"],
@@ -32,9 +33,10 @@ CPP_USES = {
     "partition/": ["device/", "program/", "onnx/"],
     "compile/": ["device/", "program/", "onnx/"],
     "runtime/": ["device/", "program/"],
+    "verify/": ["compile/", "runtime/"],
     "ep_context/": ["compile/"],
     "report/": ["partition/", "compile/"],
-    "session/": ["runtime/", "ep_context/", "report/"],
+    "session/": ["verify/", "ep_context/", "report/"],
     "ort/": ["session/"],
     "tool/": ["report/"],
     "backends/common/": ["qnn/codec/"],
@@ -49,7 +51,7 @@ CPP_USES = {
     "backends/opencl/": ["backends/common/", "passes/"],
 }
 # These get the user's options as plain settings. The device's header shows them the type, so its name is looked for.
-WITHOUT_OPTIONS = ("partition/", "compile/", "runtime/", "ep_context/")
+WITHOUT_OPTIONS = ("partition/", "compile/", "runtime/", "verify/", "ep_context/")
 
 # The same for the Python package. "" stands for its top-level modules.
 PYTHON_USES = {

@@ -18,5 +18,7 @@ std::string SealEnvelope(ByteWriter writer);
 // Checks the magic, the digest and the version, and returns a reader at the start of the payload. Throws InvalidBinary
 // with the cause.
 ByteReader OpenEnvelope(const Format& format, const Blob& bytes);
+// For bytes that OpenEnvelope has accepted.
+inline uint64_t VersionOfEnvelope(const Blob& bytes) { return ByteReader(bytes.Part(8, 8)).Get<uint64_t>(); }
 
 }  // namespace hb

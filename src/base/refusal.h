@@ -48,12 +48,22 @@ enum class RefusalKind : uint8_t {
   kTooLarge,
   kTooManyRounds,
 
+  // The backend takes the node, but would get it wrong, so it runs on the host.
+  kExactValues,
+  kOverflow,
+  kNotFinite,
+  kLostPrecision,
+  kWrongResult,
+  kDrift,
   // The backend rejected the node, or failed to compile it.
   kFailedValidation,
   kCompileError,
   kCompilerCrash,
   kCompileTimeout,
 };
+
+// Whether nodes have this kind because a comparison with the CPU found fault with them.
+inline bool IsMend(RefusalKind kind) { return kind >= RefusalKind::kOverflow && kind <= RefusalKind::kDrift; }
 
 struct Refusal {
   RefusalKind kind;

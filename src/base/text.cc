@@ -64,6 +64,12 @@ std::string Enumerate(const std::vector<std::string>& items, size_t limit) {
   return items.size() > limit ? fmt::format("{} and {} more", text, items.size() - limit) : text;
 }
 
+std::string QuoteNames(std::vector<std::string> names) {
+  constexpr size_t kMostNamed = 20;
+  for (std::string& name : names) name = fmt::format("'{}'", name);
+  return Enumerate(names, kMostNamed);
+}
+
 std::string HumanBytes(uint64_t bytes) {
   if (bytes < 1 << 10) return fmt::format("{} bytes", bytes);
   if (bytes < 1 << 20) return fmt::format("{:.1f} kB", bytes / 1024.0);

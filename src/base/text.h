@@ -23,6 +23,8 @@ std::optional<int64_t> ParseInteger(std::string_view text);
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& choices);
 // Joins the first `limit` items and counts the rest: "a, b, c and 4 more".
 std::string Enumerate(const std::vector<std::string>& items, size_t limit);
+// The first few names in quotes, and a count of the rest: "'a', 'b' and 4 more".
+std::string QuoteNames(std::vector<std::string> names);
 // "1.5 MB"
 std::string HumanBytes(uint64_t bytes);
 

@@ -33,7 +33,7 @@ class Bisection {
   std::vector<Segment> Join(const std::vector<Segment>& segments) {
     std::vector<Segment> joined;
     for (size_t i = 0, next = 0; i < segments.size(); i = next) {
-      for (next = i + 1; next < segments.size() && !segments[i].why_on_cpu && !segments[next].why_on_cpu;) ++next;
+      for (next = i + 1; next < segments.size() && !segments[i].is_on_cpu() && !segments[next].is_on_cpu();) ++next;
       joined.push_back(segments[i]);
       const bool is_whole = next == i + 1 || !Try(segments[i].begin, segments[next - 1].end);
       for (size_t j = i + 1; j < next; ++j) {
@@ -102,9 +102,9 @@ std::vector<Segment> Bisect(const Toolchain& toolchain, const Target& target, co
   Bisection bisection(toolchain, target, lowered, failure);
   std::vector<Segment> found;
   for (const Segment& segment : segments) {
-    if (graphs_in_request == 1 && !segment.why_on_cpu) bisection.Assume(segment.begin, segment.end);
+    if (graphs_in_request == 1 && !segment.is_on_cpu()) bisection.Assume(segment.begin, segment.end);
     const std::optional<CompileFailure> why =
-        !segment.why_on_cpu ? bisection.Try(segment.begin, segment.end) : std::nullopt;
+        !segment.is_on_cpu() ? bisection.Try(segment.begin, segment.end) : std::nullopt;
     if (why) {
       bisection.ExpectWorkingCompiler();
       bisection.Split(segment.begin, segment.end, *why, found);

@@ -36,6 +36,8 @@ Segmentation GetSegmentation(ByteReader& in, const std::vector<LoweredGraph>& lo
     size_t end = 0;
     segmentation.push_back(GetEach(in, [&] {
       Segment segment{end, in.Get<uint64_t>(), StoredRefusal(in.GetText(), lowered, end)};
+      segment.is_host_part = std::ranges::any_of(
+          lowered.pieces, [&](const Pieces::Piece& piece) { return piece.is_on_host && piece.begin == end; });
       if (segment.end <= std::exchange(end, segment.end)) Fail<InvalidBinary>("its pieces are out of order");
       return segment;
     }));
@@ -70,7 +72,9 @@ class ModelBuilder {
     model_.cpu_binary = BinaryToSave(model_.contexts.cpu);
     for (size_t i = 0; i < staged_.size(); ++i) {
       staged_[i].program.has_only_int32 = !target_.capabilities.takes_every_integer;
-      for (const qnn::Events& events : events_[i]) device_.profile.Append(events);
+      for (size_t stage = 0; stage < events_[i].size() && !mode_.is_trial; ++stage) {
+        if (!segmentation_[i][stage].is_host_part) device_.profile.Append(events_[i][stage]);
+      }
       model_.graphs.push_back(
           {std::move(lowered_graphs_[i]), std::move(segmentation_[i]), std::move(staged_[i]), std::move(events_[i])});
     }
@@ -99,23 +103,24 @@ class ModelBuilder {
       if (!segment.why_on_cpu) continue;
       if (reason.empty()) reason = segment.why_on_cpu->text + (segment.why_on_cpu->text.ends_with('.') ? "" : ".");
       for (const std::string& name : SourcesOf(lowered.nodes[segment.begin])) {
-        if (std::find(names.begin(), names.end(), "'" + name + "'") == names.end()) names.push_back("'" + name + "'");
+        if (std::ranges::count(names, name) == 0) names.push_back(name);
       }
     }
-    if (reason.empty() && segments.size() > 1) {
+    if (reason.empty() && segments.size() > lowered.pieces.size()) {
       diagnostics_.WarnOnce(fmt::format("The compiler fails on {} as a whole, so it runs on {} in {} pieces.",
                                         lowered.subgraph->name, target_.Describe(), segments.size()));
     }
     if (reason.empty()) return;
+    if (mode_.is_trial && !toolchain_.settings.disable_cpu_ep_fallback) return;
     if (toolchain_.settings.disable_cpu_ep_fallback) {
       Fail(
           "CPU fallback is disabled, and {} cannot compile {} of {}: {} Allow the fallback to run only that on the "
           "CPU.",
-          target_.Describe(), Enumerate(names, 20), lowered.subgraph->name, reason);
+          target_.Describe(), QuoteNames(names), lowered.subgraph->name, reason);
     }
     diagnostics_.WarnOnce(
         fmt::format("Our CPU backend runs {}, which {} cannot compile; the rest of {} stays there. The cause: {}",
-                    Enumerate(names, 20), target_.Describe(), lowered.subgraph->name, reason));
+                    QuoteNames(names), target_.Describe(), lowered.subgraph->name, reason));
   }
 
   // Calls visit(index of the lowered graph, index of the stage).
@@ -182,7 +187,8 @@ class ModelBuilder {
     if (result.graphs.size() != request.graphs.size()) Fail<InvalidBinary>("it holds another number of graphs");
     WarnIfTooLarge(result.binary.size);
     if (mode_.load && !mode_.shared_context) {
-      model_.contexts.backend = device_.LoadContext(target_, result.binary, toolchain_.cache.FileOf(key));
+      model_.contexts.backend =
+          device_.LoadContext(target_, result.binary, mode_.is_trial ? Path() : toolchain_.cache.FileOf(key));
     }
     if (mode_.save && !mode_.shared_context) model_.binary = result.binary;
     auto graph = result.graphs.begin();
@@ -205,9 +211,11 @@ class ModelBuilder {
   }
 
   void CompileAndCache(const CompileRequest& request, const Digest& key) {
-    const auto has_stages = [](const StagedProgram& staged) { return !staged.graphs.empty(); };
-    const Stage& first = std::find_if(staged_.begin(), staged_.end(), has_stages)->program.stages[0];
-    CompileResult result = toolchain_.Compile(request, {what_, first.largest_tensors});
+    std::string largest_tensors;
+    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
+      if (largest_tensors.empty()) largest_tensors = staged_[i].program.stages[stage].largest_tensors;
+    });
+    CompileResult result = toolchain_.Compile(request, {what_, largest_tensors});
     toolchain_.cache.Write(key, CacheLabel(), [&](ByteWriter& out) { Put(out, result); });
     Accept(request, key, std::move(result));
   }
@@ -238,6 +246,7 @@ class ModelBuilder {
   void CompileBinary() {
     const CompileRequest whole = MakeRequest();
     if (whole.graphs.empty()) return;
+    if (mode_.is_trial) return Accept(whole, {}, toolchain_.Compile(whole, {"a trial of " + what_}));
     if (const Digest key = KeyOf(whole); TakeFromCache(whole, key) || CompileOrBisect(whole, key)) return;
     SplitAll();
     const CompileRequest rest = MakeRequest();

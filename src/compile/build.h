@@ -12,6 +12,8 @@ struct CompileMode {
   bool save = false;  // as binaries, for a context model
   // A context that other sessions build into as well. The graphs go there, and CompiledModel::binary stays empty.
   std::shared_ptr<qnn::Context> shared_context;
+  // The graphs only serve a comparison. They are not cached or profiled, and a failure is thrown and not worked around.
+  bool is_trial = false;
 };
 
 // One subgraph at one set of shapes. Only `staged.program` is needed to run it; the rest is for the report.

@@ -11,6 +11,7 @@ struct Specialization {
   const Subgraph* subgraph;  // it must outlive the result of compiling
   InputSpecs inputs;
   std::string graph_name = "graph";  // for QNN; unique among those that are compiled together
+  Placement placement = {};
 };
 
 // Any number of threads may use it.
@@ -25,6 +26,8 @@ class Compiler {
   // shapes.
   CompiledModel Compile(std::span<const Specialization> specializations, const Target& target,
                         const CompileMode& mode = {}, TuningBudget* budget = nullptr) const;
+
+  const Toolchain& toolchain() const { return toolchain_; }
 
  private:
   Toolchain toolchain_;

@@ -14,6 +14,7 @@ struct CompileSettings {
   double compile_timeout_s, tune_s;
   bool is_timeout_given;  // the user set compile_timeout_s
   bool is_level_given;    // the user chose the compiler's optimisation level, so tuning leaves it alone
+  bool has_guards;        // programs check the bounds of what enters and leaves the backend
   bool is_reported;       // a report wants the rewrites counted, and the compiler's estimates
   Path cache_folder;      // empty when the cache is off
   uint64_t cache_limit_bytes;

@@ -28,11 +28,11 @@ class Splitter {
     for (size_t place = 0; place < lowered.nodes.size(); ++place) {
       for (Value input : lowered.nodes[place]->inputs) last_use_[input->id] = place;
     }
+    for (Value output : lowered.graph->outputs) last_use_[output->id] = SIZE_MAX;
     slot_names_ = lowered.subgraph->input_names;
     // An output's port takes the output's name, which is what other clients of a binary look for.
     for (size_t i = 0; i < lowered.outputs.size(); ++i) {
       Value output = lowered.graph->outputs[i];
-      last_use_[output->id] = SIZE_MAX;
       ProgramOutput& result = staged_.program.outputs.emplace_back(ProgramOutput{lowered.outputs[i], -1});
       if (!output.is_constant()) {
         result.slot = SlotOf(output, lowered.subgraph->output_names[i]);
@@ -44,6 +44,7 @@ class Splitter {
 
   StagedProgram Run(const std::vector<Segment>& segments, SourceNames source_names) {
     for (const Segment& segment : segments) AddStage(segment, source_names);
+    for (const auto& [value, check] : lowered_.guards) staged_.program.guards.push_back({SlotOf(value), check});
     staged_.program.inputs = lowered_.inputs;
     staged_.program.slot_count = static_cast<int>(slot_names_.size());
     return std::move(staged_);
@@ -51,7 +52,10 @@ class Splitter {
 
  private:
   int SlotOf(Value value, const std::string& name = "") {
-    if (value.is(Op::kInput)) return static_cast<int>(value.attrs().Int(AttrKey::kIndex));
+    if (value.is(Op::kInput)) {
+      const int64_t index = value.attrs().Int(AttrKey::kIndex), crossing = index - std::ssize(lowered_.inputs);
+      return crossing < 0 ? static_cast<int>(index) : SlotOf(lowered_.crossings[crossing], name);
+    }
     const auto [entry, is_new] = slots_.emplace(value->id, slot_names_.size());
     if (is_new) slot_names_.push_back(name.empty() ? fmt::format("hb_slot{}", entry->second) : name);
     return entry->second;
@@ -81,7 +85,9 @@ class Splitter {
       names.outputs.push_back(slot_names_[output_slots.emplace_back(SlotOf(node))]);
     }
     names.inputs = slot_names_;
-    Stage& stage = staged_.program.stages.emplace_back(Stage{segment.why_on_cpu.has_value()});
+    Stage& stage = staged_.program.stages.emplace_back(Stage{segment.is_on_cpu()});
+    stage.is_host_part = segment.is_host_part;
+    for (size_t place = segment.begin; place < segment.end; ++place) stage.work += WorkOf(lowered_.nodes[place]);
     stage.largest_tensors =
         LargestTensors(std::span(lowered_.nodes).subspan(segment.begin, segment.end - segment.begin));
     for (Value node : source_names == SourceNames::kKeep ? graph->Order() : Values()) {
@@ -102,12 +108,15 @@ class Splitter {
 
 std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered) {
   std::vector<Segment> segments;
-  size_t begin = 0;
-  for (const auto& [place, reason] : lowered.refusals) {
-    if (begin < place) segments.push_back({begin, place});
-    segments.push_back({place, begin = place + 1, reason});
+  auto refusal = lowered.refusals.begin();
+  for (auto [begin, end, is_on_host] : lowered.pieces) {
+    for (; refusal != lowered.refusals.end() && refusal->first < end; ++refusal) {
+      const auto& [place, reason] = *refusal;
+      if (begin < place) segments.push_back({begin, place});
+      segments.push_back({place, begin = place + 1, reason});
+    }
+    if (begin < end) segments.push_back({begin, end, std::nullopt, is_on_host});
   }
-  if (begin < lowered.nodes.size()) segments.push_back({begin, lowered.nodes.size()});
   return segments;
 }
 

@@ -1,5 +1,5 @@
 // Splitting a lowered graph into stages. There is usually one; a node that the backend cannot compile becomes a stage
-// of its own on our CPU backend, because ONNX Runtime can no longer take it back.
+// of its own on our CPU backend, because ONNX Runtime can no longer take it back. So does each piece for the host.
 #pragma once
 
 #include "compile/lowered_graph.h"
@@ -11,8 +11,11 @@ namespace hb {
 struct Segment {
   size_t begin, end;
   std::optional<Refusal> why_on_cpu;  // null if it runs on the session's backend
+  bool is_host_part = false;          // it is on the CPU by our own choice, and `why_on_cpu` is null
+
+  bool is_on_cpu() const { return why_on_cpu || is_host_part; }
 };
-// They cover the nodes, with one for each refusal.
+// They cover the nodes, with one for each refusal, and none that spans two pieces.
 std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered);
 
 // A program, and the graph of each of its stages. The stages lack their ports until the graphs are compiled.

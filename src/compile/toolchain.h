@@ -18,9 +18,9 @@ class Toolchain {
  public:
   Toolchain(CompileSettings chosen, Device& opened, Diagnostics& output);
 
-  LoweredGraph Lower(const Subgraph& subgraph, InputSpecs inputs, const Target& target,
-                     const TuningConfig& config) const {
-    return LowerSubgraph(subgraph, std::move(inputs), target, config, settings, diagnostics);
+  LoweredGraph Lower(const Subgraph& subgraph, InputSpecs inputs, const Target& target, const TuningConfig& config,
+                     const Placement& placement = {}) const {
+    return LowerSubgraph(subgraph, std::move(inputs), target, config, placement, settings, diagnostics);
   }
   // In a child process, unless the settings or the system rule that out. `timeout_s` replaces that of the settings.
   // Throws CompileFailure if the graphs are at fault, and Error if the binary is not for the target. The cache plays no

@@ -102,6 +102,7 @@ std::vector<Target> TargetsOn(const std::shared_ptr<qnn::Backend>& backend, cons
   }
   if (qnn::LibraryStem(target.backend->spec.library) == "QnnSaver") {
     log.Warn("Saver records the QNN calls in the folder saver_output. The outputs of runs are not real.");
+    target.has_real_outputs = false;
   }
   static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
   std::vector<Target> targets = backend->kind == kHtp ? ForEachChip(target, options, log) : std::vector{target};

@@ -24,6 +24,7 @@ struct Target : BackendTraits {
   std::shared_ptr<qnn::Backend> validator;
   Capabilities capabilities;
   Chip chip;
+  bool has_real_outputs = true;  // false with Qualcomm's Saver library
   bool chip_is_assumed = false;  // none was named and none is present
   qnn::DeviceSpec device;
   qnn::CompilerSettings compiler;
@@ -36,6 +37,8 @@ struct Target : BackendTraits {
     return capabilities.takes_every_primitive && !capabilities.prefers_npu_layouts ? Dialect::kOwnCpu : Dialect::kQnn;
   }
   bool computes_in_fp16() const { return capabilities.computes_in_fp16 || backend->spec.use_fp16; }
+  // Whether values that fp16 cannot hold are computed on the host. With the NPU's rewrites, any backend plans so.
+  bool has_host_parts() const { return computes_in_fp16() || capabilities.prefers_npu_layouts; }
   // The on-chip memory that graphs may use, in megabytes; 0 if the chip's is unknown.
   int vtcm_mb() const { return compiler.vtcm_mb ? compiler.vtcm_mb : chip.vtcm_mb; }
   // "the NPU (HTP) emulating SC8380XP (soc_model 60, v73)"

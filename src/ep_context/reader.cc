@@ -94,6 +94,14 @@ void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& 
   }
 }
 
+bool HasRefusedStages(const ChipBinary& chip_binary) {
+  const auto is_refused = [](const Stage& stage) { return stage.on_cpu && !stage.is_host_part; };
+  return std::ranges::any_of(chip_binary.partitions, [&](const SavedPartition& partition) {
+    return std::ranges::any_of(partition.programs,
+                               [&](const Program& program) { return std::ranges::any_of(program.stages, is_refused); });
+  });
+}
+
 // Reads and checks the binary that a main node holds or names.
 void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, const Target& target,
           const EpContextSettings& settings, const Logger& log) {
@@ -106,7 +114,7 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
   if (const std::string_view notes = TextAttribute(node, "notes"); IsContextMetadata(notes)) {
     loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), target, log);
     CheckSdk(loaded.ours->build_id, target, settings);
-    if (loaded.ours->cpu_binary.size > 0 && settings.disable_cpu_ep_fallback) {
+    if (settings.disable_cpu_ep_fallback && HasRefusedStages(*loaded.ours)) {
       Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
     }
     if (!loaded.ours->file.empty()) loaded.origin = fmt::format("the binary '{}'", held = loaded.ours->file);
@@ -230,7 +238,7 @@ Program ForeignProgram(const Subgraph& subgraph, qnn::GraphPorts ports, const Ta
       program.outputs.push_back({*type, slot});
     }
   }
-  program.stages.push_back({false, std::move(ports)});
+  program.stages.push_back({.ports = std::move(ports), .work = {.elements = 1}});
   return program;
 }
 

@@ -30,6 +30,7 @@ struct Options {
   bool enable_htp_fp16_precision, enable_htp_spill_fill_buffer, enable_htp_shared_memory_allocator, extended_udma;
   std::string gpu_precision;
 
+  std::string verify;
   bool offload_graph_io_quantization, npu_rewrites;
   std::string op_affinity, keep_on_cpu, disable_rewrites;
 

@@ -60,14 +60,18 @@ std::string Store(const Row<Owner>& row, std::string_view value, Owner& owner) {
   if (const auto* form = std::get_if<Text>(&row.allowed)) {
     return put(form->is_path ? ParsePath(row.name, value) : std::string(Trim(value)));
   }
-  if (const auto* one = std::get_if<OneOf>(&row.allowed); one && is_any(one->choices)) return put(text);
+  const bool on = is_any({"1", "true", "yes", "on"}), off = is_any({"0", "false", "no", "off"});
+  if (const auto* one = std::get_if<OneOf>(&row.allowed)) {
+    if (is_any(one->choices)) return put(text);
+    // A choice between on and off may be written as any flag is.
+    if ((on || off) && std::ranges::count(one->choices, "on") > 0) return put(std::string(on ? "on" : "off"));
+  }
   if (const auto* range = std::get_if<Range>(&row.allowed)) {
     const auto number = ParseInteger(text);
     if (number && *number >= range->lowest && *number <= range->highest) return put(*number);
   }
   if (std::holds_alternative<Seconds>(row.allowed) && ParseSeconds(text)) return put(*ParseSeconds(text));
-  const bool on = is_any({"1", "true", "yes", "on"});
-  if (std::holds_alternative<Flag>(row.allowed) && (on || is_any({"0", "false", "no", "off"}))) {
+  if (std::holds_alternative<Flag>(row.allowed) && (on || off)) {
     put(on);
     return on ? "1" : "0";
   }

@@ -70,6 +70,11 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"gpu_precision", &O::gpu_precision, OneOf{{"fp32", "fp16"}}, "fp32",
        "With `fp16`, floats are computed in half precision where the GPU can.", kOwnGpu | kAdreno},
 
+      {"verify", &O::verify, OneOf{{"on", "strict", "off"}}, "on",
+       "[Checks the answers](checked-answers.md) of the NPU, and of a GPU in fp16. With `on`, what would be wrong "
+       "moves "
+       "to the host. With `strict`, the run fails instead.",
+       kHtp | kOwnGpu | kAdreno},
       {"offload_graph_io_quantization", &O::offload_graph_io_quantization, Flag{}, "0",
        "Leaves the QuantizeLinear of each input and the DequantizeLinear of each output to ONNX Runtime, unless CPU "
        "fallback is disabled."},

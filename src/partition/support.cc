@@ -53,6 +53,9 @@ class SupportProbe {
     std::vector<std::pair<Origins, Refusal>> layout_changes;
     const bool is_quantized = onnx::HasQuantization(model_);
     const auto refuse = [&](Value node, const Refusal& refusal) {
+      // Where no node may be left to ONNX Runtime, a host part computes float64.
+      if (refusal.kind == RefusalKind::kFloat64 && settings.disable_cpu_ep_fallback && target.computes_in_fp16())
+        return;
       if (refusal.kind != RefusalKind::kChipLacksFp16) return blame(node->origins, refusal);
       const Refusal told = ForLackOfFloats(refusal, is_quantized);
       if (!node.is(Op::kTranspose) && !node.is(Op::kReshape)) return blame(node->origins, told);
@@ -297,6 +300,16 @@ Support CheckSupport(const onnx::Model& model, const Sizes& sizes, std::span<con
   }
   std::erase_if(steered, [&](int index) { return known[index].has_value(); });
   return {std::move(known), std::move(steered)};
+}
+
+std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals) {
+  const std::unique_ptr<SupportProbe> probe = BestProbe(model, sizes, Dialect::kQnn, refusals, nullptr);
+  std::vector<Work> work(refusals.size());
+  for (size_t id = 0; id < probe->graph.size(); ++id) {
+    const Value node = probe->graph.at(id);
+    if (!node->origins.empty()) work[node->origins[0]] += WorkOf(node);
+  }
+  return work;
 }
 
 std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,

@@ -43,6 +43,10 @@ inline constexpr int64_t kMaxSpecializedElements = 128;
 std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
                                               const Refusals& refusals, const std::vector<int>& ids);
 
+// For each node, its work in one run at these sizes, with placeholders for the open ones. It is none for a node that
+// cannot be imported.
+std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals);
+
 // The node's inputs and the outer values that its bodies read, without the optional inputs that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);
 

@@ -1,1 +1,1 @@
-hexbridge_part(passes USES ir SUBFOLDERS simplify quantize legalize htp htp/optimize htp/workarounds)
+hexbridge_part(passes USES ir SUBFOLDERS simplify quantize legalize placement htp htp/optimize htp/workarounds)

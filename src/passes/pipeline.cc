@@ -1,5 +1,7 @@
 #include "passes/pipeline.h"
 
+#include <span>
+
 #include "ir/loop.h"
 #include "ir/ops.h"
 #include "passes/htp/optimize/optimize.h"
@@ -75,6 +77,14 @@ void FoldQdqAndSimplify(Graph& graph, const PassContext& context) {
   if (!context.capabilities.has_floats) ApplyRewrites(graph, KeepIntegers());
   ApplyRewrites(graph, leftovers);
   Simplify(graph, context);
+}
+
+// A Clip that has lost a bound may be a Relu, so the general rules run again.
+void OpenBounds(Graph& graph, const PassContext& context) {
+  const size_t before = graph.size();
+  const Values outputs = graph.outputs;
+  ApplyRewrites(graph, {OpenLargestBounds()});
+  if (graph.size() > before || graph.outputs != outputs) Simplify(graph, context);
 }
 
 void OptimizeForHtp(Graph& graph, const PassContext& context) {
@@ -200,13 +210,16 @@ struct Pass {
   void (*run)(Graph& graph, const PassContext& context);
 };
 
-constexpr Pass kPipeline[] = {
+// These change nothing that our CPU backend would compute otherwise, so their result can be compared with a backend's.
+constexpr Pass kPreparingPasses[] = {
     {"cse", NeedsLegalizing, [](Graph& graph, const PassContext&) { MergeCommonNodes(graph); }},
-    {"open_bounds", HasHtpFaults,
-     [](Graph& graph, const PassContext&) { ApplyRewrites(graph, {OpenLargestBounds()}); }},
     {"safe_formulas", PlansForFp16, SpellSafely},
     {"simplify", Always, Simplify},
     {"fold_qdq", HasQdq, FoldQdqAndSimplify},
+};
+
+constexpr Pass kFinishingPasses[] = {
+    {"open_bounds", HasHtpFaults, OpenBounds},
     {"optimize_for_htp", PrefersNpuLayouts, OptimizeForHtp},
     // The rewrites above move transposes past a Dequantize, from where this brings them back.
     {"keep_integers", LacksFloats, [](Graph& graph, const PassContext&) { ApplyRewrites(graph, KeepIntegers()); }},
@@ -215,19 +228,29 @@ constexpr Pass kPipeline[] = {
     {"legalize", NeedsLegalizing, LegalizeGraph},
 };
 
-}  // namespace
-
-void Lower(Graph& graph, const PassContext& context) {
-  for (const Pass& pass : kPipeline) {
+void RunPasses(std::span<const Pass> passes, Graph& graph, const PassContext& context) {
+  for (const Pass& pass : passes) {
     if (!pass.applies(graph, context.capabilities)) continue;
     pass.run(graph, context);
     if (context.after_pass) context.after_pass(pass.name, graph);
   }
 }
 
+}  // namespace
+
+void PrepareGraph(Graph& graph, const PassContext& context) { RunPasses(kPreparingPasses, graph, context); }
+
+void FinishGraph(Graph& graph, const PassContext& context) { RunPasses(kFinishingPasses, graph, context); }
+
+void Lower(Graph& graph, const PassContext& context) {
+  PrepareGraph(graph, context);
+  FinishGraph(graph, context);
+}
+
 std::vector<std::string_view> PassNames() {
   std::vector<std::string_view> names;
-  for (const Pass& pass : kPipeline) names.push_back(pass.name);
+  for (const Pass& pass : kPreparingPasses) names.push_back(pass.name);
+  for (const Pass& pass : kFinishingPasses) names.push_back(pass.name);
   return names;
 }
 

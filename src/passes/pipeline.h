@@ -9,6 +9,10 @@ namespace hb {
 // element counts, but their element types and ranks may change. Throws Unsupported for a constant that the backend's
 // types cannot hold.
 void Lower(Graph& graph, const PassContext& context);
+// The two halves of Lower. A prepared graph has the nodes that the backend will compute, fused and quantized, but still
+// has the model's types and none of the backend's workarounds.
+void PrepareGraph(Graph& graph, const PassContext& context);
+void FinishGraph(Graph& graph, const PassContext& context);
 
 // The names of the passes, in their order.
 std::vector<std::string_view> PassNames();

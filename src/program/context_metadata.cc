@@ -5,7 +5,7 @@
 namespace hb {
 namespace {
 
-constexpr Format kMetadataFormat{"HBNOTES_", 1};
+constexpr Format kMetadataFormat{"HBNOTES_", 2};
 
 void Put(ByteWriter& out, const SavedPartition& partition) {
   out.PutText(partition.name);
@@ -18,11 +18,11 @@ void Put(ByteWriter& out, const SavedPartition& partition) {
   PutEach(out, partition.programs, [&](const Program& program) { Put(out, program); });
 }
 
-SavedPartition GetPartition(ByteReader& in) {
+SavedPartition GetPartition(ByteReader& in, uint64_t version) {
   const auto bucket = [&] {
     return Bucket{in.GetText(), in.GetList<int64_t, Ints>(), in.GetList<Bucket::Axis>(), in.GetList<Bucket::Axis>()};
   };
-  SavedPartition partition{in.GetText(), GetEach(in, bucket), GetEach(in, [&] { return GetProgram(in); })};
+  SavedPartition partition{in.GetText(), GetEach(in, bucket), GetEach(in, [&] { return GetProgram(in, version); })};
   for (const auto& [dim, sizes, inputs, outputs] : partition.buckets) {
     const auto is_valid = [](int64_t size) { return size > 0 && size <= INT32_MAX; };
     if (inputs.empty() || sizes.empty() || !std::ranges::is_sorted(sizes) || !std::ranges::all_of(sizes, is_valid)) {
@@ -58,12 +58,13 @@ bool IsContextMetadata(std::string_view text) {
 
 std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes) {
   ByteReader in = OpenEnvelope(kMetadataFormat, bytes);
+  const uint64_t version = VersionOfEnvelope(bytes);
   std::vector<ChipBinary> chip_binaries = GetEach(in, [&] {
     return ChipBinary{in.Get<uint32_t>(), in.Get<int32_t>(),
                       in.Get<int32_t>(),  in.GetText(),
                       in.GetAligned(),    in.GetText(),
                       in.Get<Digest>(),   in.Get<uint64_t>(),
-                      in.GetAligned(),    GetEach(in, [&] { return GetPartition(in); })};
+                      in.GetAligned(),    GetEach(in, [&] { return GetPartition(in, version); })};
   });
   if (chip_binaries.empty()) Fail<InvalidBinary>("it describes no binary");
   return chip_binaries;

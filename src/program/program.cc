@@ -30,6 +30,9 @@ void Verify(const Program& program) {
   for (const ProgramOutput& output : program.outputs) {
     expect(output.slot < 0 ? output.constant.size() == output.type.bytes() : holds(output.slot, output.type));
   }
+  for (const auto& [slot, check] : program.guards) {
+    expect(counts.contains(slot) && check.first >= 0 && check.first < check.stride && counts[slot] % check.stride == 0);
+  }
 }
 
 }  // namespace
@@ -78,9 +81,21 @@ void Put(ByteWriter& out, const Program& program) {
   });
   out.Put<int32_t>(program.slot_count);
   out.Put<uint8_t>(program.has_only_int32);
+  for (const Stage& stage : program.stages) {
+    out.Put<uint8_t>(stage.is_host_part);
+    out.Put(stage.work);
+  }
+  PutEach(out, program.guards, [&](const SlotGuard& guard) {
+    const auto& [what, why, low, high, least, first, stride] = guard.check;
+    out.Put(guard.slot);
+    out.PutText(what);
+    out.PutText(why);
+    out.Put(std::array{low, high, least});
+    out.Put(std::array{first, stride});
+  });
 }
 
-Program GetProgram(ByteReader& in) {
+Program GetProgram(ByteReader& in, uint64_t version) {
   Program program{
       GetEach(in,
               [&] {
@@ -95,6 +110,18 @@ Program GetProgram(ByteReader& in) {
                 return Stage{in.Get<uint8_t>() != 0, GetPorts(in), GetTexts(in), in.GetText()};
               }),
       in.Get<int32_t>(), in.Get<uint8_t>() != 0};
+  for (Stage& stage : program.stages) {
+    stage.is_host_part = version >= 2 && in.Get<uint8_t>() != 0;
+    // Version 1 does not tell how much a stage computes, so each counts the same.
+    stage.work = version >= 2 ? in.Get<Work>() : Work{.elements = 1};
+  }
+  if (version >= 2) {
+    program.guards = GetEach(in, [&] {
+      return SlotGuard{in.Get<int32_t>(),
+                       {in.GetText(), in.GetText(), in.Get<double>(), in.Get<double>(), in.Get<double>(),
+                        in.Get<int32_t>(), in.Get<int32_t>()}};
+    });
+  }
   Verify(program);
   return program;
 }

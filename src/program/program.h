@@ -3,6 +3,8 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "ir/bounds_check.h"
+#include "ir/work.h"
 #include "qnn/client/context.h"
 
 namespace hb {
@@ -18,10 +20,18 @@ using InputSpecs = std::vector<InputSpec>;
 
 // One QNN graph. The index of each port is a slot.
 struct Stage {
-  bool on_cpu = false;  // on our CPU backend, because the session's backend cannot compile it
+  bool on_cpu = false;  // on our CPU backend, because the session's backend cannot compile it, or as a host part
   qnn::GraphPorts ports;
   std::vector<std::string> sources;  // the ONNX nodes behind each QNN node, with ';' between. May be left empty.
   std::string largest_tensors;       // in words, for messages about slow work
+  bool is_host_part = false;         // the backend could compile it, but would not get it right
+  Work work = {};
+};
+
+// A check of a slot that each run makes, as soon as the slot is written.
+struct SlotGuard {
+  int32_t slot;
+  BoundsCheck check;
 };
 
 struct ProgramOutput {
@@ -37,6 +47,7 @@ struct Program {
   std::vector<Stage> stages;
   int slot_count = 0;
   bool has_only_int32 = false;  // the backend computes integers in 32 bits, so wider inputs must be checked
+  std::vector<SlotGuard> guards = {};
 };
 
 // The loaded QNN contexts that hold the graphs of some programs. Each is null if no stage needs it.
@@ -48,7 +59,8 @@ void Put(ByteWriter& out, const qnn::GraphPorts& ports);
 void Put(ByteWriter& out, const Program& program);
 // These throw InvalidBinary unless what they read is safe to run.
 qnn::GraphPorts GetPorts(ByteReader& in);
-Program GetProgram(ByteReader& in);
+// `version` is that of the context model's metadata.
+Program GetProgram(ByteReader& in, uint64_t version);
 
 // These write and read a list as its length and then its items.
 template <class Items>

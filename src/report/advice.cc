@@ -11,7 +11,8 @@ namespace {
 
 constexpr double kLargestFp16 = 65504, kSmallestFp16 = 0x1p-24;
 constexpr std::string_view kOverflowRemedy =
-    "Rescale the values or name the node in keep_on_cpu. `hexbridge diff` with real inputs shows whether it happens.";
+    "If it happens, a run moves the node to the host, unless verify=off. To keep it on the backend, rescale the "
+    "values.";
 
 uint64_t StoredBytes(Value value, const Target& target) {
   return target.computes_in_fp16() && IsFloat(value.dtype()) ? value.count() * 2 : value.type().bytes();
@@ -171,6 +172,18 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
               "Export it with other types or shapes, or leave it to the CPU. backend_type=cpu takes it."};
     case kUnsupportedFeature:
       return {"unsupported_feature", "Export the node without that feature, or leave it to the CPU."};
+    case kExactValues:
+      return {"exact_values", "None is needed: these nodes are cheap."};
+    case kOverflow:
+      return {"overflow", "To keep them on the backend, scale the values down, in the model or before it."};
+    case kNotFinite:
+      return {"not_finite", "To keep them on the backend, add an epsilon or a clamp, or remove NaN from the inputs."};
+    case kLostPrecision:
+      return {"lost_precision", "To keep them on the backend, centre the values and scale them towards 1."};
+    case kWrongResult:
+      return {"wrong_result", "`hexbridge repro --option verify=off` makes a small model to report."};
+    case kDrift:
+      return {"drift", "None is needed: the state keeps its precision there."};
     case kCompileError:
       return {"compile_error", kGeneral};
     case kOther:
@@ -182,7 +195,7 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
 
 std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target) {
   std::vector<Risk> risks;
-  for (Value node : lowered.nodes) {
+  for (Value node : BackendNodes(lowered)) {
     if (target.computes_in_fp16()) FindFp16Risks(node, risks);
     FindSwallowedRange(node, risks);
     if (target.has_chips) FindOversized(node, target, risks);

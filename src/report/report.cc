@@ -63,9 +63,22 @@ Json JsonOf(const Refusal& refusal) {
   return {{"reason", refusal.text}, {"remedy", advice.remedy}, {"kind", advice.name}};
 }
 
-Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
+Json JsonOf(const NamedHostPart& part, const std::string& graph, bool is_in_every_run) {
   Json json = {
-      {"on_cpu", stage.on_cpu}, {"operators", segment.end - segment.begin}, {"largest_tensors", stage.largest_tensors}};
+      {"graph", graph}, {"nodes", part.nodes}, {"is_mend", IsMend(part.why.kind)}, {"every_run", is_in_every_run}};
+  json.update(JsonOf(part.why));
+  return json;
+}
+
+void AppendOnce(Json& list, Json item) {
+  if (std::ranges::count(list, item) == 0) list.push_back(std::move(item));
+}
+
+Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
+  Json json = {{"on_cpu", stage.on_cpu},
+               {"is_host_part", stage.is_host_part},
+               {"operators", segment.end - segment.begin},
+               {"largest_tensors", stage.largest_tensors}};
   if (segment.why_on_cpu) {
     json["nodes"] = SourcesOf(lowered.nodes[segment.begin]);
     json.update(JsonOf(*segment.why_on_cpu));
@@ -122,6 +135,22 @@ struct Report::Documents {
   Json partitions = Json::array(), refused = Json::array(), graphs = Json::array(), traces = Json::array(),
        risks = Json::array();
   std::set<std::pair<std::string_view, std::vector<std::string>>> known_risks;
+  Json host_parts = Json::array();
+  bool is_npu = false;
+  Work served, run;  // by the session's backend and by all, in the runs so far
+  uint64_t runs = 0, written_runs = 0;
+  Work taken, left;  // of one run, by the nodes that we took and by those that stay with ONNX Runtime
+
+  // The share of all runs' multiply-adds, or of their elements if there are none.
+  double Share() const {
+    const auto part = [](double some, double all) { return all > 0 ? some / all : 1; };
+    if (run.multiply_adds + left.multiply_adds == 0) {
+      return (run.elements > 0 ? served.elements / run.elements : 0) *
+             part(taken.elements, taken.elements + left.elements);
+    }
+    return part(served.multiply_adds, run.multiply_adds) *
+           part(taken.multiply_adds, taken.multiply_adds + left.multiply_adds);
+  }
 };
 
 Report::Report(const Options& options, const Target& target, const Diagnostics& diagnostics)
@@ -133,6 +162,7 @@ Report::Report(const Options& options, const Target& target, const Diagnostics& 
   if (!is_on() && !options.enable_framework_op_trace) return;
   documents_ = std::make_unique<Documents>();
   documents_->target = JsonOf(target);
+  documents_->is_npu = target.has_chips;
   if (is_on()) documents_->report_file = std::filesystem::absolute(PathOf(options.report_path));
   documents_->trace_file = std::filesystem::absolute(PathOf(options.framework_op_trace_dir) / "qnn_op_trace.json");
   Write();
@@ -140,7 +170,7 @@ Report::Report(const Options& options, const Target& target, const Diagnostics& 
 
 Report::~Report() = default;
 
-void Report::AddPartitioning(const onnx::Model& model, const Partitioning& partitioning) {
+void Report::AddPartitioning(const onnx::Model& model, const Sizes& sizes, const Partitioning& partitioning) {
   if (options_.dump_qnn_ep_input_graph) {
     WriteNumbered(kInputGraphKind, options_.dump_qnn_ep_input_graph_dir, "_qnn_ep_input_graph.json", JsonOf(model));
   }
@@ -155,6 +185,13 @@ void Report::AddPartitioning(const onnx::Model& model, const Partitioning& parti
     documents_->partitions.push_back({{"nodes", std::move(nodes)}});
   }
   documents_->refused.clear();
+  documents_->left = {};
+  if (!HasAssignedNodes(refusals)) documents_->taken = {};
+  const std::vector<Work> work = is_on() ? WorkOfNodes(model, sizes, refusals) : std::vector<Work>();
+  for (size_t index = 0; index < work.size(); ++index) {
+    if (!IsRefusedAs(refusals[index], RefusalKind::kAlreadyAssigned))
+      (refusals[index] ? documents_->left : documents_->taken) += work[index];
+  }
   for (size_t index = 0; index < refusals.size(); ++index) {
     const std::optional<Refusal>& refusal = refusals[index];
     if (!refusal || refusal->kind == RefusalKind::kAlreadyAssigned) continue;
@@ -179,11 +216,20 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
     documents_->risks.push_back(
         {{"kind", risk.kind}, {"nodes", risk.nodes}, {"text", risk.text}, {"remedy", risk.remedy}});
   }
+  for (const NamedHostPart& part : lowered.host_parts)
+    AppendOnce(documents_->host_parts, JsonOf(part, lowered.subgraph->name, true));
+  // A graph that has been mended, or has got probes, takes the place of what it was.
+  Json& graphs = documents_->graphs;
+  const auto earlier = std::ranges::find_if(graphs, [&](const Json& graph) {
+    return graph["name"] == lowered.subgraph->name && graph["shapes"] == shapes && graph["target"] == JsonOf(target);
+  });
+  if (earlier != graphs.end() && lowered.placement != Placement()) graphs.erase(earlier);
   const MemoryUse memory = MemoryOf(lowered, target);
   Append(documents_->graphs, {{"name", lowered.subgraph->name},
                               {"target", JsonOf(target)},
                               {"shapes", shapes},
                               {"rewrites", lowered.rewrites},
+                              {"probes", lowered.placement.probes.size()},
                               {"memory",
                                {{"weight_bytes", memory.weights},
                                 {"peak_activation_bytes", memory.peak_activations},
@@ -200,14 +246,57 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
   }
 }
 
+void Report::AddDiversion(const std::string& graph, const NamedHostPart& cause) {
+  if (!documents_) return;
+  const std::lock_guard lock(documents_->mutex);
+  AppendOnce(documents_->host_parts, JsonOf(cause, graph, false));
+}
+
+void Report::AddRun(const Work& served, const Work& all) {
+  if (!is_on()) return;
+  std::unique_lock lock(documents_->mutex);
+  documents_->served += served;
+  documents_->run += all;
+  // A process may exit with its sessions alive, so the file is kept roughly up to date.
+  const bool is_due = std::has_single_bit(++documents_->runs);
+  lock.unlock();
+  if (is_due) Finish();
+}
+
+void Report::AddUnmeasuredRun() {
+  if (!is_on()) return;
+  std::unique_lock lock(documents_->mutex);
+  const Work& run = documents_->run;
+  const auto runs = static_cast<double>(documents_->runs);
+  const Work average = runs > 0 ? Work{run.multiply_adds / runs, run.elements / runs} : documents_->taken;
+  lock.unlock();
+  AddRun({}, average);
+}
+
+void Report::Finish() noexcept {
+  if (!is_on()) return;
+  if (const std::lock_guard lock(documents_->mutex); documents_->runs == documents_->written_runs) return;
+  // Whoever has removed the report's folder has no use for it any more.
+  std::error_code absent;
+  if (!std::filesystem::exists(documents_->report_file.parent_path(), absent)) return;
+  try {
+    Write();
+  } catch (const std::exception& error) {
+    // ONNX Runtime's logger may be gone by the session's end.
+    std::fprintf(stderr, "Hexbridge: the report lacks the latest runs. %s\n", error.what());
+  }
+}
+
 void Report::Write() {
   if (!documents_) return;
   Documents& all = *documents_;
   const std::lock_guard lock(all.mutex);
   size_t taken = 0;
   for (const Json& partition : all.partitions) taken += partition["nodes"].size();
-  const Json summary = {
+  Json summary = {
       {"nodes_on_backend", taken}, {"nodes_refused", all.refused.size()}, {"partitions", all.partitions.size()}};
+  if (all.runs > 0) summary.update({{"backend_share", all.Share()}, {"npu_share", all.is_npu ? all.Share() : 0}});
+  all.written_runs = all.runs;
   if (is_on()) {
     WriteFor("report_path", kReportKind, all.report_file,
              {{"version", 1},
@@ -215,6 +304,7 @@ void Report::Write() {
               {"summary", summary},
               {"partitions", all.partitions},
               {"refused", all.refused},
+              {"host_parts", all.host_parts},
               {"graphs", all.graphs},
               {"risks", all.risks},
               {"warnings", diagnostics_.Warnings()}});

@@ -16,10 +16,18 @@ class Report {
   ~Report();
 
   // ONNX Runtime may offer a graph several times; the latest verdict on each node counts.
-  void AddPartitioning(const onnx::Model& model, const Partitioning& partitioning);
+  void AddPartitioning(const onnx::Model& model, const Sizes& sizes, const Partitioning& partitioning);
   void AddGraph(const Target& target, const CompiledGraph& compiled);
+  // For runs of a graph that the CPU answers, on account of `cause`.
+  void AddDiversion(const std::string& graph, const NamedHostPart& cause);
+  // One run of one partition. `served` is the part of its work whose result the caller got from the session's backend.
+  void AddRun(const Work& served, const Work& all);
+  // A run that ONNX Runtime's CPU provider answered. It counts as one of average work.
+  void AddUnmeasuredRun();
   // Replaces the files with all that is known so far.
   void Write();
+  // The same at the session's end, if there is news.
+  void Finish() noexcept;
 
  private:
   struct Documents;

@@ -20,18 +20,9 @@ void Describe(const qnn::Port& port, abi::Role role, LoadedStage& stage) {
   tensor.format = port.format;
 }
 
-void ExpectInt32(const InputTensor& input, int64_t count, const std::string& name) {
-  WithLane(input.dtype, [&]<class Lane>(Lane) {
-    std::vector<Lane> values(count);
-    LoadElements(input.dtype, input.data, 0, 1, count, values.data());
-    for (const Lane value : values) {
-      if (static_cast<double>(value) >= INT32_MIN && static_cast<double>(value) <= INT32_MAX) continue;
-      Fail<InvalidArgument>(
-          "The {} input '{}' holds {}, which does not fit the backend's int32. Use backend_type=cpu, or keep_on_cpu "
-          "for the nodes that read it.",
-          NameOf(input.dtype), name, value);
-    }
-  });
+bool Overlap(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
+  const auto first = reinterpret_cast<uintptr_t>(a), second = reinterpret_cast<uintptr_t>(b);
+  return first < second + b_bytes && second < first + a_bytes;
 }
 
 }  // namespace
@@ -45,79 +36,129 @@ Executable::Executable(Program program, const StageContexts& contexts, std::stri
       settings_(settings),
       device_(device),
       diagnostics_(diagnostics),
-      slot_types_(program_.slot_count) {
-  for (size_t i = 0; i < program_.inputs.size(); ++i) slot_types_[i] = program_.inputs[i].type.dtype;
+      slot_types_(program_.slot_count),
+      guards_(program_.stages.size() + 1) {
+  std::vector<size_t> writers(program_.slot_count);
+  for (size_t i = 0; i < program_.inputs.size(); ++i) slot_types_[i] = program_.inputs[i].type;
   for (const Stage& stage : program_.stages) {
     LoadedStage& loaded = *stages_.emplace_back(std::make_shared<LoadedStage>());
     loaded.context = stage.on_cpu ? contexts.cpu : contexts.backend;
     if (!loaded.context) Fail<InvalidBinary>("it lacks the binary for the graph {}", stage.ports.name);
     loaded.context->Expect(loaded.graph = stage.ports.name);
-    for (const qnn::Port& port : stage.ports.inputs) {
-      Describe(port, abi::Role::kInput, loaded);
-      if (port.index >= program_.inputs.size() && port.type.dtype != slot_types_[port.index]) {
-        Fail<InvalidBinary>("two stages disagree on the type of {}", port.name);
-      }
-    }
+    for (const qnn::Port& port : stage.ports.inputs) Describe(port, abi::Role::kInput, loaded);
     for (const qnn::Port& port : stage.ports.outputs) {
       Describe(port, abi::Role::kOutput, loaded);
-      slot_types_[port.index] = port.type.dtype;
+      slot_types_[port.index] = port.type;
+      writers[port.index] = stages_.size();
     }
+    work_.all += stage.work;
+    if (!stage.on_cpu && &loaded.context->backend == device.target().backend.get()) work_.on_backend += stage.work;
+  }
+  for (const SlotGuard& guard : program_.guards) {
+    if (settings.checks_guards) guards_[writers[guard.slot]].push_back(guard);
   }
 }
 
-const void* Executable::InputAs(size_t index, const InputTensor& input, DType dtype, std::vector<Blob>& scratch) const {
-  const int64_t count = program_.inputs[index].type.count();
-  const bool is_wide = input.dtype == DType::kInt64 || input.dtype == DType::kUInt64 || input.dtype == DType::kUInt32;
-  if (is_wide && (program_.has_only_int32 || dtype == DType::kInt32)) ExpectInt32(input, count, input_names_[index]);
-  if (input.dtype == dtype) return input.data;
-  void* converted = Scratch(scratch, count * SizeOf(dtype));
-  CastElements(input.dtype, input.data, dtype, converted, count);
+const void* Executable::SlotAs(int slot, const void* data, const TensorType& type, bool is_for_backend,
+                               std::vector<Blob>& scratch) const {
+  const DType held = slot_types_[slot].dtype;
+  const bool is_wide = held == DType::kInt64 || held == DType::kUInt64 || held == DType::kUInt32;
+  if (is_wide && ((is_for_backend && program_.has_only_int32) || type.dtype == DType::kInt32)) {
+    const BoundsCheck int32{.low = INT32_MIN, .high = INT32_MAX};
+    if (const std::optional<double> value = int32.Offender(ScanRange(held, data, type.count()))) {
+      Fail<InvalidArgument>(
+          "The {} {} holds {:.0f}, which does not fit the backend's int32. Use backend_type=cpu, or keep_on_cpu for "
+          "the "
+          "nodes that read it.",
+          NameOf(held), slot < input_names_.size() ? "input '" + input_names_[slot] + "'" : "result of a host part",
+          *value);
+    }
+  }
+  if (held == type.dtype) return data;
+  void* converted = Scratch(scratch, type.bytes());
+  CastElements(held, data, type.dtype, converted, type.count());
   return converted;
 }
 
-void Executable::Run(const RunArgs& args) const {
+void Executable::CheckGuards(std::span<const SlotGuard> guards, std::span<void* const> slots,
+                             const RunMode& mode) const {
+  for (const auto& [slot, check] : guards) {
+    const TensorType& type = slot_types_[slot];
+    const auto* first = static_cast<const std::byte*>(slots[slot]) + check.first * SizeOf(type.dtype);
+    const std::optional<double> value =
+        check.Offender(slot < mode.input_ranges.size() && check.stride == 1
+                           ? mode.input_ranges[slot]
+                           : ScanRange(type.dtype, first, type.count() / check.stride, check.stride));
+    if (!value || (mode.tripped && *mode.tripped)) continue;
+    const std::string text = fmt::format(
+        "{} gives no answer, since it would be wrong: {} holds {:.6g}, and {}. If such inputs are valid, run the "
+        "original model, or give them to `hexbridge compile` with --input.",
+        name_, check.what, *value, check.why);
+    if (!mode.tripped) throw GuardTripped(text, check.what, *value);
+    mode.tripped->emplace(text, check.what, *value);
+  }
+}
+
+std::optional<GuardTripped> Executable::CheckInputs(std::span<const InputTensor> inputs,
+                                                    std::span<const ValueRange> ranges) const {
+  std::vector<void*> slots;
+  slots.reserve(inputs.size());
+  for (const InputTensor& input : inputs) slots.push_back(const_cast<void*>(input.data));
+  std::optional<GuardTripped> tripped;
+  CheckGuards(guards_[0], slots, {ranges, &tripped});
+  return tripped;
+}
+
+void Executable::Run(const RunArgs& args, const RunMode& mode) const {
   std::vector<void*> slots(program_.slot_count), outputs(program_.outputs.size());
   for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
+  CheckGuards(guards_[0], slots, mode);
+
   // A stage writes straight into an output where it can. With IO binding, an output may be the buffer of an input.
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ProgramOutput& result = program_.outputs[i];
     outputs[i] = args.output(i, result.type);
-    const bool is_an_input = std::ranges::find(args.inputs, outputs[i], &InputTensor::data) != args.inputs.end();
-    if (result.slot >= std::ssize(args.inputs) && slot_types_[result.slot] == result.type.dtype && !is_an_input)
-      slots[result.slot] = outputs[i];
+    bool is_direct = result.slot >= std::ssize(args.inputs) && slot_types_[result.slot].dtype == result.type.dtype;
+    for (size_t input = 0; is_direct && input < args.inputs.size(); ++input) {
+      is_direct = !Overlap(outputs[i], result.type.bytes(), slots[input], slot_types_[input].bytes());
+    }
+    if (is_direct) slots[result.slot] = outputs[i];
   }
+
   std::vector<Blob> scratch;
   std::vector<abi::Tensor> tensors;
   for (size_t index = 0; index < stages_.size(); ++index) {
-    const qnn::GraphPorts& ports = program_.stages[index].ports;
+    const Stage& stage = program_.stages[index];
     tensors.clear();
     tensors.reserve(stages_[index]->descriptions.size());
     for (const qnn::OwnedTensor& description : stages_[index]->descriptions) tensors.push_back(description.tensor);
     auto tensor = tensors.begin();
-    for (const qnn::Port& port : ports.inputs) {
-      tensor++->data = port.index >= args.inputs.size()
-                           ? slots[port.index]
-                           : const_cast<void*>(InputAs(port.index, args.inputs[port.index], port.type.dtype, scratch));
+    for (const qnn::Port& port : stage.ports.inputs) {
+      tensor++->data =
+          const_cast<void*>(SlotAs(port.index, slots[port.index], port.type, !stage.is_host_part, scratch));
     }
-    for (const qnn::Port& port : ports.outputs) {
+    for (const qnn::Port& port : stage.ports.outputs) {
       if (!slots[port.index]) slots[port.index] = Scratch(scratch, port.type.bytes());
       tensor++->data = slots[port.index];
     }
-    RunStage(index, tensors, args.pool);
+    RunStage(index, tensors, args.pool, mode.is_profiled);
+    CheckGuards(guards_[index + 1], slots, mode);
   }
+
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ProgramOutput& result = program_.outputs[i];
     const void* source = result.slot < 0 ? result.constant.data() : slots[result.slot];
     if (source == outputs[i] || result.type.count() == 0) continue;
-    if (result.slot < 0 || slot_types_[result.slot] == result.type.dtype) {
+    if (result.slot < 0 || slot_types_[result.slot].dtype == result.type.dtype) {
       std::memcpy(outputs[i], source, result.type.bytes());
     } else {
-      CastElements(slot_types_[result.slot], source, result.type.dtype, outputs[i], result.type.count());
+      CastElements(slot_types_[result.slot].dtype, source, result.type.dtype, outputs[i], result.type.count());
     }
   }
 }
 
-void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const abi::ThreadPool* pool) const {
+void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const abi::ThreadPool* pool,
+                          bool is_profiled) const {
   const Stage& stage = program_.stages[index];
   const qnn::Backend& backend = stages_[index]->context->backend;
   const Target& target = &backend == device_.target().backend.get() ? device_.target() : CpuTarget();
@@ -152,7 +193,7 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
   }
   expect_not_terminated();
   device_.TellOfEvictions(*stages_[index]->context);
-  device_.profile.AppendRun(events, stage.sources, backend);
+  if (is_profiled) device_.profile.AppendRun(events, stage.sources, backend);
 }
 
 }  // namespace hb

@@ -1,1 +1,1 @@
-hexbridge_part(session USES runtime ep_context report)
+hexbridge_part(session USES verify ep_context report)

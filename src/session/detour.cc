@@ -37,7 +37,7 @@ onnx::Model ModelOf(const onnx::Model& whole, const std::vector<int>& nodes) {
     if (std::ranges::binary_search(nodes, index++)) continue;
     for (const int id : OperandsOf(node)) wanted.insert(id);
   }
-  onnx::Model model{.values = whole.values};
+  onnx::Model model{.values = whole.values, .digest = whole.digest};
   auto names = std::make_shared<std::vector<std::string>>();
   for (const int index : nodes) {
     const onnx::Node& node = model.main.nodes.emplace_back(whole.main.nodes[index]);

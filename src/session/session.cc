@@ -33,7 +33,10 @@ Session::Session(const Entries& entries, const std::vector<std::string>& prefixe
   }
 }
 
-Session::~Session() { --qnn::live_sessions; }
+Session::~Session() {
+  --qnn::live_sessions;
+  if (parts_ && !origin_.IsInherited()) parts_->report.Finish();
+}
 
 void Session::Remember(std::exception_ptr failure) {
   if (!failure_) failure_ = std::move(failure);
@@ -45,7 +48,7 @@ Session::SessionParts::SessionParts(const Options& options, std::vector<Target> 
       device(std::move(targets), options, diagnostics),
       compiler(settings.compile, device, diagnostics),
       report(options, device.target(), diagnostics),
-      loader(compiler, report, settings.run, device, diagnostics),
+      loader(compiler, report, settings, device, diagnostics),
       padding{loader, options.shape_buckets} {}
 
 bool Session::TakesBodyApart(size_t node_count) const {
@@ -95,7 +98,7 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   // ONNX Runtime checks the shapes of a model's inputs, but not those of a body's.
   boundary_ = BoundaryValues(model, partitioning, declared, is_body ? std::vector<int>() : model.main.inputs,
                              device.target().dialect());
-  parts_->report.AddPartitioning(model, partitioning);
+  parts_->report.AddPartitioning(model, declared.empty() ? Sizes() : declared[0], partitioning);
   parts_->report.Write();
   try {
     FallbackSummary summary =

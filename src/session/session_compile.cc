@@ -1,6 +1,9 @@
 // The session's Compile: from fused graphs to partitions that run.
+#include <future>
+
 #include "base/spill_file.h"
 #include "ep_context/reader.h"
+#include "onnx/digest.h"
 #include "onnx/ep_context_node.h"
 #include "qnn/client/status.h"
 #include "session/session.h"
@@ -8,8 +11,8 @@
 namespace hb {
 namespace {
 
-// ONNX Runtime frees its weights after Compile. A dynamic graph needs them again only for a shape that packs them
-// another way, so they wait on disk, and the backend's copy is the only one in memory.
+// ONNX Runtime frees its weights after Compile. A graph needs them again only for a comparison, or for a shape that
+// packs them another way. So they wait on disk, and the backend's copy is the only one in memory.
 std::shared_ptr<const onnx::Model> WithSpilledWeights(onnx::Model model, SpillFile& spill_file) {
   for (onnx::ValueInfo& value : model.values) {
     if (!value.constant || value.constant->ready()) continue;
@@ -116,6 +119,7 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
     writer.emplace(model_path, parts_->settings.ep_context, parts_->device, parts_->diagnostics);
   Compiled compiled;
   SpillFile spill_file;
+  std::vector<size_t> to_spill;
   std::vector<std::vector<InputSpecs>> declared;  // for each subgraph
   std::vector<SavedPartition> saved;              // the same, as yet without programs
   for (Subgraph& subgraph : subgraphs) {
@@ -126,9 +130,19 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
     if (writer && !buckets.empty()) parts_->padding.PrepareForSaving(buckets, subgraph, sets.back());
     saved.push_back({options_.context_node_name_prefix + node_names[saved.size()], buckets});
     if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
+    if (is_fixed && parts_->loader.checks_answers() && !options_.enable_htp_prepare_only)
+      to_spill.push_back(saved.size() - 1);
     compiled.partitions.push_back(&AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph,
                                                 boundary_.Specialized(subgraph), std::move(buckets)));
   }
+  // A checked graph of fixed shapes keeps its weights too. They are written out while it is compiled from the
+  // originals.
+  const std::shared_future<std::vector<Subgraph>> lasting = std::async(std::launch::async, [&] {
+    std::vector<Subgraph> copies = subgraphs;
+    for (const size_t i : to_spill) copies[i].model = WithSpilledWeights(*copies[i].model, spill_file);
+    return copies;
+  });
+
   TuningBudget budget = BudgetFor(declared);
   for (const Target& target : parts_->device.targets) {
     std::vector<Specialization> specializations;
@@ -142,6 +156,18 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
       }
     }
     const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only};
+    std::vector<std::vector<SlotGuard>> input_limits;  // for each specialization, if they are saved
+    for (Specialization& graph : specializations) {
+      if (writer) {
+        SavingPlan plan = parts_->loader.PlanForSaving(graph, target);
+        graph.placement = std::move(plan.placement);
+        input_limits.push_back(std::move(plan.input_limits));
+      } else if (specializations.size() == 1 || !mode.load) {
+        // A mended graph was compiled alone and under the usual name, and only so is it found in the cache.
+        graph.placement = parts_->loader.KnownPlacement(graph, target);
+        if (mode.load && graph.placement != Placement()) graph.graph_name = Specialization().graph_name;
+      }
+    }
     std::vector<SavedPartition> for_target = saved;
     const auto build = [&](std::span<const Specialization> batch, TuningBudget* tuning) {
       const CompiledModel model = parts_->loader.Compile(batch, target, mode, tuning);
@@ -149,8 +175,10 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
         const size_t i = graph.lowered.subgraph - subgraphs.data();
         const Program& program = graph.staged.program;
         if (mode.load)
-          compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(subgraphs[i], program, model.contexts));
-        if (writer) for_target[i].programs.push_back(program);
+          compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(lasting.get()[i], graph, model.contexts));
+        if (!writer) continue;
+        std::vector<SlotGuard>& guards = for_target[i].programs.emplace_back(program).guards;
+        std::ranges::copy(input_limits[&graph - model.graphs.data()], std::back_inserter(guards));
       }
       if (writer) writer->Add(target, model, std::move(for_target));
     };
@@ -175,6 +203,7 @@ Session::Compiled Session::Compile(std::vector<Fused> graphs, const Path& model_
     compiled_nodes_ += nodes.size();
     is_context.push_back(nodes.size() == 1 && onnx::IsQnnContextNode(nodes[0]));
     if (!is_context.back()) node_names.push_back(graph.name);
+    if (!is_context.back() && parts_->loader.caches_verdicts()) graph.model.digest = onnx::DigestOf(graph.model);
     (is_context.back() ? to_load : to_compile).push_back(SubgraphOf(std::move(graph.model)));
   }
   if (!to_load.empty() && options_.context_enable) {

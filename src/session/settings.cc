@@ -24,11 +24,18 @@ double RunTimeout(const Options& options, const Target& target) {
   return target.has_chips && !target.backend->is_emulator() ? 120 : 0;
 }
 
+VerifyMode VerifyModeOf(const Options& options, const Target& target) {
+  if (options.verify == "off" || !target.computes_in_fp16() || !target.has_real_outputs) return VerifyMode::kOff;
+  return options.verify == "strict" ? VerifyMode::kStrict : VerifyMode::kOn;
+}
+
 }  // namespace
 
 SessionSettings ReadSettings(const Options& options, const Target& target) {
   const auto disabled_rewrites = ParseNames("disable_rewrites", options.disable_rewrites, RewriteNames());
-  return {.partition = {.op_affinity = options.op_affinity,
+  const VerifyMode verify = VerifyModeOf(options, target);
+  return {.verify = verify,
+          .partition = {.op_affinity = options.op_affinity,
                         .keep_on_cpu = options.keep_on_cpu,
                         .shapes = options.shapes,
                         .shape_buckets = options.shape_buckets,
@@ -45,10 +52,12 @@ SessionSettings ReadSettings(const Options& options, const Target& target) {
                       .tune_s = options.tune_s,
                       .is_timeout_given = options.given.contains("compile_timeout_s"),
                       .is_level_given = options.htp_graph_finalization_optimization_mode != 0,
+                      .has_guards = verify != VerifyMode::kOff,
                       .is_reported = !options.report_path.empty(),
                       .cache_folder = CacheFolder(options),
                       .cache_limit_bytes = static_cast<uint64_t>(options.cache_limit_mb) << 20},
-          .run = {.run_timeout_s = RunTimeout(options, target)},
+          .run = {.run_timeout_s = RunTimeout(options, target),
+                  .checks_guards = options.verify != "off" && target.has_real_outputs},
           .ep_context = {.context_file_path = options.context_file_path,
                          .context_node_name_prefix = options.context_node_name_prefix,
                          .context_embed_mode = options.context_embed_mode,

@@ -8,7 +8,10 @@
 
 namespace hb {
 
+enum class VerifyMode : uint8_t { kOn, kStrict, kOff };
+
 struct SessionSettings {
+  VerifyMode verify;  // off for a backend that computes in fp32
   PartitionSettings partition;
   CompileSettings compile;
   RunSettings run;

@@ -53,6 +53,7 @@ RunFunction ShapeCompiler::FallBackToOrt(const Subgraph& subgraph, const Error& 
     } catch (const Error&) {
       std::rethrow_exception(failure);
     }
+    report_.AddUnmeasuredRun();
     if (has_warned_of_ort_.exchange(true)) return;
     diagnostics_.WarnOnce(reason + " ONNX Runtime's CPU provider runs such shapes, on one thread.");
     report_.Write();

@@ -39,13 +39,17 @@ std::vector<Isa> ArmExtensions() {
 #endif
 }
 
+void ReleaseFreeMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
+
 std::shared_ptr<std::byte> AllocatePages(size_t size) {
   if (size < kHugePage) return Allocate(std::max<size_t>(size, 1024));
-#ifdef __GLIBC__
   // Loading a model leaves much of the heap free but resident. A new mapping cannot reuse that memory, so it is first
   // returned to the system.
-  if (size >= 2 * kHugePage) malloc_trim(0);
-#endif
+  if (size >= 2 * kHugePage) ReleaseFreeMemory();
   const size_t mapped = size + kHugePage;
   void* start = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();

@@ -30,6 +30,8 @@ std::vector<Isa> ArmExtensions() {
 }
 
 // Windows' large pages need a privilege that processes seldom have, so this uses the heap.
+void ReleaseFreeMemory() { HeapCompact(GetProcessHeap(), 0); }
+
 std::shared_ptr<std::byte> AllocatePages(size_t size) { return Allocate(std::max<size_t>(size, 1024)); }
 
 }  // namespace hb

@@ -64,7 +64,7 @@ Trial MeasureCost(const Toolchain& toolchain, const LoweredGraph& lowered, const
   const auto start = Clock::now();
   Trial trial{lowered.config};
   std::vector<Segment> segments = SegmentsAroundRefusals(lowered);
-  std::erase_if(segments, [](const Segment& segment) { return segment.why_on_cpu.has_value(); });
+  std::erase_if(segments, [](const Segment& segment) { return segment.is_on_cpu(); });
   StagedProgram staged = SplitGraph(lowered, segments);
   qnn::ContextSettings settings = toolchain.device.SettingsFor(target);
   Target priced = target;

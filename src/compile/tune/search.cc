@@ -147,7 +147,7 @@ double TuningBudget::Next() {
 LoweredGraph LowerTuned(const Toolchain& toolchain, const Subgraph& subgraph, InputSpecs inputs, const Target& target,
                         double budget_s) {
   LoweredGraph lowered = toolchain.Lower(subgraph, std::move(inputs), target, {});
-  if (!target.is_tunable || lowered.nodes.size() == lowered.refusals.size()) return lowered;
+  if (!target.is_tunable || BackendNodes(lowered).size() == lowered.refusals.size()) return lowered;
   const Digest key = lowered.tuning_key =
       Hash(fmt::format("tuning {} {} {} {}", HEXBRIDGE_VERSION, target.backend->build_id, target.chip.soc_model,
                        Fingerprint(lowered).Hex()));
@@ -174,10 +174,11 @@ LoweredGraph LowerTuned(const Toolchain& toolchain, const Subgraph& subgraph, In
 
 LoweredGraph LowerAfterFailure(const Toolchain& toolchain, const LoweredGraph& failed, const Target& target,
                                const CompileFailure& failure) {
-  LoweredGraph lowered = toolchain.Lower(*failed.subgraph, failed.inputs, target, {.npu_rewrites = false});
+  LoweredGraph lowered =
+      toolchain.Lower(*failed.subgraph, failed.inputs, target, {.npu_rewrites = false}, failed.placement);
   lowered.graph_name = failed.graph_name;
   lowered.tuning = {.chosen = lowered.config, .is_complete = true};
-  if (!failure.timed_out() && failed.is_adapted)
+  if (!failure.timed_out() && failed.is_adapted && failed.placement == Placement())
     WriteTuning(toolchain.cache, failed.tuning_key, LabelOf(lowered, target), *lowered.tuning);
   return lowered;
 }

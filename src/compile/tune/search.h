@@ -24,7 +24,7 @@ LoweredGraph LowerTuned(const Toolchain& toolchain, const Subgraph& subgraph, In
                         double budget_s);
 
 // Lowers a graph again without the NPU rewrites and the tuned settings, and records that choice in the cache. After a
-// timeout it records nothing, since the graph may compile under another limit.
+// timeout it records nothing, since the graph may compile under another limit; nor for a graph with mends or probes.
 LoweredGraph LowerAfterFailure(const Toolchain& toolchain, const LoweredGraph& failed, const Target& target,
                                const CompileFailure& failure);
 

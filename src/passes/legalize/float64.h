@@ -12,6 +12,8 @@ inline Refusal NoFloat64() { return {RefusalKind::kFloat64, "this backend has no
 bool TouchesFloat64(Value node);
 // Wraps `rules` so that they leave alone every node that touches float64.
 Rewrites ExceptOnFloat64(Rewrites rules);
+// Whether RefuseFloat64 would refuse a node.
+bool ComputesInFloat64(const Graph& graph);
 // Prepares a graph for a backend without float64. If the type occurs only in casts to or from another float at the
 // graph's boundary, those inputs and outputs become float32, and the caller converts them. Otherwise the nodes that
 // compute with it are reported to `context.refuse`.

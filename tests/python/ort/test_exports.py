@@ -7,7 +7,7 @@ import lief
 
 BACKEND = {"QnnInterface_getProviders", "HexbridgeBackend_getExtension"}
 ENTRY_POINTS = {
-    "onnxruntime_ep_hexbridge": {"CreateEpFactories", "ReleaseEpFactory", "HexbridgeTerminate"},
+    "onnxruntime_ep_hexbridge": {"CreateEpFactories", "ReleaseEpFactory", "HexbridgeMeasure", "HexbridgeTerminate"},
     "HexbridgeCpu": BACKEND,
     "HexbridgeGpu": BACKEND,
 }

@@ -22,7 +22,7 @@ Rewrite GuardHtpTanh();       // activations.cc
 // The rules from here on do not match their own results for ever, so they need no such protection.
 Rewrites FitHtpConstants();  // numbers.cc
 // Removes a Clip's bound at the end of float32's range. Such a bound only stops infinities, which HTP does not have.
-// This rule runs on the graph as imported, before it is simplified.
+// This rule has a pass of its own, before the others.
 Rewrite OpenLargestBounds();         // numbers.cc
 Rewrites AvoidHtpQuantizedFaults();  // quantized.cc
 Rewrites AvoidHtpIntegerFaults();    // integers.cc

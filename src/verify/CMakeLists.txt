@@ -1,0 +1,1 @@
+hexbridge_part(verify USES runtime compile)
