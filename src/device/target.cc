@@ -107,6 +107,10 @@ std::vector<Target> TargetsOn(const std::shared_ptr<qnn::Backend>& backend, cons
   static_cast<BackendTraits&>(target) = TraitsOf(target.backend->kind);
   std::vector<Target> targets = backend->kind == kHtp ? ForEachChip(target, options, log) : std::vector{target};
   WarnOfIdleOptions(options, backend->kind, log);
+  const bool is_gpu = backend->kind == kOwnGpu || backend->kind == kAdreno;
+  if (is_gpu && !target.computes_in_fp16() && options.given.contains("verify") && options.verify != "off") {
+    log.Warn("verify={} has no effect while gpu_precision is fp32.", options.verify);
+  }
   if (backend->kind == kHtp && !options.enable_htp_fp16_precision) {
     log.Warn("enable_htp_fp16_precision=0 has no effect: the NPU has no fp32, and computes floats as fp16 either way.");
   }

@@ -181,7 +181,7 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
     case kLostPrecision:
       return {"lost_precision", "To keep them on the backend, centre the values and scale them towards 1."};
     case kWrongResult:
-      return {"wrong_result", "`hexbridge repro --option verify=off` makes a small model to report."};
+      return {"wrong_result", "`hexbridge repro` makes a small model to report."};
     case kDrift:
       return {"drift", "None is needed: the state keeps its precision there."};
     case kCompileError:

@@ -77,6 +77,7 @@ void AppendOnce(Json& list, Json item) {
 Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
   Json json = {{"on_cpu", stage.on_cpu},
                {"is_host_part", stage.is_host_part},
+               {"multiply_adds", stage.work.multiply_adds},
                {"operators", segment.end - segment.begin},
                {"largest_tensors", stage.largest_tensors}};
   if (segment.why_on_cpu) {

@@ -189,6 +189,13 @@ void Executable::RunStage(size_t index, std::vector<abi::Tensor>& tensors, const
          settings_.run_timeout_s, timeout.what(), target.ExplainSlowness(stage.largest_tensors));
   } catch (const qnn::BackendError& error) {
     expect_not_terminated();
+    // A stage that computes its own indices may fail on one before their guard can see it.
+    for (const auto& [slot, check] : guards_[index + 1]) {
+      if (IsFloat(slot_types_[slot].dtype)) continue;
+      throw GuardTripped(
+          fmt::format("Running {}: {} Perhaps {} is out of range: {}.", what(), error.what(), check.what, check.why),
+          "", 0);
+    }
     Fail("Running {}: {}", what(), error.what());
   }
   expect_not_terminated();

@@ -92,3 +92,15 @@ def load_inputs(model: Model, files: Sequence[str] = (), shape_items: Sequence[s
     if feed and missing:
         note(f"No file gives {', '.join(value.name for value in missing)}, so noise does.")
     return feed | {value.name: _noise(model, value, shapes[value.name], random) for value in missing}
+
+
+def load_samples(model: Model, files: Sequence[str]) -> list[Feed]:
+    """Several sets of inputs, from values of --input. A file that gives an input again starts the next set."""
+    groups: list[list[str]] = []
+    for item in files:
+        try:
+            match_files(model, [*groups[-1], item])
+            groups[-1].append(item)
+        except (IndexError, UsageError):
+            groups.append([item])
+    return [load_inputs(model, group) for group in groups]

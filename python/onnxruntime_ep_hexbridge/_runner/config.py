@@ -36,6 +36,10 @@ class SessionConfig:
         rest = self.without("shapes", "shape_buckets", *(key for key in self.options if key.startswith(writes)))
         return dataclasses.replace(rest, optimize=optimize)
 
+    def unchecked(self) -> "SessionConfig":
+        """A copy whose answers are the backend's own, right or wrong."""
+        return self.adding({"verify": "off"})
+
     def reference(self) -> "SessionConfig":
         """The same settings for ONNX Runtime's CPU provider alone."""
         return SessionConfig({}, self.optimize, self.threads, is_reference=True)

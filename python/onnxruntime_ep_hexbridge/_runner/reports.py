@@ -24,7 +24,13 @@ def read_report(config: SessionConfig) -> Report:
 
 def compiler_refusals(report: Report) -> list[dict[str, Any]]:
     """The stages that passed validation, did not compile, and run on our CPU backend."""
-    return [stage for graph in report["graphs"] for stage in graph["stages"] if stage["on_cpu"]]
+    stages = [stage for graph in report["graphs"] for stage in graph["stages"]]
+    return [stage for stage in stages if stage["on_cpu"] and not stage["is_host_part"]]
+
+
+def mends(report: Report) -> list[dict[str, Any]]:
+    """The host parts that a comparison with the CPU called for."""
+    return [part for part in report["host_parts"] if part["is_mend"]]
 
 
 def why_no_estimate(report: Report) -> str:

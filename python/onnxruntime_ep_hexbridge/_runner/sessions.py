@@ -119,6 +119,14 @@ def run_once(model: Path, config: SessionConfig, feed: Feed) -> tuple[Feed, floa
     return tensors_of(session, values), time.perf_counter() - start
 
 
+def run_each(model: Path, config: SessionConfig, feeds: list[Feed]) -> None:
+    """Runs one session on each feed in turn, for the sake of what it learns and reports."""
+    session = open_session(model, config)
+    with runtime_errors():
+        for feed in feeds:
+            session.run(None, feed)
+
+
 @contextlib.contextmanager
 def cache_turned_off() -> Iterator[None]:
     """Keeps the sessions of this process and of its new children from reading and writing the user's cache."""

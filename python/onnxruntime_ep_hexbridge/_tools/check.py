@@ -21,6 +21,8 @@ from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_rang
 # Qualcomm's compiler estimates cycles for only a few chips. This one, a v73 with 8 MB of on-chip memory, is compiled
 # for in the place of the others.
 PROXY_SOC = 52
+# The emulator takes a few seconds for this many.
+EMULATED_MULTIPLY_ADDS = 2e9
 
 
 @dataclass
@@ -94,12 +96,29 @@ def _measured_risks(model: Model, feed: Feed, report: Report, is_noise: bool, fo
             risk = {"nodes": [layer.main.name], "measured": True}
             if found.exceeds_fp16 and report["target"]["fp16"]:
                 text = f"{source}, its values reach {found.largest:.3g}, and fp16 ends at 65504."
-                remedy = "Rescale the values. `hexbridge diff` prints the option that keeps these nodes on the CPU."
+                remedy = "A run moves such nodes to the host, unless verify=off. To keep them, rescale the values."
                 risks.append({"kind": "fp16_overflow", **risk, "text": text, "remedy": remedy})
             # A quantiser is calibrated on real inputs, so that it clips noise means nothing.
             if found.clipped and not is_noise:
                 risks.append({"kind": "clipped_quantisation", **risk, "text": found.clipped, "remedy": CLIPPING_REMEDY})
     return risks
+
+
+def _with_mends(model: Model, feed: Feed, config: SessionConfig, result: CheckResult) -> CheckResult:
+    """Runs the model once, so that the report has the mends that these inputs call for."""
+    report = result.report
+    work = sum(stage["multiply_adds"] for graph in report["graphs"] for stage in graph["stages"])
+    if report["target"].get("emulator") and work > EMULATED_MULTIPLY_ADDS:
+        note(
+            "The model is too large to run on the emulator here, so mends are not sought. `hexbridge diff` finds them."
+        )
+        return result
+    with Child(ignore) as child:
+        try:
+            child.call(sessions.run_each, model.path, config.without("enable_htp_prepare_only"), [feed])
+        except RunError as error:
+            return CheckResult(report, str(error))
+    return CheckResult(read_report(config))
 
 
 def check(
@@ -116,6 +135,9 @@ def check(
         # The provider's warning about refused nodes only points to this command, whose result says more.
         with Child(ignored="`hexbridge check` lists") as child:
             result = _compile(model, config, child)
+        if feed is not None and not is_noise and result.error is None and result.report["target"]["fp16"]:
+            update("Comparing a run with the CPU")
+            result = _with_mends(model, feed, config, result)
         report = result.report
         result.estimate = _estimate(report, is_proxy=False)
         if report["graphs"] and "chip" in report["target"] and not result.estimate and may_use_proxy:

@@ -1,8 +1,10 @@
 """Compiling a model into a context model."""
 
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.models import Model
@@ -13,7 +15,19 @@ from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
 from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.outputs import Output
+
+_NOT_FOR_SAMPLES = (
+    "ep.context_",
+    "ep.share_",
+    "ep.stop_",
+    "enable_htp_prepare_only",
+    "share_weights",
+    "report_",
+    "profiling_",
+)
+_CHIP_OPTIONS = ("soc_model", "htp_arch", "vtcm_mb")
 
 
 @dataclass
@@ -50,6 +64,21 @@ def _shape_options(
     return options
 
 
+def _learn_from(model: Model, config: SessionConfig, samples: Sequence[Feed], folder: Path) -> SessionConfig:
+    """Runs the samples for each chip, which leaves the mends in a cache. Returns a config that reads that cache."""
+    cache = config.options.get("cache_dir") or os.environ.get("HEXBRIDGE_CACHE_DIR", "")
+    if cache.strip().lower() in ("off", "0", "false", "none"):
+        config = config.adding({"cache_dir": folder / "cache"})
+    running = config.without(*(key for key in config.options if key.startswith(_NOT_FOR_SAMPLES)))
+    # Several chips are given as lists, whose items go together.
+    lists = {key: running.options[key].split(",") for key in _CHIP_OPTIONS if key in running.options}
+    for place in range(max(map(len, lists.values()), default=1)):
+        chip = {key: items[min(place, len(items) - 1)] for key, items in lists.items()}
+        with progress(f"Comparing {model.name} with the CPU on the samples"), Child() as child:
+            child.call(sessions.run_each, model.path, running.adding(chip), list(samples))
+    return config
+
+
 def compile_model(
     model: Model,
     config: SessionConfig,
@@ -58,11 +87,16 @@ def compile_model(
     shapes: Sequence[str] = (),
     buckets: Sequence[str] = (),
     embed: bool = False,
+    samples: Sequence[Feed] = (),
 ) -> CompileResult:
     """Writes the context model, with its binaries beside it or, with `embed`, inside it.
 
-    `shapes` and `buckets` are items as --shape and --bucket take them.
+    `shapes` and `buckets` are items as --shape and --bucket take them. The graphs are compared and mended on
+    `samples`, whose shapes are compiled for unless others are named.
     """
+    if not shapes and not buckets and not config.options.keys() & {"shapes", "shape_buckets"}:
+        sets = (shapes_option(model, {name: array.shape for name, array in feed.items()}) for feed in samples)
+        shapes = [";".join(dict.fromkeys(sets))] if samples else []
     options = {"ep.context_enable": "1", "enable_htp_prepare_only": "1"}
     options |= {"ep.context_embed_mode": "1"} if embed else {}
     config = config.adding_reserved(options | _shape_options(model, config, shapes, buckets))
@@ -73,6 +107,8 @@ def compile_model(
         output.expect_free(path.with_name(f"{path.stem}_qnn.bin"))
     start = time.perf_counter()
     with output.staged() as file, scratch_folder() as folder:
+        if samples:
+            config = _learn_from(model, config, samples, folder)
         config = config.adding_reserved({"ep.context_file_path": file}).with_report(folder)
         with progress(f"Compiling {model.name}"), Child() as child:
             child.call(sessions.create_only, model.path, config)

@@ -3,6 +3,7 @@
 import enum
 from dataclasses import dataclass
 
+from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
 from onnxruntime_ep_hexbridge._model.models import Model
@@ -11,7 +12,7 @@ from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._runner.reports import Report, mends, read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools import diagnosis
 from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
@@ -51,6 +52,7 @@ class DiffResult:
     layers: list[LayerMeasurement]
     first: FirstDivergence | None
     remedy: Remedy | None
+    is_providers_verdict: bool  # `outputs_diverge` is by the provider's rule, and not by `tolerance`
 
 
 def _suspects(
@@ -76,13 +78,22 @@ class _Comparison:
     ) -> None:
         self.model, self.case, self.child = model, case, child
         self.expected = case.reference()
-        reporting = config.with_report(case.folder)
+        is_checked = config.options.get("verify", "on").strip().lower() not in ("off", "0", "false", "no")
+        reporting = (
+            config.adding({"verify": "on"}) if "verify" in config.options and is_checked else config
+        ).with_report(case.folder)
         self.errors = self.run_whole(reporting)
         self.report = read_report(reporting)
         self.tolerance = tolerance or diagnosis.default_tolerance(case, self.report)
-        self.diverges = max(self.errors.values(), default=0) > self.tolerance
         # Later runs are our own experiments, so they add nothing to the user's report and profile.
-        self.config = config.without("report_path", "profiling_level", "profiling_file_path")
+        self.config = config.unchecked().without("report_path", "profiling_level", "profiling_file_path")
+        if mends(self.report):
+            self.errors = self.run_whole(self.config)
+        worst = max(self.errors.values(), default=0)
+        self.is_providers_verdict = is_checked and self.report["target"]["fp16"] and not tolerance
+        self.diverges = self.fails_providers_rule(worst) if self.is_providers_verdict else worst > self.tolerance
+        if self.diverges and 0 < worst <= self.tolerance:
+            self.tolerance = worst / 2
         # ONNX Runtime's optimiser would fuse the layers that are to be told apart.
         self.layer_config = self.config.for_variants(optimize=False)
 
@@ -90,6 +101,21 @@ class _Comparison:
         """The error of each output."""
         got, _ = self.child.call(sessions.run_once, self.model.path, config, self.case.feed)
         return diagnosis.output_errors(self.case, got, self.expected)
+
+    def fails_providers_rule(self, error: float) -> bool:
+        """Whether the provider finds fault with the backend's answer, which is `error` off ONNX Runtime's."""
+        kinds = {part["kind"] for part in mends(self.report)}
+        if kinds - {"overflow", "not_finite"}:
+            return True
+        # A value that leaves the backend's range is mended even if the outputs agree. Only a strict session tells.
+        try:
+            if kinds:
+                self.run_whole(self.config.adding({"verify": "strict"}))
+        except RunError:
+            return True
+        # The provider compares with our CPU backend, so it cannot see a fault that the two share.
+        on_cpu = SessionConfig({"backend_type": "cpu"}, self.config.optimize, self.config.threads)
+        return error > self.tolerance and max(self.run_whole(on_cpu).values()) > self.tolerance
 
     def first_divergence(self, measured: list[LayerMeasurement]) -> FirstDivergence | None:
         """The first layer to blame. One that is wrong by itself comes before any other explanation."""
@@ -141,4 +167,6 @@ def diff(model: Model, feed: Feed, config: SessionConfig, tolerance: float | Non
         if first and (suspects := _suspects(measured, first, whole.tolerance)):
             update("Trying a remedy")
             remedy = whole.remedy(suspects)
-    return DiffResult(whole.report, whole.tolerance, whole.errors, whole.diverges, measured, first, remedy)
+    return DiffResult(
+        whole.report, whole.tolerance, whole.errors, whole.diverges, measured, first, remedy, whole.is_providers_verdict
+    )

@@ -17,7 +17,7 @@ from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 Row = dict[str, str]
-# Where a step ran: on the session's backend, on our CPU backend after the compiler refused it, or outside the provider.
+# Where a step ran: on the session's backend, on our CPU backend in its place, or outside the provider.
 BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
 # A step that does the work of several nodes is counted under the first of these that it has.
 _HEAVY = ("Softmax", "Attention", "Conv", "MatMul", "Gemm", "LSTM", "GRU", "Norm", "Pool", "Resize", "Reduce", "Gather")
@@ -66,7 +66,7 @@ def _source_names(field: str, op_types: dict[str, str]) -> tuple[str, ...]:
 
 
 def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles: int) -> Step:
-    """The step for one row of the CSV. `late` holds the nodes that the compiler left to our CPU backend."""
+    """The step for one row of the CSV. `late` holds the nodes of a partition that our CPU backend runs."""
     nodes = _source_names(row["ONNX Source Ops"], op_types)
     label = row["Event Identifier"]
     if not nodes:
@@ -138,6 +138,7 @@ def typical_run(rows: list[list[Row]], runtime_profile: Path, report: Report) ->
         for node in partition["nodes"]:
             partition_of[node["name"]], op_types[node["name"]] = number, node["op_type"]
     late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
+    late |= {name for part in report["host_parts"] for name in part["nodes"]}
     try:
         events = json.loads(runtime_profile.read_text(encoding="utf-8", errors="replace"), strict=False)
     except json.JSONDecodeError as error:

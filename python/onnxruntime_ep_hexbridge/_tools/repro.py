@@ -218,6 +218,8 @@ def repro(
     """Writes the archive for the gravest fault, or for one of this `kind`. Returns None if there is no such fault."""
     # The provider's own time limits do not hold for every backend, so the child process is timed from outside.
     config = config.for_variants(config.optimize).without("run_timeout_s", "compile_timeout_s")
+    # A mend would hide the fault that is sought.
+    config = config if "verify" in config.options else config.unchecked()
     with (
         sessions.cache_turned_off(),  # a cached graph would hide a fault of the compiler
         output.staged() as archive,

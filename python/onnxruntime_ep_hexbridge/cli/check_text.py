@@ -6,7 +6,7 @@ from typing import Any
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
 from onnxruntime_ep_hexbridge._tools.check import CheckResult
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
+from onnxruntime_ep_hexbridge.cli.placement import placement_text, show_host_parts
 from onnxruntime_ep_hexbridge.cli.terminal import print_table, say, say_labeled
 
 SHOWN_PARTITIONS = 20
@@ -95,6 +95,7 @@ def show(result: CheckResult) -> None:
         say(f"It will run, but not whole: {placement_text(report)}.", "bold yellow")
     _show_partitions(report["partitions"])
     _show_refusals(report)
+    show_host_parts(report)
     if report["graphs"]:
         _show_costs(result)
     elif report["partitions"] and result.error is None:

@@ -1,7 +1,10 @@
 """Where a model ran, in words."""
 
+from typing import Any
+
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
-from onnxruntime_ep_hexbridge._text import count
+from onnxruntime_ep_hexbridge._text import count, some
+from onnxruntime_ep_hexbridge.cli.terminal import say, say_labeled
 
 
 def _target_text(report: Report) -> str:
@@ -18,4 +21,22 @@ def placement_text(report: Report) -> str:
     share = f"{taken:,} of {taken + left:,} nodes" if left else f"all {taken:,} nodes" if taken != 1 else "1 node"
     late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
     moved = f"; the compiler then left {len(late)} of them to our CPU backend" if late else ""
+    if on_host := {name for part in report["host_parts"] for name in part["nodes"]}:
+        moved += f"; the host runs {len(on_host)} of them, so that they are right"
     return f"{share} on {_target_text(report)}, in {count(summary['partitions'], 'partition')}{moved}"
+
+
+def host_part_title(part: dict[str, Any]) -> str:
+    """Such as "Mended: square, next", for an item of the report's `host_parts`."""
+    kind = "On the host" if not part["is_mend"] else "Mended" if part["every_run"] else "On the CPU in some runs"
+    return f"{kind}: {some(part['nodes'], 20)}"
+
+
+def show_host_parts(report: Report) -> None:
+    """Prints the nodes that run on the host so that the answer is right, with the reasons."""
+    if report["host_parts"]:
+        say("\nHost parts and mends", "bold")
+    for part in report["host_parts"]:
+        say(host_part_title(part), "cyan")
+        say_labeled("reason", "", part["reason"])
+        say_labeled("remedy", "", part["remedy"])

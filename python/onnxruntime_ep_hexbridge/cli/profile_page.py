@@ -65,7 +65,8 @@ def _layer_row(layer: LayerCost, largest: float, style: str) -> str:
 
 
 def _refusals(report: Report) -> str:
-    late = [{"name": ", ".join(stage["nodes"]), "op_type": ""} | stage for stage in compiler_refusals(report)]
+    parts = compiler_refusals(report) + report["host_parts"]
+    late = [{"name": ", ".join(part["nodes"]), "op_type": ""} | part for part in parts]
     rows = [
         "<tr>" + "".join(f"<td>{_text(node[key])}</td>" for key in ("name", "op_type", "reason", "remedy")) + "</tr>"
         for node in report["refused"] + late

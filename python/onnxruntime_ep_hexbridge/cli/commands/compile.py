@@ -6,12 +6,15 @@ examples:
   hexbridge compile model.onnx --soc "X Elite" --shape input_ids=1x128 -o model_ctx.onnx
   hexbridge compile model.onnx --soc SM8650 --soc SM8750 --embed
   hexbridge compile model.onnx --shape length=64 --shape length=256
+  hexbridge compile model.onnx --input quiet.npz --input loud.npz
   hexbridge compile model.onnx --bucket length=64,128,384
 """
 
 import argparse
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._model.input_files import input_paths
+from onnxruntime_ep_hexbridge._model.inputs import load_samples
 from onnxruntime_ep_hexbridge._model.models import Model, load_model
 from onnxruntime_ep_hexbridge._text import count, size_text
 from onnxruntime_ep_hexbridge._tools.compile import compile_model
@@ -24,6 +27,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
     add_shape_argument,
     config_from,
 )
+from onnxruntime_ep_hexbridge.cli.placement import show_host_parts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="DIMENSION=64,128",
         help="compile these sizes, and pad each run up to the next",
+    )
+    parser.add_argument(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="real inputs, to compare with the CPU and mend on; an input that comes again starts another sample",
     )
     parser.add_argument("--embed", action="store_true", help="put the binaries inside the model, not beside it")
     add_session_arguments(parser, default="htp")
@@ -51,17 +63,26 @@ def run(arguments: argparse.Namespace) -> int:
     model = load_model(arguments.model)
     config = config_from(arguments, "htp")
     path = arguments.output or _default_path(model)
-    output = Output(path, arguments.force, [*model.files, *config.files_read], is_context_model=True)
+    output = Output(
+        path, arguments.force, [*model.files, *input_paths(arguments.input), *config.files_read], is_context_model=True
+    )
     result = compile_model(
-        model, config, output, shapes=arguments.shape, buckets=arguments.bucket, embed=arguments.embed
+        model,
+        config,
+        output,
+        shapes=arguments.shape,
+        buckets=arguments.bucket,
+        embed=arguments.embed,
+        samples=load_samples(model, arguments.input),
     )
     files, targets, seconds, report = result.files, result.targets, result.seconds, result.report
     if arguments.json:
-        facts = {key: report[key] for key in ("summary", "refused", "risks")}
+        facts = {key: report[key] for key in ("summary", "refused", "host_parts", "risks")}
         terminal.print_json({"model": str(path), "files": files, "targets": targets, "seconds": seconds, **facts})
         return terminal.ALL_IS_WELL
     taken, left = report["summary"]["nodes_on_backend"], report["summary"]["nodes_refused"]
     terminal.say(f"Compiled {taken:,} of {taken + left:,} nodes for {' and '.join(targets)} in {seconds:.1f} s.")
+    show_host_parts(report)
     if report["risks"]:
         terminal.say(f"`hexbridge check` tells of {count(len(report['risks']), 'risk')} in this model.")
     terminal.print_table("", ["File", ">Size"], [(name, size_text(size)) for name, size in files.items()])

@@ -1,5 +1,6 @@
 """Name the first layer at which a backend departs from ONNX Runtime's CPU provider, and say why.
 
+It judges the backend's own answer, and shows what a session would move to the host to mend it.
 An error is the largest difference in a tensor, as a share of its largest value. A layer's own error is what it adds;
 its inherited error comes from its inputs. The exit code is 1 if the outputs depart, or if a quantiser clips the given
 inputs badly.
@@ -15,6 +16,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import load_model
+from onnxruntime_ep_hexbridge._runner.reports import mends
 from onnxruntime_ep_hexbridge._text import count, some
 from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
 from onnxruntime_ep_hexbridge._tools.diff import Cause, DiffResult, FirstDivergence, diff
@@ -27,7 +29,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
     add_tolerance_argument,
     config_from,
 )
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
+from onnxruntime_ep_hexbridge.cli.placement import placement_text, show_host_parts
 from onnxruntime_ep_hexbridge.cli.plot import plot_errors
 
 SHOWN_LAYERS = 8
@@ -67,6 +69,7 @@ def _as_json(result: DiffResult) -> dict[str, Any]:
     return {
         "target": result.report["target"],
         "placement": placement_text(result.report),
+        "host_parts": result.report["host_parts"],
         "tolerance": result.tolerance,
         "outputs": result.output_errors,
         "outputs_depart": result.outputs_diverge,
@@ -79,7 +82,12 @@ def _as_json(result: DiffResult) -> dict[str, Any]:
 def _show_verdict(result: DiffResult, is_noise: bool) -> None:
     name, error = max(result.output_errors.items(), key=lambda item: item[1])
     verdict, style = ("depart", "bold red") if result.outputs_diverge else ("agree", "bold green")
-    terminal.say(f"\nThe outputs {verdict}: {name} is off by {error:.2g}; the tolerance is {result.tolerance}.", style)
+    basis = (
+        "the provider's comparison decides" if result.is_providers_verdict else f"the tolerance is {result.tolerance}"
+    )
+    terminal.say(f"\nThe outputs {verdict}: {name} is off by {error:.2g}; {basis}.", style)
+    if result.outputs_diverge and mends(result.report):
+        terminal.say("Those are the backend's own. A session mends them as shown above, unless verify=off.")
     if not (first := result.first):
         terminal.say("No layer departs.")
         return
@@ -114,6 +122,7 @@ def _show(result: DiffResult, is_noise: bool) -> None:
         ]
         if rows:
             terminal.print_table("The largest own errors", [">Depth", "Layer", "Operator", ">Own", ">Inherited"], rows)
+    show_host_parts(result.report)
     _show_verdict(result, is_noise)
     if clipped := [one.layer.main.name for one in layers if one.range.clipped]:
         terminal.say(f"\nQuantisers clip at {count(len(clipped), 'layer')}: {some(clipped, 5)}.")

@@ -29,7 +29,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
     config_from,
     positive,
 )
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
+from onnxruntime_ep_hexbridge.cli.placement import placement_text, show_host_parts
 from onnxruntime_ep_hexbridge.cli.profile_page import EMULATED, render_page
 from onnxruntime_ep_hexbridge.cli.profile_trace import chrome_trace
 
@@ -52,6 +52,7 @@ def _as_json(result: ProfileResult) -> dict[str, Any]:
     return {
         "target": result.report["target"],
         "placement": placement_text(result.report),
+        "host_parts": result.report["host_parts"],
         "runs": result.runs,
         "run_us": result.run_us,
         "layers": [asdict(one) for one in result.layers],
@@ -73,6 +74,7 @@ def _show(result: ProfileResult, top: int) -> None:
     terminal.print_table(f"The costliest of {count(len(result.layers), 'layer')}", columns, layers)
     operators = [[*time(one), one.op_type, one.steps] for one in result.operators[:top]]
     terminal.print_table("By operator", [">Time", ">Share", "Operator", ">Steps"], operators)
+    show_host_parts(result.report)
 
 
 def run(arguments: argparse.Namespace) -> int:
