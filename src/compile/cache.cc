@@ -12,12 +12,12 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Format kEntryFormat{"HBCACHE_", 1};
-constexpr std::string_view kEntrySuffix = ".hbcache";
 
 // Empty for a file that is not ours.
 std::string_view KindOf(const Path& path, fs::file_time_type written) {
   const std::string stem = TextOf(path.stem());
-  if (path.extension() == kEntrySuffix) return "graph";
+  if (path.extension() == kCompiledSuffix) return "graph";
+  if (path.extension() == kChecksSuffix) return "checks";
   const bool is_digest =
       stem.size() == 2 * sizeof(Digest) && stem.find_first_not_of("0123456789abcdef") == std::string::npos;
   if (path.extension() == ".kernel" && is_digest) return "kernel";
@@ -29,8 +29,9 @@ void Evict(const Path& folder, uint64_t limit) {
   uint64_t total = 0;
   std::error_code gone;
   for (const CachedFile& file : ListCache(folder)) {
-    if (file.kind == "graph") total += file.bytes;
-    if (file.kind == "partial" || (file.kind == "graph" && total > limit)) fs::remove(file.path, gone);
+    const bool is_entry = file.kind == "graph" || file.kind == "checks";
+    if (is_entry) total += file.bytes;
+    if (file.kind == "partial" || (is_entry && total > limit)) fs::remove(file.path, gone);
   }
 }
 
@@ -54,7 +55,7 @@ std::vector<CachedFile> ListCache(const Path& folder) {
 std::string ReadCacheLabel(const Path& entry) { return OpenEnvelope(kEntryFormat, ReadFile(entry)).GetText(); }
 
 Path Cache::FileOf(const Digest& key) const {
-  return folder.empty() ? Path() : folder / (key.Hex() + std::string(kEntrySuffix));
+  return folder.empty() ? Path() : folder / (key.Hex() + std::string(suffix));
 }
 
 bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use) const {

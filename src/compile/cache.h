@@ -1,5 +1,5 @@
-// The disk cache of compiled graphs, tunings and late refusals, which processes share. Nothing that goes wrong with it
-// fails a session.
+// The disk cache of compiled graphs, tunings, late refusals and checks, which processes share. Nothing that goes wrong
+// with it fails a session.
 #pragma once
 
 #include "base/bytes.h"
@@ -9,10 +9,14 @@
 
 namespace hb {
 
+// How the names of entries end: those that come of compiling, and those that come of comparing runs with the CPU.
+inline constexpr std::string_view kCompiledSuffix = ".hbcache", kChecksSuffix = ".hbchecks";
+
 struct Cache {
   Path folder;  // empty when the cache is off
   uint64_t limit_bytes;
   Logger log;
+  std::string_view suffix = kCompiledSuffix;
 
   // Hands the entry to `use`, and returns whether there was one. If it is damaged, or `use` throws Error, it is
   // dropped with one log line. An error that tells only of the backend's state, such as a full NPU, passes through.
@@ -26,7 +30,8 @@ struct Cache {
 // A file of ours in a cache folder.
 struct CachedFile {
   Path path;
-  std::string_view kind;  // "graph", "kernel" (of the OpenCL backend) or "partial" (of a writer that was killed)
+  std::string_view
+      kind;  // "graph", "checks", "kernel" (of the OpenCL backend) or "partial" (of a writer that was killed)
   uint64_t bytes;
   std::filesystem::file_time_type used;
 };

@@ -43,7 +43,7 @@ void Session::Remember(std::exception_ptr failure) {
 }
 
 Session::SessionParts::SessionParts(const Options& options, std::vector<Target> targets, const Logger& log)
-    : settings(ReadSettings(options, targets[0])),
+    : settings(ReadSettings(options, targets[0], log)),
       diagnostics(log, options.progress_after_s),
       device(std::move(targets), options, diagnostics),
       compiler(settings.compile, device, diagnostics),

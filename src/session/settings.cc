@@ -24,16 +24,23 @@ double RunTimeout(const Options& options, const Target& target) {
   return target.has_chips && !target.backend->is_emulator() ? 120 : 0;
 }
 
-VerifyMode VerifyModeOf(const Options& options, const Target& target) {
+VerifyMode VerifyModeOf(const Options& options, const Target& target, const Logger& log) {
   if (options.verify == "off" || !target.computes_in_fp16() || !target.has_real_outputs) return VerifyMode::kOff;
+  try {
+    CpuTarget();
+  } catch (const Error& error) {
+    if (options.verify == "strict") throw;
+    log.Warn("The answers are not checked, so they may be wrong: that takes our CPU backend. {}", error.what());
+    return VerifyMode::kOff;
+  }
   return options.verify == "strict" ? VerifyMode::kStrict : VerifyMode::kOn;
 }
 
 }  // namespace
 
-SessionSettings ReadSettings(const Options& options, const Target& target) {
+SessionSettings ReadSettings(const Options& options, const Target& target, const Logger& log) {
   const auto disabled_rewrites = ParseNames("disable_rewrites", options.disable_rewrites, RewriteNames());
-  const VerifyMode verify = VerifyModeOf(options, target);
+  const VerifyMode verify = VerifyModeOf(options, target, log);
   return {.verify = verify,
           .partition = {.op_affinity = options.op_affinity,
                         .keep_on_cpu = options.keep_on_cpu,

@@ -20,6 +20,6 @@ struct SessionSettings {
 
 // Some defaults depend on `target`. Throws InvalidArgument for a rewrite or a pass that does not exist, or a bad cache
 // folder.
-SessionSettings ReadSettings(const Options& options, const Target& target);
+SessionSettings ReadSettings(const Options& options, const Target& target, const Logger& log);
 
 }  // namespace hb

@@ -6,7 +6,8 @@ namespace hb::tool {
 namespace {
 
 std::string LabelOf(const CachedFile& file) {
-  if (file.kind != "graph") return file.kind == "kernel" ? "an OpenCL kernel" : "left by a writer that was killed";
+  if (file.kind != "graph" && file.kind != "checks")
+    return file.kind == "kernel" ? "an OpenCL kernel" : "left by a writer that was killed";
   try {
     return ReadCacheLabel(file.path);
   } catch (const Error& error) {

@@ -76,7 +76,8 @@ StepHooks RandomTies(const std::vector<ValueRange>& ranges, const std::vector<in
     const double most = RoundsToWhole(node) ? 0.25 : INFINITY;
     tensor = Changed(tensor, [&](std::span<double> values) {
       for (double& value : values) {
-        if (value != std::trunc(value)) value += Draw(random) * std::min(share * (std::abs(value) + usual), most);
+        const bool is_exact = node.is(kQuantize) ? value == 0 : value == std::trunc(value);
+        if (!is_exact) value += Draw(random) * std::min(share * (std::abs(value) + usual), most);
       }
     });
   };

@@ -23,6 +23,11 @@ void PutRefusal(ByteWriter& out, const Refusal& refusal) {
 
 Refusal GetRefusal(ByteReader& in) { return {in.Get<RefusalKind>(), in.GetText()}; }
 
+Cache ForChecks(Cache cache) {
+  cache.suffix = kChecksSuffix;
+  return cache;
+}
+
 }  // namespace
 
 Digest VerdictsKey(const Toolchain& toolchain, const Subgraph& subgraph, const InputSpecs& inputs,
@@ -47,7 +52,7 @@ Digest VerdictsKey(const Toolchain& toolchain, const Subgraph& subgraph, const I
 
 std::optional<Verdicts> ReadVerdicts(const Cache& cache, const Digest& key) {
   std::optional<Verdicts> verdicts;
-  cache.Read(key, [&](ByteReader& in) {
+  ForChecks(cache).Read(key, [&](ByteReader& in) {
     const auto mend = [&] { return Mend{GetRefusal(in), in.GetList<NodeKey>()}; };
     const auto diversion = [&] {
       return Diversion{{GetRefusal(in), GetTexts(in)},
@@ -67,7 +72,7 @@ std::optional<Verdicts> ReadVerdicts(const Cache& cache, const Digest& key) {
 }
 
 void WriteVerdicts(const Cache& cache, const Digest& key, std::string_view label, const Verdicts& verdicts) {
-  cache.Write(key, label, [&](ByteWriter& out) {
+  ForChecks(cache).Write(key, label, [&](ByteWriter& out) {
     PutEach(out, verdicts.placement.mends, [&](const Mend& mend) {
       PutRefusal(out, mend.why);
       out.PutList(mend.nodes);

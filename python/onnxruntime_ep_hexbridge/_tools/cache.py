@@ -9,7 +9,7 @@ from onnxruntime_ep_hexbridge._runner.native import call_native_tool
 @dataclass
 class CacheEntry:
     file: str
-    kind: Literal["graph", "kernel", "partial"]  # a partial file was left by a writer that was killed
+    kind: Literal["graph", "checks", "kernel", "partial"]  # a partial file was left by a killed writer
     bytes: int
     unused_s: int
     label: str

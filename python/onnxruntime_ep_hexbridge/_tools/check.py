@@ -109,9 +109,7 @@ def _with_mends(model: Model, feed: Feed, config: SessionConfig, result: CheckRe
     report = result.report
     work = sum(stage["multiply_adds"] for graph in report["graphs"] for stage in graph["stages"])
     if report["target"].get("emulator") and work > EMULATED_MULTIPLY_ADDS:
-        note(
-            "The model is too large to run on the emulator here, so mends are not sought. `hexbridge diff` finds them."
-        )
+        note("The model is too large for the emulator, so mends are not sought. `hexbridge diff` finds them.")
         return result
     with Child(ignore) as child:
         try:

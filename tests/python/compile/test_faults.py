@@ -52,6 +52,7 @@ def test_without_the_tool_compiling_happens_in_process(tmp_path):
     done = run_python(code, env=os.environ | {"HEXBRIDGE_LIBRARY_DIR": str(tmp_path)})
     assert done.stdout == "0.0\n"
     assert "Compiling inside this process" in done.stderr
+    assert "The answers are not checked" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from support import assert_close, chain_model, noise, open_session, parse, refer
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 
+# Checking loads a binary once more when it is saved, and keeps the weights in a temporary file.
+UNCHECKED = {"verify": "off"}
 CHIP = {"soc_model": 57, "arch": 75}
 DYNAMIC = parse("(float[n,8] x) => (float[n,8] y) { y = Tanh(x) }")
 RESTART = [{"call": "execute", "do": 1007, "times": 1}]
@@ -89,7 +91,11 @@ def with_scratch_sizes(options, *sizes):
     """A context model with a binary for each size. Small graphs spill nothing, so the sizes are written in."""
     nodes = []
     for place, size in enumerate(sizes):
-        save(parse(f"(float[2,8] t{place}) => (float[2,8] y) {{ y = Tanh(t{place}) }}"), f"{place}.onnx", options)
+        save(
+            parse(f"(float[2,8] t{place}) => (float[2,8] y) {{ y = Tanh(t{place}) }}"),
+            f"{place}.onnx",
+            options | UNCHECKED,
+        )
         (node,) = onnx.load(f"{place}.onnx").graph.node
         node.name, node.input[0], node.output[0] = f"n{place}", f"t{place}", f"t{place + 1}"
         next(attribute for attribute in node.attribute if attribute.name == "max_size").i = size
@@ -142,10 +148,10 @@ def temporary_files():
 def test_a_binary_is_read_again_from_its_own_file(source, tmp_path):
     npu = Shim(tmp_path, chip=CHIP)
     if source != "cache":
-        save(large_model(), "ctx.onnx", npu.options, embed=int(source != "binary"))
+        save(large_model(), "ctx.onnx", npu.options | UNCHECKED, embed=int(source != "binary"))
     model = {"cache": large_model, "bytes": Path("ctx.onnx").read_bytes}.get(source, lambda: "ctx.onnx")()
     before = temporary_files()
-    session = open_session(model, None, npu.options | {"cache_dir": "cache"})
+    session = open_session(model, None, npu.options | UNCHECKED | {"cache_dir": "cache"})
     assert temporary_files() - before == (source == "bytes")
     for file in [*tmp_path.glob("ctx*"), *tmp_path.glob("cache/*")]:
         file.unlink()

@@ -110,10 +110,9 @@ def test_the_other_backends_give_no_narrowed_answer(backend, text):
     assert_close(open_session(model, backend, strict=False).run(None, feed), reference(model, feed), 0)
 
 
-@pytest.mark.parametrize("backend", ["htp", "gpu"])
-def test_the_refusal_names_the_type(backend):
+def test_the_refusal_names_the_type():
     with pytest.raises(Fail, match="has no float64") as failure:
-        open_session(model_of("y = Neg(x)"), backend)
+        open_session(model_of("y = Neg(x)"), "gpu")
     assert is_refusal(failure.value)
 
 

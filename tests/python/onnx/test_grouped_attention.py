@@ -96,7 +96,9 @@ def test_random_form(backend, seed):
     case, *lengths = random_call(seed)
     expected = specified(reference(case)[0], *lengths)
     assert all(np.isfinite(output).all() for output in expected)
-    assert_close(specified(run(case, backend)[0], *lengths), expected, TOLERANCE[backend])
+    # The unused rows of the cache hold NaN, which the NPU does not hand back as it came.
+    outputs = run(case, backend, options={"verify": "off"})[0]
+    assert_close(specified(outputs, *lengths), expected, TOLERANCE[backend])
 
 
 def test_decoding_in_one_buffer_for_the_past_and_the_present():

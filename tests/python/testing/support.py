@@ -138,7 +138,9 @@ def run_whole(model, backend, *feeds, options=None, tolerance=None, optimise=Fal
         for feed in feeds:
             assert_close(session.run(None, feed), reference(model, feed), tolerance or TOLERANCE[backend])
         rows = profile_rows(profile)
-    assert sum(row["Event Identifier"] == "QNN (execute) time" for row in rows) >= len(feeds)
+    # Host parts write rows too, but only the NPU's emulator marks its own.
+    mark = "Emulator:" if backend == "htp" else "QNN (execute) time"
+    assert sum(row["Event Identifier"].startswith(mark) for row in rows) >= len(feeds)
     return rows
 
 

@@ -122,7 +122,8 @@ def test_integers_beyond_32_bits_are_right(tmp_path):
 
 def test_float64_is_exact_where_no_node_may_be_left_to_the_runtime(tmp_path):
     model = parse(
-        """(double[4,16] x) => (float[4,16] y) { near = Sub(x, far) single = Cast<to=1>(near) y = MatMul(single, w) }""",
+        """(double[4,16] x) => (float[4,16] y) {
+            near = Sub(x, far) single = Cast<to=1>(near) y = MatMul(single, w) }""",
         far=np.float64(1e12),
         w=noise(16, 16),
     )

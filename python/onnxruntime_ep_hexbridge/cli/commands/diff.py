@@ -82,10 +82,8 @@ def _as_json(result: DiffResult) -> dict[str, Any]:
 def _show_verdict(result: DiffResult, is_noise: bool) -> None:
     name, error = max(result.output_errors.items(), key=lambda item: item[1])
     verdict, style = ("depart", "bold red") if result.outputs_diverge else ("agree", "bold green")
-    basis = (
-        "the provider's comparison decides" if result.is_providers_verdict else f"the tolerance is {result.tolerance}"
-    )
-    terminal.say(f"\nThe outputs {verdict}: {name} is off by {error:.2g}; {basis}.", style)
+    basis = "by the provider's rule" if result.is_providers_verdict else f"with a tolerance of {result.tolerance}"
+    terminal.say(f"\nThe outputs {verdict}, {basis}: {name} is off by {error:.2g}.", style)
     if result.outputs_diverge and mends(result.report):
         terminal.say("Those are the backend's own. A session mends them as shown above, unless verify=off.")
     if not (first := result.first):

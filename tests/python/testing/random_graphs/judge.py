@@ -50,7 +50,7 @@ def runs_without_us(case, model, feed):
 
 def open_case(case, model):
     backend = "cpu" if case.target == "npu-on-cpu" else case.target
-    options = {"cache_dir": "off"} | ({"soc_model": "60"} if backend == "htp" else {}) | case.options
+    options = {"cache_dir": "off"} | ({"soc_model": "60", "verify": "off"} if backend == "htp" else {}) | case.options
 
     def open_on_target(source, optimise, keys=None):
         settings = settings_for(optimise)
