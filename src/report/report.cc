@@ -296,7 +296,7 @@ void Report::Write() {
   for (const Json& partition : all.partitions) taken += partition["nodes"].size();
   Json summary = {
       {"nodes_on_backend", taken}, {"nodes_refused", all.refused.size()}, {"partitions", all.partitions.size()}};
-  if (all.runs > 0) summary.update({{"backend_share", all.Share()}, {"npu_share", all.is_npu ? all.Share() : 0}});
+  if (all.runs > 0) summary["npu_share"] = all.is_npu ? all.Share() : 0;
   all.written_runs = all.runs;
   if (is_on()) {
     WriteFor("report_path", kReportKind, all.report_file,

@@ -79,9 +79,7 @@ class _Comparison:
         self.model, self.case, self.child = model, case, child
         self.expected = case.reference()
         is_checked = config.options.get("verify", "on").strip().lower() not in ("off", "0", "false", "no")
-        reporting = (
-            config.adding({"verify": "on"}) if "verify" in config.options and is_checked else config
-        ).with_report(case.folder)
+        reporting = (config.without("verify") if is_checked else config).with_report(case.folder)
         self.errors = self.run_whole(reporting)
         self.report = read_report(reporting)
         self.tolerance = tolerance or diagnosis.default_tolerance(case, self.report)

@@ -102,7 +102,7 @@ def test_run_writes_the_outputs():
     np.savez("x.npz", **feed)
     result = hexbridge("run", saved(model), "-b", "CPU", "-i", "x.npz", "-o", "y.npz", "--json").json
     assert_close([np.load("y.npz")["y"]], reference(model, feed), 1e-4)
-    assert result["summary"] == {"nodes_on_backend": 6, "nodes_refused": 0, "partitions": 1}
+    assert result["summary"] == {"nodes_on_backend": 6, "nodes_refused": 0, "partitions": 1, "npu_share": 0}
     assert result["outputs"][0]["mean"] == pytest.approx(0.2)
     assert sorted(os.listdir()) == ["model.onnx", "x.npz", "y.npz"]
 
