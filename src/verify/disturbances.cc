@@ -74,10 +74,12 @@ StepHooks RandomTies(const std::vector<ValueRange>& ranges, const std::vector<in
     // Rounding errors add up as a random walk. A whole number that is off by a quarter or more is no tie, but lost.
     const double share = kFp16Step * std::sqrt(depths[x->id] + 1), usual = UsualSize(ranges[x->id]);
     const double most = RoundsToWhole(node) ? 0.25 : INFINITY;
+    // HTP adds the zero point in fp16, which resolves only an eighth of a level there.
+    const double least = node.is(kQuantize) && !node.quant()->per_axis() ? node.quant()->scale() / 4 : 0;
     tensor = Changed(tensor, [&](std::span<double> values) {
       for (double& value : values) {
         const bool is_exact = node.is(kQuantize) ? value == 0 : value == std::trunc(value);
-        if (!is_exact) value += Draw(random) * std::min(share * (std::abs(value) + usual), most);
+        if (!is_exact) value += Draw(random) * std::clamp(share * (std::abs(value) + usual), least, most);
       }
     });
   };
