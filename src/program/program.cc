@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include "ir/elements.h"
 #include "ir/serialize.h"
 
 namespace hb {
@@ -129,7 +130,11 @@ Program GetProgram(ByteReader& in, uint64_t version) {
 std::string DescribeShapes(const std::vector<std::string>& names, const InputSpecs& inputs) {
   std::vector<std::string> parts;
   for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
-    parts.push_back(fmt::format("{}={}", names[i], fmt::join(inputs[i].type.shape, "x")));
+    const auto& [type, bytes] = inputs[i];
+    std::vector<double> values(bytes ? bytes->size() / SizeOf(type.dtype) : 0);
+    if (bytes) LoadElements(type.dtype, bytes->data(), 0, 1, std::ssize(values), values.data());
+    parts.push_back(bytes ? fmt::format("{}=[{:.7g}]", names[i], fmt::join(values, ", "))
+                          : fmt::format("{}={}", names[i], fmt::join(type.shape, "x")));
   }
   return Enumerate(parts, 6);
 }

@@ -76,7 +76,7 @@ auto GetEach(ByteReader& in, auto get) {
 void PutTexts(ByteWriter& out, const std::vector<std::string>& texts);
 std::vector<std::string> GetTexts(ByteReader& in);
 
-// "input_ids=1x128, mask=1x128"
+// "input_ids=1x128, mask=1x128", and "rate=[16000]" for a value that is compiled in.
 std::string DescribeShapes(const std::vector<std::string>& names, const InputSpecs& inputs);
 
 }  // namespace hb

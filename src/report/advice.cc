@@ -44,7 +44,8 @@ bool IsNeverPositive(Value x) {
   return x.is(Op::kNeg) && (x.input(0).is(Op::kAbs) || IsSquare(x.input(0)));
 }
 
-void FindFp16Risks(Value node, std::vector<Risk>& risks) {
+// `beyond` remembers BeyondFp16 by the constant's id, since every step of an unrolled loop reads the same weights.
+void FindFp16Risks(Value node, std::map<int, std::optional<double>>& beyond, std::vector<Risk>& risks) {
   if (!IsFloat(node.dtype())) return;
   const auto overflows = [&](Value place, std::string text) {
     risks.push_back({"fp16_overflow", SourcesOf(place), std::move(text), kOverflowRemedy});
@@ -56,7 +57,8 @@ void FindFp16Risks(Value node, std::vector<Risk>& risks) {
   for (Value input : node->inputs) {
     if (!input.is_constant() || !IsFloat(input.dtype())) continue;
     const bool is_bound = node.is(Op::kMin) || node.is(Op::kMax);
-    if (const auto value = is_bound ? std::nullopt : BeyondFp16(input)) {
+    if (!beyond.contains(input->id)) beyond[input->id] = BeyondFp16(input);
+    if (const auto value = is_bound ? std::nullopt : beyond[input->id]) {
       overflows(node, *value == kLargestFp16 ? "A constant is cut to 65504, where fp16 ends."
                                              : fmt::format("A constant holds {:.3g}, and fp16 ends at 65504.", *value));
     }
@@ -194,9 +196,10 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
 }
 
 std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target) {
+  std::map<int, std::optional<double>> beyond;
   std::vector<Risk> risks;
   for (Value node : BackendNodes(lowered)) {
-    if (target.computes_in_fp16()) FindFp16Risks(node, risks);
+    if (target.computes_in_fp16()) FindFp16Risks(node, beyond, risks);
     FindSwallowedRange(node, risks);
     if (target.has_chips) FindOversized(node, target, risks);
   }

@@ -165,3 +165,8 @@ def test_a_context_model_leaves_the_node_to_onnx_runtime(tmp_path):
 def test_declared_shapes_that_must_wait_for_a_value_are_named(capfd):
     open_session(by_rate(), "cpu", {"shapes": "n=12"})
     assert "needs the value of rate" in capfd.readouterr().err
+
+
+def test_a_message_gives_the_value_that_is_compiled_in():
+    with pytest.raises(Exception, match=r"rate=\[16000\]"):
+        open_session(by_rate("Add(h, w)"), "cpu").run(None, {"x": X, "rate": np.array(16000)})

@@ -329,6 +329,11 @@ def sigmoid_after_a_repeated_row(g, op, row, between):
     return g.op("Sigmoid", g.op("Concat", y, y, axis=2) if between == "Concat" else y)
 
 
+@kind([[(2, 32)], [(64, 32)], [(3, 1, 32)], [(1, 32, 8, 8)]], 0.002)
+def tanh_after_a_layer(g, shape):
+    return g.op("Tanh", g.conv(g.x(*shape), 32, 8) if len(shape) == 4 else g.linear(g.x(*shape), 32, 32))
+
+
 @kind(product([U16, I16], ["Mul", "MatMul"]))
 def product_after_a_wide_tanh(g, dtype, op):
     y = g.stored(g.op("Tanh", g.x(1, 16, 64, dtype=dtype)), dtype, (-1, 1 - 2**-15))

@@ -28,6 +28,14 @@ Value FenceBeforeSigmoid(Value node) {
   return FollowsRepeatedRow(node.input(0), kDepth) ? CloneWith(node, {Fence(node.input(0))}) : Value();
 }
 
+// HTP's compiler merges a float Tanh into the product or convolution before it, where it is 0.007 off and not 0.001.
+Value FenceBeforeTanh(Value node) {
+  Value layer = node.input(0);
+  while (layer.is(kReshape)) layer = layer.input(0);
+  const bool follows_layer = layer.is(kMatMul) || layer.is(kConv) || layer.is(kTransposeConv);
+  return follows_layer && !TouchesQuant(node) ? CloneWith(node, {Fence(node.input(0))}) : Value();
+}
+
 // A product or a convolution after a wide 16-bit Tanh is wrong, if the Tanh has the quantization that HTP prefers.
 Value FenceAfterTanh(Value node) {
   return node.quant() && SizeOf(node.dtype()) == 2 && IsWide(node) ? Fence(CloneWith(node, node->inputs)) : Value();
@@ -65,6 +73,7 @@ Value FenceBeforeGather(Value node) {
 
 Rewrites AvoidHtpActivationFaults() {
   return {{"fence_before_sigmoid", {kSigmoid}, FenceBeforeSigmoid},
+          {"fence_before_tanh", {kTanh}, FenceBeforeTanh},
           {"fence_in_swish", {kMul}, FenceInSwish},
           {"fence_before_gather", {kGather}, FenceBeforeGather},
           {"fence_before_quantize", {kQuantize}, FenceBeforeQuantize}};
