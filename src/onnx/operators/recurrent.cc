@@ -14,17 +14,27 @@ struct Activation {
   std::vector<float> parameters;
 };
 
+// `x` rounded to 255 steps over its own range, as QuantizeDynamically does, in a third of the nodes. The zero point
+// cancels, and its clamps act only at a tie. The bounds keep the span and its inverse normal numbers in fp16.
+Value RoundedTo8Bits(Value x) {
+  const Ints axes = Iota(0, x.rank());
+  Value span = Relu(Reduce(Op::kReduceMax, x, axes)) - Min(Reduce(Op::kReduceMin, x, axes), 0);
+  span = Clip(span, 0x1p-13, 0x1p13);
+  return Round(x / span * 255) * (1.0 / 255) * span;
+}
+
 // The weights of one direction, for its input or for its hidden state.
 struct Weights {
-  Value matrix;  // floats [gates * width, depth]; with a scale, int32 levels [depth, gates * width]
-  Value scale;   // one number, or one for each column; may be null
-  Value bias;    // [gates * width]; may be null
+  Value matrix;         // floats [gates * width, depth]; with a scale, int32 levels [depth, gates * width]
+  Value scale;          // one number, or one for each column; may be null
+  Value bias;           // [gates * width]; may be null
+  bool rounds = false;  // a float matrix stands for one with a scale
 
   // The outputs from `begin` to `end` for `x`. With a scale, `x` is first quantized by its own range. That
   // rounding is part of the model: without it, a trained speaker embedding moves by 40%.
   Value Apply(Value x, int64_t begin, int64_t end) const {
     Value offsets = bias ? Slice(bias, 0, begin, end) : Value();
-    if (!scale) return Project(x, Slice(matrix, 0, begin, end), offsets, false, true);
+    if (!scale) return Project(rounds ? RoundedTo8Bits(x) : x, Slice(matrix, 0, begin, end), offsets, false, true);
     if (x.count() == 0) return Full(x.graph(), {x.dtype(), With(x.shape(), x.rank() - 1, end - begin)}, 0);
     const DynamicallyQuantized levels = QuantizeDynamically(x);
     Value sums = MatMul(Cast(levels.steps, DType::kInt32), matrix);
@@ -104,7 +114,10 @@ Weights ReadWeights(const Import& op, const Cell& cell, size_t input, int64_t di
     const int64_t directions = op.RawInput(input).dim(0);
     RequireShape(op.RawInput(i), op.RawInput(i).rank() == 1 ? Shape{directions} : Shape{directions, rows});
   }
-  return {Centered(own(input), {{}, own(encoding + 1), -1}), own(encoding), bias};
+  Value levels = Centered(own(input), {{}, own(encoding + 1), -1});
+  if (input == 1 || op.dialect() == Dialect::kOwnCpu) return {levels, own(encoding), bias};
+  // The other backends unroll the steps, and the time of HTP's compiler grows with the square of their nodes.
+  return {Transpose(Cast(levels, DType::kFloat32) * own(encoding), {1, 0}), {}, bias, true};
 }
 
 // Each activation takes from the lists of alphas and betas only what it needs.
