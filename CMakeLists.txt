@@ -53,8 +53,8 @@ if(HEXBRIDGE_SANITIZE)
   target_compile_definitions(hexbridge_settings INTERFACE HWY_IS_DEBUG_BUILD=0)
 endif()
 
-foreach(part base ir onnx passes qnn/abi qnn/codec options qnn/client program device partition compile runtime verify
-             ep_context report session ort tool backends/common backends/cpu backends/opencl)
+foreach(part base ir onnx passes qnn/abi qnn/codec options qnn/client program device partition compile padding runtime
+             verify ep_context report session ort tool backends/common backends/cpu backends/opencl)
   add_subdirectory(src/${part})
 endforeach()
 

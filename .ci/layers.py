@@ -32,11 +32,12 @@ CPP_USES = {
     "device/": ["qnn/client/", "passes/"],
     "partition/": ["device/", "program/", "onnx/"],
     "compile/": ["device/", "program/", "onnx/"],
+    "padding/": ["compile/"],
     "runtime/": ["device/", "program/"],
     "verify/": ["compile/", "runtime/"],
     "ep_context/": ["compile/"],
     "report/": ["partition/", "compile/"],
-    "session/": ["verify/", "ep_context/", "report/"],
+    "session/": ["padding/", "verify/", "ep_context/", "report/"],
     "ort/": ["session/"],
     "tool/": ["report/"],
     "backends/common/": ["qnn/codec/"],
@@ -51,7 +52,7 @@ CPP_USES = {
     "backends/opencl/": ["backends/common/", "passes/"],
 }
 # These get the user's options as plain settings. The device's header shows them the type, so its name is looked for.
-WITHOUT_OPTIONS = ("partition/", "compile/", "runtime/", "verify/", "ep_context/")
+WITHOUT_OPTIONS = ("partition/", "compile/", "padding/", "runtime/", "verify/", "ep_context/")
 
 # The same for the Python package. "" stands for its top-level modules.
 PYTHON_USES = {

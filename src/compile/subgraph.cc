@@ -12,6 +12,18 @@ std::vector<std::string> NamesOf(const onnx::Model& model, const std::vector<int
   return names;
 }
 
+void ImportInto(Graph& graph, const onnx::Model& model, const InputSpecs& inputs, Dialect dialect) {
+  onnx::Scope scope(model, graph, dialect);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [type, value] = inputs[i];
+    const int id = model.main.inputs[i];
+    if (model.values[id].constant) continue;
+    scope.Bind(id, value ? graph.Const(type, Constant::Of(CopyBlob(value->data(), value->size())))
+                         : graph.Input(static_cast<int>(i), type));
+  }
+  scope.ImportAll();
+}
+
 }  // namespace
 
 Subgraph SubgraphOf(onnx::Model model) {
@@ -24,21 +36,23 @@ Subgraph SubgraphOf(onnx::Model model) {
   return subgraph;
 }
 
-std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect) {
+std::unique_ptr<Graph> ImportInFixedForm(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect,
+                                         Ints rounds) {
   auto graph = std::make_unique<Graph>();
-  onnx::Scope scope(*subgraph.model, *graph, dialect);
+  graph->fixed_form = {std::move(rounds)};
+  ImportInto(*graph, *subgraph.model, inputs, dialect);
+  if (std::ranges::count(graph->outputs, Value()) > 0) Fail<InvalidArgument>("no node gives one of the outputs");
+  return graph;
+}
+
+std::unique_ptr<Graph> ImportAt(const Subgraph& subgraph, const InputSpecs& inputs, Dialect dialect) {
+  if (subgraph.padded_graph) return subgraph.padded_graph();
+  auto graph = std::make_unique<Graph>();
   const auto context = [&] {
     return fmt::format("{} cannot run at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
   };
   try {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const auto& [type, value] = inputs[i];
-      const int id = subgraph.model->main.inputs[i];
-      if (subgraph.model->values[id].constant) continue;
-      scope.Bind(id, value ? graph->Const(type, Constant::Of(CopyBlob(value->data(), value->size())))
-                           : graph->Input(static_cast<int>(i), type));
-    }
-    scope.ImportAll();
+    ImportInto(*graph, *subgraph.model, inputs, dialect);
   } catch (const Unsupported& refusal) {
     Refuse(refusal.kind, "{}: {}. The option keep_on_cpu leaves a node to ONNX Runtime.", context(), refusal.what());
   } catch (const InvalidArgument& error) {

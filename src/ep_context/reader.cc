@@ -263,8 +263,7 @@ std::optional<SavedPartition> FindPrograms(const LoadedContext& loaded, const Su
     saved.programs = {ForeignProgram(subgraph, *found, target)};
   }
   for (const Program& program : saved.programs) {
-    if (program.inputs.size() != subgraph.input_names.size() ||
-        program.outputs.size() != subgraph.output_names.size()) {
+    if (program.inputs.size() < subgraph.input_names.size() || program.outputs.size() != subgraph.output_names.size()) {
       Fail<InvalidBinary>("its graph has other inputs or outputs than the node '{}'", node.name);
     }
   }

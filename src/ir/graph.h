@@ -61,6 +61,13 @@ struct Node {
   int uses = 0;  // by live nodes and outputs. Set by Graph::Order and kept up by ApplyRewrites.
 };
 
+// Asks importers for the same nodes at every size, so that two imports can be matched. A node that changes nothing is
+// kept, and a loop over an axis is unrolled to the same number of rounds.
+struct FixedForm {
+  Ints rounds;  // of each such loop, in the order of importing; the first import fills them in
+  size_t loops = 0;
+};
+
 // Owns the nodes, in single-assignment form. Nodes are only ever added; those that no output needs are dead, and are
 // skipped.
 class Graph {
@@ -90,6 +97,7 @@ class Graph {
   Values outputs;
   std::shared_ptr<const std::vector<std::string>> origin_names;
   Origins current_origins;  // given to each new node
+  std::optional<FixedForm> fixed_form;
 
  private:
   static constexpr size_t kBlockSize = 64;

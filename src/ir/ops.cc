@@ -23,7 +23,7 @@ Values Resolve(Operand a, Operand b) {
 }  // namespace
 
 Value Reshape(Value x, Shape shape) {
-  if (x.shape() == shape) return x;
+  if (x.shape() == shape && MaySimplify(x)) return x;
   if (x.is(Op::kReshape) && x.quant() == x.input(0).quant()) return Reshape(x.input(0), std::move(shape));
   return Make(Op::kReshape, {x}, {{kShape, std::move(shape)}});
 }
@@ -48,7 +48,7 @@ Value MoveAxis(Value x, int from, int to) {
 }
 
 Value Slice(Value x, Ints ranges) {
-  if (ranges == WholeRanges(x.shape())) return x;
+  if (ranges == WholeRanges(x.shape()) && MaySimplify(x)) return x;
   return Make(Op::kSlice, {x}, {{kRanges, std::move(ranges)}});
 }
 
@@ -66,7 +66,7 @@ Value Concat(Values parts, int axis) {
 }
 
 Value Tile(Value x, Ints multiples) {
-  if (multiples == Ints(x.rank(), 1)) return x;
+  if (multiples == Ints(x.rank(), 1) && MaySimplify(x)) return x;
   return Make(Op::kTile, {x}, {{kMultiples, std::move(multiples)}});
 }
 
@@ -90,7 +90,7 @@ Value Pad(Value x, const Ints& pads, PadScheme scheme, double value) {
     ranges.insert(ranges.end(), {-std::min<int64_t>(before, 0), x.dim(i) + std::min<int64_t>(after, 0), 1});
   }
   x = Slice(x, std::move(ranges));
-  if (added == Ints(added.size(), 0)) return x;
+  if (added == Ints(added.size(), 0) && MaySimplify(x)) return x;
   return Make(Op::kPad, {x}, {{kPadAmount, added}, {kScheme, int{scheme}}, {kPadValue, value}});
 }
 
@@ -104,7 +104,7 @@ Value Gather(Value x, Value indices, int axis) {
 }
 
 Value Gather(Value x, const Ints& indices, int axis) {
-  if (std::ssize(indices) == x.dim(axis) && indices == Iota(0, x.dim(axis))) return x;
+  if (std::ssize(indices) == x.dim(axis) && indices == Iota(0, x.dim(axis)) && MaySimplify(x)) return x;
   return Gather(x, IntTensor(x.graph(), {std::ssize(indices)}, indices), axis);
 }
 

@@ -20,6 +20,9 @@ Value CloneWith(Value node, Values inputs, Attrs attrs);
 // The node as a constant, or null if its inputs are not all constants. Dequantize folds too.
 Value Fold(Value node);
 
+// Whether a node on `x` may take a simpler form, or be left out, because of the sizes that it has. See FixedForm.
+inline bool MaySimplify(Value x) { return x.is_constant() || !x.graph().fixed_form; }
+
 // These make constants. `values` are the elements as the tensor holds them, so for a quantized type they are levels.
 Value Tensor(Graph& graph, TensorType type, const std::vector<double>& values);
 Value IntTensor(Graph& graph, const Shape& shape, const Ints& values, DType dtype = DType::kInt32);

@@ -94,7 +94,8 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"shapes", &O::shapes, Text{"`input_ids=1x128` or `batch=1,length=128`; sets with semicolons"}, "",
        "Shapes of a dynamic model to compile when the session is created, and to save in a context model."},
       {"shape_buckets", &O::shape_buckets, Text{"`length:64,128,384`; dimensions with semicolons"}, "",
-       "Pads the named dimension with zeros up to the next size, and cuts the outputs back."},
+       "The capacities that the named dimension is padded to, in place of the default ones. A context model holds "
+       "each."},
       {"max_cached_shapes", &O::max_cached_shapes, Range{1, 1'000'000}, "16",
        "How many shapes of one graph stay compiled. The one that was used longest ago goes first."},
 

@@ -9,20 +9,16 @@ constexpr Format kMetadataFormat{"HBNOTES_", 2};
 
 void Put(ByteWriter& out, const SavedPartition& partition) {
   out.PutText(partition.name);
-  PutEach(out, partition.buckets, [&](const Bucket& bucket) {
-    out.PutText(bucket.dim);
-    out.PutList(bucket.sizes);
-    out.PutList(bucket.inputs);
-    out.PutList(bucket.outputs);
-  });
   PutEach(out, partition.programs, [&](const Program& program) { Put(out, program); });
+  out.PutText(partition.padding);
 }
 
 SavedPartition GetPartition(ByteReader& in, uint64_t version) {
   const auto bucket = [&] {
     return Bucket{in.GetText(), in.GetList<int64_t, Ints>(), in.GetList<Bucket::Axis>(), in.GetList<Bucket::Axis>()};
   };
-  SavedPartition partition{in.GetText(), GetEach(in, bucket), GetEach(in, [&] { return GetProgram(in, version); })};
+  SavedPartition partition{in.GetText(), version < 2 ? GetEach(in, bucket) : Buckets(),
+                           GetEach(in, [&] { return GetProgram(in, version); }), version < 2 ? "" : in.GetText()};
   for (const auto& [dim, sizes, inputs, outputs] : partition.buckets) {
     const auto is_valid = [](int64_t size) { return size > 0 && size <= INT32_MAX; };
     if (inputs.empty() || sizes.empty() || !std::ranges::is_sorted(sizes) || !std::ranges::all_of(sizes, is_valid)) {

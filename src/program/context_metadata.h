@@ -10,8 +10,9 @@ namespace hb {
 // One EPContext node: a program for each set of shapes that it was compiled for.
 struct SavedPartition {
   std::string name;  // its node's partition_name
-  Buckets buckets;
+  Buckets buckets;   // only in version 1
   std::vector<Program> programs;
+  std::string padding;  // as padding/saved.h writes it; empty if no program is for a capacity
 };
 
 // Everything that was compiled for one chip.

@@ -129,7 +129,7 @@ Program GetProgram(ByteReader& in, uint64_t version) {
 
 std::string DescribeShapes(const std::vector<std::string>& names, const InputSpecs& inputs) {
   std::vector<std::string> parts;
-  for (size_t i = 0; i < std::min(names.size(), inputs.size()); ++i) {
+  for (size_t i = 0; i < std::min(names.size(), inputs.size()) && !names[i].starts_with(kFeedPrefix); ++i) {
     const auto& [type, bytes] = inputs[i];
     std::vector<double> values(bytes ? bytes->size() / SizeOf(type.dtype) : 0);
     if (bytes) LoadElements(type.dtype, bytes->data(), 0, 1, std::ssize(values), values.data());

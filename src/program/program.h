@@ -18,6 +18,9 @@ struct InputSpec {
 };
 using InputSpecs = std::vector<InputSpec>;
 
+// A padded graph has further inputs after the partition's own, whose names start with this. Messages leave them out.
+inline constexpr std::string_view kFeedPrefix = "hb_feed";
+
 // One QNN graph. The index of each port is a slot.
 struct Stage {
   bool on_cpu = false;  // on our CPU backend, because the session's backend cannot compile it, or as a host part

@@ -208,7 +208,7 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
   Json shapes = Json::object(), stages = Json::array();
-  for (size_t i = 0; i < lowered.inputs.size(); ++i)
+  for (size_t i = 0; i < lowered.inputs.size() && !lowered.subgraph->input_names[i].starts_with(kFeedPrefix); ++i)
     shapes[lowered.subgraph->input_names[i]] = lowered.inputs[i].type.shape;
   for (size_t i = 0; i < segments.size(); ++i)
     stages.push_back(JsonOfStage(lowered, segments[i], staged.program.stages[i], events[i]));

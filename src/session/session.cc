@@ -48,8 +48,7 @@ Session::SessionParts::SessionParts(const Options& options, std::vector<Target> 
       device(std::move(targets), options, diagnostics),
       compiler(settings.compile, device, diagnostics),
       report(options, device.target(), diagnostics),
-      loader(compiler, report, settings, device, diagnostics),
-      padding{loader, options.shape_buckets} {}
+      loader(compiler, report, settings, device, diagnostics) {}
 
 bool Session::TakesBodyApart(size_t node_count) const {
   constexpr size_t kLargeBody = 64;

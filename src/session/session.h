@@ -69,7 +69,6 @@ class Session {
     const Compiler compiler;
     Report report;
     const Loader loader;
-    const PaddingChecker padding;
   };
 
   std::vector<Sizes> ReadDeclaredSizes(const onnx::Model& model, GraphKind kind);
@@ -77,7 +76,7 @@ class Session {
   void LogSummary();
   NewShapes NewShapesFor(const Target& target, std::vector<bool> specialized) const;
   RunFunction OpenPiece(Piece piece) const;
-  Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets);
+  Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized);
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
   Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
                              const Path& model_path);

@@ -6,6 +6,7 @@
 #include "onnx/digest.h"
 #include "onnx/ep_context_node.h"
 #include "qnn/client/status.h"
+#include "session/declared_capacities.h"
 #include "session/session.h"
 
 namespace hb {
@@ -48,7 +49,12 @@ void BuildWithinMemory(std::span<const Specialization> graphs, TuningBudget* bud
 }  // namespace
 
 NewShapes Session::NewShapesFor(const Target& target, std::vector<bool> specialized) const {
-  NewShapes new_shapes{nullptr, std::move(specialized), static_cast<size_t>(options_.max_cached_shapes)};
+  const bool pads = target.compiles_binaries || target.capabilities.prefers_npu_layouts;
+  NewShapes new_shapes{nullptr,
+                       std::move(specialized),
+                       static_cast<size_t>(options_.max_cached_shapes),
+                       {buckets_, pads},
+                       target.dialect()};
   if (!options_.enable_htp_prepare_only) {
     new_shapes.compiler =
         std::make_unique<ShapeCompiler>(target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
@@ -61,13 +67,13 @@ RunFunction Session::OpenPiece(Piece piece) const {
   if (piece.is_on_host && !options_.disable_cpu_ep_fallback) return open_on_ort_(*piece.subgraph.model);
   NewShapes new_shapes =
       NewShapesFor(piece.is_on_host ? CpuTarget() : parts_->device.target(), std::move(piece.specialized));
-  Buckets buckets = piece.is_on_host ? Buckets() : BucketsOf(piece.subgraph, buckets_);
-  const auto partition = std::make_shared<Partition>(std::move(piece.subgraph), std::move(new_shapes),
-                                                     std::move(buckets), parts_->padding, parts_->diagnostics);
+  if (piece.is_on_host) new_shapes.ladder = {};
+  const auto partition =
+      std::make_shared<Partition>(std::move(piece.subgraph), std::move(new_shapes), parts_->diagnostics);
   return [partition](const RunArgs& args) { partition->Run(args); };
 }
 
-Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized, Buckets buckets) {
+Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized) {
   NewShapes new_shapes = NewShapesFor(parts_->device.target(), specialized);
   if (Steering steering = subgraph.model ? boundary_.SteeringOf(subgraph) : Steering(); !steering.inputs.empty()) {
     for (const size_t place : steering.inputs) new_shapes.specialized[place] = true;
@@ -80,8 +86,8 @@ Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialize
         subgraph, std::move(steering), std::move(specialized),
         [this](Piece piece) { return OpenPiece(std::move(piece)); }, parts_->diagnostics);
   }
-  return *partitions_.emplace_back(std::make_unique<Partition>(
-      std::move(subgraph), std::move(new_shapes), std::move(buckets), parts_->padding, parts_->diagnostics));
+  return *partitions_.emplace_back(
+      std::make_unique<Partition>(std::move(subgraph), std::move(new_shapes), parts_->diagnostics));
 }
 
 std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path) {
@@ -89,12 +95,15 @@ std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& sub
   for (LoadedPartition& loaded :
        LoadContexts(subgraphs, model_path, parts_->settings.ep_context, parts_->device, log_)) {
     const Subgraph& subgraph = subgraphs[partitions.size()];
-    Partition& partition = AddPartition(WithoutModel(subgraph), {}, std::move(loaded.saved.buckets));
     ExplainingLoadFailure(loaded.origin, [&] {
-      for (const Program& program : loaded.saved.programs)
-        partition.Add(program.inputs, parts_->loader.Load(subgraph, program, loaded.contexts));
+      const LoadedCapacities capacities = LoadCapacities(subgraph, loaded.saved);
+      Partition& partition = AddPartition(WithoutModel(subgraph), capacities.specialized);
+      for (size_t i = 0; const Program& program : loaded.saved.programs) {
+        const Subgraph with_feeds = padding::WithFeeds(subgraph, program.inputs.size());
+        partition.Add(program.inputs, parts_->loader.Load(with_feeds, program, loaded.contexts), capacities.fits[i++]);
+      }
+      partitions.push_back(&partition);
     });
-    partitions.push_back(&partition);
   }
   return partitions;
 }
@@ -126,14 +135,12 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
     const std::vector<InputSpecs>& sets =
         declared.emplace_back(boundary_.DeclaredSpecs(subgraph, parts_->settings.partition));
     const bool is_fixed = !sets.empty() && boundary_.AreFixed(subgraph);
-    Buckets buckets = BucketsOf(subgraph, is_fixed ? BucketSizes() : buckets_);
-    if (writer && !buckets.empty()) parts_->padding.PrepareForSaving(buckets, subgraph, sets.back());
-    saved.push_back({options_.context_node_name_prefix + node_names[saved.size()], buckets});
+    saved.push_back({options_.context_node_name_prefix + node_names[saved.size()]});
     if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
     if (is_fixed && parts_->loader.checks_answers() && !options_.enable_htp_prepare_only)
       to_spill.push_back(saved.size() - 1);
-    compiled.partitions.push_back(&AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph,
-                                                boundary_.Specialized(subgraph), std::move(buckets)));
+    compiled.partitions.push_back(
+        &AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph, boundary_.Specialized(subgraph)));
   }
   // A checked graph of fixed shapes keeps its weights too. They are written out while it is compiled from the
   // originals.
@@ -146,13 +153,21 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
   TuningBudget budget = BudgetFor(declared);
   for (const Target& target : parts_->device.targets) {
     std::vector<Specialization> specializations;
+    std::vector<SavedPartition> for_target = saved;
+    std::map<const Subgraph*, std::pair<size_t, CapacityPtr>> owners;  // the partition of each, and its capacity
     for (size_t i = 0; i < subgraphs.size(); ++i) {
+      const std::vector<CapacityPtr> capacities =
+          DeclareCapacities(subgraphs[i], declared[i], buckets_, target.dialect(), parts_->diagnostics);
+      if (writer) for_target[i].padding = SaveCapacities(subgraphs[i], target.dialect(), capacities);
       for (size_t set = 0; set < declared[i].size(); ++set) {
         // A fused node's name holds a hash of the model's path, which would spoil the cache's key, so only a context
         // model uses it.
         std::string name =
             writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", specializations.size());
-        specializations.push_back({&subgraphs[i], declared[i][set], std::move(name)});
+        const CapacityPtr& capacity = capacities[set];
+        const Subgraph* subgraph = capacity ? &capacity->padded() : &subgraphs[i];
+        owners[subgraph] = {i, capacity};
+        specializations.push_back({subgraph, capacity ? capacity->specs() : declared[i][set], std::move(name)});
       }
     }
     const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only};
@@ -168,14 +183,16 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
         if (mode.load && graph.placement != Placement()) graph.graph_name = Specialization().graph_name;
       }
     }
-    std::vector<SavedPartition> for_target = saved;
     const auto build = [&](std::span<const Specialization> batch, TuningBudget* tuning) {
       const CompiledModel model = parts_->loader.Compile(batch, target, mode, tuning);
       for (const CompiledGraph& graph : model.graphs) {
-        const size_t i = graph.lowered.subgraph - subgraphs.data();
+        const auto& [i, capacity] = owners.at(graph.lowered.subgraph);
         const Program& program = graph.staged.program;
         if (mode.load)
-          compiled.partitions[i]->Add(program.inputs, parts_->loader.Load(lasting.get()[i], graph, model.contexts));
+          compiled.partitions[i]->Add(
+              program.inputs,
+              parts_->loader.Load(capacity ? capacity->padded() : lasting.get()[i], graph, model.contexts),
+              FitOf(capacity));
         if (!writer) continue;
         std::vector<SlotGuard>& guards = for_target[i].programs.emplace_back(program).guards;
         std::ranges::copy(input_limits[&graph - model.graphs.data()], std::back_inserter(guards));

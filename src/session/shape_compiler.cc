@@ -2,14 +2,14 @@
 
 namespace hb {
 
-RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs, const Buckets& buckets) {
+RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs) {
   if (target_.compiles_binaries) {
-    diagnostics_.log.Warn(
-        "Compiling {} for a new shape: {}.{}", subgraph.name, DescribeShapes(subgraph.input_names, inputs),
-        ++compiles_ > 3 && buckets.empty() ? " The option shape_buckets would serve many shapes with a few." : "");
+    diagnostics_.log.Warn("Compiling {} for a new shape: {}.{}", subgraph.name,
+                          DescribeShapes(subgraph.input_names, inputs),
+                          subgraph.padded_graph ? " Smaller ones are padded to it." : "");
   }
-  RunFunction run =
-      open_on_ort_ ? CompileOrFallBack(subgraph, inputs) : loader_.CompileAndLoad(subgraph, inputs, target_);
+  RunFunction run = open_on_ort_ && !subgraph.padded_graph ? CompileOrFallBack(subgraph, inputs)
+                                                           : loader_.CompileAndLoad(subgraph, inputs, target_);
   report_.Write();
   return run;
 }

@@ -5,7 +5,6 @@
 // Runtime's CPU provider.
 #pragma once
 
-#include "program/bucket.h"
 #include "session/loader.h"
 
 namespace hb {
@@ -25,8 +24,8 @@ class ShapeCompiler {
         report_(report),
         diagnostics_(diagnostics) {}
 
-  // The result must not outlive this object. `buckets` are those of the partition.
-  RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs, const Buckets& buckets);
+  // The result must not outlive this object. A padded subgraph has no fallback, since its true shapes may do.
+  RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs);
 
  private:
   RunFunction CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs);
@@ -38,7 +37,6 @@ class ShapeCompiler {
   const Loader& loader_;
   Report& report_;
   Diagnostics& diagnostics_;
-  int compiles_ = 0;
   RunFunction on_ort_;  // one session serves every shape
   std::atomic<bool> has_warned_of_cpu_ = false, has_warned_of_ort_ = false;
 };

@@ -10,9 +10,11 @@ namespace {
 enum class Seeding : uint8_t { kSignedAndOnes, kPositiveAndOnes, kPositiveAndZeros };
 
 // Noise whose peak is about `peaks[i]` in each float input. Integers are ones or zeros, which suit masks and indices.
+// The last inputs of a padded graph are `feeds`.
 class SeededInputs {
  public:
-  SeededInputs(const InputSpecs& specs, Seeding seeding, const std::vector<double>& peaks) {
+  SeededInputs(const InputSpecs& specs, std::span<const Blob> feeds, Seeding seeding,
+               const std::vector<double>& peaks) {
     std::minstd_rand random;
     const auto draw = [&] { return static_cast<double>(random()) / std::minstd_rand::max(); };
     for (const auto& [type, value] : specs) {
@@ -25,6 +27,7 @@ class SeededInputs {
       }
       tensors.push_back({type.dtype, type.shape, value ? static_cast<const void*>(value->data()) : bytes});
     }
+    for (size_t i = 0; i < feeds.size(); ++i) tensors[specs.size() - feeds.size() + i].data = feeds[i].data();
   }
 
   std::vector<InputTensor> tensors;
@@ -64,7 +67,7 @@ class SavingPlanner {
   bool Seed() {
     for (const Seeding seeding : {Seeding::kSignedAndOnes, Seeding::kPositiveAndOnes, Seeding::kPositiveAndZeros}) {
       comparison_.reset();
-      inputs_.emplace(specs_, seeding_ = seeding, peaks_);
+      inputs_.emplace(specs_, source_.subgraph.full_feeds, seeding_ = seeding, peaks_);
       try {
         comparison_.emplace(source_.prepare(), inputs_->tensors, source_.subgraph.name, nullptr);
       } catch (const InvalidArgument&) {
@@ -134,7 +137,8 @@ class SavingPlanner {
       if (ScanRange(tensor.type.dtype, tensor.bytes.data(), node.count()).peak() > kFp16Limit) first = node;
     };
     try {
-      comparison_->stepper.Run(SeededInputs(specs_, seeding_, peaks).tensors, {.wrote = look});
+      comparison_->stepper.Run(SeededInputs(specs_, source_.subgraph.full_feeds, seeding_, peaks).tensors,
+                               {.wrote = look});
     } catch (const InvalidArgument&) {
       // An index has left its range, which has a guard of its own.
       return {};
@@ -151,7 +155,8 @@ class SavingPlanner {
     std::vector<int32_t> floats;
     for (Value input : comparison_->graph->Inputs()) {
       const auto index = static_cast<int32_t>(input.attrs().Int(AttrKey::kIndex));
-      if (IsFloat(input.dtype()) && !comparison_->facts.is_mask[input->id]) floats.push_back(index);
+      const bool is_feed = index + source_.subgraph.full_feeds.size() >= specs_.size();
+      if (IsFloat(input.dtype()) && !is_feed && !comparison_->facts.is_mask[input->id]) floats.push_back(index);
     }
     std::vector<SlotGuard> limits;
     const size_t group_size = floats.size() <= kFewInputs ? 1 : floats.size();

@@ -39,6 +39,7 @@ Digest VerdictsKey(const Toolchain& toolchain, const Subgraph& subgraph, const I
   PutTexts(out, subgraph.output_names);
   PutTexts(out, {toolchain.settings.disabled_rewrites.begin(), toolchain.settings.disabled_rewrites.end()});
   out.Put(subgraph.model->digest);
+  out.Put(subgraph.padded_digest);
   out.Put(target.device);
   out.Put(target.compiler);
   out.Put(spec.device_id);

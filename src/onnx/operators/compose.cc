@@ -98,11 +98,13 @@ Value Stack(Values parts, int axis) {
   return Concat(std::move(parts), axis);
 }
 
-Value Reverse(Value x, int axis) { return x.dim(axis) < 2 ? x : Slice(x, axis, x.dim(axis) - 1, -1, -1); }
+Value Reverse(Value x, int axis) {
+  return x.dim(axis) < 2 && MaySimplify(x) ? x : Slice(x, axis, x.dim(axis) - 1, -1, -1);
+}
 
 Value Dilate(Value x, int axis, int64_t step) {
   const int64_t size = x.dim(axis);
-  if (step == 1 || size < 2) return x;
+  if (step == 1 || size == 0 || (size == 1 && MaySimplify(x))) return x;
   Value spread =
       PadAxis(Reshape(x, {Product(x.shape(), 0, axis + 1), 1, Product(x.shape(), axis + 1)}), 1, 0, step - 1);
   return Slice(Reshape(spread, With(x.shape(), axis, size * step)), axis, 0, (size - 1) * step + 1);

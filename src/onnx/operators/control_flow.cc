@@ -7,13 +7,6 @@
 namespace hb::onnx {
 namespace {
 
-// Whether some input values make the node an error, which a branch may be there to avoid.
-bool CanFail(Value node) {
-  const bool divides = (node.is(Op::kDiv) || node.is(Op::kFmod)) && !IsFloat(node.dtype());
-  const bool indexes = node.op() >= Op::kGather && node.op() <= Op::kScatterNd;
-  return (divides || indexes) && !node.input(1).is_constant();
-}
-
 // Imports a branch that will run even when it is not chosen. Refuses the node if that could raise an error.
 Values RunInAnyCase(Import& op, std::string_view branch) {
   const size_t first = op.graph().size();

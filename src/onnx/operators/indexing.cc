@@ -13,7 +13,8 @@ int ReductionOf(Import& op) { return op.Choice("reduction", {"none", "add", "mul
 Value GatherAlong(Import& op) {
   Value x = Moved(op), indices = op.Input(1);
   const int axis = Axis(op, 0);
-  if (!indices.is_constant() || indices.count() != 1) return LookUp(x, indices, axis);
+  if (!indices.is_constant() || indices.count() != 1 || (indices.rank() > 0 && !MaySimplify(x)))
+    return LookUp(x, indices, axis);
   const int64_t given = ReadInts(indices)[0], size = x.dim(axis), index = given < 0 ? given + size : given;
   Require(index >= 0 && index < size, "index {} is out of range for size {}", given, size);
   return Reshape(Slice(x, axis, index, index + 1),

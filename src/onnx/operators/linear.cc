@@ -24,7 +24,7 @@ double ScaleOperands(Value& a, Value& b, double alpha) {
     b = b * std::copysign(std::sqrt(size), alpha);
   } else {
     // Scaling constant weights costs nothing at run time, but would round fp16 weights a second time.
-    Value& cheaper = (b.is_constant() ? b.dtype() != DType::kFloat16 : b.count() < a.count()) ? b : a;
+    Value& cheaper = (b.is_constant() ? b.dtype() != DType::kFloat16 : b.count() < a.count() && MaySimplify(b)) ? b : a;
     cheaper = cheaper * alpha;
   }
   return 1;

@@ -34,7 +34,8 @@ Value PoolImage(Value x, const Window& window, Pooling pooling) {
   if (pooling == Pooling::kMax) return Make(Op::kMaxPool, {x}, attrs);
   Value y = Make(Op::kAvgPool, {x}, attrs.With({kCountPad, pooling != Pooling::kMeanOfImage}));
   for (int i = 0; i < 2 && pooling == Pooling::kMeanWithPadding; ++i) {
-    if (window[i].overhang) y = Rescale(y, i + 1, window[i], x.dim(i + 1), pooling, window[i].size);
+    if (window[i].overhang || (window[i].may_overhang && !MaySimplify(x)))
+      y = Rescale(y, i + 1, window[i], x.dim(i + 1), pooling, window[i].size);
   }
   return y;
 }

@@ -78,9 +78,58 @@ Values UnrollRounds(Graph& graph, const Repetition& repetition, std::string_view
   return states;
 }
 
+// Unrolls a loop over an axis to the number of rounds that the graph's fixed form has for it. The rounds that are too
+// many come last and repeat the last slice. Their results are dropped.
+Values UnrollInFixedForm(Graph& graph, const Repetition& repetition) {
+  FixedForm& form = *graph.fixed_form;
+  const int64_t count = repetition.most_rounds;
+  if (form.loops == form.rounds.size()) form.rounds.push_back(count);
+  const size_t carried = repetition.states.size(), first_node = graph.size();
+  Repetition longer{form.rounds[form.loops++], repetition.states, {}, std::vector<RoundAxis>(carried)};
+  Require(count <= longer.most_rounds, "its rounds grow fewer as the size grows");
+  for (const auto& [x, along] : repetition.scanned) {
+    Ints places = Iota(0, Steps(longer.most_rounds));
+    for (int64_t& i : places) i = along.backwards ? std::max<int64_t>(count - 1 - i, 0) : std::min(i, count - 1);
+    longer.scanned.emplace_back(Gather(x, places, along.axis), RoundAxis{along.axis});
+  }
+  for (const RoundAxis& along : repetition.stacked) longer.stacked.push_back({along.axis});
+  longer.round = [&](Value number, const Values& arguments) {
+    const RoundResult own = repetition.round(Min(number, static_cast<double>(count - 1)), arguments);
+    Require(own.results.size() >= carried && !own.goes_on, "its body returns too few values");
+    RoundResult twice{{own.results.begin(), own.results.begin() + carried}};
+    twice.results.insert(twice.results.end(), own.results.begin(), own.results.end());
+    return twice;
+  };
+  Values results = UnrollRounds(graph, longer, "");
+  for (size_t id = first_node; id < graph.size(); ++id) {
+    if (CanFail(graph.at(id))) Refuse("its body indexes or divides, which may fail in a round too many");
+  }
+  results.erase(results.begin(), results.begin() + carried);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Value& stack = results[i];
+    if (i < carried) {
+      stack = Take(stack, 0, count - 1);
+      continue;
+    }
+    // The rounds too many may have overflowed, and what is cut off here stays as padding.
+    const auto [axis, backwards] = StackedAxis(repetition, i - carried);
+    if (IsFloat(stack.dtype()))
+      stack = Select(Less(Ramp(graph, longer.most_rounds, axis, stack.rank()), static_cast<double>(count)), stack, 0);
+    stack = backwards ? Slice(stack, axis, count - 1, -1, -1) : Slice(stack, axis, 0, count);
+  }
+  return results;
+}
+
 }  // namespace
 
+bool CanFail(Value node) {
+  const bool divides = (node.is(Op::kDiv) || node.is(Op::kFmod)) && !IsFloat(node.dtype());
+  const bool indexes = node.op() >= Op::kGather && node.op() <= Op::kScatterNd;
+  return (divides || indexes) && !node.input(1).is_constant();
+}
+
 Values Repeat(Import& op, const Repetition& repetition) {
+  if (op.graph().fixed_form && !repetition.scanned.empty()) return UnrollInFixedForm(op.graph(), repetition);
   if (op.dialect() != Dialect::kOwnCpu || repetition.most_rounds <= kFewRounds) {
     return UnrollRounds(op.graph(), repetition, "");
   }

@@ -33,4 +33,7 @@ struct Repetition {
 // the data.
 Values Repeat(Import& op, const Repetition& repetition);
 
+// Whether some input values make the node an error.
+bool CanFail(Value node);
+
 }  // namespace hb::onnx

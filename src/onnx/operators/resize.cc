@@ -23,6 +23,7 @@ struct Method {
 struct ResizedAxis {
   int64_t from, to;
   float scale = 1, crop_begin = 0, crop_end = 1;
+  bool rounds_size = false;  // a scale is given that is not a whole number
 
   bool changes() const { return from != to || scale != 1 || crop_begin != 0 || crop_end != 1; }
 };
@@ -104,6 +105,7 @@ Value FillOutside(Value y, int along, const ResizedAxis& axis, const Method& met
 Value ByPrimitive(Value x, const std::vector<ResizedAxis>& axes, const Method& method) {
   if (method.mode != kLinear || method.mapping == kCrop || x.rank() != 4 || axes[0].changes() || axes[3].changes())
     return {};
+  if ((axes[1].rounds_size || axes[2].rounds_size) && !MaySimplify(x)) return {};
   for (Mapping candidate : {kByCenters, kByCorners, kAsymmetric}) {
     const auto agrees = [&](const ResizedAxis& axis) {
       const ResizedAxis derived{axis.from, axis.to, static_cast<float>(axis.to) / axis.from};
@@ -161,6 +163,7 @@ void ApplyScales(std::vector<ResizedAxis>& axes, const Ints& which, const std::v
     ResizedAxis& axis = axes[which[i]];
     axis.scale = static_cast<float>(scales[i]);
     Require(axis.scale > 0 && scales[i] * axis.from < INT32_MAX, "a scale cannot be {}", scales[i]);
+    axis.rounds_size = axis.scale != std::floor(axis.scale);
     axis.to = static_cast<int64_t>(axis.scale * static_cast<float>(axis.from));
   }
 }

@@ -46,6 +46,7 @@ Window ReadWindow(Import& op, const Ints& image, const Ints& kernel) {
     slide.overhang = (slide.count - 1) * slide.stride - room;
     if (slide.overhang <= -slide.stride) slide.after = std::max<int64_t>(slide.after + slide.overhang, 0);
     slide.overhang = std::max<int64_t>(slide.overhang, 0);
+    slide.may_overhang = ceil_mode && slide.stride > 1;
   }
   return window;
 }

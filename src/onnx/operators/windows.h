@@ -13,6 +13,8 @@ struct Slide {
   int64_t overhang = 0;           // how far ceil_mode lets the last window reach past the padding
   int64_t count = 1;              // the number of positions that the window takes, which is the output's size
 
+  bool may_overhang = false;  // at some size of the image
+
   int64_t span() const { return (size - 1) * dilation + 1; }
 };
 using Window = std::vector<Slide>;

@@ -254,7 +254,6 @@ def test_buckets_are_saved(backend, tmp_path):
             "No context model can be written: the shape of x is dynamic",
         ),
         ("(float[2] x) => (int64[1,n] y) { y = NonZero(x) }", {}, "No context model can be written.*takes no node"),
-        ("(float[n] x) => (float[n] y) { y = Softmax(x) }", {"shape_buckets": "n:8"}, "padding with zeros changes"),
     ],
 )
 def test_when_no_context_can_be_written_the_reason_is_given(text, options, message, tmp_path):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import sized_graphs
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from support import assert_close, masked_feed, masked_model, noise, open_session, parse, reference
+from support import TOLERANCE, assert_close, masked_feed, masked_model, noise, open_session, parse, reference
 
 
 @pytest.mark.parametrize("backend", ["cpu", "htp"])
@@ -25,42 +26,53 @@ def test_outputs_of_another_length_are_cut_right():
     assert_close(open_session(model, "cpu", {"shape_buckets": "n:16"}).run(None, feed), reference(model, feed), 1e-4)
 
 
-@pytest.mark.parametrize("body", ["y = Softmax(x)", "y = Concat<axis=0>(x, x)", "y = ReduceMean(x)"])
-def test_padding_that_changes_the_answer_is_refused(body):
-    session = open_session(parse(f"(float[n] x) => (float[m] y) {{ {body} }}"), "htp", {"shape_buckets": "n:8"})
-    for _ in range(2):
-        with pytest.raises(InvalidArgument, match=r"shape_buckets=n:8 .* changes the output 'y'"):
-            session.run(None, {"x": np.abs(noise(5))})
-
-
 @pytest.mark.parametrize(
-    ("body", "first"),
-    [
-        ("y = ReduceMean(x, axis)", np.zeros((1, 1, 5))),
-        ("y = ReduceMax(x, axis)", np.ones((1, 1, 5))),
-        ("y = ReduceMin(x, axis)", -np.ones((1, 1, 5))),
-        ("y = AveragePool<kernel_shape=[2], strides=[2], ceil_mode=1>(x)", noise(1, 1, 6)),
-    ],
-    ids=["zeros", "positive", "negative", "whole_windows"],
+    "body", ["y = Softmax(x)", "y = Concat<axis=0>(x, x)", "y = ReduceMean(x)", "y = ReduceMin(x)"]
 )
-def test_a_first_input_that_hides_the_padding_does_not_pass(body, first):
-    model = parse(f"(float[1,1,n] x) => (float[1,1,m] y) {{ {body} }}", axis=[2])
-    with pytest.raises(InvalidArgument, match=r"shape_buckets=n:8 .* changes the output 'y'"):
-        open_session(model, "cpu", {"shape_buckets": "n:8"}).run(None, {"x": first.astype(np.float32)})
+def test_a_model_needs_no_mask_of_its_own(body, capfd):
+    model = parse(f"(float[n] x) => (float[m] y) {{ {body} }}")
+    session = open_session(model, "htp", {"shape_buckets": "n:12"})
+    for length in 5, 12, 1:
+        feed = {"x": np.abs(noise(length))}
+        assert_close(session.run(None, feed), reference(model, feed), 1e-2)
+    assert capfd.readouterr().err.count("new shape: x=12.") == 1
 
 
-def test_ids_that_equal_the_padding_do_not_pass():
-    model = parse("(int64[n] ids) => (float[1,1] y) { e = Gather(table, ids) y = ReduceMean(e) }", table=noise(9, 4))
-    with pytest.raises(InvalidArgument, match="changes the output 'y'"):
-        open_session(model, "cpu", {"shape_buckets": "n:8"}).run(None, {"ids": np.zeros(5, np.int64)})
+def save(model, backend, options, path):
+    keys = {"ep.context_enable": 1, "ep.context_file_path": path, "ep.context_embed_mode": 1}
+    open_session(model, backend, options, keys=keys)
+    return path
 
 
-def test_a_mask_in_floats_still_passes():
-    model = masked_model()
-    model.graph.input[1].type.tensor_type.elem_type = model.graph.input[0].type.tensor_type.elem_type
-    feed = masked_feed(5) | {"mask": np.ones((1, 5), np.float32)}
-    session = open_session(model, "cpu", {"shape_buckets": "length:8"})
+@pytest.mark.parametrize("backend", ["cpu", "htp"])
+def test_a_context_model_takes_any_size_up_to_its_largest(backend, tmp_path):
+    model = sized_graphs.chain(["conv_same", "positions", "instance_norm", "causal_attention", "concat"])
+    options = {"shape_buckets": "height:6; width:8,20", "shapes": "batch=2"}
+    session = open_session(save(model, backend, options, tmp_path / "ctx.onnx"), backend)
+    for height, width in (5, 13), (6, 20), (3, 1), (4, 8), (6, 9):
+        feed = sized_graphs.feed(2, height, width)
+        assert_close(session.run(None, feed), reference(model, feed), TOLERANCE[backend])
+    with pytest.raises(InvalidArgument, match=r"not compiled for z=2x4x6x21. It has up to \[z=2x4x6x8\]"):
+        session.run(None, sized_graphs.feed(2, 6, 21))
+
+
+def test_the_capacities_of_a_context_model_hold_the_weights_once(tmp_path):
+    weights = noise(256, 256)
+    model = parse("(float[1,n,256] x) => (float[1,n,256] y) { p = MatMul(x, w)  y = Softmax<axis=1>(p) }", w=weights)
+    saved = save(model, "cpu", {"shape_buckets": "n:4,8,16"}, tmp_path / "ctx.onnx")
+    assert saved.stat().st_size < 1.1 * weights.nbytes
+
+
+def test_a_context_model_keeps_exact_sizes_where_it_cannot_pad(tmp_path, capfd):
+    model = parse("""(float[n] x) => (float[n] y) {
+        size = Size(x)  top = Cast<to=1>(size)  low = Neg(top)  y = Clip(x, low, top)
+    }""")
+    session = open_session(save(model, "cpu", {"shape_buckets": "n:4,8"}, tmp_path / "ctx.onnx"), "cpu")
+    assert capfd.readouterr().err.count("cannot be padded because of node 'y' (Clip)") == 1
+    feed = {"x": noise(8, scale=9)}
     assert_close(session.run(None, feed), reference(model, feed), 1e-4)
+    with pytest.raises(InvalidArgument, match="not compiled for x=5"):
+        session.run(None, {"x": noise(5)})
 
 
 @pytest.mark.parametrize("text", ["lenght:8", "length", "length:0", "length:8,big"])

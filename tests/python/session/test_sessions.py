@@ -123,10 +123,12 @@ def test_shapes_share_one_copy_of_the_weights(tmp_path):
 
 def test_the_shapes_that_stay_compiled_are_bounded(capfd):
     session = open_session(cnn_model("n"), "htp", {"max_cached_shapes": 2})
-    for batch in 1, 2, 1, 3, 1, 2:
+    for batch in 1, 20, 1, 40, 1, 30:
         session.run(None, {"x": noise(batch, 3, 8, 8)})
-    compiled = [line.split("x=")[1][0] for line in capfd.readouterr().err.splitlines() if "new shape" in line]
-    assert compiled == ["1", "2", "3", "2"]
+    compiled = [
+        line.split("x=")[1].split("x")[0] for line in capfd.readouterr().err.splitlines() if "new shape" in line
+    ]
+    assert compiled == ["1", "32", "48", "32"]
 
 
 def test_declared_shapes_are_compiled_at_creation(capfd):

@@ -108,7 +108,7 @@ def test_each_of_two_values_is_one_graph(backend, kind):
     ("model", "name", "values", "most"),
     [
         (window(), "position", [ints(position) for position in range(9)], 4),
-        (by_rate(test="Less"), "rate", [np.array(rate) for rate in range(15995, 16005)], 7),
+        (by_rate(test="Less"), "rate", [np.array(rate) for rate in range(15995, 16005)], 6),
     ],
     ids=["position", "counter"],
 )
@@ -121,7 +121,7 @@ def test_a_value_that_keeps_changing_does_not_keep_compiling(model, name, values
         feed = {"x": X, name: value}
         assert_close(session.run(None, feed), reference(model, feed), 1e-2)
     del session
-    # Two graphs are whole, and the others are the pieces. Without ONNX Runtime, the host's plans may be listed too.
+    # Up to two graphs are whole, and the rest are pieces. Without ONNX Runtime, the host's plans may be listed too.
     assert most <= compiles(profile) <= most + (len(values) - 2) * strict
     (warning,) = [text for text in json.loads(report.read_text())["warnings"] if "keeps changing" in text]
     assert name in warning

@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIMENSION=64,128",
-        help="compile these sizes, and pad each run up to the next",
+        help="compile these capacities, and take any size up to the largest",
     )
     parser.add_argument(
         "-i",
