@@ -108,6 +108,9 @@ Weights ReadWeights(const Import& op, const Cell& cell, size_t input, int64_t di
   const auto own = [&](size_t i) { return Take(Folded(op.Input(i)), 0, direction); };
   const int64_t first = input == 1 ? 0 : rows;
   Value bias = op.HasInput(3) ? Slice(own(3), 0, first, first + rows) : Value();
+  // A bias in the product of each step makes the time of HTP's compiler grow with the square of the steps, so both are
+  // added to the input. A GRU's reset gate may act on the hidden state's.
+  if (bias && cell.step != GruStep) bias = input == 1 ? bias + Slice(own(3), 0, rows, 2 * rows) : Value();
   if (!cell.is_quantized) return {own(input), {}, bias};
   const size_t encoding = input == 1 ? 8 : 10;
   for (const size_t i : {encoding, encoding + 1}) {
@@ -116,7 +119,7 @@ Weights ReadWeights(const Import& op, const Cell& cell, size_t input, int64_t di
   }
   Value levels = Centered(own(input), {{}, own(encoding + 1), -1});
   if (input == 1 || op.dialect() == Dialect::kOwnCpu) return {levels, own(encoding), bias};
-  // The other backends unroll the steps, and the time of HTP's compiler grows with the square of their nodes.
+  // The other backends unroll the steps, so each should have few nodes.
   return {Transpose(Cast(levels, DType::kFloat32) * own(encoding), {1, 0}), {}, bias, true};
 }
 
