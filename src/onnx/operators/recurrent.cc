@@ -212,7 +212,9 @@ Values Recurrence(Import& op, const Cell& cell) {
                                      : Full(op.graph(), {x.dtype(), {batch, width}}, 0));
       RequireShape(state.back(), {batch, width});
     }
-    Value inputs = ReadWeights(op, cell, 1, d, rows).Apply(x, 0, rows);
+    // Steps that are quantized as a stack of single rows take HTP's compiler many times as long as one matrix.
+    Value steps = cell.is_quantized ? Reshape(x, {x.dim(0) * batch, x.dim(2)}) : x;
+    Value inputs = Reshape(ReadWeights(op, cell, 1, d, rows).Apply(steps, 0, rows), {x.dim(0), batch, rows});
     const Values outputs = RunLayer(op, cell, layer, inputs, state, lengths, direction == 1 || d == 1);
     for (size_t i = 0; i < results.size(); ++i) results[i].push_back(outputs[i]);
   }
