@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "base/cancel.h"
 #include "base/log.h"
 #include "base/watchdog.h"
 
@@ -22,9 +23,9 @@ class Diagnostics {
 
   bool reports_progress() const { return progress_after_s_ > 0; }
   // While the result lives, another thread calls `report` with the elapsed seconds: first after `progress_after_s`, and
-  // then at each doubling.
+  // then at each doubling. Nobody waits for work in the background, so that is not reported.
   Watchdog::Watch WatchProgress(std::function<void(double seconds)> report) const {
-    return {*watchdog_, progress_after_s_, std::move(report)};
+    return {*watchdog_, IsInBackground() ? 0 : progress_after_s_, std::move(report)};
   }
 
   const Logger log;

@@ -22,7 +22,8 @@ inline double SecondsSince(Clock::time_point start) {
 }
 
 // A two-way connection that carries whole messages. Send returns false, and Receive nothing, once the other side is
-// gone or the deadline has passed. The channel is then of no further use.
+// gone or the deadline has passed. The channel is then of no further use. On a thread that is cancelled they throw
+// Cancelled.
 class Channel {
  public:
   virtual ~Channel() = default;

@@ -136,6 +136,8 @@ class ModelBuilder {
   // context.
   std::shared_ptr<qnn::Context> FinalizeInProcess(Side side, std::shared_ptr<qnn::Context> context) {
     ForEachStage(side, [&](size_t i, size_t stage) {
+      // In the background too, a fork must know that our CPU backend may be locked.
+      const ActiveCall call;
       const Target& target = side == Side::kBackend ? target_ : CpuTarget();
       if (!context) context = device_.CreateContext(target);
       const Watchdog::Watch watch = diagnostics_.WatchProgress([&](double seconds) {

@@ -58,7 +58,7 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
     return true;
   };
   const auto print = [&](std::string_view pass, const Graph& result) {
-    if (!settings.printed_passes.contains(pass)) return;
+    if (!settings.printed_passes.contains(pass) || placement.is_trial) return;
     diagnostics.log.Warn("After the pass {}, {} is:\n{}", pass, subgraph.name, ToString(result));
   };
   const PassContext context{capabilities,

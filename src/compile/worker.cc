@@ -37,12 +37,14 @@ ByteWriter Answer(const Blob& request, Channel& parent) {
 
 }  // namespace
 
+Path WorkerProgram() { return OwnFolder() / ProgramFileName("hexbridge-tool"); }
+
 std::unique_ptr<Child> Workers::Take() {
   std::unique_lock lock(mutex_);
   std::unique_ptr<Child> child = std::move(idle_);
   if (child && SecondsSince(idle_since_) < kIdleSeconds && child->IsUsable()) return child;
   lock.unlock();
-  const Path tool = OwnFolder() / ProgramFileName("hexbridge-tool");
+  const Path tool = WorkerProgram();
   try {
     child = StartChild(tool, "worker");
   } catch (const Error& error) {

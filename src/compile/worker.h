@@ -34,6 +34,9 @@ class Workers {
   Clock::time_point idle_since_;
 };
 
+// The program that the child runs.
+Path WorkerProgram();
+
 // The child's side: `hexbridge-tool worker`.
 void ServeCompileRequests();
 

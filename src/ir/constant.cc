@@ -4,6 +4,8 @@
 #include <random>
 #include <unordered_map>
 
+#include "base/cancel.h"
+
 namespace hb {
 namespace {
 
@@ -52,6 +54,7 @@ Blob Constant::Read() const {
     if (!kept.data()) {
       std::vector<Blob> sources;
       for (const ConstantPtr& source : constant.sources_) sources.push_back(self(self, *source));
+      ThrowIfCancelled();
       kept = constant.generator_(sources);
     }
     return --readers == 0 ? std::move(kept) : kept;

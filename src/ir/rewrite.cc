@@ -1,5 +1,6 @@
 #include "ir/rewrite.h"
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -28,6 +29,7 @@ class Sweep {
     while (!pending_.empty()) {
       Value node = pending_.back();
       pending_.pop_back();
+      ThrowIfCancelled();
       if (node->uses > 0 && !node->inputs.empty()) Visit(node);
     }
     for (Value& output : graph_.outputs) output = Current(output);

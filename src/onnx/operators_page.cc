@@ -23,7 +23,8 @@ ONNX Runtime, and the report gives the reason.
 - **float64** is never computed in a narrower type. The CPU backend runs it on plain kernels that are not tuned. On the
   NPU and the GPU it stays with ONNX Runtime, unless it follows from constants and shapes, or is only an input or output
   that is cast from or to another float. So do the integer results that are defined through real numbers: Shrink,
-  ReduceL2, ReduceLogSum, ReduceLogSumExp, and Pow with an exponent that may be a fraction.
+  ReduceL2, ReduceLogSum, ReduceLogSumExp, and Pow with an exponent that may be a fraction. With CPU fallback disabled, a
+  backend that computes in fp16 takes all of these, and runs them on the host.
 - **Limits** are rank {}, fewer than 2^32 elements in a tensor, and {} steps of an unrolled operator.
 - An attribute that is not supported refuses the node.
 
@@ -36,22 +37,28 @@ ONNX Runtime, and the report gives the reason.
 constexpr std::string_view kOnHtp = R"(
 ## Results that differ on HTP
 
-These were seen on Qualcomm's x86 emulator. No device has run them.
+These were seen on Qualcomm's x86 emulator. No device has run them. They are within what [checked answers](checked-answers.md)
+accept; where one spoils an output by more, the nodes move to the host.
 
 | Kind | What happens |
 |---|---|
-| Precision | Floats are computed in float16, which has 11 bits: whole numbers are exact up to 2,048. |
+| Precision | Floats are computed in float16, which has 11 bits. |
 | 8-bit softmax | Over rows of 80 to 1,000 values it was 2 to 9 steps off. Below a scale of 1/1024 it is computed in 16 bits. |
-| Saturation | The compiler may merge quantised operators, and then no longer cuts values off at the range between them. It does so for the parts of a Concat, unless a part's range ends at zero. A Clip always holds. |
 | Sigmoid | Straight after a product or a convolution it is up to 0.004 off. |
-| Sine and cosine | They lose precision from about 30 radians on, and Tan does near its poles. |
 | 16-bit quantisation | Results are not within one step: activations and softmax are up to 20 steps off, and a layer with a large bias about 100. Nodes that must run in float16 between 16-bit tensors are named in a warning. |
-| Range | Inputs, sums and results beyond 65,504 are lost. Larger constants are clamped to that bound. The masks before a softmax are clamped to 49,152 between them, which leaves room for the scores. |
-| Overflow | The emulator keeps it finite, as every chip. From v79 on, Qualcomm reports that a device gives NaN or infinity, so do not count on saturation. |
-| NaN and infinity | On the emulator they become finite numbers, and a result of minus infinity is -65,504 or below. The logarithm of zero is -16.6, that of the smallest float16. IsNaN and IsInf cannot tell them from each other, or from an overflow. |
-| Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax, a nearest GridSample, or by one step in QuantizeLinear. |
+| Masks | Those before a softmax are clamped to 49,152 between them, which leaves room for the scores. |
+| Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax or a nearest GridSample. A quantised operator may be one step off. |
+
+With `verify=off`, these reach the caller too:
+
+| Kind | What happens |
+|---|---|
+| Range | Values beyond 65,504 are lost. The emulator keeps an overflow finite; from v79 on, Qualcomm reports that a device gives NaN or infinity. |
+| NaN and infinity | On the emulator they become finite numbers. The logarithm of zero is -16.6, that of the smallest float16. |
+| Sine and cosine | They lose precision from about 30 radians on, and Tan does near its poles. |
+| Saturation | The compiler may merge quantised operators, and then no longer cuts values off at the range between them. It does so for the parts of a Concat, unless a part's range ends at zero. A Clip always holds. |
 | Integers | They are computed in 32 bits. An input that does not fit is an error; a result that overflows saturates. TopK tells them apart only up to 2^24. |
-| Indices | One that is out of range is not reported. |
+| Indices | One that is out of range may not be reported. |
 )";
 
 }  // namespace

@@ -37,7 +37,7 @@ struct Options {
   std::string shapes, shape_buckets;
   int64_t max_cached_shapes;
 
-  bool compile_in_process;
+  bool wait_for_npu, compile_in_process;
   double compile_timeout_s, run_timeout_s, progress_after_s, tune_s;
   std::string cache_dir;
   int64_t cache_limit_mb;

@@ -97,8 +97,14 @@ const std::vector<Row<Options>>& ProviderRows() {
        "The capacities that the named dimension is padded to, in place of the default ones. A context model holds "
        "each."},
       {"max_cached_shapes", &O::max_cached_shapes, Range{1, 1'000'000}, "16",
-       "How many shapes of one graph stay compiled. The one that was used longest ago goes first."},
+       "How many shapes of one graph stay compiled. The one that was used longest ago goes first. On Qualcomm's "
+       "backends the default is lower for a large graph: "
+       "as many as have 4 GB of its weights between them, and at least 2."},
 
+      {"wait_for_npu", &O::wait_for_npu, Flag{}, "0",
+       "A run at a [new shape](shapes.md) waits for the compiler. Otherwise our CPU backend answers meanwhile, unless "
+       "CPU "
+       "fallback is disabled or the compiler runs in process."},
       {"compile_in_process", &O::compile_in_process, Flag{}, "0",
        "Runs Qualcomm's compiler inside the application, where a crash ends it and no time limit holds.",
        kCompilesBinaries},

@@ -94,11 +94,19 @@ SavingPlan Loader::PlanForSaving(const Specialization& graph, const Target& targ
                            diagnostics_);
 }
 
-RunFunction Loader::Load(const Subgraph& subgraph, Program program, const StageContexts& contexts) const {
-  return [this, executable = MakeExecutable(subgraph, std::move(program), contexts)](const RunArgs& args) {
+RunFunction Loader::Counted(ExecutablePtr executable) const {
+  return [this, executable = std::move(executable)](const RunArgs& args) {
     executable->Run(args);
     report_.AddRun(executable->work().on_backend, executable->work().all);
   };
+}
+
+RunFunction Loader::Load(const Subgraph& subgraph, Program program, const StageContexts& contexts) const {
+  return Counted(MakeExecutable(subgraph, std::move(program), contexts));
+}
+
+RunFunction Loader::LoadStandIn(const Subgraph& subgraph, const InputSpecs& inputs) const {
+  return Counted(BuildQuietly({&subgraph, inputs}, CpuTarget(), true));
 }
 
 RunFunction Loader::Load(const Subgraph& subgraph, const CompiledGraph& graph, const StageContexts& contexts) const {
@@ -135,12 +143,24 @@ RunFunction Loader::Load(const Subgraph& subgraph, const CompiledGraph& graph, c
              const RunArgs& args) { checked->Run(args); };
 }
 
-RunFunction Loader::CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, const Target& target) const {
+RunFunction Loader::CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, const Target& target,
+                                   std::span<const InputTensor> sample) const {
   Specialization graph{&subgraph, std::move(inputs)};
   const bool is_checked = checks_answers() && &target == &device_.target();
   if (is_checked) {
     const std::optional<Verdicts> known = Recall(subgraph, graph.inputs, target);
     graph.placement = known ? known->placement : Inherited(subgraph);
+    try {
+      if (!known && !sample.empty()) {
+        const GraphSource source = SourceOf(subgraph, graph.inputs, target, {});
+        graph.placement =
+            PlanAhead(source, Comparison(source.prepare(), sample, subgraph.name, nullptr), graph.placement);
+      }
+    } catch (const Error& error) {
+      // Whatever is wrong with the graph or the inputs will show again, and in better words, when it is compiled or
+      // run.
+      diagnostics_.log.Info("No probes are planned ahead for {}: {}", subgraph.name, error.what());
+    }
   }
   CompiledModel model = Compile({&graph, 1}, target);
   if (is_checked) return Load(subgraph, model.graphs[0], model.contexts);

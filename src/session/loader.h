@@ -33,11 +33,16 @@ class Loader {
   RunFunction Load(const Subgraph& subgraph, const CompiledGraph& graph, const StageContexts& contexts) const;
   // For a program with no source, which has only its guards. Throws unless the contexts hold its graphs.
   RunFunction Load(const Subgraph& subgraph, Program program, const StageContexts& contexts) const;
-  // Compile and Load, for one set of shapes. It starts with the mends that other shapes have needed.
-  RunFunction CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, const Target& target) const;
+  // Compile and Load, for one set of shapes. It starts with the mends that other shapes have needed, and those that
+  // the inputs `sample` call for, if there are any.
+  RunFunction CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, const Target& target,
+                             std::span<const InputTensor> sample = {}) const;
+  // The same for our CPU backend, as a stand-in of which neither the report nor the profile tells.
+  RunFunction LoadStandIn(const Subgraph& subgraph, const InputSpecs& inputs) const;
 
  private:
   ExecutablePtr MakeExecutable(const Subgraph& subgraph, Program program, const StageContexts& contexts) const;
+  RunFunction Counted(ExecutablePtr executable) const;
   ExecutablePtr BuildQuietly(const Specialization& graph, const Target& target, bool is_trial) const;
   GraphSource SourceOf(const Subgraph& subgraph, const InputSpecs& inputs, const Target& target,
                        const TuningConfig& config) const;

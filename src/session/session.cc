@@ -24,7 +24,7 @@ void WarnIfLeaking(int live, const Logger& log) {
 
 Session::Session(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, Logger log,
                  OpenOnOrt open_on_ort)
-    : log_(std::move(log)), open_on_ort_(std::move(open_on_ort)), hint_(std::move(hint)) {
+    : deferred_log_(std::move(log)), open_on_ort_(std::move(open_on_ort)), hint_(std::move(hint)) {
   WarnIfLeaking(++qnn::live_sessions, log_);
   try {
     options_ = ParseOptions(entries, prefixes, log_);
@@ -34,6 +34,7 @@ Session::Session(const Entries& entries, const std::vector<std::string>& prefixe
 }
 
 Session::~Session() {
+  background_.Stop();
   --qnn::live_sessions;
   if (parts_ && !origin_.IsInherited()) parts_->report.Finish();
 }
@@ -135,6 +136,7 @@ void Session::ExpectUsable() const {
 void Session::BeginRun(const RunOptions& run) {
   ExpectUsable();
   LogSummary();
+  deferred_log_.Flush();
   if (parts_) parts_->device.power.BeginRun(run);
 }
 

@@ -7,6 +7,7 @@
 
 #include "ep_context/writer.h"
 #include "session/boundary.h"
+#include "session/deferred_log.h"
 #include "session/partition.h"
 #include "session/settings.h"
 
@@ -74,8 +75,8 @@ class Session {
   std::vector<Sizes> ReadDeclaredSizes(const onnx::Model& model, GraphKind kind);
   void ExpectUsable() const;
   void LogSummary();
-  NewShapes NewShapesFor(const Target& target, std::vector<bool> specialized) const;
-  RunFunction OpenPiece(Piece piece) const;
+  NewShapes NewShapesFor(const Subgraph& subgraph, const Target& target, std::vector<bool> specialized);
+  RunFunction OpenPiece(Piece piece);
   Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized);
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
   Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
@@ -83,7 +84,8 @@ class Session {
   TuningBudget BudgetFor(const std::vector<std::vector<InputSpecs>>& declared);
 
   const ProcessStamp origin_;
-  const Logger log_;
+  DeferredLog deferred_log_;
+  const Logger log_ = deferred_log_.logger();
   const OpenOnOrt open_on_ort_;
   const std::string hint_;
   Options options_{};
@@ -96,6 +98,7 @@ class Session {
   size_t compiled_nodes_ = 0;
   std::mutex summary_mutex_;
   std::string summary_;  // of the nodes that stay with ONNX Runtime, until it is logged
+  Background background_;
   std::vector<std::unique_ptr<Partition>> partitions_;
 };
 

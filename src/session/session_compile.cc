@@ -30,6 +30,16 @@ Subgraph WithoutModel(Subgraph subgraph) {
   return subgraph;
 }
 
+// Each binary holds its own copy of the weights, so by default a large graph keeps fewer.
+size_t MostKept(const Subgraph& subgraph, const Target& target, const Options& options) {
+  constexpr uint64_t kMostWeightBytes = uint64_t{4} << 30, kFewest = 2;
+  const auto most = static_cast<uint64_t>(options.max_cached_shapes);
+  if (!subgraph.model || !target.compiles_binaries || options.given.contains("max_cached_shapes")) return most;
+  uint64_t bytes = 1;
+  for (const onnx::ValueInfo& value : subgraph.model->values) bytes += value.constant ? value.constant->size() : 0;
+  return std::clamp(kMostWeightBytes / bytes, kFewest, most);
+}
+
 // Calls `build` on all the graphs, which puts them into one context. If the NPU has no room for that, each half gets
 // its own, since smaller contexts fit where one does not, and can take turns.
 void BuildWithinMemory(std::span<const Specialization> graphs, TuningBudget* budget,
@@ -48,25 +58,26 @@ void BuildWithinMemory(std::span<const Specialization> graphs, TuningBudget* bud
 
 }  // namespace
 
-NewShapes Session::NewShapesFor(const Target& target, std::vector<bool> specialized) const {
+NewShapes Session::NewShapesFor(const Subgraph& subgraph, const Target& target, std::vector<bool> specialized) {
   const bool pads = target.compiles_binaries || target.capabilities.prefers_npu_layouts;
-  NewShapes new_shapes{nullptr,
-                       std::move(specialized),
-                       static_cast<size_t>(options_.max_cached_shapes),
-                       {buckets_, pads},
-                       target.dialect()};
+  NewShapes new_shapes{
+      nullptr, std::move(specialized), MostKept(subgraph, target, options_), {buckets_, pads}, target.dialect()};
   if (!options_.enable_htp_prepare_only) {
-    new_shapes.compiler =
-        std::make_unique<ShapeCompiler>(target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
-                                        parts_->loader, parts_->report, parts_->diagnostics);
+    // A compiler in this process would block every run, and could not be stopped.
+    std::error_code absent;
+    const bool waits = options_.wait_for_npu || options_.disable_cpu_ep_fallback || !target.compiles_binaries ||
+                       options_.compile_in_process || !std::filesystem::exists(WorkerProgram(), absent);
+    new_shapes.compiler = std::make_unique<ShapeCompiler>(
+        target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_, waits ? nullptr : &background_,
+        parts_->loader, parts_->report, parts_->diagnostics);
   }
   return new_shapes;
 }
 
-RunFunction Session::OpenPiece(Piece piece) const {
+RunFunction Session::OpenPiece(Piece piece) {
   if (piece.is_on_host && !options_.disable_cpu_ep_fallback) return open_on_ort_(*piece.subgraph.model);
-  NewShapes new_shapes =
-      NewShapesFor(piece.is_on_host ? CpuTarget() : parts_->device.target(), std::move(piece.specialized));
+  NewShapes new_shapes = NewShapesFor(piece.subgraph, piece.is_on_host ? CpuTarget() : parts_->device.target(),
+                                      std::move(piece.specialized));
   if (piece.is_on_host) new_shapes.ladder = {};
   const auto partition =
       std::make_shared<Partition>(std::move(piece.subgraph), std::move(new_shapes), parts_->diagnostics);
@@ -74,7 +85,7 @@ RunFunction Session::OpenPiece(Piece piece) const {
 }
 
 Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized) {
-  NewShapes new_shapes = NewShapesFor(parts_->device.target(), specialized);
+  NewShapes new_shapes = NewShapesFor(subgraph, parts_->device.target(), specialized);
   if (Steering steering = subgraph.model ? boundary_.SteeringOf(subgraph) : Steering(); !steering.inputs.empty()) {
     for (const size_t place : steering.inputs) new_shapes.specialized[place] = true;
     if (!options_.shapes.empty()) {

@@ -1,8 +1,11 @@
 #include "session/shape_compiler.h"
 
+#include "tiers/tiered_graph.h"
+
 namespace hb {
 
 RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs) {
+  if (RunFunction tiered = background_ ? CompileInBackground(subgraph, inputs) : nullptr) return tiered;
   if (target_.compiles_binaries) {
     diagnostics_.log.Warn("Compiling {} for a new shape: {}.{}", subgraph.name,
                           DescribeShapes(subgraph.input_names, inputs),
@@ -12,6 +15,39 @@ RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& i
                                                            : loader_.CompileAndLoad(subgraph, inputs, target_);
   report_.Write();
   return run;
+}
+
+// Null if our CPU backend cannot stand in. The usual compile then finds the remedy or the right words.
+RunFunction ShapeCompiler::CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs) {
+  RunFunction on_cpu;
+  try {
+    on_cpu = loader_.LoadStandIn(subgraph, inputs);
+  } catch (const Error&) {
+    return nullptr;
+  }
+  const std::string what = fmt::format("{} at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
+  diagnostics_.WarnOnce(fmt::format(
+      "Our CPU backend answers a new shape while its graph is compiled for {}. wait_for_npu=1 waits for that instead.",
+      target_.Describe()));
+  // The job may outlast this object, but not the session's parts.
+  const auto compile = [=, &loader = loader_, &target = target_, &report = report_,
+                        &diagnostics = diagnostics_](std::span<const InputTensor> sample) -> RunFunction {
+    try {
+      RunFunction run = loader.CompileAndLoad(subgraph, inputs, target, sample);
+      diagnostics.log.Info("{} now runs {}.", target.Describe(), what);
+      report.Write();
+      return run;
+    } catch (const std::exception& error) {
+      ThrowIfCancelled();
+      diagnostics.WarnOnce(fmt::format("Our CPU backend goes on running {}. {}", what, error.what()));
+      return nullptr;
+    }
+  };
+  // A compile costs battery, so a later shape that serves no other sizes must come twice.
+  const int runs = !std::exchange(has_begun_, true) || subgraph.padded_graph ? 1 : 2;
+  return [tiered = std::make_shared<TieredGraph>(std::move(on_cpu), compile, runs, *background_)](const RunArgs& args) {
+    tiered->Run(args);
+  };
 }
 
 RunFunction ShapeCompiler::CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs) {

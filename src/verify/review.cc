@@ -9,6 +9,14 @@ namespace {
 // After this many mends the graph is plainly unfit for the backend.
 constexpr size_t kMostMends = 16;
 
+// A tensor that is not finite, or an input that is too large, may be a rare accident that reaches most of the graph.
+// Then only the nodes that make it move, and a guard sends each such run to the CPU.
+bool MovesForGood(const RangeFinding& found, const GraphFacts& facts, const Sides& sides) {
+  constexpr double kMostOfGraph = 0.5;
+  const bool is_own_overflow = found.why.kind == RefusalKind::kOverflow && !found.first.is(Op::kInput);
+  return is_own_overflow || ShareOfBackend(found.nodes, facts, sides) <= kMostOfGraph;
+}
+
 class Reviewer {
  public:
   Reviewer(const GraphSource& source, Comparison& comparison, const InputLevels& levels, const abi::ThreadPool* pool,
@@ -74,12 +82,8 @@ class Reviewer {
     return probes != before;
   }
 
-  // A tensor that is not finite, or an input that is too large, may be a rare accident that reaches most of the graph.
-  // Then only the nodes that make it move, and a guard sends each such run to the CPU.
   void MendRange(const RangeFinding& found) {
-    constexpr double kMostOfGraph = 0.5;
-    const bool is_own_overflow = found.why.kind == RefusalKind::kOverflow && !found.first.is(Op::kInput);
-    if (is_own_overflow || ShareOfBackend(found.nodes, comparison_.facts, sides_) <= kMostOfGraph) return Move(found);
+    if (MovesForGood(found, comparison_.facts, sides_)) return Move(found);
     if (sides_.IsOnBackend(found.first)) return Move({found.why, found.sources});
     Diversion diversion = DiversionOf(found);
     try {
@@ -115,7 +119,7 @@ class Reviewer {
 
   std::optional<HeldOutputs> Try(const Values& on_host) const {
     Placement placement = verdicts_.placement;
-    placement.is_exact = true;
+    placement.is_trial = true;
     for (const HostPart& part : sides_.host_parts)
       placement.mends.push_back(MendOf({part.why, part.nodes}, comparison_.facts));
     placement.mends.push_back(MendOf({{RefusalKind::kWrongResult}, on_host}, comparison_.facts));
@@ -177,6 +181,17 @@ ReviewResult Review(const GraphSource& source, Comparison& comparison, const Inp
                     const abi::ThreadPool* pool, Verdicts& verdicts, ExecutablePtr& executable,
                     const std::function<void()>& on_disagreement) {
   return Reviewer(source, comparison, levels, pool, verdicts, executable, on_disagreement).Run();
+}
+
+Placement PlanAhead(const GraphSource& source, const Comparison& comparison, Placement placement) {
+  Sides sides = ChooseSides(*comparison.graph, comparison.facts, placement);
+  if (const auto found = FindOutOfRange(comparison, sides, source.subgraph.input_names, source.has_only_int32)) {
+    if (source.is_strict || !MovesForGood(*found, comparison.facts, sides)) return placement;
+    placement.mends.push_back(MendOf(*found, comparison.facts));
+    sides = ChooseSides(*comparison.graph, comparison.facts, placement);
+  }
+  placement.probes.merge(NeededProbes(comparison, sides));
+  return placement;
 }
 
 }  // namespace hb

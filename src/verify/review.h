@@ -31,4 +31,8 @@ ReviewResult Review(const GraphSource& source, Comparison& comparison, const Inp
                     const abi::ThreadPool* pool, Verdicts& verdicts, ExecutablePtr& executable,
                     const std::function<void()>& on_disagreement);
 
+// The mends and probes that the CPU's run alone calls for, added to `placement`. A graph that is first compiled with
+// them need not be compiled again after its first comparison.
+Placement PlanAhead(const GraphSource& source, const Comparison& comparison, Placement placement);
+
 }  // namespace hb

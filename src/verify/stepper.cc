@@ -3,6 +3,8 @@
 #include <cstring>
 #include <deque>
 
+#include "base/cancel.h"
+#include "base/fork.h"
 #include "ir/elements.h"
 #include "ir/op_table.h"
 #include "ir/ops.h"
@@ -136,6 +138,8 @@ HeldOutputs Stepper::Run(std::span<const InputTensor> inputs, const StepHooks& h
   for (Value node : order_) {
     if (node.is_constant()) continue;
     expect_not_terminated();
+    ThrowIfCancelled();
+    const ActiveCall call;
     StepTensor& tensor = tensors_[node->id];
     try {
       tensor = node.is(Op::kInput)

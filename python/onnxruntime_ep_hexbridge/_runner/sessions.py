@@ -81,7 +81,8 @@ def open_session(model: Path | bytes, config: SessionConfig, profile_prefix: Pat
         register()
         for key in filter(lambda key: "." in key, config.options):
             settings.add_session_config_entry(key, config.options[key])
-        options = {key: value for key, value in config.options.items() if "." not in key}
+        # A command is asked about the backend, so the CPU must not answer in its place while it compiles.
+        options = {"wait_for_npu": "1"} | {key: value for key, value in config.options.items() if "." not in key}
         return onnxruntime.InferenceSession(model, settings, [(EP_NAME, options)], enable_fallback=False)
 
 

@@ -29,7 +29,9 @@ def main() -> int:
     settings = onnxruntime.SessionOptions() if case["optimise"] else plain
     for key in [key for key in options if "." in key]:
         settings.add_session_config_entry(key, options.pop(key))
-    session = onnxruntime.InferenceSession(model, settings, [("QNNExecutionProvider", options)], enable_fallback=False)
+    session = onnxruntime.InferenceSession(
+        model, settings, [("QNNExecutionProvider", {"wait_for_npu": "1"} | options)], enable_fallback=False
+    )
     expected = reference.run(None, feed)
     is_right = True
     for output, got, right in zip(session.get_outputs(), session.run(None, feed), expected, strict=True):

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <thread>
 
+#include "base/cancel.h"
 #include "base/error.h"
 
 namespace hb {
@@ -41,6 +42,7 @@ class Socket : public Base {
  private:
   bool Transfer(short event, size_t size, Clock::time_point deadline, auto step) {
     for (size_t done = 0; done < size;) {
+      if (IsCancelled()) return false;
       const ssize_t moved = step(done);
       if (moved > 0) {
         done += moved;
@@ -50,7 +52,7 @@ class Socket : public Base {
       const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
       if (left <= 0) return false;
       pollfd waited{descriptor_, event, 0};
-      poll(&waited, 1, static_cast<int>(std::min<int64_t>(left, 60'000)));
+      poll(&waited, 1, static_cast<int>(std::min<int64_t>(left, IsInBackground() ? kCancelPollMs : 60'000)));
     }
     return true;
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "base/windows/win32.h"
 
@@ -14,6 +15,7 @@ constexpr DWORD kPiece = 1 << 20;
 
 DWORD MillisecondsTo(Clock::time_point deadline) {
   const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+  if (IsInBackground() && left > kCancelPollMs) return kCancelPollMs;
   return left >= INFINITE ? INFINITE : static_cast<DWORD>(std::max<int64_t>(left, 0));
 }
 
@@ -40,6 +42,7 @@ class Pipe : public Base {
     const Handle finished = Own(CreateEventW(nullptr, TRUE, FALSE, nullptr));
     const HANDLE awaited[] = {finished.get(), peer_.get()};
     for (size_t done = 0; done < size;) {
+      if (IsCancelled()) return false;
       OVERLAPPED request{};
       request.hEvent = finished.get();
       const auto piece = static_cast<DWORD>(std::min<size_t>(size - done, kPiece));
@@ -49,7 +52,7 @@ class Pipe : public Base {
         DWORD woken = WAIT_TIMEOUT;
         do {
           woken = WaitForMultipleObjects(peer_ ? 2 : 1, awaited, FALSE, MillisecondsTo(deadline));
-        } while (woken == WAIT_TIMEOUT && Clock::now() < deadline);
+        } while (woken == WAIT_TIMEOUT && Clock::now() < deadline && !IsCancelled());
         if (woken != WAIT_OBJECT_0) CancelIoEx(pipe_.get(), &request);
       }
       DWORD moved = 0;

@@ -48,7 +48,8 @@ struct Mend {
 struct Placement {
   std::vector<Mend> mends;
   std::set<Probe> probes;
-  bool is_exact = false;  // a piece stays on the backend even if it is too small to be worth a call
+  // It serves the search for a fault. So a piece stays on the backend even if it is too small to be worth a call.
+  bool is_trial = false;
 
   bool operator==(const Placement&) const = default;
 };

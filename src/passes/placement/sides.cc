@@ -35,7 +35,7 @@ class SideChooser {
       }
     }
     NumberPieces();
-    if (!sides_.host_parts.empty() && !placement.is_exact) MoveSmallPieces();
+    if (!sides_.host_parts.empty() && !placement.is_trial) MoveSmallPieces();
     return std::move(sides_);
   }
 

@@ -102,8 +102,8 @@ def open_session(model, backend, options=None, *, strict=True, optimise=False, k
         settings.add_session_config_entry(key, str(value))
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     chosen = {"backend_type": backend} if backend else {}
-    # With the default, a mend would let the CPU pass a test of the NPU.
-    chosen |= {"verify": "strict"} if backend == "htp" else {}
+    # With the defaults, a mend or an answer during the compile would let the CPU pass a test of the NPU.
+    chosen |= {"wait_for_npu": 1} | ({"verify": "strict"} if backend == "htp" else {})
     return ort.InferenceSession(source, settings, providers=[EP], provider_options=[chosen | (options or {})])
 
 

@@ -1,0 +1,1 @@
+hexbridge_part(tiers USES runtime)
