@@ -156,8 +156,10 @@ Padded Padder::Fill(Padded x, AxisSet axes, double value) {
   const auto is_true = [&] { return Mask(x, axes, {DType::kBool}); };
   if (levels && HasLevelFor(*levels, value)) {
     const auto real = [&](Value quantized) { return Dequantize(quantized, reals.dtype()); };
-    reals = value == 0 ? reals * real(Mask(x, axes, {levels->dtype, PerTensor(1, 0)}))
-                       : Select(is_true(), reals, real(Tensor(graph, {*levels, {}}, {NearestLevel(*levels, value)})));
+    // On the NPU a product is the cheaper in 8 bits, and a Select in 16.
+    reals = value == 0 && SizeOf(levels->dtype) == 1
+                ? reals * real(Mask(x, axes, {levels->dtype, PerTensor(1, 0)}))
+                : Select(is_true(), reals, real(Tensor(graph, {*levels, {}}, {NearestLevel(*levels, value)})));
     x.value = LikeLevels(reals, x, *levels);
   } else if (reals.dtype() == DType::kBool) {
     x.value = value == 0 ? And(reals, is_true()) : Or(reals, Not(is_true()));

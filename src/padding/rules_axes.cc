@@ -78,13 +78,16 @@ Value HideInBias(Padder& p, Value scores, int axis) {
 }
 
 // Quantized scores move to the top of a 16-bit range, whose lowest level hides the padding. That loses nothing of 8
-// bits, and one bit of 16. Null if the range would be too short.
+// bits, and up to three of 16. Null if the range would be too short.
 Value HideInLevels(Padder& p, Padded x, int axis) {
-  constexpr double kLeastDepth = 24;
+  constexpr double kLeastDepth = 24, kMostSteps = 8;
   const Element& narrow = *x.stored;
-  const double steps = SizeOf(narrow.dtype) == 1 ? 1 : 2, scale = narrow.quant->scale() * steps;
+  const double span = (Highest(narrow.dtype) - Lowest(narrow.dtype)) * narrow.quant->scale();
+  const double steps =
+      std::exp2(std::max(std::ceil(std::log2((span + kLeastDepth) / 65534 / narrow.quant->scale())), 0.0));
+  if (steps > kMostSteps) return {};
+  const double scale = narrow.quant->scale() * steps;
   const double zero = 65535 - std::ceil((Highest(narrow.dtype) - narrow.quant->zero_point()) / steps);
-  if ((zero + (Lowest(narrow.dtype) - narrow.quant->zero_point()) / steps) * scale < kLeastDepth) return {};
   x.stored = {DType::kUInt16, PerTensor(static_cast<float>(scale), static_cast<int32_t>(zero))};
   x.value = Dequantize(Quantize(x.value, *x.stored), x.value.dtype());
   return p.Fill(std::move(x), Only(axis), -INFINITY).value;
@@ -153,18 +156,18 @@ Padded PadSoftmax(Padder& p, Value node) {
   const bool keeps_levels =
       is_along_padding && x.stored && (SizeOf(x.stored->dtype) == 1 || p.outline.dialect == Dialect::kQnnIntegers);
   Value scores = keeps_levels ? HideInLevels(p, x, axis) : Value();
-  const bool gives_zeros = !scores && node.is(kSoftmax);
+  const bool is_in_levels = !!scores;
   if (!scores && is_along_padding) p.RequireFloats();
   if (!scores && (is_along_padding || x.finite == Finite::kNothing)) scores = HideInBias(p, node.input(0), axis);
   Padded result{CloneWith(node, {scores ? scores : WithMask(p, x, axis)}), x.axes};
-  result.zeros = gives_zeros ? Only(axis) : 0;
   if (node.is(kSoftmax)) {
+    result.zeros = Only(axis);
     result.sign = Sign::kNotNegative;
     return result;
   }
   // The logarithm is minus infinity wherever the model or we have hidden a score.
   if (is_along_padding || x.finite != Finite::kAll) result.finite = Finite::kNothing;
-  return x.stored && !gives_zeros && keeps_levels ? result : p.Tamed(std::move(result));
+  return is_in_levels ? result : p.Tamed(std::move(result));
 }
 
 // The norm stays one operator, whose squares cannot overflow. It is given centered values with zeros as padding, scaled

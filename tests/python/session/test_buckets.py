@@ -2,7 +2,17 @@ import numpy as np
 import pytest
 import sized_graphs
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
-from support import TOLERANCE, assert_close, masked_feed, masked_model, noise, open_session, parse, reference
+from support import (
+    LINUX_ONLY,
+    TOLERANCE,
+    assert_close,
+    masked_feed,
+    masked_model,
+    noise,
+    open_session,
+    parse,
+    reference,
+)
 
 
 @pytest.mark.parametrize("backend", ["cpu", "htp"])
@@ -56,11 +66,16 @@ def test_a_context_model_takes_any_size_up_to_its_largest(backend, tmp_path):
         session.run(None, sized_graphs.feed(2, 6, 21))
 
 
-def test_the_capacities_of_a_context_model_hold_the_weights_once(tmp_path):
-    weights = noise(256, 256)
-    model = parse("(float[1,n,256] x) => (float[1,n,256] y) { p = MatMul(x, w)  y = Softmax<axis=1>(p) }", w=weights)
-    saved = save(model, "cpu", {"shape_buckets": "n:4,8,16"}, tmp_path / "ctx.onnx")
-    assert saved.stat().st_size < 1.1 * weights.nbytes
+@pytest.mark.parametrize(
+    ("backend", "options", "most"),
+    [("cpu", {}, 1.1), pytest.param("htp", {"share_weights": 1, "enable_htp_prepare_only": 1}, 0.9, marks=LINUX_ONLY)],
+)
+def test_the_capacities_of_a_context_model_hold_the_weights_once(backend, options, most, tmp_path):
+    """The NPU holds them in fp16, so three copies would be 1.5 times the model's."""
+    weights = noise(1024, 1024, scale=0.03)
+    model = parse("(float[1,n,1024] x) => (float[1,n,1024] y) { p = MatMul(x, w)  y = Softmax<axis=1>(p) }", w=weights)
+    saved = save(model, backend, options | {"shape_buckets": "n:4,8,16"}, tmp_path / "ctx.onnx")
+    assert saved.stat().st_size < most * weights.nbytes
 
 
 def test_a_context_model_keeps_exact_sizes_where_it_cannot_pad(tmp_path, capfd):

@@ -91,6 +91,15 @@ def layers(body, dtype):
     )
 
 
+def check_levels(counted, dtype, shapes):
+    """A sum may round to the next of 256 levels."""
+    slack = 1.01 * 8 / 256 if dtype == np.uint8 else 0.01
+    for shape in shapes:
+        feed = {"z": noise(*shape) - 1}
+        np.testing.assert_allclose(counted.session.run(None, feed)[0], reference(counted.model, feed)[0], atol=slack)
+    assert counted.count("QNN (execute) time") >= len(shapes)
+
+
 @BOTH
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
 @pytest.mark.parametrize(
@@ -105,12 +114,18 @@ def layers(body, dtype):
 )
 def test_quantised_layers(body, dtype, backend, tmp_path):
     counted = Counted(layers(body, dtype), backend, tmp_path)
-    for shape in (1, 4, 5, 7), (1, 4, 8, 8), (1, 4, 7, 5):
-        feed = {"z": noise(*shape) - 1}
-        # A sum may round to the next level.
-        steps = 1.01 * 8 / 256 if dtype == np.uint8 else 0.01
-        np.testing.assert_allclose(counted.session.run(None, feed)[0], reference(counted.model, feed)[0], atol=steps)
-    assert (counted.graphs, counted.count("QNN (execute) time") >= 3) == (1, True)
+    check_levels(counted, dtype, [(1, 4, 5, 7), (1, 4, 8, 8), (1, 4, 7, 5)])
+    assert counted.graphs == 1
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize(
+    ("body", "graphs"), [("r = Conv<pads=[1,1,1,1]>(x, w)", 1), ("r = Softmax(x)", 1), ("r = GlobalAveragePool(x)", 2)]
+)
+def test_a_chip_without_fp16_pads_what_needs_no_floats(body, graphs, dtype, tmp_path):
+    counted = Counted(layers(body, dtype), "htp", tmp_path, {"soc_model": "35"})
+    check_levels(counted, dtype, [(1, 4, 5, 7), (1, 4, 7, 5)])
+    assert counted.graphs == graphs
 
 
 def unmasked_model(channels=16):
