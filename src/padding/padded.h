@@ -32,11 +32,11 @@ inline AxisSet Only(int64_t axis) { return AxisSet{1} << axis; }
 // a layer is taken to be finite: were it not, the model's own answer would be lost.
 enum class Finite : uint8_t { kAll, kPadding, kNothing };
 
-// It holds for the true values and for the padding.
-enum class Sign : uint8_t { kAny, kNotNegative, kPositive };
+// It holds for the true values and for the padding. Tiny values are positive, but no safe divisor: an epsilon is one.
+enum class Sign : uint8_t { kAny, kNotNegative, kTiny, kPositive };
 
 inline Sign SignOfNumber(double number) {
-  return number > 0 ? Sign::kPositive : number == 0 ? Sign::kNotNegative : Sign::kAny;
+  return number >= 0x1p-8 ? Sign::kPositive : number > 0 ? Sign::kTiny : number == 0 ? Sign::kNotNegative : Sign::kAny;
 }
 
 struct Padded {

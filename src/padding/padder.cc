@@ -101,6 +101,7 @@ Padded Padder::Adopt(Value constant) {
   }
   const Blob& whole = outline.BytesOf(constant);
   std::vector<Extent> key;
+  key.reserve(constant.rank() + samples_.size());
   for (int axis = 0; axis < constant.rank(); ++axis) key.push_back(ExtentOf(constant, axis));
   for (size_t sample = 0; sample < samples_.size(); ++sample) {
     const Digest digest = own(sample) ? own(sample)->digest : Hash(whole.view());

@@ -23,9 +23,21 @@ void Defuse(Padder& p, Padded& operand, double value) {
   operand.finite = std::max(operand.finite, Finite::kPadding);
 }
 
+// Whether `x` is worked out from a reduction in a few steps, as the divisor of a norm is.
+bool IsStatistic(Value x, int steps = 8) {
+  if (x.is(kReduceMean) || x.is(kReduceSum) || x.is(kReduceMax)) return true;
+  const auto* next = std::ranges::find_if_not(x->inputs, &Value::is_constant);
+  return steps > 0 && next != x->inputs.end() && IsStatistic(*next, steps - 1);
+}
+
+// A norm divides by the size of its own numerator, so an epsilon is enough. A mask would keep it from being fused.
+bool IsSafeDivisor(const Padded& x, Value source) {
+  return x.sign == Sign::kPositive || (x.sign == Sign::kTiny && IsStatistic(source));
+}
+
 void KeepFinite(Padder& p, Value node, std::span<Padded> in) {
-  const auto make_positive = [&](Padded& x) {
-    if (x.sign != Sign::kPositive) Defuse(p, x, PositiveNumber(x));
+  const auto make_positive = [&](size_t i) {
+    if (!IsSafeDivisor(in[i], node.input(i))) Defuse(p, in[i], PositiveNumber(in[i]));
   };
   switch (node.op()) {
     case kLog:
@@ -34,12 +46,13 @@ void KeepFinite(Padder& p, Value node, std::span<Padded> in) {
         in[0].finite = Finite::kNothing;
         return;
       }
+      if (in[0].sign == Sign::kTiny) return;
       [[fallthrough]];
     case kRsqrt:
-      return make_positive(in[0]);
+      return make_positive(0);
     case kDiv:
     case kFmod:
-      if (ScalarOf(in[1].value).value_or(0) == 0) make_positive(in[1]);
+      if (ScalarOf(in[1].value).value_or(0) == 0) make_positive(1);
       return;
     case kSqrt:
       if (in[0].sign == Sign::kAny) Defuse(p, in[0], 0);
@@ -51,7 +64,7 @@ void KeepFinite(Padder& p, Value node, std::span<Padded> in) {
       // Norms and GELU are written with these powers, and a mask among their nodes would keep them from being fused.
       const double exponent = ScalarOf(in[1].value).value_or(0);
       if (exponent == 2 || exponent == 3 || (exponent == 0.5 && in[0].sign != Sign::kAny) ||
-          (exponent == -0.5 && in[0].sign == Sign::kPositive)) {
+          (exponent == -0.5 && IsSafeDivisor(in[0], node.input(0)))) {
         return;
       }
       Defuse(p, in[0], PositiveNumber(in[0]));
@@ -77,12 +90,12 @@ Sign SignOf(Value result, std::span<const Padded> in) {
     case kSoftplus:
       return Sign::kNotNegative;
     case kSqrt:
-    case kRsqrt:
       return first;
+    case kRsqrt:
+      return std::min(first, Sign::kTiny);
     case kClip:
-      return result.attrs().Real(AttrKey::kMaxValue) <= 0
-                 ? Sign::kAny
-                 : std::max(first, SignOfNumber(result.attrs().Real(AttrKey::kMinValue)));
+      return std::min(SignOfNumber(result.attrs().Real(AttrKey::kMaxValue)),
+                      std::max(first, SignOfNumber(result.attrs().Real(AttrKey::kMinValue))));
     case kAdd:
       return least == Sign::kAny ? least : std::max(first, last);
     case kMax:

@@ -145,7 +145,8 @@ Padded PadWindows(Padder& p, Value node) {
     if (node.is(kAvgPool) && node.attrs().Int(kCountPad) == 0) miscounted.push_back(slide);
   }
   if (!node.is(kMaxPool)) x = p.Tamed(std::move(x));
-  x = p.Fill(std::move(x), reached, node.is(kMaxPool) && x.sign == Sign::kAny ? -INFINITY : 0);
+  const double neutral = node.is(kMaxPool) && x.sign == Sign::kAny ? -INFINITY : 0;
+  x = p.Fill(std::move(x), reached, neutral);
   Padded result{CloneWith(node, WithWeights(p, node, x.value), node.attrs().With({kPadAmount, pads})), axes};
   for (const Sliding& slide : miscounted) result.value = Recount(p, result.value, slide);
   if (node.is(kConv)) return result;

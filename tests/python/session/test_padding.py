@@ -49,13 +49,26 @@ def test_each_block_takes_any_size_in_one_graph(name, tmp_path):
     assert Counted(sized_graphs.chain([name]), "cpu", tmp_path).check(*feeds).graphs == 1
 
 
+def is_right_unpadded(model, feeds):
+    shapes = ";".join("z=" + "x".join(map(str, feed["z"].shape)) for feed in feeds)
+    session = open_session(model, "htp", {"verify": "off", "shapes": shapes})
+    pairs = [(session.run(None, feed)[0], reference(model, feed)[0]) for feed in feeds]
+    return all(np.abs(got - want).max() <= TOLERANCE["htp"] * np.abs(want).max() for got, want in pairs)
+
+
 def check_random_graph(backend, seed, folder):
     rng = np.random.default_rng(seed)
     model = sized_graphs.chain(sized_graphs.random_names(rng, 4))
     feeds = sizes_below_capacity(rng, 3 if backend == "cpu" else 1)
     # Checked answers may add a graph with probes, and would hide a wrong answer behind the CPU's.
     options = {"verify": "off"} if backend == "htp" else {}
-    assert Counted(model, backend, folder, options).check(*feeds).graphs == 1
+    try:
+        counted = Counted(model, backend, folder, options).check(*feeds)
+    except AssertionError:
+        if backend == "htp" and not is_right_unpadded(model, feeds):
+            pytest.skip("fp16 is too coarse for this graph even at its true shapes")
+        raise
+    assert counted.graphs == 1
 
 
 @pytest.mark.parametrize(("backend", "seed"), [("cpu", n) for n in range(60)] + [("htp", n) for n in range(8)])

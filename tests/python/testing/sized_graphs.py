@@ -99,6 +99,8 @@ BLOCKS = {
     # The rest make the padding infinite or NaN, if it is zeros. Their operand `z` is the input, all above a half.
     "log": "l = Log(z) m = ReduceMean(l, [2,3]) y = Add(x, m)",
     "reciprocal": "l = Reciprocal(z) c = Conv<pads=[1,1,1,1]>(l, @4x4x3x3) m = ReduceMax(c, [2,3]) y = Add(x, m)",
+    "over_epsilon": "r = Relu(z) e = Add(r, 1.0e-30) l = Reciprocal(e) q = Mul(l, l) m = ReduceMean(q, [2,3]) "
+    "y = Add(x, m)",
     "zero_over_zero": "l = Div(z, z) m = ReduceMean(l, [0,2,3]) y = Mul(x, m)",
     "root": "d = Sub(z, 0.4) l = Sqrt(d) a = Softmax(l) m = ReduceMax(a, [2,3]) y = Add(x, m)",
     "exponential": "d = Sub(0.5, z) e = Mul(d, 900.0) l = Exp(e) m = ReduceMean(l, [2,3]) y = Add(x, m)",
