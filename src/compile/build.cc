@@ -72,7 +72,7 @@ class ModelBuilder {
     model_.cpu_binary = BinaryToSave(model_.contexts.cpu);
     for (size_t i = 0; i < staged_.size(); ++i) {
       staged_[i].program.has_only_int32 = !target_.capabilities.takes_every_integer;
-      for (size_t stage = 0; stage < events_[i].size() && !mode_.is_trial; ++stage) {
+      for (size_t stage = 0; stage < events_[i].size() && mode_.is_profiled; ++stage) {
         if (!segmentation_[i][stage].is_host_part) device_.profile.Append(events_[i][stage]);
       }
       model_.graphs.push_back(

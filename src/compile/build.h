@@ -12,8 +12,8 @@ struct CompileMode {
   bool save = false;  // as binaries, for a context model
   // A context that other sessions build into as well. The graphs go there, and CompiledModel::binary stays empty.
   std::shared_ptr<qnn::Context> shared_context;
-  // The graphs only serve a comparison. They are not cached or profiled, and a failure is thrown and not worked around.
-  bool is_trial = false;
+  bool is_profiled = true;  // false for graphs that will serve no run on the backend
+  bool is_trial = false;    // nothing is cached, and a failure is thrown and not worked around
 };
 
 // One subgraph at one set of shapes. Only `staged.program` is needed to run it; the rest is for the report.

@@ -28,7 +28,7 @@ ExecutablePtr Loader::MakeExecutable(const Subgraph& subgraph, Program program, 
 }
 
 ExecutablePtr Loader::BuildQuietly(const Specialization& graph, const Target& target, bool is_trial) const {
-  CompiledModel model = compiler_.Compile({&graph, 1}, target, {.is_trial = is_trial});
+  CompiledModel model = compiler_.Compile({&graph, 1}, target, {.is_profiled = false, .is_trial = is_trial});
   return MakeExecutable(*graph.subgraph, std::move(model.graphs[0].staged.program), model.contexts);
 }
 

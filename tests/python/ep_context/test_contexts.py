@@ -350,9 +350,29 @@ def test_every_corruption_is_refused(backend, part, tmp_path):
             open_session(path, backend)
 
 
+def positions_model():
+    """v2_htp.onnx is this, with shape_buckets=length:8,16."""
+    return parse(
+        """(float[length,8] x, int64[length,1] at) => (float[1,8] y) {
+            real = Cast<to=1>(at) angles = Mul(real, f) waves = Sin(angles)
+            projected = MatMul(x, w) sum = Add(projected, waves) y = ReduceMean(sum, first) }""",
+        f=np.linspace(0.1, 1, 8, dtype=np.float32),
+        w=noise(8, 8),
+        first=[0],
+    )
+
+
 @pytest.mark.parametrize("name", ["cpu", "htp"])
 def test_files_of_format_version_1_load(name):
     assert_runs(open_session(STORED / f"v1_{name}.onnx", name), masked_model(), masked_feed(3), masked_feed(8))
+
+
+def test_a_file_of_format_version_2_keeps_its_capacities_host_parts_and_guards():
+    session = open_session(STORED / "v2_htp.onnx", "htp")
+    for length in 3, 8, 11:
+        assert_runs(session, positions_model(), {"x": noise(length, 8), "at": np.arange(5000, 5000 + length)[:, None]})
+    with pytest.raises(InvalidArgument, match="the input 'x' holds nan"):
+        session.run(None, {"x": noise(3, 8) * np.nan, "at": np.zeros((3, 1), np.int64)})
 
 
 def test_a_stored_loop_and_a_stored_causal_attention_load():

@@ -10,6 +10,7 @@ import onnx
 import onnxruntime as ort
 import pytest
 from graphs import is_refusal
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from support import open_session, reference, relu_model
 
 ALL_LIVE = re.compile(
@@ -18,9 +19,8 @@ ALL_LIVE = re.compile(
 RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momentum|gradient|nllloss|sce_|training")
 # The standard's script also counts the taps beyond the padding here, unlike its other cases. We follow ONNX Runtime.
 UNLIKE_ONNX_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-LARGEST_HALF = 65504
 GPU_SAMPLE = 20
-LEAST_PASSED = {"cpu": 1390, "gpu": 1340, "htp": 1320}
+LEAST_PASSED = {"cpu": 1390, "gpu": 1340, "htp": 1365}
 
 
 def as_arrays(values):
@@ -64,43 +64,16 @@ def matches(got, want, rtol, atol, backend):
     return np.isclose(got.astype(float), want.astype(float), rtol, atol, equal_nan=True)
 
 
-def beyond_the_range(got, want, model, feed):
-    """A result beyond the range of half floats is at or past its end, on the same side."""
-    return (np.abs(want) > LARGEST_HALF) & (got * np.sign(want) >= LARGEST_HALF)
-
-
-def not_finite(got, want, model, feed):
-    """NaN and infinity cannot be told apart, or made."""
-    return np.logical_or.reduce([np.isnan(want), *(~np.isfinite(x) for x in feed.values())])
-
-
-def rounded_inputs(got, want, model, feed):
-    """The result is right for the inputs as half floats hold them."""
-    (exact,) = reference(model, {name: x.astype(np.float16).astype(x.dtype) for name, x in feed.items()})
-    return matches(got, exact, 0, 0, "htp")
-
-
-def near_a_pole(got, want, model, feed):
-    """It is the tangent of an angle at most two half floats away."""
-    return np.abs(np.arctan(got) - np.arctan(want)) <= 2**-9
-
-
-def across_a_tie(got, want, model, feed):
+def across_a_tie(got, want):
     """A quantised value is one step off."""
     return (want.dtype.kind in "iu") & (np.abs(got.astype(float) - want) <= 1)
 
 
 # The results that docs/operators.md lists for HTP. Each cause says which elements of an output it explains.
-DIFFERS_ON_HTP = {
-    "qk_matmul_bias.*causal|reduce_prod_default": beyond_the_range,
-    "mod_float_edge|isinf|isnan": not_finite,
-    "softmax_large_number": rounded_inputs,
-    "^tan$": near_a_pole,
-    "dynamicquantizelinear|qlinearmatmul": across_a_tie,
-}
+DIFFERS_ON_HTP = {"dynamicquantizelinear|qlinearmatmul": across_a_tie}
 
 
-def judge(name, outputs, expected, model, feed, rtol, atol, backend):
+def judge(name, outputs, expected, rtol, atol, backend):
     causes = [cause for names, cause in DIFFERS_ON_HTP.items() if backend == "htp" and re.search(names, name)]
     outcome = "passed"
     for got, want in zip(outputs, expected, strict=True):
@@ -109,7 +82,7 @@ def judge(name, outputs, expected, model, feed, rtol, atol, backend):
         right = matches(got, want, rtol, atol, backend)
         if not right.all():
             outcome = "differs"
-            if not any((right | cause(got, want, model, feed)).all() for cause in causes):
+            if not any((right | cause(got, want)).all() for cause in causes):
                 return "wrong"
     return outcome
 
@@ -133,7 +106,14 @@ def outcome_of(name, model, feed, expected, rtol, atol, backend):
         return "unloadable" if str(failure) == why_unloadable(model) else f"failed: {failure}"
     if name in UNLIKE_ONNX_RUNTIME:
         expected = reference(model, feed)
-    return judge(name, session.run(None, feed), expected, model, feed, rtol, atol, backend)
+    try:
+        return judge(name, session.run(None, feed), expected, rtol, atol, backend)
+    except Fail:
+        if backend != "htp":
+            raise
+    # The session was strict. Such a case must be right by default, and does not count as the NPU's.
+    outcome = judge(name, open_session(model, backend, {"verify": "on"}).run(None, feed), expected, rtol, atol, backend)
+    return "mended" if outcome == "passed" else outcome
 
 
 def count_outcomes(some, backend):
@@ -161,16 +141,10 @@ def test_a_sample_on_the_gpu():
         ("qlinearmatmul", np.int8([5, 9]), np.int8([6, 9]), "differs"),
         ("qlinearmatmul", np.int8([5, 9]), np.int8([7, 9]), "wrong"),
         ("add", np.int8([5, 9]), np.int8([6, 9]), "wrong"),
-        ("reduce_prod_default", np.float32([1e6, 2]), np.float32([131008, 2]), "differs"),
-        ("reduce_prod_default", np.float32([1e6, 2]), np.float32([-131008, 2]), "wrong"),
-        ("isnan", np.bool_([0, 0]), np.bool_([1, 0]), "differs"),
-        ("isnan", np.bool_([0, 0]), np.bool_([1, 1]), "wrong"),
-        ("tan", np.float32([23.2, 1]), np.float32([22.4, 1]), "differs"),
-        ("tan", np.float32([23.2, 1]), np.float32([20, 1]), "wrong"),
     ],
 )
 def test_an_excuse_covers_only_what_its_cause_explains(name, want, got, outcome):
-    assert judge(name, [got], [want], None, {"x": np.float32([np.inf, 1])}, 0, 0, "htp") == outcome
+    assert judge(name, [got], [want], 0, 0, "htp") == outcome
 
 
 def test_an_error_is_no_refusal():
