@@ -106,7 +106,7 @@ class ModelBuilder {
         if (std::ranges::count(names, name) == 0) names.push_back(name);
       }
     }
-    if (reason.empty() && segments.size() > lowered.pieces.size()) {
+    if (reason.empty() && segments.size() > SegmentsAroundRefusals(lowered).size()) {
       diagnostics_.WarnOnce(fmt::format("The compiler fails on {} as a whole, so it runs on {} in {} pieces.",
                                         lowered.subgraph->name, target_.Describe(), segments.size()));
     }

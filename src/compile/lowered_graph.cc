@@ -40,6 +40,7 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
   lowered.config = config;
   lowered.has_npu_rewrites = config.npu_rewrites;
   lowered.compiler = target.compiler;
+  lowered.is_compiled_slowly = target.has_chips;
   if (config.level > 0) lowered.compiler.optimization_level = config.level;
   lowered.compiler.preset = config.preset;
   lowered.is_adapted = config.level > 0 || config.preset >= 0;

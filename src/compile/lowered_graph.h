@@ -27,10 +27,11 @@ struct LoweredGraph : Pieces {
   std::map<size_t, Refusal> refusals;   // by index in `nodes`: what the backend refuses at these shapes
   std::map<std::string, int> rewrites;  // how often each applied, if a report wants to know
   TuningConfig config;
-  bool has_npu_rewrites = false;   // those of `config` may have been dropped
-  qnn::CompilerSettings compiler;  // the target's, as `config` changes them
-  bool is_adapted = false;         // an NPU rewrite or a tuned setting applies, so a failure may be of our making
-  Digest tuning_key{};             // where the cache keeps `tuning`
+  bool has_npu_rewrites = false;    // those of `config` may have been dropped
+  qnn::CompilerSettings compiler;   // the target's, as `config` changes them
+  bool is_compiled_slowly = false;  // by HTP's compiler, whose time grows faster than the graph
+  bool is_adapted = false;          // an NPU rewrite or a tuned setting applies, so a failure may be of our making
+  Digest tuning_key{};              // where the cache keeps `tuning`
   std::optional<Tuning> tuning;
 };
 

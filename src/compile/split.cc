@@ -21,6 +21,27 @@ std::string LargestTensors(std::span<const Value> nodes) {
   return Enumerate(parts, parts.size());
 }
 
+// Appends the nodes [begin, end) as segments for the backend, which are usually one. The time that HTP's compiler takes
+// grows much faster than the length of an unrolled recurrence, so a long one is cut between its steps.
+void AppendInSteps(const LoweredGraph& lowered, size_t begin, size_t end, std::vector<Segment>& segments) {
+  constexpr int64_t kMostRepeatedWeights = int64_t{48} << 20;
+  constexpr size_t kMostNodes = 2000;
+  std::set<Digest> weights;
+  int64_t repeated = 0;
+  for (size_t place = begin; lowered.is_compiled_slowly && place < end; ++place) {
+    const Value node = lowered.nodes[place];
+    if (!node.is(Op::kMatMul) && !node.is(Op::kConv)) continue;
+    const Value weight = node.input(1);
+    if (!weight.is_constant() || weights.insert(weight->constant->key()).second) continue;
+    repeated += weight.count();
+    if (repeated <= kMostRepeatedWeights && place - begin <= kMostNodes) continue;
+    segments.push_back({std::exchange(begin, place), place});
+    weights = {weight->constant->key()};
+    repeated = 0;
+  }
+  if (begin < end) segments.push_back({begin, end});
+}
+
 class Splitter {
  public:
   explicit Splitter(const LoweredGraph& lowered)
@@ -112,10 +133,14 @@ std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered) {
   for (auto [begin, end, is_on_host] : lowered.pieces) {
     for (; refusal != lowered.refusals.end() && refusal->first < end; ++refusal) {
       const auto& [place, reason] = *refusal;
-      if (begin < place) segments.push_back({begin, place});
+      AppendInSteps(lowered, begin, place, segments);
       segments.push_back({place, begin = place + 1, reason});
     }
-    if (begin < end) segments.push_back({begin, end, std::nullopt, is_on_host});
+    if (is_on_host) {
+      segments.push_back({begin, end, std::nullopt, true});
+    } else {
+      AppendInSteps(lowered, begin, end, segments);
+    }
   }
   return segments;
 }

@@ -15,7 +15,7 @@ struct Segment {
 
   bool is_on_cpu() const { return why_on_cpu || is_host_part; }
 };
-// They cover the nodes, with one for each refusal, and none that spans two pieces.
+// They cover the nodes, with one for each refusal, and none that spans two pieces or a long recurrence.
 std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered);
 
 // A program, and the graph of each of its stages. The stages lack their ports until the graphs are compiled.

@@ -162,7 +162,7 @@ RunFunction Loader::CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, 
       diagnostics_.log.Info("No probes are planned ahead for {}: {}", subgraph.name, error.what());
     }
   }
-  CompiledModel model = Compile({&graph, 1}, target);
+  CompiledModel model = Compile({&graph, 1}, target, {.is_profiled = target.backend == device_.target().backend});
   if (is_checked) return Load(subgraph, model.graphs[0], model.contexts);
   return Load(subgraph, std::move(model.graphs[0].staged.program), model.contexts);
 }

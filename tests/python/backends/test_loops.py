@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from checked import run_checked
 from support import LINUX_ONLY, assert_close, noise, open_session, parse, peak_growth, reference, run_whole
 
 YES = np.array(True)
@@ -163,3 +164,14 @@ def nested_loops(count):
 @LINUX_ONLY
 def test_memory_does_not_grow_with_the_count(model, shape, tmp_path):
     assert peak_growth(model, {"x": noise(*shape)}, tmp_path) < 50 << 20
+
+
+def test_a_long_recurrence_runs_on_the_npu_in_pieces(tmp_path):
+    model = parse(
+        "(float[320,1,8] x) => (float[320,1,1,8] y) { y = LSTM<hidden_size=8>(x, w, r) }",
+        w=noise(1, 32, 8, scale=0.3),
+        r=noise(1, 32, 8, scale=0.2),
+    )
+    checked = run_checked(model, tmp_path, {"x": noise(320, 1, 8)}, verify="strict")
+    assert len(checked.report["graphs"][0]["stages"]) > 1
+    assert (checked.share, checked.report["warnings"]) == (1, [])

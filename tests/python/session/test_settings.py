@@ -122,7 +122,7 @@ def test_a_value_that_keeps_changing_does_not_keep_compiling(model, name, values
         assert_close(session.run(None, feed), reference(model, feed), 1e-2)
     del session
     # Up to two graphs are whole, and the rest are pieces. Without ONNX Runtime, the host's plans may be listed too.
-    assert most <= compiles(profile) <= most + (len(values) - 2) * strict
+    assert compiles(profile) == most
     (warning,) = [text for text in json.loads(report.read_text())["warnings"] if "keeps changing" in text]
     assert name in warning
 
