@@ -62,7 +62,8 @@ struct Model {
   std::vector<ValueInfo> values;  // of the main body and of all those inside it
   Body main;
   std::shared_ptr<const std::vector<std::string>> node_names;  // of the main body, for Graph::origin_names
-  Digest digest = {};                                          // DigestOf this model, or of the one that it was cut from, where a cache needs it; else zero
+  // DigestOf this model, or of the one that it was cut from, where a cache needs it; else zero.
+  Digest digest = {};
 };
 
 // Translates a number of ONNX's TensorProto.DataType. Only dtype, foreign_type and bits are filled in.

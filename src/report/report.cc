@@ -221,8 +221,9 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
     AppendOnce(documents_->host_parts, JsonOf(part, lowered.subgraph->name, true));
   // A graph that has been mended, or has got probes, takes the place of what it was.
   Json& graphs = documents_->graphs;
+  const std::string& name = lowered.subgraph->name;
   const auto earlier = std::ranges::find_if(graphs, [&](const Json& graph) {
-    return graph["name"] == lowered.subgraph->name && graph["shapes"] == shapes && graph["target"] == JsonOf(target);
+    return graph["name"] == name && graph["shapes"] == shapes && graph["target"] == JsonOf(target);
   });
   if (earlier != graphs.end() && lowered.placement != Placement()) graphs.erase(earlier);
   const MemoryUse memory = MemoryOf(lowered, target);

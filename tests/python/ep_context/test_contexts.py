@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import pytest
+import sized_graphs
 from command_line import as_hub_snapshot
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
 from saved_models import lstm_and_causal_attention
@@ -373,6 +374,16 @@ def test_a_file_of_format_version_2_keeps_its_capacities_host_parts_and_guards()
         assert_runs(session, positions_model(), {"x": noise(length, 8), "at": np.arange(5000, 5000 + length)[:, None]})
     with pytest.raises(InvalidArgument, match="the input 'x' holds nan"):
         session.run(None, {"x": noise(3, 8) * np.nan, "at": np.zeros((3, 1), np.int64)})
+
+
+# v2_cpu.onnx is the chain of these blocks, with shape_buckets=batch:2;height:16;width:16. A context model makes its
+# masks and indices anew for each size, so a change of an importer or of a rule for padding could make it refuse them.
+STORED_BLOCKS = ["conv", "max_pool_same", "instance_norm", "attention", "pad_reflect", "bilinear", "gru", "excite"]
+
+
+def test_a_file_of_format_version_2_pads_as_it_did():
+    session = open_session(STORED / "v2_cpu.onnx", "cpu")
+    assert_runs(session, sized_graphs.chain(STORED_BLOCKS), sized_graphs.feed(1, 9, 13), sized_graphs.feed(2, 16, 10))
 
 
 def test_a_stored_loop_and_a_stored_causal_attention_load():
