@@ -20,11 +20,6 @@ void Describe(const qnn::Port& port, abi::Role role, LoadedStage& stage) {
   tensor.format = port.format;
 }
 
-bool Overlap(const void* a, size_t a_bytes, const void* b, size_t b_bytes) {
-  const auto first = reinterpret_cast<uintptr_t>(a), second = reinterpret_cast<uintptr_t>(b);
-  return first < second + b_bytes && second < first + a_bytes;
-}
-
 }  // namespace
 
 Executable::Executable(Program program, const StageContexts& contexts, std::string name,
@@ -114,14 +109,13 @@ void Executable::Run(const RunArgs& args, const RunMode& mode) const {
   for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
   CheckGuards(guards_[0], slots, mode);
 
-  // A stage writes straight into an output where it can. With IO binding, an output may be the buffer of an input.
+  // A stage writes straight into an output where it can.
   for (size_t i = 0; i < outputs.size(); ++i) {
     const ProgramOutput& result = program_.outputs[i];
     outputs[i] = args.output(i, result.type);
-    bool is_direct = result.slot >= std::ssize(args.inputs) && slot_types_[result.slot].dtype == result.type.dtype;
-    for (size_t input = 0; is_direct && input < args.inputs.size(); ++input) {
-      is_direct = !Overlap(outputs[i], result.type.bytes(), slots[input], slot_types_[input].bytes());
-    }
+    const bool is_direct = result.slot >= std::ssize(args.inputs) &&
+                           slot_types_[result.slot].dtype == result.type.dtype &&
+                           !OverlapsAnInput(args.inputs, outputs[i], result.type.bytes());
     if (is_direct) slots[result.slot] = outputs[i];
   }
 

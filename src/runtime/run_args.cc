@@ -11,6 +11,16 @@ bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for) {
   return std::ranges::equal(inputs, compiled_for, fits);
 }
 
+bool OverlapsAnInput(std::span<const InputTensor> inputs, const void* output, size_t bytes) {
+  const auto begin = reinterpret_cast<uintptr_t>(output);
+  return std::ranges::any_of(inputs, [&](const InputTensor& input) {
+    const auto start = reinterpret_cast<uintptr_t>(input.data);
+    size_t size = SizeOf(input.dtype);
+    for (const int64_t dim : input.shape) size *= dim;
+    return start < begin + bytes && begin < start + size;
+  });
+}
+
 RunArgs RunArgsInto(std::span<const InputTensor> inputs, HeldOutputs& outputs, const abi::ThreadPool* pool) {
   const auto allocate = [&outputs](size_t index, const TensorType& type) {
     return (outputs[index] = {type, std::vector<std::byte>(type.bytes())}).bytes.data();

@@ -27,6 +27,9 @@ using RunFunction = std::function<void(const RunArgs& args)>;
 // Whether `inputs` are what a program was compiled for.
 bool Fit(std::span<const InputTensor> inputs, const InputSpecs& compiled_for);
 
+// With IO binding, an output may be the buffer of an input.
+bool OverlapsAnInput(std::span<const InputTensor> inputs, const void* output, size_t bytes);
+
 // An output that is not ONNX Runtime's to allocate.
 struct HeldTensor {
   TensorType type;

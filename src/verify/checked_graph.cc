@@ -99,7 +99,7 @@ void CheckedGraph::Compare(const RunArgs& args, const InputLevels& levels) {
   ReviewResult result;
   {
     Comparison comparison(source_.prepare(), args.inputs, source_.subgraph.name, args.pool);
-    result = Review(source_, comparison, levels, args.pool, verdicts, executable, [&] {
+    result = Review(source_, comparison, levels, args, verdicts, executable, [&] {
       const std::lock_guard suspecting(mutex_);
       is_suspect_ = true;
       if (source_.is_strict) verdicts_.coverage = {};
@@ -119,7 +119,7 @@ void CheckedGraph::Compare(const RunArgs& args, const InputLevels& levels) {
   lock.unlock();
   listener_.learned(verdicts);
 
-  // An output may be the buffer of an input, so none is written before now.
+  // An output may be the buffer of an input, so the answer is written only now.
   for (const auto& [index, tensor] : result.answer) {
     void* output = args.output(index, tensor.type);
     if (!tensor.bytes.empty()) std::memcpy(output, tensor.bytes.data(), tensor.bytes.size());

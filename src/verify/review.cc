@@ -1,5 +1,7 @@
 #include "verify/review.h"
 
+#include <cstring>
+
 #include "ir/fp16_range.h"
 #include "verify/headroom.h"
 
@@ -19,12 +21,12 @@ bool MovesForGood(const RangeFinding& found, const GraphFacts& facts, const Side
 
 class Reviewer {
  public:
-  Reviewer(const GraphSource& source, Comparison& comparison, const InputLevels& levels, const abi::ThreadPool* pool,
+  Reviewer(const GraphSource& source, Comparison& comparison, const InputLevels& levels, const RunArgs& args,
            Verdicts& verdicts, ExecutablePtr& executable, const std::function<void()>& on_disagreement)
       : source_(source),
         comparison_(comparison),
         levels_(levels),
-        pool_(pool),
+        args_(args),
         verdicts_(verdicts),
         executable_(executable),
         on_disagreement_(on_disagreement) {}
@@ -43,7 +45,26 @@ class Reviewer {
   }
 
  private:
-  bool IsTerminated() const { return pool_ && pool_->terminate && *pool_->terminate; }
+  bool IsTerminated() const { return args_.pool && args_.pool->terminate && *args_.pool->terminate; }
+
+  // It writes to the caller's buffers where it can, so that the run that is compared is like the others: those buffers
+  // may be memory that is shared with the NPU.
+  HeldOutputs RunOnBackend() const {
+    HeldOutputs got;
+    std::map<size_t, const void*> written;
+    const RunArgs holding = RunArgsInto(comparison_.inputs, got, args_.pool);
+    const auto output = [&](size_t index, const TensorType& type) {
+      void* held = holding.output(index, type);
+      void* direct = args_.output && type.count() > 0 ? args_.output(index, type) : nullptr;
+      if (!direct || OverlapsAnInput(holding.inputs, direct, type.bytes())) return held;
+      written[index] = direct;
+      return direct;
+    };
+    std::optional<GuardTripped> tripped;
+    executable_->Run({holding.inputs, output, args_.pool}, {.tripped = &tripped, .is_profiled = is_first_round_});
+    for (const auto& [index, data] : written) std::memcpy(got[index].bytes.data(), data, got[index].bytes.size());
+    return got;
+  }
 
   // Changes the placement if the graph needs that.
   void Examine() {
@@ -51,10 +72,7 @@ class Reviewer {
         FindOutOfRange(comparison_, sides_, source_.subgraph.input_names, source_.has_only_int32);
     if (out_of_range && !source_.is_strict) return MendRange(*out_of_range);
 
-    HeldOutputs got;
-    std::optional<GuardTripped> tripped;
-    executable_->Run(RunArgsInto(comparison_.inputs, got, pool_),
-                     {.tripped = &tripped, .is_profiled = is_first_round_});
+    HeldOutputs got = RunOnBackend();
     if (const Judgement judgement = comparison_.Judge(got); !judgement.agrees()) {
       on_disagreement_();
       return out_of_range ? Move(*out_of_range) : MendDisagreement(judgement);
@@ -88,7 +106,7 @@ class Reviewer {
     Diversion diversion = DiversionOf(found);
     try {
       HeldOutputs unused;
-      executable_->Run(RunArgsInto(comparison_.inputs, unused, pool_), {.is_profiled = false});
+      executable_->Run(RunArgsInto(comparison_.inputs, unused, args_.pool), {.is_profiled = false});
       diversion.levels = levels_;
     } catch (const GuardTripped& tripped) {
       diversion.guard = tripped.what_tripped;
@@ -127,7 +145,7 @@ class Reviewer {
     std::optional<GuardTripped> tripped;
     try {
       source_.build(placement, true)
-          ->Run(RunArgsInto(comparison_.inputs, got, pool_), {.tripped = &tripped, .is_profiled = false});
+          ->Run(RunArgsInto(comparison_.inputs, got, args_.pool), {.tripped = &tripped, .is_profiled = false});
     } catch (const CompileInterrupted&) {
       throw;
     } catch (const Error&) {
@@ -166,7 +184,7 @@ class Reviewer {
   const GraphSource& source_;
   Comparison& comparison_;
   const InputLevels& levels_;
-  const abi::ThreadPool* pool_;
+  const RunArgs& args_;
   Verdicts& verdicts_;
   ExecutablePtr& executable_;
   const std::function<void()>& on_disagreement_;
@@ -177,10 +195,9 @@ class Reviewer {
 
 }  // namespace
 
-ReviewResult Review(const GraphSource& source, Comparison& comparison, const InputLevels& levels,
-                    const abi::ThreadPool* pool, Verdicts& verdicts, ExecutablePtr& executable,
-                    const std::function<void()>& on_disagreement) {
-  return Reviewer(source, comparison, levels, pool, verdicts, executable, on_disagreement).Run();
+ReviewResult Review(const GraphSource& source, Comparison& comparison, const InputLevels& levels, const RunArgs& args,
+                    Verdicts& verdicts, ExecutablePtr& executable, const std::function<void()>& on_disagreement) {
+  return Reviewer(source, comparison, levels, args, verdicts, executable, on_disagreement).Run();
 }
 
 Placement PlanAhead(const GraphSource& source, const Comparison& comparison, Placement placement) {

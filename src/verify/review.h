@@ -27,9 +27,9 @@ struct ReviewResult {
 
 // Brings `verdicts` and `executable` up to date. `on_disagreement` is called as soon as the backend is known to be
 // wrong. Throws Error with the diagnosis if the source is strict, and InvalidArgument if the inputs are invalid.
-ReviewResult Review(const GraphSource& source, Comparison& comparison, const InputLevels& levels,
-                    const abi::ThreadPool* pool, Verdicts& verdicts, ExecutablePtr& executable,
-                    const std::function<void()>& on_disagreement);
+// The backend may write to the outputs of `args`, if it has any, so they must be safe to ask for twice.
+ReviewResult Review(const GraphSource& source, Comparison& comparison, const InputLevels& levels, const RunArgs& args,
+                    Verdicts& verdicts, ExecutablePtr& executable, const std::function<void()>& on_disagreement);
 
 // The mends and probes that the CPU's run alone calls for, added to `placement`. A graph that is first compiled with
 // them need not be compiled again after its first comparison.

@@ -103,7 +103,7 @@ class SavingPlanner {
       const TensorType& type = specs_[i].type;
       levels.emplace_back(ScanRange(type.dtype, inputs_->tensors[i].data, type.count()), IsFloat(type.dtype));
     }
-    Review(source_, *comparison_, levels, nullptr, verdicts_, executable, [] {});
+    Review(source_, *comparison_, levels, {}, verdicts_, executable, [] {});
   }
 
   // A context model has no CPU to send a run to, so the nodes that were at fault in such runs move for good.
