@@ -49,6 +49,12 @@ double Comparison::NaturalScale(Value value, int steps) const {
   const auto mean_of = [&](size_t operand) { return ranges[value.input(operand)->id].mean; };
   if (value.is(kSigmoid) || value.is(kSoftmax)) return 1;
   if (Has(value.op(), kMovesValues) || value.is(kCast)) return scale_of(0);
+  if (value.is(kSelect)) return std::max(scale_of(1), scale_of(2));
+  if (value.is(kConcat)) {
+    double least = INFINITY;
+    for (size_t part = 0; part < value->inputs.size(); ++part) least = std::min(least, scale_of(part));
+    return least;
+  }
   if (value.count() >= kFewSums) return 0;
   if (TermsOf(value) > 0) return std::sqrt(TermsOf(value)) * mean_of(0) * (value.is(kBlockMatMul) ? 0 : mean_of(1));
   if (value.is(kReduceSum) || value.is(kReduceMean)) {
