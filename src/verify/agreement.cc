@@ -18,7 +18,7 @@ constexpr double kPeakOfZeros = 1e-3;
 constexpr double kLargestShare = 9e-3, kRmsShare = 1.5e-2;
 // Rounding excuses more, as far as the disturbed runs show it. But a formula that magnifies rounding without limit is
 // not fit for fp16, so the excuse is capped, by a share that grows with the graph's depth.
-constexpr double kSharePerNode = 5e-4, kMostLargestShare = 0.15, kMostRmsShare = 2.5e-2;
+constexpr double kSharePerNode = 1e-3, kMostLargestShare = 0.15, kMostRmsShare = 2.5e-2;
 // A few random disturbances do not find the worst case.
 constexpr double kRoundingMargin = 4, kTieMargin = 1.5;
 

@@ -22,7 +22,7 @@ Comparison::Comparison(std::unique_ptr<Graph> prepared, std::span<const InputTen
 
 void Comparison::LearnLeeways() {
   constexpr double kQuickWork = 1e8;
-  constexpr int kQuickDraws = 12, kSlowDraws = 4, kStepsBack = 6;
+  constexpr int kQuickDraws = 12, kSlowDraws = 6, kStepsBack = 6;
   std::vector<bool> has_ties(graph->size());
   Work work;
   for (Value node : facts.order) {

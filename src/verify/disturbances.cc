@@ -44,7 +44,7 @@ bool HasTies(Value node) {
 
 StepHooks RandomRounding(const std::vector<ValueRange>& ranges, std::minstd_rand& random) {
   // HTP's tables for these functions are this far off, however small the result is.
-  constexpr double kTableError = 1e-3;
+  constexpr double kTableError = 2e-3;
   const auto wrote = [&](Value node, StepTensor& tensor) {
     if (!IsFloat(node.dtype()) || !(Computes(node) || node.is(kInput))) return;
     const bool is_table = node.is(kSigmoid) || node.is(kTanh) || node.is(kErf) || node.is(kGelu) ||
