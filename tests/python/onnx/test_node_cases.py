@@ -20,7 +20,7 @@ RANDOM_OR_TRAINING = re.compile("random|bernoulli|multinomial|adagrad|adam|momen
 # The standard's script also counts the taps beyond the padding here, unlike its other cases. We follow ONNX Runtime.
 UNLIKE_ONNX_RUNTIME = {"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 GPU_SAMPLE = 20
-LEAST_PASSED = {"cpu": 1390, "gpu": 1340, "htp": 1365}
+LEAST_PASSED = {"cpu": 1390, "gpu": 1340, "htp": 1385}
 
 
 def as_arrays(values):

@@ -260,3 +260,16 @@ def test_a_state_does_not_drift(tmp_path, update, drifts):
 def test_the_option_is_read_as_people_write_it(given, mends):
     got = open_session(energy_model(), "htp", {"verify": given}).run(None, sound(2000))[0]
     assert np.allclose(got, reference(energy_model(), sound(2000))[0], rtol=0.02, atol=0.1) == mends
+
+
+def test_a_gpu_in_fp16_is_checked_too(capfd):
+    model = parse(
+        "(float[4,16] x) => (float[4,16] y) { a = MatMul(x, w) y = MatMul(a, v) }",
+        w=noise(16, 16, scale=1e3),
+        v=noise(16, 16, scale=1e-3),
+    )
+    session = open_session(model, "gpu", {"gpu_precision": "fp16"})
+    for level in 1, 100:
+        feed = {"x": noise(4, 16, scale=level)}
+        assert_close(session.run(None, feed), reference(model, feed), 1e-2)
+    assert "the result of 'a' reaches" in capfd.readouterr().err
