@@ -128,6 +128,9 @@ enum class Op : uint8_t {
   // others get zero. The bounds are int32 and broadcast to x, with a last axis of one. A row that has no index there,
   // or only minus infinity, is NaN, or zeros if the flag is set.
   kWindowSoftmax,
+  // (queries, cached keys, cached values, extents, starts, spans, keys?, values?, bias?); scale, softcap,
+  // zero_if_hidden. See ir/attention.h.
+  kAttention,
   kCount
 };
 
@@ -176,6 +179,8 @@ enum class AttrKey : uint8_t {
   kBias,
   kRadius,
   kRegion,
+  kScale,
+  kSoftcap,
   kNone
 };
 

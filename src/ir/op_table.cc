@@ -174,6 +174,8 @@ std::vector<OpDef> Rows() {
        {shape, {kOffset, ParamEncoding::kUInt32}}},
       {kWindowSoftmax, "WindowSoftmax", 3, 3, kOwnPackage, rule::WindowSoftmax, reference::WindowSoftmax,
        {{kZeroIfHidden, ParamEncoding::kBool}}},
+      {kAttention, "CachedAttention", 6, 9, kOwnPackage, rule::Attention, reference::Attention,
+       {{kScale, ParamEncoding::kFloat, 1}, {kSoftcap, ParamEncoding::kFloat}, {kZeroIfHidden, ParamEncoding::kBool}}},
   };
   // clang-format on
 }
@@ -208,7 +210,7 @@ std::string_view NameOf(AttrKey key) {
       "pad_amount", "scheme", "pad_constant_value", "batch_dims", "reduction", "block_size", "mode", "exclusive",
       "reverse", "k", "epsilon", "stride", "dilation", "group", "output_padding", "filter_size", "count_pad_for_edges",
       "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits", "rounds", "states", "scanned",
-      "offset", "zero_if_hidden", "padding_mode", "beta", "bias", "radius", "region"};
+      "offset", "zero_if_hidden", "padding_mode", "beta", "bias", "radius", "region", "scale", "softcap"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(AttrKey::kNone));
   return kNames[static_cast<size_t>(key)];

@@ -46,6 +46,7 @@ void MatMul(const Call& call, Inputs in, void* out);
 void Loop(const Call& call, Inputs in, void* out);
 void LoopResult(const Call& call, Inputs in, void* out);
 void WindowSoftmax(const Call& call, Inputs in, void* out);
+void Attention(const Call& call, Inputs in, void* out);
 
 }  // namespace reference
 }  // namespace hb

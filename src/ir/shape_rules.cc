@@ -1,6 +1,7 @@
 #include "ir/shape_rules.h"
 
 #include "base/error.h"
+#include "ir/attention.h"
 #include "ir/loop.h"
 
 namespace hb::rule {
@@ -398,6 +399,34 @@ TensorType WindowSoftmax(const Values& in, const Attrs&) {
            "a bound is not one int32 for each row");
   }
   return Like(in[0], in[0].shape());
+}
+
+TensorType Attention(const Values& in, const Attrs&) {
+  using At = AttentionInputs;
+  const At at(in.size());
+  for (size_t i = 0; i < in.size(); ++i) {
+    const bool is_index = i >= At::kExtents && i <= At::kSpans;
+    Expect(in[i].type().element() == Element{is_index ? DType::kInt32 : DType::kFloat32} &&
+               (is_index || in[i].rank() == 4),
+           in, "needs float32 operands of rank 4, and int32 positions");
+  }
+  const Shape& queries = in[At::kQueries].shape();
+  const int64_t batch = queries[0], groups = in[At::kCachedKeys].dim(1), width = in[At::kCachedValues].dim(3);
+  Expect(groups > 0 && queries[1] % groups == 0, in, "the query heads are not a multiple of the cache's");
+  const auto fit = [&](Value keys, Value values) {
+    return keys.shape() == Shape{batch, groups, keys.dim(2), queries[3]} &&
+           values.shape() == With(keys.shape(), 3, width);
+  };
+  Expect(fit(in[At::kCachedKeys], in[At::kCachedValues]) && (!at.has_new_rows || fit(in[At::kKeys], in[At::kValues])),
+         in, "the keys and values do not fit the queries");
+  Expect(in[At::kExtents].shape() == Shape{2} && in[At::kStarts].shape() == Shape{batch} &&
+             in[At::kSpans].shape() == Shape{batch, queries[2], 2},
+         in, "the extents, starts and spans do not fit the queries");
+  for (int axis = 0; at.bias && axis < 3; ++axis) {
+    const int64_t size = in[*at.bias].dim(axis);
+    Expect(size == 1 || size == queries[axis], in, "the bias does not fit the queries");
+  }
+  return {DType::kFloat32, With(queries, 3, width)};
 }
 
 }  // namespace hb::rule

@@ -42,5 +42,6 @@ TensorType BlockMatMul(const Values& in, const Attrs& attrs);
 TensorType Loop(const Values& in, const Attrs& attrs);
 TensorType LoopResult(const Values& in, const Attrs& attrs);
 TensorType WindowSoftmax(const Values& in, const Attrs& attrs);
+TensorType Attention(const Values& in, const Attrs& attrs);
 
 }  // namespace hb::rule
