@@ -9,9 +9,20 @@ namespace hb::cpu {
 namespace {
 
 constexpr Selector kSelectors[] = {
-    SelectLoop,   quantized::Select, SelectMovement,  SelectAttention, SelectLayerOrElementwise,
-    SelectMatMul, SelectPool,        SelectNorm,      SelectSoftmax,   SelectReduce,
-    SelectGather, SelectResize,      SelectReference,
+    SelectLoop,
+    quantized::Select,
+    SelectMovement,
+    SelectAttention,
+    SelectLayerOrElementwise,
+    SelectMatMul,
+    SelectPool,
+    SelectNorm,
+    SelectSoftmax,
+    SelectReduce,
+    SelectGather,
+    SelectResize,
+    SelectCachedAttention,
+    SelectReference,
 };
 
 struct SelectedFusion {

@@ -26,7 +26,8 @@ class OpenClEngine : public backend::Engine {
   void Validate(Value node) const override {
     ExpectStorable(node.type(), target_.info);
     for (Value input : node->inputs) ExpectStorable(input.type(), target_.info);
-    if (node.is(Op::kGridSample) || node.is(Op::kLrn)) Refuse("there is no kernel for {}", Def(node.op()).name);
+    if (node.is(Op::kGridSample) || node.is(Op::kLrn) || node.is(Op::kAttention))
+      Refuse("there is no kernel for {}", Def(node.op()).name);
     if (node->inputs.empty() || TouchesQuant(node)) return;
     const DType dtype = node->inputs.back().dtype();
     const bool is_defined = Has(node.op(), kElementwise) ? HasFormula(node) : IsFloat(dtype) || !NeedsFloats(node.op());

@@ -1,4 +1,5 @@
 // The table of float kernels. CMakeLists.txt compiles this file once for each instruction set.
+#include "backends/cpu/kernels/float/attend_many.h"
 #include "backends/cpu/kernels/float/elementwise.h"
 #include "backends/cpu/kernels/float/gemm.h"
 #include "backends/cpu/kernels/float/pack.h"
@@ -29,6 +30,8 @@ extern const FloatKernels kFloatKernels{
     .winograd4 = {TransformFilter<6>, TransformInput<6>, TransformOutput<6>},
     .norm = Norm,
     .softmax = Softmax,
+    .attend_few = AttendFew,
+    .attend_many = AttendMany,
     .reduce = Reduce,
 };
 

@@ -142,6 +142,35 @@ struct SoftmaxRows {
   float *peaks = nullptr, *totals = nullptr, *shrink = nullptr;
 };
 
+// The most queries that an attention kernel takes, and the most keys whose scores it holds at a time.
+inline constexpr int64_t kAttendingQueries = 64, kAttendedKeys = 96;
+
+struct AttendingQuery {
+  const float* features;
+  const float* bias;  // by key position; null for all queries or for none
+  float* result;
+  int32_t first, last;  // the key positions that it sees
+};
+
+// The keys and values of `count` consecutive positions, from `position` on.
+struct KeyRun {
+  const float *keys, *values;
+  int64_t key_stride, value_stride, position, count;
+};
+
+// The arguments of attention from some queries to some keys. Each result is the mean of the values by the softmax of
+// the scores. To let results for other keys be mixed in, the kernel also gives each query's highest score in `peaks`,
+// and its sum of exp(score - peak) in `totals`. Where that is zero, so is the result.
+struct AttentionPart {
+  const AttendingQuery* queries;
+  int64_t query_count;
+  KeyRun runs[3];
+  int64_t depth, width;  // of a key and of a value
+  float scale, softcap;
+  float *peaks, *totals;
+  float* scratch;  // kAttendingQueries * (2 * kAttendedKeys + depth + width) floats
+};
+
 struct FloatKernels {
   int64_t lanes;
   int64_t tile_rows;  // a GEMM is fastest if its rows are a multiple of this
@@ -177,6 +206,10 @@ struct FloatKernels {
 
   void (*norm)(const NormRows& rows);
   void (*softmax)(const SoftmaxRows& rows);
+  // With `attend_few`, every query sees all of the runs. With `attend_many`, a value that a query does not see is
+  // multiplied by zero, so it spoils the result unless it is finite.
+  void (*attend_few)(const AttentionPart& part);
+  void (*attend_many)(const AttentionPart& part);
   // output[j] = factor * (the sum, maximum or minimum over i of input[i][j]). One stride of `input` must be 1.
   void (*reduce)(Op op, const Block& input, int64_t rows, int64_t columns, float factor, float* output);
 };

@@ -43,19 +43,21 @@ HWY_FLATTEN inline void Norm(const NormRows& n) {
   }
 }
 
+// A softmax's peak is never below this. If it could be minus infinity, a block whose keys are all masked would give
+// NaN.
+inline constexpr float kLowestPeak = -0x1.fffffep127f;
+
 // Reducing across lanes has a long latency. So each pass runs over a group of rows, and one row's reduction overlaps
 // the next row's work.
 HWY_FLATTEN inline void Softmax(const SoftmaxRows& s) {
   constexpr int64_t kGroup = 8;
-  // The peak is never below this. If it could be minus infinity, a block whose keys are all masked would give NaN.
-  constexpr float kLowest = -0x1.fffffep127f;
   const auto decay = [](Vector x, Vector peak) { return ExpOrZero(x - peak); };
   for (int64_t first = 0; first < s.rows; first += kGroup) {
     const int64_t rows = Lesser(kGroup, s.rows - first);
     float peaks[kGroup], totals[kGroup];
     for (int64_t r = 0; r < rows; ++r) {
       const float* in = s.input + (first + r) * s.input_stride;
-      const Vector start = AtLeast(Splat(s.peaks ? s.peaks[first + r] : kLowest), Splat(kLowest));
+      const Vector start = AtLeast(Splat(s.peaks ? s.peaks[first + r] : kLowestPeak), Splat(kLowestPeak));
       const auto value = [&](int64_t i, auto lanes) { return lanes.Load(in + i); };
       peaks[r] =
           hn::ReduceMax(kFloats, FoldRow(s.width, start, value, [](Vector a, Vector b) { return AtLeast(a, b); }));

@@ -7,6 +7,8 @@ namespace hb::cpu {
 
 // Takes the second MatMul of an attention, and absorbs the rest of it.
 Emit SelectAttention(Value node, Selection& selection);
+// Takes a kAttention.
+Emit SelectCachedAttention(Value node, Selection& selection);
 // Takes a convolution or a MatMul with constant weights, elementwise nodes, or such a layer with the elementwise nodes
 // after it.
 Emit SelectLayerOrElementwise(Value node, Selection& selection);

@@ -1,0 +1,159 @@
+// Attention for a few queries that see the same keys, as when a token is generated. The lanes run along a key's
+// features, and the time goes to reading the keys and values, which all the queries share.
+#pragma once
+
+#include "backends/cpu/kernels/float/gemm.h"
+#include "backends/cpu/kernels/float/rows.h"
+
+namespace hb::cpu::HEXBRIDGE_ISA {
+
+// The queries whose sums are in registers together, and the keys in a block.
+inline constexpr int kFewTogether = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int64_t kFewKeys = 32;
+static_assert(kFewKeys <= kAttendedKeys);
+
+HWY_INLINE Vector Softcap(Vector score, float cap) { return Tanh(score * Splat(1 / cap)) * Splat(cap); }
+
+HWY_INLINE void PrefetchFloats(const float* first, int64_t count) {
+  for (int64_t i = 0; i < count; i += 16) Prefetch(reinterpret_cast<const char*>(first + i));
+}
+
+// Adds the blocks of four lanes together.
+template <class D>
+HWY_INLINE hn::Vec<hn::Full128<float>> SumQuads(D /*tag*/, hn::Vec<D> v) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return SumQuads(half, hn::LowerHalf(half, v) + hn::UpperHalf(half, v));
+  }
+}
+
+// The sum of each vector's lanes.
+HWY_INLINE hn::Vec<hn::Full128<float>> SumEach(const Vector (&v)[4]) {
+  const auto fold = [](Vector a, Vector b) {
+    return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
+  };
+  return SumQuads(kFloats, fold(fold(v[0], v[2]), fold(v[1], v[3])));
+}
+
+// One block of keys, for the queries from `queries` on. The first `ahead` rows of the next block are to be prefetched.
+struct FewBlock {
+  const AttendingQuery* queries;
+  KeyRun run;
+  int64_t ahead;
+  float* scores;  // rows are kFewKeys apart
+  const float* shrink;
+};
+
+template <int kQueries>
+HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth) {
+  const KeyRun run = block.run;
+  const float* queries[kQueries];
+  HWY_UNROLL(4) for (int i = 0; i < kQueries; ++i) queries[i] = block.queries[i].features;
+  for (int64_t first = 0; first < run.count; first += 4) {
+    const float* keys[4];
+    HWY_UNROLL(4) for (int j = 0; j < 4; ++j) {
+      keys[j] = run.keys + Lesser(first + j, run.count - 1) * run.key_stride;
+      if (first + j < block.ahead) PrefetchFloats(keys[j] + kFewKeys * run.key_stride, depth);
+    }
+    Sums<kQueries, 4> sums;
+    sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
+    ForEachVector(depth, [&](int64_t k, auto lanes) {
+      sums.ForEach(
+          [&](int i, int j) { Accumulate(sums.v[i][j], lanes.Load(queries[i] + k), lanes.Load(keys[j] + k)); });
+    });
+    HWY_UNROLL(4) for (int i = 0; i < kQueries; ++i) {
+      hn::StoreU(SumEach(sums.v[i]), hn::Full128<float>(), block.scores + i * kFewKeys + first);
+    }
+  }
+}
+
+template <int kQueries, int kVectors, class Lanes>
+HWY_INLINE void WeighColumns(const FewBlock& block, int64_t column, Lanes lanes) {
+  const KeyRun run = block.run;
+  Sums<kQueries, kVectors> sums;
+  sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
+  for (int64_t key = 0; key < run.count; ++key) {
+    const float* row = run.values + key * run.value_stride + column;
+    if (key < block.ahead) PrefetchFloats(row + kFewKeys * run.value_stride, kVectors * kLanes);
+    sums.ForEach([&](int i, int j) {
+      Accumulate(sums.v[i][j], Splat(block.scores[i * kFewKeys + key]), lanes.Load(row + j * kLanes));
+    });
+  }
+  sums.ForEach([&](int i, int j) {
+    float* result = block.queries[i].result + column + j * kLanes;
+    lanes.Store(hn::MulAdd(lanes.Load(result), Splat(block.shrink[i]), sums.v[i][j]), result);
+  });
+}
+
+// Shrinks the queries' results, and adds the block's values by their weights.
+template <int kQueries>
+HWY_FLATTEN void WeighFew(const FewBlock& block, int64_t width) {
+  int64_t column = 0;
+  for (; column + 4 * kLanes <= width; column += 4 * kLanes) WeighColumns<kQueries, 4>(block, column, Whole());
+  ForEachVector(width - column, [&](int64_t j, auto lanes) { WeighColumns<kQueries, 1>(block, column + j, lanes); });
+}
+
+template <int... kIndex>
+HWY_INLINE void AttendFewBlock(const AttentionPart& p, const KeyRun& run, int64_t ahead,
+                               std::integer_sequence<int, kIndex...> /*all sizes*/) {
+  using Phase = void (*)(const FewBlock&, int64_t);
+  static constexpr Phase kScore[] = {ScoreFew<kIndex + 1>...}, kWeigh[] = {WeighFew<kIndex + 1>...};
+  float shrink[kAttendingQueries];
+  const auto for_all = [&](const Phase* phases, int64_t size) {
+    for (int64_t i = 0; i < p.query_count; i += kFewTogether) {
+      const FewBlock block{p.queries + i, run, i == 0 ? ahead : 0, p.scratch + i * kFewKeys, shrink + i};
+      phases[Lesser(p.query_count - i, kFewTogether) - 1](block, size);
+    }
+  };
+  for_all(kScore, p.depth);
+  for (int64_t i = 0; i < p.query_count; ++i) {
+    float* scores = p.scratch + i * kFewKeys;
+    const float* bias = p.queries[i].bias;
+    ForEachVector(run.count, [&](int64_t j, auto lanes) {
+      Vector score = lanes.Load(scores + j) * Splat(p.scale);
+      if (p.softcap > 0) score = Softcap(score, p.softcap);
+      lanes.Store(bias ? score + lanes.Load(bias + run.position + j) : score, scores + j);
+    });
+  }
+  Softmax({p.scratch, p.scratch, p.query_count, run.count, kFewKeys, kFewKeys, p.peaks, p.totals, shrink});
+  for_all(kWeigh, p.width);
+}
+
+// The keys of `run` from its row `first`, at most `most` of them.
+HWY_INLINE KeyRun PieceOf(const KeyRun& run, int64_t first, int64_t most) {
+  return {run.keys + first * run.key_stride,
+          run.values + first * run.value_stride,
+          run.key_stride,
+          run.value_stride,
+          run.position + first,
+          Lesser(most, run.count - first)};
+}
+
+HWY_INLINE Vector InverseOrZero(Vector total) { return hn::IfThenZeroElse(hn::Eq(total, Splat(0)), Splat(1) / total); }
+
+inline void AttendFew(const AttentionPart& p) {
+  for (int64_t i = 0; i < p.query_count; ++i) {
+    p.peaks[i] = kLowestPeak;
+    p.totals[i] = 0;
+    ForEachVector(p.width, [&](int64_t j, auto lanes) { lanes.Store(Splat(0), p.queries[i].result + j); });
+  }
+  for (const KeyRun& run : p.runs) {
+    for (int64_t key = 0; key < Lesser(run.count, kFewKeys); ++key) {
+      PrefetchFloats(run.keys + key * run.key_stride, p.depth);
+      PrefetchFloats(run.values + key * run.value_stride, p.width);
+    }
+    for (int64_t first = 0; first < run.count; first += kFewKeys) {
+      AttendFewBlock(p, PieceOf(run, first, kFewKeys), run.count - first - kFewKeys,
+                     std::make_integer_sequence<int, kFewTogether>());
+    }
+  }
+  for (int64_t i = 0; i < p.query_count; ++i) {
+    float* result = p.queries[i].result;
+    const Vector factor = InverseOrZero(Splat(p.totals[i]));
+    ForEachVector(p.width, [&](int64_t j, auto lanes) { lanes.Store(lanes.Load(result + j) * factor, result + j); });
+  }
+}
+
+}  // namespace hb::cpu::HEXBRIDGE_ISA
