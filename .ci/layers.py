@@ -60,8 +60,11 @@ PYTHON_USES = {
     "": [],
     "_runner/": [""],
     "_model/": ["_runner/"],
-    "_tools/": ["_model/"],
-    "cli/": ["_tools/"],
+    "_results/": ["_model/"],
+    "_tools/": ["_results/"],
+    "_api/": ["_tools/"],
+    "cli/": ["_api/"],
+    "__init__": ["_api/"],
     "__main__": ["cli/"],
 }
 ONLY_IN_CLI = ("argparse", "rich")

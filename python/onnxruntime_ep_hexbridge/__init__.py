@@ -1,10 +1,51 @@
 """Hexbridge: ONNX Runtime's QNNExecutionProvider, for models as they were exported.
 
-Importing this module changes nothing. Call `register()`, or register `get_library_path()` yourself.
+Importing this module changes nothing. Call `register()`, or register `get_library_path()` yourself. `check`, `diff`,
+`profile`, `bench` and `compile` are the commands of those names, as functions.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
+from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError, RunError, UnusableRuntime, UsageError
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_ep_name, get_ep_names, get_library_path
 from onnxruntime_ep_hexbridge._register import register
 
 __version__ = "0.1.0"
-__all__ = ["EP_NAME", "__version__", "get_ep_name", "get_ep_names", "get_library_path", "register"]
+__all__ = [
+    "EP_NAME",
+    "BenchResult",
+    "CheckResult",
+    "CompileResult",
+    "Crashed",
+    "DiffResult",
+    "HexbridgeError",
+    "ProfileResult",
+    "RunError",
+    "UnusableRuntime",
+    "UsageError",
+    "__version__",
+    "bench",
+    "check",
+    "compile",
+    "diff",
+    "get_ep_name",
+    "get_ep_names",
+    "get_library_path",
+    "profile",
+    "register",
+]
+
+# The tools need NumPy and ONNX, which an application that only registers the provider should not wait for. So the
+# names of `_api.exports` are imported when they are first used.
+if TYPE_CHECKING:
+    from onnxruntime_ep_hexbridge._api.exports import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}._api.exports"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

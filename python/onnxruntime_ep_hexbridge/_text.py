@@ -2,8 +2,16 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
+
+_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """The text with its control characters as escapes, so that a model's names cannot steer a terminal."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def count(number: int, noun: str) -> str:
@@ -30,7 +38,9 @@ def time_text(seconds: float) -> str:
 
 
 def shape_text(shape: Sequence[object]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
+    """Such as "1x128", or "[batch, 128]" if a size is a name or is unknown."""
+    sizes = [str(size) or "?" for size in shape]
+    return ("x".join(sizes) or "scalar") if all(map(str.isdecimal, sizes)) else f"[{', '.join(sizes)}]"
 
 
 def _finite(value: Any) -> Any:

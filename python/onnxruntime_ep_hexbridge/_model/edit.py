@@ -11,17 +11,15 @@ import numpy as np
 import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
-from onnx.external_data_helper import set_external_data
 
 from onnxruntime_ep_hexbridge._errors import HexbridgeError, UsageError
 from onnxruntime_ep_hexbridge._model.model_files import is_context_model
-from onnxruntime_ep_hexbridge._model.models import Model, bodies_of, graphs_of
+from onnxruntime_ep_hexbridge._model.models import Model, bodies_of, save_with_weights_apart
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
 
 REFERENCE = SessionConfig(optimize=False, is_reference=True)
-SMALLEST_EXTERNAL_BYTES = 1024
 _serial_numbers = itertools.count()
 
 
@@ -177,11 +175,7 @@ def prepare_for_editing(model: Model, feed: Feed, folder: Path) -> ModelWithInpu
         raise UsageError(f"{model.name} is a context model, whose layers are compiled away. Give the original model.")
     proto = model.with_weights()
     constants_to_weights(proto.graph)
-    # onnx.save would do this itself, but it fails if the working folder has a file of the same name.
-    for tensor in (tensor for graph in graphs_of(proto.graph) for tensor in graph.initializer):
-        if len(tensor.raw_data) >= SMALLEST_EXTERNAL_BYTES:
-            set_external_data(tensor, "weights.bin")
-    onnx.save(proto, folder / "weights.onnx")
+    save_with_weights_apart(proto, folder / "weights.onnx")
     # Protobuf frees a message's memory only as a whole, so the model is read again to drop its weights.
     proto = onnx.load(folder / "weights.onnx", load_external_data=False)
     if proto.functions:

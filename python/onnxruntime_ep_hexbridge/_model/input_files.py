@@ -15,6 +15,9 @@ from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
 
+# A value of --input, or arrays by the name of their input. An array without a name has the key "".
+InputItem = str | Feed
+
 # ONNX's test data numbers its files by the place of the input.
 _NUMBERED = re.compile(r"input_(\d+)\.pb", re.IGNORECASE)
 
@@ -44,9 +47,9 @@ def _files_at(path: Path) -> list[Path]:
     return files
 
 
-def input_paths(items: Sequence[str]) -> list[Path]:
+def input_paths(items: Sequence[InputItem]) -> list[Path]:
     """Every file that these values of --input read."""
-    return [file for item in items for file in _files_at(_split(item)[1])]
+    return [file for item in items if isinstance(item, str) for file in _files_at(_split(item)[1])]
 
 
 def _read(file: Path, is_test_data: bool) -> list[_StoredArray]:
@@ -88,23 +91,32 @@ def _input_of(stored: _StoredArray, known: Sequence[str], wanted: Sequence[str])
     return candidates[0] if candidates else None
 
 
-def match_files(model: Model, items: Sequence[str]) -> Feed:
+def _arrays_of(item: InputItem) -> list[tuple[str, _StoredArray]]:
+    """The item's arrays, each with the input that the caller gave it, which may be empty."""
+    if not isinstance(item, str):
+        return [(name, _StoredArray(array, Path("inputs="))) for name, array in item.items()]
+    given, path = _split(item)
+    arrays = [stored for file in _files_at(path) for stored in _read(file, path.is_dir())]
+    if not arrays or (given and len(arrays) > 1):
+        raise UsageError(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}".strip())
+    return [(given, stored) for stored in arrays]
+
+
+def match_files(model: Model, items: Sequence[InputItem]) -> Feed:
     """The arrays by input. Those that nothing names go to the inputs that are left, in order, and a note says where."""
     known, wanted = [value.name for value in model.proto.graph.input], [value.name for value in model.inputs]
     feed: Feed = {}
     nameless = []
-    for given, path in map(_split, items):
-        arrays = [stored for file in _files_at(path) for stored in _read(file, path.is_dir())]
-        if not arrays or (given and len(arrays) > 1):
-            raise UsageError(f"{path} holds {len(arrays)} arrays, so it cannot be the one input {given}".strip())
-        for stored in arrays:
-            name = given or _input_of(stored, known, wanted)
-            if name is None:
-                nameless.append(stored)
-            elif name not in known:
-                raise UsageError(f"{path} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
-            elif feed.setdefault(name, stored.array) is not stored.array:
-                raise UsageError(f"the input {name} is given twice")
+    for given, stored in (pair for item in items for pair in _arrays_of(item)):
+        name = given or _input_of(stored, known, wanted)
+        if name is None:
+            nameless.append(stored)
+        elif name not in known:
+            raise UsageError(f"{stored.file} gives {name}, but the model's inputs are {', '.join(wanted) or 'none'}")
+        elif name in feed:
+            raise UsageError(f"the input {name} is given twice")
+        else:
+            feed[name] = stored.array
     for stored in nameless:
         what = f"{stored.file}" if stored.is_alone else f"{stored.name} of {stored.file}"
         name = next((free for free in wanted if free not in feed), None)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from onnxruntime_ep_hexbridge._errors import UsageError
-from onnxruntime_ep_hexbridge._model.input_files import match_files
+from onnxruntime_ep_hexbridge._model.input_files import InputItem, match_files
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._model.shapes import CannotGenerateInput, resolve_shapes
 from onnxruntime_ep_hexbridge._notices import note
@@ -38,7 +38,7 @@ def _converted(array: Array, value: onnx.ValueInfoProto) -> Array:
     raise UsageError(f"the input {value.name} takes {dtype}, which cannot hold these {array.dtype} values")
 
 
-def read_files(model: Model, items: Sequence[str]) -> Feed:
+def read_files(model: Model, items: Sequence[InputItem]) -> Feed:
     """The arrays that these values of --input give, by input and in each input's type."""
     known = {value.name: value for value in model.proto.graph.input}
     return {name: _converted(array, known[name]) for name, array in match_files(model, items).items()}
@@ -80,11 +80,13 @@ def _noise(model: Model, value: onnx.ValueInfoProto, shape: tuple[int, ...], ran
     return np.asarray(random.integers(0, rows, shape) if rows else random.integers(low, high, shape)).astype(dtype)
 
 
-def load_inputs(model: Model, files: Sequence[str] = (), shape_items: Sequence[str] = (), seed: int = 0) -> Feed:
+def load_inputs(model: Model, files: Sequence[InputItem] = (), shape_items: Sequence[str] = (), seed: int = 0) -> Feed:
     """An array for every input: from `files` where they give one, else noise from `seed`.
 
     `files` and `shape_items` are values as --input and --shape take them.
     """
+    if not isinstance(seed, int | np.integer):
+        raise UsageError(f"the seed cannot be {seed!r}: it must be a whole number")
     feed = read_files(model, files)
     shapes = resolve_shapes(model, shape_items, feed)
     random = np.random.default_rng(abs(seed))
@@ -94,13 +96,13 @@ def load_inputs(model: Model, files: Sequence[str] = (), shape_items: Sequence[s
     return feed | {value.name: _noise(model, value, shapes[value.name], random) for value in missing}
 
 
-def load_samples(model: Model, files: Sequence[str]) -> list[Feed]:
-    """Several sets of inputs, from values of --input. A file that gives an input again starts the next set."""
-    groups: list[list[str]] = []
-    for item in files:
+def load_samples(model: Model, parts: Sequence[Sequence[InputItem]]) -> list[Feed]:
+    """Several sets of inputs. The items of a part stay together, and a part that gives an input again starts a set."""
+    groups: list[list[InputItem]] = []
+    for part in parts:
         try:
-            match_files(model, [*groups[-1], item])
-            groups[-1].append(item)
+            match_files(model, [*groups[-1], *part])
+            groups[-1] += part
         except (IndexError, UsageError):
-            groups.append([item])
+            groups.append(list(part))
     return [load_inputs(model, group) for group in groups]

@@ -5,17 +5,19 @@ import re
 import shutil
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.external_data_helper import set_external_data
 
 from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model import model_files
 from onnxruntime_ep_hexbridge._notices import note, progress
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 
+SMALLEST_EXTERNAL_BYTES = 1024
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(:(?P<file>.+))?")
 
 
@@ -25,6 +27,11 @@ class Model:
     origin: Path  # where it was found
     path: Path  # what sessions open: the origin, or a copy that ONNX Runtime accepts
     proto: onnx.ModelProto  # without its external data
+    is_in_memory: bool = False  # it came as a ModelProto, so its origin is a temporary file
+    temporary_files: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def __post_init__(self) -> None:
+        weakref.finalize(self, self.temporary_files.close)
 
     @property
     def files(self) -> list[Path]:
@@ -113,15 +120,9 @@ def _from_hub(repository: str, file: str | None) -> Path:
         return download(repository, inside.as_posix(), folder=folder) if folder else path
 
 
-def _copy_to_one_folder(model: Model) -> None:
-    """Points the model at a temporary copy of its files, which lasts as long as the Model does.
-
-    The hub's cache may keep a model and its weights in different folders, and ONNX Runtime refuses such weights.
-    """
-    note(f"ONNX Runtime refuses the links to the weights of {model.name}, so they are copied to a temporary folder.")
-    stack = contextlib.ExitStack()
-    weakref.finalize(model, stack.close)
-    folder = stack.enter_context(weights_folder())
+def copy_to_one_folder(model: Model) -> None:
+    """Points the model at a temporary copy of its files, which lasts as long as the Model does."""
+    folder = model.temporary_files.enter_context(weights_folder())
     model.path = Path(shutil.copyfile(model.origin, folder / model.origin.name))
     for name in model_files.companion_names(model.proto):
         if (model.origin.parent / name).exists():
@@ -149,5 +150,34 @@ def load_model(name: str) -> Model:
     if refused := [file for file in weights if not model_files.runtime_reads(path, file)]:
         for file in refused:
             model_files.resolve_companion(path, file)
-        _copy_to_one_folder(model)
+        # The hub's cache may keep a model and its weights in different folders.
+        note(f"ONNX Runtime refuses the links to the weights of {name}, so they are copied to a temporary folder.")
+        copy_to_one_folder(model)
     return model
+
+
+def save_with_weights_apart(proto: onnx.ModelProto, path: Path) -> None:
+    """Saves the model with its large weights in a file beside it, and takes them out of `proto`."""
+    # onnx.save would do this itself, but it fails if the working folder has a file of the same name.
+    for tensor in (tensor for graph in graphs_of(proto.graph) for tensor in graph.initializer):
+        if len(tensor.raw_data) >= SMALLEST_EXTERNAL_BYTES:
+            set_external_data(tensor, "weights.bin")
+    onnx.save(proto, path)
+
+
+def model_in_memory(source: onnx.ModelProto | bytes) -> Model:
+    """A model that the caller holds. Sessions run in another process, so it is copied to a temporary file."""
+    proto = onnx.ModelProto()
+    try:
+        proto.MergeFromString(source) if isinstance(source, bytes) else proto.CopyFrom(source)
+    except DecodeError:
+        raise UsageError("the bytes are not an ONNX model, or are cut short") from None
+    if not proto.graph.output:
+        raise UsageError("the model has no graph with outputs")
+    if files := sorted(model_files.companion_names(proto)):
+        raise UsageError(f"the model needs the file {files[0]}, and a model in memory has no folder. Give its path.")
+    with contextlib.ExitStack() as stack:
+        stem = re.sub(r"[^\w-]+", "_", proto.graph.name)[:40] or "model"
+        path = stack.enter_context(weights_folder()) / f"{stem}_in_memory.onnx"
+        save_with_weights_apart(proto, path)
+        return Model(proto.graph.name or "the model", path, path, _read(path), True, stack.pop_all())

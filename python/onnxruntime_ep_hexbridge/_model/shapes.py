@@ -83,7 +83,7 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
         if dims is None:
             continue
         if len(dims) != len(shape) or any(isinstance(d, int) and d != s for d, s in zip(dims, shape, strict=True)):
-            raise UsageError(f"the input {name} takes {shape_text([d or '?' for d in dims])}, not {shape_text(shape)}")
+            raise UsageError(f"the input {name} takes {shape_text(dims)}, not {shape_text(shape)}")
         for dim, size in zip(dims, shape, strict=True):
             if isinstance(dim, str) and dim:
                 if _size_of(dim, asked) not in (None, size):
@@ -110,9 +110,8 @@ def _complete(name: str, dims: list[int | str] | None, named: dict[str, int]) ->
             named.update({str(dim): 1} if dim else {})
         if size is None:
             example = f"{dim}=128" if dim else f"{name}={shape_text([d if isinstance(d, int) else 1 for d in dims])}"
-            shape = shape_text([d or "?" for d in dims])
             raise CannotGenerateInput(
-                f"the input {name} is dynamic ({shape}). Give --input, or a size: --shape {example}"
+                f"the input {name} is dynamic, {shape_text(dims)}. Give --input, or a size: --shape {example}"
             )
         sizes.append(size)
     return tuple(sizes)

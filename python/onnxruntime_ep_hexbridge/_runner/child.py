@@ -5,6 +5,7 @@ uses is the session's alone.
 """
 
 import contextlib
+import contextvars
 import os
 import pickle
 import queue
@@ -16,7 +17,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self, TypeVar
 
-from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
+from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError, RunError
 from onnxruntime_ep_hexbridge._notices import note
 
 Result = TypeVar("Result")
@@ -25,14 +26,6 @@ _COLOR = re.compile(r"\x1b\[[\d;]*m")
 _LOG_LINE = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+ \[(?P<level>\w):onnxruntime:[^\]]*\] (?P<text>.*)")
 # ONNX Runtime's warnings that only repeat what the provider's own warning about refused nodes says.
 _REDUNDANT = ("Some nodes were not assigned", "Rerunning with verbose output")
-
-
-class Crashed(RunError):
-    """The child process died during a call."""
-
-    def __init__(self, cause: str) -> None:
-        self.summary = f"the session crashed, with {cause}."
-        super().__init__(f"{self.summary} `hexbridge repro` finds the nodes at fault.")
 
 
 class TimedOut(RunError):
@@ -65,9 +58,11 @@ class Child:
     """A process that runs functions for this one. It starts at the first call, and again after a crash or a timeout.
 
     `log` receives each distinct warning that the process prints, except those that contain the text `ignored`.
+    Without `uses_cache`, its sessions neither read nor write the user's cache.
     """
 
-    def __init__(self, log: Callable[[str], object] = note, ignored: str = "") -> None:
+    def __init__(self, log: Callable[[str], object] = note, ignored: str = "", uses_cache: bool = True) -> None:
+        self._variables = {} if uses_cache else {"HEXBRIDGE_CACHE_DIR": "off"}
         self.log = log
         self._ignored = (*_REDUNDANT, ignored) if ignored else _REDUNDANT
         self._heard: set[str] = set()
@@ -122,12 +117,16 @@ class Child:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
-        command = [sys.executable, "-P", "-c", f"import {__name__} as child; child.serve()"]
-        self._process = process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        # A caller may have found this package, or ONNX Runtime, by changing sys.path.
+        folders = [folder for folder in sys.path if isinstance(folder, str) and folder]
+        code = f"import sys; sys.path[:] = {folders!a}; import {__name__} as child; child.serve()"
+        command, variables = [sys.executable, "-P", "-c", code], os.environ | self._variables
+        self._process = process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=variables)
         self._replies = queue.Queue()
         self._readers = [
             threading.Thread(target=_receive, args=(process.stdout, self._replies), daemon=True),
-            threading.Thread(target=self._relay, args=(process.stderr,), daemon=True),
+            # The context says who listens to this thread's notes.
+            threading.Thread(target=contextvars.copy_context().run, args=(self._relay, process.stderr), daemon=True),
         ]
         for reader in self._readers:
             reader.start()

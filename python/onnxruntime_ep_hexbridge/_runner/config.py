@@ -1,11 +1,16 @@
 """The settings from which a session is made."""
 
 import dataclasses
+import numbers
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._choices import BACKEND_KEYS, Chips, Options, PathLike, provider_options
 from onnxruntime_ep_hexbridge._errors import UsageError
+from onnxruntime_ep_hexbridge._notices import note
+from onnxruntime_ep_hexbridge._runner.native import option_kinds, read_chips
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,10 @@ class SessionConfig:
         if clashes := self.options.keys() & options.keys():
             raise UsageError(f"this command sets {min(clashes)} itself, so leave it out of --option")
         return self.adding(options)
+
+    def defaulting_to(self, backend: str) -> "SessionConfig":
+        """A copy with this backend, unless one is named."""
+        return self if self.options.keys() & BACKEND_KEYS else self.adding({"backend_type": backend})
 
     def without(self, *keys: str) -> "SessionConfig":
         return dataclasses.replace(self, options={key: self.options[key] for key in self.options if key not in keys})
@@ -58,3 +67,29 @@ class SessionConfig:
     def files_read(self) -> list[Path]:
         """The files that the options make a session read."""
         return [Path(self.options[key].strip()) for key in ("op_affinity", "backend_path") if key in self.options]
+
+
+def tell_of_chips(text: str | None) -> None:
+    """Checks a value of --soc, and says which chip it gives if it could mean another."""
+    if text and text.strip() not in ("", "0") and (ambiguity := read_chips(text)[1]):
+        note(ambiguity)
+
+
+def session_config(
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+) -> SessionConfig:
+    """The settings that these keywords of the library, or the flags of the same names, give."""
+    if not isinstance(threads or 0, numbers.Integral) or (threads or 0) < 0:
+        raise UsageError(f"threads cannot be {threads!r}: it must be a whole number above 0")
+    chosen = provider_options(backend, backend_path, soc, options)
+    for key, value in chosen.items():
+        if value.strip().startswith("~") and option_kinds().get(key) == "path":
+            chosen[key] = os.path.expanduser(value.strip())
+    if soc:
+        tell_of_chips(chosen["soc_model"])
+    return SessionConfig(chosen, bool(optimize), int(threads or 0))

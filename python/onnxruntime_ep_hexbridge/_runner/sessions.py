@@ -128,20 +128,6 @@ def run_each(model: Path, config: SessionConfig, feeds: list[Feed]) -> None:
             session.run(None, feed)
 
 
-@contextlib.contextmanager
-def cache_turned_off() -> Iterator[None]:
-    """Keeps the sessions of this process and of its new children from reading and writing the user's cache."""
-    before = os.environ.get("HEXBRIDGE_CACHE_DIR")
-    os.environ["HEXBRIDGE_CACHE_DIR"] = "off"
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ["HEXBRIDGE_CACHE_DIR"]
-        else:
-            os.environ["HEXBRIDGE_CACHE_DIR"] = before
-
-
 def save_arrays(path: Path, arrays: Feed) -> None:
     """Writes an .npz file."""
     # numpy.savez would take an array named "file" for its own argument.

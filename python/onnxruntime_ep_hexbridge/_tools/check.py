@@ -1,58 +1,30 @@
 """Finding out, with no device, whether a model will run on a chip, what it will cost, and what may go wrong."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError, UsageError
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, windows
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._model.shapes import shapes_option
 from onnxruntime_ep_hexbridge._notices import ignore, note, progress
+from onnxruntime_ep_hexbridge._results.check import CheckResult, Estimate
+from onnxruntime_ep_hexbridge._results.diff import CLIPPING_REMEDY
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report, why_no_estimate
+from onnxruntime_ep_hexbridge._runner.native import read_chips
+from onnxruntime_ep_hexbridge._runner.reports import Report, read_report, why_no_estimate
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
-from onnxruntime_ep_hexbridge._tools.ranges import CLIPPING_REMEDY, measure_ranges
+from onnxruntime_ep_hexbridge._tools.ranges import measure_ranges
 
 # Qualcomm's compiler estimates cycles for only a few chips. This one, a v73 with 8 MB of on-chip memory, is compiled
 # for in the place of the others.
 PROXY_SOC = 52
 # The emulator takes a few seconds for this many.
 EMULATED_MULTIPLY_ADDS = 2e9
-
-
-@dataclass
-class Estimate:
-    """The compiler's figures for one run, summed over all graphs."""
-
-    chip: str
-    is_proxy: bool  # whether `chip` is PROXY_SOC in the place of the one that was asked for
-    cycles: int
-    us: int
-    spill_bytes: int  # written to DRAM between operators
-    unpriced_operators: int  # left out of the figures
-
-
-@dataclass
-class CheckResult:
-    report: Report
-    error: str | None = None  # why the model will not run at all
-    estimate: Estimate | None = None
-    why_no_estimate: str | None = None
-    measured_risks: list[dict[str, Any]] = field(default_factory=list)  # in the form of the report's risks
-
-    @property
-    def risks(self) -> list[dict[str, Any]]:
-        return [*self.measured_risks, *self.report["risks"]]
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether every node runs on the backend."""
-        return not (self.report["refused"] or compiler_refusals(self.report)) and self.error is None
 
 
 def _compile(model: Model, config: SessionConfig, child: Child) -> CheckResult:
@@ -119,13 +91,15 @@ def _with_mends(model: Model, feed: Feed, config: SessionConfig, result: CheckRe
     return CheckResult(read_report(config))
 
 
-def check(
+def check_model(
     model: Model, feed: Feed | None, config: SessionConfig, *, is_noise: bool, may_use_proxy: bool = True
 ) -> CheckResult:
     """Compiles the model at the shapes of `feed`, and measures the ranges of its values on the CPU.
 
     Without a feed, only what needs no inputs is checked. `is_noise` says that the feed is not the user's own data.
     """
+    if "," in (chips := config.options.get("soc_model", "")) and read_chips(chips)[0] > 1:
+        raise UsageError("check takes one chip at a time")
     if shapes := shapes_option(model, {name: array.shape for name, array in (feed or {}).items()}):
         config = config.adding({"shapes": config.options.get("shapes", shapes)})
     with weights_folder() as folder, progress(f"Compiling {model.name}") as update:

@@ -3,18 +3,18 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
-from onnxruntime_ep_hexbridge._errors import RunError
+from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._model.shapes import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge._notices import progress
+from onnxruntime_ep_hexbridge._results.compile import CompileResult
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 
@@ -30,12 +30,12 @@ _NOT_FOR_SAMPLES = (
 _CHIP_OPTIONS = ("soc_model", "htp_arch", "vtcm_mb")
 
 
-@dataclass
-class CompileResult:
-    files: dict[str, int]  # the size of each file that was written
-    targets: list[str]  # the chips, or the backend
-    seconds: float
-    report: Report
+def default_context_path(model: Model) -> Path:
+    """Where the context model goes: beside a local model, and in the working folder for one from the hub."""
+    if model.is_in_memory:
+        raise UsageError("a model in memory has no folder, so name the context model: output='model_ctx.onnx'")
+    folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
+    return folder / f"{model.origin.stem}_ctx.onnx"
 
 
 def _shape_sets(items: Sequence[str]) -> list[list[str]]:
@@ -117,4 +117,4 @@ def compile_model(
             raise RunError("ONNX Runtime wrote no context model, since no node was compiled")
         files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
     targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
-    return CompileResult(files, targets, time.perf_counter() - start, report)
+    return CompileResult(path, files, targets, time.perf_counter() - start, report)

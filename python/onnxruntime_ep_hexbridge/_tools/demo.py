@@ -12,7 +12,7 @@ from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.reports import Report
 from onnxruntime_ep_hexbridge._runner.sessions import Array, Feed
-from onnxruntime_ep_hexbridge._tools.bench import bench
+from onnxruntime_ep_hexbridge._tools.bench import bench_model
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
@@ -65,7 +65,7 @@ def rank_sentences(question: str, answers: Sequence[str], config: SessionConfig)
     """Downloads the model if need be, ranks the answers on the backend and on the CPU provider, and times both."""
     model = load_model(f"{REPOSITORY}:onnx/model.onnx")
     feed = _tokenize([question, *answers])
-    timed = bench(model, feed, config, runs=None, seconds=1.0)
+    timed = bench_model(model, feed, config, runs=None, seconds=1.0)
     ours, theirs = timed.hexbridge, timed.cpu_provider
     if not theirs:
         raise RunError("ONNX Runtime's own CPU provider fails, so run `hexbridge doctor`")

@@ -5,7 +5,6 @@ backend's own inputs to it. What still differs is that layer's own error; the re
 """
 
 import bisect
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import onnx
@@ -14,6 +13,7 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, divergence
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, operands
 from onnxruntime_ep_hexbridge._model.layers import Layer, keep_layers, quant_params, windows
+from onnxruntime_ep_hexbridge._notices import ShowText
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
@@ -85,7 +85,7 @@ def measure_layers(
     arrays: set[str],
     config: SessionConfig,
     child: Child,
-    update: Callable[[str], None],
+    update: ShowText,
 ) -> list[LayerMeasurement]:
     """The errors and the range of values of each layer whose outputs NumPy can hold."""
     steps = quant_params(case)

@@ -1,58 +1,27 @@
 """Comparing a backend with ONNX Runtime's CPU provider: where they first diverge, why, and what mends it."""
 
-import enum
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._notices import ignore, progress
+from onnxruntime_ep_hexbridge._results.diff import Cause, DiffResult, FirstDeparture, LayerError, Remedy
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import weights_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, mends, read_report
+from onnxruntime_ep_hexbridge._runner.reports import mends, read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools import diagnosis
 from onnxruntime_ep_hexbridge._tools.diagnosis import LayerMeasurement
-
-
-class Cause(enum.StrEnum):
-    """Why a layer diverges. docs/commands.md explains each."""
-
-    WRONG_RESULT = "wrong_result"
-    FP16_OVERFLOW = "fp16_overflow"
-    WRONG_WHEN_FUSED = "wrong_when_fused"
-    ACCUMULATED = "accumulated"
-    CLIPPED_QUANTIZATION = "clipped_quantisation"
 
 
 @dataclass
 class FirstDivergence:
     index: int  # among the layers
     cause: Cause
-
-
-@dataclass
-class Remedy:
-    """A value of the option keep_on_cpu that was tried."""
-
-    keep_on_cpu: str
-    error: float  # of the outputs, with it
-    mends: bool
-
-
-@dataclass
-class DiffResult:
-    report: Report
-    tolerance: float
-    output_errors: dict[str, float]
-    outputs_diverge: bool
-    layers: list[LayerMeasurement]
-    first: FirstDivergence | None
-    remedy: Remedy | None
-    is_providers_verdict: bool  # `outputs_diverge` is by the provider's rule, and not by `tolerance`
 
 
 def _suspects(
@@ -148,13 +117,19 @@ class _Comparison:
         return next(iter(tried.values()), None)
 
 
-def diff(model: Model, feed: Feed, config: SessionConfig, tolerance: float | None = None) -> DiffResult:
+def _layer_error(depth: int, one: LayerMeasurement) -> LayerError:
+    node = one.layer.main
+    return LayerError(depth, node.name, node.op_type, one.own, one.inherited, one.total, **asdict(one.range))
+
+
+def diff_model(
+    model: Model, feed: Feed, config: SessionConfig, tolerance: float | None, *, is_noise: bool
+) -> DiffResult:
     """Measures every layer's error. Without a `tolerance`, one is chosen by the model's and the backend's precision."""
     with (
-        sessions.cache_turned_off(),  # the model's many variants would push useful entries out
         weights_folder() as folder,
         progress("Running the whole model") as update,
-        Child() as child,
+        Child(uses_cache=False) as child,  # the model's many variants would push useful entries out
     ):
         case = prepare_for_editing(model, feed, folder)
         whole = _Comparison(model, case, config, child, tolerance)
@@ -165,6 +140,15 @@ def diff(model: Model, feed: Feed, config: SessionConfig, tolerance: float | Non
         if first and (suspects := _suspects(measured, first, whole.tolerance)):
             update("Trying a remedy")
             remedy = whole.remedy(suspects)
+    layers = [_layer_error(depth, one) for depth, one in enumerate(measured, 1)]
     return DiffResult(
-        whole.report, whole.tolerance, whole.errors, whole.diverges, measured, first, remedy, whole.is_providers_verdict
+        report=whole.report,
+        tolerance=whole.tolerance,
+        outputs=whole.errors,
+        outputs_depart=whole.diverges,
+        layers=layers,
+        first=FirstDeparture(**asdict(layers[first.index]), cause=first.cause) if first else None,
+        remedy=remedy,
+        is_providers_verdict=whole.is_providers_verdict,
+        is_noise=is_noise,
     )

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from onnxruntime_ep_hexbridge._errors import HexbridgeError
+from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs
 from onnxruntime_ep_hexbridge._runner import worker_state
-from onnxruntime_ep_hexbridge._runner.child import Child, Crashed, TimedOut
+from onnxruntime_ep_hexbridge._runner.child import Child, TimedOut
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals, read_report
 from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_errors

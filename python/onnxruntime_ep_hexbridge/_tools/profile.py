@@ -2,44 +2,25 @@
 
 import collections
 import dataclasses
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
+from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._notices import progress
+from onnxruntime_ep_hexbridge._results.profile import BACKEND, Cost, LayerCost, ProfileResult, Step
+from onnxruntime_ep_hexbridge._results.profile_page import render_page
+from onnxruntime_ep_hexbridge._results.profile_trace import chrome_trace
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
-from onnxruntime_ep_hexbridge._runner.reports import Report, read_report
+from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
-from onnxruntime_ep_hexbridge._tools.recording import BACKEND, Step, record, typical_run
+from onnxruntime_ep_hexbridge._text import json_text
+from onnxruntime_ep_hexbridge._tools.outputs import Output
+from onnxruntime_ep_hexbridge._tools.recording import record, typical_run
 
-
-@dataclass
-class Cost:
-    """The time of one layer, or of all the layers of one operator."""
-
-    op_type: str
-    us: float
-    cycles: int  # 0 where the backend counts none
-    steps: int
-    share: float  # of the time of all steps
-
-
-@dataclass
-class LayerCost(Cost):
-    name: str
-    where: str
-    nodes: list[str]  # all the ONNX nodes whose work its steps do
-
-
-@dataclass
-class ProfileResult:
-    report: Report
-    runs: int
-    run_us: float  # the median of a whole run
-    steps: list[Step]  # in the order in which they ran
-    layers: list[LayerCost]  # the costliest first, as are the operators
-    operators: list[Cost]
+# ONNX Runtime stops recording at a million events.
+MAX_RUNS = 1000
 
 
 def _costs(steps: list[Step]) -> tuple[list[LayerCost], list[Cost]]:
@@ -61,8 +42,7 @@ def _costs(steps: list[Step]) -> tuple[list[LayerCost], list[Cost]]:
     return sorted(layers, key=lambda one: -one.us), sorted(operators, key=lambda one: -one.us)
 
 
-def profile(model: Model, feed: Feed, config: SessionConfig, runs: int) -> ProfileResult:
-    """Takes the medians of `runs` runs, after a first that is not counted."""
+def _measure(model: Model, feed: Feed, config: SessionConfig, runs: int, top: int) -> ProfileResult:
     with scratch_folder() as folder:
         own = {"profiling_level": "detailed", "profiling_file_path": folder / "profile.csv"}
         own |= {"enable_framework_op_trace": 1, "framework_op_trace_dir": folder}
@@ -74,4 +54,23 @@ def profile(model: Model, feed: Feed, config: SessionConfig, runs: int) -> Profi
         steps, run_us = typical_run(rows, runtime_profile, report)
     backend = report["target"]["backend"]
     steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]
-    return ProfileResult(report, runs, run_us, steps, *_costs(steps))
+    return ProfileResult(model.name, report, runs, run_us, steps, *_costs(steps), top)
+
+
+def profile_model(
+    model: Model, feed: Feed, config: SessionConfig, runs: int, top: int, page: Output | None
+) -> ProfileResult:
+    """Takes the medians of `runs` runs, after a first that is not counted. The trace is written beside the page."""
+    if runs > MAX_RUNS:
+        raise UsageError(f"--runs is at most {MAX_RUNS}")
+    if not page:
+        return _measure(model, feed, config, runs, top)
+    page.expect_free(page.path)
+    trace = page.path.with_suffix(".trace.json")
+    page.expect_free(trace)
+    with page.staged() as file:
+        result = _measure(model, feed, config, runs, top)
+        file.write_text(render_page(result), encoding="utf-8", errors="replace")
+        events = chrome_trace(result.steps, model.name, result.report["target"].get("emulator", False))
+        file.with_name(trace.name).write_text(json_text(events))
+    return dataclasses.replace(result, page=page.path, trace=trace)

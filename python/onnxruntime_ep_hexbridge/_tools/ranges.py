@@ -9,7 +9,6 @@ from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 # Calibration cuts off a few outliers on purpose. Clipping counts once this many values lose this much.
 CLIPPED_SHARE, CLIPPED_LOSS = 0.01, 0.25
-CLIPPING_REMEDY = "Calibrate on inputs like these, quantise to 16 bits, or leave the node out of quantisation."
 
 
 @dataclass

@@ -5,36 +5,23 @@ import io
 import json
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge import EP_NAME
 from onnxruntime_ep_hexbridge._errors import RunError
+from onnxruntime_ep_hexbridge._results.profile import BACKEND, CPU_FALLBACK, RUNTIME, Step
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 
 Row = dict[str, str]
-# Where a step ran: on the session's backend, on our CPU backend in its place, or outside the provider.
-BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
 # A step that does the work of several nodes is counted under the first of these that it has.
 _HEAVY = ("Softmax", "Attention", "Conv", "MatMul", "Gemm", "LSTM", "GRU", "Norm", "Pool", "Resize", "Reduce", "Gather")
 # These give a step its name only if it does nothing else.
 _LIGHT = ("QuantizeLinear", "DequantizeLinear", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")
-
-
-@dataclass(frozen=True)
-class Step:
-    """One kernel of one run."""
-
-    name: str  # of the ONNX node that it mainly serves
-    op_type: str
-    nodes: tuple[str, ...]
-    where: str
-    us: float
-    cycles: int = 0
 
 
 def record(model: Path, config: SessionConfig, feed: Feed, runs: int, folder: Path) -> tuple[list[list[Row]], Path]:

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import re
 import zipfile
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from onnxruntime_ep_hexbridge._model.compare import TOLERANCES
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers, keep_layers
 from onnxruntime_ep_hexbridge._model.models import Model
-from onnxruntime_ep_hexbridge._notices import ignore, note, progress
+from onnxruntime_ep_hexbridge._notices import ShowText, ignore, note, progress
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
@@ -71,7 +70,7 @@ class ReproResult:
     trials: int
 
 
-def _shrink(case: ModelWithInputs, fault: Fault, trials: Trials, update: Callable[[str], None]) -> ModelWithInputs:
+def _shrink(case: ModelWithInputs, fault: Fault, trials: Trials, update: ShowText) -> ModelWithInputs:
     """A smaller model with the same fault. It drops halves of the layers, then quarters and so on, while it can."""
     arrays = array_names(case)
     layers = find_layers(case, arrays)
@@ -221,10 +220,9 @@ def repro(
     # A mend would hide the fault that is sought.
     config = config if "verify" in config.options else config.unchecked()
     with (
-        sessions.cache_turned_off(),  # a cached graph would hide a fault of the compiler
         output.staged() as archive,
         weights_folder() as folder,
-        Child(ignore) as child,
+        Child(ignore, uses_cache=False) as child,  # a cached graph would hide a fault of the compiler
     ):
         trials = Trials(config, child, compile_timeout_s, run_timeout_s, tolerance)
         return _pursue(prepare_for_editing(model, feed, folder), trials, kind, seed, archive)

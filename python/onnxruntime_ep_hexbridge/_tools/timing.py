@@ -3,15 +3,14 @@
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from onnxruntime_ep_hexbridge._errors import HexbridgeError
-from onnxruntime_ep_hexbridge._notices import note
+from onnxruntime_ep_hexbridge._notices import ShowText, note
+from onnxruntime_ep_hexbridge._results.bench import Timing
 from onnxruntime_ep_hexbridge._runner import worker_state
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
@@ -20,26 +19,6 @@ from onnxruntime_ep_hexbridge._runner.sessions import Feed
 ROUNDS = 5
 # ONNX Runtime's threads spin for a while after a run, and would slow the other side.
 SETTLE_S = 0.05
-
-
-@dataclass
-class Timing:
-    outputs: Feed
-    first_answer_s: float  # from creating the session
-    peak_bytes: int  # sampled up to the first answer, with the compiler's process
-    held_bytes: int = 0  # after the runs. Neither figure counts what the process held before the session.
-    latencies: list[float] = field(default_factory=list)
-
-    def figures(self) -> dict[str, float]:
-        """The percentiles of the latency and the other figures, under the keys of `bench --json`."""
-        marks = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
-        return {
-            "runs": len(self.latencies),
-            **{f"{name}_s": float(np.percentile(self.latencies, mark)) for name, mark in marks.items()},
-            "first_answer_s": self.first_answer_s,
-            "peak_bytes": self.peak_bytes,
-            "held_bytes": self.held_bytes,
-        }
 
 
 @contextlib.contextmanager
@@ -66,7 +45,7 @@ def _sampled_memory(process: psutil.Process) -> Iterator[list[int]]:
 
 
 def time_both(
-    model: Path, config: SessionConfig, feed: Feed, runs: int | None, seconds: float, update: Callable[[str], None]
+    model: Path, config: SessionConfig, feed: Feed, runs: int | None, seconds: float, update: ShowText
 ) -> tuple[Timing, Timing | None]:
     """Times the backend, and the CPU provider unless it cannot run the model.
 

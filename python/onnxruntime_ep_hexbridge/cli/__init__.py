@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 
 from onnxruntime_ep_hexbridge import __version__
-from onnxruntime_ep_hexbridge._errors import HexbridgeError, RunError, UsageError
+from onnxruntime_ep_hexbridge._errors import HexbridgeError, UsageError, typed_errors
 from onnxruntime_ep_hexbridge._notices import Listener, listening
 from onnxruntime_ep_hexbridge._runtime import expect_runtime
 from onnxruntime_ep_hexbridge.cli.signals import Terminated, raising_on_termination
@@ -97,7 +97,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     parsed = parse(words)
     try:
-        with raising_on_termination(), listening(Listener(terminal.note, terminal.progress)):
+        with raising_on_termination(), typed_errors(), listening(Listener(terminal.note, terminal.progress)):
             if parsed.command not in WITHOUT_RUNTIME:
                 expect_runtime()
             return int(parsed.run(parsed))
@@ -108,9 +108,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except OSError as error:
-        return _complain(parsed, UsageError(f"{error.filename}: {error.strerror}" if error.filename else str(error)))
-    except MemoryError:
-        return _complain(parsed, RunError("there is not enough memory. Try smaller inputs."))
     except HexbridgeError as error:
         return _complain(parsed, error)

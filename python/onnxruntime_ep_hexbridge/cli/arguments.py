@@ -3,14 +3,11 @@
 import argparse
 import contextlib
 import math
-import os
 from pathlib import Path
+from typing import Any
 
-from onnxruntime_ep_hexbridge import EP_NAME
-from onnxruntime_ep_hexbridge._errors import UsageError
-from onnxruntime_ep_hexbridge._notices import note
-from onnxruntime_ep_hexbridge._runner.config import SessionConfig
-from onnxruntime_ep_hexbridge._runner.native import option_kinds, read_chips
+from onnxruntime_ep_hexbridge._choices import BACKENDS
+from onnxruntime_ep_hexbridge._runner.config import SessionConfig, session_config
 
 
 def positive(text: str) -> int:
@@ -67,13 +64,13 @@ def add_tolerance_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a real NPU, else cpu") -> None:
+def add_backend_arguments(parser: argparse.ArgumentParser, default: str) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("backend")
     group.add_argument(
         "-b",
         "--backend",
         type=lambda text: text.strip().lower(),
-        choices=["cpu", "gpu", "htp", "npu"],
+        choices=BACKENDS,
         help=f"htp and npu are the NPU, which x86 emulates (default: {default})",
     )
     group.add_argument("--backend-path", metavar="LIBRARY", help="a QNN backend's library")
@@ -83,11 +80,17 @@ def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a rea
     group.add_argument(
         "-O",
         "--option",
+        dest="options",
         action="append",
         default=[],
         metavar="KEY=VALUE",
         help="a provider option or a session key; may be repeated",
     )
+    return group
+
+
+def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a real NPU, else cpu") -> None:
+    group = add_backend_arguments(parser, default)
     group.add_argument(
         "--no-optimise",
         "--no-optimize",
@@ -98,29 +101,22 @@ def add_session_arguments(parser: argparse.ArgumentParser, default: str = "a rea
     group.add_argument("--threads", type=positive, default=0, metavar="N", help="(default: one for each core)")
 
 
-def tell_of_chips(text: str | None) -> None:
-    """Checks a value of --soc, and says which chip it gives if it could mean another."""
-    if text and text.strip() not in ("", "0") and (ambiguity := read_chips(text)[1]):
-        note(ambiguity)
+def input_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_input_arguments`, as the library's keywords."""
+    return {"inputs": arguments.input, "shapes": arguments.shape, "seed": arguments.seed}
+
+
+def backend_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_backend_arguments`, as the library's keywords."""
+    return {name: getattr(arguments, name) for name in ("backend", "backend_path", "soc", "options")}
+
+
+def session_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The flags of `add_session_arguments`, as the library's keywords."""
+    return backend_keywords(arguments) | {"optimize": not arguments.no_optimize, "threads": arguments.threads}
 
 
 def config_from(arguments: argparse.Namespace, default_backend: str = "") -> SessionConfig:
     """Reads the flags of `add_session_arguments`. `default_backend` applies if no flag or option implies one."""
-    flags = {"backend_type": arguments.backend, "backend_path": arguments.backend_path}
-    options = {key: value for key, value in (flags | {"soc_model": ",".join(arguments.soc)}).items() if value}
-    for item in arguments.option:
-        key, mark, value = item.partition("=")
-        key = key.strip().lower().removeprefix(f"ep.{EP_NAME.lower()}.")
-        if not mark or not key:
-            raise UsageError(f"--option cannot be {item!r}: it takes KEY=VALUE")
-        if value.strip().startswith("~") and option_kinds().get(key) == "path":
-            value = os.path.expanduser(value.strip())
-        if key == "keep_on_cpu" and key in options:
-            options[key] += f",{value}"
-        elif options.setdefault(key, value) != value:
-            raise UsageError(f"{key} is given twice, as {options[key]!r} and as {value!r}")
-    tell_of_chips(",".join(arguments.soc))
-    backend = "htp" if options.keys() & {"soc_model", "htp_arch"} else default_backend
-    if backend and not options.keys() & flags.keys():
-        options["backend_type"] = backend
-    return SessionConfig(options, not arguments.no_optimize, arguments.threads)
+    config = session_config(**session_keywords(arguments))
+    return config.defaulting_to(default_backend) if default_backend else config

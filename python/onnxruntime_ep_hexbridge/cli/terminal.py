@@ -4,10 +4,7 @@ Nothing here reads markup, and control characters are spelled out, so a model's 
 """
 
 import contextlib
-import re
-import shlex
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -15,7 +12,9 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from onnxruntime_ep_hexbridge._text import json_text
+from onnxruntime_ep_hexbridge._notices import ShowText, as_lines
+from onnxruntime_ep_hexbridge._results.document import Document, Labeled, Line, Result
+from onnxruntime_ep_hexbridge._text import json_text, printable
 
 # Exit codes.
 ALL_IS_WELL = 0
@@ -23,13 +22,12 @@ ANSWER_IS_NO = 1
 USAGE_ERROR = 2
 RUN_ERROR = 3
 
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _errors = Console(stderr=True, soft_wrap=True)
 
 
 def plain(text: object, style: str = "") -> Text:
     """Text that rich prints literally, with control characters as escapes."""
-    return Text(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text)), style)
+    return Text(printable(text), style)
 
 
 def say(text: object = "", style: str = "") -> None:
@@ -80,11 +78,11 @@ def print_json(result: object) -> None:
 
 
 @contextlib.contextmanager
-def progress(text: str) -> Iterator[Callable[[str], None]]:
+def progress(text: str) -> Iterator[ShowText]:
     """Shows what is going on, and yields a function that changes the text. Off a terminal, each text is a line."""
     if not _errors.is_terminal:
-        _errors.print(plain(text))
-        yield lambda later: _errors.print(plain(later))
+        with as_lines(lambda line: _errors.print(plain(line)))(text) as update:
+            yield update
         return
     columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     with Progress(*columns, console=_errors, transient=True, redirect_stdout=False) as display:
@@ -92,10 +90,16 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
         yield lambda later: display.update(task, description=plain(later).plain)
 
 
-def option_text(key: str, value: str) -> str:
-    """A provider option as it would be typed after a command, quoted for the shell."""
-    word = f"{key}={value}"
-    # Windows' command prompt knows only double quotes.
-    if sys.platform == "win32" and shlex.quote(word) != word:
-        return '-O "{}"'.format(word.replace('"', '""'))
-    return f"-O {shlex.quote(word)}"
+def show(result: Result, as_json: bool) -> None:
+    """Prints a result of the library."""
+    if as_json:
+        print_json(result.as_json())
+        return
+    result.describe(out := Document())
+    for block in out.blocks:
+        if isinstance(block, Line):
+            say(block.text, block.style)
+        elif isinstance(block, Labeled):
+            say_labeled(block.label, "", block.text)
+        else:
+            print_table(block.title, block.columns, block.rows)

@@ -48,7 +48,7 @@ def test_help_shows_how_to_call(command):
         ("run empty.onnx", "not an ONNX model"),
         ("run model.onnx", "--shape length=128"),
         ("run model.onnx --shape width=3", "named dimensions are batch, length"),
-        ("run model.onnx --shape ids=3", "takes batchxlength, not 3"),
+        ("run model.onnx --shape ids=3", "takes [batch, length], not 3"),
         ("run model.onnx --shape ids=1xmany", "it takes ids=1x128"),
         ("run model.onnx --shape ids=100000x100000", "above the limit"),
         ("run model.onnx --input absent.npy", "absent.npy: No such file"),

@@ -11,23 +11,16 @@ examples:
 """
 
 import argparse
-from pathlib import Path
 
-from onnxruntime_ep_hexbridge._model.input_files import input_paths
-from onnxruntime_ep_hexbridge._model.inputs import load_samples
-from onnxruntime_ep_hexbridge._model.models import Model, load_model
-from onnxruntime_ep_hexbridge._text import count, size_text
-from onnxruntime_ep_hexbridge._tools.compile import compile_model
-from onnxruntime_ep_hexbridge._tools.outputs import Output
+from onnxruntime_ep_hexbridge import compile
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import (
     add_model_argument,
     add_output_arguments,
     add_session_arguments,
     add_shape_argument,
-    config_from,
+    session_keywords,
 )
-from onnxruntime_ep_hexbridge.cli.placement import show_host_parts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,37 +46,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_session_arguments(parser, default="htp")
 
 
-def _default_path(model: Model) -> Path:
-    """Where the context model goes: beside a local model, and in the working folder for one from the hub."""
-    folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
-    return folder / f"{model.origin.stem}_ctx.onnx"
-
-
 def run(arguments: argparse.Namespace) -> int:
-    model = load_model(arguments.model)
-    config = config_from(arguments, "htp")
-    path = arguments.output or _default_path(model)
-    output = Output(
-        path, arguments.force, [*model.files, *input_paths(arguments.input), *config.files_read], is_context_model=True
-    )
-    result = compile_model(
-        model,
-        config,
-        output,
+    result = compile(
+        arguments.model,
+        arguments.output,
+        inputs=arguments.input,
         shapes=arguments.shape,
         buckets=arguments.bucket,
         embed=arguments.embed,
-        samples=load_samples(model, arguments.input),
+        force=arguments.force,
+        **session_keywords(arguments),
     )
-    files, targets, seconds, report = result.files, result.targets, result.seconds, result.report
-    if arguments.json:
-        facts = {key: report[key] for key in ("summary", "refused", "host_parts", "risks")}
-        terminal.print_json({"model": str(path), "files": files, "targets": targets, "seconds": seconds, **facts})
-        return terminal.ALL_IS_WELL
-    taken, left = report["summary"]["nodes_on_backend"], report["summary"]["nodes_refused"]
-    terminal.say(f"Compiled {taken:,} of {taken + left:,} nodes for {' and '.join(targets)} in {seconds:.1f} s.")
-    show_host_parts(report)
-    if report["risks"]:
-        terminal.say(f"`hexbridge check` tells of {count(len(report['risks']), 'risk')} in this model.")
-    terminal.print_table("", ["File", ">Size"], [(name, size_text(size)) for name, size in files.items()])
+    terminal.show(result, arguments.json)
     return terminal.ALL_IS_WELL

@@ -12,11 +12,11 @@ import argparse
 from dataclasses import asdict
 
 from onnxruntime_ep_hexbridge._errors import UsageError
+from onnxruntime_ep_hexbridge._results.placement import placement_text
 from onnxruntime_ep_hexbridge._text import time_text
 from onnxruntime_ep_hexbridge._tools.demo import REPOSITORY, rank_sentences
 from onnxruntime_ep_hexbridge.cli import terminal
 from onnxruntime_ep_hexbridge.cli.arguments import add_session_arguments, config_from
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
 
 SENTENCES = [
     "How do I make my laptop's battery last longer?",

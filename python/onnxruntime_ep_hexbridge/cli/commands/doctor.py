@@ -14,12 +14,13 @@ import contextlib
 from dataclasses import asdict
 from pathlib import Path
 
+from onnxruntime_ep_hexbridge._runner.config import tell_of_chips
 from onnxruntime_ep_hexbridge._text import json_text
 from onnxruntime_ep_hexbridge._tools.doctor import TIMEOUT_S, examine
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.private_paths import without_home
 from onnxruntime_ep_hexbridge.cli import terminal
-from onnxruntime_ep_hexbridge.cli.arguments import add_output_arguments, positive, tell_of_chips
+from onnxruntime_ep_hexbridge.cli.arguments import add_output_arguments, positive
 
 TITLES = {
     "machine": "This machine",

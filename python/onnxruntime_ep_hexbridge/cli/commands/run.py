@@ -14,6 +14,7 @@ import numpy as np
 from onnxruntime_ep_hexbridge._model.input_files import input_paths
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs
 from onnxruntime_ep_hexbridge._model.models import load_model
+from onnxruntime_ep_hexbridge._results.placement import placement_text
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._text import shape_text, time_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
@@ -26,7 +27,6 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
     add_session_arguments,
     config_from,
 )
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
 
 SHOWN_VALUES = 6
 

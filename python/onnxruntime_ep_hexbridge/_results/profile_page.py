@@ -5,20 +5,17 @@ import itertools
 from pathlib import Path
 from string import Template
 
+from onnxruntime_ep_hexbridge._results.placement import placement_text
+from onnxruntime_ep_hexbridge._results.profile import CPU_FALLBACK, EMULATED, RUNTIME, Cost, LayerCost, ProfileResult
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
-from onnxruntime_ep_hexbridge._text import count, some, time_text
-from onnxruntime_ep_hexbridge._tools.profile import Cost, LayerCost, ProfileResult
-from onnxruntime_ep_hexbridge._tools.recording import CPU_FALLBACK, RUNTIME
-from onnxruntime_ep_hexbridge.cli.placement import placement_text
-from onnxruntime_ep_hexbridge.cli.terminal import plain
+from onnxruntime_ep_hexbridge._text import count, printable, some, time_text
 
-EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."
 COLORS = 8  # the page's classes c0 to c7; further operators share c8
 OPEN_LAYERS = 15
 
 
 def _text(value: object) -> str:
-    return html.escape(plain(value).plain)
+    return html.escape(printable(value))
 
 
 def _time(us: float) -> str:
@@ -75,7 +72,7 @@ def _refusals(report: Report) -> str:
     return heading + "\n".join(rows) + "</table>" if rows else ""
 
 
-def render_page(title: str, result: ProfileResult) -> str:
+def render_page(result: ProfileResult) -> str:
     steps, report = result.steps, result.report
     layers, operators = result.layers, result.operators
     styles = {one.op_type: f"c{min(rank, COLORS)}" for rank, one in enumerate(operators)}
@@ -91,7 +88,7 @@ def render_page(title: str, result: ProfileResult) -> str:
         f"<details><summary>The other {len(layers) - OPEN_LAYERS}</summary><table class=layers>{rest}</table></details>"
     )
     return Template(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).substitute(
-        model=_text(title),
+        model=_text(result.model),
         placement=_text(placement_text(report)),
         run=_time(result.run_us),
         in_layers=_time(sum(step.us for step in steps)),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onnxruntime_ep_hexbridge._tools.recording import Step
+from onnxruntime_ep_hexbridge._results.profile import Step
 
 
 def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, Any]:

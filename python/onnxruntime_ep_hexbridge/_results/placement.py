@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from onnxruntime_ep_hexbridge._results.document import Document
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._text import count, some
-from onnxruntime_ep_hexbridge.cli.terminal import say, say_labeled
 
 
 def _target_text(report: Report) -> str:
@@ -32,11 +32,11 @@ def host_part_title(part: dict[str, Any]) -> str:
     return f"{kind}: {some(part['nodes'], 20)}"
 
 
-def show_host_parts(report: Report) -> None:
-    """Prints the nodes that run on the host so that the answer is right, with the reasons."""
+def describe_host_parts(out: Document, report: Report) -> None:
+    """Adds the nodes that run on the host so that the answer is right, with the reasons."""
     if report["host_parts"]:
-        say("\nHost parts and mends", "bold")
+        out.say("\nHost parts and mends", "bold")
     for part in report["host_parts"]:
-        say(host_part_title(part), "cyan")
-        say_labeled("reason", "", part["reason"])
-        say_labeled("remedy", "", part["remedy"])
+        out.say(host_part_title(part), "cyan")
+        out.say_labeled("reason", part["reason"])
+        out.say_labeled("remedy", part["remedy"])

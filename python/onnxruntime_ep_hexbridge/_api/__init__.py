@@ -1,0 +1,1 @@
+"""The library's public functions. They turn keywords into a model, inputs and settings, and call a tool."""

@@ -1,0 +1,184 @@
+"""`check`, `diff`, `profile`, `bench` and `compile`. docs/library.md describes the keywords that they share."""
+
+from numbers import Integral, Real
+from pathlib import Path
+
+from onnxruntime_ep_hexbridge._api.arguments import (
+    Inputs,
+    ModelSource,
+    Progress,
+    Shapes,
+    expect_positive,
+    input_items,
+    input_samples,
+    output_for,
+    size_items,
+    working_on,
+)
+from onnxruntime_ep_hexbridge._choices import Chips, Options, PathLike
+from onnxruntime_ep_hexbridge._errors import UsageError
+from onnxruntime_ep_hexbridge._model.inputs import load_inputs, load_samples
+from onnxruntime_ep_hexbridge._model.shapes import CannotGenerateInput
+from onnxruntime_ep_hexbridge._notices import note
+from onnxruntime_ep_hexbridge._results.bench import BenchResult
+from onnxruntime_ep_hexbridge._results.check import CheckResult
+from onnxruntime_ep_hexbridge._results.compile import CompileResult
+from onnxruntime_ep_hexbridge._results.diff import DiffResult
+from onnxruntime_ep_hexbridge._results.profile import ProfileResult
+from onnxruntime_ep_hexbridge._runner.config import session_config
+from onnxruntime_ep_hexbridge._tools.bench import bench_model
+from onnxruntime_ep_hexbridge._tools.check import check_model
+from onnxruntime_ep_hexbridge._tools.compile import compile_model, default_context_path
+from onnxruntime_ep_hexbridge._tools.diff import diff_model
+from onnxruntime_ep_hexbridge._tools.profile import profile_model
+
+
+def check(
+    model: ModelSource,
+    *,
+    inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    estimate: bool = True,
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    progress: Progress = True,
+) -> CheckResult:
+    """Tells, with no device, whether the model will run on a chip, what it will cost, and what may go wrong.
+
+    A model that the backend refuses is a result whose `whole` is false, and no error. `estimate=False` skips the
+    second compile, for the stand-in chip.
+    """
+    with working_on(model, progress) as loaded:
+        config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
+        items, sizes = input_items(inputs), size_items(shapes)
+        try:
+            feed = load_inputs(loaded, items, sizes, seed)
+        except CannotGenerateInput as error:
+            if items or sizes:
+                raise
+            note(f"Only what needs no inputs is checked, because {error}")
+            feed = None
+        return check_model(loaded, feed, config, is_noise=not items, may_use_proxy=estimate)
+
+
+def diff(
+    model: ModelSource,
+    *,
+    inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    progress: Progress = True,
+) -> DiffResult:
+    """Names the first layer at which a backend departs from ONNX Runtime's CPU provider, and says why."""
+    expect_positive(Real, tolerance=tolerance)
+    with working_on(model, progress) as loaded:
+        config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
+        items = input_items(inputs)
+        feed = load_inputs(loaded, items, size_items(shapes), seed)
+        return diff_model(loaded, feed, config, tolerance, is_noise=not items)
+
+
+def profile(
+    model: ModelSource,
+    *,
+    inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    runs: int = 5,
+    top: int = 15,
+    output: PathLike | bool | None = None,
+    force: bool = False,
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    progress: Progress = True,
+) -> ProfileResult:
+    """Finds where the time of a run goes, by layer and by operator.
+
+    With `output` it writes an HTML page there, and a Chrome trace beside it. `True` names them after the model.
+    """
+    expect_positive(Integral, runs=runs, top=top)
+    with working_on(model, progress) as loaded:
+        config = session_config(backend, backend_path, soc, options, optimize, threads)
+        items = input_items(inputs)
+        feed = load_inputs(loaded, items, size_items(shapes), seed)
+        path = Path(f"{loaded.origin.stem}_profile.html") if output is True else output
+        page = output_for(path, force, loaded, items, config) if path else None
+        return profile_model(loaded, feed, config, runs, top, page)
+
+
+def bench(
+    model: ModelSource,
+    *,
+    inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
+    seed: int = 0,
+    runs: int | None = None,
+    seconds: float | None = None,
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    progress: Progress = True,
+) -> BenchResult:
+    """Times the model beside ONNX Runtime's CPU provider, each for `runs` runs or for `seconds`, by default 3."""
+    expect_positive(Integral, runs=runs)
+    expect_positive(Real, seconds=seconds)
+    if runs and seconds:
+        raise UsageError("give runs or seconds, and not both")
+    with working_on(model, progress) as loaded:
+        config = session_config(backend, backend_path, soc, options, optimize, threads)
+        feed = load_inputs(loaded, input_items(inputs), size_items(shapes), seed)
+        return bench_model(loaded, feed, config, runs, seconds or 3)
+
+
+def compile(
+    model: ModelSource,
+    output: PathLike | None = None,
+    *,
+    inputs: Inputs | None = None,
+    shapes: Shapes | None = None,
+    buckets: Shapes | None = None,
+    embed: bool = False,
+    force: bool = False,
+    backend: str | None = None,
+    backend_path: PathLike | None = None,
+    soc: Chips | None = None,
+    options: Options | None = None,
+    optimize: bool = True,
+    threads: int | None = None,
+    progress: Progress = True,
+) -> CompileResult:
+    """Writes a context model at `output`, by default MODEL_ctx.onnx.
+
+    `inputs`, `shapes` and `soc` may be lists: of samples to compare on, of sets of shapes, and of chips.
+    """
+    with working_on(model, progress) as loaded:
+        config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
+        path = output or default_context_path(loaded)
+        return compile_model(
+            loaded,
+            config,
+            output_for(path, force, loaded, input_items(inputs), config, is_context_model=True),
+            shapes=size_items(shapes),
+            buckets=size_items(buckets, ",", ";"),
+            embed=embed,
+            samples=load_samples(loaded, input_samples(inputs)),
+        )

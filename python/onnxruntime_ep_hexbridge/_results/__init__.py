@@ -1,0 +1,1 @@
+"""What the tools return: each result's data, its JSON, and its description for a person."""

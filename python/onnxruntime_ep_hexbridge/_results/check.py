@@ -1,0 +1,146 @@
+"""The result of `check`."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxruntime_ep_hexbridge._results.document import Document, Result
+from onnxruntime_ep_hexbridge._results.placement import describe_host_parts, placement_text
+from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
+from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
+
+SHOWN_PARTITIONS = 20
+RISKS = {
+    "fp16_overflow": "fp16 overflow",
+    "fp16_underflow": "fp16 underflow",
+    "swallowed_range": "A mask swallows a quantisation range",
+    "clipped_quantisation": "Clipped quantisation",
+    "beyond_on_chip_memory": "Tensors far beyond on-chip memory",
+}
+
+
+@dataclass
+class Estimate:
+    """The compiler's figures for one run, summed over all graphs."""
+
+    chip: str
+    is_stand_in: bool  # whether `chip` stands in for the one that was asked for
+    cycles: int
+    us: int
+    spill_bytes: int  # written to DRAM between operators
+    unpriced_operators: int  # left out of the figures
+
+
+@dataclass(repr=False)
+class CheckResult(Result):
+    report: Report
+    error: str | None = None  # why the model will not run at all
+    estimate: Estimate | None = None
+    why_no_estimate: str | None = None
+    measured_risks: list[dict[str, Any]] = field(default_factory=list)  # in the form of the report's risks
+
+    @property
+    def risks(self) -> list[dict[str, Any]]:
+        return [*self.measured_risks, *self.report["risks"]]
+
+    @property
+    def whole(self) -> bool:
+        """Whether every node runs on the backend."""
+        return not (self.report["refused"] or compiler_refusals(self.report)) and self.error is None
+
+    def as_json(self) -> dict[str, Any]:
+        estimate = self.estimate and {
+            "chip": self.estimate.chip,
+            "is_stand_in": self.estimate.is_stand_in,
+            "estimated_cycles": self.estimate.cycles,
+            "estimated_us": self.estimate.us,
+            "spill_bytes": self.estimate.spill_bytes,
+            "unpriced_operators": self.estimate.unpriced_operators,
+        }
+        error = {} if self.error is None else {"error": self.error}
+        cost = {"estimate": estimate, "why_no_estimate": self.why_no_estimate}
+        return self.report | error | cost | {"risks": self.risks, "whole": self.whole}
+
+    def describe(self, out: Document) -> None:
+        report = self.report
+        if self.error is not None:
+            out.say(f"It will not run. {self.error}", "bold red")
+        elif self.whole:
+            out.say(f"It will run: {placement_text(report)}.", "bold green")
+        else:
+            out.say(f"It will run, but not whole: {placement_text(report)}.", "bold yellow")
+        _describe_partitions(out, report["partitions"])
+        _describe_refusals(out, report)
+        describe_host_parts(out, report)
+        if report["graphs"]:
+            _describe_costs(out, self)
+        elif report["partitions"] and self.error is None:
+            out.say("\nThere is no estimate: the shapes are open, or the model is compiled already.")
+        if report["graphs"] or self.risks:
+            _describe_risks(out, self.risks)
+
+
+def _tally(counts: Counter[str]) -> list[str]:
+    return [f"{name} x{number}" if number > 1 else name for name, number in counts.most_common()]
+
+
+def _describe_partitions(out: Document, partitions: list[dict[str, Any]]) -> None:
+    rows = []
+    for number, partition in enumerate(partitions[:SHOWN_PARTITIONS], 1):
+        nodes = partition["nodes"]
+        operators = some(_tally(Counter(node["op_type"] for node in nodes)), 5)
+        rows.append((number, len(nodes), nodes[-1]["name"], operators))
+    if rows:
+        out.add_table("Partitions", [">#", ">Nodes", "Ends at", "Operators"], rows)
+    if len(partitions) > SHOWN_PARTITIONS:
+        out.say(f"--json lists the other {len(partitions) - SHOWN_PARTITIONS}.")
+
+
+def _describe_refusals(out: Document, report: Report) -> None:
+    alike = defaultdict(list)
+    for node in report["refused"]:
+        alike[node["op_type"], node["reason"], node["remedy"]].append(node["name"])
+    for stage in compiler_refusals(report):
+        alike["Refused by the compiler", stage["reason"], stage["remedy"]] += stage["nodes"]
+    if alike:
+        out.say("\nRefused nodes", "bold")
+    for (op_type, reason, remedy), names in alike.items():
+        out.say(f"{op_type}: {', '.join(dict.fromkeys(names))}", "cyan")
+        out.say_labeled("reason", reason)
+        out.say_labeled("remedy", remedy)
+
+
+def _describe_costs(out: Document, result: CheckResult) -> None:
+    report, estimate = result.report, result.estimate
+    rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
+    out.say("\nRewrites", "bold")
+    out.say_labeled("applied", ", ".join(_tally(rewrites)) or "none")
+    out.say("\nCost", "bold")
+    if estimate:
+        chip = f"{estimate.chip} as a stand-in, since this chip gives none" if estimate.is_stand_in else "this chip"
+        text = f"{estimate.cycles:,}, or {time_text(estimate.us / 1e6)}"
+        out.say_labeled("cycles", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
+        if left_out := estimate.unpriced_operators:
+            out.say_labeled("", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
+        out.say_labeled("spill", f"{size_text(estimate.spill_bytes)} written to DRAM between operators")
+    elif result.why_no_estimate:
+        out.say_labeled("cycles", result.why_no_estimate)
+    memories = [graph["memory"] for graph in report["graphs"]]
+    weights = size_text(sum(memory["weight_bytes"] for memory in memories))
+    peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
+    largest = size_text(max(memory["largest_tensor_bytes"] for memory in memories))
+    out.say_labeled("memory", f"{weights} of weights, and about {peak} of activations; the largest tensor is {largest}")
+
+
+def _describe_risks(out: Document, all_risks: list[dict[str, Any]]) -> None:
+    alike = defaultdict(list)
+    for risk in all_risks:
+        alike[risk["kind"], risk["remedy"]].append(risk)
+    out.say("\nRisks" if alike else "\nNo risk was found.", "bold")
+    for (kind, remedy), risks in alike.items():
+        out.say(RISKS.get(kind, kind), "yellow")
+        for risk in risks[:3]:
+            out.say_labeled("at", f"{some(risk['nodes'], 3)}: {risk['text']}")
+        if risks[3:]:
+            out.say_labeled("", f"--json lists {len(risks) - 3} more.")
+        out.say_labeled("remedy", remedy)
