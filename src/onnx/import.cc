@@ -45,7 +45,7 @@ void Scope::ImportNode(const Node& node) {
     }
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (op.Wants(i)) Bind(node.outputs[i], results[i]);
+    if (op.Wants(i)) Bind(node.outputs[i], results[i], &node);
   }
 }
 
@@ -110,6 +110,12 @@ Values Import::Inputs(size_t first) const {
   Values values;
   for (size_t i = first; i < input_count(); ++i) values.push_back(Input(i));
   return values;
+}
+
+std::optional<Import> Import::Producer(size_t i, std::string_view op) const {
+  const Node* producer = HasInput(i) ? scope_.ProducerOf(node_.inputs[i]) : nullptr;
+  if (!producer || QualifiedName(*producer) != op) return std::nullopt;
+  return Import(scope_, *producer);
 }
 
 Value Import::Constant(size_t i) const {

@@ -17,9 +17,18 @@ inline constexpr size_t kMaxGraphSize = 4'000'000;
 class Scope {
  public:
   Scope(const Model& source, Graph& target, Dialect primitives)
-      : model(source), graph(target), dialect(primitives), values_(source.values.size()) {}
+      : model(source),
+        graph(target),
+        dialect(primitives),
+        values_(source.values.size()),
+        producers_(source.values.size()) {}
 
-  void Bind(int id, Value value) { values_[id] = value; }
+  void Bind(int id, Value value, const Node* producer = nullptr) {
+    values_[id] = value;
+    producers_[id] = producer;
+  }
+  // The node that was imported to make the value; null if there is none.
+  const Node* ProducerOf(int id) const { return producers_[id]; }
   // The value for `id`; null if it is neither bound nor an initializer.
   Value Find(int id);
   // Imports the node and binds its outputs. Throws Unsupported with the reason, or InvalidArgument if the operands
@@ -34,6 +43,7 @@ class Scope {
 
  private:
   Values values_;
+  std::vector<const Node*> producers_;
 };
 
 // Throws Unsupported for what rules a node out whatever its shapes: its operator, its form, or a foreign element type.
@@ -70,6 +80,8 @@ class Import {
   // As Input, but null if the input is left out.
   Value Optional(size_t i) const { return HasInput(i) ? Input(i) : Value(); }
   Values Inputs(size_t first = 0) const;
+  // The node that made input `i`, if it is the operator `op`. It shows what a folded constant was made from.
+  std::optional<Import> Producer(size_t i, std::string_view op) const;
   // These refuse the node unless the input follows from constants and shapes.
   Value Constant(size_t i) const;
   Ints ConstantInts(size_t i) const { return ReadInts(Constant(i)); }

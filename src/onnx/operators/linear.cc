@@ -1,6 +1,7 @@
 // Matmuls, matrix inverses and determinants.
 #include <cmath>
 
+#include "onnx/operators/block_weights.h"
 #include "onnx/operators/compose.h"
 #include "onnx/operators/families.h"
 
@@ -30,6 +31,11 @@ double ScaleOperands(Value& a, Value& b, double alpha) {
   return 1;
 }
 
+Value PlainMatMul(Import& op) {
+  Value a = op.Input(0), y = TimesBlockWeights(a, op, 1, false);
+  return y ? y : NumpyMatMul(a, op.Input(1));
+}
+
 Value Gemm(Import& op) {
   Value a = op.Input(0), b = op.Input(1);
   RequireRank(a, 2);
@@ -37,8 +43,13 @@ Value Gemm(Import& op) {
   const bool transpose_a = op.Flag("transA"), transpose_b = op.Flag("transB");
   const double alpha = ScaleOperands(a, b, op.Real("alpha", 1)), beta = op.Real("beta", 1);
   Value c = op.HasInput(2) && beta != 0 ? Scaled(op.Input(2), beta) : Value();
-  Value y = alpha == 1 ? Project(a, b, c, transpose_a, transpose_b)
-                       : Plus(Scaled(MatMul(a, b, transpose_a, transpose_b), alpha), c);
+  Value y = transpose_a || b != op.Input(1) ? Value() : TimesBlockWeights(a, op, 1, transpose_b);
+  if (y) {
+    y = Plus(Scaled(y, alpha), c);
+  } else {
+    y = alpha == 1 ? Project(a, b, c, transpose_a, transpose_b)
+                   : Plus(Scaled(MatMul(a, b, transpose_a, transpose_b), alpha), c);
+  }
   RequireShape(y, {a.dim(transpose_a), b.dim(!transpose_b)});
   return y;
 }
@@ -96,7 +107,7 @@ Rows LinearRows() {
   return {
       {"Det", 11, [](Import& op) { return Eliminate(op.Input(0))[1]; }, {}, "unrolled"},
       {"Gemm", 7, Gemm},
-      {"MatMul", 1, [](Import& op) { return NumpyMatMul(op.Input(0), op.Input(1)); }},
+      {"MatMul", 1, PlainMatMul},
       {"com.microsoft.FusedGemm", 1, FusedGemm, {}, {}, CheckActivation},
       {"com.microsoft.FusedMatMul", 1, FusedMatMul},
       {"com.microsoft.GemmFastGelu", 1, GemmFastGelu},

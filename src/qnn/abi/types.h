@@ -72,6 +72,12 @@ struct ScaleOffset {
   int32_t offset;
 };
 
+// The same, with an offset that need not be whole.
+struct FloatScaleOffset {
+  float scale;
+  float offset;
+};
+
 inline constexpr uint32_t kUndefined = 0x7FFFFFFF;
 
 // A tensor's quantization. `kind` says which member of the union holds.
@@ -82,6 +88,7 @@ struct Encoding {
     kNarrowPerTensor = 2,
     kNarrowPerAxis = 3,
     kPerBlock = 4,
+    kFloatPerBlock = 11,
     kNone = kUndefined
   };
   struct PerAxis {
@@ -105,6 +112,12 @@ struct Encoding {
     const uint32_t* block;  // its size along each axis
     const ScaleOffset* pairs;
   };
+  // Narrow values in blocks, for a float operator.
+  struct FloatPerBlock {
+    uint32_t bits;
+    const uint32_t* block;
+    const FloatScaleOffset* pairs;  // by output channel, and then by block
+  };
 
   uint32_t defined = kUndefined;  // 1 when given
   Kind kind = kNone;
@@ -113,6 +126,7 @@ struct Encoding {
     NarrowPerTensor narrow_per_tensor;
     PerAxis per_axis;
     PerBlock per_block;
+    FloatPerBlock float_per_block;
     ScaleOffset per_tensor;
   };
 };

@@ -15,7 +15,6 @@
 #include "qnn/abi/htp.h"
 #include "qnn/client/locate.h"
 #include "qnn/client/status.h"
-#include "qnn/codec/blocks.h"
 #include "qnn/codec/encode.h"
 
 namespace hb::qnn {
@@ -337,6 +336,12 @@ abi::Handle Backend::Device(const DeviceSpec& device) {
   return kept;
 }
 
+std::optional<BlockForm> Backend::BlockFormOf(Value node) const {
+  if (kind != kAdreno && kind != kHtp) return std::nullopt;
+  const BlockForm form = kind == kHtp ? BlockForm::kHtp : BlockForm::kAdreno;
+  return FitsBlockForm(node, form) ? std::optional(form) : std::nullopt;
+}
+
 std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& device) {
   // Validation reads no weights, but some operators look at a small constant's values.
   constexpr size_t kSmallBytes = 4096;
@@ -354,23 +359,19 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
     return tensor;
   };
   const auto ask = [&](const abi::OpConfig& config) {
+    std::unique_lock lock(device_mutex, std::defer_lock);
+    if (kind == kHtp) lock.lock();
+    if (kind == kHtp && latest_device != std::pair<const Backend*, DeviceSpec>(this, device)) {
+      call.device_free(CreateDevice(device));
+    }
     TakeLogLines();
     const abi::Status status = call.validate_op(handle, config);
     return status == abi::kSuccess ? std::nullopt : std::optional(RefusalReason(status));
   };
-  if (kind == kAdreno && FitsBlockEncoding(node)) {
-    return ask(EncodedBlockMatMul(node, "node", describe(node.input(0)), describe(node)).config);
-  }
+  if (const auto form = BlockFormOf(node)) return ask(EncodedBlockMatMul(node, *form, "node", describe).config);
   std::vector<abi::Tensor> inputs;
   for (Value input : node->inputs) inputs.push_back(describe(input));
-  const EncodedOp op(node, "node", std::move(inputs), describe(node), [](abi::Tensor&) {});
-
-  std::unique_lock lock(device_mutex, std::defer_lock);
-  if (kind == kHtp) lock.lock();
-  if (kind == kHtp && latest_device != std::pair<const Backend*, DeviceSpec>(this, device)) {
-    call.device_free(CreateDevice(device));
-  }
-  return ask(op.config);
+  return ask(EncodedOp(node, "node", std::move(inputs), describe(node), [](abi::Tensor&) {}).config);
 }
 
 }  // namespace hb::qnn

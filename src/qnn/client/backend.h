@@ -13,6 +13,7 @@
 #include "options/options.h"
 #include "qnn/abi/extension.h"
 #include "qnn/abi/interface.h"
+#include "qnn/codec/blocks.h"
 
 namespace hb::qnn {
 
@@ -73,6 +74,9 @@ class Backend {
   std::string DeviceWarning() const;
   // The chip of the real NPU with that id. Null on the emulator and on other backends.
   std::optional<Chip> PresentChip(int device_id) const;
+
+  // The form in which the backend gets the node, if that is a BlockMatMul whose weights it can keep in their blocks.
+  std::optional<BlockForm> BlockFormOf(Value node) const;
 
   bool is_ours() const { return extension != nullptr; }
   bool is_emulator() const { return kind == kHtp && !on_device_; }

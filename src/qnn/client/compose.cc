@@ -71,8 +71,8 @@ class Composer {
     }
     std::vector<int> inner_uses(graph_.size());  // the uses of constants that a block-encoded matmul carries itself
     for (Value node : order) {
-      if (!IsEncodedInBlocks(node)) continue;
-      for (size_t i = 1; i < node->inputs.size(); ++i) ++inner_uses[node.input(i)->id];
+      if (!backend_.BlockFormOf(node)) continue;
+      for (size_t i = 1; i <= 3; ++i) ++inner_uses[node.input(i)->id];
     }
     for (size_t place = 0; place < order.size(); ++place) {
       if (order[place].is_constant() && order[place]->uses > inner_uses[order[place]->id])
@@ -83,8 +83,6 @@ class Composer {
   }
 
  private:
-  bool IsEncodedInBlocks(Value node) const { return backend_.kind == kAdreno && FitsBlockEncoding(node); }
-
   abi::Tensor& Describe(Value value, const std::string& name, abi::Role role) {
     const TensorType& type = value.type();
     OwnedTensor& owned = owned_.emplace_back(name, role, backend_.is_ours() ? type : DeclaredType(type));
@@ -127,9 +125,9 @@ class Composer {
     if (!tensors_[node->id]) Declare(Describe(node, fmt::format("hb_t{}", place), abi::Role::kInternal));
     std::string name = NodeName(place, backend_.kind == kOwnCpu ? "" : graph_.NameOf(node));
     const auto declare = [&](abi::Tensor& tensor) { Declare(tensor); };
-    if (IsEncodedInBlocks(node)) {
-      return Submit(
-          node, blocks_.emplace_back(node, name, *tensors_[node.input(0)->id], *tensors_[node->id], declare).config);
+    if (const auto form = backend_.BlockFormOf(node)) {
+      const auto describe = [&](Value value) { return *tensors_[value->id]; };
+      return Submit(node, blocks_.emplace_back(node, *form, name, describe, declare).config);
     }
     std::vector<abi::Tensor> inputs;
     inputs.reserve(node->inputs.size());

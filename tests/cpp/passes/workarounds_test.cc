@@ -394,6 +394,16 @@ const WorkaroundRow kWorkaroundRows[] = {
        return s.Input({2, 1, 5, 1}) * s.Input({2, 1, 1, 1}) * 3;
      }},
 
+    // blocks.cc
+    {"blocks_on_image",
+     [](Sample& s) {
+       // Small whole numbers, which the casts to fp16 keep. The second block is not whole.
+       Value x = Cast(RandomInts(s, {2, 3, 11}, 4), DType::kFloat32);
+       Value packed = Tensor(s.graph, {DType::kUInt8, {1, 2, 4}}, {1, 200, 37, 90, 255, 18, 64, 129});
+       const TensorType grid(DType::kFloat32, {1, 2});
+       return Make(kBlockMatMul, {x, packed, Tensor(s.graph, grid, {0.5, -1}), Tensor(s.graph, grid, {8, 3})},
+                   {{kBits, 4}, {kBlockSize, 8}});
+     }},
     // layers.cc
     {"coarsen_dead_channels",
      [](Sample& s) {

@@ -18,7 +18,7 @@ int64_t TokensOf(Value value) { return value.rank() == 0 ? 1 : value.count() / v
 
 // Whether the node multiplies every token by one and the same matrix.
 bool IsTokenMatMul(Value node) {
-  if (!node.is(kMatMul)) return IsPointwise(node);
+  if (!node.is(kMatMul)) return node.is(kBlockMatMul) || IsPointwise(node);
   return !node.attrs().Int(kTransposeA) && TokensOf(node.input(1)) == node.input(1).dim(-2);
 }
 
@@ -183,8 +183,9 @@ Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred) {
   constexpr int64_t kStrip = 8, kFewestTokens = 32;
   if (tokens < kFewestTokens) return {1, tokens};
   // The grid is nearly square, and its number of strips is a power of two, so that the threads share them evenly. Wide
-  // float layers gain from a second strip at fewer tokens than others do.
-  int64_t strips = IsFloat(sample.dtype()) && sample.dim(-1) >= 512 && tokens >= 128 ? 2 : 1;
+  // float layers gain from a second strip at fewer tokens than others do, unless their weights are in blocks.
+  const bool is_wide = IsFloat(sample.dtype()) && sample.dim(-1) >= 512 && !sample.is(kBlockMatMul);
+  int64_t strips = is_wide && tokens >= 128 ? 2 : 1;
   while (192 * strips * strips <= tokens) strips *= 2;
   if (preferred == TokenGrid::kTall && tokens >= 8 * strips * kStrip) strips *= 2;
   if (preferred == TokenGrid::kWide) strips = CeilDiv(strips, 2);

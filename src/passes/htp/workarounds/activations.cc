@@ -31,8 +31,8 @@ Value FenceBeforeSigmoid(Value node) {
 // HTP's compiler merges a float Tanh into the product or convolution before it, where it is 0.007 off and not 0.001.
 Value FenceBeforeTanh(Value node) {
   Value layer = node.input(0);
-  while (layer.is(kReshape)) layer = layer.input(0);
-  const bool follows_layer = layer.is(kMatMul) || layer.is(kConv) || layer.is(kTransposeConv);
+  while (layer.is(kReshape) || layer.is(kCast)) layer = layer.input(0);
+  const bool follows_layer = layer.is(kMatMul) || layer.is(kBlockMatMul) || layer.is(kConv) || layer.is(kTransposeConv);
   return follows_layer && !TouchesQuant(node) ? CloneWith(node, {Fence(node.input(0))}) : Value();
 }
 

@@ -91,9 +91,10 @@ Rewrites AvoidHtpFaults() {
                  {"norm_of_one_row", {kRmsNorm}, NormOfOneRow},
                  {"add_beta_apart", {kRmsNorm}, AddBetaApart},
                  {"plain_cumulative_sum", {kCumSum}, PlainCumSum}};
-  for (const Rewrites& family : {AvoidHtpQuantizedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(),
-                                 AvoidHtpMovementFaults(), AvoidHtpWindowFaults(), AvoidHtpPaddingFaults(),
-                                 AvoidHtpLayerFaults(), AvoidHtpActivationFaults(), AvoidHtpBroadcastFaults()})
+  for (const Rewrites& family :
+       {AvoidHtpQuantizedFaults(), FitHtpConstants(), AvoidHtpIntegerFaults(), AvoidHtpMovementFaults(),
+        AvoidHtpWindowFaults(), AvoidHtpPaddingFaults(), AvoidHtpLayerFaults(), FitHtpBlocks(),
+        AvoidHtpActivationFaults(), AvoidHtpBroadcastFaults()})
     rules.insert(rules.end(), family.begin(), family.end());
   Rewrites guards;
   for (const Rewrites& family : {GuardHtpNumbers(), GuardHtpIntegers(), GuardHtpRanges()})

@@ -31,6 +31,7 @@ Rewrites AvoidHtpWindowFaults();     // windows.cc
 // These leave padded averages of floats to AvoidHtpWindowFaults, which must come first.
 Rewrites AvoidHtpPaddingFaults();     // padding.cc
 Rewrites AvoidHtpLayerFaults();       // layers.cc
+Rewrites FitHtpBlocks();              // blocks.cc
 Rewrites AvoidHtpActivationFaults();  // activations.cc
 Rewrites AvoidHtpBroadcastFaults();   // broadcasts.cc
 
