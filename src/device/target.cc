@@ -95,6 +95,9 @@ std::vector<Target> TargetsOn(const std::shared_ptr<qnn::Backend>& backend, cons
   target.backend = target.validator = backend;
   target.capabilities = CapabilitiesOf(backend->kind, options);
   if (options.given.contains("npu_rewrites")) target.capabilities.prefers_npu_layouts = options.npu_rewrites;
+  // CpuTarget() stands in for another backend and judges its answers, so it stays exact. So does a rehearsal for the
+  // NPU.
+  target.capabilities.rounds_activations = backend->kind == kOwnCpu && !target.capabilities.prefers_npu_layouts;
   if (!options.qnn_saver_path.empty() && backend->is_ours()) {
     log.Warn("qnn_saver_path has no effect on {}: Saver records only Qualcomm's operators.", target.Describe());
   } else if (!options.qnn_saver_path.empty()) {

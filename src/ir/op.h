@@ -117,7 +117,8 @@ enum class Op : uint8_t {
 
   kMatMul,  // (a, b, bias [N]?); transpose_in0, transpose_in1. Ranks from 2; leading axes broadcast.
   // (x [..., K], packed uint8 [N, blocks, block_size * bits / 8], scales [N, blocks], zero points as floats
-  // [N, blocks], bias [N]?); bits, block_size. The low bits of a byte come first. blocks = ceil(K / block_size).
+  // [N, blocks], bias [N]?); bits, block_size, rounds_input. The low bits of a byte come first.
+  // blocks = ceil(K / block_size). With rounds_input, a backend may round each block of x to int8.
   kBlockMatMul,
 
   // Only our CPU backend takes these. They keep memory small where QNN's operators would need an unrolled loop or a
@@ -181,6 +182,7 @@ enum class AttrKey : uint8_t {
   kRegion,
   kScale,
   kSoftcap,
+  kRoundsInput,
   kNone
 };
 

@@ -167,7 +167,8 @@ std::vector<OpDef> Rows() {
       {kMatMul, "MatMul", 2, 3, 0, rule::MatMul, reference::MatMul,
        {{kTransposeA, ParamEncoding::kBool}, {kTransposeB, ParamEncoding::kBool}}},
       {kBlockMatMul, "BlockMatMul", 4, 5, kOwnPackage, rule::BlockMatMul, nullptr,
-       {{kBits, ParamEncoding::kUInt32}, {kBlockSize, ParamEncoding::kUInt32}}, expand::BlockMatMul},
+       {{kBits, ParamEncoding::kUInt32}, {kBlockSize, ParamEncoding::kUInt32}, {kRoundsInput, ParamEncoding::kBool}},
+       expand::BlockMatMul},
       {kLoop, "Loop", 1, kMany, kOwnPackage, rule::Loop, reference::Loop,
        {{kRounds, ParamEncoding::kUInt32}, {kStates, ParamEncoding::kUInt32}, {kScanned, ParamEncoding::kUInt32}}},
       {kLoopResult, "LoopResult", 1, 1, kOwnPackage | kDeclaresType, rule::LoopResult, reference::LoopResult,
@@ -210,7 +211,7 @@ std::string_view NameOf(AttrKey key) {
       "pad_amount", "scheme", "pad_constant_value", "batch_dims", "reduction", "block_size", "mode", "exclusive",
       "reverse", "k", "epsilon", "stride", "dilation", "group", "output_padding", "filter_size", "count_pad_for_edges",
       "align_corners", "half_pixel_centers", "transpose_in0", "transpose_in1", "bits", "rounds", "states", "scanned",
-      "offset", "zero_if_hidden", "padding_mode", "beta", "bias", "radius", "region", "scale", "softcap"};
+      "offset", "zero_if_hidden", "padding_mode", "beta", "bias", "radius", "region", "scale", "softcap", "rounds_input"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<size_t>(AttrKey::kNone));
   return kNames[static_cast<size_t>(key)];

@@ -21,6 +21,7 @@ struct Capabilities {
   bool narrows_floats = false;         // float32 is to be computed as float16, which the backend does not do by itself
   bool has_float_activations = false;  // only the weights of convolutions and matmuls stay quantized
   bool takes_block_weights = false;    // it may take a BlockMatMul whose input has rank 2, with no bias
+  bool rounds_activations = false;     // a BlockMatMul keeps the model's permission to round its input
   bool has_htp_faults = false;         // the workarounds of htp/workarounds apply
   bool prefers_npu_layouts = false;    // the rewrites of htp/optimize apply
 };

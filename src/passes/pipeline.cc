@@ -189,6 +189,14 @@ void LowerLoopBodies(Graph& graph, const PassContext& context) {
   });
 }
 
+bool RoundsInput(Value node) { return node.is(Op::kBlockMatMul) && node.attrs().Int(AttrKey::kRoundsInput); }
+
+void KeepActivationsExact(Graph& graph, const PassContext&) {
+  for (Value node : graph.Order()) {
+    if (RoundsInput(node)) node->attrs = node.attrs().With({AttrKey::kRoundsInput, 0});
+  }
+}
+
 bool Always(Graph&, const Capabilities&) { return true; }
 bool NeedsLegalizing(Graph&, const Capabilities& can) { return !can.takes_every_primitive; }
 bool HasHtpFaults(Graph&, const Capabilities& can) { return can.has_htp_faults; }
@@ -199,6 +207,9 @@ bool PlansForFp16(Graph&, const Capabilities& can) {
 bool LacksFloats(Graph&, const Capabilities& can) { return !can.has_floats; }
 bool HasQdq(Graph& graph, const Capabilities&) {
   return AnyNode(graph, [](Value node) { return node.is(Op::kDequantize) || node.is(Op::kQuantize); });
+}
+bool RoundsUnasked(Graph& graph, const Capabilities& can) {
+  return !can.rounds_activations && AnyNode(graph, RoundsInput);
 }
 bool HasLoops(Graph& graph, const Capabilities&) {
   return AnyNode(graph, [](Value node) { return node.is(Op::kLoop); });
@@ -212,6 +223,7 @@ struct Pass {
 
 // These change nothing that our CPU backend would compute otherwise, so their result can be compared with a backend's.
 constexpr Pass kPreparingPasses[] = {
+    {"exact_activations", RoundsUnasked, KeepActivationsExact},
     {"cse", NeedsLegalizing, [](Graph& graph, const PassContext&) { MergeCommonNodes(graph); }},
     {"safe_formulas", PlansForFp16, SpellSafely},
     {"simplify", Always, Simplify},

@@ -136,7 +136,8 @@ void CheckMatMulNBits(Import& op) {
 }
 
 Value MatMulNBits(Import& op) {
-  op.Ignore("accuracy_level");  // It permits lower precision, but does not require it.
+  // Level 4 permits int8 activations. Lower levels permit 16-bit floats, which would gain us nothing.
+  const bool rounds_input = op.Int("accuracy_level", 0) == 4;
   Value x = op.Input(0), zeros = op.Optional(3);
   const int64_t bits = BitsOf(op), block = Size(op.Int("block_size"), 8, "block_size"),
                 columns = Size(op.Int("N"), 1, "N");
@@ -154,7 +155,8 @@ Value MatMulNBits(Import& op) {
   Values inputs{x, Reshape(op.Input(1), Join(grid, {block * bits / 8})), Reshape(op.Input(2), grid),
                 Reshape(zeros, grid)};
   if (op.HasInput(5)) inputs.push_back(op.Input(5));
-  return Make(Op::kBlockMatMul, std::move(inputs), {{AttrKey::kBits, bits}, {AttrKey::kBlockSize, block}});
+  return Make(Op::kBlockMatMul, std::move(inputs),
+              {{AttrKey::kBits, bits}, {AttrKey::kBlockSize, block}, {AttrKey::kRoundsInput, rounds_input}});
 }
 
 // Only the rows that are looked up become floats, so the table stays small.

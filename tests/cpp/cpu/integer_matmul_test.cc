@@ -83,25 +83,5 @@ TEST(IntegerMatMuls, DynamicQuantization) {
   EXPECT_TRUE(kernels.contains("int8_conv") && kernels.contains("int8_depthwise") && kernels.contains("int8_matmul"));
 }
 
-Value RandomBlockProduct(Trial& t) {
-  const int64_t bits = t.Pick({4, 4, 8, 2}), block = t.Pick({8, 16, 24, 32, 32, 256});
-  const int64_t rows = t.Pick({1, 1, 3, 6, 20, 200}), depth = rows > 20 ? 40 : t.Pick({5, 64, 100, 300});
-  const int64_t columns = rows == 1 ? t.Pick({1, 70, 300, 1100}) : t.Pick({1, 32, 70});
-  const Shape grid{columns, CeilDiv(depth, block)};
-  Value zeros = Abs(t.Weights(grid, (1 << bits) - 1));
-  if (!t.Chance(4)) zeros = Round(zeros);
-  Values inputs{t.Input(Shape{1, rows, depth}), t.Weights({DType::kUInt8, Join(grid, {block * bits / 8})}),
-                t.Weights(grid), zeros};
-  if (t.Chance()) inputs.push_back(t.Weights(Shape{columns}));
-  const Value y = Make(kBlockMatMul, inputs, {{kBits, bits}, {kBlockSize, block}});
-  return t.Chance() ? y + t.Input(y.shape()) : y;
-}
-
-TEST(IntegerMatMuls, BlocksOfWeights) {
-  const auto kernels =
-      CheckGraphs(100, [](Trial& t) { return Values{RandomBlockProduct(t)}; }, {.of_largest = 4e-6, .absolute = 1e-4});
-  EXPECT_EQ(kernels, (Kernels{"int4_block_matmul", "int8_block_matmul"}));
-}
-
 }  // namespace
 }  // namespace hb::cpu

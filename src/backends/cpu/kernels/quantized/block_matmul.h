@@ -1,30 +1,9 @@
-// The kernels of BlockMatMul: float activations times block-quantized weights of 4 or 8 bits. BlockPanel in kernels.h
-// describes how the weights are laid out.
+// The kernels of BlockMatMul: float activations times block-quantized weights of 4 or 8 bits.
 #pragma once
 
-#include "backends/cpu/kernels/quantized/vector.h"
+#include "backends/cpu/kernels/quantized/block_panel.h"
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
-
-inline constexpr int kBlockVectors = 2;
-inline constexpr int64_t kBlockColumns = kBlockVectors * kLanes, kWordRowBytes = kBlockColumns * 4;
-
-// Reads the scales, the zero points and the weights of one block of a BlockPanel.
-struct BlockReader {
-  const std::byte* data;
-  bool has_byte_zeros;
-
-  HWY_INLINE int64_t header_bytes() const { return kWordRowBytes + (has_byte_zeros ? kBlockColumns : kWordRowBytes); }
-  HWY_INLINE Vector Scales(int j) const { return Whole().Load(reinterpret_cast<const float*>(data) + j * kLanes); }
-  HWY_INLINE Vector Zeros(int j) const {
-    if (!has_byte_zeros) return Scales(kBlockVectors + j);
-    const auto* zeros = reinterpret_cast<const uint8_t*>(data + kWordRowBytes) + j * kLanes;
-    return ToFloats(hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, Floats>(), zeros)));
-  }
-  HWY_INLINE IntVector Words(int64_t row, int j) const {
-    return hn::LoadU(kInts, reinterpret_cast<const int32_t*>(data + header_bytes() + row * kWordRowBytes) + j * kLanes);
-  }
-};
 
 // Prepares a row of activations for BlockDots. To save a shift for each weight, that kernel only masks a weight out of
 // its 16 bits, which leaves it too large by a power of two. So the matching activation is divided by that power here.
@@ -51,7 +30,7 @@ HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) 
   // bytes ahead.
   constexpr int64_t kAhead = 3072;
   const int64_t word_rows = panel.block_size / (2 * kPerHalf);
-  BlockReader block{panel.data, panel.has_byte_zeros};
+  BlockReader block(panel);
   Vector totals[kBlockVectors] = {Splat(0), Splat(0)};
   const auto fetch = [](const std::byte* row) {
     Unrolled<(kWordRowBytes + 63) / 64>([&](int line) { hwy::Prefetch(row + kAhead + 64 * line); });
@@ -61,7 +40,7 @@ HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) 
     fetch(block.data);
     fetch(block.data + kWordRowBytes);
     for (int64_t row = 0; row < word_rows; ++row, x += 2 * kPerHalf) {
-      fetch(block.data + block.header_bytes() + row * kWordRowBytes);
+      fetch(block.data + block.header_bytes + row * kWordRowBytes);
       IntVector halves[2][kBlockVectors];
       Unrolled<kBlockVectors>([&](int j) { halves[1][j] = hn::ShiftRight<16>(halves[0][j] = block.Words(row, j)); });
       Unrolled<2 * kPerHalf>([&](int i) {
@@ -76,7 +55,7 @@ HWY_INLINE void DotsOfBits(const BlockPanel& panel, const float* x, float* out) 
       totals[j] =
           hn::MulAdd(hn::NegMulAdd(Splat(*x), block.Zeros(j), sums[0][j] + sums[1][j]), block.Scales(j), totals[j]);
     });
-    block.data += block.header_bytes() + word_rows * kWordRowBytes;
+    block.data += block.header_bytes + word_rows * kWordRowBytes;
   }
   Unrolled<kBlockVectors>([&](int j) { Whole().Store(totals[j], out + j * kLanes); });
 }
@@ -93,8 +72,8 @@ template <int kBits>
 HWY_INLINE void WidenBits(const BlockPanel& panel, int64_t first, int64_t count, float* dequantized, int64_t stride) {
   constexpr int kPerWord = 32 / kBits;
   const int64_t word_rows = panel.block_size / kPerWord;
-  BlockReader block{panel.data, panel.has_byte_zeros};
-  const int64_t block_bytes = block.header_bytes() + word_rows * kWordRowBytes;
+  BlockReader block(panel);
+  const int64_t block_bytes = block.header_bytes + word_rows * kWordRowBytes;
   block.data += first / panel.block_size * block_bytes;
   for (int64_t row = first % panel.block_size / kPerWord; count > 0;
        count -= kPerWord, dequantized += kPerWord * stride) {

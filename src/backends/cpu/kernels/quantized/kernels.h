@@ -91,6 +91,43 @@ struct WinogradTransforms {
                            int64_t line_stride);
 };
 
+// How the zero points of block-quantized weights are held. The value is the size of one, in bytes.
+enum class BlockZeros : uint8_t {
+  kMiddle = 0,  // all are the middle of the weights' range
+  kBytes = 1,
+  kFloats = 4,
+};
+
+// A few columns of block-quantized weights. For each block along the depth, a panel holds a header of the columns'
+// scales and zero points, and then rows of one unit for each column. A unit is 4 bytes of consecutive weights, from the
+// low bits up, or as many as RoundedBlockKernels::unit says.
+struct BlockPanel {
+  const std::byte* data;
+  int64_t bits, block_size, blocks;  // `bits` is 4 or 8
+  Storage scales;
+  BlockZeros zeros;
+  int64_t header_bytes, bytes;  // of one header, and of the panel
+};
+
+// What precedes a block of activations that were rounded to int8.
+struct RoundedBlock {
+  float scale, sum;  // `sum` is that of the levels
+  int32_t offset;    // starts the sum of products, so that the middle of the weights' range counts as zero
+};
+
+// Products of block-quantized weights and activations that are rounded to int8 in the same blocks. The block size must
+// be a multiple of 16, and at most kMaxDepth.
+struct RoundedBlockKernels {
+  int64_t unit, tile_rows;
+  // Rounds `count` rows of `depth` floats. Each takes a RoundedBlock and `block_size` bytes for each block, and there
+  // must be room for an even number of rows. Both functions may be given a part that starts at a multiple of
+  // `tile_rows`, and ends at one or with the last row.
+  void (*round)(const BlockPanel& panel, const float* rows, int64_t stride, int64_t count, int64_t depth,
+                std::byte* rounded);
+  // Writes RowKernels::block_columns sums for each row, kStrip apart. It prefetches the memory after the panel.
+  void (*multiply)(const BlockPanel& panel, const std::byte* rounded, int64_t rows, float* sums);
+};
+
 // The kernels that depend on the integer dot-product instruction.
 struct QGemmKernels {
   LhsFormat lhs_format;
@@ -108,6 +145,7 @@ struct QGemmKernels {
   void (*pack)(const Block& b, DType dtype, int64_t segments, int64_t length, int64_t columns, int8_t* packed,
                int32_t* column_sums);
   void (*multiply)(const QGemmArgs& args);
+  RoundedBlockKernels blocks;
   DepthwiseKernels depthwise_bytes, depthwise_words;  // the first is null if `lhs_format` is kWords
   WinogradTransforms winograd;                        // null where multiplying words is too slow for it to gain
 };
@@ -180,15 +218,6 @@ struct PoolWindows {
   int64_t height, width, line_stride, pixel_stride, count, step, channels;
   void* output;
   int64_t output_stride;
-};
-
-// A few columns of block-quantized weights. For each block along the depth, a panel holds the columns' scales, their
-// zero points, and then rows of 32-bit integers. Each of those holds consecutive weights of one column, from its low
-// bits up.
-struct BlockPanel {
-  const std::byte* data;
-  int64_t bits, block_size, blocks;  // `bits` is 4 or 8
-  bool has_byte_zeros;               // whether the zero points are bytes, not floats
 };
 
 // The quantized kernels that need no dot-product instruction.

@@ -1,7 +1,5 @@
-// The step for BlockMatMul. The weights stay block-quantized in memory, and the activations stay in fp32.
-#include <cmath>
-#include <cstring>
-
+// The steps for BlockMatMul. The weights stay block-quantized in memory.
+#include "backends/cpu/ops/quantized/block_panels.h"
 #include "backends/cpu/ops/quantized/layers.h"
 
 namespace hb::cpu::quantized {
@@ -11,70 +9,27 @@ namespace {
 // kPieceDepth rows of weights once, and to run the float GEMM on up to kMostBlockRows rows with them.
 constexpr int64_t kFewRows = 5, kMostBlockRows = 192, kPieceDepth = 128;
 
-struct BlockPanels {
-  std::shared_ptr<std::byte> memory;
-  BlockPanel first;
-  int64_t panel_bytes;
-
-  BlockPanel operator[](int64_t index) const {
-    BlockPanel panel = first;
-    panel.data += index * panel_bytes;
-    return panel;
-  }
-};
-
-// Returns the 32 bits at `index` of a block of weights. The kernels have no 2-bit form, so those are widened to 4 bits.
-uint32_t WordOf(const uint8_t* block, int64_t index, int64_t bits) {
-  uint32_t word = 0;
-  if (bits != 2) {
-    std::memcpy(&word, block + 4 * index, 4);
-    return word;
-  }
-  for (int i = 0; i < 8; ++i) word |= (block[2 * index + i / 4] >> (i % 4 * 2) & 3U) << (4 * i);
-  return word;
-}
-
-std::shared_ptr<BlockPanels> PackPanels(WeightStore& store, Value node, int64_t width) {
-  const Blob quantized = node.input(1)->constant->Read(), scale_bytes = node.input(2)->constant->Read(),
-             zero_bytes = node.input(3)->constant->Read();
-  const std::span<const float> scales = scale_bytes.as<float>(), zeros = zero_bytes.as<float>();
-  const int64_t columns = node.dim(-1), blocks = node.input(1).dim(1),
-                block_size = node.attrs().Int(AttrKey::kBlockSize);
-  const int64_t given_bits = node.attrs().Int(AttrKey::kBits), bits = std::max<int64_t>(given_bits, 4),
-                words = block_size * bits / 32;
-  const bool has_byte_zeros = std::all_of(zeros.begin(), zeros.end(), [](float zero) {
-    return zero >= 0 && zero <= 255 && zero == static_cast<float>(static_cast<int>(zero));
-  });
-  const int64_t header_bytes = width * (has_byte_zeros ? 5 : 8), block_bytes = header_bytes + words * width * 4;
-  const int64_t panel_bytes = blocks * block_bytes, panels = CeilDiv(columns, width);
-  const auto memory = store.AllocatePacked(panels * panel_bytes);
-  std::memset(memory.get() + (panels - 1) * panel_bytes, 0, panel_bytes);
-  for (int64_t column = 0; column < columns; ++column) {
-    const int64_t j = column % width;
-    std::byte* block = memory.get() + column / width * panel_bytes;
-    for (int64_t i = column * blocks; i < (column + 1) * blocks; ++i, block += block_bytes) {
-      SectionAt<float>(block, 0)[j] = scales[i];
-      if (has_byte_zeros) {
-        SectionAt<uint8_t>(block, 4 * width)[j] = static_cast<uint8_t>(zeros[i]);
-      } else {
-        SectionAt<float>(block, 4 * width)[j] = zeros[i];
-      }
-      const uint8_t* values = quantized.as<uint8_t>().data() + i * block_size * given_bits / 8;
-      for (int64_t w = 0; w < words; ++w)
-        SectionAt<uint32_t>(block, header_bytes)[w * width + j] = WordOf(values, w, given_bits);
-    }
-  }
-  return std::make_shared<BlockPanels>(
-      BlockPanels{memory, {memory.get(), bits, block_size, blocks, has_byte_zeros}, panel_bytes});
-}
-
-struct BlockStep {
-  const RowKernels& kernels;
+// What the two steps share.
+struct BlockProduct {
   std::shared_ptr<const BlockPanels> panels;
   int64_t rows, depth, columns;
   Matrix input;
   Ref bias;
   QEpilogue epilogue;
+
+  // Adds the bias to a rectangle of sums, whose rows are `stride` apart, and stores it through the epilogue.
+  void Finish(const Run& run, IndexRange part, IndexRange strip, float* sums, int64_t stride,
+              const PostOpBuffers& buffers) const {
+    const Block operands[] = {{sums, stride, 1}, {bias ? run.Get(bias) + strip.begin : nullptr, 0, 1}};
+    if (bias) run.machine.floats.map({Op::kAdd}, operands, operands[0], part.size(), strip.size());
+    run.machine.quantized_rows.requantize({part.begin, strip.begin, part.size(), strip.size(), operands[0]},
+                                          epilogue.post_ops, buffers);
+  }
+};
+
+// Keeps the activations in fp32.
+struct ExactBlockStep : BlockProduct {
+  const RowKernels& kernels;
 
   int64_t prepared_stride() const { return panels->first.blocks * (panels->first.block_size + 1) + 16; }
   size_t scratch_bytes() const {
@@ -101,10 +56,7 @@ struct BlockStep {
           for (int64_t i = 0; i < rows; ++i)
             kernels.block_dots((*panels)[(first + j) / width], prepared[i], sums[i] + j);
         }
-        for (int64_t i = 0; bias && i < rows; ++i) {
-          std::transform(sums[i], sums[i] + size, run.Get(bias) + first, sums[i], std::plus());
-        }
-        kernels.requantize({0, first, rows, size, {sums, kColumns, 1}}, epilogue.post_ops, buffers);
+        Finish(run, {0, rows}, {first, first + size}, sums[0], kColumns, buffers);
       }
     });
   }
@@ -125,14 +77,12 @@ struct BlockStep {
                        .a = run.Get(input)[part.begin] + k,
                        .a_stride = input.stride,
                        .b = packed,
-                       .bias = bias && k == 0 ? run.Get(bias) + strip.begin : nullptr,
                        .addend = k > 0 ? sums : nullptr,
                        .addend_stride = kStrip,
                        .c = sums,
                        .c_stride = kStrip});
     }
-    kernels.requantize({part.begin, strip.begin, part.size(), strip.size(), {sums, kStrip, 1}}, epilogue.post_ops,
-                       buffers);
+    Finish(run, part, strip, sums, kStrip, buffers);
   }
 
   void operator()(const Run& run) const {
@@ -147,6 +97,65 @@ struct BlockStep {
   }
 };
 
+// Rounds the activations to int8 first.
+struct RoundedBlockStep : BlockProduct {
+  Ref rounded;
+
+  int64_t row_bytes() const { return panels->first.blocks * (sizeof(RoundedBlock) + panels->first.block_size); }
+
+  void operator()(const Run& run) const {
+    const RoundedBlockKernels& kernels = run.machine.qgemm.blocks;
+    const StridedRows<std::byte> levels{run.Get<std::byte>(rounded), row_bytes()};
+    const int64_t unit = kernels.tile_rows, tiles = CeilDiv(rows, unit);
+    run.team.ForRanges(tiles, unit * depth, [&](IndexRange some, Worker&) {
+      const int64_t first = some.begin * unit, count = std::min(some.end * unit, rows) - first;
+      kernels.round(panels->first, run.Get(input)[first], input.stride, count, depth, levels[first]);
+    });
+
+    // A part of the rows stays in the second-level cache while the weights go by.
+    const int64_t part_tiles =
+        std::clamp<int64_t>(run.machine.caches.level2 / 4 / row_bytes() / unit, 4, kMostBlockRows / unit);
+    const int64_t parts = CeilDiv(tiles, part_tiles), width = run.machine.quantized_rows.block_columns;
+    const int64_t count = CeilDiv(columns, width), threads = run.team.size();
+    const int64_t shares = std::min(count, threads * std::clamp<int64_t>(count * tiles / parts / threads / 16, 1, 16));
+    const PostOpBuffers buffers = epilogue.At(run);
+    run.team.For(parts * shares, [&](int64_t task, Worker& worker) {
+      const IndexRange part = Share(rows, parts, task / shares, unit),
+                       share = Share(columns, shares, task % shares, width);
+      for (int64_t first = share.begin; first < share.end; first += kStrip) {
+        const IndexRange strip{first, std::min(first + kStrip, share.end)};
+        for (int64_t j = 0; j < strip.size(); j += width) {
+          kernels.multiply((*panels)[(first + j) / width], levels[part.begin], part.size(), worker.Scratch() + j);
+        }
+        Finish(run, part, strip, worker.Scratch(), kStrip, buffers);
+      }
+    });
+  }
+};
+
+void EmitBlockMatMul(const QEpilogueMatch& match, PlanBuilder& builder) {
+  const Value node = match.source, input = node.input(0);
+  const int64_t block_size = node.attrs().Int(AttrKey::kBlockSize), columns = node.dim(-1);
+  const bool rounds = node.attrs().Int(AttrKey::kRoundsInput) && block_size % 16 == 0 && block_size <= kMaxDepth;
+  const bool has_bytes = node.attrs().Int(AttrKey::kBits) == 8;
+  BlockProduct product{PackBlockPanels(builder, node, rounds ? builder.machine().qgemm.blocks.unit : 4),
+                       node.count() / columns,
+                       input.dim(-1),
+                       columns,
+                       builder.ReadRows(input),
+                       builder.ReadDense(node.input(4)),
+                       QEpilogue(builder, match, QEpilogue::kRows)};
+  if (rounds) {
+    RoundedBlockStep step{std::move(product)};
+    step.rounded = builder.Temporary(1, {RoundUp(step.rows, 2), step.row_bytes()}).at;
+    const size_t scratch = std::min(step.rows, kMostBlockRows) * kStrip * sizeof(float);
+    return builder.AddStep(has_bytes ? "int8_block_dots" : "int4_block_dots", std::move(step), scratch);
+  }
+  ExactBlockStep step{std::move(product), builder.machine().quantized_rows};
+  const size_t scratch = step.scratch_bytes();
+  builder.AddStep(has_bytes ? "int8_block_matmul" : "int4_block_matmul", std::move(step), scratch);
+}
+
 }  // namespace
 
 bool IsBlockMatMul(Value node) {
@@ -158,25 +167,7 @@ bool IsBlockMatMul(Value node) {
 
 Emit SelectBlockMatMul(const QEpilogueMatch& match, Selection&) {
   if (!match.FollowsRows()) return nullptr;
-  return [match](PlanBuilder& builder) {
-    const Value node = match.source, input = node.input(0);
-    const RowKernels& kernels = builder.machine().quantized_rows;
-    const int64_t bits = node.attrs().Int(AttrKey::kBits), columns = node.dim(-1);
-    backend::WeightKey key("packed blocks");
-    for (size_t i = 1; i < 4; ++i) key.Add(node.input(i)->constant->key());
-    key.Add({bits, node.attrs().Int(AttrKey::kBlockSize), columns});
-    WeightStore& store = builder.weights();
-    BlockStep step{kernels,
-                   store.Get<BlockPanels>(key.digest(), [&] { return PackPanels(store, node, kernels.block_columns); }),
-                   node.count() / columns,
-                   input.dim(-1),
-                   columns,
-                   builder.ReadRows(input),
-                   builder.ReadDense(node.input(4)),
-                   QEpilogue(builder, match, QEpilogue::kRows)};
-    const size_t scratch = step.scratch_bytes();
-    builder.AddStep(bits == 8 ? "int8_block_matmul" : "int4_block_matmul", std::move(step), scratch);
-  };
+  return [match](PlanBuilder& builder) { EmitBlockMatMul(match, builder); };
 }
 
 }  // namespace hb::cpu::quantized
