@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import noise, parse, run_whole
+from support import assert_close, noise, open_session, parse, reference, run_whole
 
 
 def kernels_of(model, feed):
@@ -48,3 +48,29 @@ def test_blocks_stay_packed(bits, rows):
         f"(float[{rows},64] x) => (float[{rows},40] y) {{ {body} }}", w=stored(40, 2, 4 * bits), scales=noise(40, 2)
     )
     assert f"int{bits}_block_matmul" in kernels_of(model, {"x": noise(rows, 64)})
+
+
+def leveled_blocks(level, bits=4, block=32):
+    attributes = f"K=256, N=40, bits={bits}, block_size={block}, accuracy_level={level}"
+    return parse(
+        f"(float[9,256] x) => (float[9,40] y) {{ y = com.microsoft.MatMulNBits<{attributes}>(x, w, scales) }}",
+        w=stored(40, 256 // block, block * bits // 8),
+        scales=noise(40, 256 // block, scale=0.1),
+    )
+
+
+@pytest.mark.parametrize("block", [16, 32, 128])
+@pytest.mark.parametrize("bits", [4, 8])
+def test_accuracy_level_4_rounds_each_block_of_activations(bits, block):
+    blocks = noise(9, 256 // block, block)
+    steps = np.abs(blocks).max(-1, keepdims=True) / 127
+    rounded = (np.round(blocks / steps) * steps).reshape(9, 256)
+    actual = open_session(leveled_blocks(4, bits, block), "cpu").run(None, {"x": blocks.reshape(9, 256)})
+    assert_close(actual, reference(leveled_blocks(0, bits, block), {"x": rounded}), 1e-5)
+
+
+@pytest.mark.parametrize(("level", "options"), [(0, {}), (1, {}), (3, {}), (4, {"npu_rewrites": "1"})])
+def test_activations_stay_exact_otherwise(level, options):
+    feed = {"x": noise(9, 256)}
+    actual = open_session(leveled_blocks(level), "cpu", options).run(None, feed)
+    assert_close(actual, reference(leveled_blocks(0), feed), 1e-5)

@@ -21,7 +21,10 @@ PlanBuilder::PlanBuilder(CpuPlan& plan, WeightStore& weights, const Graph& graph
   plan_.origin_names = graph.origin_names;
   plan_.steps.reserve(order.size() / 2);
   FindPreferredOutputs(graph.outputs, order);
-  for (Value node : order) elements_ += node.count();
+  for (Value node : order) {
+    elements_ += node.count();
+    if (node.is_constant()) constant_bytes_ += static_cast<int64_t>(node.type().bytes());
+  }
 }
 
 // A Concat, a Transpose or a graph output needs no copy if its operand is computed in the right place to begin with.

@@ -16,6 +16,8 @@ class PlanBuilder {
 
   const Machine& machine() const { return plan_.machine; }
   WeightStore& weights() const { return weights_; }
+  // Whether the graph has too many weights for them to stay in a cache from one run to the next.
+  bool StreamsWeights() const { return constant_bytes_ > 8 * machine().caches.level2; }
 
   // Returns where `value` is. If that does not fit `layout`, it first adds a step that copies the value.
   const View& Read(Value value, Layout layout = Layout::kAny);
@@ -77,7 +79,7 @@ class PlanBuilder {
   std::vector<View> outputs_;
   int fusion_ = 0, in_place_buffer_ = -1;
   size_t labelled_steps_ = 0;
-  int64_t elements_ = 0;
+  int64_t elements_ = 0, constant_bytes_ = 0;
 };
 
 }  // namespace hb::cpu

@@ -9,14 +9,10 @@ namespace hb::cpu::HEXBRIDGE_ISA {
 
 // The queries whose sums are in registers together, and the keys in a block.
 inline constexpr int kFewTogether = HWY_REGISTERS >= 32 ? 4 : 2;
-inline constexpr int64_t kFewKeys = 32;
-static_assert(kFewKeys <= kAttendedKeys);
+inline constexpr int64_t kFewKeys = 128;
+static_assert(kFewKeys <= 2 * kAttendedKeys);
 
 HWY_INLINE Vector Softcap(Vector score, float cap) { return Tanh(score * Splat(1 / cap)) * Splat(cap); }
-
-HWY_INLINE void PrefetchFloats(const float* first, int64_t count) {
-  for (int64_t i = 0; i < count; i += 16) Prefetch(reinterpret_cast<const char*>(first + i));
-}
 
 // Adds the blocks of four lanes together.
 template <class D>
@@ -37,17 +33,17 @@ HWY_INLINE hn::Vec<hn::Full128<float>> SumEach(const Vector (&v)[4]) {
   return SumQuads(kFloats, fold(fold(v[0], v[2]), fold(v[1], v[3])));
 }
 
-// One block of keys, for the queries from `queries` on. The first `ahead` rows of the next block are to be prefetched.
+// One block of keys, for the queries from `queries` on.
 struct FewBlock {
   const AttendingQuery* queries;
   KeyRun run;
-  int64_t ahead;
   float* scores;  // rows are kFewKeys apart
   const float* shrink;
 };
 
 template <int kQueries>
-HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth) {
+HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth, RowPrefetcher& next) {
+  RowPrefetcher prefetcher = next;
   const KeyRun run = block.run;
   const float* queries[kQueries];
   HWY_UNROLL(4) for (int i = 0; i < kQueries; ++i) queries[i] = block.queries[i].features;
@@ -55,7 +51,7 @@ HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth) {
     const float* keys[4];
     HWY_UNROLL(4) for (int j = 0; j < 4; ++j) {
       keys[j] = run.keys + Lesser(first + j, run.count - 1) * run.key_stride;
-      if (first + j < block.ahead) PrefetchFloats(keys[j] + kFewKeys * run.key_stride, depth);
+      prefetcher.Step();
     }
     Sums<kQueries, 4> sums;
     sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
@@ -67,16 +63,17 @@ HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth) {
       hn::StoreU(SumEach(sums.v[i]), hn::Full128<float>(), block.scores + i * kFewKeys + first);
     }
   }
+  next = prefetcher;
 }
 
 template <int kQueries, int kVectors, class Lanes>
-HWY_INLINE void WeighColumns(const FewBlock& block, int64_t column, Lanes lanes) {
+HWY_INLINE void WeighColumns(const FewBlock& block, int64_t column, Lanes lanes, RowPrefetcher& prefetcher) {
   const KeyRun run = block.run;
   Sums<kQueries, kVectors> sums;
   sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
   for (int64_t key = 0; key < run.count; ++key) {
     const float* row = run.values + key * run.value_stride + column;
-    if (key < block.ahead) PrefetchFloats(row + kFewKeys * run.value_stride, kVectors * kLanes);
+    prefetcher.Step();
     sums.ForEach([&](int i, int j) {
       Accumulate(sums.v[i][j], Splat(block.scores[i * kFewKeys + key]), lanes.Load(row + j * kLanes));
     });
@@ -89,25 +86,31 @@ HWY_INLINE void WeighColumns(const FewBlock& block, int64_t column, Lanes lanes)
 
 // Shrinks the queries' results, and adds the block's values by their weights.
 template <int kQueries>
-HWY_FLATTEN void WeighFew(const FewBlock& block, int64_t width) {
+HWY_FLATTEN void WeighFew(const FewBlock& block, int64_t width, RowPrefetcher& next) {
+  RowPrefetcher prefetcher = next;
   int64_t column = 0;
-  for (; column + 4 * kLanes <= width; column += 4 * kLanes) WeighColumns<kQueries, 4>(block, column, Whole());
-  ForEachVector(width - column, [&](int64_t j, auto lanes) { WeighColumns<kQueries, 1>(block, column + j, lanes); });
+  for (; column + 4 * kLanes <= width; column += 4 * kLanes)
+    WeighColumns<kQueries, 4>(block, column, Whole(), prefetcher);
+  ForEachVector(width - column,
+                [&](int64_t j, auto lanes) { WeighColumns<kQueries, 1>(block, column + j, lanes, prefetcher); });
+  next = prefetcher;
 }
 
+// The block's values are prefetched while its keys are read, and the keys of `next` while its values are.
 template <int... kIndex>
-HWY_INLINE void AttendFewBlock(const AttentionPart& p, const KeyRun& run, int64_t ahead,
+HWY_INLINE void AttendFewBlock(const AttentionPart& p, const KeyRun& run, const KeyRun& next,
                                std::integer_sequence<int, kIndex...> /*all sizes*/) {
-  using Phase = void (*)(const FewBlock&, int64_t);
+  using Phase = void (*)(const FewBlock&, int64_t, RowPrefetcher&);
   static constexpr Phase kScore[] = {ScoreFew<kIndex + 1>...}, kWeigh[] = {WeighFew<kIndex + 1>...};
   float shrink[kAttendingQueries];
-  const auto for_all = [&](const Phase* phases, int64_t size) {
+  const auto for_all = [&](const Phase* phases, int64_t size, RowPrefetcher prefetcher) {
     for (int64_t i = 0; i < p.query_count; i += kFewTogether) {
-      const FewBlock block{p.queries + i, run, i == 0 ? ahead : 0, p.scratch + i * kFewKeys, shrink + i};
-      phases[Lesser(p.query_count - i, kFewTogether) - 1](block, size);
+      const FewBlock block{p.queries + i, run, p.scratch + i * kFewKeys, shrink + i};
+      phases[Lesser(p.query_count - i, kFewTogether) - 1](block, size, prefetcher);
     }
   };
-  for_all(kScore, p.depth);
+  const int64_t passes = (p.query_count + kFewTogether - 1) / kFewTogether;
+  for_all(kScore, p.depth, {run.values, run.value_stride, p.width, run.count, passes});
   for (int64_t i = 0; i < p.query_count; ++i) {
     float* scores = p.scratch + i * kFewKeys;
     const float* bias = p.queries[i].bias;
@@ -118,7 +121,7 @@ HWY_INLINE void AttendFewBlock(const AttentionPart& p, const KeyRun& run, int64_
     });
   }
   Softmax({p.scratch, p.scratch, p.query_count, run.count, kFewKeys, kFewKeys, p.peaks, p.totals, shrink});
-  for_all(kWeigh, p.width);
+  for_all(kWeigh, p.width, {next.keys, next.key_stride, p.depth, next.count, passes * (p.width / (4 * kLanes))});
 }
 
 // The keys of `run` from its row `first`, at most `most` of them.
@@ -140,13 +143,11 @@ inline void AttendFew(const AttentionPart& p) {
     ForEachVector(p.width, [&](int64_t j, auto lanes) { lanes.Store(Splat(0), p.queries[i].result + j); });
   }
   for (const KeyRun& run : p.runs) {
-    for (int64_t key = 0; key < Lesser(run.count, kFewKeys); ++key) {
-      PrefetchFloats(run.keys + key * run.key_stride, p.depth);
-      PrefetchFloats(run.values + key * run.value_stride, p.width);
-    }
+    RowPrefetcher first_keys(run.keys, run.key_stride, p.depth, Lesser(run.count, kFewKeys), 1);
+    for (int64_t key = 0; key < Lesser(run.count, kFewKeys); ++key) first_keys.Step();
     for (int64_t first = 0; first < run.count; first += kFewKeys) {
-      AttendFewBlock(p, PieceOf(run, first, kFewKeys), run.count - first - kFewKeys,
-                     std::make_integer_sequence<int, kFewTogether>());
+      const KeyRun next = first + kFewKeys < run.count ? PieceOf(run, first + kFewKeys, kFewKeys) : KeyRun{};
+      AttendFewBlock(p, PieceOf(run, first, kFewKeys), next, std::make_integer_sequence<int, kFewTogether>());
     }
   }
   for (int64_t i = 0; i < p.query_count; ++i) {

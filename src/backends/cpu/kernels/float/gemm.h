@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/kernels/float/storage.h"
+#include "backends/cpu/kernels/float/stream.h"
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
@@ -137,10 +138,14 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePosition& at, const float* const*
     taps += p.a_stride;
     int64_t k = 0;
     for (const int64_t end = p.depth - kTurnDepth; k <= end; k += kTurnDepth, b += kTurnDepth * sums.kWidth) {
-      HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
-        Prefetch(prefetch + 64 * line);
+      if (kRows <= kMostStreamingRows && kVectors == kTileVectors && p.streams) {
+        PrefetchStream<kTurnDepth * kPanel * sizeof(Stored)>(b);
+      } else {
+        HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
+          Prefetch(prefetch + 64 * line);
+        }
+        prefetch += at.prefetch_step;
       }
-      prefetch += at.prefetch_step;
       sums.AddTurn(a, k, b, at.widened);
     }
     HWY_UNROLL(1) for (; k < p.depth; ++k, b += sums.kWidth) sums.Add(a, k, b, at.widened);

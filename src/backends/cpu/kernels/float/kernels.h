@@ -12,6 +12,10 @@ namespace hb::cpu {
 // A GEMM's right operand and result are cut into strips of this many columns.
 inline constexpr int64_t kStrip = 64;
 
+// A kernel that streams its weights prefetches up to this many bytes beyond those that it reads.
+inline constexpr int64_t kStreamReach = 65536;
+inline constexpr int64_t kMostStreamingRows = 3;
+
 // The limits of a clamp. The defaults change nothing, and NaN always passes through.
 struct Bounds {
   float low = -__builtin_huge_valf(), high = __builtin_huge_valf();
@@ -42,6 +46,9 @@ struct Gemm {
   // Memory that the next GEMM will read. It is fetched into the cache during this one.
   const void* prefetch = nullptr;
   int64_t prefetch_bytes = 0;
+  // Whether `b` and the memory after it come from main memory, and are read once. There must be at most
+  // kMostStreamingRows rows, and `prefetch` is then ignored.
+  bool streams = false;
 };
 
 // A two-dimensional piece of a tensor. Its size and type are passed beside it. A stride of zero broadcasts.

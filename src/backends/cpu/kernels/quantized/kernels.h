@@ -124,8 +124,9 @@ struct RoundedBlockKernels {
   // `tile_rows`, and ends at one or with the last row.
   void (*round)(const BlockPanel& panel, const float* rows, int64_t stride, int64_t count, int64_t depth,
                 std::byte* rounded);
-  // Writes RowKernels::block_columns sums for each row, kStrip apart. It prefetches the memory after the panel.
-  void (*multiply)(const BlockPanel& panel, const std::byte* rounded, int64_t rows, float* sums);
+  // Writes RowKernels::block_columns sums for each row, kStrip apart. It prefetches the memory after the panel, and
+  // with `streams` it may go as far as kStreamReach.
+  void (*multiply)(const BlockPanel& panel, const std::byte* rounded, int64_t rows, float* sums, bool streams);
 };
 
 // The kernels that depend on the integer dot-product instruction.

@@ -5,6 +5,7 @@
 // then chunks of kChunk values of each row. The values of a chunk are in the order in which the weights are unpacked.
 #pragma once
 
+#include "backends/cpu/kernels/float/stream.h"
 #include "backends/cpu/kernels/quantized/block_panel.h"
 #include "backends/cpu/kernels/quantized/dot.h"
 #include "backends/cpu/kernels/quantized/register_block.h"
@@ -175,7 +176,8 @@ struct BlockSums {
 #endif
 };
 
-// The memory that a tile prefetches: a few lines from `next` for each chunk, which then moves on by `step`.
+// The memory that a tile prefetches: a few lines from `next` for each chunk, which then moves on by `step`. If
+// `next` is null, the tile streams its weights.
 struct PrefetchCursor {
   const char* next;
   int64_t step;
@@ -195,8 +197,12 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
     BlockSums<kBits, kRows> exact(headers);
     int64_t chunks_left = chunks;
     do {
-      Unrolled<kChunkBytes / 64 + 1>([&](int line) { Prefetch(prefetch.next + 64 * line); });
-      prefetch.next += prefetch.step;
+      if (prefetch.next) {
+        Unrolled<kChunkBytes / 64 + 1>([&](int line) { Prefetch(prefetch.next + 64 * line); });
+        prefetch.next += prefetch.step;
+      } else {
+        PrefetchStream<kChunkBytes>(weights);
+      }
       exact.Add(levels, weights);
       levels += kHeld * kChunk;
       weights += kChunkBytes;
@@ -226,13 +232,15 @@ HWY_INLINE auto RoundedTileFor(int64_t bits, int64_t rows, std::integer_sequence
   return kTiles[bits / 8 * kRoundedRows + rows - 1];
 }
 
-inline void MultiplyRounded(const BlockPanel& panel, const std::byte* rounded, int64_t rows, float* sums) {
+inline void MultiplyRounded(const BlockPanel& panel, const std::byte* rounded, int64_t rows, float* sums,
+                            bool streams) {
   // One tile reads the weights as fast as memory gives them, so it prefetches a fixed distance ahead. Several tiles
   // share the fetching of the next panel.
   constexpr int64_t kAhead = 4096;
   const int64_t tiles = (rows + kRoundedRows - 1) / kRoundedRows, chunks = panel.blocks * panel.block_size / kChunk;
   PrefetchCursor prefetch{reinterpret_cast<const char*>(panel.data) + (tiles == 1 ? kAhead : panel.bytes),
                           (panel.bytes - 1) / (tiles * chunks) + 1};
+  if (streams && tiles == 1) prefetch = {};
   for (int64_t row = 0; row < rows; row += kRoundedRows, prefetch.next += prefetch.step * chunks) {
     const auto tile =
         RoundedTileFor(panel.bits, Lesser(kRoundedRows, rows - row), std::make_integer_sequence<int, kRoundedRows>());

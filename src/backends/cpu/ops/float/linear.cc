@@ -43,6 +43,7 @@ Linear::Linear(PlanBuilder& builder, const EpilogueMatch& match)
               match.layer.dim(-1) / GroupsOf(match.layer), window_ ? segment_depth_ : 1),
       weights_(
           PackWeights(builder, match.layer.input(1), match.layer.attrs().Int(AttrKey::kTransposeB), !window_, layout_)),
+      streams_(rows_ <= kMostStreamingRows && !window_ && builder.StreamsWeights()),
       zeros_(window_ ? builder.Zeros(segment_depth_ * sizeof(float)) : Ref()),
       epilogue_(builder, match, match.layer.input(2)) {}
 
@@ -100,7 +101,8 @@ void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRo
             .widened = worker.Scratch(),
             .c = output[rows.begin] + columns.begin,
             .c_stride = output.stride,
-            .bounds = epilogue_.bounds};
+            .bounds = epilogue_.bounds,
+            .streams = streams_};
   if (window_) {
     const int64_t key = rows.begin * layout_.groups + group;
     if (std::exchange(worker.scratch_tag, key) != key)

@@ -53,7 +53,9 @@ class Linear {
   int64_t channels_;       // the input channels of one group
   int64_t segment_depth_;  // the floats behind one pointer: a pixel, or a whole row of the window
   PackedLayout layout_;
-  Ref weights_, zeros_;
+  Ref weights_;
+  bool streams_;
+  Ref zeros_;
   Epilogue epilogue_;
 };
 

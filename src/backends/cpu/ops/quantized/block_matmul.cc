@@ -99,6 +99,7 @@ struct ExactBlockStep : BlockProduct {
 
 // Rounds the activations to int8 first.
 struct RoundedBlockStep : BlockProduct {
+  bool streams;
   Ref rounded;
 
   int64_t row_bytes() const { return panels->first.blocks * (sizeof(RoundedBlock) + panels->first.block_size); }
@@ -122,10 +123,14 @@ struct RoundedBlockStep : BlockProduct {
     run.team.For(parts * shares, [&](int64_t task, Worker& worker) {
       const IndexRange part = Share(rows, parts, task / shares, unit),
                        share = Share(columns, shares, task % shares, width);
+      // A lone thread prefetches on into the next layer's weights. Otherwise each must stop where its own tasks end.
+      const int64_t own_end = Share(count, threads, task % shares * threads / shares).end;
       for (int64_t first = share.begin; first < share.end; first += kStrip) {
         const IndexRange strip{first, std::min(first + kStrip, share.end)};
-        for (int64_t j = 0; j < strip.size(); j += width) {
-          kernels.multiply((*panels)[(first + j) / width], levels[part.begin], part.size(), worker.Scratch() + j);
+        for (int64_t j = 0, panel = first / width; j < strip.size(); j += width, ++panel) {
+          const bool has_room = threads == 1 || (own_end - panel) * panels->first.bytes >= kStreamReach;
+          kernels.multiply((*panels)[panel], levels[part.begin], part.size(), worker.Scratch() + j,
+                           streams && has_room);
         }
         Finish(run, part, strip, worker.Scratch(), kStrip, buffers);
       }
@@ -146,7 +151,7 @@ void EmitBlockMatMul(const QEpilogueMatch& match, PlanBuilder& builder) {
                        builder.ReadDense(node.input(4)),
                        QEpilogue(builder, match, QEpilogue::kRows)};
   if (rounds) {
-    RoundedBlockStep step{std::move(product)};
+    RoundedBlockStep step{std::move(product), builder.StreamsWeights()};
     step.rounded = builder.Temporary(1, {RoundUp(step.rows, 2), step.row_bytes()}).at;
     const size_t scratch = std::min(step.rows, kMostBlockRows) * kStrip * sizeof(float);
     return builder.AddStep(has_bytes ? "int8_block_dots" : "int4_block_dots", std::move(step), scratch);
