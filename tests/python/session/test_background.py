@@ -58,6 +58,16 @@ def test_these_wait_for_the_npu(options, strict, capfd):
     assert NOTICE not in capfd.readouterr().err
 
 
+def test_the_cpu_that_stands_in_and_judges_never_rounds_activations(tmp_path):
+    def model(level):
+        product = f"com.microsoft.MatMulNBits<K=32, N=16, bits=4, block_size=32, accuracy_level={level}>(x, w, scales)"
+        weights = np.arange(256, dtype=np.uint8).reshape(16, 1, 16)
+        return parse(f"(float[n,32] x) => (float[n,16] y) {{ y = {product} }}", w=weights, scales=noise(16, 1))
+
+    session, feed = open_by_default(Shim(tmp_path, faults=HANG).options, model(4)), {"x": noise(40, 32)}
+    assert_close(session.run(None, feed), reference(model(0), feed), 1e-5)
+
+
 def test_an_overflow_is_mended_before_the_first_compile(tmp_path):
     model = parse(
         "(float[n,16] x) => (float[n,16] y) { s = Mul(x, x) r = Div(s, m) y = MatMul(r, w) }",
