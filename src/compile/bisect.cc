@@ -107,12 +107,15 @@ std::vector<Segment> Bisect(const Toolchain& toolchain, const Target& target, co
         !segment.is_on_cpu() ? bisection.Try(segment.begin, segment.end) : std::nullopt;
     if (why) {
       bisection.ExpectWorkingCompiler();
-      bisection.Split(segment.begin, segment.end, *why, found);
+      // The given segments stay apart, since they were cut for a reason.
+      std::vector<Segment> parts;
+      bisection.Split(segment.begin, segment.end, *why, parts);
+      for (Segment& part : bisection.Join(parts)) found.push_back(std::move(part));
     } else {
       found.push_back(segment);
     }
   }
-  return bisection.Join(found);
+  return found;
 }
 
 }  // namespace hb

@@ -1,6 +1,7 @@
 #include "compile/build.h"
 
 #include "compile/bisect.h"
+#include "compile/shards.h"
 
 namespace hb {
 namespace {
@@ -46,6 +47,15 @@ Segmentation GetSegmentation(ByteReader& in, const std::vector<LoweredGraph>& lo
   return segmentation;
 }
 
+// What becomes one binary.
+struct ShardRequest {
+  CompileRequest request;
+  std::vector<std::pair<size_t, size_t>> stages;  // of its graphs: the lowered graph, and the stage
+  std::string what;                               // names it in messages
+  bool is_first;
+  Digest key;  // zero without a cache, since it costs a pass over the weights
+};
+
 class ModelBuilder {
  public:
   ModelBuilder(const Toolchain& toolchain, const Target& target, std::vector<LoweredGraph>& lowered_graphs,
@@ -63,7 +73,7 @@ class ModelBuilder {
 
   CompiledModel Run() {
     SplitAll();
-    if (target_.compiles_binaries) CompileBinary();
+    if (target_.compiles_binaries) CompileBinaries();
     if (!target_.compiles_binaries || mode_.shared_context) {
       model_.contexts.backend = FinalizeInProcess(Side::kBackend, mode_.shared_context);
       if (!mode_.shared_context) model_.binary = BinaryToSave(model_.contexts.backend);
@@ -159,103 +169,162 @@ class ModelBuilder {
   }
 
   // For the stages that are on the backend.
-  CompileRequest MakeRequest() {
-    CompileRequest request{target_, device_.SettingsFor(target_), device_.profile.level};
-    request.settings.share_weights =
+  std::vector<ShardRequest> MakeRequests() {
+    CompileRequest empty{target_, device_.SettingsFor(target_), device_.profile.level};
+    empty.settings.share_weights =
         mode_.save && toolchain_.settings.share_weights && device_.CanShareWeights(target_, "share_weights=1");
     // The compiler's estimates, which the report shows, come as profile events.
-    if (toolchain_.settings.is_reported && request.profiling == qnn::Profiling::kOff)
-      request.profiling = qnn::Profiling::kBasic;
-    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) { request.graphs.push_back(&staged_[i].graphs[stage]); });
-    return request;
+    if (toolchain_.settings.is_reported && empty.profiling == qnn::Profiling::kOff)
+      empty.profiling = qnn::Profiling::kBasic;
+    std::vector<const StageGraph*> graphs;
+    std::vector<std::pair<size_t, size_t>> stages;
+    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
+      graphs.push_back(&staged_[i].graphs[stage]);
+      stages.emplace_back(i, stage);
+    });
+    const std::vector<Shard> shards =
+        DealIntoShards(graphs, lowered_graphs_[0].most_weight_bytes, empty.settings.share_weights);
+    TellOfShards(shards);
+    std::vector<ShardRequest> requests;
+    for (const Shard& shard : shards) {
+      const std::string what =
+          shards.size() == 1 ? what_ : fmt::format("part {} of {} of {}", requests.size() + 1, shards.size(), what_);
+      ShardRequest& made = requests.emplace_back(ShardRequest{empty, {}, what, requests.empty(), {}});
+      for (const size_t index : shard.graphs) {
+        made.request.graphs.push_back(graphs[index]);
+        made.stages.push_back(stages[index]);
+      }
+      if (!toolchain_.cache.folder.empty() && !mode_.is_trial) made.key = made.request.Key();
+    }
+    return requests;
   }
 
-  // A key costs a pass over the weights, so it is zero without a cache.
-  Digest KeyOf(const CompileRequest& request) const {
-    return toolchain_.cache.folder.empty() ? Digest() : request.Key();
+  void TellOfShards(const std::vector<Shard>& shards) {
+    if (mode_.is_trial) return;
+    const uint64_t limit = lowered_graphs_[0].most_weight_bytes;
+    uint64_t total = 0;
+    for (const Shard& shard : shards) {
+      total += shard.weight_bytes;
+      if (shard.weight_bytes <= limit) continue;
+      diagnostics_.WarnOnce(fmt::format(
+          "A binary of {} passes context_limit_mb, with {} of weights, because a single node's cannot be divided. "
+          "Quantise them, or name the node in keep_on_cpu.",
+          what_, HumanBytes(shard.weight_bytes)));
+    }
+    if (shards.size() < 2) return;
+    diagnostics_.log.Info("The {} of weights of {} go into {} binaries.", HumanBytes(total), what_, shards.size());
+    if (mode_.shared_context) {
+      diagnostics_.WarnOnce(fmt::format(
+          "The {} of weights of {} pass context_limit_mb, but with ep.share_ep_contexts=1 they all go into the group's "
+          "one binary, which an NPU may not load.",
+          HumanBytes(total), what_));
+    }
+    if (!toolchain_.cache.folder.empty() && total > toolchain_.cache.limit_bytes) {
+      diagnostics_.WarnOnce(fmt::format(
+          "The binaries of {} take about {}, so the cache cannot keep them all, and the next session compiles again. "
+          "Raise cache_limit_mb.",
+          what_, HumanBytes(total)));
+    }
   }
 
   // A binary must fit one session of the NPU, whose 3.75 GB also hold its inputs, outputs and scratch memory.
-  void WarnIfTooLarge(uint64_t bytes) {
+  void WarnIfTooLarge(const ShardRequest& shard, uint64_t bytes) {
     constexpr uint64_t kAdvisedBytes = uint64_t{3} << 30;
     if (!target_.has_chips || bytes <= kAdvisedBytes) return;
-    diagnostics_.WarnOnce(fmt::format(
-        "The binary of {} takes {}, and an NPU may not load one of over 3 GB. Declare fewer shapes, quantise "
-        "the weights, or split the model into several.",
-        what_, HumanBytes(bytes)));
+    diagnostics_.WarnOnce(
+        fmt::format("The binary of {} takes {}, and an NPU may not load one of over 3 GB. Lower context_limit_mb.",
+                    shard.what, HumanBytes(bytes)));
   }
 
-  void Accept(const CompileRequest& request, const Digest& key, CompileResult result) {
-    if (result.graphs.size() != request.graphs.size()) Fail<InvalidBinary>("it holds another number of graphs");
-    WarnIfTooLarge(result.binary.size);
+  void Accept(const ShardRequest& shard, CompileResult result) {
+    if (result.graphs.size() != shard.stages.size()) Fail<InvalidBinary>("it holds another number of graphs");
+    WarnIfTooLarge(shard, result.binary.size);
+    std::shared_ptr<qnn::Context> context;
     if (mode_.load && !mode_.shared_context) {
-      model_.contexts.backend =
-          device_.LoadContext(target_, result.binary, mode_.is_trial ? Path() : toolchain_.cache.FileOf(key));
+      context =
+          device_.LoadContext(target_, result.binary, mode_.is_trial ? Path() : toolchain_.cache.FileOf(shard.key));
     }
-    if (mode_.save && !mode_.shared_context) model_.binary = result.binary;
-    auto graph = result.graphs.begin();
-    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
+    std::vector<std::string> names;
+    for (auto graph = result.graphs.begin(); const auto& [i, stage] : shard.stages) {
+      names.push_back(graph->ports.name);
       staged_[i].SetPorts(stage, std::move(graph->ports));
       events_[i][stage] = std::move(graph++->events);
-    });
+    }
+    if (mode_.shared_context) return;
+    if (shard.is_first) {
+      model_.contexts.backend = context;
+      if (mode_.save) model_.binary = result.binary;
+      return;
+    }
+    for (const std::string& name : names) model_.contexts.further[name] = context;
+    if (mode_.save) model_.further_binaries.push_back({std::move(names), result.binary});
   }
 
-  bool TakeFromCache(const CompileRequest& request, const Digest& key) {
-    const bool found = toolchain_.cache.Read(key, [&](ByteReader& in) { Accept(request, key, GetCompileResult(in)); });
-    if (found) diagnostics_.log.Info("Took {} from the cache in {}.", what_, TextOf(toolchain_.cache.folder));
+  bool TakeFromCache(const ShardRequest& shard) {
+    const bool found = toolchain_.cache.Read(shard.key, [&](ByteReader& in) { Accept(shard, GetCompileResult(in)); });
+    if (found) diagnostics_.log.Info("Took {} from the cache in {}.", shard.what, TextOf(toolchain_.cache.folder));
     return found;
   }
 
-  std::string CacheLabel() const {
+  std::string CacheLabel(const std::string& what) const {
     const LoweredGraph& first = lowered_graphs_[0];
-    return fmt::format("{} at {} for {}", what_, DescribeShapes(first.subgraph->input_names, first.inputs),
+    return fmt::format("{} at {} for {}", what, DescribeShapes(first.subgraph->input_names, first.inputs),
                        target_.chip.Describe());
   }
 
-  void CompileAndCache(const CompileRequest& request, const Digest& key) {
-    std::string largest_tensors;
-    ForEachStage(Side::kBackend, [&](size_t i, size_t stage) {
-      if (largest_tensors.empty()) largest_tensors = staged_[i].program.stages[stage].largest_tensors;
-    });
-    CompileResult result = toolchain_.Compile(request, {what_, largest_tensors});
-    toolchain_.cache.Write(key, CacheLabel(), [&](ByteWriter& out) { Put(out, result); });
-    Accept(request, key, std::move(result));
+  void CompileAndCache(const ShardRequest& shard) {
+    const auto [i, stage] = shard.stages[0];
+    CompileResult result =
+        toolchain_.Compile(shard.request, {shard.what, staged_[i].program.stages[stage].largest_tensors});
+    toolchain_.cache.Write(shard.key, CacheLabel(shard.what), [&](ByteWriter& out) { Put(out, result); });
+    Accept(shard, std::move(result));
   }
 
   // Returns false if the compiler fails, now or by the cache's record. `segmentation_` then keeps the nodes at fault
   // apart.
-  bool CompileOrBisect(const CompileRequest& request, const Digest& key) {
+  bool CompileOrBisect(const std::vector<ShardRequest>& shards) {
     // What ran out of time may compile under another limit, so the limit is part of the record's key.
-    const Digest record = Hash(fmt::format("late refusals {} {}", key.Hex(), toolchain_.settings.compile_timeout_s));
-    if (toolchain_.cache.Read(record, [&](ByteReader& in) { segmentation_ = GetSegmentation(in, lowered_graphs_); }))
-      return false;
+    std::string identity = fmt::format("late refusals {}", toolchain_.settings.compile_timeout_s);
+    size_t graphs = 0;
+    for (const ShardRequest& shard : shards) {
+      identity += " " + shard.key.Hex();
+      graphs += shard.stages.size();
+    }
+    const Digest record = Hash(identity);
     try {
-      CompileAndCache(request, key);
+      for (const ShardRequest& shard : shards) {
+        if (TakeFromCache(shard)) continue;
+        if (toolchain_.cache.Read(record,
+                                  [&](ByteReader& in) { segmentation_ = GetSegmentation(in, lowered_graphs_); }))
+          return false;
+        CompileAndCache(shard);
+      }
       return true;
     } catch (const CompileFailure& failure) {
       if (std::ranges::any_of(lowered_graphs_, &LoweredGraph::is_adapted)) throw;
       diagnostics_.log.Warn("Compiling {} failed, so the nodes at fault are being sought. {}", what_, failure.what());
       for (size_t i = 0; i < lowered_graphs_.size(); ++i) {
-        segmentation_[i] =
-            Bisect(toolchain_, target_, lowered_graphs_[i], segmentation_[i], failure, request.graphs.size());
+        segmentation_[i] = Bisect(toolchain_, target_, lowered_graphs_[i], segmentation_[i], failure, graphs);
       }
     }
-    toolchain_.cache.Write(record, "late refusals of " + CacheLabel(),
+    toolchain_.cache.Write(record, "late refusals of " + CacheLabel(what_),
                            [&](ByteWriter& out) { PutSegmentation(out, segmentation_); });
     return false;
   }
 
-  void CompileBinary() {
-    const CompileRequest whole = MakeRequest();
-    if (whole.graphs.empty()) return;
-    if (mode_.is_trial) return Accept(whole, {}, toolchain_.Compile(whole, {"a trial of " + what_}));
-    if (const Digest key = KeyOf(whole); TakeFromCache(whole, key) || CompileOrBisect(whole, key)) return;
+  void CompileBinaries() {
+    if (mode_.is_trial) {
+      for (const ShardRequest& shard : MakeRequests())
+        Accept(shard, toolchain_.Compile(shard.request, {"a trial of " + shard.what}));
+      return;
+    }
+    if (CompileOrBisect(MakeRequests())) return;
+    model_ = {};
     SplitAll();
-    const CompileRequest rest = MakeRequest();
-    const Digest key = KeyOf(rest);
-    if (rest.graphs.empty() || TakeFromCache(rest, key)) return;
     try {
-      CompileAndCache(rest, key);
+      for (const ShardRequest& shard : MakeRequests()) {
+        if (!TakeFromCache(shard)) CompileAndCache(shard);
+      }
     } catch (const CompileFailure& failure) {
       Fail("Compiling {} for {} failed, although each part compiles alone. {}", what_, target_.Describe(),
            failure.what());

@@ -1,8 +1,9 @@
-// From lowered graphs to programs whose stages are in one context.
+// From lowered graphs to programs whose stages are in one context, or in several if they pass its limit.
 #pragma once
 
 #include "compile/split.h"
 #include "compile/toolchain.h"
+#include "program/context_metadata.h"
 
 namespace hb {
 
@@ -27,7 +28,8 @@ struct CompiledGraph {
 struct CompiledModel {
   std::vector<CompiledGraph> graphs;
   StageContexts contexts;
-  Blob binary, cpu_binary;  // only if they are to be saved
+  Blob binary, cpu_binary;                      // only if they are to be saved
+  std::vector<FurtherBinary> further_binaries;  // the same
 };
 
 // Nodes that the backend cannot compile run on our CPU backend, with a warning, or fail the call if CPU fallback is

@@ -20,10 +20,10 @@ class Compiler {
   Compiler(CompileSettings settings, Device& device, Diagnostics& diagnostics)
       : toolchain_(std::move(settings), device, diagnostics) {}
 
-  // One graph for each specialization, all in one context. It lowers each by the best tuning that the cache knows, or
-  // that `budget` gives it time to find. If the backend's compiler fails, it tries again without the NPU rewrites, and
-  // then without the nodes at fault. Throws Unsupported or InvalidArgument if a subgraph cannot be lowered at its
-  // shapes.
+  // One graph for each specialization, all in one context if they fit. It lowers each by the best tuning that the cache
+  // knows, or that `budget` gives it time to find. If the backend's compiler fails, it tries again without the NPU
+  // rewrites, and then without the nodes at fault. Throws Unsupported or InvalidArgument if a subgraph cannot be
+  // lowered at its shapes.
   CompiledModel Compile(std::span<const Specialization> specializations, const Target& target,
                         const CompileMode& mode = {}, TuningBudget* budget = nullptr) const;
 

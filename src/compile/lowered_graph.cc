@@ -41,6 +41,7 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
   lowered.has_npu_rewrites = config.npu_rewrites;
   lowered.compiler = target.compiler;
   lowered.is_compiled_slowly = target.has_chips;
+  lowered.most_weight_bytes = target.has_chips ? settings.context_limit_bytes : 0;
   if (config.level > 0) lowered.compiler.optimization_level = config.level;
   lowered.compiler.preset = config.preset;
   lowered.is_adapted = config.level > 0 || config.preset >= 0;

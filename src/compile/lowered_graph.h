@@ -30,6 +30,7 @@ struct LoweredGraph : Pieces {
   bool has_npu_rewrites = false;    // those of `config` may have been dropped
   qnn::CompilerSettings compiler;   // the target's, as `config` changes them
   bool is_compiled_slowly = false;  // by HTP's compiler, whose time grows faster than the graph
+  uint64_t most_weight_bytes = 0;   // in one context; zero for no limit
   bool is_adapted = false;          // an NPU rewrite or a tuned setting applies, so a failure may be of our making
   Digest tuning_key{};              // where the cache keeps `tuning`
   std::optional<Tuning> tuning;

@@ -17,7 +17,7 @@ struct CompileSettings {
   bool has_guards;        // programs check the bounds of what enters and leaves the backend
   bool is_reported;       // a report wants the rewrites counted, and the compiler's estimates
   Path cache_folder;      // empty when the cache is off
-  uint64_t cache_limit_bytes;
+  uint64_t cache_limit_bytes, context_limit_bytes;
 };
 
 }  // namespace hb

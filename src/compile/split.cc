@@ -4,6 +4,7 @@
 
 #include <unordered_map>
 
+#include "compile/shards.h"
 #include "ir/ops.h"
 
 namespace hb {
@@ -40,6 +41,12 @@ void AppendInSteps(const LoweredGraph& lowered, size_t begin, size_t end, std::v
     repeated = 0;
   }
   if (begin < end) segments.push_back({begin, end});
+}
+
+void AppendForBackend(const LoweredGraph& lowered, size_t begin, size_t end, std::vector<Segment>& segments) {
+  for (const size_t cut : CutsForWeights(lowered, begin, end))
+    AppendInSteps(lowered, std::exchange(begin, cut), cut, segments);
+  AppendInSteps(lowered, begin, end, segments);
 }
 
 class Splitter {
@@ -133,13 +140,13 @@ std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered) {
   for (auto [begin, end, is_on_host] : lowered.pieces) {
     for (; refusal != lowered.refusals.end() && refusal->first < end; ++refusal) {
       const auto& [place, reason] = *refusal;
-      AppendInSteps(lowered, begin, place, segments);
+      AppendForBackend(lowered, begin, place, segments);
       segments.push_back({place, begin = place + 1, reason});
     }
     if (is_on_host) {
       segments.push_back({begin, end, std::nullopt, true});
     } else {
-      AppendInSteps(lowered, begin, end, segments);
+      AppendForBackend(lowered, begin, end, segments);
     }
   }
   return segments;

@@ -15,7 +15,8 @@ struct Segment {
 
   bool is_on_cpu() const { return why_on_cpu || is_host_part; }
 };
-// They cover the nodes, with one for each refusal, and none that spans two pieces or a long recurrence.
+// They cover the nodes, with one for each refusal, and none that spans two pieces, a long recurrence, or more weights
+// than a context holds.
 std::vector<Segment> SegmentsAroundRefusals(const LoweredGraph& lowered);
 
 // A program, and the graph of each of its stages. The stages lack their ports until the graphs are compiled.

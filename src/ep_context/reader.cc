@@ -80,6 +80,16 @@ void CheckForeign(const qnn::BinaryFacts& facts, const Target& target, const EpC
   WarnOfOlderArch(facts.arch, target, log);
 }
 
+std::string OriginOf(const FurtherBinary& further, const LoadedContext& loaded) {
+  return further.file.empty() ? loaded.origin : fmt::format("the binary '{}'", further.file.substr(0, 256));
+}
+
+void ExpectDigest(const Blob& binary, const std::string& wanted) {
+  if (wanted != Hash(binary.view()).Hex()) {
+    Fail<InvalidBinary>("its checksum does not match, so it was altered, cut short, or written for another model");
+  }
+}
+
 void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& model, std::string_view name,
                  const Logger& log) {
   std::string wanted = digest.Hex();
@@ -89,9 +99,7 @@ void CheckDigest(const LoadedContext& loaded, const Digest& digest, const Path& 
       return log.Warn("{} is missing, so {} cannot be verified.", TextOf(beside), loaded.origin);
     wanted = Trim(ReadFile(beside).view());
   }
-  if (wanted != Hash(loaded.binary.view()).Hex()) {
-    Fail<InvalidBinary>("its checksum does not match, so it was altered, cut short, or written for another model");
-  }
+  ExpectDigest(loaded.binary, wanted);
 }
 
 bool HasRefusedStages(const ChipBinary& chip_binary) {
@@ -133,13 +141,27 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
   CheckForeign(loaded.foreign, target, settings, log);
 }
 
+// Reads and checks the binaries after the first.
+void OpenFurther(LoadedContext& loaded, const Path& model) {
+  for (FurtherBinary& further : loaded.ours->further) {
+    ExplainingLoadFailure(OriginOf(further, loaded), [&] {
+      if (!further.file.empty()) further.binary = ReadFile(ResolveContextFile(model, further.file));
+      ExpectDigest(further.binary, further.digest.Hex());
+    });
+  }
+}
+
 // The binaries of one model run one after another, so one scratch buffer serves them all, if their sizes were recorded.
 // Sessions may run at the same time, so they share one only if they ask to.
 qnn::SpillFill ShareSpillFill(const std::map<size_t, LoadedContext>& contexts, const EpContextSettings& settings,
                               const Target& target, const Logger& log) {
   uint64_t bytes = 0;
-  for (const auto& [place, loaded] : contexts) bytes = std::max(bytes, loaded.spill_fill_bytes);
-  if (!target.has_chips || bytes == 0 || (contexts.size() < 2 && !settings.enable_htp_spill_fill_buffer)) return {};
+  size_t count = 0;
+  for (const auto& [place, loaded] : contexts) {
+    bytes = std::max(bytes, loaded.spill_fill_bytes);
+    count += 1 + (loaded.ours ? loaded.ours->further.size() : 0);
+  }
+  if (!target.has_chips || bytes == 0 || (count < 2 && !settings.enable_htp_spill_fill_buffer)) return {};
   // The emulator refuses to load a context into a group.
   if (target.backend->is_emulator()) {
     if (settings.enable_htp_spill_fill_buffer)
@@ -151,6 +173,9 @@ qnn::SpillFill ShareSpillFill(const std::map<size_t, LoadedContext>& contexts, c
     const bool is_unknown = loaded.ours && loaded.spill_fill_bytes == 0 && loaded.binary.size > 0;
     bytes = std::max(
         bytes, (is_unknown ? qnn::ReadBinaryFacts(*target.backend, loaded.binary) : loaded.foreign).spill_fill_bytes);
+    for (size_t i = 0; is_unknown && i < loaded.ours->further.size(); ++i) {
+      bytes = std::max(bytes, qnn::ReadBinaryFacts(*target.backend, loaded.ours->further[i].binary).spill_fill_bytes);
+    }
   }
   const bool spans_sessions = settings.enable_htp_spill_fill_buffer && settings.share_ep_contexts;
   return {spans_sessions ? SharedInstance<qnn::SpillFillGroup>() : std::make_shared<qnn::SpillFillGroup>(), bytes};
@@ -300,20 +325,31 @@ std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs
     loaded.carrier = &subgraphs[i];
     loaded.file = model_path;
     ExplainingLoadFailure(loaded.origin, [&] { Open(loaded, node, model, device.target(), settings, log); });
+    if (loaded.ours) OpenFurther(loaded, model);
   }
   const qnn::SpillFill spill_fill = ShareSpillFill(loaded_contexts, settings, device.target(), log);
+  const auto load = [&](const Blob& binary, const Path& file) {
+    return settings.share_ep_contexts ? LoadShared(device, binary, file, spill_fill)
+                                      : device.LoadContext(device.target(), binary, file, spill_fill);
+  };
   for (auto& entry : loaded_contexts) {
     LoadedContext& loaded = entry.second;
     ExplainingLoadFailure(loaded.origin, [&] {
-      if (const Blob binary = std::exchange(loaded.binary, {}); binary.size > 0) {
-        loaded.contexts.backend = settings.share_ep_contexts
-                                      ? LoadShared(device, binary, loaded.file, spill_fill)
-                                      : device.LoadContext(device.target(), binary, loaded.file, spill_fill);
-      }
+      if (const Blob binary = std::exchange(loaded.binary, {}); binary.size > 0)
+        loaded.contexts.backend = load(binary, loaded.file);
       if (loaded.ours && loaded.ours->cpu_binary.size > 0)
         loaded.contexts.cpu = device.LoadContext(CpuTarget(), loaded.ours->cpu_binary);
     });
+    if (!loaded.ours) continue;
+    for (FurtherBinary& further : loaded.ours->further) {
+      ExplainingLoadFailure(OriginOf(further, loaded), [&] {
+        const auto context = load(std::exchange(further.binary, {}),
+                                  further.file.empty() ? loaded.file : ResolveContextFile(model, further.file));
+        for (const std::string& graph : further.graphs) loaded.contexts.further[graph] = context;
+      });
+    }
   }
+
   std::vector<LoadedPartition> partitions;
   for (size_t i = 0; i < subgraphs.size(); ++i) {
     for (const auto& entry : loaded_contexts) {

@@ -33,8 +33,8 @@ Path BinaryPath(const EpContextSettings& settings, const Path& model_path) {
   return std::filesystem::absolute(model).parent_path() / PathOf(TextOf(model.stem()) + "_qnn.bin");
 }
 
-Path ChipBinaryPath(const Path& first, int soc_model) {
-  return first.parent_path() / PathOf(fmt::format("{}_soc{}.bin", TextOf(first.stem()), soc_model));
+Path WithSuffix(const Path& first, std::string_view suffix) {
+  return first.parent_path() / PathOf(fmt::format("{}{}.bin", TextOf(first.stem()), suffix));
 }
 
 Path ChecksumPath(const Path& binary) { return PathOf(TextOf(binary) + std::string(kChecksumSuffix)); }
@@ -45,7 +45,7 @@ Path FreeBinaryPath(const Path& wanted, Diagnostics& diagnostics,
   const std::string reason = why_taken(wanted);
   if (reason.empty()) return wanted;
   for (int number = 2;; ++number) {
-    Path other = wanted.parent_path() / PathOf(fmt::format("{}_{}.bin", TextOf(wanted.stem()), number));
+    Path other = WithSuffix(wanted, fmt::format("_{}", number));
     if (!why_taken(other).empty()) continue;
     diagnostics.WarnOnce(fmt::format("{}, so the new context model's binary is {}.", reason, TextOf(other.filename())));
     return other;
@@ -137,8 +137,16 @@ void ContextWriter::Add(const Target& target, const CompiledModel& model, std::v
   chip_binary.digest = shared_context_ ? Digest() : Hash(model.binary.view());
   chip_binary.cpu_binary = model.cpu_binary;
   chip_binary.partitions = std::move(partitions);
-  if (settings_.enable_htp_spill_fill_buffer && target.has_chips && model.binary.size > 0) {
-    chip_binary.spill_fill_bytes = qnn::ReadBinaryFacts(*target.backend, model.binary).spill_fill_bytes;
+  chip_binary.further = model.further_binaries;
+  const auto record_spill_fill = [&](const Blob& binary) {
+    if (!settings_.enable_htp_spill_fill_buffer || !target.has_chips || binary.size == 0) return;
+    chip_binary.spill_fill_bytes =
+        std::max(chip_binary.spill_fill_bytes, qnn::ReadBinaryFacts(*target.backend, binary).spill_fill_bytes);
+  };
+  record_spill_fill(model.binary);
+  for (FurtherBinary& further : chip_binary.further) {
+    further.digest = Hash(further.binary.view());
+    record_spill_fill(further.binary);
   }
   binaries_.push_back(model.binary);
 }
@@ -159,19 +167,32 @@ void ContextWriter::WriteSharedBinary() {
 }
 
 void ContextWriter::WriteOwnBinaries() {
-  const auto path_of = [&](const Path& first, size_t i) {
-    return i == 0 ? first : ChipBinaryPath(first, chip_binaries_[i].soc_model);
+  struct File {
+    std::string suffix;  // to the stem of the first
+    Blob bytes;
+    std::string* name;  // where the metadata records it; null for the first, which the node names
   };
+  std::vector<File> files;
+  for (size_t i = 0; i < chip_binaries_.size(); ++i) {
+    ChipBinary& chip = chip_binaries_[i];
+    const std::string suffix = i == 0 ? "" : fmt::format("_soc{}", chip.soc_model);
+    files.push_back({suffix, binaries_[i], i == 0 ? nullptr : &chip.file});
+    for (int part = 2; FurtherBinary & further : chip.further) {
+      files.push_back({fmt::format("{}_part{}", suffix, part++), std::exchange(further.binary, {}), &further.file});
+    }
+  }
   binary_path_ = FreeBinaryPath(binary_path_, diagnostics_, [&](const Path& first) {
     std::string reason;
-    for (size_t i = 0; i < chip_binaries_.size() && reason.empty(); ++i) {
-      if (!HoldsAlready(path_of(first, i), binaries_[i])) reason = WhyTaken(path_of(first, i), replaced_models_);
+    for (size_t i = 0; i < files.size() && reason.empty(); ++i) {
+      const Path path = WithSuffix(first, files[i].suffix);
+      if (!HoldsAlready(path, files[i].bytes)) reason = WhyTaken(path, replaced_models_);
     }
     return reason;
   });
-  for (size_t i = 0; i < chip_binaries_.size(); ++i) {
-    if (i > 0) chip_binaries_[i].file = TextOf(path_of(binary_path_, i).filename());
-    WriteFileAtomically(path_of(binary_path_, i), binaries_[i].view());
+  for (const auto& [suffix, bytes, name] : files) {
+    const Path path = WithSuffix(binary_path_, suffix);
+    if (name) *name = TextOf(path.filename());
+    WriteFileAtomically(path, bytes.view());
   }
 }
 

@@ -40,7 +40,7 @@ struct Options {
   bool wait_for_npu, compile_in_process;
   double compile_timeout_s, run_timeout_s, progress_after_s, tune_s;
   std::string cache_dir;
-  int64_t cache_limit_mb;
+  int64_t cache_limit_mb, context_limit_mb;
   bool enable_htp_prepare_only, enable_htp_prepare_and_load, share_weights;
 
   std::string profiling_level, profiling_file_path, report_path, print_after_pass;

@@ -44,6 +44,16 @@ std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries) 
     out.PutAligned(chip_binary.cpu_binary.view());
     PutEach(out, chip_binary.partitions, [&](const SavedPartition& partition) { Put(out, partition); });
   });
+  const bool is_sharded =
+      std::ranges::any_of(chip_binaries, [](const ChipBinary& one) { return !one.further.empty(); });
+  for (size_t i = 0; is_sharded && i < chip_binaries.size(); ++i) {
+    PutEach(out, chip_binaries[i].further, [&](const FurtherBinary& further) {
+      PutTexts(out, further.graphs);
+      out.PutAligned(further.binary.view());
+      out.PutText(further.file);
+      out.Put(further.digest);
+    });
+  }
   return SealEnvelope(std::move(out));
 }
 
@@ -63,6 +73,12 @@ std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes) {
                       in.GetAligned(),    GetEach(in, [&] { return GetPartition(in, version); })};
   });
   if (chip_binaries.empty()) Fail<InvalidBinary>("it describes no binary");
+  if (version < 2 || in.AtEnd()) return chip_binaries;
+  for (ChipBinary& chip_binary : chip_binaries) {
+    chip_binary.further = GetEach(in, [&] {
+      return FurtherBinary{GetTexts(in), in.GetAligned(), in.GetText(), in.Get<Digest>()};
+    });
+  }
   return chip_binaries;
 }
 

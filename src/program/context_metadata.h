@@ -15,6 +15,14 @@ struct SavedPartition {
   std::string padding;  // as padding/saved.h writes it; empty if no program is for a capacity
 };
 
+// A binary after the first, of a model that passes the limit of one context.
+struct FurtherBinary {
+  std::vector<std::string> graphs;  // the names of those that it holds
+  Blob binary;                      // empty if it is in `file`, beside the model
+  std::string file = {};
+  Digest digest = {};
+};
+
 // Everything that was compiled for one chip.
 struct ChipBinary {
   uint32_t backend_kind;
@@ -27,6 +35,7 @@ struct ChipBinary {
   uint64_t spill_fill_bytes;
   Blob cpu_binary;  // the stages that the compiler refused, for our CPU backend; may be empty
   std::vector<SavedPartition> partitions;
+  std::vector<FurtherBinary> further = {};
 };
 
 // The first chip is the one whose binary ep_cache_context holds or names.

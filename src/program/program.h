@@ -2,6 +2,8 @@
 // is plain data, which context models store. The tensors that pass between graphs are numbered, and called slots.
 #pragma once
 
+#include <map>
+
 #include "base/bytes.h"
 #include "ir/bounds_check.h"
 #include "ir/work.h"
@@ -56,6 +58,13 @@ struct Program {
 // The loaded QNN contexts that hold the graphs of some programs. Each is null if no stage needs it.
 struct StageContexts {
   std::shared_ptr<qnn::Context> backend, cpu;
+  // For a model that passes the limit of one context: by name, the graphs that are not in `backend`.
+  std::map<std::string, std::shared_ptr<qnn::Context>> further = {};
+
+  const std::shared_ptr<qnn::Context>& Of(const Stage& stage) const {
+    const auto found = further.find(stage.ports.name);
+    return stage.on_cpu ? cpu : found != further.end() ? found->second : backend;
+  }
 };
 
 void Put(ByteWriter& out, const qnn::GraphPorts& ports);

@@ -37,7 +37,7 @@ Executable::Executable(Program program, const StageContexts& contexts, std::stri
   for (size_t i = 0; i < program_.inputs.size(); ++i) slot_types_[i] = program_.inputs[i].type;
   for (const Stage& stage : program_.stages) {
     LoadedStage& loaded = *stages_.emplace_back(std::make_shared<LoadedStage>());
-    loaded.context = stage.on_cpu ? contexts.cpu : contexts.backend;
+    loaded.context = contexts.Of(stage);
     if (!loaded.context) Fail<InvalidBinary>("it lacks the binary for the graph {}", stage.ports.name);
     loaded.context->Expect(loaded.graph = stage.ports.name);
     for (const qnn::Port& port : stage.ports.inputs) Describe(port, abi::Role::kInput, loaded);

@@ -51,9 +51,9 @@ def binary_names(proto: onnx.ModelProto) -> set[str]:
         attributes = {attribute.name: attribute for attribute in node.attribute if node.op_type == "EPContext"}
         if "ep_cache_context" in attributes and "embed_mode" in attributes and not attributes["embed_mode"].i:
             first = attributes["ep_cache_context"].s
-            # Our notes name the binary of each further chip, after the first.
+            # Our notes name the binaries after the first: those of further chips, and the parts of a large model.
             notes = attributes["notes"].s if "notes" in attributes else b""
-            further = re.findall(re.escape(first.removesuffix(b".bin")) + rb"_soc\d+\.bin", notes)
+            further = re.findall(re.escape(first.removesuffix(b".bin")) + rb"(?:_soc\d+|_part\d+)+\.bin", notes)
             names.update(os.fsdecode(name) for name in (first, *further) if name)
     return names
 

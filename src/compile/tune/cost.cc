@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "compile/shards.h"
 #include "compile/split.h"
 #include "qnn/codec/tensor.h"
 
@@ -39,9 +40,9 @@ double Time(qnn::Context& context, const qnn::GraphPorts& ports) {
   return times[times.size() / 2];
 }
 
-void AddEstimates(const CompileResult& result, Trial& trial) {
+void AddEstimates(const std::vector<CompiledStage>& graphs, Trial& trial) {
   double upper = 0;
-  for (const CompiledStage& graph : result.graphs) {
+  for (const CompiledStage& graph : graphs) {
     trial.cost += static_cast<double>(qnn::FindEvent(graph.events, qnn::kEstimatedCycles).value_or(0));
     upper += static_cast<double>(qnn::FindEvent(graph.events, kUpperEstimate).value_or(0));
     trial.unpriced += qnn::FindEvent(graph.events, qnn::kUnpricedOperators).value_or(0);
@@ -80,14 +81,17 @@ Trial MeasureCost(const Toolchain& toolchain, const LoweredGraph& lowered, const
     if (tuning.proxy_soc) vtcm_mb = std::min(vtcm_mb ? vtcm_mb : target.chip.vtcm_mb, priced.chip.vtcm_mb);
   }
   try {
-    const CompileResult result = toolchain.Compile({priced, settings, qnn::Profiling::kBasic, graphs},
-                                                   {"a candidate for " + lowered.subgraph->name}, timeout_s);
-    if (tuning.is_timed) {
+    std::vector<CompiledStage> compiled;
+    for (const Shard& shard : DealIntoShards(graphs, lowered.most_weight_bytes, false)) {
+      CompileRequest request{priced, settings, qnn::Profiling::kBasic};
+      for (const size_t index : shard.graphs) request.graphs.push_back(graphs[index]);
+      const CompileResult result = toolchain.Compile(request, {"a candidate for " + lowered.subgraph->name}, timeout_s);
+      compiled.insert(compiled.end(), result.graphs.begin(), result.graphs.end());
+      if (!tuning.is_timed) continue;
       qnn::Context context(*target.backend, settings, result.binary, nullptr, nullptr);
       for (const CompiledStage& graph : result.graphs) trial.cost += Time(context, graph.ports);
-    } else {
-      AddEstimates(result, trial);
     }
+    if (!tuning.is_timed) AddEstimates(compiled, trial);
   } catch (const CompileInterrupted&) {
     throw;
   } catch (const Error& error) {
