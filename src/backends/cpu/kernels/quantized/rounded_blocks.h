@@ -195,8 +195,7 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
     const auto* levels = reinterpret_cast<const int8_t*>(headers + kHeld);
     const std::byte* weights = block.data + block.header_bytes;
     BlockSums<kBits, kRows> exact(headers);
-    int64_t chunks_left = chunks;
-    do {
+    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
       if (prefetch.next) {
         Unrolled<kChunkBytes / 64 + 1>([&](int line) { Prefetch(prefetch.next + 64 * line); });
         prefetch.next += prefetch.step;
@@ -206,7 +205,7 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
       exact.Add(levels, weights);
       levels += kHeld * kChunk;
       weights += kChunkBytes;
-    } while (--chunks_left > 0);
+    }
     Unrolled<kBlockVectors>([&](int j) {
       const Vector scales = block.Scales(j);
       const auto add = [&](auto sum_of) {
