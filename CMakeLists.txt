@@ -54,7 +54,7 @@ if(HEXBRIDGE_SANITIZE)
 endif()
 
 foreach(part base ir onnx passes qnn/abi qnn/codec options qnn/client program device partition compile padding runtime
-             verify tiers ep_context report session ort tool backends/common backends/cpu backends/opencl)
+             verify decoder tiers ep_context report session ort tool backends/common backends/cpu backends/opencl)
   add_subdirectory(src/${part})
 endforeach()
 

@@ -35,10 +35,11 @@ CPP_USES = {
     "padding/": ["compile/"],
     "runtime/": ["device/", "program/"],
     "verify/": ["compile/", "runtime/"],
+    "decoder/": ["partition/", "compile/", "runtime/"],
     "tiers/": ["runtime/"],
     "ep_context/": ["compile/"],
     "report/": ["partition/", "compile/"],
-    "session/": ["padding/", "verify/", "tiers/", "ep_context/", "report/"],
+    "session/": ["padding/", "decoder/", "verify/", "tiers/", "ep_context/", "report/"],
     "ort/": ["session/"],
     "tool/": ["report/"],
     "backends/common/": ["qnn/codec/"],
@@ -53,7 +54,7 @@ CPP_USES = {
     "backends/opencl/": ["backends/common/", "passes/"],
 }
 # These get the user's options as plain settings. The device's header shows them the type, so its name is looked for.
-WITHOUT_OPTIONS = ("partition/", "compile/", "padding/", "runtime/", "verify/", "ep_context/")
+WITHOUT_OPTIONS = ("partition/", "compile/", "padding/", "decoder/", "runtime/", "verify/", "ep_context/")
 
 # The same for the Python package. "" stands for its top-level modules.
 PYTHON_USES = {

@@ -29,10 +29,10 @@ Value Scope::Find(int id) {
   return values_[id];
 }
 
-void Scope::ImportNode(const Node& node) {
+void Scope::ImportNode(const Node& node, const Decoding* decoding) {
   CheckOperatorAndTypes(model, node);
   if (graph.size() > kMaxGraphSize) Refuse("the graph grows beyond the limit of {} primitives", kMaxGraphSize);
-  Import op(*this, node);
+  Import op(*this, node, decoding);
   if (node.importer->check) node.importer->check(op);
   const Values results = std::visit([&](auto function) { return Values{function(op)}; }, node.importer->function);
   op.ExpectAllRead();
@@ -134,6 +134,11 @@ int64_t Import::ConstantInt(size_t i) const {
 double Import::ConstantReal(size_t i) const {
   if (RawInput(i).count() != 1) Refuse("its input {} must have one element", i);
   return ConstantReals(i)[0];
+}
+
+Value Import::Append(size_t i, Value added) const {
+  const Value cache = Input(i);
+  return decoding_ ? decoding_->append(node_.inputs[i], cache, added) : Concat({cache, added}, 2);
 }
 
 bool Import::Has(std::string_view name) const {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "ir/dialect.h"
 #include "ir/ops.h"
+#include "onnx/decoding.h"
 #include "onnx/model.h"
 
 namespace hb::onnx {
@@ -32,8 +33,8 @@ class Scope {
   // The value for `id`; null if it is neither bound nor an initializer.
   Value Find(int id);
   // Imports the node and binds its outputs. Throws Unsupported with the reason, or InvalidArgument if the operands
-  // cannot be right.
-  void ImportNode(const Node& node);
+  // cannot be right. With `decoding`, it is a part of a decoder.
+  void ImportNode(const Node& node, const Decoding* decoding = nullptr);
   // Imports the whole main body, whose inputs must be bound, and sets the graph's outputs. Errors name the node.
   void ImportAll();
 
@@ -58,7 +59,8 @@ Value AsConstant(Value value);
 // own, and an attribute that the importer never read refuses the node.
 class Import {
  public:
-  Import(Scope& scope, const Node& node) : scope_(scope), node_(node) {}
+  Import(Scope& scope, const Node& node, const Decoding* decoding = nullptr)
+      : scope_(scope), node_(node), decoding_(decoding) {}
 
   Graph& graph() const { return scope_.graph; }
   Dialect dialect() const { return scope_.dialect; }
@@ -89,6 +91,15 @@ class Import {
   // The same, for an input that must have one element.
   int64_t ConstantInt(size_t i) const;
   double ConstantReal(size_t i) const;
+
+  // Null unless the node is imported as a part of a decoder.
+  const Decoding* decoding() const { return decoding_; }
+  // What the node should use for a value that follows from positions.
+  Value FromHost(Decoding::Role role, Value value) const {
+    return decoding_ ? decoding_->from_host(role, value) : value;
+  }
+  // The cache at input `i`, with `added` after its rows.
+  Value Append(size_t i, Value added) const;
 
   // The accessors for attributes. Without a fallback, an attribute is required. Has does not count as reading one.
   bool Has(std::string_view name) const;
@@ -130,6 +141,7 @@ class Import {
 
   Scope& scope_;
   const Node& node_;
+  const Decoding* decoding_;
   uint64_t read_ = 0;  // a bit for each attribute
 };
 

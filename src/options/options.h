@@ -34,7 +34,7 @@ struct Options {
   bool offload_graph_io_quantization, npu_rewrites;
   std::string op_affinity, keep_on_cpu, disable_rewrites;
 
-  std::string shapes, shape_buckets;
+  std::string shapes, shape_buckets, decoder_sizes;
   int64_t max_cached_shapes;
 
   bool wait_for_npu, compile_in_process;

@@ -96,6 +96,9 @@ const std::vector<Row<Options>>& ProviderRows() {
       {"shape_buckets", &O::shape_buckets, Text{"`length:64,128,384`; dimensions with semicolons"}, "",
        "The capacities that the named dimension is padded to, in place of the default ones. A context model holds "
        "each."},
+      {"decoder_sizes", &O::decoder_sizes, Text{"`1024,4096`; then `;batch:1,4` or `;source:1500` if need be"}, "",
+       "The capacities of a [decoder's](language-models.md) cache, in place of the default ones. A context model holds "
+       "a graph for a token and one for a chunk of the prompt at each."},
       {"max_cached_shapes", &O::max_cached_shapes, Range{1, 1'000'000}, "16",
        "How many shapes of one graph stay compiled. The one that was used longest ago goes first. On Qualcomm's "
        "backends the default is lower for a large graph: "

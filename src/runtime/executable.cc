@@ -76,13 +76,13 @@ const void* Executable::SlotAs(int slot, const void* data, const TensorType& typ
 }
 
 void Executable::CheckGuards(std::span<const SlotGuard> guards, std::span<void* const> slots,
-                             const RunMode& mode) const {
+                             std::span<const ValueRange> input_ranges, const RunMode& mode) const {
   for (const auto& [slot, check] : guards) {
     const TensorType& type = slot_types_[slot];
     const auto* first = static_cast<const std::byte*>(slots[slot]) + check.first * SizeOf(type.dtype);
     const std::optional<double> value =
-        check.Offender(slot < mode.input_ranges.size() && check.stride == 1
-                           ? mode.input_ranges[slot]
+        check.Offender(slot < input_ranges.size() && check.stride == 1
+                           ? input_ranges[slot]
                            : ScanRange(type.dtype, first, type.count() / check.stride, check.stride));
     if (!value || (mode.tripped && *mode.tripped)) continue;
     const std::string text = fmt::format(
@@ -100,14 +100,14 @@ std::optional<GuardTripped> Executable::CheckInputs(std::span<const InputTensor>
   slots.reserve(inputs.size());
   for (const InputTensor& input : inputs) slots.push_back(const_cast<void*>(input.data));
   std::optional<GuardTripped> tripped;
-  CheckGuards(guards_[0], slots, {ranges, &tripped});
+  CheckGuards(guards_[0], slots, ranges, {&tripped});
   return tripped;
 }
 
 void Executable::Run(const RunArgs& args, const RunMode& mode) const {
   std::vector<void*> slots(program_.slot_count), outputs(program_.outputs.size());
   for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
-  CheckGuards(guards_[0], slots, mode);
+  CheckGuards(guards_[0], slots, args.ranges, mode);
 
   // A stage writes straight into an output where it can.
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -136,7 +136,7 @@ void Executable::Run(const RunArgs& args, const RunMode& mode) const {
       tensor++->data = slots[port.index];
     }
     RunStage(index, tensors, args.pool, mode.is_profiled);
-    CheckGuards(guards_[index + 1], slots, mode);
+    CheckGuards(guards_[index + 1], slots, args.ranges, mode);
   }
 
   for (size_t i = 0; i < outputs.size(); ++i) {

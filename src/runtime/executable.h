@@ -22,7 +22,6 @@ struct GuardTripped : InvalidArgument {
 
 // How one run departs from the usual.
 struct RunMode {
-  std::span<const ValueRange> input_ranges;  // if the caller has scanned the inputs already
   // If set, the run goes on past a tripped guard, and leaves the first one here.
   std::optional<GuardTripped>* tripped = nullptr;
   bool is_profiled = true;
@@ -51,7 +50,8 @@ class Executable {
  private:
   const void* SlotAs(int slot, const void* data, const TensorType& type, bool is_for_backend,
                      std::vector<Blob>& scratch) const;
-  void CheckGuards(std::span<const SlotGuard> guards, std::span<void* const> slots, const RunMode& mode) const;
+  void CheckGuards(std::span<const SlotGuard> guards, std::span<void* const> slots,
+                   std::span<const ValueRange> input_ranges, const RunMode& mode) const;
   void RunStage(size_t index, std::vector<abi::Tensor>& tensors, const abi::ThreadPool* pool, bool is_profiled) const;
 
   const Program program_;

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "ir/range.h"
 #include "program/program.h"
 
 namespace hb {
@@ -19,6 +20,7 @@ struct RunArgs {
   // Allocates an output. It is called once for each.
   std::function<void*(size_t index, const TensorType& type)> output;
   const abi::ThreadPool* pool = nullptr;
+  std::span<const ValueRange> ranges = {};  // of the inputs, if they have been scanned already
 };
 
 // Runs a partition, by whatever means. Several threads may call it at once.

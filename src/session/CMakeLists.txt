@@ -1,1 +1,1 @@
-hexbridge_part(session USES padding verify tiers ep_context report)
+hexbridge_part(session USES padding decoder verify tiers ep_context report)

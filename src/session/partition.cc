@@ -83,12 +83,14 @@ Partition::Way Partition::Specialize(std::span<const InputTensor> inputs) {
   if (!subgraph_.model) RefuseShapes(specs, cause);
   cause.clear();
   if (RoutePtr route = RouteToLadder(specs, cause)) return {nullptr, route};
-  RunFunction run = new_shapes_.compiler->Compile(subgraph_, specs);
+  RunFunction run = new_shapes_.compiler->Compile(subgraph_, specs, false);
   TellOfObstacle(cause);
   return {Keep({std::move(specs), nullptr, nullptr, std::move(run)})};
 }
 
 void Partition::Run(const RunArgs& args) {
+  const auto is_declared = [&](const EntryPtr& entry) { return Fit(args.inputs, entry->inputs); };
+  if (new_shapes_.decoder && std::ranges::none_of(declared_, is_declared) && new_shapes_.decoder->Run(args)) return;
   if (new_shapes_.detour && new_shapes_.detour->Run(args)) return;
   Way way = Find(args.inputs);
   if (!way.exact && !way.padded) way = Specialize(args.inputs);

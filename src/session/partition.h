@@ -6,6 +6,7 @@
 #include <set>
 
 #include "padding/choice.h"
+#include "session/decoder_partition.h"
 #include "session/detour.h"
 #include "session/shape_compiler.h"
 
@@ -18,7 +19,8 @@ struct NewShapes {
   size_t most_kept;                         // how many stay compiled
   padding::Ladder ladder;
   Dialect dialect;
-  std::unique_ptr<Detour> detour;  // null if it has no settings
+  std::unique_ptr<Detour> detour;             // null if it has no settings
+  std::unique_ptr<DecoderPartition> decoder;  // null if it is none
 };
 
 // What a program that was compiled for a capacity needs in order to run smaller inputs, as Capacity::Fit gives it.

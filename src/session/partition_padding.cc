@@ -118,7 +118,7 @@ Partition::RoutePtr Partition::CompileCapacity(const InputSpecs& specs,
         subgraph_, sizes, new_shapes_.dialect, required,
         narrower ? std::vector<InputSpecs>() : padding::ProbesBelow(specs, dimensions));
     if (capacity->SampleSizes().empty()) return nullptr;
-    RunFunction run = new_shapes_.compiler->Compile(capacity->padded(), capacity->specs());
+    RunFunction run = new_shapes_.compiler->Compile(capacity->padded(), capacity->specs(), true);
     const auto fit = [capacity](const InputSpecs& inputs) { return capacity->Fit(inputs); };
     return TryRoute({specs, Keep({capacity->specs(), fit, capacity, std::move(run)}, narrower)}, why_not);
   } catch (const Error& error) {

@@ -76,6 +76,8 @@ class Session {
   void ExpectUsable() const;
   void LogSummary();
   NewShapes NewShapesFor(const Subgraph& subgraph, const Target& target, std::vector<bool> specialized);
+  std::unique_ptr<ShapeCompiler> CompilerFor(const Target& target);
+  std::unique_ptr<DecoderPartition> DecoderFor(const Subgraph& subgraph);
   RunFunction OpenPiece(Piece piece);
   Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized);
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);

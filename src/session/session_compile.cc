@@ -62,16 +62,31 @@ NewShapes Session::NewShapesFor(const Subgraph& subgraph, const Target& target, 
   const bool pads = target.compiles_binaries || target.capabilities.prefers_npu_layouts;
   NewShapes new_shapes{
       nullptr, std::move(specialized), MostKept(subgraph, target, options_), {buckets_, pads}, target.dialect()};
-  if (!options_.enable_htp_prepare_only) {
-    // A compiler in this process would block every run, and could not be stopped.
-    std::error_code absent;
-    const bool waits = options_.wait_for_npu || options_.disable_cpu_ep_fallback || !target.compiles_binaries ||
-                       options_.compile_in_process || !std::filesystem::exists(WorkerProgram(), absent);
-    new_shapes.compiler = std::make_unique<ShapeCompiler>(
-        target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_, waits ? nullptr : &background_,
-        parts_->loader, parts_->report, parts_->diagnostics);
-  }
+  new_shapes.compiler = CompilerFor(target);
   return new_shapes;
+}
+
+// Null if the session only compiles.
+std::unique_ptr<ShapeCompiler> Session::CompilerFor(const Target& target) {
+  if (options_.enable_htp_prepare_only) return nullptr;
+  // A compiler in this process would block every run, and could not be stopped.
+  std::error_code absent;
+  const bool waits = options_.wait_for_npu || options_.disable_cpu_ep_fallback || !target.compiles_binaries ||
+                     options_.compile_in_process || !std::filesystem::exists(WorkerProgram(), absent);
+  return std::make_unique<ShapeCompiler>(target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
+                                         waits ? nullptr : &background_, parts_->loader, parts_->report,
+                                         parts_->diagnostics);
+}
+
+// A user who names buckets has chosen how the model is padded. A chip without floats has no attention of our making.
+std::unique_ptr<DecoderPartition> Session::DecoderFor(const Subgraph& subgraph) {
+  const Target& target = parts_->device.target();
+  if (!subgraph.model || !buckets_.empty() || !target.capabilities.has_floats || options_.enable_htp_prepare_only)
+    return nullptr;
+  const DecoderSettings settings{target, decoder::ParseCapacities(options_.decoder_sizes),
+                                 parts_->settings.run.run_timeout_s > 0, MostKept(subgraph, target, options_)};
+  return DecoderPartition::Open(
+      subgraph, settings, [&] { return CompilerFor(target); }, parts_->diagnostics);
 }
 
 RunFunction Session::OpenPiece(Piece piece) {
@@ -86,6 +101,7 @@ RunFunction Session::OpenPiece(Piece piece) {
 
 Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized) {
   NewShapes new_shapes = NewShapesFor(subgraph, parts_->device.target(), specialized);
+  new_shapes.decoder = DecoderFor(subgraph);
   if (Steering steering = subgraph.model ? boundary_.SteeringOf(subgraph) : Steering(); !steering.inputs.empty()) {
     for (const size_t place : steering.inputs) new_shapes.specialized[place] = true;
     if (!options_.shapes.empty()) {

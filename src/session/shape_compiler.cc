@@ -4,21 +4,22 @@
 
 namespace hb {
 
-RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs) {
-  if (RunFunction tiered = background_ ? CompileInBackground(subgraph, inputs) : nullptr) return tiered;
+RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others,
+                                   std::span<const InputTensor> sample) {
+  if (RunFunction tiered = background_ ? CompileInBackground(subgraph, inputs, serves_others) : nullptr) return tiered;
   if (target_.compiles_binaries) {
     diagnostics_.log.Warn("Compiling {} for a new shape: {}.{}", subgraph.name,
                           DescribeShapes(subgraph.input_names, inputs),
-                          subgraph.padded_graph ? " Smaller ones are padded to it." : "");
+                          serves_others ? " Smaller ones are padded to it." : "");
   }
   RunFunction run = open_on_ort_ && !subgraph.padded_graph ? CompileOrFallBack(subgraph, inputs)
-                                                           : loader_.CompileAndLoad(subgraph, inputs, target_);
+                                                           : loader_.CompileAndLoad(subgraph, inputs, target_, sample);
   report_.Write();
   return run;
 }
 
 // Null if our CPU backend cannot stand in. The usual compile then finds the remedy or the right words.
-RunFunction ShapeCompiler::CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs) {
+RunFunction ShapeCompiler::CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others) {
   RunFunction on_cpu;
   try {
     on_cpu = loader_.LoadStandIn(subgraph, inputs);
@@ -44,7 +45,7 @@ RunFunction ShapeCompiler::CompileInBackground(const Subgraph& subgraph, const I
     }
   };
   // A compile costs battery, so a later shape that serves no other sizes must come twice.
-  const int runs = !std::exchange(has_begun_, true) || subgraph.padded_graph ? 1 : 2;
+  const int runs = !std::exchange(has_begun_, true) || serves_others ? 1 : 2;
   return [tiered = std::make_shared<TieredGraph>(std::move(on_cpu), compile, runs, *background_)](const RunArgs& args) {
     tiered->Run(args);
   };

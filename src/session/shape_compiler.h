@@ -29,10 +29,13 @@ class ShapeCompiler {
         diagnostics_(diagnostics) {}
 
   // The result must not outlive this object. A padded subgraph has no fallback, since its true shapes may do.
-  RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs);
+  // `serves_others` tells whether runs of other sizes will use the graph too. `sample` are the inputs of its first run,
+  // if they are known.
+  RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others,
+                      std::span<const InputTensor> sample = {});
 
  private:
-  RunFunction CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs);
+  RunFunction CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others);
   RunFunction CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs);
   RunFunction CompileOnAnyBackend(const Subgraph& subgraph, const InputSpecs& inputs);
   RunFunction FallBackToOrt(const Subgraph& subgraph, const Error& refusal);

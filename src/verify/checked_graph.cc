@@ -72,11 +72,11 @@ void CheckedGraph::RunOnCpu(const RunArgs& args, const NamedHostPart& cause) {
 }
 
 // Returns false if the run must be compared.
-bool CheckedGraph::Follow(const Route& route, const RunArgs& args, std::span<const ValueRange> ranges) {
+bool CheckedGraph::Follow(const Route& route, const RunArgs& args) {
   std::optional<NamedHostPart> diversion = route.diversion;
   try {
     if (route.executable) {
-      route.executable->Run(args, {.input_ranges = ranges});
+      route.executable->Run(args);
       listener_.ran(route.executable->work());
       return true;
     }
@@ -132,23 +132,23 @@ void CheckedGraph::Compare(const RunArgs& args, const InputLevels& levels) {
 
 void CheckedGraph::Run(const RunArgs& given) {
   OutputsOnce outputs(given);
-  const RunArgs args{given.inputs, std::ref(outputs), given.pool};
-  std::vector<ValueRange> ranges;
+  std::vector<ValueRange> ranges(given.ranges.begin(), given.ranges.end());
   InputLevels levels;
-  ranges.reserve(args.inputs.size());
-  levels.reserve(args.inputs.size());
-  for (const auto& [dtype, shape, data] : args.inputs) {
-    ranges.push_back(ScanRange(dtype, data, Product({shape.begin(), shape.end()})));
-    levels.emplace_back(ranges.back(), IsFloat(dtype));
+  ranges.reserve(given.inputs.size());
+  levels.reserve(given.inputs.size());
+  for (const auto& [dtype, shape, data] : given.inputs) {
+    if (given.ranges.empty()) ranges.push_back(ScanRange(dtype, data, Product({shape.begin(), shape.end()})));
+    levels.emplace_back(ranges[levels.size()], IsFloat(dtype));
   }
+  const RunArgs args{given.inputs, std::ref(outputs), given.pool, ranges};
 
   const Route route = Choose(args.inputs, ranges, levels, true);
-  if (!Follow(route, args, ranges)) {
+  if (!Follow(route, args)) {
     // A thread that has had to wait may find that another has compared such inputs.
     std::unique_lock slow(slow_mutex_, std::try_to_lock);
     const bool waits = !slow;
     if (waits) slow.lock();
-    if (!waits || !Follow(Choose(args.inputs, ranges, levels, false), args, ranges)) Compare(args, levels);
+    if (!waits || !Follow(Choose(args.inputs, ranges, levels, false), args)) Compare(args, levels);
   }
 
   const std::lock_guard lock(mutex_);

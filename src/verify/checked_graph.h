@@ -34,7 +34,7 @@ class CheckedGraph {
   Route Choose(std::span<const InputTensor> inputs, std::span<const ValueRange> ranges, const InputLevels& levels,
                bool counts);
   std::optional<NamedHostPart> DiversionFor(const GuardTripped& tripped) const;  // with `mutex_` held
-  bool Follow(const Route& route, const RunArgs& args, std::span<const ValueRange> ranges);
+  bool Follow(const Route& route, const RunArgs& args);
   void RunOnCpu(const RunArgs& args, const NamedHostPart& cause);
   void Compare(const RunArgs& args, const InputLevels& levels);
 

@@ -39,7 +39,7 @@ Scoring AttentionMasking(Import& op, Value queries, int64_t keys) {
   const int64_t left = op.Int("left_window_size", -1), ahead = op.Int("right_window_size", -1);
   const int64_t right = op.Flag("is_causal") ? 0 : ahead;
   Scoring scoring{.may_hide_all = op.HasInput(3) || filled || left >= 0};
-  if ((left >= 0 || right >= 0) && PrefersKeyRange(op, queries)) {
+  if ((left >= 0 || right >= 0 || op.decoding()) && PrefersKeyRange(op, queries)) {
     scoring.range = RangeAround(places, left, right);
     if (filled) scoring.range.last = right >= 0 ? Min(scoring.range.last, filled - 1) : filled - 1;
   } else {
@@ -55,13 +55,13 @@ Values Attention(Import& op) {
   Value queries = WithHeads(op, 0, "q_num_heads"), keys = WithHeads(op, 1, "kv_num_heads");
   Value values = WithHeads(op, 2, "kv_num_heads");
   if (op.HasInput(4) || op.HasInput(5)) {
-    keys = Concat({op.Input(4), keys}, 2);
-    values = Concat({op.Input(5), values}, 2);
+    keys = op.Append(4, keys);
+    values = op.Append(5, values);
   }
   Scoring scoring = AttentionMasking(op, queries, keys.dim(2));
   scoring.scale = ScaleOrUsual(op.Real("scale", 0), queries);
   scoring.softcap = op.Real("softcap", 0);
-  const Attended steps = Attend(queries, keys, values, scoring);
+  const Attended steps = Attend(op, queries, keys, values, scoring);
   const Values stages{steps.product, steps.capped, steps.scores, steps.weights};
   const int64_t stage = op.Int("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) Refuse("qk_matmul_output_mode cannot be {}", stage);
@@ -73,13 +73,15 @@ Values Attention(Import& op) {
 // features]. The cosines and sines are [batch, positions, pairs].
 Value RotateHeads(Import& op, Value x, int64_t features, Value cosines, Value sines) {
   const int64_t turned = op.Int("rotary_embedding_dim", 0), pairs = (turned > 0 ? turned : features) / 2;
-  const auto fitted = [&](Value angles) {
+  const auto fitted = [&](Decoding::Role role, Value angles) {
     RequireRank(angles, 3);
-    return Unsqueeze(Slice(angles, 2, 0, pairs), x.rank() == 4 ? 1 : 2);
+    return op.FromHost(role, Unsqueeze(Slice(angles, 2, 0, pairs), x.rank() == 4 ? 1 : 2));
   };
   Require(features > 0 && x.dim(-1) % features == 0, "{} features do not make heads of {}", x.dim(-1), features);
   Value split = x.rank() == 4 ? x : Reshape(x, {x.dim(0), x.dim(1), x.dim(2) / features, features});
-  return Reshape(ApplyRope(split, fitted(cosines), fitted(sines), op.Flag("interleaved")), x.shape());
+  return Reshape(ApplyRope(split, fitted(Decoding::Role::kCosines, cosines), fitted(Decoding::Role::kSines, sines),
+                           op.Flag("interleaved")),
+                 x.shape());
 }
 
 Value RotaryEmbedding(Import& op) {

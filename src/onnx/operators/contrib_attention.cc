@@ -37,7 +37,7 @@ Attended AttendMasked(Import& op, Value queries, Value keys, Value values, int64
       scoring.bias = ApplyMask(bias, WindowMask(places, keys.dim(2), -1, 0), queries.dtype());
     }
   }
-  return Attend(queries, keys, values, scoring);
+  return Attend(op, queries, keys, values, scoring);
 }
 
 template <size_t kMask>
@@ -99,7 +99,7 @@ Values MultiHeadAttention(Import& op) {
     begin += part.dim(-1);
     part = SplitHeads(part, heads);
   }
-  for (int i = 1; op.HasInput(6) && i < 3; ++i) parts[i] = Concat({op.Input(5 + i), parts[i]}, 2);
+  for (int i = 1; op.HasInput(6) && i < 3; ++i) parts[i] = op.Append(5 + i, parts[i]);
   const int64_t past = op.HasInput(6) ? op.RawInput(6).dim(2) : 0;
   const Attended steps = AttendMasked(op, parts[0], parts[1], parts[2], past, op.Optional(4), op.Optional(5));
   return {MergeHeads(steps.result), parts[1], parts[2], steps.scores};

@@ -77,6 +77,8 @@ struct QueryChunk {
 // depends on the data: the model must then declare the cache's size, which serves as a bound.
 int64_t MostKeys(Import& op) {
   const bool is_data = !AsConstant(op.Input(kTotalLength));
+  // A decoder's graph does not depend on the length, so any will do that is not a first prompt's.
+  if (is_data && op.decoding()) return op.RawInput(kPastKeys).dim(2) + op.RawInput(0).dim(1);
   const auto declared = is_data && op.Wants(1) && !op.Wants(3) ? StaticType(op.OutputInfo(1)) : std::nullopt;
   return Size(declared && declared->rank() == 4 ? declared->shape[2] : op.ConstantInt(kTotalLength), 0,
               "total_sequence_length");
@@ -144,18 +146,29 @@ Value Append(Import& op, const QueryChunk& chunk, Value past, Value added, int64
 Values GroupQueryAttention(Import& op) {
   Values parts = GroupedOperands(op);
   const QueryChunk chunk = ReadChunk(op, parts[0]);
-  const int64_t added = parts[1].dim(2), total = chunk.total;
+  const int64_t added = parts[1].dim(2);
+  if (op.decoding() && (added == 0 || op.HasInput(kQueryLengths)))
+    Refuse("it adds no rows to its cache, or another number for each sequence");
   Require(added == chunk.length || added == 0, "{} queries do not fit {} keys", chunk.length, added);
   const bool interleaved = op.Flag("rotary_interleaved");
   if (op.Flag("do_rotary")) {
     Value positions = RotaryPositions(op, chunk);
-    const auto angles = [&](size_t table) { return Unsqueeze(LookUp(op.Input(table), positions), 1); };
-    Value cosines = angles(kCosines), sines = angles(kSines);
+    const auto angles = [&](size_t table, Decoding::Role role) {
+      const Value rows = Unsqueeze(LookUp(op.Input(table), positions), 1);
+      return op.decoding() ? op.FromHost(role, BroadcastTo(rows, With(rows.shape(), 0, parts[0].dim(0)))) : rows;
+    };
+    Value cosines = angles(kCosines, Decoding::Role::kCosines), sines = angles(kSines, Decoding::Role::kSines);
     for (int i = 0; i < (added > 0 ? 2 : 1); ++i) parts[i] = ApplyRope(parts[i], cosines, sines, interleaved);
   }
 
   Values outputs(4);
+  if (op.decoding()) op.FromHost(Decoding::Role::kStarts, Slice(chunk.places, 1, 0, 1));
   for (int i = 1; i < 3; ++i) {
+    const int64_t total = chunk.total;
+    if (op.decoding()) {
+      outputs[i] = parts[i] = op.Append(i == 1 ? kPastKeys : kPastValues, parts[i]);
+      continue;
+    }
     Value past = op.Optional(i == 1 ? kPastKeys : kPastValues);
     const int64_t capacity = std::max(past ? past.dim(2) : 0, total);
     // The padding of a chunk is written too, and may reach beyond the total length.
@@ -166,11 +179,12 @@ Values GroupQueryAttention(Import& op) {
     if (op.dialect() == Dialect::kOwnCpu && chunk.MayBeFirst() && added > 1)
       parts[i] = ClearRowsFrom(parts[i], chunk.filled);
   }
+  const int64_t total = parts[1].dim(2);
   // Other backends keep unused rows out of the result by clearing only the values, and replacing the scores of unused
   // keys. A single sequence whose keys add up to the total length has no unused rows, and needs neither.
   const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.RawInput(kPastKeys).dim(2) : 0;
   const bool uses_all = parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths);
-  const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all;
+  const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all && !op.decoding();
   if (selects) parts[2] = ClearRowsFrom(parts[2], chunk.filled);
 
   const double softcap = op.Real("softcap", 0);
@@ -179,12 +193,12 @@ Values GroupQueryAttention(Import& op) {
   const auto column = [](Value x) { return Reshape(x, {x.dim(0), 1, x.dim(1), 1}); };
   Value last = column(op.Flag("causal", true) ? Min(chunk.places, chunk.filled - 1) : chunk.filled - 1);
   Value first, fully_masked, bias = op.Optional(kScoreBias);
-  if (const int64_t window = op.Int("local_window_size", -1); window > 0 && window < total) {
+  if (const int64_t window = op.Int("local_window_size", -1); window > 0 && (window < total || op.decoding())) {
     // The window of a first prompt's padding is unspecified. ONNX Runtime has two kernels: the one for plain attention
     // lets it slide off the sequence, which gives zeros, and the other keeps it at the last key.
     const bool is_plain = parts[0].dtype() == DType::kFloat32 && softcap <= 0 && !sinks && !op.Wants(3);
     first = RangeAround(is_plain ? column(chunk.places) : last, window - 1, -1).first;
-    if (is_plain && chunk.MayBeFirst() && window < chunk.length) {
+    if (is_plain && chunk.MayBeFirst() && window < chunk.length && !op.decoding()) {
       fully_masked = column(GreaterEqual(chunk.places - (window - 1), chunk.filled));
     }
   }
@@ -192,13 +206,13 @@ Values GroupQueryAttention(Import& op) {
   Value key = Arange(op.graph(), total);
   Value visible = has_range ? Value() : Both(LessEqual(key, last), first ? GreaterEqual(key, first) : Value());
   if (bias) bias = PadAxis(bias, -1, 0, total - bias.dim(-1));
-  const Attended attended = Attend(parts[0], parts[1], parts[2],
+  const Attended attended = Attend(op, parts[0], parts[1], parts[2],
                                    {.scale = ScaleOrUsual(op.Real("scale", 0), parts[0]),
                                     .softcap = softcap,
                                     .bias = selects && !bias ? Value() : ApplyMask(bias, visible, parts[0].dtype()),
                                     .used = selects ? visible : Value(),
                                     .sinks = sinks,
-                                    .may_hide_all = !!bias,
+                                    .may_hide_all = bias || (first && op.decoding()),
                                     .fully_masked = fully_masked,
                                     .range = has_range ? KeyRange{first, last} : KeyRange()});
   outputs[0] = MergeHeads(attended.result);

@@ -23,8 +23,17 @@ Value RepeatHeads(Value x, int64_t heads) {
 
 double ScaleOrUsual(double scale, Value queries) { return scale != 0 ? scale : 1 / std::sqrt(queries.dim(-1)); }
 
-Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring) {
+Attended Attend(const Import& op, Value queries, Value keys, Value values, Scoring scoring) {
   RequireRank(queries, 4);
+  const auto bound = [&](Value given, int64_t open) { return given ? given : IntTensor(keys.graph(), {}, {open}); };
+  if (op.decoding()) {
+    if (scoring.sinks || op.Wants(3)) Refuse("it has sinks, or returns its scores");
+    scoring.range = {op.FromHost(Decoding::Role::kFirst, bound(scoring.range.first, 0)),
+                     op.FromHost(Decoding::Role::kLast, bound(scoring.range.last, keys.dim(2) - 1))};
+    if (scoring.bias) scoring.bias = op.FromHost(Decoding::Role::kBias, scoring.bias);
+    if (!op.decoding()->needs_attention)
+      return {op.graph().Input(0, {values.dtype(), With(queries.shape(), 3, values.dim(3))})};
+  }
   const int64_t heads = queries.dim(1);
   Attended steps;
   // The scores could overflow fp16 before they are scaled, so the queries are scaled first.
@@ -39,7 +48,6 @@ Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring)
     Value sinks = Stretch(Along(scoring.sinks, 1, 4), With(steps.scores.shape(), 3, 1));
     steps.weights = Slice(Softmax(Concat({steps.scores, sinks}, 3), 3), 3, 0, keys.dim(2));
   } else if (has_range) {
-    const auto bound = [&](Value given, int64_t open) { return given ? given : IntTensor(keys.graph(), {}, {open}); };
     steps.weights = Make(Op::kWindowSoftmax,
                          {steps.scores, bound(scoring.range.first, 0), bound(scoring.range.last, keys.dim(2) - 1)},
                          {{AttrKey::kZeroIfHidden, scoring.may_hide_all}});

@@ -20,9 +20,10 @@ struct KeyRange {
   Value first, last;
 };
 // Whether causal or windowed attention should be given as a KeyRange, which takes no mask of queries by keys. Only our
-// CPU backend has that, a single query gains nothing, and scores that are an output need the mask anyway.
+// CPU backend has that, a single query gains nothing, and scores that are an output need the mask anyway. A decoder
+// replaces its attentions, and takes a range on any backend.
 inline bool PrefersKeyRange(const Import& op, Value queries) {
-  return op.dialect() == Dialect::kOwnCpu && queries.dim(2) > 1 && !op.Wants(3);
+  return op.decoding() || (op.dialect() == Dialect::kOwnCpu && queries.dim(2) > 1 && !op.Wants(3));
 }
 
 // How Attend scales and masks the scores.
@@ -43,7 +44,7 @@ struct Attended {
 };
 
 // Scaled dot-product attention, decomposed in the form that the backends recognize as attention.
-Attended Attend(Value queries, Value keys, Value values, const Scoring& scoring);
+Attended Attend(const Import& op, Value queries, Value keys, Value values, Scoring scoring);
 
 // a AND b, where a null operand counts as true.
 Value Both(Value a, Value b);

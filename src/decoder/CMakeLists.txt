@@ -1,0 +1,1 @@
+hexbridge_part(decoder USES compile runtime partition)
