@@ -20,14 +20,14 @@ Value BlockProductOf(Trial& t, Value x, int64_t columns, int64_t block, bool rou
 }
 
 // Rows whose blocks int8 holds exactly, each with a step of its own. All values but a block's largest are then moved by
-// up to `noise` steps.
+// up to `noise` steps, and with noise no block is far above the others.
 struct SteppedRows {
   std::vector<double> exact, noisy;
 
   SteppedRows(Trial& t, int64_t rows, int64_t depth, int64_t block, double noise = 0) {
     for (int64_t i = 0; i < rows * CeilDiv(depth, block); ++i) {
       const int64_t size = std::min(block, depth - i % CeilDiv(depth, block) * block), largest = t.Between(0, size - 1);
-      const double step = t.Between(0, 16) / 2048.0;
+      const double step = t.Between(noise > 0 ? 8 : 0, 16) / 2048.0;
       const int64_t least = t.Pick({-126, -126, 126});
       for (int64_t k = 0; k < size; ++k) {
         exact.push_back(step * (k == largest ? t.Pick({-127, 127}) : t.Between(least, 126)));
@@ -77,6 +77,22 @@ TEST(BlockMatMuls, RoundEachBlockToTheNearestOfItsLevels) {
       EXPECT_EQ(results[0].view() == results[1].view(), rounds) << NameOf(isa);
     }
   }
+}
+
+// Some rows have one large block, whose values lie between its levels, on the 254 finer steps of the remainders.
+TEST(BlockMatMuls, KeepTheRemaindersOfBlocksWithOutliers) {
+  const auto build = [](Trial& t) -> Values {
+    const int64_t rows = t.Pick({1, 2, 7, 13}), block = t.Pick({16, 32, 64}), depth = 10 * block - t.Between(0, 5);
+    std::vector<double> values = SteppedRows(t, rows, depth, block).exact;
+    for (int64_t i = 0; i < rows; i += t.Between(1, 2)) {
+      const int64_t first = t.Between(0, 9) * block;
+      for (int64_t k = first; k < std::min(first + block, depth); ++k) {
+        values[i * depth + k] = k == first ? 127 : t.Between(-126, 126) + t.Between(-126, 126) / 254.0;
+      }
+    }
+    return {BlockProductOf(t, t.InputOf({DType::kFloat32, {rows, depth}}, values), 40, block, true)};
+  };
+  CheckGraphs(20, build, kOfBlockProducts);
 }
 
 TEST(BlockMatMuls, RoundingKeepsNanInItsRow) {

@@ -109,19 +109,13 @@ struct BlockPanel {
   int64_t header_bytes, bytes;  // of one header, and of the panel
 };
 
-// What precedes a block of activations that were rounded to int8.
-struct RoundedBlock {
-  float scale, sum;  // `sum` is that of the levels
-  int32_t offset;    // starts the sum of products, so that the middle of the weights' range counts as zero
-};
-
 // Products of block-quantized weights and activations that are rounded to int8 in the same blocks. The block size must
 // be a multiple of 16, and at most kMaxDepth.
 struct RoundedBlockKernels {
   int64_t unit, tile_rows;
-  // Rounds `count` rows of `depth` floats. Each takes a RoundedBlock and `block_size` bytes for each block, and there
-  // must be room for an even number of rows. Both functions may be given a part that starts at a multiple of
-  // `tile_rows`, and ends at one or with the last row.
+  int64_t (*row_bytes)(const BlockPanel& panel);  // of a rounded row, of which it uses about half
+  // Rounds `count` rows of `depth` floats. There must be room for an even number of rows. This and `multiply` may be
+  // given a part that starts at a multiple of `tile_rows`, and ends at one or with the last row.
   void (*round)(const BlockPanel& panel, const float* rows, int64_t stride, int64_t count, int64_t depth,
                 std::byte* rounded);
   // Writes RowKernels::block_columns sums for each row, kStrip apart. It prefetches the memory after the panel, and

@@ -1,8 +1,12 @@
 // The kernels of a BlockMatMul that may round its activations: each block of a row becomes int8 with a scale of its
 // own, and is multiplied by a block of weights exactly, in integers.
 //
-// Rounded rows are laid out in tiles of kRoundedRows. For each block, a tile holds the RoundedBlock of each row, and
-// then chunks of kChunk values of each row. The values of a chunk are in the order in which the weights are unpacked.
+// Language models have a few activations far above the rest, and most of the error comes from the coarse steps of their
+// blocks. So what rounding leaves of such a block is rounded too, and multiplied by the same weights.
+//
+// Rounded rows are laid out in tiles of kRoundedRows. A tile has an entry for each block, followed by one of remainders
+// if any of its rows needs that. An entry holds the RoundedBlock of each row, and then chunks of kChunk values of each
+// row. The values of a chunk are in the order in which the weights are unpacked.
 #pragma once
 
 #include "backends/cpu/kernels/float/stream.h"
@@ -14,6 +18,21 @@ namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline constexpr int kRoundedRows = HEXBRIDGE_VNNI || HEXBRIDGE_SMMLA ? 6 : 4;
 inline constexpr int64_t kChunk = 16, kBlockUnit = HEXBRIDGE_SMMLA ? 8 : 4;
+
+// A block keeps its remainders if its peak is this many times the mean of its row's. On SmolLM2 that halves the error
+// of the logits, for a twelfth more products.
+inline constexpr float kOutlierRatio = 3;
+
+struct RoundedBlock {
+  float scale, sum;  // `sum` is that of the levels
+  int32_t offset;    // starts the sum of products, so that the middle of the weights' range counts as zero
+  int32_t is_last;   // 1 in the last entry for a block, and otherwise 0
+};
+
+// Room for two entries and a peak for each block.
+inline int64_t RoundedRowBytes(const BlockPanel& panel) {
+  return panel.blocks * (2 * (sizeof(RoundedBlock) + panel.block_size) + sizeof(float));
+}
 
 // Arm's smmla takes rows in pairs. The last of an odd number is paired with whatever is in memory.
 constexpr int64_t HeldRows(int64_t rows) { return HEXBRIDGE_SMMLA ? (rows + 1) / 2 * 2 : rows; }
@@ -30,19 +49,29 @@ HWY_INLINE hn::Vec128<int8_t> InUnpackedOrder(hn::Vec128<int8_t> chunk, int64_t 
   return bits == 8 ? chunk : hn::TableLookupBytes(chunk, hn::Load(hn::Full128<int8_t>(), kOrders[kBlockUnit / 8]));
 }
 
-// Rounds one block of a row, of which `count` values exist. Its chunks are `chunk_stride` apart.
-HWY_INLINE RoundedBlock RoundBlock(const BlockPanel& panel, const float* x, int64_t count, int64_t row, int8_t* chunks,
-                                   int64_t chunk_stride) {
+// The largest magnitude. As integers, magnitudes keep their order and NaN is the highest. So a NaN reaches the block's
+// scale, and the result.
+HWY_INLINE float PeakOf(const float* x, int64_t count) {
+  IntVector highest = SplatInt(0);
+  ForEachVector(count, [&](int64_t i, auto lanes) {
+    highest = hn::Max(highest, hn::BitCast(kInts, hn::Abs(lanes.Load(x + i))));
+  });
+  return hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, highest)));
+}
+
+// Rounds one block of a row, of which `count` values exist, or else what that rounding leaves. Its chunks are
+// `chunk_stride` apart. A `peak` of zero gives zeros.
+HWY_INLINE RoundedBlock RoundBlock(const BlockPanel& panel, const float* x, int64_t count, float peak,
+                                   bool of_remainders, int64_t row, int8_t* chunks, int64_t chunk_stride) {
   const auto load = [&](int64_t i) { return i < count ? LoadUpTo(kFloats, x + i, count - i) : Splat(0); };
-  // As integers, the magnitudes keep their order and NaN is the highest. So a NaN reaches the scale, and the result.
-  IntVector highest = SplatInt(0), sum = SplatInt(0);
-  for (int64_t i = 0; i < count; i += kLanes) highest = hn::Max(highest, hn::BitCast(kInts, hn::Abs(load(i))));
-  const float peak = hn::GetLane(hn::BitCast(kFloats, hn::MaxOfLanes(kInts, highest)));
   const Vector factor = Splat(peak > 1e-36f ? 127 / peak : 0);
+  IntVector sum = SplatInt(0);
   for (int64_t first = 0; first < panel.block_size; first += kChunk, chunks += chunk_stride) {
     alignas(16) int8_t levels[kChunk];
     Unrolled<kChunk / kLanes>([&](int i) {
-      const IntVector level = Nearest(load(first + i * kLanes) * factor);
+      const Vector steps = load(first + i * kLanes) * factor;
+      IntVector level = Nearest(steps);
+      if (of_remainders) level = Nearest((steps - ToFloats(level)) * Splat(254));
       const hn::Rebind<int8_t, Floats> narrow;
       hn::StoreU(hn::DemoteTo(narrow, level), narrow, levels + i * kLanes);
       sum += level;
@@ -55,21 +84,47 @@ HWY_INLINE RoundedBlock RoundBlock(const BlockPanel& panel, const float* x, int6
   // Arm's instructions take signed bytes, so there 8-bit weights are centered as they are loaded.
   const int32_t middle = panel.bits == 4 ? 8 : HEXBRIDGE_SDOT ? 0 : 128;
   const IntVector total = hn::SumOfLanes(kInts, sum);
-  return {peak * (1.f / 127), hn::GetLane(ToFloats(total)), hn::GetLane(total * SplatInt(-middle))};
+  return {peak * (of_remainders ? 1.f / 127 / 254 : 1.f / 127), hn::GetLane(ToFloats(total)),
+          hn::GetLane(total * SplatInt(-middle))};
+}
+
+HWY_INLINE void RoundTile(const BlockPanel& panel, const float* rows, int64_t stride, int64_t count, int64_t depth,
+                          std::byte* entry) {
+  const int64_t held = HeldRows(count), entry_bytes = held * (sizeof(RoundedBlock) + panel.block_size);
+  float* peaks = reinterpret_cast<float*>(entry + 2 * panel.blocks * entry_bytes);  // [blocks, count]
+  float limits[kRoundedRows];
+  for (int64_t i = 0; i < count; ++i) {
+    float total = 0;
+    for (int64_t k = 0, at = i; k < depth; k += panel.block_size, at += count) {
+      total += peaks[at] = PeakOf(rows + i * stride + k, Lesser(panel.block_size, depth - k));
+    }
+    limits[i] = total * (kOutlierRatio / panel.blocks);
+  }
+  for (int64_t k = 0; k < depth; k += panel.block_size, peaks += count) {
+    const auto add_entry = [&](bool of_remainders, bool is_last) {
+      auto* headers = reinterpret_cast<RoundedBlock*>(entry);
+      for (int64_t i = 0; i < count; ++i) {
+        const float peak = !of_remainders || peaks[i] > limits[i] ? peaks[i] : 0;
+        headers[i] = RoundBlock(panel, rows + i * stride + k, Lesser(panel.block_size, depth - k), peak, of_remainders,
+                                i, reinterpret_cast<int8_t*>(headers + held), held * kChunk);
+        headers[i].is_last = is_last;
+      }
+      entry += entry_bytes;
+    };
+    bool has_outlier = false;
+    for (int64_t i = 0; i < count; ++i) has_outlier |= peaks[i] > limits[i];
+    add_entry(false, !has_outlier);
+    if (has_outlier) add_entry(true, true);
+  }
 }
 
 HWY_FLATTEN inline void RoundRows(const BlockPanel& layout, const float* rows, int64_t stride, int64_t count,
                                   int64_t depth, std::byte* rounded) {
+  // The bytes that are stored could alias `layout`, but not a copy of it.
   const BlockPanel panel = layout;
   for (int64_t first = 0; first < count; first += kRoundedRows) {
-    const int64_t tile_rows = Lesser(kRoundedRows, count - first), held = HeldRows(tile_rows);
-    for (int64_t k = 0; k < depth; k += panel.block_size, rounded += held * (sizeof(RoundedBlock) + panel.block_size)) {
-      auto* headers = reinterpret_cast<RoundedBlock*>(rounded);
-      for (int64_t i = 0; i < tile_rows; ++i) {
-        headers[i] = RoundBlock(panel, rows + (first + i) * stride + k, Lesser(panel.block_size, depth - k), i,
-                                reinterpret_cast<int8_t*>(headers + held), held * kChunk);
-      }
-    }
+    RoundTile(panel, rows + first * stride, stride, Lesser(kRoundedRows, count - first), depth,
+              rounded + first * RoundedRowBytes(panel));
   }
 }
 
@@ -190,7 +245,7 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
   Unrolled<kRows>([&](int i) { Unrolled<kBlockVectors>([&](int j) { totals[i][j] = Splat(0); }); });
   BlockReader block(panel);
   const int64_t chunks = panel.block_size / kChunk;
-  for (int64_t left = panel.blocks; left > 0; --left) {
+  for (int64_t left = panel.blocks; left > 0;) {
     const auto* headers = reinterpret_cast<const RoundedBlock*>(rounded);
     const auto* levels = reinterpret_cast<const int8_t*>(headers + kHeld);
     const std::byte* weights = block.data + block.header_bytes;
@@ -217,7 +272,8 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
       add([&](int i) { return hn::MulAdd(shifts, Splat(headers[i].sum), ToFloats(exact.At(i, j))); });
     });
     rounded = reinterpret_cast<const std::byte*>(levels);
-    block.data = weights;
+    block.data += headers->is_last * (weights - block.data);
+    left -= headers->is_last;
   }
   Unrolled<kRows>([&](int i) {
     Unrolled<kBlockVectors>([&](int j) { Whole().Store(totals[i][j], sums + i * kStrip + j * kLanes); });
@@ -243,8 +299,7 @@ inline void MultiplyRounded(const BlockPanel& panel, const std::byte* rounded, i
   for (int64_t row = 0; row < rows; row += kRoundedRows, prefetch.next += prefetch.step * chunks) {
     const auto tile =
         RoundedTileFor(panel.bits, Lesser(kRoundedRows, rows - row), std::make_integer_sequence<int, kRoundedRows>());
-    tile(panel, rounded + row * panel.blocks * (sizeof(RoundedBlock) + panel.block_size), sums + row * kStrip,
-         prefetch);
+    tile(panel, rounded + row * RoundedRowBytes(panel), sums + row * kStrip, prefetch);
   }
 }
 

@@ -100,13 +100,12 @@ struct ExactBlockStep : BlockProduct {
 // Rounds the activations to int8 first.
 struct RoundedBlockStep : BlockProduct {
   bool streams;
+  int64_t row_bytes;
   Ref rounded;
-
-  int64_t row_bytes() const { return panels->first.blocks * (sizeof(RoundedBlock) + panels->first.block_size); }
 
   void operator()(const Run& run) const {
     const RoundedBlockKernels& kernels = run.machine.qgemm.blocks;
-    const StridedRows<std::byte> levels{run.Get<std::byte>(rounded), row_bytes()};
+    const StridedRows<std::byte> levels{run.Get<std::byte>(rounded), row_bytes};
     const int64_t unit = kernels.tile_rows, tiles = CeilDiv(rows, unit);
     run.team.ForRanges(tiles, unit * depth, [&](IndexRange some, Worker&) {
       const int64_t first = some.begin * unit, count = std::min(some.end * unit, rows) - first;
@@ -115,7 +114,7 @@ struct RoundedBlockStep : BlockProduct {
 
     // A part of the rows stays in the second-level cache while the weights go by.
     const int64_t part_tiles =
-        std::clamp<int64_t>(run.machine.caches.level2 / 4 / row_bytes() / unit, 4, kMostBlockRows / unit);
+        std::clamp<int64_t>(run.machine.caches.level2 / 2 / row_bytes / unit, 4, kMostBlockRows / unit);
     const int64_t parts = CeilDiv(tiles, part_tiles), width = run.machine.quantized_rows.block_columns;
     const int64_t count = CeilDiv(columns, width), threads = run.team.size();
     const int64_t shares = std::min(count, threads * std::clamp<int64_t>(count * tiles / parts / threads / 16, 1, 16));
@@ -152,7 +151,8 @@ void EmitBlockMatMul(const QEpilogueMatch& match, PlanBuilder& builder) {
                        QEpilogue(builder, match, QEpilogue::kRows)};
   if (rounds) {
     RoundedBlockStep step{std::move(product), builder.StreamsWeights()};
-    step.rounded = builder.Temporary(1, {RoundUp(step.rows, 2), step.row_bytes()}).at;
+    step.row_bytes = builder.machine().qgemm.blocks.row_bytes(step.panels->first);
+    step.rounded = builder.Temporary(1, {RoundUp(step.rows, 2), step.row_bytes}).at;
     const size_t scratch = std::min(step.rows, kMostBlockRows) * kStrip * sizeof(float);
     return builder.AddStep(has_bytes ? "int8_block_dots" : "int4_block_dots", std::move(step), scratch);
   }
