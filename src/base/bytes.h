@@ -71,7 +71,6 @@ class ByteReader {
     Require(count);
     return count;
   }
-  bool AtEnd() const { return position_ == source_.size; }
 
  private:
   void Require(uint64_t size) const {

@@ -5,12 +5,11 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "ir/shape.h"
+#include "decoder/ports.h"
 
 namespace hb::decoder {
 
 DeclaredCapacities ParseCapacities(std::string_view text) {
-  constexpr int64_t kLargest = int64_t{1} << 24;
   DeclaredCapacities declared;
   for (const std::string& item : Split(Lowercase(text), ';')) {
     const size_t mark = item.find_first_of(":=");
@@ -21,22 +20,17 @@ DeclaredCapacities ParseCapacities(std::string_view text) {
                                      : nullptr;
     Ints given;
     for (const std::string& part : Split(item.substr(mark + 1), ',')) given.push_back(ParseInteger(part).value_or(0));
-    if (!sizes || given.empty() || std::ranges::min(given) < 1 || std::ranges::max(given) > kLargest) {
+    if (!sizes || given.empty() || std::ranges::min(given) < 1 || std::ranges::max(given) > kLargestCapacity) {
       Fail<InvalidArgument>(
           "The option decoder_sizes cannot hold '{}': it takes the capacities of the cache, as in 1024,4096, and after "
           "a ';' perhaps batch:1,4 or source:1500. Sizes are from 1 to {}.",
-          item, kLargest);
+          item, kLargestCapacity);
     }
     *sizes = Join(*sizes, given);
     std::ranges::sort(*sizes);
     sizes->erase(std::unique(sizes->begin(), sizes->end()), sizes->end());
   }
   return declared;
-}
-
-int64_t DeclaredCapacity(const Ints& declared, int64_t rows) {
-  const auto found = std::ranges::lower_bound(declared, rows);
-  return found == declared.end() ? 0 : *found;
 }
 
 int64_t CacheCapacity(int64_t rows) {

@@ -15,9 +15,6 @@ struct DeclaredCapacities {
 // Throws InvalidArgument.
 DeclaredCapacities ParseCapacities(std::string_view text);
 
-// The least of `declared` that holds `rows`; 0 if none does.
-int64_t DeclaredCapacity(const Ints& declared, int64_t rows);
-
 // The default ladders. Attention on the NPU costs as much as the weights at about 4,096 rows, so a cache's capacity
 // follows the text, but in steps that are long enough to repay a compile.
 int64_t CacheCapacity(int64_t rows);

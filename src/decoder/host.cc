@@ -22,6 +22,10 @@ Lengths ReadLengths(const Form& form, std::span<const InputTensor> inputs) {
     lengths.batch = inputs[cache.input].shape[0];
     (cache.grows() ? lengths.past : lengths.source) = inputs[cache.input].shape[2];
   }
+  for (const Cache& cache : form.caches) {
+    const std::span<const int64_t> shape = inputs[cache.input].shape;
+    if (shape[0] != lengths.batch || shape[2] != (cache.grows() ? lengths.past : lengths.source)) refuse(cache.input);
+  }
   // With a cache of fixed capacity a mask is shorter than the total, and only the host reads it.
   const auto fits = [&](int64_t dim, const Size& size) {
     return size.length == Length::kTotal || dim == size.At(lengths);

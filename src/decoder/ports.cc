@@ -14,6 +14,8 @@ std::string GraphKey::Describe() const {
                      source_capacity > 0 ? fmt::format(", on a source of up to {}", source_capacity) : "");
 }
 
+int64_t LeastBatch(const Form& form) { return form.inputs[form.caches[0].input].sizes[0].factor; }
+
 int64_t GroupsOf(const Form& form, const Cache& cache) { return form.inputs[cache.input].sizes[1].factor; }
 
 int64_t FeaturesOf(const Form& form, const Cache& cache) { return form.inputs[cache.input].sizes[3].factor; }

@@ -32,7 +32,11 @@ struct GraphKey {
 
 // A mirrored graph reads a prompt in chunks of this many tokens.
 inline constexpr int64_t kChunk = 128;
+// No size of a key that a user declares may be larger.
+inline constexpr int64_t kLargestCapacity = int64_t{1} << 24;
 
+// 1, unless the model fixes its batch.
+int64_t LeastBatch(const Form& form);
 int64_t GroupsOf(const Form& form, const Cache& cache);
 int64_t FeaturesOf(const Form& form, const Cache& cache);
 

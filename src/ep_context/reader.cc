@@ -287,6 +287,7 @@ std::optional<SavedPartition> FindPrograms(const LoadedContext& loaded, const Su
     if (found == graphs.end()) return std::nullopt;
     saved.programs = {ForeignProgram(subgraph, *found, target)};
   }
+  if (!saved.decoder.empty()) return saved;
   for (const Program& program : saved.programs) {
     if (program.inputs.size() < subgraph.input_names.size() || program.outputs.size() != subgraph.output_names.size()) {
       Fail<InvalidBinary>("its graph has other inputs or outputs than the node '{}'", node.name);

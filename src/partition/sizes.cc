@@ -195,7 +195,7 @@ std::vector<Sizes> DeclaredSizes(const PartitionSettings& settings, const onnx::
     if (open.empty()) continue;
     Fail<InvalidArgument>(
         "{}: the shape of {} is dynamic. Declare it with the option shapes, as in shapes={}=1x128, or with "
-        "shape_buckets. The model's named dimensions are {}.",
+        "shape_buckets, or for a language model's cache with decoder_sizes. The model's named dimensions are {}.",
         settings.writes_context_model ? "No context model can be written" : "The option shapes is incomplete",
         Enumerate(open, 6), open[0], ListOrNone(DimNames(model)));
   }

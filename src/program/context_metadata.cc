@@ -11,6 +11,7 @@ void Put(ByteWriter& out, const SavedPartition& partition) {
   out.PutText(partition.name);
   PutEach(out, partition.programs, [&](const Program& program) { Put(out, program); });
   out.PutText(partition.padding);
+  out.PutText(partition.decoder);
 }
 
 SavedPartition GetPartition(ByteReader& in, uint64_t version) {
@@ -18,7 +19,8 @@ SavedPartition GetPartition(ByteReader& in, uint64_t version) {
     return Bucket{in.GetText(), in.GetList<int64_t, Ints>(), in.GetList<Bucket::Axis>(), in.GetList<Bucket::Axis>()};
   };
   SavedPartition partition{in.GetText(), version < 2 ? GetEach(in, bucket) : Buckets(),
-                           GetEach(in, [&] { return GetProgram(in, version); }), version < 2 ? "" : in.GetText()};
+                           GetEach(in, [&] { return GetProgram(in, version); }), version < 2 ? "" : in.GetText(),
+                           version < 2 ? "" : in.GetText()};
   for (const auto& [dim, sizes, inputs, outputs] : partition.buckets) {
     const auto is_valid = [](int64_t size) { return size > 0 && size <= INT32_MAX; };
     if (inputs.empty() || sizes.empty() || !std::ranges::is_sorted(sizes) || !std::ranges::all_of(sizes, is_valid)) {
@@ -43,17 +45,13 @@ std::string EncodeContextMetadata(const std::vector<ChipBinary>& chip_binaries) 
     out.Put(chip_binary.spill_fill_bytes);
     out.PutAligned(chip_binary.cpu_binary.view());
     PutEach(out, chip_binary.partitions, [&](const SavedPartition& partition) { Put(out, partition); });
-  });
-  const bool is_sharded =
-      std::ranges::any_of(chip_binaries, [](const ChipBinary& one) { return !one.further.empty(); });
-  for (size_t i = 0; is_sharded && i < chip_binaries.size(); ++i) {
-    PutEach(out, chip_binaries[i].further, [&](const FurtherBinary& further) {
+    PutEach(out, chip_binary.further, [&](const FurtherBinary& further) {
       PutTexts(out, further.graphs);
       out.PutAligned(further.binary.view());
       out.PutText(further.file);
       out.Put(further.digest);
     });
-  }
+  });
   return SealEnvelope(std::move(out));
 }
 
@@ -65,20 +63,21 @@ bool IsContextMetadata(std::string_view text) {
 std::vector<ChipBinary> DecodeContextMetadata(const Blob& bytes) {
   ByteReader in = OpenEnvelope(kMetadataFormat, bytes);
   const uint64_t version = VersionOfEnvelope(bytes);
+  const auto further = [&] { return FurtherBinary{GetTexts(in), in.GetAligned(), in.GetText(), in.Get<Digest>()}; };
   std::vector<ChipBinary> chip_binaries = GetEach(in, [&] {
-    return ChipBinary{in.Get<uint32_t>(), in.Get<int32_t>(),
-                      in.Get<int32_t>(),  in.GetText(),
-                      in.GetAligned(),    in.GetText(),
-                      in.Get<Digest>(),   in.Get<uint64_t>(),
-                      in.GetAligned(),    GetEach(in, [&] { return GetPartition(in, version); })};
+    return ChipBinary{in.Get<uint32_t>(),
+                      in.Get<int32_t>(),
+                      in.Get<int32_t>(),
+                      in.GetText(),
+                      in.GetAligned(),
+                      in.GetText(),
+                      in.Get<Digest>(),
+                      in.Get<uint64_t>(),
+                      in.GetAligned(),
+                      GetEach(in, [&] { return GetPartition(in, version); }),
+                      version < 2 ? std::vector<FurtherBinary>() : GetEach(in, further)};
   });
   if (chip_binaries.empty()) Fail<InvalidBinary>("it describes no binary");
-  if (version < 2 || in.AtEnd()) return chip_binaries;
-  for (ChipBinary& chip_binary : chip_binaries) {
-    chip_binary.further = GetEach(in, [&] {
-      return FurtherBinary{GetTexts(in), in.GetAligned(), in.GetText(), in.Get<Digest>()};
-    });
-  }
   return chip_binaries;
 }
 

@@ -13,6 +13,7 @@ struct SavedPartition {
   Buckets buckets;   // only in version 1
   std::vector<Program> programs;
   std::string padding;  // as padding/saved.h writes it; empty if no program is for a capacity
+  std::string decoder;  // as decoder/saved.h writes it; empty unless the programs are a decoder's layers
 };
 
 // A binary after the first, of a model that passes the limit of one context.

@@ -139,7 +139,7 @@ struct Report::Documents {
   Json host_parts = Json::array();
   bool is_npu = false;
   Work served, run;  // by the session's backend and by all, in the runs so far
-  uint64_t runs = 0, written_runs = 0;
+  uint64_t runs = 0, written_runs = 0, comparisons = 0;
   Work taken, left;  // of one run, by the nodes that we took and by those that stay with ONNX Runtime
 
   // The share of all runs' multiply-adds, or of their elements if there are none.
@@ -265,6 +265,12 @@ void Report::AddRun(const Work& served, const Work& all) {
   if (is_due) Finish();
 }
 
+void Report::AddComparison() {
+  if (!is_on()) return;
+  const std::lock_guard lock(documents_->mutex);
+  ++documents_->comparisons;
+}
+
 void Report::AddUnmeasuredRun() {
   if (!is_on()) return;
   std::unique_lock lock(documents_->mutex);
@@ -298,6 +304,7 @@ void Report::Write() {
   Json summary = {
       {"nodes_on_backend", taken}, {"nodes_refused", all.refused.size()}, {"partitions", all.partitions.size()}};
   if (all.runs > 0) summary["npu_share"] = all.is_npu ? all.Share() : 0;
+  if (all.comparisons > 0) summary["comparisons"] = all.comparisons;
   all.written_runs = all.runs;
   if (is_on()) {
     WriteFor("report_path", kReportKind, all.report_file,

@@ -22,6 +22,8 @@ class Report {
   void AddDiversion(const std::string& graph, const NamedHostPart& cause);
   // One run of one partition. `served` is the part of its work whose result the caller got from the session's backend.
   void AddRun(const Work& served, const Work& all);
+  // A run was compared with the CPU's.
+  void AddComparison();
   // A run that ONNX Runtime's CPU provider answered. It counts as one of average work.
   void AddUnmeasuredRun();
   // Replaces the files with all that is known so far.

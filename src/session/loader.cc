@@ -124,6 +124,7 @@ RunFunction Loader::Load(const Subgraph& subgraph, const CompiledGraph& graph, c
   const auto learned = [=, this, &target](const Verdicts& now) {
     const Toolchain& toolchain = compiler_.toolchain();
     Bequeath(subgraph, now.placement);
+    report_.AddComparison();
     report_.Write();
     if (!caches_verdicts()) return;
     WriteVerdicts(toolchain.cache, VerdictsKey(toolchain, subgraph, inputs, target),

@@ -33,6 +33,8 @@ class Partition {
 
   // Before the first run. What is added is never evicted. `fit` is null unless the program is for a capacity.
   void Add(InputSpecs inputs, RunFunction run, FitFunction fit = nullptr);
+  DecoderPartition* decoder() const { return new_shapes_.decoder.get(); }
+
   // On any number of threads.
   void Run(const RunArgs& args);
 

@@ -28,6 +28,7 @@ Session::Session(const Entries& entries, const std::vector<std::string>& prefixe
   WarnIfLeaking(++qnn::live_sessions, log_);
   try {
     options_ = ParseOptions(entries, prefixes, log_);
+    decoder_sizes_ = decoder::ParseCapacities(options_.decoder_sizes);
   } catch (...) {
     Remember(std::current_exception());
   }
@@ -64,6 +65,11 @@ std::vector<Sizes> Session::ReadDeclaredSizes(const onnx::Model& model, GraphKin
         "shapes and shape_buckets have no effect on a context model, which keeps those it was made with.");
   }
   if (is_context_model || kind == GraphKind::kBody) return {};
+  if (saves_decoders()) {
+    if ((options_.shapes + options_.shape_buckets).empty()) return {};
+    Fail<InvalidArgument>(
+        "No context model can be written: give decoder_sizes, or shapes and shape_buckets, but not both.");
+  }
   buckets_ = ParseBuckets(parts_->settings.partition, model);
   return DeclaredSizes(parts_->settings.partition, model, log_);
 }
@@ -137,7 +143,9 @@ void Session::BeginRun(const RunOptions& run) {
   ExpectUsable();
   LogSummary();
   deferred_log_.Flush();
-  if (parts_) parts_->device.power.BeginRun(run);
+  if (!parts_) return;
+  WarnOfIdleDecoderSizes();
+  parts_->device.power.BeginRun(run);
 }
 
 void Session::EndRun(const RunOptions& run) {

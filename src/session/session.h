@@ -77,13 +77,21 @@ class Session {
   void LogSummary();
   NewShapes NewShapesFor(const Subgraph& subgraph, const Target& target, std::vector<bool> specialized);
   std::unique_ptr<ShapeCompiler> CompilerFor(const Target& target);
-  std::unique_ptr<DecoderPartition> DecoderFor(const Subgraph& subgraph);
   RunFunction OpenPiece(Piece piece);
-  Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized);
+  Partition& AddPartition(Subgraph subgraph, std::vector<bool> specialized, FoundDecoder decoder = {});
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
   Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
                              const Path& model_path);
   TuningBudget BudgetFor(const std::vector<std::vector<InputSpecs>>& declared);
+
+  // These are in session_decoders.cc.
+  bool saves_decoders() const { return options_.context_enable && !options_.decoder_sizes.empty(); }
+  FoundDecoder DecoderIn(const Subgraph& subgraph) const;
+  std::unique_ptr<DecoderPartition> OpenDecoder(const Subgraph& subgraph, FoundDecoder found, size_t most_kept);
+  void WarnOfIdleDecoderSizes();
+  Compiled SaveDecoders(const std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
+                        ContextWriter& writer);
+  Partition& LoadDecoder(Subgraph subgraph, const SavedPartition& saved, const StageContexts& contexts);
 
   const ProcessStamp origin_;
   DeferredLog deferred_log_;
@@ -96,6 +104,8 @@ class Session {
   std::exception_ptr policy_failure_;  // it holds only for the graph that was offered last
 
   BucketSizes buckets_;
+  decoder::DeclaredCapacities decoder_sizes_;
+  bool has_decoder_ = false;
   BoundaryValues boundary_;  // of the graph that was offered last
   size_t compiled_nodes_ = 0;
   std::mutex summary_mutex_;

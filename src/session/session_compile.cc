@@ -78,17 +78,6 @@ std::unique_ptr<ShapeCompiler> Session::CompilerFor(const Target& target) {
                                          parts_->diagnostics);
 }
 
-// A user who names buckets has chosen how the model is padded. A chip without floats has no attention of our making.
-std::unique_ptr<DecoderPartition> Session::DecoderFor(const Subgraph& subgraph) {
-  const Target& target = parts_->device.target();
-  if (!subgraph.model || !buckets_.empty() || !target.capabilities.has_floats || options_.enable_htp_prepare_only)
-    return nullptr;
-  const DecoderSettings settings{target, decoder::ParseCapacities(options_.decoder_sizes),
-                                 parts_->settings.run.run_timeout_s > 0, MostKept(subgraph, target, options_)};
-  return DecoderPartition::Open(
-      subgraph, settings, [&] { return CompilerFor(target); }, parts_->diagnostics);
-}
-
 RunFunction Session::OpenPiece(Piece piece) {
   if (piece.is_on_host && !options_.disable_cpu_ep_fallback) return open_on_ort_(*piece.subgraph.model);
   NewShapes new_shapes = NewShapesFor(piece.subgraph, piece.is_on_host ? CpuTarget() : parts_->device.target(),
@@ -99,9 +88,9 @@ RunFunction Session::OpenPiece(Piece piece) {
   return [partition](const RunArgs& args) { partition->Run(args); };
 }
 
-Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized) {
+Partition& Session::AddPartition(Subgraph subgraph, std::vector<bool> specialized, FoundDecoder decoder) {
   NewShapes new_shapes = NewShapesFor(subgraph, parts_->device.target(), specialized);
-  new_shapes.decoder = DecoderFor(subgraph);
+  new_shapes.decoder = OpenDecoder(subgraph, std::move(decoder), new_shapes.most_kept);
   if (Steering steering = subgraph.model ? boundary_.SteeringOf(subgraph) : Steering(); !steering.inputs.empty()) {
     for (const size_t place : steering.inputs) new_shapes.specialized[place] = true;
     if (!options_.shapes.empty()) {
@@ -123,6 +112,8 @@ std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& sub
        LoadContexts(subgraphs, model_path, parts_->settings.ep_context, parts_->device, log_)) {
     const Subgraph& subgraph = subgraphs[partitions.size()];
     ExplainingLoadFailure(loaded.origin, [&] {
+      if (!loaded.saved.decoder.empty())
+        return partitions.push_back(&LoadDecoder(subgraph, loaded.saved, loaded.contexts));
       const LoadedCapacities capacities = LoadCapacities(subgraph, loaded.saved);
       Partition& partition = AddPartition(WithoutModel(subgraph), capacities.specialized);
       for (size_t i = 0; const Program& program : loaded.saved.programs) {
@@ -155,6 +146,10 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
     writer.emplace(model_path, parts_->settings.ep_context, parts_->device, parts_->diagnostics);
   Compiled compiled;
   SpillFile spill_file;
+  if (saves_decoders()) {
+    for (Subgraph& subgraph : subgraphs) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
+    return SaveDecoders(subgraphs, node_names, *writer);
+  }
   std::vector<size_t> to_spill;
   std::vector<std::vector<InputSpecs>> declared;  // for each subgraph
   std::vector<SavedPartition> saved;              // the same, as yet without programs
@@ -166,8 +161,9 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
     if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
     if (is_fixed && parts_->loader.checks_answers() && !options_.enable_htp_prepare_only)
       to_spill.push_back(saved.size() - 1);
-    compiled.partitions.push_back(
-        &AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph, boundary_.Specialized(subgraph)));
+    compiled.partitions.push_back(&AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph,
+                                                boundary_.Specialized(subgraph),
+                                                is_fixed ? FoundDecoder() : DecoderIn(subgraph)));
   }
   // A checked graph of fixed shapes keeps its weights too. They are written out while it is compiled from the
   // originals.

@@ -327,7 +327,7 @@ class Conversation:
         """Ends our session. `graphs` then names what was compiled, as in 'a token and a cache of up to 512'."""
         del self.ours
         self.report = json.loads(self.path.read_text(encoding="utf-8"))
-        self.graphs = [graph["name"].partition("', for ")[2] or "by shape" for graph in self.report["graphs"]]
+        self.graphs = [graph["name"].partition("' (")[2][:-1] or "by shape" for graph in self.report["graphs"]]
         self.share = self.report["summary"]["npu_share"]
         self.folder.cleanup()
         return self
