@@ -106,7 +106,10 @@ std::optional<GuardTripped> Executable::CheckInputs(std::span<const InputTensor>
 
 void Executable::Run(const RunArgs& args, const RunMode& mode) const {
   std::vector<void*> slots(program_.slot_count), outputs(program_.outputs.size());
-  for (size_t i = 0; i < args.inputs.size(); ++i) slots[i] = const_cast<void*>(args.inputs[i].data);
+  // An empty input, such as a cache before its first token, may have no address, and backends demand one.
+  alignas(std::max_align_t) std::byte nothing{};
+  for (size_t i = 0; i < args.inputs.size(); ++i)
+    slots[i] = args.inputs[i].data ? const_cast<void*>(args.inputs[i].data) : &nothing;
   CheckGuards(guards_[0], slots, args.ranges, mode);
 
   // A stage writes straight into an output where it can.
