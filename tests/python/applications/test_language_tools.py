@@ -140,7 +140,7 @@ def optimum_models(backend, folder, merged=True):
 
 
 def assert_same_scores(ours, theirs, backend, **request):
-    """Each step's scores are compared, and then replaced by ONNX Runtime's, so that a near tie cannot part the texts."""
+    """Each step's scores are compared, and then replaced by theirs, so that a near tie cannot part the texts."""
     recorded = []
 
     def record(_, scores):
