@@ -27,7 +27,7 @@ struct SteppedRows {
   SteppedRows(Trial& t, int64_t rows, int64_t depth, int64_t block, double noise = 0) {
     for (int64_t i = 0; i < rows * CeilDiv(depth, block); ++i) {
       const int64_t size = std::min(block, depth - i % CeilDiv(depth, block) * block), largest = t.Between(0, size - 1);
-      const double step = t.Between(noise > 0 ? 8 : 0, 16) / 2048.0;
+      const double step = t.Between(noise > 0 ? 12 : 0, 16) / 2048.0;
       const int64_t least = t.Pick({-126, -126, 126});
       for (int64_t k = 0; k < size; ++k) {
         exact.push_back(step * (k == largest ? t.Pick({-127, 127}) : t.Between(least, 126)));

@@ -62,7 +62,7 @@ def leveled_blocks(level, bits=4, block=32):
 @pytest.mark.parametrize("block", [16, 32, 128])
 @pytest.mark.parametrize("bits", [4, 8])
 def test_accuracy_level_4_rounds_each_block_of_activations(bits, block):
-    blocks = noise(9, 256 // block, block)
+    blocks = np.tanh(noise(9, 256 // block, block, scale=2))  # No block stands out, so none keeps its remainders.
     steps = np.abs(blocks).max(-1, keepdims=True) / 127
     rounded = (np.round(blocks / steps) * steps).reshape(9, 256)
     actual = open_session(leveled_blocks(4, bits, block), "cpu").run(None, {"x": blocks.reshape(9, 256)})

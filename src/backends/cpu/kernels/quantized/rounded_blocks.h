@@ -19,9 +19,9 @@ namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 inline constexpr int kRoundedRows = HEXBRIDGE_VNNI || HEXBRIDGE_SMMLA ? 6 : 4;
 inline constexpr int64_t kChunk = 16, kBlockUnit = HEXBRIDGE_SMMLA ? 8 : 4;
 
-// A block keeps its remainders if its peak is this many times the mean of its row's. On SmolLM2 that halves the error
-// of the logits, for a twelfth more products.
-inline constexpr float kOutlierRatio = 3;
+// A block keeps its remainders if its peak is over this many times the mean of its row's. On SmolLM2 that halves the
+// error of the logits, for a seventh more products with one row and a third more with six.
+inline constexpr float kOutlierRatio = 1.5f;
 
 struct RoundedBlock {
   float scale, sum;  // `sum` is that of the levels
