@@ -8,6 +8,8 @@ import pytest
 from decoders import WORDS, Conversation, Design, Speaker, decoder_model
 from onnx import TensorProto, helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
+from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.transformers import float16
 from support import assert_close, open_session, relu_model
 
 AS_NPU = {"npu_rewrites": 1}
@@ -192,3 +194,20 @@ def test_a_token_beyond_the_vocabulary_is_an_error_and_the_session_goes_on(optio
 def test_sizes_for_a_model_that_is_no_decoder_get_a_warning(capfd):
     open_session(relu_model(), "cpu", {"decoder_sizes": "64"}).run(None, {"x": np.zeros((2, 8), np.float32)})
     assert "decoder_sizes has no effect" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("form", ["plain", "grouped"])
+def test_a_model_in_fp16_has_its_caches_mirrored_on_the_cpu_too(form):
+    model = float16.convert_float_to_float16(decoder_model(form=form), max_finite_val=65504)
+    conversation = Conversation(model, "cpu")
+    conversation.tolerance = 2e-2
+    assert conversation.run_through().close().graphs[1] == "a token and a cache of up to 512"
+
+
+@ON_CPU
+def test_dynamic_quantisation_mixes_tokens_so_a_prompt_is_not_padded(options, tmp_path):
+    onnx.save(decoder_model(layers=1), tmp_path / "float.onnx")
+    quantize_dynamic(tmp_path / "float.onnx", tmp_path / "model.onnx", weight_type=QuantType.QUInt8)
+    conversation = Conversation(tmp_path / "model.onnx", "cpu", options)
+    conversation.tolerance = 2e-2
+    assert {name.partition(" and")[0] for name in conversation.run_through().close().graphs} == {"a token", "9 tokens", "3 tokens"}
