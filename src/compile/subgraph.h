@@ -19,6 +19,7 @@ struct Subgraph {
   std::function<std::unique_ptr<Graph>()> padded_graph = nullptr;
   Digest padded_digest = {};          // tells the padded graphs of one model and capacity apart
   std::vector<Blob> full_feeds = {};  // its last inputs, as they are when nothing is padded
+  bool name_tells_sizes = false;      // in the user's terms, where its inputs are not the model's
 };
 
 // Names the model's nodes, inputs and outputs for messages.

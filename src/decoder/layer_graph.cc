@@ -161,6 +161,7 @@ std::string NameOfFeed(const Form& form, const HostResult& result) {
 
 LayerGraph DescribeLayerGraph(const Form& form, const GraphKey& key, const std::string& name) {
   LayerGraph graph{{fmt::format("{} ({})", name, key.Describe())}};
+  graph.subgraph.name_tells_sizes = true;
   for (TensorType& type : InputTypes(form, key)) graph.inputs.push_back({std::move(type)});
   std::vector<std::string>& names = graph.subgraph.input_names;
   for (const Feed& feed : form.feeds) names.push_back(NameOfFeed(form, feed.result));

@@ -7,7 +7,9 @@ namespace hb {
 RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others,
                                    std::span<const InputTensor> sample) {
   if (RunFunction tiered = background_ ? CompileInBackground(subgraph, inputs, serves_others) : nullptr) return tiered;
-  if (target_.compiles_binaries) {
+  if (target_.compiles_binaries && subgraph.name_tells_sizes) {
+    diagnostics_.log.Warn("Compiling {}.", subgraph.name);
+  } else if (target_.compiles_binaries) {
     diagnostics_.log.Warn("Compiling {} for a new shape: {}.{}", subgraph.name,
                           DescribeShapes(subgraph.input_names, inputs),
                           serves_others ? " Smaller ones are padded to it." : "");
@@ -26,7 +28,9 @@ RunFunction ShapeCompiler::CompileInBackground(const Subgraph& subgraph, const I
   } catch (const Error&) {
     return nullptr;
   }
-  const std::string what = fmt::format("{} at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
+  const std::string what = subgraph.name_tells_sizes
+                               ? subgraph.name
+                               : fmt::format("{} at {}", subgraph.name, DescribeShapes(subgraph.input_names, inputs));
   diagnostics_.WarnOnce(fmt::format(
       "Our CPU backend answers a new shape while its graph is compiled for {}. wait_for_npu=1 waits for that instead.",
       target_.Describe()));
