@@ -171,7 +171,8 @@ LayerGraph DescribeLayerGraph(const Form& form, const GraphKey& key, const std::
 }
 
 LayerGraph BuildLayerGraph(const Decoder& decoder, const GraphKey& key, const std::string& name, Dialect dialect) {
-  const auto& [analysis, form] = decoder;
+  const Analysis& analysis = decoder.analysis;
+  const Form& form = decoder.form;
   Lengths lengths = analysis.samples.lengths[0];
   std::tie(lengths.batch, lengths.tokens) = std::pair(key.batch, key.tokens);
   const std::shared_ptr<Graph> built = LayerCopier(form, key, ImportLayers(analysis, lengths, dialect)).Run();

@@ -112,7 +112,7 @@ class LengthSampler {
         std::vector<Size> choices{{1, kTotal}, {1, kTokens}, {1, kSource}, {1, kPast}, kBatchSize};
         const auto named = named_by_caches_.find(name);
         const Size likeliest = named != named_by_caches_.end() ? named->second : axis == 0 ? kBatchSize : choices[0];
-        std::ranges::stable_partition(choices, [&](const Size& size) { return size == likeliest; });
+        std::stable_partition(choices.begin(), choices.end(), [&](const Size& size) { return size == likeliest; });
         if (caches_.list.back().grows()) std::erase(choices, Size{1, kSource});
         if (likeliest == kBatchSize && dims.size() > 1) choices.resize(1);
         unknown = unknowns_.insert(unknown, {name, std::move(choices)});

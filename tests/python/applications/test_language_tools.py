@@ -121,7 +121,7 @@ for engine in model, og.Model("chat-model"):
     assert ours == theirs
     assert len(set(ours[len(PROMPT) :])) > 2
     assert runs_on(backend, tmp_path) >= TOKENS
-    asked_for = re.compile("The profile is written|Compiling .* for a new shape|Still compiling|Still running")
+    asked_for = re.compile("The profile is written|Compiling the graph|Still compiling|Still running")
     assert [line for line in our_warnings(done.stderr) if not asked_for.search(line)] == []
 
 
