@@ -5,11 +5,13 @@ Importing this module changes nothing. Call `register()`, or register `get_libra
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError, RunError, UnusableRuntime, UsageError
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_ep_name, get_ep_names, get_library_path
 from onnxruntime_ep_hexbridge._register import register
+from onnxruntime_ep_hexbridge._watch import report
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "get_library_path",
     "profile",
     "register",
+    "report",
 ]
 
 # The tools need NumPy and ONNX, which an application that only registers the provider should not wait for. So the
@@ -45,6 +48,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if getattr(sys, "frozen", False):
+            raise UsageError(f"{name} needs a Python interpreter, which a frozen application is not")
         return getattr(importlib.import_module(f"{__name__}._api.exports"), name)
 
     def __dir__() -> list[str]:

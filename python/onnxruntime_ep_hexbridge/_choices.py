@@ -45,6 +45,8 @@ def provider_options(
     chosen = {key: _text_of(value) for key, value in named.items() if value}
     for typed, value in _pairs(options or {}):
         key = typed.strip().lower().removeprefix(f"ep.{EP_NAME.lower()}.")
+        if "." in key:  # ONNX Runtime reads only "1" as true
+            value = {"true": "1", "false": "0", "1": "1", "0": "0"}.get(value.strip().lower(), value)
         if key == "keep_on_cpu" and key in chosen:
             chosen[key] += f",{value}"
         elif chosen.setdefault(key, value) != value:

@@ -1,9 +1,10 @@
 """Numbers, shapes and results as text."""
 
+import difflib
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -41,6 +42,32 @@ def shape_text(shape: Sequence[object]) -> str:
     """Such as "1x128", or "[batch, 128]" if a size is a name or is unknown."""
     sizes = [str(size) or "?" for size in shape]
     return ("x".join(sizes) or "scalar") if all(map(str.isdecimal, sizes)) else f"[{', '.join(sizes)}]"
+
+
+def shapes_text(shapes: Mapping[str, Sequence[object]]) -> str:
+    """Such as "ids=1x128, rate=scalar"."""
+    return some([f"{name}={shape_text(shape)}" for name, shape in shapes.items()], 6) or "no inputs"
+
+
+def misspelt(name: str, known: Sequence[str]) -> str:
+    """Such as "lenght is unknown or misspelt; the nearest is length"."""
+    nearest = difflib.get_close_matches(name, known, 1, 0)
+    return f"{name} is unknown or misspelt" + (f"; the nearest is {nearest[0]}" if nearest else "")
+
+
+def target_text(target: dict[str, Any]) -> str:
+    """A report's target, such as "the NPU (HTP) of SM8650 (soc_model 57, v75)"."""
+    if "chip" not in target:
+        return str(target["backend"])
+    return f"{target['backend']} {'emulating' if target['emulator'] else 'of'} {target['chip']}"
+
+
+def nodes_text(report: dict[str, Any]) -> str:
+    """Such as "5 of 6 nodes on the CPU backend, in 2 partitions", from a report's summary and target."""
+    summary = report["summary"]
+    taken, left = summary["nodes_on_backend"], summary["nodes_refused"]
+    share = f"{taken:,} of {taken + left:,} nodes" if left else f"all {taken:,} nodes" if taken != 1 else "1 node"
+    return f"{share} on {target_text(report['target'])}, in {count(summary['partitions'], 'partition')}"
 
 
 def _finite(value: Any) -> Any:

@@ -20,6 +20,10 @@ inline constexpr std::string_view kPartialSuffix = ".partial";
 // Appends under a lock that other processes respect. `header` comes first if the file is empty.
 void AppendToFile(const Path& path, std::string_view header, std::string_view text);
 
+// Calls `body` while no other thread or process is in this function for the same file, which need not exist. Where
+// the system has no lock to give, it goes on without one.
+void WhileFileIsLocked(const Path& path, const std::function<void()>& body);
+
 // The user's home folder; empty if the environment names none.
 Path HomeFolder();
 // This user's cache folder for Hexbridge; empty if the platform names none.

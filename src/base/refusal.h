@@ -17,6 +17,8 @@ enum class RefusalKind : uint8_t {
   kKeptOnCpu,        // by the option keep_on_cpu
   kPinned,           // by the option op_affinity
   kTooLittleWork,    // its partition would not repay a compile for each shape
+  kTakenApart,       // an If, a Loop or a Scan whose bodies are taken as graphs of their own
+  kNotKnownAhead,    // a context model is being written, and the data decides its shapes
 
   // ONNX Runtime hides from a plugin something that the node needs.
   kReplacedInitializer,

@@ -17,6 +17,9 @@ void SetVariable(const char* name, const std::string& value);
 // The arguments of `main` that follow the program's name. On Windows, only this function gives them as UTF-8.
 std::vector<std::string> ProgramArguments(int count, char** arguments);
 
+int64_t ProcessId();
+bool IsProcessAlive(int64_t id);
+
 // Whether a Qualcomm NPU is present. It loads no QNN library.
 bool HasNpu();
 // The library of the NPU's driver that allocates shared memory: a path, or a name for the system to search for.

@@ -19,6 +19,9 @@ std::string Lowercase(std::string_view text);
 std::vector<std::string> Split(std::string_view text, char separator);
 // Null unless the whole text is a decimal integer.
 std::optional<int64_t> ParseInteger(std::string_view text);
+// How many letters must be added, dropped or changed to make one word the other.
+size_t EditDistance(std::string_view a, std::string_view b);
+
 // The choice with the smallest edit distance from `word`, for suggesting what a misspelled name meant.
 std::string_view Nearest(std::string_view word, const std::vector<std::string_view>& choices);
 // Joins the first `limit` items and counts the rest: "a, b, c and 4 more".

@@ -80,7 +80,7 @@ bool Cache::Read(const Digest& key, const std::function<void(ByteReader&)>& use)
 void Cache::Write(const Digest& key, std::string_view label, const std::function<void(ByteWriter&)>& fill) const {
   if (folder.empty()) return;
   ByteWriter out = BeginEnvelope(kEntryFormat);
-  out.PutText(label);
+  out.PutText(model_name.empty() ? std::string(label) : fmt::format("{}: {}", model_name, label));
   out.Put(key);
   fill(out);
   const std::string bytes = SealEnvelope(std::move(out));

@@ -16,6 +16,7 @@ struct Cache {
   Path folder;  // empty when the cache is off
   uint64_t limit_bytes;
   Logger log;
+  std::string model_name = {};  // starts the label of each entry
   std::string_view suffix = kCompiledSuffix;
 
   // Hands the entry to `use`, and returns whether there was one. If it is damaged, or `use` throws Error, it is

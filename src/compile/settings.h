@@ -18,6 +18,7 @@ struct CompileSettings {
   bool is_reported;       // a report wants the rewrites counted, and the compiler's estimates
   Path cache_folder;      // empty when the cache is off
   uint64_t cache_limit_bytes, context_limit_bytes;
+  std::string model_name = {};  // for the labels of the cache's entries
 };
 
 }  // namespace hb

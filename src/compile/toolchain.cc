@@ -33,7 +33,7 @@ Toolchain::Toolchain(CompileSettings chosen, Device& opened, Diagnostics& output
     : settings(std::move(chosen)),
       device(opened),
       diagnostics(output),
-      cache{settings.cache_folder, settings.cache_limit_bytes, output.log} {}
+      cache{settings.cache_folder, settings.cache_limit_bytes, output.log, settings.model_name} {}
 
 CompileResult Toolchain::Compile(const CompileRequest& request, const ProgressLabel& label,
                                  std::optional<double> timeout_s) const {

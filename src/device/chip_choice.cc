@@ -47,7 +47,17 @@ Choice ChooseOnDevice(const Chip& present, const Options& options, const Logger&
 std::vector<Choice> ChooseOnEmulator(const Options& options, const Logger& log) {
   if (options.chips.empty()) return {{ChipNumbered(kDefaultSocModel), 0}};
   std::vector<Choice> choices;
-  for (const Chip& chip : options.chips) choices.emplace_back(chip, choices.size());
+  for (size_t place = 0; place < options.chips.size(); ++place) {
+    const Chip& chip = options.chips[place];
+    const auto same = std::ranges::find(choices, chip.soc_model, [](const Choice& one) { return one.first.soc_model; });
+    if (same == choices.end()) {
+      choices.emplace_back(chip, place);
+    } else if (VtcmFor(options, same->second, chip) != VtcmFor(options, place, chip)) {
+      Fail<InvalidArgument>("{} is named twice, with two sizes in vtcm_mb. A chip gets one binary.", chip.Describe());
+    } else {
+      log.Warn("{} is named twice, and is compiled for once.", chip.Describe());
+    }
+  }
   if (choices.size() > 1 && !options.context_enable) {
     log.Warn("Only a context model holds several chips, so this session compiles for {}.", options.chips[0].Describe());
     choices.resize(1);

@@ -21,6 +21,7 @@ struct LoadedContext {
   Path file;  // that holds the binary; empty if it came inside a model from bytes
   std::optional<ChipBinary> ours;
   qnn::BinaryFacts foreign;
+  std::vector<Chip> chips;  // as in LoadedPartition
   uint64_t spill_fill_bytes = 0;
   StageContexts contexts;
 };
@@ -110,6 +111,11 @@ bool HasRefusedStages(const ChipBinary& chip_binary) {
   });
 }
 
+void NoteChip(LoadedContext& loaded, int soc_model, int arch) {
+  if (arch == 0 || std::ranges::count(loaded.chips, soc_model, &Chip::soc_model) > 0) return;
+  loaded.chips.emplace_back(ChipNumbered(soc_model)).arch = arch;
+}
+
 // Reads and checks the binary that a main node holds or names.
 void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, const Target& target,
           const EpContextSettings& settings, const Logger& log) {
@@ -120,7 +126,10 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
   std::string_view held = TextAttribute(node, "ep_cache_context");
   if (!embeds) loaded.origin = fmt::format("the binary '{}' of {}", held.substr(0, 256), loaded.origin);
   if (const std::string_view notes = TextAttribute(node, "notes"); IsContextMetadata(notes)) {
-    loaded.ours = PickChipBinary(DecodeContextMetadata(CopyBlob(notes.data(), notes.size())), target, log);
+    const std::vector<ChipBinary> all = DecodeContextMetadata(CopyBlob(notes.data(), notes.size()));
+    loaded.ours = PickChipBinary(all, target, log);
+    NoteChip(loaded, loaded.ours->soc_model, loaded.ours->arch);
+    for (const ChipBinary& one : all) NoteChip(loaded, one.soc_model, one.arch);
     CheckSdk(loaded.ours->build_id, target, settings);
     if (settings.disable_cpu_ep_fallback && HasRefusedStages(*loaded.ours)) {
       Fail<InvalidBinary>("CPU fallback is disabled, and it runs nodes on the CPU that the compiler refused");
@@ -138,6 +147,7 @@ void Open(LoadedContext& loaded, const onnx::Node& node, const Path& model, cons
     Fail<InvalidBinary>("it was not made for {}; set backend_type=htp", target.Describe());
   }
   loaded.foreign = qnn::ReadBinaryFacts(*target.backend, loaded.binary);
+  NoteChip(loaded, loaded.foreign.soc_model, loaded.foreign.arch);
   CheckForeign(loaded.foreign, target, settings, log);
 }
 
@@ -358,7 +368,7 @@ std::vector<LoadedPartition> LoadContexts(const std::vector<Subgraph>& subgraphs
       if (partitions.size() > i || (loaded_contexts.contains(i) && entry.first != i)) continue;
       ExplainingLoadFailure(loaded.origin, [&] {
         auto saved = FindPrograms(loaded, subgraphs[i], device.target());
-        if (saved) partitions.push_back({std::move(*saved), loaded.contexts, loaded.origin});
+        if (saved) partitions.push_back({std::move(*saved), loaded.contexts, loaded.origin, loaded.chips});
       });
     }
     if (partitions.size() == i) {

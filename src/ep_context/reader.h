@@ -12,7 +12,8 @@ namespace hb {
 struct LoadedPartition {
   SavedPartition saved;
   StageContexts contexts;
-  std::string origin;  // names the file or the node that its binary came from
+  std::string origin;       // names the file or the node that its binary came from
+  std::vector<Chip> chips;  // all that the model has binaries for, the loaded one first; none on other backends
 };
 
 // A partition for each subgraph, whose model is one EPContext node. `model_path` is empty for a model that came as

@@ -170,6 +170,11 @@ Chip ParseChip(std::string_view text) {
 std::vector<Chip> ParseChips(std::string_view text) {
   std::vector<Chip> chips;
   for (const std::string& item : Split(text, ',')) {
+    if (const std::string word = Lowercase(item); word == "cpu" || word == "gpu") {
+      Fail<InvalidArgument>(
+          "'{}' is a backend and not a chip. A context model serves one backend, so make another with backend_type={}",
+          item, word);
+    }
     // A processor's description has commas of its own: "Qualcomm Technologies, Inc SM8650", "... CPU, 3417 Mhz".
     if (!TellingWords(item, Cores::kDrop).empty() || WordsOf(item).empty()) chips.push_back(ParseChip(item));
   }

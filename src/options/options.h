@@ -41,7 +41,7 @@ struct Options {
   double compile_timeout_s, run_timeout_s, progress_after_s, tune_s;
   std::string cache_dir;
   int64_t cache_limit_mb, context_limit_mb;
-  bool enable_htp_prepare_only, enable_htp_prepare_and_load, share_weights;
+  bool enable_htp_prepare_only, enable_htp_prepare_and_load, dry_run, share_weights;
 
   std::string profiling_level, profiling_file_path, report_path, print_after_pass;
   bool enable_framework_op_trace, dump_json_qnn_graph, dump_qnn_ep_input_graph;

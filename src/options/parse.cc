@@ -7,6 +7,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "options/chip_names.h"
+#include "options/misspelling.h"
 #include "options/table.h"
 
 namespace hb {
@@ -120,6 +121,8 @@ void CheckTogether(const Options& options) {
            "enable_htp_prepare_only=1 needs the session key ep.context_enable=1 or a report_path, or nothing is saved");
   conflict(options.enable_htp_prepare_only && options.enable_htp_prepare_and_load,
            "enable_htp_prepare_only and enable_htp_prepare_and_load exclude each other");
+  conflict(options.dry_run && (options.enable_htp_prepare_only || options.context_enable),
+           "dry_run=1 writes no context model, and excludes enable_htp_prepare_only and ep.context_enable");
   conflict(options.share_ep_contexts && options.context_enable && options.context_embed_mode,
            "ep.share_ep_contexts=1 needs ep.context_embed_mode=0, because the models share one file");
   conflict(options.share_ep_contexts && options.context_enable && options.chips.size() > 1,
@@ -127,8 +130,9 @@ void CheckTogether(const Options& options) {
 }
 
 // Warns of a run option or a provider option that was given as a session key, such as "session.profiling_level" or
-// "qnn.backend_path".
-void WarnIfMisplaced(const std::string& key, const std::string& value, const Logger& log) {
+// "qnn.backend_path", and of a session key that is misspelt.
+void WarnIfMisplaced(const std::string& typed, const std::string& value, const Logger& log) {
+  const std::string key = Lowercase(Trim(typed));
   const std::string name = key.substr(key.rfind('.') + 1);
   const bool is_another_providers = key.starts_with("ep.") && key.find("executionprovider.") != std::string::npos;
   if (FindRow(RunRows(), key)) {
@@ -136,6 +140,9 @@ void WarnIfMisplaced(const std::string& key, const std::string& value, const Log
   } else if (!is_another_providers && FindRow(ProviderRows(), name)) {
     log.Warn("'{}' has no effect as a session key. It is a provider option: provider_options=[{{\"{}\": \"{}\"}}].",
              key, name, value);
+  } else if (const std::string_view intended = IntendedSessionKey(typed); !intended.empty()) {
+    log.Warn("The session key '{}' is unknown and has no effect. It looks like a misspelling of '{}'.", typed,
+             intended);
   }
 }
 
@@ -163,7 +170,7 @@ Options ParseOptions(const Entries& entries, const std::vector<std::string>& pre
     const auto prefix = std::find_if(prefixes.begin(), prefixes.end(), [&](auto& p) { return key.starts_with(p); });
     if (prefix == prefixes.end()) {
       const Row<Options>* row = FindRow(SessionRows(), typed);
-      row ? take(*row, value) : WarnIfMisplaced(key, value, log);
+      row ? take(*row, value) : WarnIfMisplaced(typed, value, log);
       if (typed == "ep.context_enable" && options.context_enable && value != "1") {
         Reject(typed, value, "ONNX Runtime writes a context model only for exactly '1'");
       }
@@ -176,6 +183,9 @@ Options ParseOptions(const Entries& entries, const std::vector<std::string>& pre
       log.Warn(
           "'{}' has no effect as a provider option. It belongs in {}.", name,
           FindRow(RunRows(), name) ? "RunOptions.add_run_config_entry" : "SessionOptions.add_session_config_entry");
+    } else if (const std::string_view intended = IntendedSessionKey(name); !intended.empty()) {
+      log.Warn("The option '{}' is unknown and has no effect. It looks like a misspelling of the session key '{}'.",
+               name, intended);
     } else {
       WarnOfUnknown(ProviderRows(), name, log);
     }

@@ -128,6 +128,9 @@ const std::vector<Row<Options>>& ProviderRows() {
        "Compiles for a context model or a report, and loads nothing, so runs fail."},
       {"enable_htp_prepare_and_load", &O::enable_htp_prepare_and_load, Flag{}, "0",
        "Compiles to a binary and loads that, which every session on Qualcomm's backends does.", kCompilesBinaries},
+      {"dry_run", &O::dry_run, Flag{}, "0",
+       "Compiles and reports each graph that a run needs, but our CPU backend answers. `hexbridge check` uses it to "
+       "reach the shapes that the data decides."},
       {"share_weights", &O::share_weights, Flag{}, "0",
        "The shapes in a context model share their weights. It takes x86-64 Linux and v73 or later, and such a binary "
        "loads only on a real NPU.",

@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 hexbridge_module(onnxruntime_ep_hexbridge SOURCES ${sources} USES session
-                 EXPORTS CreateEpFactories ReleaseEpFactory HexbridgeMeasure HexbridgeTerminate)
+                 EXPORTS CreateEpFactories ReleaseEpFactory HexbridgeAnnounce HexbridgeMeasure HexbridgeReport
+                         HexbridgeTerminate)
 target_include_directories(onnxruntime_ep_hexbridge SYSTEM PRIVATE ${HEXBRIDGE_ORT_INCLUDE_DIR})
 if(NOT WIN32)
   # Backends stay loaded and hold a pointer to our log callback, so the plugin must never be unloaded either.

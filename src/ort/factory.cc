@@ -20,6 +20,8 @@ constexpr char kAliasName[] = "HexbridgeExecutionProvider";
 // A selection policy may pick the alias too, as a CPU device. So our Python package marks a session that has asked for
 // the provider by name, and so has selected no device, with this provider option.
 constexpr char kByNameKey[] = "ep.hexbridgeexecutionprovider.selected_by_name";
+// Its value if the package has redirected the session to us. Its options then overrule those of the SessionOptions.
+constexpr char kRedirected[] = "redirected";
 
 struct SharedAllocator : OrtAllocator {
   explicit SharedAllocator(const OrtMemoryInfo* memory) : OrtAllocator{ORT_API_VERSION}, info(memory) {
@@ -89,6 +91,20 @@ std::string HintFor(std::span<const OrtHardwareDevice* const> devices) {
   return has(OrtHardwareDeviceType_GPU) ? "gpu" : std::string(kCpuDevice);
 }
 
+void DropOverruled(Entries& entries) {
+  const std::string ours = "ep." + Lowercase(kAliasName) + ".", theirs = "ep." + Lowercase(kProviderName) + ".";
+  const auto family = [](std::string_view name) -> std::string_view {
+    return name == "backend_path" ? "backend_type" : name == "htp_arch" ? "soc_model" : name;
+  };
+  std::set<std::string, std::less<>> chosen;
+  for (const auto& [key, value] : entries) {
+    if (key.starts_with(ours)) chosen.emplace(family(Lowercase(key.substr(ours.size()))));
+  }
+  std::erase_if(entries, [&](const auto& entry) {
+    return entry.first.starts_with(theirs) && chosen.contains(family(Lowercase(entry.first.substr(theirs.size()))));
+  });
+}
+
 OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* const> devices,
                     const OrtSessionOptions* options, const OrtLogger* logger) {
   const Owned<OrtKeyValuePairs> pairs(Get<OrtKeyValuePairs*>(api->GetSessionOptionsConfigEntries, options),
@@ -98,6 +114,8 @@ OrtEp* MakeProvider(const Factory& self, std::span<const OrtHardwareDevice* cons
   api->GetKeyValuePairs(pairs.get(), &keys, &values, &count);
   Entries entries;
   for (size_t i = 0; i < count; ++i) entries[keys[i]] = values[i];
+  if (const auto mark = entries.find(kByNameKey); mark != entries.end() && mark->second == kRedirected)
+    DropOverruled(entries);
   const bool is_by_name = entries.erase(kByNameKey) > 0;
   auto* provider = new Provider(entries, self.prefixes, is_by_name ? "" : HintFor(devices), logger);
   // A policy may pick the alias's CPU device beside our NPU, and a session takes no two providers of one name.

@@ -31,7 +31,7 @@ Refusals KnownRefusals(const Provider& self, const std::vector<const OrtNode*>& 
                          "before 1.30, ONNX Runtime does not pass a provider the outer values that a body reads"};
     }
     if (!self.opened_nodes.empty() && self.opened_nodes.contains(KeyOf(nodes[index]))) {
-      refusals[index] = {RefusalKind::kOther, "its bodies are large, so they are taken as graphs of their own"};
+      refusals[index] = {RefusalKind::kTakenApart, "its bodies are large, so they are taken as graphs of their own"};
     }
     for (const int id : self.replaced_initializers.empty() ? std::vector<int>() : OperandsOf(model.main.nodes[index])) {
       const onnx::ValueInfo& operand = model.values[id];
@@ -53,6 +53,7 @@ void Claim(Provider& self, const OrtGraph* graph, OrtEpGraphSupportInfo* support
   if (parent && !self.session.TakesBodyApart(nodes.size())) return;
   std::vector<std::vector<int>> groups;
   try {
+    self.session.NameModel(Get<const ORTCHAR_T*>(api->Graph_GetModelPath, graph));
     const onnx::Model model = Snapshot(graph);
     groups = self.session.Claim(model, KnownRefusals(self, nodes, model),
                                 parent ? Session::GraphKind::kBody : Session::GraphKind::kMain);

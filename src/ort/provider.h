@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ort/api.h"
+#include "ort/watch.h"
 #include "session/session.h"
 
 namespace hb::ort {
@@ -11,6 +12,7 @@ struct Provider : OrtEp {
   Provider(const Entries& entries, const std::vector<std::string>& prefixes, std::string hint, const OrtLogger* logger);
 
   Session session;
+  Watch watch{session};
   std::string compatibility;                    // owns the text that GetCompiledModelCompatibilityInfo returns
   std::set<std::string> replaced_initializers;  // the names that SessionOptions.add_initializer overrides
   std::set<std::string> opened_nodes;           // the If, Loop and Scan nodes in whose bodies we claimed something

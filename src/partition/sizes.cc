@@ -29,6 +29,13 @@ std::vector<std::string> DimNames(const onnx::Model& model) {
 
 std::string ListOrNone(const std::vector<std::string>& names) { return names.empty() ? "none" : Enumerate(names, 12); }
 
+// " There is no 'lenght'; ..." if `name` is none of `known`, else nothing.
+std::string IfMisspelt(const std::string& name, const std::vector<std::string>& known) {
+  if (known.empty() || std::ranges::count(known, name) > 0) return "";
+  return fmt::format(" '{}' is unknown or misspelt; the nearest is '{}'.", name,
+                     Nearest(name, {known.begin(), known.end()}));
+}
+
 Ints ParseSizes(std::string_view option, std::string_view item, std::string_view text, char separator, int lowest) {
   Ints sizes;
   for (const std::string& part : Split(Lowercase(text), separator)) {
@@ -81,10 +88,12 @@ Sizes ParseSet(const std::string& text, const onnx::Model& model) {
     } else {
       std::vector<std::string> names(inputs.size());
       std::transform(inputs.begin(), inputs.end(), names.begin(), [](auto* value) { return value->name; });
+      std::vector<std::string> all = names;
+      all.insert(all.end(), dims.begin(), dims.end());
       Fail<InvalidArgument>(
           "The option shapes cannot hold '{}': it takes INPUT=1x128 or DIMENSION=128. The model's inputs are {}, and "
-          "its named dimensions are {}.",
-          item, ListOrNone(names), ListOrNone(dims));
+          "its named dimensions are {}.{}",
+          item, ListOrNone(names), ListOrNone(dims), IfMisspelt(name, all));
     }
   }
   return sizes;
@@ -168,8 +177,8 @@ BucketSizes ParseBuckets(const PartitionSettings& settings, const onnx::Model& m
     if (sizes.empty() || !std::binary_search(dims.begin(), dims.end(), name) || buckets.contains(name)) {
       Fail<InvalidArgument>(
           "The option shape_buckets cannot hold '{}': it takes DIMENSION:64,128, once for each dimension and with ';' "
-          "between. The model's named dimensions are {}.",
-          item, ListOrNone(dims));
+          "between. The model's named dimensions are {}.{}",
+          item, ListOrNone(dims), IfMisspelt(name, dims));
     }
     std::sort(sizes.begin(), sizes.end());
     sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());

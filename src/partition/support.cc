@@ -14,7 +14,9 @@ Refusal ForLackOfFloats(const Refusal& refusal, bool is_model_quantized) {
 }
 
 // ONNX Runtime computes such a node for us, so what it tells of sizes still holds.
-bool IsScrap(const std::optional<Refusal>& refusal) { return IsRefusedAs(refusal, RefusalKind::kTooLittleWork); }
+bool IsScrap(const std::optional<Refusal>& refusal) {
+  return IsRefusedAs(refusal, RefusalKind::kTooLittleWork) || IsRefusedAs(refusal, RefusalKind::kNotKnownAhead);
+}
 
 // One import of the whole model that goes on past the nodes that fail.
 class SupportProbe {

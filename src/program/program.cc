@@ -133,8 +133,9 @@ std::string DescribeShapes(const std::vector<std::string>& names, const InputSpe
     const auto& [type, bytes] = inputs[i];
     std::vector<double> values(bytes ? bytes->size() / SizeOf(type.dtype) : 0);
     if (bytes) LoadElements(type.dtype, bytes->data(), 0, 1, std::ssize(values), values.data());
-    parts.push_back(bytes ? fmt::format("{}=[{:.7g}]", names[i], fmt::join(values, ", "))
-                          : fmt::format("{}={}", names[i], fmt::join(type.shape, "x")));
+    parts.push_back(bytes                ? fmt::format("{}=[{:.7g}]", names[i], fmt::join(values, ", "))
+                    : type.shape.empty() ? names[i] + "=scalar"
+                                         : fmt::format("{}={}", names[i], fmt::join(type.shape, "x")));
   }
   return Enumerate(parts, 6);
 }

@@ -45,7 +45,8 @@ bool IsNeverPositive(Value x) {
 }
 
 // `beyond` remembers BeyondFp16 by the constant's id, since every step of an unrolled loop reads the same weights.
-void FindFp16Risks(Value node, std::map<int, std::optional<double>>& beyond, std::vector<Risk>& risks) {
+void FindFp16Risks(Value node, int64_t most_elements, std::map<int, std::optional<double>>& beyond,
+                   std::vector<Risk>& risks) {
   if (!IsFloat(node.dtype())) return;
   const auto overflows = [&](Value place, std::string text) {
     risks.push_back({"fp16_overflow", SourcesOf(place), std::move(text), kOverflowRemedy});
@@ -55,7 +56,7 @@ void FindFp16Risks(Value node, std::map<int, std::optional<double>>& beyond, std
   }
   if (node.is(Op::kExp) && !IsNeverPositive(node.input(0))) overflows(node, "Exp passes fp16's 65504 from 11.1 on.");
   for (Value input : node->inputs) {
-    if (!input.is_constant() || !IsFloat(input.dtype())) continue;
+    if (!input.is_constant() || !IsFloat(input.dtype()) || input.count() > most_elements) continue;
     const bool is_bound = node.is(Op::kMin) || node.is(Op::kMax);
     if (!beyond.contains(input->id)) beyond[input->id] = BeyondFp16(input);
     if (const auto value = is_bound ? std::nullopt : beyond[input->id]) {
@@ -116,6 +117,10 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
       return {"pinned", "Take it out of op_affinity to run it on the backend."};
     case kTooLittleWork:
       return {"too_little_work", "None is needed: it is one of a few small nodes beside others that stay."};
+    case kTakenApart:
+      return {"taken_apart", "None is needed: ONNX Runtime only steers it, and its bodies are listed as partitions."};
+    case kNotKnownAhead:
+      return {"not_known_ahead", "None is needed: the device compiles it once, and keeps the result in its cache."};
     case kChipLacksFp16:
       return {"chip_lacks_fp16",
               "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."};
@@ -195,11 +200,11 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
   return {"other", kGeneral};
 }
 
-std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target) {
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, int64_t most_elements) {
   std::map<int, std::optional<double>> beyond;
   std::vector<Risk> risks;
   for (Value node : BackendNodes(lowered)) {
-    if (target.computes_in_fp16()) FindFp16Risks(node, beyond, risks);
+    if (target.computes_in_fp16()) FindFp16Risks(node, most_elements, beyond, risks);
     FindSwallowedRange(node, risks);
     if (target.has_chips) FindOversized(node, target, risks);
   }

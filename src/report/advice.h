@@ -18,8 +18,8 @@ struct Risk {
   std::string text;
   std::string_view remedy;
 };
-// From the graph alone: no input is looked at. With fp16 it reads every float constant.
-std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target);
+// From the graph alone: no input is looked at. With fp16 it reads every float constant of up to `most_elements`.
+std::vector<Risk> FindRisks(const LoweredGraph& lowered, const Target& target, int64_t most_elements);
 
 // In bytes, as the backend stores them, if it ran the nodes in order and fused none.
 struct MemoryUse {

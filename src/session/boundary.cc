@@ -86,6 +86,12 @@ bool BoundaryValues::AreFixed(const Subgraph& subgraph) const {
                              [&](int id) { return model.values[id].constant || Find(model.values[id]).is_fixed; });
 }
 
+bool BoundaryValues::IsKnownAhead(const onnx::ValueInfo& input) const {
+  const BoundaryValue& known = Find(input);
+  if (onnx::StaticType(input) && !known.is_specialized) return true;
+  return !known.specs.empty() && std::ranges::all_of(known.specs, &std::optional<InputSpec>::has_value);
+}
+
 std::vector<InputSpecs> BoundaryValues::DeclaredSpecs(const Subgraph& subgraph,
                                                       const PartitionSettings& settings) const {
   if (!SteeringOf(subgraph).inputs.empty()) return {};
@@ -101,11 +107,6 @@ std::vector<InputSpecs> BoundaryValues::DeclaredSpecs(const Subgraph& subgraph,
       } else if (const auto type = onnx::StaticType(input); type && !known.is_specialized) {
         specs.push_back({*type});
         may_be_stale = may_be_stale || !known.is_fixed;
-      } else if (settings.writes_context_model) {
-        Fail<InvalidArgument>(
-            "No context model can be written: the shape of '{}', which enters {}, depends on the data. "
-            "keep_on_cpu leaves the nodes that read it to ONNX Runtime.",
-            input.name, subgraph.name);
       } else {
         return {};
       }

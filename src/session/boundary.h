@@ -25,8 +25,9 @@ class BoundaryValues {
 
   // Whether every run gives the subgraph the same shapes.
   bool AreFixed(const Subgraph& subgraph) const;
-  // The distinct inputs that the subgraph gets at the declared sizes. Empty if those do not tell, which for a context
-  // model throws InvalidArgument.
+  // Whether the declared sizes tell enough of a value that enters a partition to compile for it.
+  bool IsKnownAhead(const onnx::ValueInfo& input) const;
+  // The distinct inputs that the subgraph gets at the declared sizes. Empty if those do not tell.
   std::vector<InputSpecs> DeclaredSpecs(const Subgraph& subgraph, const PartitionSettings& settings) const;
 
  private:

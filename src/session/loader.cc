@@ -106,6 +106,7 @@ RunFunction Loader::Load(const Subgraph& subgraph, Program program, const StageC
 }
 
 RunFunction Loader::LoadStandIn(const Subgraph& subgraph, const InputSpecs& inputs) const {
+  if (!settings_.dry_run) report_.NoteStandIn();
   return Counted(BuildQuietly({&subgraph, inputs}, CpuTarget(), true));
 }
 
@@ -162,6 +163,10 @@ RunFunction Loader::CompileAndLoad(const Subgraph& subgraph, InputSpecs inputs, 
       // run.
       diagnostics_.log.Info("No probes are planned ahead for {}: {}", subgraph.name, error.what());
     }
+  }
+  if (settings_.dry_run && &target == &device_.target()) {
+    Compile({&graph, 1}, target, {.load = false});
+    return LoadStandIn(subgraph, graph.inputs);
   }
   CompiledModel model = Compile({&graph, 1}, target, {.is_profiled = target.backend == device_.target().backend});
   if (is_checked) return Load(subgraph, model.graphs[0], model.contexts);

@@ -3,6 +3,7 @@
 
 #include "ep_context/compatibility.h"
 #include "onnx/ep_context_node.h"
+#include "partition/ahead.h"
 #include "qnn/client/status.h"
 #include "session/fallback_policy.h"
 
@@ -44,13 +45,19 @@ void Session::Remember(std::exception_ptr failure) {
   if (!failure_) failure_ = std::move(failure);
 }
 
-Session::SessionParts::SessionParts(const Options& options, std::vector<Target> targets, const Logger& log)
-    : settings(ReadSettings(options, targets[0], log)),
+Session::SessionParts::SessionParts(const Options& options, const std::string& model_name,
+                                    const std::optional<Watcher>& watcher, std::vector<Target> targets,
+                                    const Logger& log)
+    : settings(ReadSettings(options, model_name, watcher.has_value(), targets[0], log)),
       diagnostics(log, options.progress_after_s),
       device(std::move(targets), options, diagnostics),
       compiler(settings.compile, device, diagnostics),
-      report(options, device.target(), diagnostics),
+      report(options, model_name, watcher, device.target(), diagnostics),
       loader(compiler, report, settings, device, diagnostics) {}
+
+void Session::NameModel(const Path& path) {
+  model_name_ = path.empty() ? "a model in memory" : TextOf(std::filesystem::absolute(path));
+}
 
 bool Session::TakesBodyApart(size_t node_count) const {
   constexpr size_t kLargeBody = 64;
@@ -78,13 +85,22 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   policy_failure_ = nullptr;
   const auto first_free = std::ranges::find_if_not(
       known, [](const auto& refusal) { return IsRefusedAs(refusal, RefusalKind::kAlreadyAssigned); });
-  if (first_free == known.end() && !known.empty()) return {};
+  if (first_free == known.end() && !known.empty()) {
+    // An offer that ONNX Runtime makes only to decide on inlining is not followed by Compile.
+    if (kind == GraphKind::kBody || !partitions_.empty() || !std::exchange(expects_nodes_, false)) return {};
+    summary_.clear();
+    if (parts_) parts_->report.ForgetPartitionings();
+    log_.Warn(
+        "No node runs on Hexbridge, because the providers that are listed before it took them all. Put "
+        "QNNExecutionProvider first, or run the program with `hexbridge python --backend htp`.");
+    return {};
+  }
   const int error_carrier = static_cast<int>(first_free - known.begin());
   if (failure_) std::rethrow_exception(failure_);
   if (!parts_) {
     const std::string_view of_contexts = onnx::BackendOfContexts(model);
     parts_ = std::make_unique<SessionParts>(
-        options_, OpenTargets(options_, of_contexts.empty() ? hint_ : of_contexts, log_), log_);
+        options_, model_name_, watcher_, OpenTargets(options_, of_contexts.empty() ? hint_ : of_contexts, log_), log_);
   }
   // ONNX Runtime offers the graph again after it inlines a function, but keeps the context nodes of only one Compile.
   if (options_.context_enable && !partitions_.empty()) {
@@ -99,12 +115,17 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   const std::vector<Sizes> declared = ReadDeclaredSizes(model, kind);
   PartitionSettings settings = parts_->settings.partition;
   settings.is_for_body = is_body;
-  const Partitioning partitioning = PartitionGraph(model, declared.empty() ? Sizes() : declared[0], device.targets,
-                                                   settings, parts_->diagnostics, std::move(known));
+  Partitioning partitioning = PartitionGraph(model, declared.empty() ? Sizes() : declared[0], device.targets, settings,
+                                             parts_->diagnostics, std::move(known));
   // ONNX Runtime checks the shapes of a model's inputs, but not those of a body's.
   boundary_ = BoundaryValues(model, partitioning, declared, is_body ? std::vector<int>() : model.main.inputs,
                              device.target().dialect());
-  parts_->report.AddPartitioning(model, declared.empty() ? Sizes() : declared[0], partitioning);
+  if (options_.context_enable) {
+    LeaveWhatIsNotKnownAhead(
+        model, [&](const onnx::ValueInfo& value) { return boundary_.IsKnownAhead(value); }, partitioning);
+  }
+  expects_nodes_ = !partitioning.groups.empty();
+  parts_->report.AddPartitioning(model, declared.empty() ? Sizes() : declared[0], partitioning, is_body);
   parts_->report.Write();
   try {
     FallbackSummary summary =
@@ -156,6 +177,12 @@ void Session::Change(const Entries& dynamic_options) {
   ExpectUsable();
   const RunOptions parsed = ParseDynamicOptions(dynamic_options, log_);
   if (parts_) parts_->device.power.Change(parsed);
+}
+
+std::string Session::ReportText() {
+  if (!parts_) return "";
+  parts_->report.Finish();
+  return parts_->report.Text();
 }
 
 std::string Session::CompatibilityInfo() const { return parts_ ? hb::CompatibilityInfo(parts_->device.targets) : ""; }

@@ -26,6 +26,10 @@ class Session {
   Session(const Session&) = delete;
   ~Session();
 
+  // These two count only before the first Claim. `path` is empty for a model that came as bytes.
+  void SetWatcher(Watcher watcher) { watcher_ = std::move(watcher); }
+  void NameModel(const Path& path);
+
   enum class GraphKind : uint8_t { kMain, kBody };
   // The nodes of each partition. `known` is as for PartitionGraph. Constants are read only during the call.
   std::vector<std::vector<int>> Claim(const onnx::Model& model, Refusals known, GraphKind kind);
@@ -58,11 +62,14 @@ class Session {
   // For SetEpDynamicOptions.
   void Change(const Entries& dynamic_options);
   std::string CompatibilityInfo() const;
+  // The report as JSON, with its file brought up to date. Empty if none is kept, or if no node was ever offered.
+  std::string ReportText();
 
  private:
   // They are made at the first Claim, since a context model decides which backend is opened.
   struct SessionParts {
-    SessionParts(const Options& options, std::vector<Target> targets, const Logger& log);
+    SessionParts(const Options& options, const std::string& model_name, const std::optional<Watcher>& watcher,
+                 std::vector<Target> targets, const Logger& log);
 
     const SessionSettings settings;
     Diagnostics diagnostics;
@@ -99,6 +106,8 @@ class Session {
   const OpenOnOrt open_on_ort_;
   const std::string hint_;
   Options options_{};
+  std::string model_name_;
+  std::optional<Watcher> watcher_;
   std::unique_ptr<SessionParts> parts_;
   std::exception_ptr failure_;
   std::exception_ptr policy_failure_;  // it holds only for the graph that was offered last
@@ -108,8 +117,11 @@ class Session {
   bool has_decoder_ = false;
   BoundaryValues boundary_;  // of the graph that was offered last
   size_t compiled_nodes_ = 0;
+  bool expects_nodes_ = true;  // false once the user has been told why there are none
   std::mutex summary_mutex_;
-  std::string summary_;  // of the nodes that stay with ONNX Runtime, until it is logged
+  // Of the nodes that stay with ONNX Runtime, until it is logged. Any offer replaces these first words.
+  std::string summary_ =
+      "No node runs on Hexbridge, because ONNX Runtime offered it none: the model is only constants.";
   Background background_;
   std::vector<std::unique_ptr<Partition>> partitions_;
 };

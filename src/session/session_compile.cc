@@ -71,8 +71,9 @@ std::unique_ptr<ShapeCompiler> Session::CompilerFor(const Target& target) {
   if (options_.enable_htp_prepare_only) return nullptr;
   // A compiler in this process would block every run, and could not be stopped.
   std::error_code absent;
-  const bool waits = options_.wait_for_npu || options_.disable_cpu_ep_fallback || !target.compiles_binaries ||
-                     options_.compile_in_process || !std::filesystem::exists(WorkerProgram(), absent);
+  const bool waits = options_.wait_for_npu || options_.dry_run || options_.disable_cpu_ep_fallback ||
+                     !target.compiles_binaries || options_.compile_in_process ||
+                     !std::filesystem::exists(WorkerProgram(), absent);
   return std::make_unique<ShapeCompiler>(target, options_.disable_cpu_ep_fallback ? nullptr : open_on_ort_,
                                          waits ? nullptr : &background_, parts_->loader, parts_->report,
                                          parts_->diagnostics);
@@ -120,6 +121,9 @@ std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& sub
         const Subgraph with_feeds = padding::WithFeeds(subgraph, program.inputs.size());
         partition.Add(program.inputs, parts_->loader.Load(with_feeds, program, loaded.contexts), capacities.fits[i++]);
       }
+      std::vector<bool> is_capacity;
+      for (const FitFunction& fit : capacities.fits) is_capacity.push_back(fit != nullptr);
+      parts_->report.AddContext(subgraph, loaded.chips, loaded.saved.programs, is_capacity);
       partitions.push_back(&partition);
     });
   }
@@ -193,7 +197,8 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
         specializations.push_back({subgraph, capacity ? capacity->specs() : declared[i][set], std::move(name)});
       }
     }
-    const CompileMode mode = writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only};
+    const CompileMode mode =
+        writer ? writer->ModeFor(target) : CompileMode{.load = !options_.enable_htp_prepare_only && !options_.dry_run};
     std::vector<std::vector<SlotGuard>> input_limits;  // for each specialization, if they are saved
     for (Specialization& graph : specializations) {
       if (writer) {
@@ -216,6 +221,10 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
               program.inputs,
               parts_->loader.Load(capacity ? capacity->padded() : lasting.get()[i], graph, model.contexts),
               FitOf(capacity));
+        if (options_.dry_run) {
+          compiled.partitions[i]->Add(
+              program.inputs, parts_->loader.LoadStandIn(*graph.lowered.subgraph, program.inputs), FitOf(capacity));
+        }
         if (!writer) continue;
         std::vector<SlotGuard>& guards = for_target[i].programs.emplace_back(program).guards;
         std::ranges::copy(input_limits[&graph - model.graphs.data()], std::back_inserter(guards));
@@ -251,6 +260,7 @@ Session::Compiled Session::Compile(std::vector<Fused> graphs, const Path& model_
         "No context model can be written: this model is one already. Remove ep.context_enable to load it.");
   }
   const std::vector<Partition*> loaded = LoadPartitions(to_load, model_path);
+  if (!loaded.empty()) parts_->report.Write();
   Compiled fresh = to_compile.empty() ? Compiled() : CompilePartitions(to_compile, node_names, model_path);
   Compiled all{{}, std::move(fresh.context_nodes)};
   for (size_t next_loaded = 0, next_fresh = 0; const bool was_loaded : is_context) {

@@ -38,10 +38,12 @@ VerifyMode VerifyModeOf(const Options& options, const Target& target, const Logg
 
 }  // namespace
 
-SessionSettings ReadSettings(const Options& options, const Target& target, const Logger& log) {
+SessionSettings ReadSettings(const Options& options, const std::string& model_name, bool is_watched,
+                             const Target& target, const Logger& log) {
   const auto disabled_rewrites = ParseNames("disable_rewrites", options.disable_rewrites, RewriteNames());
   const VerifyMode verify = VerifyModeOf(options, target, log);
   return {.verify = verify,
+          .dry_run = options.dry_run,
           .partition = {.op_affinity = options.op_affinity,
                         .keep_on_cpu = options.keep_on_cpu,
                         .shapes = options.shapes,
@@ -60,10 +62,11 @@ SessionSettings ReadSettings(const Options& options, const Target& target, const
                       .is_timeout_given = options.given.contains("compile_timeout_s"),
                       .is_level_given = options.htp_graph_finalization_optimization_mode != 0,
                       .has_guards = verify != VerifyMode::kOff,
-                      .is_reported = !options.report_path.empty(),
+                      .is_reported = is_watched || !options.report_path.empty(),
                       .cache_folder = CacheFolder(options),
                       .cache_limit_bytes = static_cast<uint64_t>(options.cache_limit_mb) << 20,
-                      .context_limit_bytes = static_cast<uint64_t>(options.context_limit_mb) << 20},
+                      .context_limit_bytes = static_cast<uint64_t>(options.context_limit_mb) << 20,
+                      .model_name = model_name},
           .run = {.run_timeout_s = RunTimeout(options, target),
                   .checks_guards = options.verify != "off" && target.has_real_outputs},
           .ep_context = {.context_file_path = options.context_file_path,

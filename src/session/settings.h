@@ -12,6 +12,7 @@ enum class VerifyMode : uint8_t { kOn, kStrict, kOff };
 
 struct SessionSettings {
   VerifyMode verify;  // off for a backend that computes in fp32
+  bool dry_run;
   PartitionSettings partition;
   CompileSettings compile;
   RunSettings run;
@@ -20,6 +21,7 @@ struct SessionSettings {
 
 // Some defaults depend on `target`. Throws InvalidArgument for a rewrite or a pass that does not exist, or a bad cache
 // folder.
-SessionSettings ReadSettings(const Options& options, const Target& target, const Logger& log);
+SessionSettings ReadSettings(const Options& options, const std::string& model_name, bool is_watched,
+                             const Target& target, const Logger& log);
 
 }  // namespace hb

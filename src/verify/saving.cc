@@ -115,6 +115,8 @@ class SavingPlanner {
   }
 
   void MendLikelyDrift(Placement& placement) {
+    // The feeds of a padded graph are no inputs of the model, and do not make it look stateful.
+    if (specs_.size() - source_.subgraph.full_feeds.size() < 2) return;
     const std::set<StateLink> links = LikelyLinks(*comparison_->graph);
     // A guess is no ground for failing a strict session.
     while (!source_.is_strict) {

@@ -1,5 +1,6 @@
 """`check`, `diff`, `profile`, `bench` and `compile`. docs/library.md describes the keywords that they share."""
 
+from contextlib import nullcontext
 from numbers import Integral, Real
 from pathlib import Path
 
@@ -11,13 +12,16 @@ from onnxruntime_ep_hexbridge._api.arguments import (
     expect_positive,
     input_items,
     input_samples,
+    opened,
     output_for,
     size_items,
     working_on,
 )
 from onnxruntime_ep_hexbridge._choices import Chips, Options, PathLike
 from onnxruntime_ep_hexbridge._errors import UsageError
+from onnxruntime_ep_hexbridge._model.amend import seed_random_operators
 from onnxruntime_ep_hexbridge._model.inputs import load_inputs, load_samples
+from onnxruntime_ep_hexbridge._model.model_files import is_context_model, usual_backend
 from onnxruntime_ep_hexbridge._model.shapes import CannotGenerateInput
 from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._results.bench import BenchResult
@@ -30,6 +34,7 @@ from onnxruntime_ep_hexbridge._tools.bench import bench_model
 from onnxruntime_ep_hexbridge._tools.check import check_model
 from onnxruntime_ep_hexbridge._tools.compile import compile_model, default_context_path
 from onnxruntime_ep_hexbridge._tools.diff import diff_model
+from onnxruntime_ep_hexbridge._tools.diff_context import diff_context, original_and_context
 from onnxruntime_ep_hexbridge._tools.profile import profile_model
 
 
@@ -54,10 +59,13 @@ def check(
     second compile, for the stand-in chip.
     """
     with working_on(model, progress) as loaded:
-        config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
+        config = session_config(backend, backend_path, soc, options, optimize, threads)
+        config = config.defaulting_to(usual_backend(loaded.proto))
         items, sizes = input_items(inputs), size_items(shapes)
         try:
-            feed = load_inputs(loaded, items, sizes, seed)
+            # A context model has shapes of its own, and is not judged by any that were only assumed.
+            is_asked = items or sizes or not is_context_model(loaded.proto)
+            feed = load_inputs(loaded, items, sizes, seed) if is_asked else None
         except CannotGenerateInput as error:
             if items or sizes:
                 raise
@@ -68,6 +76,7 @@ def check(
 
 def diff(
     model: ModelSource,
+    original: ModelSource | None = None,
     *,
     inputs: Inputs | None = None,
     shapes: Shapes | None = None,
@@ -81,13 +90,22 @@ def diff(
     threads: int | None = None,
     progress: Progress = True,
 ) -> DiffResult:
-    """Names the first layer at which a backend departs from ONNX Runtime's CPU provider, and says why."""
+    """Names the first layer at which a backend departs from ONNX Runtime's CPU provider, and says why.
+
+    A context model has no layers, so its outputs are compared with those of its `original`.
+    """
     expect_positive(Real, tolerance=tolerance)
-    with working_on(model, progress) as loaded:
-        config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
+    with working_on(model, progress) as first, nullcontext() if original is None else opened(original) as second:
+        source, context = original_and_context(first, second)
+        config = session_config(backend, backend_path, soc, options, optimize, threads)
+        config = config.defaulting_to(usual_backend((context or source).proto))
         items = input_items(inputs)
-        feed = load_inputs(loaded, items, size_items(shapes), seed)
-        return diff_model(loaded, feed, config, tolerance, is_noise=not items)
+        feed = load_inputs(source, items, size_items(shapes), seed)
+        seed_random_operators(source, seed)
+        if not context:
+            return diff_model(source, feed, config, tolerance, is_noise=not items)
+        seed_random_operators(context, seed)
+        return diff_context(context, source, feed, config, tolerance, is_noise=not items)
 
 
 def profile(
@@ -117,6 +135,7 @@ def profile(
         config = session_config(backend, backend_path, soc, options, optimize, threads)
         items = input_items(inputs)
         feed = load_inputs(loaded, items, size_items(shapes), seed)
+        seed_random_operators(loaded, seed)
         path = Path(f"{loaded.origin.stem}_profile.html") if output is True else output
         page = output_for(path, force, loaded, items, config) if path else None
         return profile_model(loaded, feed, config, runs, top, page)
@@ -146,6 +165,7 @@ def bench(
     with working_on(model, progress) as loaded:
         config = session_config(backend, backend_path, soc, options, optimize, threads)
         feed = load_inputs(loaded, input_items(inputs), size_items(shapes), seed)
+        seed_random_operators(loaded, seed)
         return bench_model(loaded, feed, config, runs, seconds or 3)
 
 

@@ -44,6 +44,15 @@ def is_context_model(proto: onnx.ModelProto) -> bool:
     return any(node.op_type == "EPContext" for node in proto.graph.node)
 
 
+def usual_backend(proto: onnx.ModelProto) -> str:
+    """The NPU, unless this is a context model that was made for one of our other backends."""
+    nodes = [node for node in proto.graph.node if node.op_type == "EPContext"]
+    made_for = {
+        attribute.s for node in nodes for attribute in node.attribute if attribute.name == "hardware_architecture"
+    }
+    return "cpu" if b"cpu" in made_for else "gpu" if b"gpu" in made_for else "htp"
+
+
 def binary_names(proto: onnx.ModelProto) -> set[str]:
     """The binaries that a context model loads from beside it, for every chip."""
     names: set[str] = set()

@@ -156,11 +156,11 @@ def load_model(name: str) -> Model:
     return model
 
 
-def save_with_weights_apart(proto: onnx.ModelProto, path: Path) -> None:
+def save_with_weights_apart(proto: onnx.ModelProto, path: Path, smallest: int = SMALLEST_EXTERNAL_BYTES) -> None:
     """Saves the model with its large weights in a file beside it, and takes them out of `proto`."""
     # onnx.save would do this itself, but it fails if the working folder has a file of the same name.
     for tensor in (tensor for graph in graphs_of(proto.graph) for tensor in graph.initializer):
-        if len(tensor.raw_data) >= SMALLEST_EXTERNAL_BYTES:
+        if len(tensor.raw_data) >= smallest:
             set_external_data(tensor, "weights.bin")
     onnx.save(proto, path)
 

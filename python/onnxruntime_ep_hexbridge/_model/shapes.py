@@ -9,7 +9,7 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._notices import note
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
-from onnxruntime_ep_hexbridge._text import shape_text
+from onnxruntime_ep_hexbridge._text import misspelt, shape_text
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -73,8 +73,9 @@ def resolve_shapes(model: Model, items: Sequence[str], feed: Feed | None = None)
         elif name in names and len(shape) == 1:
             named[name] = shape[0]
         else:
+            why = "a dimension takes one size" if name in names else misspelt(name, [*declared, *names])
             raise UsageError(
-                f"--shape cannot give {name}={shape_text(shape)}. The model's inputs are "
+                f"--shape cannot give {name}={shape_text(shape)}: {why}. The model's inputs are "
                 f"{', '.join(declared) or 'none'}, and its named dimensions are {', '.join(names) or 'none'}."
             )
     asked = dict(named)

@@ -6,10 +6,18 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._results.document import Document, Result
 from onnxruntime_ep_hexbridge._results.placement import describe_host_parts, placement_text
-from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
-from onnxruntime_ep_hexbridge._text import count, size_text, some, time_text
+from onnxruntime_ep_hexbridge._runner.reports import (
+    Report,
+    compiler_refusals,
+    fell_back_late,
+    graphs_of_a_run,
+    set_text,
+    uncompiled_partitions,
+)
+from onnxruntime_ep_hexbridge._text import count, shapes_text, size_text, some, time_text
 
 SHOWN_PARTITIONS = 20
+SHOWN_NAMES = 12
 RISKS = {
     "fp16_overflow": "fp16 overflow",
     "fp16_underflow": "fp16 underflow",
@@ -21,7 +29,7 @@ RISKS = {
 
 @dataclass
 class Estimate:
-    """The compiler's figures for one run, summed over all graphs."""
+    """The compiler's figures for one run, summed over the graphs that were compiled."""
 
     chip: str
     is_stand_in: bool  # whether `chip` stands in for the one that was asked for
@@ -29,6 +37,8 @@ class Estimate:
     us: int
     spill_bytes: int  # written to DRAM between operators
     unpriced_operators: int  # left out of the figures
+    partitions: int  # how many it covers
+    is_partial: bool  # whether the model has more
 
 
 @dataclass(repr=False)
@@ -38,6 +48,18 @@ class CheckResult(Result):
     estimate: Estimate | None = None
     why_no_estimate: str | None = None
     measured_risks: list[dict[str, Any]] = field(default_factory=list)  # in the form of the report's risks
+    why_left_out: str = ""
+    untried: str | None = None  # what else could not be checked
+
+    @property
+    def left_out(self) -> list[int]:
+        """The numbers, from 1, of the partitions that were not compiled, and so are not checked or priced."""
+        return uncompiled_partitions(self.report) if self.error is None else []
+
+    @property
+    def chips(self) -> list[str]:
+        """Those that a context model has a binary for."""
+        return list(dict.fromkeys(chip["chip"] for context in self.report["contexts"] for chip in context["chips"]))
 
     @property
     def risks(self) -> list[dict[str, Any]]:
@@ -45,8 +67,9 @@ class CheckResult(Result):
 
     @property
     def whole(self) -> bool:
-        """Whether every node runs on the backend."""
-        return not (self.report["refused"] or compiler_refusals(self.report)) and self.error is None
+        """Whether every node runs on the backend, as far as it was checked: see `left_out`."""
+        report = self.report
+        return not (report["refused"] or compiler_refusals(report) or fell_back_late(report)) and self.error is None
 
     def as_json(self) -> dict[str, Any]:
         estimate = self.estimate and {
@@ -56,26 +79,41 @@ class CheckResult(Result):
             "estimated_us": self.estimate.us,
             "spill_bytes": self.estimate.spill_bytes,
             "unpriced_operators": self.estimate.unpriced_operators,
+            "partitions": self.estimate.partitions,
+            "is_partial": self.estimate.is_partial,
         }
         error = {} if self.error is None else {"error": self.error}
         cost = {"estimate": estimate, "why_no_estimate": self.why_no_estimate}
-        return self.report | error | cost | {"risks": self.risks, "whole": self.whole}
+        left_out = {"partitions": self.left_out, "reason": self.why_left_out} if self.left_out else None
+        cover = {"left_out": left_out, "untried": self.untried}
+        return self.report | error | cost | cover | {"risks": self.risks, "whole": self.whole}
 
     def describe(self, out: Document) -> None:
         report = self.report
         if self.error is not None:
             out.say(f"It will not run. {self.error}", "bold red")
+        elif self.left_out and not fell_back_late(report):
+            rest = f"{len(self.left_out)} of its {count(len(report['partitions']), 'partition')}"
+            out.say(f"Only a part was checked, with {rest} left out: {placement_text(report)}.", "bold yellow")
         elif self.whole:
             out.say(f"It will run: {placement_text(report)}.", "bold green")
         else:
             out.say(f"It will run, but not whole: {placement_text(report)}.", "bold yellow")
-        _describe_partitions(out, report["partitions"])
+        if self.untried:
+            out.say(self.untried, "yellow")
+        _describe_partitions(out, report, self.left_out)
+        if self.left_out:
+            out.say(f"\nLeft out: partition {some(list(map(str, self.left_out)), SHOWN_PARTITIONS)}", "bold")
+            out.say_labeled("reason", f"It was not compiled, since {self.why_left_out}.")
+        if fell_back_late(report):
+            out.say("\nAt these shapes, some of it is beyond the backend", "bold")
+            for warning in report["warnings"]:
+                out.say_labeled("warning", warning)
+        _describe_contexts(out, self)
         _describe_refusals(out, report)
         describe_host_parts(out, report)
-        if report["graphs"]:
+        if graphs_of_a_run(report):
             _describe_costs(out, self)
-        elif report["partitions"] and self.error is None:
-            out.say("\nThere is no estimate: the shapes are open, or the model is compiled already.")
         if report["graphs"] or self.risks:
             _describe_risks(out, self.risks)
 
@@ -84,35 +122,50 @@ def _tally(counts: Counter[str]) -> list[str]:
     return [f"{name} x{number}" if number > 1 else name for name, number in counts.most_common()]
 
 
-def _describe_partitions(out: Document, partitions: list[dict[str, Any]]) -> None:
-    rows = []
+def _describe_partitions(out: Document, report: Report, left_out: list[int]) -> None:
+    partitions, graphs, rows = report["partitions"], graphs_of_a_run(report), []
     for number, partition in enumerate(partitions[:SHOWN_PARTITIONS], 1):
         nodes = partition["nodes"]
+        outputs = {name for node in nodes for name in node["outputs"]}
+        shapes = [shapes_text(graph["shapes"]) for graph in graphs if outputs.intersection(graph["outputs"])]
         operators = some(_tally(Counter(node["op_type"] for node in nodes)), 5)
-        rows.append((number, len(nodes), nodes[-1]["name"], operators))
+        at = "not compiled" if number in left_out else "; ".join(shapes)
+        rows.append((number, len(nodes), nodes[-1]["name"], operators, at))
     if rows:
-        out.add_table("Partitions", [">#", ">Nodes", "Ends at", "Operators"], rows)
+        out.add_table("Partitions", [">#", ">Nodes", "Ends at", "Operators", "Compiled at"], rows)
     if len(partitions) > SHOWN_PARTITIONS:
         out.say(f"--json lists the other {len(partitions) - SHOWN_PARTITIONS}.")
+
+
+def _describe_contexts(out: Document, result: CheckResult) -> None:
+    contexts = result.report["contexts"]
+    if contexts:
+        out.say("\nThe context model holds", "bold")
+        out.say_labeled("chips", ", ".join(result.chips) or f"none: it is for {result.report['target']['backend']}")
+    for context in contexts[:SHOWN_PARTITIONS]:
+        for one in context["sets"]:
+            out.say_labeled("shapes", set_text(one))
 
 
 def _describe_refusals(out: Document, report: Report) -> None:
     alike = defaultdict(list)
     for node in report["refused"]:
-        alike[node["op_type"], node["reason"], node["remedy"]].append(node["name"])
+        # These stay for the sake of other nodes, whatever their own operator is.
+        what = "Their neighbours" if node["kind"] in ("too_little_work", "follows_neighbor") else node["op_type"]
+        alike[what, node["reason"], node["remedy"]].append(node["name"])
     for stage in compiler_refusals(report):
         alike["Refused by the compiler", stage["reason"], stage["remedy"]] += stage["nodes"]
     if alike:
         out.say("\nRefused nodes", "bold")
     for (op_type, reason, remedy), names in alike.items():
-        out.say(f"{op_type}: {', '.join(dict.fromkeys(names))}", "cyan")
+        out.say(f"{op_type}: {some(list(dict.fromkeys(names)), SHOWN_NAMES)}", "cyan")
         out.say_labeled("reason", reason)
         out.say_labeled("remedy", remedy)
 
 
 def _describe_costs(out: Document, result: CheckResult) -> None:
     report, estimate = result.report, result.estimate
-    rewrites = sum((Counter(graph["rewrites"]) for graph in report["graphs"]), Counter[str]())
+    rewrites = sum((Counter(graph["rewrites"]) for graph in graphs_of_a_run(report)), Counter[str]())
     out.say("\nRewrites", "bold")
     out.say_labeled("applied", ", ".join(_tally(rewrites)) or "none")
     out.say("\nCost", "bold")
@@ -120,12 +173,17 @@ def _describe_costs(out: Document, result: CheckResult) -> None:
         chip = f"{estimate.chip} as a stand-in, since this chip gives none" if estimate.is_stand_in else "this chip"
         text = f"{estimate.cycles:,}, or {time_text(estimate.us / 1e6)}"
         out.say_labeled("cycles", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
+        if estimate.is_partial:
+            covered = f"{estimate.partitions} of the {len(report['partitions'])} partitions"
+            out.say_labeled("", f"That is for only {covered}, and not for the model.")
+        if report["refused"]:
+            out.say_labeled("", f"It leaves out the {count(len(report['refused']), 'node')} that ONNX Runtime runs.")
         if left_out := estimate.unpriced_operators:
             out.say_labeled("", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
         out.say_labeled("spill", f"{size_text(estimate.spill_bytes)} written to DRAM between operators")
     elif result.why_no_estimate:
         out.say_labeled("cycles", result.why_no_estimate)
-    memories = [graph["memory"] for graph in report["graphs"]]
+    memories = [graph["memory"] for graph in graphs_of_a_run(report)]
     weights = size_text(sum(memory["weight_bytes"] for memory in memories))
     peak = size_text(max(memory["peak_activation_bytes"] for memory in memories))
     largest = size_text(max(memory["largest_tensor_bytes"] for memory in memories))

@@ -17,6 +17,8 @@ class CompileResult(Result):
     targets: list[str]  # the chips, or the backend
     seconds: float
     report: Report
+    shapes: str  # as the provider option of this name; empty if none were declared
+    buckets: str  # as shape_buckets
 
     def as_json(self) -> dict[str, Any]:
         facts = {key: self.report[key] for key in ("summary", "refused", "host_parts", "risks")}
@@ -27,6 +29,18 @@ class CompileResult(Result):
         taken, left = report["summary"]["nodes_on_backend"], report["summary"]["nodes_refused"]
         targets = " and ".join(self.targets)
         out.say(f"Compiled {taken:,} of {taken + left:,} nodes for {targets} in {self.seconds:.1f} s.")
+        if self.buckets:
+            out.say(f"It takes any size up to the largest of {self.buckets}.")
+        elif self.shapes:
+            out.say(f"It takes only {self.shapes}. --bucket compiles for a range of sizes.")
+        later = sum(node["kind"] == "not_known_ahead" for node in report["refused"])
+        if later:
+            out.say(
+                f"The data decides the shapes of {count(later, 'node')}, so they stay in the file as ONNX nodes. "
+                "The device compiles them when they first run, and caches the result."
+            )
+        if left > later:
+            out.say(f"{count(left - later, 'node')} that ONNX Runtime runs stay in it too. `hexbridge check` says why.")
         describe_host_parts(out, report)
         if report["risks"]:
             out.say(f"`hexbridge check` tells of {count(len(report['risks']), 'risk')} in this model.")

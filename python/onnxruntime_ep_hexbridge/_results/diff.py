@@ -129,6 +129,13 @@ class DiffResult(Result):
         out.say(f"\nThe outputs {verdict}, {basis}: {name} is off by {error:.2g}.", style)
         if self.outputs_depart and mends(self.report):
             out.say("Those are the backend's own. A session mends them as shown above, unless verify=off.")
+        if self.report["contexts"]:
+            if self.outputs_depart:
+                out.say("A context model has no layers to look at. `hexbridge diff` on the original alone names one.")
+                out.say(
+                    "If that finds none, the context model is from other weights or an older release: compile again."
+                )
+            return
         if not (first := self.first):
             out.say("No layer departs.")
             return

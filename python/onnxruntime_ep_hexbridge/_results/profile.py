@@ -7,11 +7,13 @@ from typing import Any
 from onnxruntime_ep_hexbridge._results.document import Document, Result
 from onnxruntime_ep_hexbridge._results.placement import describe_host_parts, placement_text
 from onnxruntime_ep_hexbridge._runner.reports import Report
-from onnxruntime_ep_hexbridge._text import count, time_text
+from onnxruntime_ep_hexbridge._text import count, some, time_text
 
+SHOWN_NODES = 8
 EMULATED = "These are the emulator's figures, not a device's. Even their proportions may differ on an NPU."
 # Where a step ran: on the session's backend, on our CPU backend in its place, or outside the provider.
 BACKEND, CPU_FALLBACK, RUNTIME = "backend", "our CPU backend", "ONNX Runtime's CPU provider"
+BETWEEN = "between the steps: copies, conversions and bookkeeping"
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Step:
     """One kernel of one run."""
 
     name: str  # of the ONNX node that it mainly serves
-    op_type: str
+    op_type: str  # under which it counts
+    does: str  # all its work, such as "MatMul + Add + Gelu"
     nodes: tuple[str, ...]
     where: str
     us: float
@@ -40,6 +43,7 @@ class Cost:
 @dataclass
 class LayerCost(Cost):
     name: str
+    does: str
     where: str
     nodes: list[str]  # all the ONNX nodes whose work its steps do
 
@@ -61,6 +65,19 @@ class ProfileResult(Result):
     page: Path | None = None  # if it was written, as is the trace
     trace: Path | None = None
 
+    @property
+    def places(self) -> dict[str, float]:
+        """The microseconds of a run by where they are spent, with those between the steps under BETWEEN."""
+        places: dict[str, float] = {}
+        for step in self.steps:
+            places[step.where] = places.get(step.where, 0) + step.us
+        return places | {BETWEEN: max(self.run_us - sum(places.values()), 0)}
+
+    @property
+    def outside_us(self) -> float:
+        """The time of the nodes that stay with ONNX Runtime."""
+        return self.places.get(RUNTIME, 0)
+
     def as_json(self) -> dict[str, Any]:
         return {
             "model": self.model,
@@ -69,6 +86,8 @@ class ProfileResult(Result):
             "host_parts": self.report["host_parts"],
             "runs": self.runs,
             "run_us": self.run_us,
+            "outside_us": self.outside_us,
+            "places": self.places,
             "layers": [asdict(one) for one in self.layers],
             "operators": [asdict(one) for one in self.operators],
             "page": self.page and str(self.page),
@@ -79,8 +98,27 @@ class ProfileResult(Result):
         out.say(f"Ran {placement_text(self.report)}. A run takes {time_text(self.run_us / 1e6)}.")
         if self.report["target"].get("emulator"):
             out.say(EMULATED, "yellow")
-        layers = [[*_time_cells(one), one.name, one.op_type, one.where] for one in self.layers[: self.top]]
-        columns = [">Time", ">Share", "Layer", "Operator", "Where"]
+        whole = sum(self.places.values()) or 1
+        places = [
+            (
+                time_text(us / 1e6),
+                f"{us / whole:.1%}",
+                f"outside our partitions, on {where}" if where == RUNTIME else where,
+            )
+            for where, us in self.places.items()
+        ]
+        out.add_table("Where a run's time goes", [">Time", ">Share", "Where"], places)
+        layers = [
+            [
+                *_time_cells(one),
+                one.name,
+                one.does,
+                some([name for name in one.nodes if name != one.name], SHOWN_NODES),
+                one.where,
+            ]
+            for one in self.layers[: self.top]
+        ]
+        columns = [">Time", ">Share", "Layer", "Does", "Fused with", "Where"]
         if len({one.where for one in self.layers}) == 1:
             layers, columns = [row[:-1] for row in layers], columns[:-1]
         out.add_table(f"The costliest of {count(len(self.layers), 'layer')}", columns, layers)

@@ -57,7 +57,7 @@ def _layer_row(layer: LayerCost, largest: float, style: str) -> str:
     others = [name for name in layer.nodes if name != layer.name]
     fused = f' <small title="{_text(", ".join(others))}">+{len(others)}</small>' if others else ""
     cells = f"<td>{_text(layer.name)}{fused}</td>"
-    cells += "".join(f'<td class="word">{_text(word)}</td>' for word in (layer.op_type, layer.where))
+    cells += "".join(f'<td class="word">{_text(word)}</td>' for word in (layer.does, layer.where))
     return f"<tr>{cells}{_bar(layer, largest, style)}</tr>"
 
 
@@ -82,7 +82,7 @@ def render_page(result: ProfileResult) -> str:
         f"{_bar(one, operators[0].us, styles[one.op_type])}</tr>"
         for one in operators
     ]
-    timeline = [(s.where, s.us, styles[s.op_type], f"{s.name} ({s.op_type}): {_time(s.us)}") for s in steps]
+    timeline = [(s.where, s.us, styles[s.op_type], f"{s.name} ({s.does}): {_time(s.us)}") for s in steps]
     rest = "\n".join(layer_rows[OPEN_LAYERS:])
     more = (
         f"<details><summary>The other {len(layers) - OPEN_LAYERS}</summary><table class=layers>{rest}</table></details>"
@@ -92,6 +92,7 @@ def render_page(result: ProfileResult) -> str:
         placement=_text(placement_text(report)),
         run=_time(result.run_us),
         in_layers=_time(sum(step.us for step in steps)),
+        outside=_time(result.outside_us),
         runs=count(result.runs, "run"),
         warning=f'<p class="warning">{EMULATED}</p>' if report["target"].get("emulator") else "",
         timeline=_lanes(timeline),

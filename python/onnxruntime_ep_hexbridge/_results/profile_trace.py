@@ -16,7 +16,7 @@ def chrome_trace(steps: list[Step], title: str, is_emulated: bool) -> dict[str, 
     for step in steps:
         # Whole microseconds add up exactly, so no step seems to overlap the next.
         place = {"ph": "X", "pid": 1, "tid": lanes[step.where], "ts": start, "dur": round(step.us)}
-        details = {"nodes": step.nodes} | ({"cycles": step.cycles} if step.cycles else {})
+        details = {"does": step.does, "nodes": step.nodes} | ({"cycles": step.cycles} if step.cycles else {})
         events.append({**place, "name": step.name, "cat": step.op_type, "args": details})
         start += round(step.us)
     return {"traceEvents": events}

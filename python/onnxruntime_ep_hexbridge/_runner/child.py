@@ -17,6 +17,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self, TypeVar
 
+from onnxruntime_ep_hexbridge import _launch
 from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError, RunError
 from onnxruntime_ep_hexbridge._notices import note
 
@@ -62,7 +63,8 @@ class Child:
     """
 
     def __init__(self, log: Callable[[str], object] = note, ignored: str = "", uses_cache: bool = True) -> None:
-        self._variables = {} if uses_cache else {"HEXBRIDGE_CACHE_DIR": "off"}
+        # Under `hexbridge python` too, a tool's sessions go where the tool says.
+        self._variables = {_launch.VARIABLE: ""} | ({} if uses_cache else {"HEXBRIDGE_CACHE_DIR": "off"})
         self.log = log
         self._ignored = (*_REDUNDANT, ignored) if ignored else _REDUNDANT
         self._heard: set[str] = set()

@@ -6,6 +6,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
+from onnxruntime_ep_hexbridge._text import shapes_text
 
 Report = dict[str, Any]
 
@@ -19,6 +20,7 @@ def read_report(config: SessionConfig) -> Report:
         report: Report = json.loads(path.read_text(encoding="utf-8"))
     except ValueError:
         raise UsageError(f"report_path names {path}, which is not a report") from None
+    report.pop("other_sessions", None)
     return report
 
 
@@ -31,6 +33,42 @@ def compiler_refusals(report: Report) -> list[dict[str, Any]]:
 def mends(report: Report) -> list[dict[str, Any]]:
     """The host parts that a comparison with the CPU called for."""
     return [part for part in report["host_parts"] if part["is_mend"]]
+
+
+def graphs_of_a_run(report: Report) -> list[dict[str, Any]]:
+    """The graphs that were compiled for the backend, each at the first of its shapes."""
+    graphs: dict[tuple[str, ...], dict[str, Any]] = {}
+    for graph in report["graphs"]:
+        if graph["target"] == report["target"]:
+            graphs.setdefault(tuple(graph["outputs"]), graph)
+    return list(graphs.values())
+
+
+def partitions_of(report: Report, graphs: list[dict[str, Any]]) -> set[int]:
+    """The numbers, from 1, of the partitions that these graphs or contexts belong to."""
+    outputs = {name for graph in graphs for name in graph["outputs"]}
+    return {
+        number
+        for number, partition in enumerate(report["partitions"], 1)
+        if any(outputs.intersection(node["outputs"]) for node in partition["nodes"])
+    }
+
+
+def uncompiled_partitions(report: Report) -> list[int]:
+    """The numbers, from 1, of the partitions that have no graph on the backend yet."""
+    compiled = partitions_of(report, graphs_of_a_run(report) + report["contexts"])
+    return [number for number in range(1, len(report["partitions"]) + 1) if number not in compiled]
+
+
+def fell_back_late(report: Report) -> bool:
+    """Whether a partition was beyond the backend at the shapes of a run."""
+    on_cpu = any(graph["target"]["backend"] != report["target"]["backend"] for graph in report["graphs"])
+    return on_cpu or "runs_on_onnx_runtime" in report["summary"]
+
+
+def set_text(one_set: dict[str, Any]) -> str:
+    """One of a context's sets of shapes."""
+    return f"{'up to ' if one_set['is_capacity'] else ''}{shapes_text(one_set['shapes'])}"
 
 
 def why_no_estimate(report: Report) -> str:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from onnxruntime_ep_hexbridge import EP_NAME, register
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
+from onnxruntime_ep_hexbridge._routing import exempt
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 
 Array = NDArray[Any]
@@ -77,7 +78,8 @@ def open_session(model: Path | bytes, config: SessionConfig, profile_prefix: Pat
     with runtime_errors():
         if config.is_reference:
             settings.log_severity_level = 4
-            return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+            with exempt():
+                return onnxruntime.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
         register()
         for key in filter(lambda key: "." in key, config.options):
             settings.add_session_config_entry(key, config.options[key])

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
+from onnxruntime_ep_hexbridge._model.amend import make_bodies_savable
+from onnxruntime_ep_hexbridge._model.model_files import is_context_model
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._model.shapes import parse_shapes, resolve_shapes, shapes_option
 from onnxruntime_ep_hexbridge._notices import progress
@@ -79,6 +81,12 @@ def _learn_from(model: Model, config: SessionConfig, samples: Sequence[Feed], fo
     return config
 
 
+def _leaves_bodies(config: SessionConfig) -> bool:
+    """Whether the session of `config` has left an If, a Loop or a Scan to ONNX Runtime."""
+    refused = read_report(config)["refused"] if config.report_path.is_file() else []
+    return any(node["op_type"] in ("If", "Loop", "Scan") for node in refused)
+
+
 def compile_model(
     model: Model,
     config: SessionConfig,
@@ -94,6 +102,8 @@ def compile_model(
     `shapes` and `buckets` are items as --shape and --bucket take them. The graphs are compared and mended on
     `samples`, whose shapes are compiled for unless others are named.
     """
+    if is_context_model(model.proto):
+        raise UsageError(f"No context model can be written: {model.name} is one already. Give the original model.")
     if not shapes and not buckets and not config.options.keys() & {"shapes", "shape_buckets"}:
         sets = (shapes_option(model, {name: array.shape for name, array in feed.items()}) for feed in samples)
         shapes = [";".join(dict.fromkeys(sets))] if samples else []
@@ -111,10 +121,18 @@ def compile_model(
             config = _learn_from(model, config, samples, folder)
         config = config.adding_reserved({"ep.context_file_path": file}).with_report(folder)
         with progress(f"Compiling {model.name}"), Child() as child:
-            child.call(sessions.create_only, model.path, config)
+            try:
+                child.call(sessions.create_only, model.path, config)
+            except RunError:
+                if not _leaves_bodies(config):
+                    raise
+                make_bodies_savable(model)
+                child.call(sessions.create_only, model.path, config)
         report = read_report(config)
         if not file.exists():
             raise RunError("ONNX Runtime wrote no context model, since no node was compiled")
         files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
-    targets = list(dict.fromkeys(g["target"].get("chip", g["target"]["backend"]) for g in report["graphs"]))
-    return CompileResult(path, files, targets, time.perf_counter() - start, report)
+    saved = [graph["target"] for graph in report["graphs"] if graph["target"]["backend"] == report["target"]["backend"]]
+    targets = list(dict.fromkeys(target.get("chip", target["backend"]) for target in saved))
+    sizes = [config.options.get(key, "") for key in ("shapes", "shape_buckets")]
+    return CompileResult(path, files, targets, time.perf_counter() - start, report, *sizes)

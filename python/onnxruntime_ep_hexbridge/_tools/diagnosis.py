@@ -13,7 +13,7 @@ from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.compare import TOLERANCES, divergence
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, operands
 from onnxruntime_ep_hexbridge._model.layers import Layer, keep_layers, quant_params, windows
-from onnxruntime_ep_hexbridge._notices import ShowText
+from onnxruntime_ep_hexbridge._notices import ShowText, ignore
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
@@ -91,10 +91,13 @@ def measure_layers(
     steps = quant_params(case)
     measured: list[LayerMeasurement] = []
     for window in windows(case, layers, arrays):
-        update(f"Comparing layers {len(measured) + 1} to {len(measured) + len(window)} of {len(layers)}")
+        which = f"layers {len(measured) + 1} to {len(measured) + len(window)} of {len(layers)}"
+        update(f"Running {which} on the CPU provider")
         ranges, right = measure_ranges(case, window, arrays)
         names = [name for layer in window for name in (*layer.inputs, *layer.outputs)]
+        update(f"Compiling and running {which} on the backend, each as an output")
         got = run_on(child, case.exposing(name for name in names if name in arrays), config)
+        update(f"Comparing {which}")
         alone = _alone_or_right(case, window, got, right)
         for layer, found in zip(window, ranges, strict=True):
             own, inherited, total = (
@@ -106,7 +109,12 @@ def measure_layers(
 
 
 def bisect_fused_fault(
-    case: ModelWithInputs, layers: list[Layer], config: SessionConfig, child: Child, tolerance: float
+    case: ModelWithInputs,
+    layers: list[Layer],
+    config: SessionConfig,
+    child: Child,
+    tolerance: float,
+    update: ShowText = ignore,
 ) -> Layer:
     """The first layer at which the model, cut off after it, gives wrong outputs.
 
@@ -114,6 +122,7 @@ def bisect_fused_fault(
     """
 
     def is_wrong(last: int) -> bool:
+        update(f"Searching for a fault of fused layers: the first {last + 1} of {len(layers)}")
         start = keep_layers(case, layers, layers[: last + 1])
         return max(output_errors(start, run_on(child, start, config), start.reference()).values()) > tolerance
 

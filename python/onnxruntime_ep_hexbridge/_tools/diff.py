@@ -6,7 +6,7 @@ from onnxruntime_ep_hexbridge._errors import RunError
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
 from onnxruntime_ep_hexbridge._model.layers import array_names, find_layers
 from onnxruntime_ep_hexbridge._model.models import Model
-from onnxruntime_ep_hexbridge._notices import ignore, progress
+from onnxruntime_ep_hexbridge._notices import ShowText, ignore, progress
 from onnxruntime_ep_hexbridge._results.diff import Cause, DiffResult, FirstDeparture, LayerError, Remedy
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
@@ -43,9 +43,16 @@ class _Comparison:
     """Runs the whole model as the user would, when it is made. Its methods then explain and mend the difference."""
 
     def __init__(
-        self, model: Model, case: ModelWithInputs, config: SessionConfig, child: Child, tolerance: float | None
+        self,
+        model: Model,
+        feed: Feed,
+        case: ModelWithInputs,
+        config: SessionConfig,
+        child: Child,
+        tolerance: float | None,
     ) -> None:
-        self.model, self.case, self.child = model, case, child
+        # The case has dropped the inputs that no node reads, which the model itself still needs.
+        self.model, self.feed, self.case, self.child = model, feed, case, child
         self.expected = case.reference()
         is_checked = config.options.get("verify", "on").strip().lower() not in ("off", "0", "false", "no")
         reporting = (config.without("verify") if is_checked else config).with_report(case.folder)
@@ -66,7 +73,7 @@ class _Comparison:
 
     def run_whole(self, config: SessionConfig) -> dict[str, float]:
         """The error of each output."""
-        got, _ = self.child.call(sessions.run_once, self.model.path, config, self.case.feed)
+        got, _ = self.child.call(sessions.run_once, self.model.path, config, self.feed)
         return diagnosis.output_errors(self.case, got, self.expected)
 
     def fails_providers_rule(self, error: float) -> bool:
@@ -84,7 +91,7 @@ class _Comparison:
         on_cpu = SessionConfig({"backend_type": "cpu"}, self.config.optimize, self.config.threads)
         return error > self.tolerance and max(self.run_whole(on_cpu).values()) > self.tolerance
 
-    def first_divergence(self, measured: list[LayerMeasurement]) -> FirstDivergence | None:
+    def first_divergence(self, measured: list[LayerMeasurement], update: ShowText) -> FirstDivergence | None:
         """The first layer to blame. One that is wrong by itself comes before any other explanation."""
         for index, one in enumerate(measured):
             if one.own > self.tolerance:
@@ -96,7 +103,9 @@ class _Comparison:
             return FirstDivergence(index, Cause.ACCUMULATED)
         if self.diverges and measured:
             layers = [one.layer for one in measured]
-            last = diagnosis.bisect_fused_fault(self.case, layers, self.layer_config, self.child, self.tolerance)
+            last = diagnosis.bisect_fused_fault(
+                self.case, layers, self.layer_config, self.child, self.tolerance, update
+            )
             return FirstDivergence(layers.index(last), Cause.WRONG_WHEN_FUSED)
         clipped = [index for index, one in enumerate(measured) if one.range.clipped]
         return FirstDivergence(clipped[0], Cause.CLIPPED_QUANTIZATION) if clipped else None
@@ -132,11 +141,11 @@ def diff_model(
         Child(uses_cache=False) as child,  # the model's many variants would push useful entries out
     ):
         case = prepare_for_editing(model, feed, folder)
-        whole = _Comparison(model, case, config, child, tolerance)
+        whole = _Comparison(model, feed, case, config, child, tolerance)
         child.log = ignore  # later warnings are about variants that the user never sees
         arrays = array_names(case)
         measured = diagnosis.measure_layers(case, find_layers(case, arrays), arrays, whole.layer_config, child, update)
-        first, remedy = whole.first_divergence(measured), None
+        first, remedy = whole.first_divergence(measured, update), None
         if first and (suspects := _suspects(measured, first, whole.tolerance)):
             update("Trying a remedy")
             remedy = whole.remedy(suspects)

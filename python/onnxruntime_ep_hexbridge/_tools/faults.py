@@ -12,8 +12,9 @@ from onnxruntime_ep_hexbridge._tools.diagnosis import default_tolerance, output_
 
 # The gravest first.
 KINDS = ["hang", "crash", "error", "wrong", "refused"]
-# The kinds of refusal that are no fault: the user asked for them, or they only follow from another.
-_NO_FAULT = {"kept_on_cpu", "pinned", "offloaded", "follows_neighbor"}
+# The kinds of refusal that are no fault: the user asked for them, they only follow from another, or no backend is
+# meant to run the node.
+_NO_FAULT = {"kept_on_cpu", "pinned", "offloaded", "follows_neighbor", "too_little_work", "taken_apart", "random"}
 
 
 @dataclass(frozen=True)

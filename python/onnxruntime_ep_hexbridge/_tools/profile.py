@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import json
 from dataclasses import asdict
 
 from onnxruntime_ep_hexbridge._errors import UsageError
@@ -36,7 +37,13 @@ def _costs(steps: list[Step]) -> tuple[list[LayerCost], list[Cost]]:
 
     def layer_cost(group: list[Step]) -> LayerCost:
         nodes = list(dict.fromkeys(name for step in group for name in step.nodes))
-        return LayerCost(**asdict(cost(group)), name=group[0].name, where=group[0].where, nodes=nodes)
+        return LayerCost(
+            **asdict(cost(group)),
+            name=group[0].name,
+            does=max(group, key=lambda step: step.us).does,
+            where=group[0].where,
+            nodes=nodes,
+        )
 
     layers, operators = map(layer_cost, by_layer.values()), map(cost, by_operator.values())
     return sorted(layers, key=lambda one: -one.us), sorted(operators, key=lambda one: -one.us)
@@ -51,7 +58,8 @@ def _measure(model: Model, feed: Feed, config: SessionConfig, runs: int, top: in
         with progress("Profiling"), Child(ignored=str(folder)) as child:
             rows, runtime_profile = child.call(record, model.path, config, feed, runs, folder)
         report = read_report(config)
-        steps, run_us = typical_run(rows, runtime_profile, report)
+        trace = json.loads((folder / "qnn_op_trace.json").read_text(encoding="utf-8"))
+        steps, run_us = typical_run(rows, runtime_profile, report, trace)
     backend = report["target"]["backend"]
     steps = [dataclasses.replace(step, where=backend) if step.where == BACKEND else step for step in steps]
     return ProfileResult(model.name, report, runs, run_us, steps, *_costs(steps), top)

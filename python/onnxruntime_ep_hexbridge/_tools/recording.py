@@ -16,12 +16,9 @@ from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
 from onnxruntime_ep_hexbridge._runner.reports import Report, compiler_refusals
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
+from onnxruntime_ep_hexbridge._tools.step_names import NodeFacts, is_product
 
 Row = dict[str, str]
-# A step that does the work of several nodes is counted under the first of these that it has.
-_HEAVY = ("Softmax", "Attention", "Conv", "MatMul", "Gemm", "LSTM", "GRU", "Norm", "Pool", "Resize", "Reduce", "Gather")
-# These give a step its name only if it does nothing else.
-_LIGHT = ("QuantizeLinear", "DequantizeLinear", "Reshape", "Transpose", "Flatten", "Squeeze", "Unsqueeze", "Cast")
 
 
 def record(model: Path, config: SessionConfig, feed: Feed, runs: int, folder: Path) -> tuple[list[list[Row]], Path]:
@@ -52,27 +49,60 @@ def _source_names(field: str, op_types: dict[str, str]) -> tuple[str, ...]:
     return tuple(filter(None, names))
 
 
-def _step(row: Row, op_types: dict[str, str], late: set[str], us: float, cycles: int) -> Step:
+def _step(row: Row, facts: NodeFacts, late: set[str], us: float, cycles: int) -> Step:
     """The step for one row of the CSV. `late` holds the nodes of a partition that our CPU backend runs."""
-    nodes = _source_names(row["ONNX Source Ops"], op_types)
+    nodes = _source_names(row["ONNX Source Ops"], facts.op_types)
     label = row["Event Identifier"]
     if not nodes:
         kernel = label.partition(" OpId")[0].partition(":")[0]
-        return Step(f"({kernel or 'unnamed'})", "(data movement)", (), BACKEND, us, cycles)
-
-    def weight(name: str) -> int:
-        op_type = op_types.get(name, "")
-        return next((rank for rank, word in enumerate(_HEAVY) if word in op_type), len(_HEAVY) + (op_type in _LIGHT))
-
-    main = min(nodes, key=weight)
-    types = {op_types.get(name, "?") for name in nodes}
-    op_type = "Attention" if {"Softmax", "MatMul"} <= types else op_types.get(main, "?")
-    if label.endswith(":copy") and op_type not in _LIGHT and weight(main) < len(_HEAVY):
-        op_type = "(data movement)"
-    return Step(main, op_type, nodes, CPU_FALLBACK if main in late else BACKEND, us, cycles)
+        return Step(f"({kernel or 'unnamed'})", "(data movement)", "(data movement)", (), BACKEND, us, cycles)
+    main, op_type, does = facts.describe(nodes, is_copy=label.endswith(":copy"))
+    return Step(main, op_type, does, nodes, CPU_FALLBACK if main in late else BACKEND, us, cycles)
 
 
-def _executions(rows: list[Row], op_types: dict[str, str], late: set[str]) -> list[list[Step]]:
+def _idle_products(steps: list[Step], facts: NodeFacts) -> set[int]:
+    """The places of the steps that multiply matrices or convolve, and are charged no cycles."""
+    places = defaultdict(list)
+    for place, step in enumerate(steps):
+        places[step.nodes].append(place)
+    idle = set()
+    for nodes, own in places.items():
+        # A node may also have become changes of layout, which are often free. Their steps come in the same order.
+        types = facts.lowered.get(nodes, [])
+        if len(types) == len(own):
+            idle |= {
+                place for place, kind in zip(own, types, strict=True) if is_product(kind) and not steps[place].cycles
+            }
+        elif is_product(steps[own[0]].op_type) and not any(steps[place].cycles for place in own):
+            idle.add(own[-1])
+    return idle
+
+
+def _with_fusions_joined(steps: list[Step], facts: NodeFacts) -> list[Step]:
+    """HTP fuses a product with the operators after it, and charges the last of them. This makes one step of them."""
+    steps, idle, joined = list(steps), _idle_products(steps, facts), set()
+    with_step = {name for step in steps for name in step.nodes}
+    for place, step in enumerate(steps):
+        if place not in idle:
+            continue
+        near, pending = set(step.nodes), list(step.nodes)
+        while pending:
+            readers = set(facts.readers[pending.pop()]) - near
+            near |= readers
+            pending += readers - with_step
+        heir = next((later for later in range(place + 1, len(steps)) if near.intersection(steps[later].nodes)), None)
+        if heir is None:
+            continue
+        nodes = tuple(dict.fromkeys(step.nodes + steps[heir].nodes))
+        name, op_type, does = facts.describe(nodes)
+        steps[heir] = replace(steps[heir], name=name, op_type=op_type, does=does, nodes=nodes)
+        joined.add(place)
+        if not steps[heir].cycles:
+            idle.add(heir)
+    return [step for place, step in enumerate(steps) if place not in joined]
+
+
+def _executions(rows: list[Row], facts: NodeFacts, late: set[str]) -> list[list[Step]]:
     """The steps of each QNN graph that ran.
 
     HTP gives each step's cycles, and microseconds only for the whole graph, so those are shared out by the cycles.
@@ -86,15 +116,15 @@ def _executions(rows: list[Row], op_types: dict[str, str], late: set[str]) -> li
             us_per_cycle = 0.0
         value = int(row["Time"])
         if row["Unit of Measurement"] != "CYCLES":
-            executions[-1].append(_step(row, op_types, late, value, 0))
+            executions[-1].append(_step(row, facts, late, value, 0))
             continue
         if not executions[-1]:
             end = next((end for end in range(place, len(rows)) if rows[end]["Message"] != "NODE"), len(rows))
             totals = ("Accelerator (execute) time", "QNN (execute) time")
             us = next((int(later["Time"]) for later in rows[end:] if later["Event Identifier"] in totals), 0)
             us_per_cycle = us / max(sum(int(other["Time"]) for other in rows[place:end]), 1)
-        executions[-1].append(_step(row, op_types, late, value * us_per_cycle, value))
-    return executions
+        executions[-1].append(_step(row, facts, late, value * us_per_cycle, value))
+    return [_with_fusions_joined(steps, facts) if any(s.cycles for s in steps) else steps for steps in executions]
 
 
 def _in_order(kernels: list[dict[str, Any]], executions: list[list[Step]], partition_of: dict[str, int]) -> list[Step]:
@@ -110,7 +140,7 @@ def _in_order(kernels: list[dict[str, Any]], executions: list[list[Step]], parti
         if kernel["args"]["provider"] != EP_NAME:
             # The kernels in the body of an If, a Loop or a Scan are listed too, so its own time would count twice.
             us = 0 if op_type in ("If", "Loop", "Scan") else kernel["dur"]
-            steps.append(Step(name, op_type, (name,), RUNTIME, us))
+            steps.append(Step(name, op_type, op_type, (name,), RUNTIME, us))
         elif waiting:
             steps += (first := waiting.pop())
             while waiting and partition(waiting[-1]) == partition(first) and waiting[-1][0].nodes != first[0].nodes:
@@ -118,12 +148,11 @@ def _in_order(kernels: list[dict[str, Any]], executions: list[list[Step]], parti
     return steps + [step for execution in waiting[::-1] for step in execution]
 
 
-def typical_run(rows: list[list[Row]], runtime_profile: Path, report: Report) -> tuple[list[Step], float]:
+def typical_run(
+    rows: list[list[Row]], runtime_profile: Path, report: Report, trace: dict[str, Any]
+) -> tuple[list[Step], float]:
     """The steps of a run, each with its median time, and the median microseconds of a whole run."""
-    partition_of, op_types = {}, {}
-    for number, partition in enumerate(report["partitions"]):
-        for node in partition["nodes"]:
-            partition_of[node["name"]], op_types[node["name"]] = number, node["op_type"]
+    facts = NodeFacts(report, trace)
     late = {name for stage in compiler_refusals(report) for name in stage["nodes"]}
     late |= {name for part in report["host_parts"] for name in part["nodes"]}
     try:
@@ -139,7 +168,7 @@ def typical_run(rows: list[list[Row]], runtime_profile: Path, report: Report) ->
         elif event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
             kernels[-1].append(event)
     runs = [
-        _in_order(of_run, _executions(of_csv, op_types, late), partition_of)
+        _in_order(of_run, _executions(of_csv, facts, late), facts.partition_of)
         for of_run, of_csv in zip(kernels[1:-1], rows, strict=False)
     ]
     alike = defaultdict(list)

@@ -10,6 +10,7 @@ from typing import Any
 
 from onnxruntime_ep_hexbridge import __version__
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
+from onnxruntime_ep_hexbridge._model.amend import seed_random_operators
 from onnxruntime_ep_hexbridge._model.anonymize import Anonymized, anonymize
 from onnxruntime_ep_hexbridge._model.compare import TOLERANCES
 from onnxruntime_ep_hexbridge._model.edit import ModelWithInputs, prepare_for_editing
@@ -217,6 +218,7 @@ def repro(
     """Writes the archive for the gravest fault, or for one of this `kind`. Returns None if there is no such fault."""
     # The provider's own time limits do not hold for every backend, so the child process is timed from outside.
     config = config.for_variants(config.optimize).without("run_timeout_s", "compile_timeout_s")
+    seed_random_operators(model, seed)
     # A mend would hide the fault that is sought.
     config = config if "verify" in config.options else config.unchecked()
     with (

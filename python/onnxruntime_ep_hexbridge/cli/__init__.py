@@ -20,7 +20,7 @@ from onnxruntime_ep_hexbridge.cli.signals import Terminated, raising_on_terminat
 COMMANDS = {
     "demo": "download a real model, run it, and time it",
     "doctor": "examine this machine and every backend",
-    "python": "run an unchanged script with the provider registered",
+    "python": "run an unchanged program on the provider",
     "run": "run a model and show its outputs",
     "bench": "time a model beside ONNX Runtime's CPU provider",
     "check": "tell, with no device, whether a model will run on a chip",

@@ -25,6 +25,17 @@ def real(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
 
 
+class _OnlyOne(argparse.Action):
+    """Stores a value, and refuses another, which argparse would let win without a word."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, found: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if (earlier := getattr(found, self.dest)) not in (None, value):
+            parser.error(f"{flag} is given twice, as {earlier} and as {value}. It takes one.")
+        setattr(found, self.dest, value)
+
+
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an .onnx file, a folder with one, or OWNER/NAME[:FILE] on the Hugging Face hub")
 
@@ -69,11 +80,12 @@ def add_backend_arguments(parser: argparse.ArgumentParser, default: str) -> argp
     group.add_argument(
         "-b",
         "--backend",
+        action=_OnlyOne,
         type=lambda text: text.strip().lower(),
         choices=BACKENDS,
         help=f"htp and npu are the NPU, which x86 emulates (default: {default})",
     )
-    group.add_argument("--backend-path", metavar="LIBRARY", help="a QNN backend's library")
+    group.add_argument("--backend-path", action=_OnlyOne, metavar="LIBRARY", help="a QNN backend's library")
     group.add_argument(
         "--soc", action="append", default=[], metavar="CHIP", help='such as "X Elite", X1P-42-100, SM8650, 57 or v75'
     )

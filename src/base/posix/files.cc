@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -22,6 +23,23 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
       (lseek(fileno(file.get()), 0, SEEK_END) == 0 && !put(header)) || !put(text) || std::fflush(file.get()) != 0) {
     Fail("cannot write {}: {}", TextOf(path), std::strerror(errno));
   }
+}
+
+// A file that is replaced cannot carry its own lock, so its folder does.
+void WhileFileIsLocked(const Path& path, const std::function<void()>& body) {
+  // A fork shares the lock, so closing alone might not free it.
+  const auto release = [](DIR* held) {
+    flock(dirfd(held), LOCK_UN);
+    closedir(held);
+  };
+  const std::unique_ptr<DIR, decltype(release)> folder(opendir(std::filesystem::absolute(path).parent_path().c_str()));
+  // Another program may hold a folder's lock for good, so the wait has an end.
+  constexpr int kMostTries = 5000, kPauseUs = 2000;
+  for (int i = 0; folder && i < kMostTries && flock(dirfd(folder.get()), LOCK_EX | LOCK_NB) != 0; ++i) {
+    if (errno != EWOULDBLOCK) break;
+    usleep(kPauseUs);
+  }
+  body();
 }
 
 std::function<Blob()> HoldFile(const Path& path) {

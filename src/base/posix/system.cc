@@ -4,6 +4,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -21,6 +23,12 @@ std::optional<std::string> GetVariable(const char* name) {
 void SetVariable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
 
 std::vector<std::string> ProgramArguments(int count, char** arguments) { return {arguments + 1, arguments + count}; }
+
+int64_t ProcessId() { return getpid(); }
+
+bool IsProcessAlive(int64_t id) {
+  return id > 0 && id <= INT32_MAX && (kill(static_cast<pid_t>(id), 0) == 0 || errno == EPERM);
+}
 
 bool HasNpu() {
 #ifdef __ANDROID__

@@ -32,6 +32,18 @@ void AppendToFile(const Path& path, std::string_view header, std::string_view te
   UnlockFileEx(file.get(), 0, 1, 0, &far_byte);
 }
 
+void WhileFileIsLocked(const Path& path, const std::function<void()>& body) {
+  // One file has many spellings, so the lock goes by its name alone.
+  const size_t key = std::hash<std::string>()(Lowercase(TextOf(path.filename())));
+  const Handle mutex = Own(CreateMutexA(nullptr, FALSE, fmt::format("Local\\hexbridge-file-{:x}", key).c_str()));
+  constexpr DWORD kMostMilliseconds = 10000;
+  const DWORD outcome = mutex ? WaitForSingleObject(mutex.get(), kMostMilliseconds) : WAIT_FAILED;
+  const auto release = [](HANDLE held) { ReleaseMutex(held); };
+  const bool is_held = outcome == WAIT_OBJECT_0 || outcome == WAIT_ABANDONED;
+  const std::unique_ptr<void, decltype(release)> lock(is_held ? mutex.get() : nullptr);
+  body();
+}
+
 // A file that is open cannot be replaced on Windows, so it is not kept open.
 std::function<Blob()> HoldFile(const Path& path) {
   return [file = std::filesystem::absolute(path)] { return ReadFile(file); };

@@ -54,6 +54,13 @@ std::vector<std::string> ProgramArguments(int /*count*/, char** /*arguments*/) {
   return arguments;
 }
 
+int64_t ProcessId() { return GetCurrentProcessId(); }
+
+bool IsProcessAlive(int64_t id) {
+  const Handle process = Own(OpenProcess(SYNCHRONIZE, FALSE, static_cast<DWORD>(id)));
+  return process && WaitForSingleObject(process.get(), 0) == WAIT_TIMEOUT;
+}
+
 bool HasNpu() {
   static const bool is_present = !NpuDriverFolder().empty();
   return is_present;

@@ -7,7 +7,14 @@ import lief
 
 BACKEND = {"QnnInterface_getProviders", "HexbridgeBackend_getExtension"}
 ENTRY_POINTS = {
-    "onnxruntime_ep_hexbridge": {"CreateEpFactories", "ReleaseEpFactory", "HexbridgeMeasure", "HexbridgeTerminate"},
+    "onnxruntime_ep_hexbridge": {
+        "CreateEpFactories",
+        "ReleaseEpFactory",
+        "HexbridgeAnnounce",
+        "HexbridgeMeasure",
+        "HexbridgeReport",
+        "HexbridgeTerminate",
+    },
     "HexbridgeCpu": BACKEND,
     "HexbridgeGpu": BACKEND,
 }

@@ -8,6 +8,7 @@ inputs badly.
 examples:
   hexbridge diff model.onnx --backend htp --input sample.npz
   hexbridge diff model.onnx --soc SM8650 --shape input_ids=1x64 --tolerance 0.05 --json
+  hexbridge diff model_ctx.onnx model.onnx --input sample.npz
 """
 
 import argparse
@@ -26,6 +27,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
+    parser.add_argument("original", nargs="?", help="if the model is a context model, the one that it was made from")
     add_tolerance_argument(parser)
     add_input_arguments(parser)
     add_session_arguments(parser, default="htp")
@@ -33,7 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     result = diff(
-        arguments.model, tolerance=arguments.tolerance, **input_keywords(arguments), **session_keywords(arguments)
+        arguments.model,
+        arguments.original,
+        tolerance=arguments.tolerance,
+        **input_keywords(arguments),
+        **session_keywords(arguments),
     )
     terminal.show(result, arguments.json)
     return terminal.ALL_IS_WELL if result.ok else terminal.ANSWER_IS_NO

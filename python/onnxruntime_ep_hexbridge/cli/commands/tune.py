@@ -13,7 +13,7 @@ import argparse
 from typing import Any
 
 from onnxruntime_ep_hexbridge._model.models import load_model
-from onnxruntime_ep_hexbridge._text import shape_text, time_text
+from onnxruntime_ep_hexbridge._text import shapes_text, time_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
 from onnxruntime_ep_hexbridge._tools.tune import DEFAULT_SECONDS, Candidate, TunedGraph, tune
 from onnxruntime_ep_hexbridge.cli import terminal
@@ -62,7 +62,7 @@ def _show(graph: TunedGraph) -> None:
         refusal = f"refused: {candidate.refusal}" if candidate.refusal else ""
         return [candidate.description, cost, time_text(candidate.seconds), refusal or verdict]
 
-    shapes = ", ".join(f"{name}={shape_text(shape)}" for name, shape in graph.shapes.items())
+    shapes = shapes_text(graph.shapes)
     columns = ["Candidate", ">Microseconds" if is_timed else ">Estimated cycles", ">Took", ""]
     terminal.print_table(f"{graph.name} at {shapes}, for {graph.target['chip']}", columns, map(row, graph.candidates))
     gain = f", {graph.gain:.2f} times as fast as the default" if (graph.gain or 1) > 1 else ""
