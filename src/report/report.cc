@@ -172,10 +172,9 @@ struct Report::Documents {
   Json host_parts = Json::array();
   bool is_npu = false, has_stand_in = false;
   Work served, run;  // by the session's backend and by all, in the runs so far
-  uint64_t runs = 0, written_runs = 0, unmeasured_runs = 0;
+  uint64_t runs = 0, written_runs = 0, comparisons = 0, late_fallbacks = 0;
   Work taken, left;  // the sums over the verdicts and the contexts
   Work in_contexts;
-  uint64_t comparisons = 0;
   double summarized_share = 0;
 
   // The share of all runs' multiply-adds, or of their elements if there are none.
@@ -221,7 +220,7 @@ struct Report::Documents {
                     {"partitions", Count(&Verdict::partitions)}};
     if (runs > 0) summary["npu_share"] = Share();
     if (comparisons > 0) summary["comparisons"] = comparisons;
-    if (unmeasured_runs > 0) summary["runs_on_onnx_runtime"] = unmeasured_runs;
+    if (late_fallbacks > 0) summary["late_fallbacks"] = late_fallbacks;
     return summary;
   }
 
@@ -297,8 +296,9 @@ void Report::AddPartitioning(const onnx::Model& model, const Sizes& sizes, const
   }
   verdict.left = {};
   // Counting the work takes another import, which a watcher is spared if we take the whole model.
-  const bool counts_work = !options_.report_path.empty() ||
-                           (is_on_ && (is_body || std::ranges::any_of(refusals, &std::optional<Refusal>::has_value)));
+  const bool counts_work =
+      !options_.report_path.empty() ||
+      (is_on_ && (is_body || std::ranges::any_of(refusals, [](const auto& one) { return one.has_value(); })));
   const std::vector<Work> work = counts_work ? WorkOfNodes(model, sizes, refusals) : std::vector<Work>(refusals.size());
   for (size_t index = 0; index < refusals.size(); ++index) {
     const std::optional<Refusal>& refusal = refusals[index];
@@ -347,6 +347,12 @@ void Report::AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips
   }
   documents_->contexts.push_back({{"outputs", subgraph.output_names}, {"chips", listed_chips}, {"sets", sets}});
   documents_->SumWork();
+}
+
+void Report::NoteLateFallback() {
+  if (!documents_) return;
+  const std::lock_guard lock(documents_->mutex);
+  ++documents_->late_fallbacks;
 }
 
 void Report::NoteStandIn() {
@@ -438,7 +444,6 @@ void Report::AddComparison() {
 void Report::AddUnmeasuredRun() {
   if (!is_on_) return;
   std::unique_lock lock(documents_->mutex);
-  ++documents_->unmeasured_runs;
   const Work& run = documents_->run;
   const auto runs = static_cast<double>(documents_->runs);
   const Work average = runs > 0 ? Work{run.multiply_adds / runs, run.elements / runs} : documents_->taken;

@@ -32,6 +32,8 @@ class Report {
                   const std::vector<bool>& is_capacity);
   // Our CPU backend is to answer some runs while their graph is compiled.
   void NoteStandIn();
+  // A graph was beyond the backend at the shapes of a run, which a CPU gets instead.
+  void NoteLateFallback();
   // For runs of a graph that the CPU answers, on account of `cause`.
   void AddDiversion(const std::string& graph, const NamedHostPart& cause);
   // One run of one partition. `served` is the part of its work whose result the caller got from the session's backend.

@@ -89,7 +89,7 @@ bool BoundaryValues::AreFixed(const Subgraph& subgraph) const {
 bool BoundaryValues::IsKnownAhead(const onnx::ValueInfo& input) const {
   const BoundaryValue& known = Find(input);
   if (onnx::StaticType(input) && !known.is_specialized) return true;
-  return !known.specs.empty() && std::ranges::all_of(known.specs, &std::optional<InputSpec>::has_value);
+  return !known.specs.empty() && std::ranges::all_of(known.specs, [](const auto& spec) { return spec.has_value(); });
 }
 
 std::vector<InputSpecs> BoundaryValues::DeclaredSpecs(const Subgraph& subgraph,

@@ -74,6 +74,7 @@ RunFunction ShapeCompiler::CompileOnAnyBackend(const Subgraph& subgraph, const I
   } catch (const Unsupported& refusal) {
     if (target_.dialect() == Dialect::kOwnCpu) throw;
     RunFunction run = loader_.CompileAndLoad(subgraph, inputs, CpuTarget());
+    report_.NoteLateFallback();
     if (!has_warned_of_cpu_.exchange(true))
       diagnostics_.WarnOnce(fmt::format("{} Our CPU backend runs such shapes.", refusal.what()));
     return run;
@@ -88,6 +89,7 @@ RunFunction ShapeCompiler::FallBackToOrt(const Subgraph& subgraph, const Error& 
   } catch (const Error&) {
     std::rethrow_exception(failure);
   }
+  report_.NoteLateFallback();
   return [this, failure, reason = std::string(refusal.what())](const RunArgs& args) {
     try {
       on_ort_(args);

@@ -40,7 +40,7 @@ class CompileResult(Result):
                 "The device compiles them when they first run, and caches the result."
             )
         if left > later:
-            out.say(f"{count(left - later, 'node')} that ONNX Runtime runs stay in it too. `hexbridge check` says why.")
+            out.say(f"It also holds {count(left - later, 'node')} for ONNX Runtime. `hexbridge check` says why.")
         describe_host_parts(out, report)
         if report["risks"]:
             out.say(f"`hexbridge check` tells of {count(len(report['risks']), 'risk')} in this model.")

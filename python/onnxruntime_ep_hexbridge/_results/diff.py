@@ -85,6 +85,7 @@ class DiffResult(Result):
     remedy: Remedy | None
     is_providers_verdict: bool  # `outputs_depart` is by the provider's rule, and not by `tolerance`
     is_noise: bool  # the inputs were made up
+    uncompiled: dict[str, float] | None = None  # for a context model: its original's errors on the backend, if sought
 
     @property
     def ok(self) -> bool:
@@ -99,6 +100,7 @@ class DiffResult(Result):
             "tolerance": self.tolerance,
             "outputs": self.outputs,
             "outputs_depart": self.outputs_depart,
+            "uncompiled": self.uncompiled,
             "first": self.first and asdict(self.first) | {"explanation": self.first.explanation},
             "remedy": self.remedy and asdict(self.remedy),
             "layers": [asdict(one) for one in self.layers],
@@ -126,7 +128,16 @@ class DiffResult(Result):
         name, error = max(self.outputs.items(), key=lambda item: item[1])
         verdict, style = ("depart", "bold red") if self.outputs_depart else ("agree", "bold green")
         basis = "by the provider's rule" if self.is_providers_verdict else f"with a tolerance of {self.tolerance}"
+        if self.uncompiled:
+            basis = f"beside the original on the same backend, which is off by {self.uncompiled[name]:.2g}"
         out.say(f"\nThe outputs {verdict}, {basis}: {name} is off by {error:.2g}.", style)
+        is_excused = self.is_providers_verdict and not self.outputs_depart and error > self.tolerance
+        if is_excused and self.report["summary"]["partitions"] > 1:
+            out.say(
+                "That rule judges each partition on the inputs that it got. The later ones magnify the rounding of the "
+                "earlier, so look at whether this difference matters. --tolerance judges the whole.",
+                "yellow",
+            )
         if self.outputs_depart and mends(self.report):
             out.say("Those are the backend's own. A session mends them as shown above, unless verify=off.")
         if self.report["contexts"]:

@@ -62,8 +62,7 @@ def uncompiled_partitions(report: Report) -> list[int]:
 
 def fell_back_late(report: Report) -> bool:
     """Whether a partition was beyond the backend at the shapes of a run."""
-    on_cpu = any(graph["target"]["backend"] != report["target"]["backend"] for graph in report["graphs"])
-    return on_cpu or "runs_on_onnx_runtime" in report["summary"]
+    return "late_fallbacks" in report["summary"]
 
 
 def set_text(one_set: dict[str, Any]) -> str:

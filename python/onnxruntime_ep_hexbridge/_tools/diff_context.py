@@ -1,10 +1,12 @@
 """Comparing a context model with the model that it was made from."""
 
+import math
+
 from onnxruntime_ep_hexbridge._errors import UsageError
 from onnxruntime_ep_hexbridge._model.edit import prepare_for_editing
 from onnxruntime_ep_hexbridge._model.model_files import is_context_model
 from onnxruntime_ep_hexbridge._model.models import Model
-from onnxruntime_ep_hexbridge._notices import progress
+from onnxruntime_ep_hexbridge._notices import ignore, progress
 from onnxruntime_ep_hexbridge._results.diff import DiffResult
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
@@ -13,6 +15,9 @@ from onnxruntime_ep_hexbridge._runner.folders import weights_folder
 from onnxruntime_ep_hexbridge._runner.reports import read_report
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools import contexts, diagnosis
+
+# How many times the original's error on the same backend a context model may have. Other shapes round otherwise.
+LEEWAY = 1.5
 
 
 def original_and_context(first: Model, second: Model | None) -> tuple[Model, Model | None]:
@@ -47,17 +52,25 @@ def diff_context(
         config = contexts.on_its_own_chip(context, config).with_report(folder)
         with Child() as child:
             got, _ = child.call(sessions.run_once, context.path, config, feed)
-        report = read_report(config)
-    errors = diagnosis.output_errors(case, got, expected)
-    tolerance = tolerance or diagnosis.default_tolerance(case, report)
+        report, errors = read_report(config), diagnosis.output_errors(case, got, expected)
+        limit, uncompiled = tolerance or diagnosis.default_tolerance(case, report), None
+        departing = [name for name, error in errors.items() if error > limit]
+        # fp16 alone takes some models further off than any fixed tolerance, which is no fault of the file.
+        if departing and not tolerance and report["target"]["fp16"]:
+            update(f"Running {original.name} on the same backend")
+            with Child(ignore) as child:
+                got, _ = child.call(sessions.run_once, original.path, config.for_variants(config.optimize), feed)
+            uncompiled = diagnosis.output_errors(case, got, expected)
+            departing = [name for name in departing if not errors[name] <= LEEWAY * uncompiled[name] < math.inf]
     return DiffResult(
         report=report,
-        tolerance=tolerance,
+        tolerance=limit,
         outputs=errors,
-        outputs_depart=max(errors.values(), default=0) > tolerance,
+        outputs_depart=bool(departing),
         layers=[],
         first=None,
         remedy=None,
         is_providers_verdict=False,
         is_noise=is_noise,
+        uncompiled=uncompiled,
     )
