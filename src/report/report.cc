@@ -328,8 +328,8 @@ void Report::ForgetPartitionings() {
   Write();
 }
 
-void Report::AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips, const std::vector<Program>& programs,
-                        const std::vector<bool>& is_capacity) {
+void Report::AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips,
+                        const std::vector<LoadedProgram>& programs) {
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
   Json listed_chips = Json::array(), sets = Json::array();
@@ -337,13 +337,15 @@ void Report::AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips
     const std::string name = chip.soc_model ? chip.Describe() : fmt::format("v{}", chip.arch);
     listed_chips.push_back({{"chip", name}, {"soc_model", chip.soc_model}, {"htp_arch", chip.arch}});
   }
-  for (size_t i = 0; i < programs.size(); ++i) {
+  for (const auto& [program, is_capacity, decoder_step] : programs) {
     Work work;
-    for (const Stage& stage : programs[i].stages) work += stage.work;
-    if (i == 0) documents_->in_contexts += work;
-    sets.push_back({{"shapes", JsonOfShapes(subgraph.input_names, programs[i].inputs)},
-                    {"is_capacity", bool{is_capacity[i]}},
-                    {"multiply_adds", work.multiply_adds}});
+    for (const Stage& stage : program->stages) work += stage.work;
+    if (sets.empty()) documents_->in_contexts += work;
+    sets.push_back(
+        {{"shapes", decoder_step.empty() ? JsonOfShapes(subgraph.input_names, program->inputs) : Json::object()},
+         {"is_capacity", is_capacity},
+         {"multiply_adds", work.multiply_adds}});
+    if (!decoder_step.empty()) sets.back()["decoder_step"] = decoder_step;
   }
   documents_->contexts.push_back({{"outputs", subgraph.output_names}, {"chips", listed_chips}, {"sets", sets}});
   documents_->SumWork();

@@ -14,6 +14,13 @@ struct Watcher {
   std::string summary_file;  // if it is not empty, a few figures are kept up to date there, for a launcher
 };
 
+// A program of a context model.
+struct LoadedProgram {
+  const Program* program;
+  bool is_capacity;               // it takes smaller sizes too
+  std::string decoder_step = {};  // what it serves, if it is the layers of a decoder, whose inputs are not the node's
+};
+
 // Several threads may use it. It does nothing unless there is a watcher, or an option asks for a file.
 class Report {
  public:
@@ -27,9 +34,8 @@ class Report {
   // Other providers have taken all the nodes.
   void ForgetPartitionings();
   void AddGraph(const Target& target, const CompiledGraph& compiled);
-  // An EPContext node that was loaded. `is_capacity` says of each program whether it takes smaller sizes too.
-  void AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips, const std::vector<Program>& programs,
-                  const std::vector<bool>& is_capacity);
+  // An EPContext node that was loaded.
+  void AddContext(const Subgraph& subgraph, const std::vector<Chip>& chips, const std::vector<LoadedProgram>& programs);
   // Our CPU backend is to answer some runs while their graph is compiled.
   void NoteStandIn();
   // A graph was beyond the backend at the shapes of a run, which a CPU gets instead.

@@ -120,7 +120,7 @@ std::vector<std::vector<int>> Session::Claim(const onnx::Model& model, Refusals 
   // ONNX Runtime checks the shapes of a model's inputs, but not those of a body's.
   boundary_ = BoundaryValues(model, partitioning, declared, is_body ? std::vector<int>() : model.main.inputs,
                              device.target().dialect());
-  if (options_.context_enable) {
+  if (options_.context_enable && !saves_decoders()) {
     LeaveWhatIsNotKnownAhead(
         model, [&](const onnx::ValueInfo& value) { return boundary_.IsKnownAhead(value); }, partitioning);
   }

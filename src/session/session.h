@@ -5,6 +5,7 @@
 
 #include <exception>
 
+#include "ep_context/reader.h"
 #include "ep_context/writer.h"
 #include "session/boundary.h"
 #include "session/deferred_log.h"
@@ -98,7 +99,7 @@ class Session {
   void WarnOfIdleDecoderSizes();
   Compiled SaveDecoders(const std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
                         ContextWriter& writer);
-  Partition& LoadDecoder(Subgraph subgraph, const SavedPartition& saved, const StageContexts& contexts);
+  Partition& LoadDecoder(Subgraph subgraph, const LoadedPartition& loaded);
 
   const ProcessStamp origin_;
   DeferredLog deferred_log_;

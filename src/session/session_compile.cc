@@ -113,17 +113,16 @@ std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& sub
        LoadContexts(subgraphs, model_path, parts_->settings.ep_context, parts_->device, log_)) {
     const Subgraph& subgraph = subgraphs[partitions.size()];
     ExplainingLoadFailure(loaded.origin, [&] {
-      if (!loaded.saved.decoder.empty())
-        return partitions.push_back(&LoadDecoder(subgraph, loaded.saved, loaded.contexts));
+      if (!loaded.saved.decoder.empty()) return partitions.push_back(&LoadDecoder(subgraph, loaded));
       const LoadedCapacities capacities = LoadCapacities(subgraph, loaded.saved);
       Partition& partition = AddPartition(WithoutModel(subgraph), capacities.specialized);
+      std::vector<LoadedProgram> programs;
       for (size_t i = 0; const Program& program : loaded.saved.programs) {
+        programs.push_back({&program, capacities.fits[i] != nullptr});
         const Subgraph with_feeds = padding::WithFeeds(subgraph, program.inputs.size());
         partition.Add(program.inputs, parts_->loader.Load(with_feeds, program, loaded.contexts), capacities.fits[i++]);
       }
-      std::vector<bool> is_capacity;
-      for (const FitFunction& fit : capacities.fits) is_capacity.push_back(fit != nullptr);
-      parts_->report.AddContext(subgraph, loaded.chips, loaded.saved.programs, is_capacity);
+      parts_->report.AddContext(subgraph, loaded.chips, programs);
       partitions.push_back(&partition);
     });
   }

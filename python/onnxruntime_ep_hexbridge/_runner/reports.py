@@ -67,6 +67,8 @@ def fell_back_late(report: Report) -> bool:
 
 def set_text(one_set: dict[str, Any]) -> str:
     """One of a context's sets of shapes."""
+    if "decoder_step" in one_set:
+        return str(one_set["decoder_step"])
     return f"{'up to ' if one_set['is_capacity'] else ''}{shapes_text(one_set['shapes'])}"
 
 

@@ -58,10 +58,13 @@ def why_shapes_fail(report: Report, feed: Feed) -> str | None:
 def shapes_surely_fit(report: Report, feed: Feed) -> bool:
     """Whether each compiled graph reads only the model's inputs, and was compiled for exactly their shapes."""
     given = {name: list(array.shape) for name, array in feed.items()}
-    return all(
-        any(all(given.get(name) == shape for name, shape in one["shapes"].items()) for one in context["sets"])
-        for context in report["contexts"]
-    )
+
+    def is_exact(one_set: dict[str, Any]) -> bool:
+        return "decoder_step" not in one_set and all(
+            given.get(name) == shape for name, shape in one_set["shapes"].items()
+        )
+
+    return all(any(map(is_exact, context["sets"])) for context in report["contexts"])
 
 
 def multiply_adds(report: Report, feed: Feed) -> float:

@@ -8,6 +8,7 @@ import onnx
 import onnxruntime_ep_hexbridge as hb
 import pytest
 from command_line import hexbridge, saved
+from decoders import decoder_model
 from shim import OUR_CPU, Shim
 from support import NEEDS_ESTIMATES, assert_close, cnn_model, noise, open_session, parse, reference
 
@@ -154,6 +155,39 @@ def test_check_judges_the_shapes_that_enter_a_compiled_graph_later():
     hb.compile(model, "out.onnx", backend="cpu", buckets={"n": 8}, options={"keep_on_cpu": "Sin"})
     assert hb.check("out.onnx", shapes={"n": 5}, options={"keep_on_cpu": "Sin"}).error is None
     assert "was not compiled for kept=9x64" in hb.check("out.onnx", shapes={"n": 9}).error
+
+
+def test_check_lists_a_saved_decoder_and_judges_the_room_in_its_cache():
+    keys = {"ep.context_enable": 1, "ep.context_file_path": "out.onnx"}
+    open_session(decoder_model(), "cpu", {"decoder_sizes": 16}, keys=keys)
+    listed = hb.check("out.onnx")
+    assert (listed.whole, listed.left_out) == (True, [])
+    assert "a cache of up to 16" in str(listed)
+
+    def at(past):
+        inputs = {one.name: one.type.tensor_type.shape.dim for one in decoder_model().graph.input}
+        caches = {
+            name: (1, dims[1].dim_value, past, dims[3].dim_value) for name, dims in inputs.items() if "past" in name
+        }
+        tokens = dict.fromkeys(inputs.keys() - caches.keys(), (1, 1))
+        return hb.check("out.onnx", shapes=tokens | caches | {"attention_mask": (1, past + 1)})
+
+    assert at(15).whole
+    assert "room for 16 rows" in at(16).error
+
+
+def test_check_says_that_a_partition_is_beyond_the_backend_at_the_shapes_of_the_data():
+    model = parse(
+        """(bool[n] flags) => (float[m,1,1,4] y) {
+            places = NonZero(flags) real = Cast<to=1>(places) x = Reshape(real, steps) y = LSTM<hidden_size=4>(x, w, r)
+        }""",
+        steps=np.array([-1, 1, 1]),
+        w=noise(1, 16, 1),
+        r=noise(1, 16, 4),
+    )
+    result = hb.check(model, inputs={"flags": np.ones(20_000, bool)}, estimate=False)
+    assert (result.whole, result.left_out, result.report["summary"]["late_fallbacks"]) == (False, [1], 1)
+    assert "some of it is beyond the backend" in str(result)
 
 
 def test_diff_compares_a_context_model_with_its_original():

@@ -97,4 +97,5 @@ def test_the_partitions_in_large_branches_are_reported_and_count():
     model = parse(f"(float[2,8] x, bool flag) => (float[2,8] y) {{ {text} }}", w=noise(8, 8, scale=0.3))
     session = open_session(model, "htp", strict=False)
     session.run(None, {"x": noise(2, 8), "flag": np.array(True)})
-    assert report(session)["summary"] == {"nodes_on_backend": 130, "nodes_refused": 1, "partitions": 2, "npu_share": 1}
+    summary = report(session)["summary"]
+    assert [summary[key] for key in ("nodes_on_backend", "nodes_refused", "partitions", "npu_share")] == [130, 1, 2, 1]
