@@ -18,7 +18,8 @@ import os, sys, numpy as np, onnxruntime as ort
 CPU, EP = "CPUExecutionProvider", "QNNExecutionProvider"
 def run(model="é cnn.onnx", *arguments, **keywords):
     session = ort.InferenceSession(model, *arguments, **keywords)
-    session.run(None, {one.name: np.ones([d if isinstance(d, int) else 1 for d in one.shape], "f") for one in session.get_inputs()})
+    shapes = {one.name: [d if isinstance(d, int) else 1 for d in one.shape] for one in session.get_inputs()}
+    session.run(None, {name: np.ones(shape, "f") for name, shape in shapes.items()})
     return session
 """
 
@@ -46,7 +47,8 @@ def test_every_way_to_name_providers_ends_on_the_chosen_backend():
         """
         import onnxruntime_ep_hexbridge as hexbridge
         by_device, by_policy = ort.SessionOptions(), ort.SessionOptions()
-        by_device.add_provider_for_devices([d for d in ort.get_ep_devices() if d.ep_name == EP], {"backend_type": "cpu"})
+        devices = [device for device in ort.get_ep_devices() if device.ep_name == EP]
+        by_device.add_provider_for_devices(devices, {"backend_type": "cpu"})
         by_policy.set_provider_selection_policy(ort.OrtExecutionProviderDevicePolicy.PREFER_CPU)
         hexbridge.register("cpu")
         for keywords in [
@@ -201,7 +203,8 @@ def test_a_session_that_gives_us_no_node_is_told_why_once_and_without_the_alias(
         quiet.log_severity_level = 4
         constant = support.parse("() => (float[2] y) { y = Neg(k) }", k=np.ones(2, "f")).SerializeToString()
         function = onnx.parser.parse_model(
-            '<ir_version: 10, opset_import: ["": 21, "my": 1]> g (float[2] x) => (float[2] y) { a = Neg(x) y = my.F(a) }'
+            '<ir_version: 10, opset_import: ["": 21, "my": 1]> g (float[2] x) => (float[2] y)'
+            '{ a = Neg(x) y = my.F(a) }'
             '<domain: "my", opset_import: ["": 21]> F (p) => (q) { q = Relu(p) }'
         ).SerializeToString()
         for model, settings, providers in [

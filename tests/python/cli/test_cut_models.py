@@ -247,7 +247,8 @@ def test_profile_charges_a_product_and_names_its_gelu(backend):
     model = parse(
         """(float[1,32,128] x) => (float[1,32,128] y) {
             product = MatMul(x, u) biased = Add(product, b)
-            div = Div(biased, root) erf = Erf(div) plus = Add(erf, one) times = Mul(biased, plus) gelu = Mul(times, half)
+            div = Div(biased, root) erf = Erf(div) plus = Add(erf, one)
+            times = Mul(biased, plus) gelu = Mul(times, half)
             back = MatMul(gelu, v) y = Sin(back)
         }""",
         opset=17,
