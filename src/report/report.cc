@@ -455,16 +455,14 @@ void Report::AddUnmeasuredRun() {
 
 void Report::Finish() noexcept {
   if (!is_on_) return;
-  {
-    const std::lock_guard lock(documents_->mutex);
+  try {
+    std::unique_lock lock(documents_->mutex);
     if (documents_->runs > 0) documents_->WriteSummary();
     if (documents_->runs == documents_->written_runs) return;
-  }
-  // Whoever has removed the report's folder has no use for it any more.
-  std::error_code absent;
-  if (!std::filesystem::exists(documents_->report_file.parent_path(), absent)) return;
-  try {
-    Write();
+    lock.unlock();
+    // Whoever has removed the report's folder has no use for it any more.
+    std::error_code absent;
+    if (std::filesystem::exists(documents_->report_file.parent_path(), absent)) Write();
   } catch (const std::exception& error) {
     // ONNX Runtime's logger may be gone by the session's end.
     std::fprintf(stderr, "Hexbridge: the report lacks the latest runs. %s\n", error.what());

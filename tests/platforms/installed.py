@@ -30,6 +30,9 @@ def check_files():
     assert folder == package.locate_file(hexbridge.__name__), f"{folder} is not the installed copy"
     assert Path(hexbridge.get_library_path()).parent.samefile(folder)
     assert (folder / "py.typed").exists()
+    (hooks,) = package.entry_points.select(group="pyinstaller40")
+    assert Path(hooks.load()()[0], f"hook-{hexbridge.__name__}.py").exists()
+    assert (folder / "_startup" / "sitecustomize.py").exists()
     assert package.version == hexbridge.__version__
     always = [need.name for need in map(Requirement, package.requires) if not need.marker]
     assert "numpy" in always and not any(name.startswith("onnxruntime") for name in always), always
