@@ -1,7 +1,7 @@
 """Hexbridge: ONNX Runtime's QNNExecutionProvider, for models as they were exported.
 
 Importing this module changes nothing. Call `register()`, or register `get_library_path()` yourself. `check`, `diff`,
-`profile`, `bench` and `compile` are the commands of those names, as functions.
+`profile`, `bench`, `quantize` and `compile` are the commands of those names, as functions.
 """
 
 import importlib
@@ -23,6 +23,7 @@ __all__ = [
     "DiffResult",
     "HexbridgeError",
     "ProfileResult",
+    "QuantizeResult",
     "RunError",
     "UnusableRuntime",
     "UsageError",
@@ -35,6 +36,7 @@ __all__ = [
     "get_ep_names",
     "get_library_path",
     "profile",
+    "quantize",
     "register",
     "report",
 ]

@@ -27,6 +27,7 @@ COMMANDS = {
     "profile": "show the costliest layers; write an HTML page and a Chrome trace",
     "diff": "name the first layer that departs from ONNX Runtime's CPU provider",
     "repro": "cut a failing model down to a small one that can be shared",
+    "quantize": "make the cheapest quantised model that is still right",
     "compile": "compile a model once, into a context model",
     "cache": "list or clear the cache of compiled graphs",
     "tune": "search for the layout and compiler settings that make a model fastest on the NPU",

@@ -210,4 +210,8 @@ def test_dynamic_quantisation_mixes_tokens_so_a_prompt_is_not_padded(options, tm
     quantize_dynamic(tmp_path / "float.onnx", tmp_path / "model.onnx", weight_type=QuantType.QUInt8)
     conversation = Conversation(tmp_path / "model.onnx", "cpu", options)
     conversation.tolerance = 2e-2
-    assert {name.partition(" and")[0] for name in conversation.run_through().close().graphs} == {"a token", "9 tokens", "3 tokens"}
+    assert {name.partition(" and")[0] for name in conversation.run_through().close().graphs} == {
+        "a token",
+        "9 tokens",
+        "3 tokens",
+    }
