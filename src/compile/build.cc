@@ -208,7 +208,7 @@ class ModelBuilder {
       if (shard.weight_bytes <= limit) continue;
       diagnostics_.WarnOnce(fmt::format(
           "A binary of {} passes context_limit_mb, with {} of weights, because a single node's cannot be divided. "
-          "Quantise them, or name the node in keep_on_cpu.",
+          "Quantise them with `hexbridge quantize`, or name the node in keep_on_cpu.",
           what_, HumanBytes(shard.weight_bytes)));
     }
     if (shards.size() < 2) return;

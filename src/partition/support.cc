@@ -8,7 +8,7 @@ namespace {
 
 // Completes the refusal of a float node by a chip without fp16. What the user can do depends on the rest of the model.
 Refusal ForLackOfFloats(const Refusal& refusal, bool is_model_quantized) {
-  if (!is_model_quantized) return {refusal.kind, refusal.text + "; quantise the model"};
+  if (!is_model_quantized) return {refusal.kind, refusal.text + "; quantise the model with `hexbridge quantize`"};
   return {RefusalKind::kNoIntegerForm,
           refusal.text + ", and this node is not quantised or has no precise integer form"};
 }

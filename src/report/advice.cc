@@ -86,7 +86,7 @@ void FindSwallowedRange(Value node, std::vector<Risk>& risks) {
       {"swallowed_range", SourcesOf(node),
        fmt::format("A mask stretches the range of its quantised scores to {:.3g}, so their step of {:.3g} erases them.",
                    lowest, step),
-       "Set the mask's value to about -100, and quantise the model again."});
+       "Quantise the float model again with `hexbridge quantize`, which sets the mask's value to about -100."});
 }
 
 void FindOversized(Value node, const Target& target, std::vector<Risk>& risks) {
@@ -123,11 +123,11 @@ RefusalAdvice AdviceFor(RefusalKind kind) {
       return {"not_known_ahead", "None is needed: the device compiles it once, and keeps the result in its cache."};
     case kChipLacksFp16:
       return {"chip_lacks_fp16",
-              "Quantise the model to QDQ form with onnxruntime.quantization, or target a chip that has fp16."};
+              "Quantise the model with `hexbridge quantize --soc CHIP`, or target a chip that has fp16."};
     case kNoIntegerForm:
       return {"no_integer_form",
-              "If the quantiser skipped this node, include it. Otherwise export it as simpler operators, leave it to "
-              "the CPU, or target a chip that has fp16."};
+              "If another quantiser skipped this node, try `hexbridge quantize` on the float model. Otherwise export "
+              "it as simpler operators, leave it to the CPU, or target a chip that has fp16."};
     case kReplacedInitializer:
       return {"replaced_initializer", "Store the values in the model, or pass them with add_external_initializers."};
     case kOldRuntime:

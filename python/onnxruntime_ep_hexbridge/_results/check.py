@@ -23,6 +23,8 @@ RISKS = {
     "fp16_underflow": "fp16 underflow",
     "swallowed_range": "A mask swallows a quantisation range",
     "clipped_quantisation": "Clipped quantisation",
+    "per_channel_activation": "Activations with a scale for each channel",
+    "wide_norm_weights": "Norms with 16-bit weights",
     "beyond_on_chip_memory": "Tensors far beyond on-chip memory",
 }
 

@@ -13,7 +13,7 @@ from onnxruntime_ep_hexbridge._runner.reports import Report, mends
 from onnxruntime_ep_hexbridge._text import count, some
 
 SHOWN_LAYERS = 8
-CLIPPING_REMEDY = "Calibrate on inputs like these, quantise to 16 bits, or leave the node out of quantisation."
+CLIPPING_REMEDY = "Run `hexbridge quantize` on the float model, with inputs like these among its samples."
 
 
 class Cause(enum.StrEnum):

@@ -29,6 +29,7 @@ from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._text import count
 from onnxruntime_ep_hexbridge._tools import contexts
 from onnxruntime_ep_hexbridge._tools.ranges import measure_ranges
+from onnxruntime_ep_hexbridge._tools.ruinous_forms import ruinous_forms
 
 # Qualcomm's compiler estimates cycles for only a few chips. This one, a v73 with 8 MB of on-chip memory, is compiled
 # for in the place of the others.
@@ -209,4 +210,7 @@ def check_model(
         config = config.with_report(folder)
         if is_context_model(model.proto):
             return _check_context(model, feed, config, update, is_noise)
-        return _check_source(model, feed, config, folder, update, is_noise, may_use_proxy)
+        result = _check_source(model, feed, config, folder, update, is_noise, may_use_proxy)
+    if "chip" in result.report["target"]:
+        result.measured_risks += ruinous_forms(model.proto)
+    return result
