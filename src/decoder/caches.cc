@@ -31,8 +31,10 @@ std::pair<Growth, int> GrowthBy(const onnx::Node& node, int id) {
       onnx::TextAttribute(node, "mode") != "circular")
     return {Growth::kScattered, node.outputs[0]};
   const FusedOperator* fused = FusedOperatorOf(node);
+  const bool is_windowed = onnx::IntAttribute(node, "sliding_window_cache", 0) != 0;
   for (int i = 0; fused && fused->past_keys >= 0 && i < 2; ++i) {
-    if (OperandAt(node.inputs, fused->past_keys + i) == id) return {fused->growth, OperandAt(node.outputs, 1 + i)};
+    if (OperandAt(node.inputs, fused->past_keys + i) == id)
+      return {is_windowed ? Growth::kWindowed : fused->growth, OperandAt(node.outputs, 1 + i)};
   }
   return {Growth::kNone, -1};
 }

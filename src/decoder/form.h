@@ -31,6 +31,7 @@ enum class Growth : uint8_t {
   kJoined,     // after the old ones, as by Concat
   kScattered,  // over the old ones from `starts` on, as by TensorScatter
   kGrouped,    // from `starts` on, in a cache of at least `total` rows, as by GroupQueryAttention
+  kWindowed,   // from `starts` on, and then the oldest rows are evicted, as by its sliding_window_cache
 };
 
 // An input of the shape [batch, groups, rows, features].
@@ -42,6 +43,10 @@ struct Cache {
   HostResult total = {};
 
   bool grows() const { return growth != Growth::kNone; }
+  // Which of the lengths counts its rows.
+  int64_t Lengths::*rows() const {
+    return !grows() ? &Lengths::source : growth == Growth::kWindowed ? &Lengths::window : &Lengths::past;
+  }
 };
 
 // One of the steps that make the bias of an attention's scores, which starts as zeros.

@@ -18,13 +18,13 @@ Lengths ReadLengths(const Form& form, std::span<const InputTensor> inputs) {
     if (inputs[place].dtype != type.dtype || inputs[place].shape.size() != type.sizes.size()) refuse(place);
     if (const int axis = type.TokenAxis(); axis >= 0) lengths.tokens = inputs[place].shape[axis];
   }
-  for (const Cache& cache : {form.caches.back(), form.caches.front()}) {
+  for (const Cache& cache : form.caches) {
     lengths.batch = inputs[cache.input].shape[0];
-    (cache.grows() ? lengths.past : lengths.source) = inputs[cache.input].shape[2];
+    lengths.*cache.rows() = inputs[cache.input].shape[2];
   }
   for (const Cache& cache : form.caches) {
     const std::span<const int64_t> shape = inputs[cache.input].shape;
-    if (shape[0] != lengths.batch || shape[2] != (cache.grows() ? lengths.past : lengths.source)) refuse(cache.input);
+    if (shape[0] != lengths.batch || shape[2] != lengths.*cache.rows()) refuse(cache.input);
   }
   // With a cache of fixed capacity a mask is shorter than the total, and only the host reads it.
   const auto fits = [&](int64_t dim, const Size& size) {

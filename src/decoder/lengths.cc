@@ -8,7 +8,7 @@ namespace {
 std::optional<Size> FitSize(int64_t first, int64_t second, const std::array<Lengths, 2>& lengths) {
   using enum Length;
   for (const bool per_sequence : {false, true}) {
-    for (const Length length : {kNone, kTokens, kPast, kTotal, kSource}) {
+    for (const Length length : {kNone, kTokens, kPast, kTotal, kSource, kWindow}) {
       Size size{1, length, per_sequence};
       const int64_t unit = size.At(lengths[0]);
       if (unit == 0) continue;
@@ -22,7 +22,8 @@ std::optional<Size> FitSize(int64_t first, int64_t second, const std::array<Leng
 }  // namespace
 
 int64_t Size::At(const Lengths& lengths) const {
-  const std::array units{int64_t{1}, lengths.tokens, lengths.past, lengths.past + lengths.tokens, lengths.source};
+  const std::array units{int64_t{1},     lengths.tokens, lengths.past, lengths.past + lengths.tokens,
+                         lengths.source, lengths.window};
   return factor * units.at(static_cast<size_t>(length)) * (per_sequence ? lengths.batch : 1);
 }
 

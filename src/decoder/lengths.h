@@ -1,4 +1,4 @@
-// The four sizes that vary between the steps of a decoder, and tensor types whose dimensions follow from them.
+// The few sizes that vary between the steps of a decoder, and tensor types whose dimensions follow from them.
 #pragma once
 
 #include <array>
@@ -14,10 +14,11 @@ struct Lengths {
   int64_t tokens = 1;  // that this step reads
   int64_t past = 0;    // the rows of the caches that grow
   int64_t source = 0;  // the rows of the caches that hold an encoder's keys and values
+  int64_t window = 0;  // the rows of the caches that evict their oldest
 };
 
 // Stored formats hold these numbers: append only. kTotal is the past and the tokens together.
-enum class Length : uint8_t { kNone, kTokens, kPast, kTotal, kSource };
+enum class Length : uint8_t { kNone, kTokens, kPast, kTotal, kSource, kWindow };
 
 // The size of one axis: a factor, times a length, and perhaps times the batch.
 struct Size {

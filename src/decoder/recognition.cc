@@ -38,9 +38,9 @@ void DescribeCaches(const Analysis& analysis, Form& form) {
       return HostResult{id < 0 ? id : analysis.same_as[id]};
     };
     if (cache.growth == Growth::kScattered) cache.starts = operand(kWriteIndices);
-    if (cache.growth != Growth::kGrouped) continue;
+    if (cache.growth != Growth::kGrouped && cache.growth != Growth::kWindowed) continue;
     cache.starts = {analysis.same_as[node.outputs[0]], Role::kStarts};
-    cache.total = operand(kTotalLength);
+    if (cache.growth == Growth::kGrouped) cache.total = operand(kTotalLength);
     // Its rows are not those that the samples show.
     const int present = analysis.model->main.outputs[cache.output];
     for (const onnx::Node& reader : analysis.model->main.nodes) {

@@ -96,8 +96,10 @@ class LengthSampler {
       if (!dim.name.empty()) named_by_caches_.emplace(dim.name, size);
     };
     describe(0, kBatchSize, &Lengths::batch);
-    describe(2, {1, cache.grows() ? Length::kPast : Length::kSource},
-             cache.grows() ? &Lengths::past : &Lengths::source);
+    const Length length = !cache.grows()                      ? Length::kSource
+                          : cache.growth == Growth::kWindowed ? Length::kWindow
+                                                              : Length::kPast;
+    describe(2, {1, length}, cache.rows());
   }
 
   void AddUnknowns(size_t place) {
@@ -173,7 +175,7 @@ class LengthSampler {
 
   const onnx::Model& model_;
   const FoundCaches& caches_;
-  std::array<Lengths, 2> lengths_{{{2, 3, 11, 5}, {3, 7, 19, 23}}};
+  std::array<Lengths, 2> lengths_{{{2, 3, 11, 5, 13}, {3, 7, 19, 23, 37}}};
   std::vector<OpenType> inputs_;
   std::map<std::string, Size> named_by_caches_;
   std::vector<Unknown> unknowns_;

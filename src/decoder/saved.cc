@@ -34,12 +34,15 @@ class FormReader {
     form_.host = onnx::GetModel(in_);
     form_.inputs = GetEach(in_, [&] { return Type(); });
     form_.stand_ins = GetEach(in_, [&] { return Type(); });
-    ExpectSound(form_.inputs.size() == form_.host.main.inputs.size() && form_.stand_ins.size() <= form_.host.values.size());
+    ExpectSound(form_.inputs.size() == form_.host.main.inputs.size() &&
+                form_.stand_ins.size() <= form_.host.values.size());
     form_.outputs = GetEach(in_, [&] { return ReadOutput(); });
     form_.caches = GetEach(in_, [&] { return ReadCache(); });
-    ExpectSound(!form_.caches.empty() && form_.caches[0].grows() && std::ranges::is_partitioned(form_.caches, &Cache::grows));
+    ExpectSound(!form_.caches.empty() && form_.caches[0].grows() &&
+                std::ranges::is_partitioned(form_.caches, &Cache::grows));
     for (int32_t place = 0; const Output& output : form_.outputs)
-      ExpectSound(std::ranges::count(form_.caches, place++, &Cache::output) == (output.source == Output::Source::kCache));
+      ExpectSound(std::ranges::count(form_.caches, place++, &Cache::output) ==
+                  (output.source == Output::Source::kCache));
     form_.masks = GetEach(in_, [&] { return ReadMask(); });
     form_.feeds = GetEach(in_, [&] { return Feed{Result(0), Type()}; });
     ExpectSound(std::ranges::all_of(form_.feeds, &OpenType::IsByToken, &Feed::type));
@@ -59,12 +62,16 @@ class FormReader {
 
   int32_t PlaceIn(const auto& list, int32_t least = 0) { return Between(least, static_cast<int32_t>(list.size()) - 1); }
 
-  HostResult Result(int32_t least = -1) { return {PlaceIn(form_.host.values, least), Between(Role::kNone, Role::kStarts)}; }
+  HostResult Result(int32_t least = -1) {
+    return {PlaceIn(form_.host.values, least), Between(Role::kNone, Role::kEvicted)};
+  }
 
   OpenType Type() {
-    const auto size = [&] { return Size{Between<int64_t>(0, INT32_MAX), Between(Length::kNone, Length::kSource), Flag()}; };
+    const auto size = [&] {
+      return Size{Between<int64_t>(0, INT32_MAX), Between(Length::kNone, Length::kWindow), Flag()};
+    };
     OpenType type{Between(DType::kFloat32, DType::kBool), GetEach(in_, size)};
-    Verify(type.At({1, 1, 1, 1}));
+    Verify(type.At({1, 1, 1, 1, 1}));
     return type;
   }
 
@@ -77,17 +84,27 @@ class FormReader {
   }
 
   Cache ReadCache() {
-    const Cache cache{PlaceIn(form_.inputs), PlaceIn(form_.outputs, -1), Between(Growth::kNone, Growth::kGrouped), Flag(), Result(), Result()};
+    const Cache cache{PlaceIn(form_.inputs),
+                      PlaceIn(form_.outputs, -1),
+                      Between(Growth::kNone, Growth::kWindowed),
+                      Flag(),
+                      Result(),
+                      Result()};
     const OpenType& type = form_.inputs[cache.input];
+    ExpectSound(cache.starts || cache.growth != Growth::kWindowed);
     ExpectSound(cache.grows() == (cache.output >= 0) && IsFloat(type.dtype) && type.sizes.size() == 4);
-    for (const size_t axis : {1, 3}) ExpectSound(type.sizes[axis] == Size{std::max<int64_t>(type.sizes[axis].factor, 1)});
+    for (const size_t axis : {1, 3})
+      ExpectSound(type.sizes[axis] == Size{std::max<int64_t>(type.sizes[axis].factor, 1)});
     return cache;
   }
 
   Mask ReadMask() {
     constexpr int64_t kMostHeads = 1 << 16;
-    const auto term = [&] { return Term{Between(Term::Kind::kAdd, Term::Kind::kFloor), Result(), in_.Get<double>(), Flag()}; };
-    Mask mask{PlaceIn(form_.caches), Between<int64_t>(1, kMostHeads), Result(), Result(), GetEach(in_, term), Flag(), Flag()};
+    const auto term = [&] {
+      return Term{Between(Term::Kind::kAdd, Term::Kind::kFloor), Result(), in_.Get<double>(), Flag()};
+    };
+    Mask mask{
+        PlaceIn(form_.caches), Between<int64_t>(1, kMostHeads), Result(), Result(), GetEach(in_, term), Flag(), Flag()};
     ExpectSound(mask.heads % GroupsOf(form_, form_.caches[mask.cache]) == 0);
     return mask;
   }
@@ -158,7 +175,8 @@ SavedDecoder ReadDecoder(const std::string& bytes, const std::vector<Program>& p
     SavedDecoder saved{FormReader(in).Read(), GetEach(in, key)};
     const auto fits = [&](const GraphKey& own, const Program& program) {
       return (own.storage == Storage::kHalf || own.storage == Storage::kFloat) &&
-             HasTypes(program.inputs, InputTypes(saved.form, own)) && HasTypes(program.outputs, OutputTypes(saved.form, own));
+             HasTypes(program.inputs, InputTypes(saved.form, own)) &&
+             HasTypes(program.outputs, OutputTypes(saved.form, own));
     };
     ExpectSound(!programs.empty() && std::ranges::equal(saved.keys, programs, fits));
     return saved;

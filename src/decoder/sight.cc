@@ -26,14 +26,21 @@ Blob BlobOf(const std::vector<T>& values) {
 Writing WritingOf(const Cache& cache, Host& host, const Lengths& lengths) {
   if (!cache.grows()) return {Ints(lengths.batch, lengths.source), lengths.source};
   if (cache.growth == Growth::kJoined) return {Ints(lengths.batch, lengths.past), lengths.past + lengths.tokens};
-  Writing writing{Ints(lengths.batch, 0), lengths.past};
-  if (cache.starts) {
-    const Value starts = host.Get(cache.starts);
-    writing.starts = ReadInts(BroadcastTo(Reshape(starts, {starts.count()}), {lengths.batch}));
+  const auto for_each_sequence = [&](const HostResult& result) {
+    const Value numbers = host.Get(result);
+    return ReadInts(Reshape(BroadcastTo(Reshape(numbers, {numbers.count()}), {lengths.batch}), {lengths.batch}));
+  };
+  const int64_t held = lengths.*cache.rows();
+  Writing writing{cache.starts ? for_each_sequence(cache.starts) : Ints(lengths.batch, 0), held};
+  if (cache.total) writing.rows = std::max(held, ReadInts(Reshape(host.Get(cache.total), {}))[0]);
+  if (cache.growth == Growth::kWindowed && std::ranges::max(writing.starts) + lengths.tokens > held) {
+    writing.rows += lengths.tokens;
+    writing.evicted = for_each_sequence({cache.starts.value, Role::kEvicted});
   }
-  if (cache.total) writing.rows = std::max(writing.rows, ReadInts(Reshape(host.Get(cache.total), {}))[0]);
+  const auto is_evictable = [&](int64_t count) { return count >= 0 && count <= writing.rows; };
   for (const int64_t start : writing.starts) {
-    if (start < 0 || start > std::min(lengths.past, writing.rows - lengths.tokens) || writing.rows > INT32_MAX)
+    if (start < 0 || start > std::min(held, writing.rows - lengths.tokens) || writing.rows > INT32_MAX ||
+        !std::ranges::all_of(writing.evicted, is_evictable))
       Refuse("{} new rows from row {} on do not fit a cache of {}", lengths.tokens, start, writing.rows);
   }
   return writing;

@@ -8,8 +8,9 @@ namespace hb::decoder {
 
 // Where one step's new rows go in a cache.
 struct Writing {
-  Ints starts;   // for each sequence
-  int64_t rows;  // of the cache afterwards
+  Ints starts;        // for each sequence
+  int64_t rows;       // of the cache afterwards, but before any are evicted
+  Ints evicted = {};  // for each sequence; empty unless the rows overflow a windowed cache
 };
 
 // Throws Unsupported if the rows would not lie in the cache, or would leave a gap.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "decoder/sight.h"
+#include "decoder/present.h"
 #include "ir/elements.h"
 #include "ir/fp16_range.h"
 
@@ -22,10 +22,6 @@ void ForEachCache(size_t count, size_t bytes, const abi::ThreadPool* pool, std::
 
 TensorType TypeOfTensor(const InputTensor& tensor) {
   return {tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}};
-}
-
-void CopyBytes(void* target, const void* source, size_t size) {
-  if (size > 0) std::memcpy(target, source, size);
 }
 
 // Calls copy(offset in the step's tensor, offset in the chunk's, size), all in bytes, for each row of the chunk that is
@@ -58,6 +54,8 @@ class Runner::Step {
       if (chunk.first > 0) PrepareChunk(chunk);
       RunChunk(chunk);
     }
+    const bool evicts = std::ranges::any_of(writings_, [](const Writing& writing) { return !writing.evicted.empty(); });
+    if (evicts) ForEachCache(presents_.size(), cache_bytes_, args_.pool, [&](size_t i) { presents_[i].Finish(); });
   }
 
  private:
@@ -79,6 +77,11 @@ class Runner::Step {
       cache_bytes_ += TypeOfTensor(caches_.back()).bytes();
     }
     for (const Mask& mask : form_.masks) sights_.emplace_back(form_, mask, writings_[mask.cache], host, lengths_);
+    ends_of_keys_.resize(lengths_.batch);
+    for (size_t i = 0; i < sights_.size(); ++i) {
+      for (int64_t sequence = 0; form_.caches[form_.masks[i].cache].grows() && sequence < lengths_.batch; ++sequence)
+        ends_of_keys_[sequence] = std::max(ends_of_keys_[sequence], sights_[i].EndOfKeys(sequence));
+    }
     for (size_t place = 0; place < form_.outputs.size(); ++place) {
       const Output& output = form_.outputs[place];
       if (output.source == Output::Source::kHost) {
@@ -126,15 +129,10 @@ class Runner::Step {
     const bool is_unedited = mirrors_ != nullptr;
     if (!mirrors_) mirrors_ = runner_.BorrowMirrors(key_);
     std::vector<Ints> rows;
-    Ints seen(lengths_.batch, 0);
-    for (size_t i = 0; i < sights_.size(); ++i) {
-      for (int64_t sequence = 0; form_.caches[form_.masks[i].cache].grows() && sequence < lengths_.batch; ++sequence)
-        seen[sequence] = std::max(seen[sequence], sights_[i].EndOfKeys(sequence));
-    }
     for (size_t i = 0; i < caches_.size(); ++i) {
       Ints& used = rows.emplace_back(writings_[i].starts);
-      for (size_t sequence = 0; form_.caches[i].grows() && sequence < used.size(); ++sequence)
-        used[sequence] = std::min(used[sequence] + chunk.done(), seen[sequence]);
+      for (int64_t sequence = 0; form_.caches[i].grows() && sequence < lengths_.batch; ++sequence)
+        used[sequence] = std::min(used[sequence] + chunk.done(), ends_of_keys_[sequence]);
     }
     ForEachCache(caches_.size(), cache_bytes_, args_.pool,
                  [&](size_t i) { mirrors_->of_caches[i].Update(caches_[i], rows[i], is_unedited); });
@@ -193,26 +191,25 @@ class Runner::Step {
     std::vector<TensorType> types(form_.outputs.size());
     for (size_t place = 0; place < types.size(); ++place) types[place] = form_.outputs[place].type.At(lengths_);
     for (const auto& [place, output] : ready_outputs_) types[place] = output.first;
-    for (size_t i = 0; i < caches_.size() && form_.caches[i].grows(); ++i) {
-      TensorType& type = types[form_.caches[i].output] = TypeOfTensor(caches_[i]);
-      present_shapes_.push_back(type.shape = With(type.shape, 2, writings_[i].rows));
-    }
+    const size_t growing = std::ranges::count_if(form_.caches, &Cache::grows);
+    for (size_t i = 0; i < growing; ++i)
+      types[form_.caches[i].output] = Present::TypeOf(form_.caches[i].growth, writings_[i], caches_[i]);
     for (size_t place = 0; place < types.size(); ++place)
       outputs_.push_back(static_cast<std::byte*>(args_.output(place, types[place])));
     ProtectCaches(types);
 
-    ForEachCache(present_shapes_.size(), cache_bytes_, args_.pool, [&](size_t i) { CopyPast(i); });
+    for (size_t i = 0; i < growing; ++i) {
+      const Cache& cache = form_.caches[i];
+      presents_.emplace_back(cache.growth, writings_[i], caches_[i], lengths_.tokens, outputs_[cache.output]);
+    }
+    ForEachCache(growing, cache_bytes_, args_.pool, [&](size_t i) { presents_[i].CopyPast(caches_[i]); });
     for (const auto& [place, output] : ready_outputs_) {
       if (output.second.size > 0) std::memmove(outputs_[place], output.second.data(), output.second.size);
     }
   }
 
-  bool IsUpdatedInPlace(size_t i) const {
-    const Cache& cache = form_.caches[i];
-    return cache.grows() && outputs_[cache.output] == caches_[i].data && writings_[i].rows == caches_[i].shape[2];
-  }
-
-  // With IO binding an output may lie on any cache. Unless it is that cache's own new version, the cache is set aside.
+  // With IO binding an output may lie on any cache. Unless it is that cache's own new version, and of the same shape,
+  // the cache is set aside.
   void ProtectCaches(const std::vector<TensorType>& types) {
     std::vector<std::pair<const std::byte*, const std::byte*>> written;
     written.reserve(types.size());
@@ -220,41 +217,17 @@ class Runner::Step {
       written.emplace_back(outputs_[place], outputs_[place] + types[place].bytes());
     for (size_t i = 0; i < caches_.size(); ++i) {
       const auto* begin = static_cast<const std::byte*>(caches_[i].data);
-      const size_t size = TypeOfTensor(caches_[i]).bytes();
+      const TensorType type = TypeOfTensor(caches_[i]);
+      const size_t size = type.bytes();
       const auto overlaps = [&](const auto& output) {
         return std::less()(output.first, begin + size) && std::less()(begin, output.second);
       };
-      if (size == 0 || std::ranges::count_if(written, overlaps) <= IsUpdatedInPlace(i)) continue;
+      const int32_t own = form_.caches[i].output;
+      const bool is_shared = own >= 0 && outputs_[own] == begin && types[own] == type;
+      if (size == 0 || std::ranges::count_if(written, overlaps) <= is_shared) continue;
       caches_[i].data = set_aside_.emplace_back(CopyBlob(begin, size)).data();
       if (key_.storage == Storage::kInPlace) inputs_[feeds_.size() + i] = caches_[i];
     }
-  }
-
-  // GroupQueryAttention keeps only the rows before the new ones, and clears the rest.
-  void CopyPast(size_t i) const {
-    if (IsUpdatedInPlace(i)) return;
-    const auto& [dtype, shape, data] = caches_[i];
-    const Writing& writing = writings_[i];
-    const bool is_grouped = form_.caches[i].growth == Growth::kGrouped;
-    const size_t row = shape[3] * SizeOf(dtype);
-    for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
-      std::byte* const target = outputs_[form_.caches[i].output] + head * writing.rows * row;
-      const int64_t kept = is_grouped ? writing.starts[head / shape[1]] : shape[2], end = kept + lengths_.tokens;
-      CopyBytes(target, static_cast<const std::byte*>(data) + head * shape[2] * row, kept * row);
-      if (is_grouped) std::memset(target + end * row, 0, (writing.rows - end) * row);
-    }
-  }
-
-  void AppendRows(size_t i, const Chunk& chunk, const std::byte* rows) {
-    const Shape& shape = present_shapes_[i];
-    std::byte* const present = outputs_[form_.caches[i].output];
-    const size_t row = shape[3] * SizeOf(caches_[i].dtype);
-    const int64_t padding = chunk.done() - chunk.first;
-    for (int64_t head = 0; head < shape[0] * shape[1]; ++head) {
-      std::memcpy(present + (head * shape[2] + writings_[i].starts[head / shape[1]] + chunk.done()) * row,
-                  rows + (head * chunk.tokens + padding) * row, (chunk.tokens - padding) * row);
-    }
-    caches_[i] = {caches_[i].dtype, shape, present};
   }
 
   void RunChunk(const Chunk& chunk) {
@@ -266,7 +239,7 @@ class Runner::Step {
       return index < places.size() &&
              (chunk.tokens == lengths_.tokens || form_.outputs[places[index]].type.TokenAxis() < 0);
     };
-    std::vector<std::shared_ptr<std::byte>> held(places.size() + present_shapes_.size());
+    std::vector<std::shared_ptr<std::byte>> held(places.size() + presents_.size());
     const auto output = [&](size_t index, const TensorType& type) -> void* {
       return is_whole(index) ? outputs_[places[index]] : (held.at(index) = Allocate(type.bytes())).get();
     };
@@ -279,7 +252,10 @@ class Runner::Step {
                         std::memcpy(outputs_[places[index]] + in_step, held[index].get() + in_chunk, bytes);
                       });
     }
-    for (size_t i = 0; i < present_shapes_.size(); ++i) AppendRows(i, chunk, held[places.size() + i].get());
+    for (size_t i = 0; i < presents_.size(); ++i) {
+      presents_[i].Append(chunk, held[places.size() + i].get());
+      caches_[i] = presents_[i].tensor();
+    }
   }
 
   Runner& runner_;
@@ -290,6 +266,7 @@ class Runner::Step {
   std::vector<Blob> feeds_;
   std::vector<Writing> writings_;
   std::vector<Sight> sights_;
+  Ints ends_of_keys_;  // for each sequence: no query sees a row of a growing cache from this one on
   std::map<size_t, std::pair<TensorType, Blob>> ready_outputs_;  // by place: those that need no layers
   std::vector<Chunk> chunks_;
 
@@ -298,7 +275,7 @@ class Runner::Step {
   std::vector<Blob> set_aside_;
   std::shared_ptr<Mirrors> mirrors_;
   std::vector<std::byte*> outputs_;
-  std::vector<Shape> present_shapes_;
+  std::vector<Present> presents_;
 
   // Of the next chunk.
   GraphKey key_{};

@@ -14,10 +14,11 @@ struct Decoding {
     kNone,
     kCosines,
     kSines,
-    kBias,    // for the scores
-    kFirst,   // key that each query sees
-    kLast,    // the same
-    kStarts,  // of each sequence's new rows in the cache
+    kBias,     // for the scores
+    kFirst,    // key that each query sees
+    kLast,     // the same
+    kStarts,   // of each sequence's new rows in the cache
+    kEvicted,  // how many rows each sequence then drops from the front of a windowed cache
   };
 
   // Returns what the node uses in place of `value`. Each role comes at most once for a node.

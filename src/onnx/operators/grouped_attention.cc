@@ -22,8 +22,13 @@ enum GroupedInput : size_t {
 enum ScoresOutput : int { kNoScores, kBeforeSoftmax, kAfterSoftmax };
 
 void CheckGroupQueryAttention(Import& op) {
-  if (op.Flag("sliding_window_cache"))
-    Refuse(RefusalKind::kUnsupportedFeature, "sliding_window_cache is not supported");
+  if (op.Flag("sliding_window_cache") &&
+      (op.Int("local_window_size", -1) < 1 || !op.HasInput(kPastKeys) || op.HasInput(kScoreBias) ||
+       op.HasInput(kQueryLengths) || op.Wants(3) || !op.Flag("causal", true))) {
+    Refuse(RefusalKind::kUnsupportedFeature,
+           "sliding_window_cache needs a causal window and a past, and is not supported with a bias, query_seqlens or "
+           "the scores");
+  }
   if (op.Text("k_quant_type", "NONE") != "NONE" || op.Text("v_quant_type", "NONE") != "NONE") {
     Refuse(RefusalKind::kUnsupportedFeature, "a quantised cache is not supported");
   }
@@ -77,8 +82,9 @@ struct QueryChunk {
 // depends on the data: the model must then declare the cache's size, which serves as a bound.
 int64_t MostKeys(Import& op) {
   const bool is_data = !AsConstant(op.Input(kTotalLength));
-  // A decoder's graph does not depend on the length, so any will do that is not a first prompt's.
-  if (is_data && op.decoding()) return op.RawInput(kPastKeys).dim(2) + op.RawInput(0).dim(1);
+  // Neither a decoder's graph nor a windowed cache depends on the length, so any will do that is not a first prompt's.
+  if (is_data && (op.decoding() || op.Flag("sliding_window_cache")))
+    return op.RawInput(kPastKeys).dim(2) + op.RawInput(0).dim(1);
   const auto declared = is_data && op.Wants(1) && !op.Wants(3) ? StaticType(op.OutputInfo(1)) : std::nullopt;
   return Size(declared && declared->rank() == 4 ? declared->shape[2] : op.ConstantInt(kTotalLength), 0,
               "total_sequence_length");
@@ -143,9 +149,33 @@ Value Append(Import& op, const QueryChunk& chunk, Value past, Value added, int64
   return ClearRowsFrom(rows, chunk.MayBeFirst() ? Max(chunk.filled, added.dim(2)) : chunk.filled);
 }
 
+// A windowed cache holds only the latest rows, at its front, and evicts as many at once as it has to spare beyond the
+// window, plus one. This makes the chunk count from the oldest row that is held, in a cache with room for the new rows.
+// It returns how many rows each sequence evicts afterwards, as [batch, 1].
+Value CountFromOldestRow(Import& op, QueryChunk& chunk) {
+  const int64_t capacity = op.RawInput(kPastKeys).dim(2), window = op.Int("local_window_size");
+  const bool is_sample = op.decoding() && op.decoding()->needs_attention;
+  Require(capacity >= window || is_sample, "a cache of {} rows cannot hold a window of {}", capacity, window);
+  const int64_t step = std::max<int64_t>(capacity - window + 1, 1);
+  const auto evicted_by = [&](Value length) { return (Max(length - capacity, 0) + (step - 1)) / step * step; };
+  const Value before = evicted_by(Slice(chunk.places, 1, 0, 1)), after = evicted_by(chunk.filled);
+  chunk.places = chunk.places - before;
+  chunk.filled = chunk.filled - before;
+  chunk.total = capacity + chunk.length;
+  return after - before;
+}
+
+// `count` rows of each sequence, from its row `first` on. Those beyond the end repeat the last.
+Value RowsFrom(Value rows, Value first, int64_t count) {
+  const int64_t batch = rows.dim(0), heads = rows.dim(1), size = rows.dim(2);
+  const Value places = Unsqueeze(Min(first + Ramp(rows.graph(), count, 1, 2), size - 1), 1);
+  const Value lines = Reshape(Arange(rows.graph(), batch * heads) * size, {batch, heads, 1}) + places;
+  return Gather(Reshape(rows, {batch * heads * size, rows.dim(3)}), lines, 0);
+}
+
 Values GroupQueryAttention(Import& op) {
   Values parts = GroupedOperands(op);
-  const QueryChunk chunk = ReadChunk(op, parts[0]);
+  QueryChunk chunk = ReadChunk(op, parts[0]);
   const int64_t added = parts[1].dim(2);
   if (op.decoding() && (added == 0 || op.HasInput(kQueryLengths)))
     Refuse("it adds no rows to its cache, or another number for each sequence");
@@ -162,6 +192,9 @@ Values GroupQueryAttention(Import& op) {
   }
 
   Values outputs(4);
+  const Value evicted = op.Flag("sliding_window_cache") ? CountFromOldestRow(op, chunk) : Value();
+  if (evicted && added == 0) Refuse(RefusalKind::kUnsupportedFeature, "a windowed cache needs new keys and values");
+  if (evicted) op.FromHost(Decoding::Role::kEvicted, evicted);
   if (op.decoding()) op.FromHost(Decoding::Role::kStarts, Slice(chunk.places, 1, 0, 1));
   for (int i = 1; i < 3; ++i) {
     const int64_t total = chunk.total;
@@ -174,7 +207,7 @@ Values GroupQueryAttention(Import& op) {
     // The padding of a chunk is written too, and may reach beyond the total length.
     const int64_t size = op.HasInput(kQueryLengths) ? std::min(capacity, total + chunk.length) : total;
     Value rows = Append(op, chunk, past, parts[i], size);
-    outputs[i] = PadAxis(rows, 2, 0, capacity - size);
+    outputs[i] = evicted ? RowsFrom(rows, evicted, past.dim(2)) : PadAxis(rows, 2, 0, capacity - size);
     parts[i] = Slice(rows, 2, 0, total);
     if (op.dialect() == Dialect::kOwnCpu && chunk.MayBeFirst() && added > 1)
       parts[i] = ClearRowsFrom(parts[i], chunk.filled);
@@ -183,7 +216,8 @@ Values GroupQueryAttention(Import& op) {
   // Other backends keep unused rows out of the result by clearing only the values, and replacing the scores of unused
   // keys. A single sequence whose keys add up to the total length has no unused rows, and needs neither.
   const int64_t held = op.HasInput(kPastKeys) && !chunk.MustBeFirst() ? op.RawInput(kPastKeys).dim(2) : 0;
-  const bool uses_all = parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths);
+  const bool uses_all =
+      parts[0].dim(0) == 1 && added > 0 && held + added == total && !op.HasInput(kQueryLengths) && !evicted;
   const bool selects = op.dialect() != Dialect::kOwnCpu && !uses_all && !op.decoding();
   if (selects) parts[2] = ClearRowsFrom(parts[2], chunk.filled);
 
@@ -229,7 +263,7 @@ Rows GroupedAttentionRows() {
            1,
            GroupQueryAttention,
            {kTotalLength},
-           "no quantised or windowed cache",
+           "no quantised cache",
            CheckGroupQueryAttention}};
 }
 

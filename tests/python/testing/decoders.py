@@ -33,6 +33,7 @@ class Design:
     int4: bool = False
     head: str = "all"  # of the tokens: all, last, or sum, which mixes them
     causal: bool = True
+    slack: int | None = None  # if given, every other grouped layer has a windowed cache with this many rows to spare
 
 
 class DecoderBuilder(Graph):
@@ -126,13 +127,16 @@ class DecoderBuilder(Graph):
         return self.op("Add", self.op("Mul", x, self.op("Cos", angles)), turned)
 
     def attend(self, x, layer):
-        design, past = self.design, self.cache(layer, "decoder", "past")
+        design = self.design
+        is_windowed = design.slack is not None and layer % 2 == 0
+        past = self.cache(layer, "window" if is_windowed else "decoder", "held" if is_windowed else "past")
         q, k, v = (self.project(x, heads * SIZE) for heads in (HEADS, self.groups, self.groups))
         softcap = {"softcap": design.softcap} if design.softcap else {}
         if design.form == "grouped":
             last = self.op("Sub", self.op("ReduceSum", "attention_mask", [1], keepdims=0), 1)
             lengths = [self.op("Cast", size, to=TensorProto.INT32) for size in (last, self.dim("attention_mask", 1))]
             shape = {"num_heads": HEADS, "kv_num_heads": self.groups, "local_window_size": design.window or -1}
+            shape |= {"sliding_window_cache": 1} if is_windowed else {}
             operands = [q, k, v, *past, *lengths, *self.tables]
             y, *rows = self.multi("ms.GroupQueryAttention", 3, *operands, do_rotary=1, **shape, **softcap)
         elif design.form == "multihead":
