@@ -26,6 +26,7 @@ Arrays = Mapping[str, ArrayLike | PathLike]
 Inputs = Arrays | PathLike | np.ndarray[Any, Any] | Sequence[Arrays | PathLike | np.ndarray[Any, Any]]
 Sizes = Mapping[str, int | str | Sequence[int]] | str
 Shapes = Sizes | Sequence[Sizes]
+Capacities = int | str | Sequence[int | str]
 Progress = bool | ShowText
 
 
@@ -83,7 +84,7 @@ def input_items(inputs: Inputs | None) -> list[InputItem]:
     return [item for sample in input_samples(inputs) for item in sample]
 
 
-def size_items(sizes: Shapes | None, between: str = "x", separator: str = ",") -> list[str]:
+def size_items(sizes: Shapes | Capacities | None, between: str = "x", separator: str = ",") -> list[str]:
     """Items as --shape takes them, or with other marks as --bucket does. Each mapping becomes one."""
 
     def item(name: str, size: Any) -> str:

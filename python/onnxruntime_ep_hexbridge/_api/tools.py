@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from onnxruntime_ep_hexbridge._api.arguments import (
+    Capacities,
     Inputs,
     ModelSource,
     Progress,
@@ -176,6 +177,7 @@ def compile(
     inputs: Inputs | None = None,
     shapes: Shapes | None = None,
     buckets: Shapes | None = None,
+    capacities: Capacities | None = None,
     embed: bool = False,
     force: bool = False,
     backend: str | None = None,
@@ -189,6 +191,7 @@ def compile(
     """Writes a context model at `output`, by default MODEL_ctx.onnx.
 
     `inputs`, `shapes` and `soc` may be lists: of samples to compare on, of sets of shapes, and of chips.
+    `capacities` are the lengths of a language model's cache.
     """
     with working_on(model, progress) as loaded:
         config = session_config(backend, backend_path, soc, options, optimize, threads).defaulting_to("htp")
@@ -199,6 +202,7 @@ def compile(
             output_for(path, force, loaded, input_items(inputs), config, is_context_model=True),
             shapes=size_items(shapes),
             buckets=size_items(buckets, ",", ";"),
+            capacities=size_items(capacities),
             embed=embed,
             samples=load_samples(loaded, input_samples(inputs)),
         )

@@ -19,6 +19,7 @@ class CompileResult(Result):
     report: Report
     shapes: str  # as the provider option of this name; empty if none were declared
     buckets: str  # as shape_buckets
+    capacities: str  # as decoder_sizes
 
     def as_json(self) -> dict[str, Any]:
         facts = {key: self.report[key] for key in ("summary", "refused", "host_parts", "risks")}
@@ -31,6 +32,8 @@ class CompileResult(Result):
         out.say(f"Compiled {taken:,} of {taken + left:,} nodes for {targets} in {self.seconds:.1f} s.")
         if self.buckets:
             out.say(f"It takes any size up to the largest of {self.buckets}.")
+        if self.capacities:
+            out.say(f"It takes any text up to the largest of the capacities {self.capacities}.")
         elif self.shapes:
             out.say(f"It takes only {self.shapes}. --bucket compiles for a range of sizes.")
         later = sum(node["kind"] == "not_known_ahead" for node in report["refused"])

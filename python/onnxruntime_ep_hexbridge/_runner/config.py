@@ -42,7 +42,9 @@ class SessionConfig:
     def for_variants(self, optimize: bool) -> "SessionConfig":
         """A copy for models that were cut from the user's. They have fixed shapes, and must write none of its files."""
         writes = ("report_", "profiling_", "dump_", "enable_framework_op_trace", "ep.context_", "cache_dir")
-        rest = self.without("shapes", "shape_buckets", *(key for key in self.options if key.startswith(writes)))
+        rest = self.without(
+            "shapes", "shape_buckets", "decoder_sizes", *(key for key in self.options if key.startswith(writes))
+        )
         return dataclasses.replace(rest, optimize=optimize)
 
     def unchecked(self) -> "SessionConfig":

@@ -29,6 +29,7 @@ _NOT_FOR_SAMPLES = (
     "report_",
     "profiling_",
 )
+_SIZE_OPTIONS = ("shapes", "shape_buckets", "decoder_sizes")
 _CHIP_OPTIONS = ("soc_model", "htp_arch", "vtcm_mb")
 
 
@@ -57,7 +58,7 @@ def _shape_options(
     sets = _shape_sets(shapes)
     options = {"shape_buckets": ";".join(buckets)} if buckets else {}
     # Buckets and the user's own options may give the remaining sizes, so the provider is left to complete such shapes.
-    if buckets or config.options.keys() & {"shapes", "shape_buckets"}:
+    if buckets or config.options.keys() & _SIZE_OPTIONS:
         parsed = [parse_shapes(items) for items in sets]
     else:
         parsed = [resolve_shapes(model, items) for items in sets or [[]]]
@@ -94,17 +95,19 @@ def compile_model(
     *,
     shapes: Sequence[str] = (),
     buckets: Sequence[str] = (),
+    capacities: Sequence[str] = (),
     embed: bool = False,
     samples: Sequence[Feed] = (),
 ) -> CompileResult:
     """Writes the context model, with its binaries beside it or, with `embed`, inside it.
 
-    `shapes` and `buckets` are items as --shape and --bucket take them. The graphs are compared and mended on
+    `shapes`, `buckets` and `capacities` are items as their flags take them. The graphs are compared and mended on
     `samples`, whose shapes are compiled for unless others are named.
     """
     if is_context_model(model.proto):
         raise UsageError(f"No context model can be written: {model.name} is one already. Give the original model.")
-    if not shapes and not buckets and not config.options.keys() & {"shapes", "shape_buckets"}:
+    config = config.adding_reserved({"decoder_sizes": ";".join(capacities)} if capacities else {})
+    if not shapes and not buckets and not config.options.keys() & _SIZE_OPTIONS:
         sets = (shapes_option(model, {name: array.shape for name, array in feed.items()}) for feed in samples)
         shapes = [";".join(dict.fromkeys(sets))] if samples else []
     options = {"ep.context_enable": "1", "enable_htp_prepare_only": "1"}
@@ -134,5 +137,5 @@ def compile_model(
         files = {str(path.with_name(made.name)): made.stat().st_size for made in sorted(file.parent.iterdir())}
     saved = [graph["target"] for graph in report["graphs"] if graph["target"]["backend"] == report["target"]["backend"]]
     targets = list(dict.fromkeys(target.get("chip", target["backend"]) for target in saved))
-    sizes = [config.options.get(key, "") for key in ("shapes", "shape_buckets")]
+    sizes = [config.options.get(key, "") for key in _SIZE_OPTIONS]
     return CompileResult(path, files, targets, time.perf_counter() - start, report, *sizes)

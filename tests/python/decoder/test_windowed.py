@@ -41,7 +41,7 @@ def step(session, caches, tokens, mask):
     ("way", "slack", "lengths"),
     [
         *((way, slack, [150]) for way in WAYS if way != "htp" for slack in (0, 3)),
-        *((way, 3, lengths) for way in WAYS if way != "htp" for lengths in ([2], [4, 11])),
+        *((way, 3, lengths) for way in WAYS if way != "htp" for lengths in ([2], [4, 8])),
         ("htp", 3, [7]),
     ],
 )

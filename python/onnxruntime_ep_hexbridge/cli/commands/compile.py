@@ -8,6 +8,7 @@ examples:
   hexbridge compile model.onnx --shape length=64 --shape length=256
   hexbridge compile model.onnx --input quiet.npz --input loud.npz
   hexbridge compile model.onnx --bucket length=64,128,384
+  hexbridge compile chat-model/model.onnx --capacity 1024,4096
 """
 
 import argparse
@@ -35,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="compile these capacities, and take any size up to the largest",
     )
     parser.add_argument(
+        "--capacity",
+        action="append",
+        default=[],
+        metavar="1024,4096",
+        help="save a language model for caches of these lengths; 'source:1500' and 'batch:1,4' name the other sizes",
+    )
+    parser.add_argument(
         "-i",
         "--input",
         action="append",
@@ -53,6 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
         inputs=arguments.input,
         shapes=arguments.shape,
         buckets=arguments.bucket,
+        capacities=arguments.capacity,
         embed=arguments.embed,
         force=arguments.force,
         **session_keywords(arguments),
