@@ -58,12 +58,15 @@ def test_the_logits_and_the_resident_rows_are_onnx_runtimes(way, slack, lengths,
         for port in sessions[0].get_inputs()[2:]
     }
     caches = [{name: np.full(shape, np.nan, np.float32) for name, shape in shapes.items()} for _ in sessions]
-    mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
+    mask = np.ones((len(lengths), 0), np.int64)
     # Only a single sequence may read a second prompt.
     for turn, count in enumerate([max(lengths), *[1] * 9, *[8, 1] * (len(lengths) == 1)]):
-        mask = np.pad(mask, [(0, 0), (0, count * (turn > 0))], constant_values=1)
-        tokens, real = rng.integers(WORDS, size=(len(lengths), count)), mask[:, -count:] > 0
-        ours, theirs = (step(*pair, tokens, mask)[real] for pair in zip(sessions, caches, strict=True))
+        # ONNX Runtime takes no padded prompt here, so a shorter sequence is rewound after it.
+        if turn == 1:
+            mask *= np.arange(max(lengths)) < np.array(lengths)[:, None]
+        mask = np.pad(mask, [(0, 0), (0, count)], constant_values=1)
+        tokens = rng.integers(WORDS, size=(len(lengths), count))
+        ours, theirs = (step(*pair, tokens, mask) for pair in zip(sessions, caches, strict=True))
         assert_close([ours], [theirs], TOLERANCE[backend])
         for sequence, total in enumerate(mask.sum(1)):
             held = {name: resident(total, capacity) if ".window." in name else total for name in shapes}
