@@ -34,12 +34,12 @@ def _precisions(given: str | Sequence[str] | None) -> list[str]:
     return [precision for precision in PRECISIONS if precision in asked or not asked]
 
 
-def _default_path(model: Model) -> Path:
+def _default_path(model: Model, suffix: str) -> Path:
     """Beside a local model, and in the working folder for one from the hub."""
     if model.is_in_memory:
         raise UsageError("a model in memory has no folder, so name the result: output='small.onnx'")
     folder = model.origin.parent if Path(model.name).expanduser().exists() else Path()
-    return folder / f"{model.origin.stem}_qdq.onnx"
+    return folder / f"{model.origin.stem}_{suffix}.onnx"
 
 
 def quantize(
@@ -74,7 +74,7 @@ def quantize(
         raise UsageError("--min-db needs --samples to judge on")
     with working_on(model, progress) as loaded:
         config = session_config(None, backend_path, soc, options).defaulting_to("htp")
-        path = Path(output).expanduser() if output else _default_path(loaded)
+        path = Path(output).expanduser() if output else _default_path(loaded, kind or "qdq")
         target = QuantizedOutput(path, force, [*loaded.files, *config.files_read])
         if kind:
             return quantize_weights(loaded, kind, samples, None if min_db is None else float(min_db), config, target)

@@ -32,11 +32,11 @@ def decoder():
 @pytest.mark.parametrize("kind", LEAST_DB)
 def test_every_product_gets_blocks_with_no_samples(kind):
     model = decoder()
-    outcome = hexbridge("quantize", saved(model.proto), "--weights-only", kind.upper(), "-o", "small.onnx")
+    outcome = hexbridge("quantize", saved(model.proto), "--weights-only", kind.upper())
     assert outcome.code == 0
     for text in f"3 layers got {kind} weights", "25.6 kB for Gather", "not judged":
         assert text in " ".join(outcome.out.split())
-    result, feeds = onnx.load("small.onnx"), model.feeds(4)
+    result, feeds = onnx.load(f"model_{kind}.onnx"), model.feeds(4)
     onnx.checker.check_model(result)
     assert operators(result) == ["Gather", "MatMulNBits", "Add", "Relu", "MatMulNBits", "MatMulNBits"]
     assert (result.graph.input, result.graph.output) == (model.proto.graph.input, model.proto.graph.output)

@@ -19,7 +19,7 @@ from onnxruntime_ep_hexbridge.cli.arguments import add_model_argument, add_outpu
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
-    add_output_arguments(parser, "the quantised model (default: MODEL_qdq.onnx)")
+    add_output_arguments(parser, "the quantised model (default: MODEL_qdq.onnx, or such as MODEL_int4.onnx)")
     parser.add_argument(
         "--samples", metavar="FOLDER", help="32 or more real inputs: .npz or .npy files, or folders of ONNX test data"
     )
