@@ -17,16 +17,17 @@ constexpr std::string_view kIntroduction = R"(# Operators
 Each operator is composed from QNN's primitives, so one list serves every backend. A node that cannot be taken stays with
 ONNX Runtime, and the report gives the reason.
 
-- **Fixed inputs**, counted from 0, must follow from constants, shapes and [settings](shapes.md#settings).
+- **Fixed inputs** are the inputs, counted from 0, whose values must be known when the graph is compiled. They must follow
+  from constants, shapes and [settings](shapes.md#settings).
 - **Types** are float32, float16, bool, integers of 8 to 64 bits, and quantised integers of 2 to 16 bits. Strings,
   bfloat16, float8 and float4 stay with ONNX Runtime.
 - **float64** is never computed in a narrower type. The CPU backend runs it on plain kernels that are not tuned. On the
   NPU and the GPU it stays with ONNX Runtime, unless it follows from constants and shapes, or is only an input or output
-  that is cast from or to another float. So do the integer results that are defined through real numbers: Shrink,
-  ReduceL2, ReduceLogSum, ReduceLogSumExp, and Pow with an exponent that may be a fraction. With CPU fallback disabled, a
-  backend that computes in fp16 takes all of these, and runs them on the host.
+  that is cast from or to another float. The same holds for operators on integers whose results are defined through real
+  numbers: Shrink, ReduceL2, ReduceLogSum, ReduceLogSumExp, and Pow with an exponent that may be a fraction. With CPU
+  fallback disabled, a backend that computes in fp16 takes all of these, and runs them on the host.
 - **Limits** are rank {}, fewer than 2^32 elements in a tensor, and {} steps of an unrolled operator.
-- An attribute that is not supported refuses the node.
+- A node with an attribute that is not supported is refused.
 
 ## Taken
 
@@ -38,7 +39,8 @@ constexpr std::string_view kOnHtp = R"(
 ## Results that differ on HTP
 
 These were seen on Qualcomm's x86 emulator. No device has run them. They are within what [checked answers](checked-answers.md)
-accept; where one spoils an output by more, the nodes move to the host.
+accept. Where one of them spoils an output by more than that, its nodes move to the host. A step is the distance between two
+neighbouring values of a quantised type.
 
 | Kind | What happens |
 |---|---|
@@ -46,7 +48,7 @@ accept; where one spoils an output by more, the nodes move to the host.
 | 8-bit softmax | Over rows of 80 to 1,000 values it was 2 to 9 steps off. Below a scale of 1/1024 it is computed in 16 bits. |
 | Sigmoid | Straight after a product or a convolution it is up to 0.004 off. |
 | 16-bit quantisation | Results are not within one step: activations and softmax are up to 20 steps off, and a layer with a large bias about 100. Nodes that must run in float16 between 16-bit tensors are named in a warning. |
-| Masks | Those before a softmax are clamped to 49,152 between them, which leaves room for the scores. |
+| Masks | The masks that are added before a softmax are made smaller, so that their sum stays above -49,152. That leaves room in float16 for the scores. |
 | Ties | A value that float16 rounds to or across a tie may fall the other way: in Round, Floor, a comparison, ArgMax or a nearest GridSample. A quantised operator may be one step off. |
 
 With `verify=off`, these reach the caller too:
@@ -75,7 +77,7 @@ std::string OperatorsPage() {
                         row.limits);
   }
   page +=
-      "\n## Left to ONNX Runtime\n\nSo is any operator that this page does not name.\n\n| Operators | Why "
+      "\n## Left to ONNX Runtime\n\nThese stay with ONNX Runtime, as does any other operator.\n\n| Operators | Why "
       "|\n|---|---|\n";
   for (const auto& [kind, reason, names] : LeftOutOperators())
     page += fmt::format("| {} | {} |\n", fmt::join(names, ", "), reason);

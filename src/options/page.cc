@@ -5,17 +5,33 @@
 namespace hb {
 namespace {
 
+std::string ValuesCell(const Allowed& allowed) {
+  const auto* one = std::get_if<OneOf>(&allowed);
+  const bool is_mode = one && one->choices == PerformanceModes().choices;
+  return is_mode ? "a [performance mode](#performance-modes)" : Describe(allowed);
+}
+
+std::string BackendsCell(unsigned backends) {
+  if (backends == kAnyBackend) return "all";
+  if (backends & kOtherBackend) return DescribeBackends(backends);
+  constexpr std::string_view kNames[] = {"CPU", "OpenCL", "NPU", "Qualcomm's GPU"};
+  std::vector<std::string> names;
+  for (size_t bit = 0; bit < std::size(kNames); ++bit) {
+    if (backends >> bit & 1) names.emplace_back(kNames[bit]);
+  }
+  return Enumerate(names, SIZE_MAX);
+}
+
 template <class Owner>
 std::string Section(std::string_view title, std::string_view lead, const std::vector<Row<Owner>>& rows,
                     bool only_idle = false, bool with_idle = true) {
-  std::string text =
-      fmt::format("\n## {}\n\n{}\n\n| Key | Values | Default | Effect |\n|---|---|---|---|\n", title, lead);
+  std::string text = fmt::format("\n## {}\n\n{}\n\n| Key | Values | Default | {} |\n|---|---|---|---|{}\n", title, lead,
+                                 only_idle ? "Why" : "Backends | Effect", only_idle ? "" : "---|");
   for (const Row<Owner>& row : rows) {
     if (row.field.index() == 0 ? !with_idle : only_idle) continue;
-    const std::string where =
-        row.backends == kAnyBackend ? "" : fmt::format(" For {}.", DescribeBackends(row.backends));
-    text += fmt::format("| `{}` | {} | {} | {}{} |\n", row.name, Describe(row.allowed),
-                        row.preset.empty() ? "" : fmt::format("`{}`", row.preset), row.help, where);
+    text += fmt::format("| `{}` | {} | {} | {}{} |\n", row.name, ValuesCell(row.allowed),
+                        row.preset.empty() ? "" : fmt::format("`{}`", row.preset),
+                        only_idle ? "" : BackendsCell(row.backends) + " | ", row.help);
   }
   return text;
 }
@@ -54,6 +70,7 @@ std::string OptionsPage() {
          Section("Session keys", "Set them with `SessionOptions.add_session_config_entry`.", SessionRows()) +
          Section("Run options", "Set them with `RunOptions.add_run_config_entry`.", RunRows()) +
          Section("Dynamic options", "Set them with `InferenceSession.set_ep_dynamic_options`.", DynamicRows()) +
+         fmt::format("\n## Performance modes\n\nA performance mode is {}.\n", Describe(PerformanceModes())) +
          Section("Accepted, with no effect", "These options of Qualcomm's provider are checked, and get a warning.",
                  ProviderRows(), true);
 }

@@ -7,11 +7,6 @@ using O = Options;
 constexpr std::monostate kIdle;
 constexpr unsigned kQualcomm = kHtp | kAdreno | kOtherBackend, kCompilesBinaries = kHtp | kAdreno;
 
-OneOf PerformanceModes() {
-  return {{"default", "burst", "balanced", "low_balanced", "high_performance", "sustained_high_performance",
-           "power_saver", "low_power_saver", "high_power_saver", "extreme_power_saver"}};
-}
-
 constexpr std::string_view kNotPassedOn = "It is unsupported: Hexbridge does not pass this setting to the backend.";
 constexpr std::string_view kNoSplitting =
     "Graph splitting is unsupported, since Qualcomm has replaced the setting that its headers of 2.48 publish.";
@@ -22,139 +17,164 @@ constexpr std::string_view kNoBackupSharing =
 
 }  // namespace
 
+OneOf PerformanceModes() {
+  return {{"default", "burst", "balanced", "low_balanced", "high_performance", "sustained_high_performance",
+           "power_saver", "low_power_saver", "high_power_saver", "extreme_power_saver"}};
+}
+
 const std::vector<Row<Options>>& ProviderRows() {
   static const std::vector<Row<Options>> rows = {
       {"backend_type", &O::backend_type, OneOf{{"cpu", "gpu", "htp", "npu", "saver", "ir", "genie"}}, "",
-       "The backend; `npu` means `htp`. With none named: the device that was selected, else a real NPU if there is "
-       "one that opens, else the CPU. `ir` and `genie` are refused as unsupported."},
+       "Chooses the backend. `htp` and `npu` both mean the NPU. If no backend is named, the session uses the device "
+       "that was selected. Failing that, it uses a real NPU if one opens, and otherwise our CPU backend. `ir` and "
+       "`genie` are refused as unsupported."},
       {"backend_path", &O::backend_path, PathText("a path or a library name"), "",
-       "The backend's library. A bare name may have any platform's spelling, and `QnnCpu` means our CPU backend."},
+       "Chooses the backend by its library. A bare name may be spelled as on any platform, such as `QnnHtp.dll` or "
+       "`libQnnHtp.so`. `QnnCpu` means our CPU backend."},
       {"skip_qnn_version_check", &O::skip_qnn_version_check, Flag{}, "0",
        "Accepts a backend that is older than the oldest that we test, and a binary from a newer SDK.", kQualcomm},
-      {"device_id", &O::device_id, Range{0, 255}, "0", "Which NPU or OpenCL device.", kHtp | kOwnGpu},
-      {"soc_model", &O::soc_model, Text{"SoC numbers or chip names, with commas"}, "",
-       "The [chip](compiling.md#chips) to compile for: `57`, `SM8650`, `X Elite`, `X1E-80-100` or `v75`. The default "
-       "is "
-       "the chip that is present, else 60. On x86-64, a context model is compiled for each chip of a list.",
+      {"device_id", &O::device_id, Range{0, 255}, "0", "Chooses among several NPUs or OpenCL devices.", kHtp | kOwnGpu},
+      {"soc_model", &O::soc_model, Text{"SoC numbers or chip names, separated by commas"}, "",
+       "Names the [chip](compiling.md#chips) to compile for, as in `57`, `SM8650`, `X Elite`, `X1E-80-100` or `v75`. "
+       "The default is the chip that is present, or the X Elite (60) if there is none. On x86-64 you may list several, "
+       "and a context model is then compiled for each.",
        kHtp},
-      {"htp_arch", &O::htp_arch, Text{"68, 69, 73, 75, 79, 81 or 85, with commas"}, "",
-       "The NPU's architecture. Alone, it picks a chip that has it.", kHtp},
-      {"vtcm_mb", &O::vtcm_mb, Text{"megabytes, one or one for each chip"}, "0",
-       "The on-chip memory that graphs may use; 0 is all of it.", kHtp},
+      {"htp_arch", &O::htp_arch, Text{"68, 69, 73, 75, 79, 81 or 85; several are separated by commas"}, "",
+       "Names the NPU's architecture. Without `soc_model`, a chip of that architecture is picked.", kHtp},
+      {"vtcm_mb", &O::vtcm_mb, Text{"megabytes: one number, or one for each chip"}, "0",
+       "Limits the on-chip memory that a graph may use. 0 allows all of it.", kHtp},
       {"htp_graph_finalization_optimization_mode", &O::htp_graph_finalization_optimization_mode, Range{0, 3}, "0",
-       "How hard Qualcomm's compiler tries; 0 leaves the choice to us.", kHtp},
-      {"htp_num_cores", &O::htp_num_cores, Range{0, 4}, "0", "The NPU cores to compile for; 0 is the chip's default.",
-       kHtp},
+       "Sets how hard Qualcomm's compiler optimises. With 0, Hexbridge chooses the level.", kHtp},
+      {"htp_num_cores", &O::htp_num_cores, Range{0, 4}, "0",
+       "Sets how many NPU cores to compile for. 0 means the chip's default.", kHtp},
       {"enable_htp_fp16_precision", &O::enable_htp_fp16_precision, Flag{}, "1",
-       "The NPU computes floats as fp16 either way, so 0 gets a warning.", kHtp},
+       "Changes nothing, because the NPU always computes floats in fp16. Setting it to 0 gives a warning.", kHtp},
       {"htp_performance_mode", &O::htp_performance_mode, PerformanceModes(), "default",
-       "The session's vote for the NPU's clocks and voltage.", kHtp},
+       "Asks for the NPU's clocks and voltage while the session lives. QNN calls this request a vote.", kHtp},
       {"rpc_control_latency", &O::rpc_control_latency, Range{0, UINT32_MAX}, "0",
-       "The latency to ask of calls to the NPU, in microseconds; 0 asks for none.", kHtp},
+       "Asks for this latency of calls to the NPU, in microseconds. 0 makes no request.", kHtp},
       {"qnn_context_priority", &O::qnn_context_priority,
        OneOf{{"low", "normal_low", "normal", "normal_high", "high", "high_plus", "critical", "critical_plus"}},
-       "normal", "The scheduling priority. The system may treat one above `normal` as `normal`.", kHtp},
+       "normal", "Sets the session's scheduling priority. The system may treat a priority above `normal` as `normal`.",
+       kHtp},
       {"enable_htp_shared_memory_allocator", &O::enable_htp_shared_memory_allocator, Flag{}, "0",
-       "Tensors from the allocator `QnnHtpShared` reach the NPU without a copy.", kHtp},
+       "Offers the allocator `QnnHtpShared`, whose tensors reach the NPU without a copy.", kHtp},
       {"enable_htp_spill_fill_buffer", &O::enable_htp_spill_fill_buffer, Flag{}, "0",
-       "Records a context's scratch size when saving. The binaries of one model that have such sizes share one scratch "
-       "buffer. With `ep.share_ep_contexts` too at load, sessions share it.",
+       "Records in a context model how much scratch memory each binary needs. The model's binaries then share one "
+       "scratch buffer when they are loaded. To share it between sessions too, load them with "
+       "`ep.share_ep_contexts=1`.",
        kHtp},
-      {"extended_udma", &O::extended_udma, Flag{}, "0", "64-bit addressing of weights, from v81.", kHtp},
+      {"extended_udma", &O::extended_udma, Flag{}, "0", "Addresses weights with 64 bits. It needs v81 or later.", kHtp},
       {"htp_reused_io_limit_mb", &O::htp_reused_io_limit_mb, Range{0, 1 << 20}, "0",
-       "The most shared memory that a context's inputs and outputs use at once, so that a real NPU reserves no more; 0 "
-       "assumes all of them.",
+       "States the most shared memory that a context's inputs and outputs use at one time, so that a real NPU reserves "
+       "no more. With 0, it reserves room for all of them.",
        kHtp},
-      {"op_packages", &O::op_packages, Text{"`OpType:path:symbol[:target]`, with commas"}, "",
+      {"op_packages", &O::op_packages, Text{"`OpType:path:symbol[:target]`, separated by commas"}, "",
        "Registers op packages with the backend, for context models that use them.", kQualcomm},
       {"gpu_precision", &O::gpu_precision, OneOf{{"fp32", "fp16"}}, "fp32",
        "With `fp16`, floats are computed in half precision where the GPU can.", kOwnGpu | kAdreno},
 
       {"verify", &O::verify, OneOf{{"on", "strict", "off"}}, "on",
-       "[Checks the answers](checked-answers.md) of the NPU, and of a GPU in fp16. With `on`, what would be wrong "
-       "moves "
-       "to the host. With `strict`, the run fails instead.",
+       "[Checks the answers](checked-answers.md) of the NPU, and of a GPU in fp16. With `on`, nodes that would give a "
+       "wrong answer move to our CPU backend. With `strict`, the run fails instead.",
        kHtp | kOwnGpu | kAdreno},
       {"offload_graph_io_quantization", &O::offload_graph_io_quantization, Flag{}, "0",
        "Leaves the QuantizeLinear of each input and the DequantizeLinear of each output to ONNX Runtime, unless CPU "
        "fallback is disabled."},
       {"op_affinity", &O::op_affinity, PathText("the path of a JSON file"), "",
-       "Its objects `op_type` and `op_name` map operators and nodes to `cpu` or to the session's backend."},
-      {"keep_on_cpu", &O::keep_on_cpu, Text{"node names or operator types, with commas"}, "",
+       "Places nodes as the file says. Its object `op_type` maps operator types, and `op_name` maps node names, to "
+       "`cpu` or to the session's backend."},
+      {"keep_on_cpu", &O::keep_on_cpu, Text{"node names or operator types, separated by commas"}, "",
        "Leaves these nodes to ONNX Runtime's CPU provider."},
-      {"disable_rewrites", &O::disable_rewrites, Text{"names with commas, or `all`"}, "",
-       "Turns optional graph rewrites off."},
+      {"disable_rewrites", &O::disable_rewrites, Text{"names separated by commas, or `all`"}, "",
+       "Turns these optional [rewrites](npu-rewrites.md#turning-rewrites-off) off. `all` means every optional one. "
+       "Those that a right answer depends on stay on."},
       {"npu_rewrites", &O::npu_rewrites, Flag{}, "",
-       "Whether the rewrites for the NPU apply. The default is on HTP alone; 1 on the CPU backend checks them at full "
-       "precision and speed."},
+       "Turns the [rewrites for the NPU](npu-rewrites.md#for-the-npu) on or off. By default only the NPU gets them. "
+       "Set it to 1 on our CPU backend to check them at full precision and speed."},
       {"tune_s", &O::tune_s, Seconds{}, "0",
-       "How long to search for the layout and compiler settings that make the model fastest. The choice is cached.",
+       "[Searches](npu-rewrites.md#tuning) this long for the layout and compiler settings that make the model fastest. "
+       "The choice is cached.",
        kHtp},
 
-      {"shapes", &O::shapes, Text{"`input_ids=1x128` or `batch=1,length=128`; sets with semicolons"}, "",
-       "Shapes of a dynamic model to compile when the session is created, and to save in a context model."},
-      {"shape_buckets", &O::shape_buckets, Text{"`length:64,128,384`; dimensions with semicolons"}, "",
-       "The capacities that the named dimension is padded to, in place of the default ones. A context model holds "
-       "each."},
-      {"decoder_sizes", &O::decoder_sizes, Text{"`1024,4096`; then `;batch:1,4` or `;source:1500` if need be"}, "",
-       "The capacities of a [decoder's](language-models.md) cache, in place of the default ones. A context model holds "
-       "a graph for a token and one for a chunk of the prompt at each."},
+      {"shapes", &O::shapes,
+       Text{"`input_ids=1x128` or `batch=1,length=128`; several sets are separated by semicolons"}, "",
+       "Compiles a dynamic model for [these shapes](shapes.md#declaring-shapes) when the session is created. A context "
+       "model holds each of them."},
+      {"shape_buckets", &O::shape_buckets, Text{"`length:64,128,384`; several dimensions are separated by semicolons"},
+       "",
+       "Pads the named dimension to [these capacities](shapes.md#buckets), in place of the default ones. A context "
+       "model holds each of them."},
+      {"decoder_sizes", &O::decoder_sizes, Text{"`1024,4096`, optionally followed by `;batch:1,4` or `;source:1500`"},
+       "",
+       "Gives a [decoder's](language-models.md) cache these capacities, in place of the default ones. For each "
+       "capacity, a context model holds one graph for a token and one for a chunk of the prompt."},
       {"max_cached_shapes", &O::max_cached_shapes, Range{1, 1'000'000}, "16",
-       "How many shapes of one graph stay compiled. The one that was used longest ago goes first. On Qualcomm's "
-       "backends the default is lower for a large graph: "
-       "as many as have 4 GB of its weights between them, and at least 2."},
+       "Limits how many shapes of one graph stay compiled. The one that was used longest ago is dropped first. On "
+       "Qualcomm's backends each shape has its own copy of the weights, so a large graph gets a lower default: as many "
+       "copies as fit in 4 GB, but at least 2."},
 
       {"wait_for_npu", &O::wait_for_npu, Flag{}, "0",
-       "A run at a [new shape](shapes.md) waits for the compiler. Otherwise our CPU backend answers meanwhile, unless "
-       "CPU "
-       "fallback is disabled or the compiler runs in process."},
+       "With 1, a run at a [new shape](shapes.md#no-stall) waits for the compiler. With 0, our CPU backend answers "
+       "until the compile ends. A run always waits if CPU fallback is disabled, or if the compiler runs in the "
+       "application's process."},
       {"compile_in_process", &O::compile_in_process, Flag{}, "0",
-       "Runs Qualcomm's compiler inside the application, where a crash ends it and no time limit holds.",
+       "Runs Qualcomm's compiler in the application's process. A crash of the compiler then ends the application, and "
+       "`compile_timeout_s` cannot stop it.",
        kCompilesBinaries},
-      {"compile_timeout_s", &O::compile_timeout_s, Seconds{}, "1800", "The limit for one compile; 0 is none.",
-       kCompilesBinaries},
+      {"compile_timeout_s", &O::compile_timeout_s, Seconds{}, "1800",
+       "Limits the time of one compile. 0 means no limit.", kCompilesBinaries},
       {"run_timeout_s", &O::run_timeout_s, Seconds{}, "",
-       "The limit for one run of a graph; 0 is none. The default is 120 on a real NPU, and none elsewhere."},
+       "Limits the time of one run of a graph. 0 means no limit. The default is 120 on a real NPU, and no limit "
+       "elsewhere."},
       {"progress_after_s", &O::progress_after_s, Seconds{}, "10",
-       "A compile or a run that lasts this long says so, and again at each doubling; 0 is never."},
+       "Logs a line when a compile or a run has lasted this long, and again each time that the time doubles. 0 turns "
+       "these lines off."},
       {"cache_dir", &O::cache_dir, PathText("a folder, or `off`"), "",
-       "Where compiled graphs are kept. The default is `HEXBRIDGE_CACHE_DIR`, else the user's cache folder.",
+       "Names the folder of [the cache](compiling.md#the-cache) of compiled graphs. The default is the variable "
+       "`HEXBRIDGE_CACHE_DIR` or, if that is not set, the user's cache folder.",
        kCompilesBinaries | kOwnGpu},
-      {"cache_limit_mb", &O::cache_limit_mb, Range{1, 1 << 30}, "4096", "The size of the cache.", kCompilesBinaries},
+      {"cache_limit_mb", &O::cache_limit_mb, Range{1, 1 << 30}, "4096", "Limits the size of the cache.",
+       kCompilesBinaries},
       {"context_limit_mb", &O::context_limit_mb, Range{1, 1 << 20}, "2048",
-       "The most weights in one binary. A model with more is cut into several, each of which is compiled by itself.",
+       "Limits the weights in one binary. A [larger model](compiling.md#large-models) is cut into several binaries, "
+       "each of which is compiled by itself.",
        kHtp},
       {"enable_htp_prepare_only", &O::enable_htp_prepare_only, Flag{}, "0",
-       "Compiles for a context model or a report, and loads nothing, so runs fail."},
+       "Compiles the model, for a context model or a report, but does not load it. The session cannot run."},
       {"enable_htp_prepare_and_load", &O::enable_htp_prepare_and_load, Flag{}, "0",
-       "Compiles to a binary and loads that, which every session on Qualcomm's backends does.", kCompilesBinaries},
+       "Changes nothing, because every session on Qualcomm's backends compiles to a binary and then loads it.",
+       kCompilesBinaries},
       {"dry_run", &O::dry_run, Flag{}, "0",
        "Compiles and reports each graph that a run needs, but our CPU backend answers. `hexbridge check` uses it to "
        "reach the shapes that the data decides."},
       {"share_weights", &O::share_weights, Flag{}, "0",
-       "The shapes in a context model share their weights. It takes x86-64 Linux and v73 or later, and such a binary "
-       "loads only on a real NPU.",
+       "Lets the shapes in a context model share one copy of the weights. It needs x86-64 Linux to compile, and a chip "
+       "of v73 or later. Such a binary loads only on a real NPU.",
        kHtp, "ep.context_enable"},
 
       {"profiling_level", &O::profiling_level, OneOf{{"off", "basic", "detailed", "optrace"}}, "off",
-       "How much timing the backend records. `optrace` records what `detailed` does."},
+       "Sets how much timing the backend [records](profiling.md#the-csv-file). `optrace` records the same as "
+       "`detailed`."},
       {"profiling_file_path", &O::profiling_file_path, PathText("a path"), "",
-       "The CSV file that events are appended to. The default is `qnn_profile.csv`.", kAnyBackend, "profiling_level"},
-      {"print_after_pass", &O::print_after_pass, Text{"names with commas, or `all`"}, "",
+       "Names the CSV file that events are appended to. The default is `qnn_profile.csv`.", kAnyBackend,
+       "profiling_level"},
+      {"print_after_pass", &O::print_after_pass, Text{"names separated by commas, or `all`"}, "",
        "Logs each graph after these [passes](architecture.md#passes), as it is compiled."},
       {"report_path", &O::report_path, PathText("a path"), "",
-       "Writes, as JSON, what runs where, what was refused and why, what was rewritten, and the compiler's estimates."},
+       "Writes a [report](commands.md#the-report) in JSON. It says what runs where, what was refused and why, and what "
+       "was rewritten, and gives the compiler's estimates."},
       {"enable_framework_op_trace", &O::enable_framework_op_trace, Flag{}, "0",
        "Writes `qnn_op_trace.json`, which maps QNN operators to ONNX nodes, and adds a column to a detailed profile."},
-      {"framework_op_trace_dir", &O::framework_op_trace_dir, PathText("a folder"), ".", "Where it goes.", kAnyBackend,
-       "enable_framework_op_trace"},
+      {"framework_op_trace_dir", &O::framework_op_trace_dir, PathText("a folder"), ".",
+       "Names the folder for `qnn_op_trace.json`.", kAnyBackend, "enable_framework_op_trace"},
       {"dump_json_qnn_graph", &O::dump_json_qnn_graph, Flag{}, "0", "Writes each QNN graph as JSON."},
-      {"json_qnn_graph_dir", &O::json_qnn_graph_dir, PathText("a folder"), ".", "Where they go.", kAnyBackend,
-       "dump_json_qnn_graph"},
+      {"json_qnn_graph_dir", &O::json_qnn_graph_dir, PathText("a folder"), ".",
+       "Names the folder for the files of `dump_json_qnn_graph`.", kAnyBackend, "dump_json_qnn_graph"},
       {"dump_qnn_ep_input_graph", &O::dump_qnn_ep_input_graph, Flag{}, "0",
        "Writes the graph that ONNX Runtime handed over as JSON, without its weights."},
-      {"dump_qnn_ep_input_graph_dir", &O::dump_qnn_ep_input_graph_dir, PathText("a folder"), ".", "Where it goes.",
-       kAnyBackend, "dump_qnn_ep_input_graph"},
+      {"dump_qnn_ep_input_graph_dir", &O::dump_qnn_ep_input_graph_dir, PathText("a folder"), ".",
+       "Names the folder for the file of `dump_qnn_ep_input_graph`.", kAnyBackend, "dump_qnn_ep_input_graph"},
       {"qnn_saver_path", &O::qnn_saver_path, PathText("a path or a library name"), "",
        "Builds and runs graphs on Qualcomm's Saver, which records the calls. Outputs are not real."},
 
@@ -186,18 +206,22 @@ const std::vector<Row<Options>>& ProviderRows() {
 const std::vector<Row<Options>>& SessionRows() {
   static const std::vector<Row<Options>> rows = {
       {"session.disable_cpu_ep_fallback", &O::disable_cpu_ep_fallback, Flag{}, "0",
-       "Every operator must run on the backend. Otherwise the session fails, and names the nodes."},
-      {"ep.context_enable", &O::context_enable, Flag{}, "0", "Writes a context model when the session is created."},
+       "Leaves no node to ONNX Runtime's CPU provider. If the backend refuses a node, the session fails and names it. "
+       "Nodes that the NPU would get wrong still [move to our CPU backend](checked-answers.md)."},
+      {"ep.context_enable", &O::context_enable, Flag{}, "0",
+       "Writes a [context model](compiling.md#context-models) when the session is created."},
       {"ep.context_file_path", &O::context_file_path, PathText("a path"), "",
-       "Where it goes; the default is `<model>_ctx.onnx`. For a context model that is loaded from bytes, the path "
-       "that its binary is found from."},
+       "Names the context model to write. The default is `<model>_ctx.onnx`. When you load a context model from bytes, "
+       "set this to the model's path, so that its binary can be found."},
       {"ep.context_embed_mode", &O::context_embed_mode, Flag{}, "0", "Puts the binary inside the model.", kAnyBackend,
        "ep.context_enable"},
       {"ep.context_node_name_prefix", &O::context_node_name_prefix, Text{"text"}, "",
-       "Starts the `partition_name` of each EPContext node. ONNX Runtime names the nodes themselves.", kAnyBackend,
-       "ep.context_enable"},
+       "Puts this text at the start of each EPContext node's `partition_name`. ONNX Runtime names the nodes "
+       "themselves.",
+       kAnyBackend, "ep.context_enable"},
       {"ep.share_ep_contexts", &O::share_ep_contexts, Flag{}, "0",
-       "Sessions compile into one binary with shared weights, or load one context between them."},
+       "Groups the sessions that set it. When they save, they compile into one binary with shared weights. When they "
+       "load, they use one context."},
       {"ep.stop_share_ep_contexts", &O::stop_share_ep_contexts, Flag{}, "0",
        "Marks the last session of the group, which writes the binary.", kAnyBackend, "ep.share_ep_contexts"},
   };
@@ -206,12 +230,14 @@ const std::vector<Row<Options>>& SessionRows() {
 
 const std::vector<Row<RunOptions>>& RunRows() {
   static const std::vector<Row<RunOptions>> rows = {
-      {"qnn.htp_perf_mode", &RunOptions::perf_mode, PerformanceModes(), "", "The power vote for this run.", kHtp},
-      {"qnn.perf_mode", &RunOptions::other_perf_mode, PerformanceModes(), "", "Another spelling of it.", kHtp},
+      {"qnn.htp_perf_mode", &RunOptions::perf_mode, PerformanceModes(), "", "Sets the performance mode for this run.",
+       kHtp},
+      {"qnn.perf_mode", &RunOptions::other_perf_mode, PerformanceModes(), "", "Means the same as `qnn.htp_perf_mode`.",
+       kHtp},
       {"qnn.htp_perf_mode_post_run", &RunOptions::perf_mode_post_run, PerformanceModes(), "",
-       "The vote after this run. Without it, the session's own returns.", kHtp},
+       "Sets the performance mode after this run. Without it, the session's own mode returns.", kHtp},
       {"qnn.rpc_control_latency", &RunOptions::rpc_control_latency, Range{0, UINT32_MAX}, "",
-       "The latency to ask for, in microseconds.", kHtp},
+       "Asks for this latency of calls to the NPU, in microseconds.", kHtp},
       {"qnn.lora_config", &RunOptions::lora_config, Text{"a path"}, "",
        "LoRA adapters are unsupported, so the run fails."},
       {"kvcache_rewind", kIdle, Flag{}, "", kNoGenie},
@@ -224,7 +250,7 @@ const std::vector<Row<RunOptions>>& DynamicRows() {
       {"ep.dynamic.workload_type", &RunOptions::workload_type, OneOf{{"default", "efficient"}}, "",
        "`efficient` lowers the priority of the session's contexts, and `default` restores it.", kHtp},
       {"ep.dynamic.qnn_htp_performance_mode", &RunOptions::perf_mode, PerformanceModes(), "",
-       "Replaces the session's power vote; `default` restores it.", kHtp},
+       "Replaces the session's performance mode. `default` restores it.", kHtp},
       {"kvcache_rewind", kIdle, Flag{}, "", kNoGenie},
   };
   return rows;

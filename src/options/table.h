@@ -37,6 +37,8 @@ struct Row {
   std::string_view needs = {};  // the option that must be on for this one to matter
 };
 
+OneOf PerformanceModes();
+
 const std::vector<Row<Options>>& ProviderRows();
 const std::vector<Row<Options>>& SessionRows();
 const std::vector<Row<RunOptions>>& RunRows();
