@@ -357,7 +357,7 @@ const WorkaroundRow kWorkaroundRows[] = {
      [](Sample& s) {
        return Tanh(MatMul(s.Input({2, 8}), s.Weights({8, 4})));
      }},
-    {"fence_after_tanh",
+    {"fence_around_tanh",
      [](Sample& s) {
        return Make(kTanh, {s.Input({Words(1e-4F), {16, 4}})}, {}, Words(0x1p-15F));
      }},

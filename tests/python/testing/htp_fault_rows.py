@@ -334,6 +334,14 @@ def tanh_after_a_layer(g, shape):
     return g.op("Tanh", g.conv(g.x(*shape), 32, 8) if len(shape) == 4 else g.linear(g.x(*shape), 32, 32))
 
 
+@kind(product([U16, I16], [False, True]))
+def wide_tanh_after_a_product(g, dtype, is_scaled):
+    y = g.stored(g.op("MatMul", g.x(16, 64, dtype=dtype), g.weight(g.normal(64, 64, std=0.1))), dtype, (-5, 5))
+    if is_scaled:
+        y = g.stored(g.op("Mul", y, g.weight(g.normal(64, std=0.3), dtype)), dtype, (-5, 5))
+    return g.stored(g.op("Tanh", y), dtype, (-1, 1))
+
+
 @kind(product([U16, I16], ["Mul", "MatMul"]))
 def product_after_a_wide_tanh(g, dtype, op):
     y = g.stored(g.op("Tanh", g.x(1, 16, 64, dtype=dtype)), dtype, (-1, 1 - 2**-15))

@@ -36,9 +36,12 @@ Value FenceBeforeTanh(Value node) {
   return follows_layer && !TouchesQuant(node) ? CloneWith(node, {Fence(node.input(0))}) : Value();
 }
 
-// A product or a convolution after a wide 16-bit Tanh is wrong, if the Tanh has the quantization that HTP prefers.
-Value FenceAfterTanh(Value node) {
-  return node.quant() && SizeOf(node.dtype()) == 2 && IsWide(node) ? Fence(CloneWith(node, node->inputs)) : Value();
+// A product or a convolution after a wide 16-bit Tanh is wrong, if the Tanh has the quantization that HTP prefers. Such
+// a Tanh also misplaces its own results if a product of matrices comes before it, even with a scaling between them.
+Value FenceAroundTanh(Value node) {
+  if (!node.quant() || SizeOf(node.dtype()) != 2 || !IsWide(node)) return {};
+  const Value x = node.input(0);
+  return Fence(CloneWith(node, {x->inputs.empty() ? x : Fence(x)}));
 }
 
 // Quantized arithmetic after a wide float Tanh or Sigmoid can lose its quantization. A 16-bit Swish is wrong if its
@@ -79,6 +82,6 @@ Rewrites AvoidHtpActivationFaults() {
           {"fence_before_quantize", {kQuantize}, FenceBeforeQuantize}};
 }
 
-Rewrite GuardHtpTanh() { return {"fence_after_tanh", {kTanh}, FenceAfterTanh}; }
+Rewrite GuardHtpTanh() { return {"fence_around_tanh", {kTanh}, FenceAroundTanh}; }
 
 }  // namespace hb
