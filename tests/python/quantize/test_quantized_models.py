@@ -124,6 +124,15 @@ def test_it_runs_whole_on_a_chip_without_floats(name, precision, tmp_path):
     assert db([outputs], [reference(model.proto, feed)]) > LEAST_DB[precision]
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize("length", [3, 7, 14, 30, 60])
+def test_a_text_of_any_length_runs_on_a_chip_without_floats(length, precision, tmp_path):
+    model, result = made("encoder")
+    feed = {name: np.resize(value[:1], (1, length)) for name, value in model.feeds(1, seed=1)[0].items()}
+    outputs = on_the_npu(getattr(result, precision), feed, tmp_path, soc_model=93)
+    assert db([outputs], [reference(model.proto, feed)]) > LEAST_DB[precision]
+
+
 def test_a_tanh_after_a_product_is_right_on_the_npu(tmp_path):
     model = parse("(float[16,32] x) => (float[16,32] y) { p = MatMul(x, w) y = Tanh(p) }", w=weights(32, 32))
     feeds = FloatModel(model, normal(x=(16, 32))).feeds()

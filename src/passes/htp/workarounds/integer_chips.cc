@@ -43,11 +43,21 @@ Value BorderSingleTaps(Value node) {
   return IntegerForm(Make(kConv, std::move(inputs), attrs), node.type());
 }
 
+// For v68, HTP's compiler folds the rows of a 16-bit product in one way and those of a Select in another. If it then
+// merges the two changes of layout, the Select's operands no longer fit, and the graph fails when it runs.
+Value FenceBeforeSelect(Value node) {
+  if (!node.quant() || SizeOf(node.dtype()) != 2) return {};
+  Values inputs = node->inputs;
+  for (Value& input : inputs) input = input.is(kMul) ? Fence(input) : input;
+  return inputs == node->inputs ? Value() : CloneWith(node, std::move(inputs));
+}
+
 }  // namespace
 
 Rewrites AvoidFaultsWithoutFloats() {
   return {{"fence_round_trip", {kDequantize}, FenceRoundTrip},
           {"sample_in_sixteen_bits", {kGridSample}, SampleInSixteenBits},
+          {"fence_before_select", {kSelect}, FenceBeforeSelect},
           {"border_single_taps", {kConv}, BorderSingleTaps}};
 }
 
