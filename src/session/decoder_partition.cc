@@ -43,11 +43,12 @@ DecoderPartition::DecoderPartition(std::string name, std::shared_ptr<const decod
       form_(std::move(form)),
       settings_(settings),
       diagnostics_(diagnostics),
-      runner_(*form_, {settings.reads_in_place, settings.mirror,
-                       [this](int64_t rows) { return CapacityFor(rows, settings_.capacities.cache, decoder::CacheCapacity); },
-                       [this](int64_t rows) { return CapacityFor(rows, settings_.capacities.source, decoder::SourceCapacity); },
-                       [this](size_t bytes) { return AllocateMirror(settings_.target, bytes); },
-                       std::bind_front(&DecoderPartition::FindOrCompile, this)}) {}
+      runner_(*form_,
+              {settings.reads_in_place, settings.mirror,
+               [this](int64_t rows) { return CapacityFor(rows, settings_.capacities.cache, decoder::CacheCapacity); },
+               [this](int64_t rows) { return CapacityFor(rows, settings_.capacities.source, decoder::SourceCapacity); },
+               [this](size_t bytes) { return AllocateMirror(settings_.target, bytes); },
+               std::bind_front(&DecoderPartition::FindOrCompile, this)}) {}
 
 DecoderPartition::DecoderPartition(std::string name, FoundDecoder found, std::unique_ptr<ShapeCompiler> compiler,
                                    const DecoderSettings& settings, Diagnostics& diagnostics)
@@ -96,7 +97,8 @@ DecoderPartition::GraphPtr DecoderPartition::FindOrCompile(const decoder::GraphK
   try {
     const decoder::LayerGraph layers = BuildLayerGraph(*found_.decoder, key, name_, settings_.target.dialect());
     const bool serves_others = key.tokens == 1 || key.tokens == decoder::kChunk;
-    graph = std::make_shared<const RunFunction>(compiler_->Compile(layers.subgraph, layers.inputs, serves_others, inputs));
+    graph =
+        std::make_shared<const RunFunction>(compiler_->Compile(layers.subgraph, layers.inputs, serves_others, inputs));
   } catch (const Unsupported& refusal) {
     refusals_[key] = refusal.what();
     throw;
