@@ -18,6 +18,7 @@ from float_models import closeness, operators, weights
 from support import TOLERANCE, assert_close, cnn_model, log_text, noise, parse, profile_rows, reference
 
 ROOT = Path(__file__).parents[2]
+NEEDS_SOURCES = pytest.mark.skipif(not (ROOT / "src").is_dir(), reason="a package is tested without the sources")
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "csharp/README.md", *DOCS]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.S | re.M)
@@ -39,6 +40,7 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@NEEDS_SOURCES
 def test_every_link_resolves():
     broken = []
     for page in PAGES:
@@ -50,6 +52,7 @@ def test_every_link_resolves():
     assert broken == []
 
 
+@NEEDS_SOURCES
 def test_the_readme_lists_every_page():
     table = prose(ROOT / "README.md").split("## Manual")[1]
     assert {f"docs/{page.name}" for page in DOCS} - set(links(table)) == set()

@@ -85,8 +85,8 @@ TEST(CachedAttention, ReferenceIsThePlainFormula) {
   const Value old_keys = t.Input(Shape{2, 2, 5, 4}), old_values = t.Input(Shape{2, 2, 5, 7});
   const Value keys = t.Input(Shape{2, 2, 3, 4}), values = t.Input(Shape{2, 2, 3, 7});
   const Value spans = IndexInput(t, {2, 3, 2}, {1, 5, 2, 6, 3, 7, 1, 5, 2, 6, 3, 7});
-  std::vector<double> mask;
-  for (int i = 0; i < 24; ++i) mask.push_back(i % 8 > i / 8 && i % 8 <= i / 8 + 5 ? 0 : -INFINITY);
+  std::vector<double> mask(24);
+  for (int i = 0; i < 24; ++i) mask[i] = i % 8 > i / 8 && i % 8 <= i / 8 + 5 ? 0 : -INFINITY;
   const auto repeated = [](Value old, Value added) {
     const Value all = Unsqueeze(Concat({old, added}, 2), 2);
     return Reshape(BroadcastTo(all, With(all.shape(), 2, 3)), {2, 6, 8, old.dim(3)});
