@@ -30,8 +30,9 @@ TOKENS = {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "decoder_star
 CONFIGS = {
     "gpt2": GPT,
     "gptj": GPT | {"rotary_dim": 8},
+    # It does not scale its scores, so half the weights make its attention as sharp as the others'.
     "gpt_neo": {"hidden_size": 64, "num_heads": 4, "num_layers": 2, "window_size": 8}
-    | {"attention_types": [[["global", "local"], 1]]},
+    | {"attention_types": [[["global", "local"], 1]], "initializer_range": 0.075},
     "gpt_neox": LLAMA,
     "opt": {"hidden_size": 64, "ffn_dim": 64, "num_attention_heads": 4, "num_hidden_layers": 2, "init_std": 0.15},
     "bloom": {"hidden_size": 64, "n_head": 4, "n_layer": 2},
@@ -57,7 +58,9 @@ ENCODER_DECODERS = {
 def export(name, folder):
     """The weights are large enough for attention to be sharp, so a wrong row of the cache shows in the logits."""
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(name, vocab_size=256, initializer_range=0.15, **TOKENS, **CONFIGS[name])
+    config = transformers.AutoConfig.for_model(
+        name, **{"vocab_size": 256, "initializer_range": 0.15} | TOKENS | CONFIGS[name]
+    )
     kind, task = ENCODER_DECODERS.get(name, (transformers.AutoModelForCausalLM, "text-generation-with-past"))
     with tempfile.TemporaryDirectory() as source:
         kind.from_config(config).save_pretrained(source)
