@@ -1,5 +1,7 @@
 #include "compile/subgraph.h"
 
+#include <mutex>
+
 #include "onnx/import.h"
 
 namespace hb {
@@ -25,6 +27,14 @@ void ImportInto(Graph& graph, const onnx::Model& model, const InputSpecs& inputs
 }
 
 }  // namespace
+
+// Copying a graph recounts the uses of its nodes, so two threads may not do it at once.
+std::function<std::unique_ptr<Graph>()> CopierOf(std::shared_ptr<Graph> graph) {
+  return [graph = std::move(graph), mutex = std::make_shared<std::mutex>()] {
+    const std::lock_guard lock(*mutex);
+    return Clone(*graph);
+  };
+}
 
 Subgraph SubgraphOf(onnx::Model model) {
   const onnx::Body& body = model.main;

@@ -22,6 +22,9 @@ struct Subgraph {
   bool name_tells_sizes = false;      // in the user's terms, where its inputs are not the model's
 };
 
+// For Subgraph::padded_graph: a function that copies `graph`, on any thread.
+std::function<std::unique_ptr<Graph>()> CopierOf(std::shared_ptr<Graph> graph);
+
 // Names the model's nodes, inputs and outputs for messages.
 Subgraph SubgraphOf(onnx::Model model);
 

@@ -43,6 +43,10 @@ struct Cache {
   HostResult total = {};
 
   bool grows() const { return growth != Growth::kNone; }
+  // Whether the new rows of the two go to the same places.
+  bool IsWrittenLike(const Cache& other) const {
+    return growth == other.growth && starts == other.starts && total == other.total;
+  }
   // Which of the lengths counts its rows.
   int64_t Lengths::*rows() const {
     return !grows() ? &Lengths::source : growth == Growth::kWindowed ? &Lengths::window : &Lengths::past;

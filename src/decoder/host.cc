@@ -9,8 +9,7 @@ namespace hb::decoder {
 Lengths ReadLengths(const Form& form, std::span<const InputTensor> inputs) {
   const auto refuse = [&](size_t place) {
     Refuse("its input '{}' has the shape {}, which does not fit the others",
-           form.host.values[form.host.main.inputs[place]].name,
-           ToString(Shape(inputs[place].shape.begin(), inputs[place].shape.end())));
+           form.host.values[form.host.main.inputs[place]].name, ToString(inputs[place].type().shape));
   };
   Lengths lengths;
   for (size_t place = inputs.size(); place-- > 0;) {
@@ -54,7 +53,7 @@ Host::Host(const Form& form, std::span<const InputTensor> inputs, const Lengths&
   }
   for (size_t place = 0; place < inputs.size(); ++place) {
     const int id = model.main.inputs[place];
-    const TensorType type(inputs[place].dtype, {inputs[place].shape.begin(), inputs[place].shape.end()});
+    const TensorType type = inputs[place].type();
     scope_.Bind(id, is_read[id] && type.count() > 0
                         ? graph_.Const(type, Constant::Of(CopyBlob(inputs[place].data, type.bytes())))
                         : graph_.Input(0, type));

@@ -6,16 +6,11 @@
 
 #include "ir/serialize.h"
 #include "onnx/serialize.h"
+#include "partition/steering.h"
 #include "partition/support.h"
 
 namespace hb::decoder {
 namespace {
-
-void ForEachBody(const onnx::Node& node, const auto& visit) {
-  for (const onnx::Attribute& attribute : node.attributes) {
-    if (const auto* body = std::get_if<std::shared_ptr<onnx::Body>>(&attribute.value)) visit(**body);
-  }
-}
 
 class HostModelMaker {
  public:
@@ -67,12 +62,11 @@ class HostModelMaker {
   }
 
   int StandInFor(int id) {
-    const std::optional<OpenType>& type = samples_.types[id];
-    if (!type) Refuse("the shape of '{}' does not follow from the lengths in a simple way", model_.values[id].name);
-    const auto place = std::ranges::find(host_.stand_ins, *type) - host_.stand_ins.begin();
+    const OpenType& type = samples_.TypeOf(model_, id);
+    const auto place = std::ranges::find(host_.stand_ins, type) - host_.stand_ins.begin();
     if (place == std::ssize(host_.stand_ins)) {
-      host_.stand_ins.push_back(*type);
-      host_.model.values.push_back({.dtype = type->dtype});
+      host_.stand_ins.push_back(type);
+      host_.model.values.push_back({.dtype = type.dtype});
     }
     return static_cast<int>(model_.values.size() + place);
   }
@@ -90,8 +84,8 @@ class HostModelMaker {
   }
 
   void AddOnce(onnx::Node node) {
-    bool may_merge = std::ranges::none_of(node.outputs, [&](int id) { return id >= 0 && is_captured_[id]; });
-    ForEachBody(node, [&](const onnx::Body&) { may_merge = false; });
+    const bool may_merge = BodiesOf(node).empty() &&
+                           std::ranges::none_of(node.outputs, [&](int id) { return id >= 0 && is_captured_[id]; });
     std::vector<onnx::Node>& nodes = host_.model.main.nodes;
     size_t same = nodes.size();
     if (may_merge) {
@@ -119,10 +113,10 @@ class HostModelMaker {
 
 void MarkValuesOf(const onnx::Node& node, std::vector<bool>& is_used) {
   for (const int id : OperandsOf(node)) is_used[id] = true;
-  ForEachBody(node, [&](const onnx::Body& body) {
-    for (const int id : body.outputs) is_used[id] = true;
-    for (const onnx::Node& inner : body.nodes) MarkValuesOf(inner, is_used);
-  });
+  for (const onnx::Body* body : BodiesOf(node)) {
+    for (const int id : body->outputs) is_used[id] = true;
+    for (const onnx::Node& inner : body->nodes) MarkValuesOf(inner, is_used);
+  }
 }
 
 }  // namespace

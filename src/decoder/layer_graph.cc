@@ -1,7 +1,6 @@
 #include "decoder/layer_graph.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "ir/attention.h"
 
@@ -180,11 +179,7 @@ LayerGraph BuildLayerGraph(const Decoder& decoder, const GraphKey& key, const st
   LayerGraph graph = DescribeLayerGraph(form, key, name);
   Subgraph& subgraph = graph.subgraph;
   subgraph.model = analysis.model;
-  // Cloning counts the uses of the nodes, so two threads may not do it at once.
-  subgraph.padded_graph = [built, mutex = std::make_shared<std::mutex>()] {
-    const std::lock_guard lock(*mutex);
-    return Clone(*built);
-  };
+  subgraph.padded_graph = CopierOf(built);
   const auto add_output = [&](size_t place) {
     subgraph.output_names.push_back(analysis.model->values[analysis.model->main.outputs[place]].name);
   };

@@ -47,11 +47,7 @@ class LayerImporter {
  private:
   Dependence DependenceOf(int id) const { return analysis_.dependences.of_values[id]; }
 
-  TensorType TypeOf(int id) const {
-    const std::optional<OpenType>& type = analysis_.samples.types[id];
-    if (!type) Refuse("the shape of '{}' does not follow from the lengths in a simple way", model_.values[id].name);
-    return type->At(lengths_);
-  }
+  TensorType TypeOf(int id) const { return analysis_.samples.TypeOf(model_, id).At(lengths_); }
 
   // Whether a node of the layers gets this operand as a constant. A count of the tokens may be one, since a graph is
   // for one count. The length of a cache may only shape the tensors inside an attention, which are replaced.

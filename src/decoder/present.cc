@@ -5,7 +5,7 @@
 namespace hb::decoder {
 
 TensorType Present::TypeOf(Growth growth, const Writing& writing, const InputTensor& past) {
-  const Shape shape(past.shape.begin(), past.shape.end());
+  const Shape shape = past.type().shape;
   return {past.dtype, growth == Growth::kWindowed ? shape : With(shape, 2, writing.rows)};
 }
 

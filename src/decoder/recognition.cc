@@ -10,20 +10,13 @@ namespace {
 
 // Whether the new rows of the two go to the same places, and they have as many rows and groups.
 bool AreWrittenAlike(const Form& form, const Cache& a, const Cache& b) {
-  return a.growth == b.growth && a.starts == b.starts && a.total == b.total &&
-         form.inputs[a.input].sizes[1] == form.inputs[b.input].sizes[1];
+  return a.IsWrittenLike(b) && form.inputs[a.input].sizes[1] == form.inputs[b.input].sizes[1];
 }
 
 Mask SharedMask(const Form& form, Mask mask) {
   const Cache& own = form.caches[mask.cache];
   for (mask.cache = 0; !AreWrittenAlike(form, form.caches[mask.cache], own);) ++mask.cache;
   return mask;
-}
-
-const OpenType& OpenTypeOf(const Analysis& analysis, int id) {
-  const std::optional<OpenType>& type = analysis.samples.types[id];
-  if (type) return *type;
-  Refuse("the shape of '{}' does not follow from the lengths in a simple way", analysis.model->values[id].name);
 }
 
 void DescribeCaches(const Analysis& analysis, Form& form) {
@@ -57,7 +50,7 @@ void DescribeOutputs(const Analysis& analysis, Form& form) {
     const int id = body.outputs[place];
     const auto input = std::ranges::find(body.inputs, id);
     if (LayersGive(analysis, place)) {
-      if (!form.outputs.emplace_back(Output{kLayers, 0, OpenTypeOf(analysis, id)}).type.IsByToken())
+      if (!form.outputs.emplace_back(Output{kLayers, 0, analysis.samples.TypeOf(*analysis.model, id)}).type.IsByToken())
         Refuse("the output '{}' has the length of a cache", analysis.model->values[id].name);
     } else if (input != body.inputs.end()) {
       form.outputs.push_back({kInput, static_cast<int32_t>(input - body.inputs.begin())});
@@ -167,7 +160,7 @@ std::shared_ptr<const Decoder> Recognize(const onnx::Model& whole, bool is_on) {
 
   Form& form = decoder->form;
   form = {.host = std::move(host.model), .stand_ins = std::move(host.stand_ins)};
-  for (const int id : analysis.model->main.inputs) form.inputs.push_back(OpenTypeOf(analysis, id));
+  for (const int id : analysis.model->main.inputs) form.inputs.push_back(analysis.samples.TypeOf(*analysis.model, id));
   DescribeCaches(analysis, form);
   DescribeOutputs(analysis, form);
   DescribeLayers(analysis, form);

@@ -183,6 +183,12 @@ class LengthSampler {
 
 }  // namespace
 
+const OpenType& Samples::TypeOf(const onnx::Model& model, int id) const {
+  const std::optional<OpenType>& type = types[id];
+  if (!type) Refuse("the shape of '{}' does not follow from the lengths in a simple way", model.values[id].name);
+  return *type;
+}
+
 Samples TakeSamples(const onnx::Model& model, const FoundCaches& caches) { return LengthSampler(model, caches).Run(); }
 
 }  // namespace hb::decoder

@@ -11,6 +11,9 @@ struct Samples {
   std::vector<std::optional<OpenType>> types;  // by value; null where no formula fits
   std::vector<onnx::TensorAttribute> folded;   // by value, at the first lengths; with no bytes unless it is a constant
   std::vector<bool> has_products;              // by node: it has a convolution or a matrix product of some depth
+
+  // The type of the value `id` of `model`. Throws Unsupported if no formula fits.
+  const OpenType& TypeOf(const onnx::Model& model, int id) const;
 };
 
 // The names of open dimensions only tell which are equal. What each one counts is found by trying. Throws Unsupported.

@@ -20,10 +20,6 @@ void ForEachCache(size_t count, size_t bytes, const abi::ThreadPool* pool, std::
   for (size_t i = 0; i < count; ++i) task(i);
 }
 
-TensorType TypeOfTensor(const InputTensor& tensor) {
-  return {tensor.dtype, {tensor.shape.begin(), tensor.shape.end()}};
-}
-
 // Calls copy(offset in the step's tensor, offset in the chunk's, size), all in bytes, for each row of the chunk that is
 // a token of the step or, `with_padding`, a copy of one.
 void ForEachTokenRow(const OpenType& type, const Lengths& lengths, const Chunk& chunk, bool with_padding, auto copy) {
@@ -69,12 +65,10 @@ class Runner::Step {
       feeds_.push_back(value->constant->Read());
     }
     for (const Cache& cache : form_.caches) {
-      const Cache* last = caches_.empty() ? nullptr : &cache - 1;
-      const bool is_alike =
-          last && last->growth == cache.growth && last->starts == cache.starts && last->total == cache.total;
+      const bool is_alike = !caches_.empty() && cache.IsWrittenLike(form_.caches[caches_.size() - 1]);
       writings_.push_back(is_alike ? writings_.back() : WritingOf(cache, host, lengths_));
       caches_.push_back(args_.inputs[cache.input]);
-      cache_bytes_ += TypeOfTensor(caches_.back()).bytes();
+      cache_bytes_ += caches_.back().type().bytes();
     }
     for (const Mask& mask : form_.masks) sights_.emplace_back(form_, mask, writings_[mask.cache], host, lengths_);
     ends_of_keys_.resize(lengths_.batch);
@@ -88,7 +82,7 @@ class Runner::Step {
         const Value value = host.Get({output.index});
         ready_outputs_[place] = {value.type(), value->constant->Read()};
       } else if (output.source == Output::Source::kInput) {
-        const TensorType type = TypeOfTensor(args_.inputs[output.index]);
+        const TensorType type = args_.inputs[output.index].type();
         ready_outputs_[place] = {type, BorrowBlob(args_.inputs[output.index].data, type.bytes())};
       }
     }
@@ -217,7 +211,7 @@ class Runner::Step {
       written.emplace_back(outputs_[place], outputs_[place] + types[place].bytes());
     for (size_t i = 0; i < caches_.size(); ++i) {
       const auto* begin = static_cast<const std::byte*>(caches_[i].data);
-      const TensorType type = TypeOfTensor(caches_[i]);
+      const TensorType type = caches_[i].type();
       const size_t size = type.bytes();
       const auto overlaps = [&](const auto& output) {
         return std::less()(output.first, begin + size) && std::less()(begin, output.second);

@@ -26,11 +26,7 @@ Capacity::Capacity(const Subgraph& subgraph, const InputSpecs& sizes, Dialect di
     padded_.full_feeds.push_back(feed.bytes);
   }
   padded_.padded_digest = built.digest;
-  // Copying a graph recounts the uses of its nodes.
-  padded_.padded_graph = [graph = std::shared_ptr(std::move(built.graph)), mutex = std::make_shared<std::mutex>()] {
-    const std::lock_guard lock(*mutex);
-    return Clone(*graph);
-  };
+  padded_.padded_graph = CopierOf(std::move(built.graph));
 }
 
 PaddedGraph Capacity::Build(const Sample* extra, size_t wanted) {

@@ -9,14 +9,6 @@
 namespace hb {
 namespace {
 
-std::vector<const onnx::Body*> BodiesOf(const onnx::Node& node) {
-  std::vector<const onnx::Body*> bodies;
-  for (const onnx::Attribute& attribute : node.attributes) {
-    if (const auto* body = std::get_if<std::shared_ptr<onnx::Body>>(&attribute.value)) bodies.push_back(body->get());
-  }
-  return bodies;
-}
-
 // Such an If can run both of its branches, and so take a condition that is data.
 bool IsStaticBranch(const onnx::Model& model, const onnx::Node& node) {
   return node.op == "If" &&
@@ -24,6 +16,14 @@ bool IsStaticBranch(const onnx::Model& model, const onnx::Node& node) {
 }
 
 }  // namespace
+
+std::vector<const onnx::Body*> BodiesOf(const onnx::Node& node) {
+  std::vector<const onnx::Body*> bodies;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    if (const auto* body = std::get_if<std::shared_ptr<onnx::Body>>(&attribute.value)) bodies.push_back(body->get());
+  }
+  return bodies;
+}
 
 bool CanBeSetting(const onnx::ValueInfo& input) {
   // Enough for the amounts of a Pad of rank 8.

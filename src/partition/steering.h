@@ -9,6 +9,9 @@
 
 namespace hb {
 
+// The graphs among a node's attributes.
+std::vector<const onnx::Body*> BodiesOf(const onnx::Node& node);
+
 // Whether an input of a model is small enough to be a setting.
 bool CanBeSetting(const onnx::ValueInfo& input);
 

@@ -13,6 +13,8 @@ struct InputTensor {
   DType dtype;
   std::span<const int64_t> shape;
   const void* data;
+
+  TensorType type() const { return {dtype, {shape.begin(), shape.end()}}; }
 };
 
 struct RunArgs {

@@ -117,7 +117,7 @@ DecoderPartition::GraphPtr DecoderPartition::FindOrCompile(const decoder::GraphK
 bool DecoderPartition::Run(const RunArgs& args) {
   if (found_.branch) {
     const InputTensor& chooser = args.inputs[found_.branch->first];
-    if (Product({chooser.shape.begin(), chooser.shape.end()}) != 1) return false;
+    if (chooser.type().count() != 1) return false;
     if ((*static_cast<const uint8_t*>(chooser.data) != 0) != found_.branch->second) return false;
   }
   try {

@@ -89,7 +89,7 @@ Detour::Detour(Subgraph subgraph, Steering steering, std::vector<bool> from_shap
 bool Detour::StaysWhole(std::span<const InputTensor> inputs) {
   std::string bytes;
   for (const size_t place : steering_.inputs) {
-    const TensorType type(inputs[place].dtype, {inputs[place].shape.begin(), inputs[place].shape.end()});
+    const TensorType type = inputs[place].type();
     if (type.count() > kMaxSpecializedElements) return false;
     if (type.count() > 0) bytes.append(static_cast<const char*>(inputs[place].data), type.bytes());
   }

@@ -16,8 +16,7 @@ InputSpecs Partition::SpecsOf(std::span<const InputTensor> inputs) const {
   InputSpecs specs;
   specs.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    auto& [type, value] =
-        specs.emplace_back(InputSpec{{inputs[i].dtype, {inputs[i].shape.begin(), inputs[i].shape.end()}}});
+    auto& [type, value] = specs.emplace_back(InputSpec{inputs[i].type()});
     if (i < new_shapes_.specialized.size() && new_shapes_.specialized[i] && type.count() <= kMaxSpecializedElements) {
       value = type.count() > 0 ? std::string(static_cast<const char*>(inputs[i].data), type.bytes()) : "";
     }

@@ -122,7 +122,7 @@ std::set<StateLink> FeedbackWatch::LinksTo(std::span<const InputTensor> inputs) 
   std::set<StateLink> links;
   for (int32_t index = 0; index < inputs.size() && !outputs_.empty(); ++index) {
     const InputTensor& input = inputs[index];
-    const auto hash = SampleHash(input.dtype, Product({input.shape.begin(), input.shape.end()}), input.data);
+    const auto hash = SampleHash(input.dtype, input.type().count(), input.data);
     if (const auto found = hash ? outputs_.find(*hash) : outputs_.end(); found != outputs_.end())
       links.insert({found->second, index});
   }
