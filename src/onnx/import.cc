@@ -187,6 +187,16 @@ Values Import::RunBody(std::string_view name, const Values& arguments) {
   return results;
 }
 
+bool Import::BodyPassesOn(std::string_view name, size_t input, size_t output) {
+  const auto body = Get<std::shared_ptr<Body>>(name, {});
+  if (input >= body->inputs.size() || output >= body->outputs.size()) return false;
+  int id = body->outputs[output];
+  for (auto node = body->nodes.rbegin(); node != body->nodes.rend(); ++node) {
+    if (node->op == "Identity" && node->inputs.size() == 1 && node->outputs == std::vector{id}) id = node->inputs[0];
+  }
+  return id == body->inputs[input];
+}
+
 const ValueInfo& Import::BodyInputInfo(std::string_view name, size_t i) {
   const auto body = Get<std::shared_ptr<Body>>(name, {});
   if (i >= body->inputs.size()) Refuse("its {} takes only {} inputs", name, body->inputs.size());

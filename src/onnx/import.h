@@ -121,6 +121,8 @@ class Import {
   void Ignore(std::string_view name) { Find(name); }
   // Imports a graph attribute on `arguments`, and returns its outputs. It may be called again.
   Values RunBody(std::string_view name, const Values& arguments);
+  // Whether a graph attribute's `output` is its own `input`, unchanged.
+  bool BodyPassesOn(std::string_view name, size_t input, size_t output);
   // How a graph attribute declares one of its inputs.
   const ValueInfo& BodyInputInfo(std::string_view name, size_t i);
 

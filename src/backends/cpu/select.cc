@@ -22,6 +22,7 @@ constexpr Selector kSelectors[] = {
     SelectGather,
     SelectResize,
     SelectCachedAttention,
+    SelectIntegers,
     SelectReference,
 };
 

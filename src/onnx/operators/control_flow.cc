@@ -82,12 +82,28 @@ Values Loop(Import& op) {
     Value zero = IntTensor(op.graph(), {}, {0}, DType::kInt64);
     return WithoutRounds(op, states, arguments(zero, states), 1, Ints(op.output_count(), 0));
   }
-  const auto round = [&](Value number, const Values& current) {
-    const Values results = op.RunBody("body", arguments(number, current));
-    Require(!results.empty() && results[0].count() == 1, "its body returns no condition");
-    return RoundResult{{results.begin() + 1, results.end()}, results[0]};
+  // TensorFlow's loops carry their weights as states that never change. Those are kept out of the repetition, so that
+  // they stay constants. The first state is always carried, since a repetition must have a result.
+  std::vector<bool> is_fixed(states.size());
+  for (size_t i = 1; i < states.size(); ++i) is_fixed[i] = op.BodyPassesOn("body", 2 + i, 1 + i);
+  const auto without_fixed = [&](Values values) {
+    for (size_t i = states.size(); i-- > 0;) {
+      if (is_fixed[i]) values.erase(values.begin() + i);
+    }
+    return values;
   };
-  return Repeat(op, {.most_rounds = count, .states = states, .round = round});
+  const auto with_fixed = [&](Values values) {
+    for (size_t i = 0; i < states.size(); ++i) {
+      if (is_fixed[i]) values.insert(values.begin() + i, states[i]);
+    }
+    return values;
+  };
+  const auto round = [&](Value number, const Values& current) {
+    const Values results = op.RunBody("body", arguments(number, with_fixed(current)));
+    Require(!results.empty() && results[0].count() == 1, "its body returns no condition");
+    return RoundResult{without_fixed({results.begin() + 1, results.end()}), results[0]};
+  };
+  return with_fixed(Repeat(op, {.most_rounds = count, .states = without_fixed(states), .round = round}));
 }
 
 Ints ListOrZeros(Import& op, std::string_view name, size_t count) {

@@ -139,6 +139,22 @@ TEST(Elementwise, QuantizedValuesRoundAtEveryNode) {
               {0});
 }
 
+TEST(Elementwise, WideIntegersWrapAndCompare) {
+  const auto kernels =
+      CheckGraphs(100,
+                  [](Trial& t) -> Values {
+                    const DType dtype = t.Pick({DType::kInt32, DType::kInt64});
+                    const Shape shape = t.RandomShape(3, 20);
+                    const Value a = Transpose(t.Input({dtype, Permute(shape, {1, 0, 2})}), {1, 0, 2});
+                    const Value b = t.Input({dtype, With(shape, t.Between(0, 2), 1)});
+                    const Value large = Binary(t.Pick({kAdd, kSub, kMul}), a * a, b);
+                    const Op test = t.Pick({kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual});
+                    return {large, Binary(test, large, b), Binary(test, b, Slice(b, 2, 0, 1))};
+                  },
+                  {0});
+  EXPECT_EQ(kernels, std::set<std::string>{"integers"});
+}
+
 TEST(Rows, NormsAndSoftmax) {
   const auto kernels = CheckGraphs(80,
                                    [](Trial& t) -> Values {

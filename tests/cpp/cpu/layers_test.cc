@@ -130,6 +130,110 @@ TEST(Conv, OfAnyGeometry) {
   EXPECT_TRUE(kernels.contains("conv") && kernels.contains("depthwise") && !kernels.contains("reference"));
 }
 
+TEST(Conv, DepthwiseWithWideFilters) {
+  const auto kernels = CheckGraphs(
+      60,
+      [](Trial& t) -> Values {
+        const bool is_sequence = t.Chance(5);
+        const int64_t channels = is_sequence ? 610 : t.Between(2, 40);
+        const Ints taps{is_sequence ? 1 : t.Pick({3, 5, 7}), t.Pick({3, 5, 5, 7})};
+        const Value x = RandomView(t, {1, is_sequence ? 1 : taps[0] + t.Between(0, 3),
+                                       taps[1] + (is_sequence ? t.Between(60, 150) : t.Between(0, 45)), channels});
+        return {
+            FloatEpilogue(t, Make(Op::kConv, {x, t.Weights(Join(taps, {1, channels}), 0.3), t.Weights(Shape{channels})},
+                                  RandomWindow(t, taps).With({kDilation, Ints{1, 1}}).With({kGroup, channels})))};
+      },
+      kSums);
+  EXPECT_TRUE(kernels.contains("depthwise"));
+}
+
+TEST(Conv, InNarrowGroups) {
+  const auto kernels = CheckGraphs(
+      80,
+      [](Trial& t) -> Values {
+        const int64_t size = t.Pick({4, 8, 16}), groups = t.Between(2, 7), dilation = t.Pick({1, 1, 2});
+        const Ints taps = t.Chance() ? Ints{3, 3} : Ints{t.Between(1, 3), t.Between(1, 5)};
+        const Value x = RandomView(t, {t.Between(1, 2), taps[0] * dilation + t.Between(0, 3),
+                                       taps[1] * dilation + t.Between(0, 20), groups * size});
+        Values inputs{x, t.Weights(Join(taps, {size, groups * size}), 0.3)};
+        if (t.Chance()) inputs.push_back(t.Weights(Shape{groups * size}));
+        const Attrs attrs = RandomWindow(t, taps).With({kDilation, Ints(2, dilation)}).With({kGroup, groups});
+        return {FloatEpilogue(t, Make(Op::kConv, inputs, attrs))};
+      },
+      kSums);
+  EXPECT_TRUE(kernels.contains("narrow_groups") && !kernels.contains("conv"));
+}
+
+TEST(Conv, KeepsANanInItsGroup) {
+  CheckGraphs(
+      6,
+      [](Trial& t) -> Values {
+        const int64_t size = t.Pick({4, 8});
+        std::vector<double> values(32, 1);
+        values[t.Between(0, 31)] = NAN;
+        return {Conv(t, t.InputOf({DType::kFloat32, {1, 1, 1, 32}}, values), {3, 3, size, 32}, 1, 1, 32 / size)};
+      },
+      kSums);
+}
+
+TEST(Conv, WithLargeDilations) {
+  const auto kernels =
+      CheckGraphs(24,
+                  [](Trial& t) -> Values {
+                    const int64_t dilation = t.Pick({2, 2, 3, 4, 9, 20}), channels = t.Between(40, 50);
+                    const Value x = t.Input(Shape{t.Between(1, 2), t.Between(14, 17), t.Between(14, 17), channels});
+                    const Attrs attrs{{kStride, Ints{1, 1}},
+                                      {kPadAmount, Ints(4, dilation - t.Between(0, 1))},
+                                      {kDilation, Ints(2, dilation)},
+                                      {kGroup, 1}};
+                    return {FloatEpilogue(
+                        t, Make(Op::kConv, {x, t.Weights(Shape{3, 3, channels, t.Between(60, 70)}, 0.05)}, attrs))};
+                  },
+                  {.of_largest = 2e-5});
+  EXPECT_TRUE(kernels.contains("conv") && kernels.contains("winograd4"));
+}
+
+TEST(Conv, TakesSubnormalWeightsAsZero) {
+  for (const Shape& filter : {Shape{1, 1, 32, 32}, Shape{3, 3, 32, 32}, Shape{3, 3, 1, 32}, Shape{3, 3, 8, 32}}) {
+    Trial t(0);
+    const Attrs attrs{
+        {kStride, Ints{1, 1}}, {kPadAmount, Ints(4, 0)}, {kDilation, Ints{1, 1}}, {kGroup, 32 / filter[2]}};
+    t.graph.outputs = {Make(Op::kConv, {t.Input(Shape{1, 18, 18, 32}, 1e9), t.Weights(filter, 1e-38)}, attrs)};
+    const Blob result = RunPlan(*MakeEngine(MachineFor(ChosenIsa()))->Compile(*Clone(t.graph)), t)[0];
+    EXPECT_EQ(std::ranges::count(result.as<float>(), 0.f), t.graph.outputs[0].count());
+  }
+}
+
+TEST(MatMul, KeepsASubnormalBiasThatGuardsALogarithm) {
+  CheckGraphs(1, [](Trial& t) -> Values {
+    const Value x = t.InputOf({DType::kFloat32, {1, 2}}, {0, 0}), guard = Full(t.graph, {DType::kFloat32, {3}}, 1e-44);
+    return {Log(Make(Op::kMatMul, {x, t.Weights(Shape{2, 3}), guard}))};
+  });
+}
+
+TEST(Conv, TransposedOfAnyGeometry) {
+  CheckGraphs(
+      40,
+      [](Trial& t) -> Values {
+        const Ints taps{t.Between(1, 4), t.Between(1, 6)};
+        const int64_t groups = t.Pick({1, 1, 2}), outputs = groups * t.Pick({1, 3, 20});
+        const Value x = t.Input(Shape{t.Between(1, 2), t.Between(4, 6), t.Between(6, 12), groups * 5});
+        const Attrs attrs = RandomWindow(t, taps).With({kOutputPadding, Ints{0, 0}}).With({kGroup, groups});
+        return {Make(Op::kTransposeConv, {x, t.Weights(Join(taps, {5, outputs})), t.Weights(Shape{outputs})}, attrs),
+                Make(Op::kDepthToSpace, {Conv(t, x, {3, 3, groups * 5, 4 * outputs}, 1, 1)},
+                     {{kBlockSize, Ints{2, 2}}, {kMode, int{kColumnRowDepth}}})};
+      },
+      kSums);
+}
+
+TEST(Conv, TransposedAlongASequenceMovesNothing) {
+  Trial t(0);
+  const Attrs attrs{{kStride, Ints{1, 4}}, {kPadAmount, Ints{0, 0, 2, 2}}, {kOutputPadding, Ints{0, 0}}, {kGroup, 1}};
+  t.graph.outputs = {
+      Relu(Make(Op::kTransposeConv, {t.Input(Shape{1, 1, 9, 16}), t.Weights(Shape{1, 8, 16, 8})}, attrs))};
+  EXPECT_EQ(KernelsOf(t), "conv elementwise");
+}
+
 TEST(Conv, ByWinograd) {
   const auto kernels = CheckGraphs(
       30,

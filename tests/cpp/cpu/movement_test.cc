@@ -51,6 +51,37 @@ TEST(Movement, ChainsOfAnyType) {
               {0});
 }
 
+TEST(Movement, PadsByMirroringAndByEdges) {
+  const auto kernels = CheckGraphs(120,
+                                   [](Trial& t) -> Values {
+                                     const Shape shape = t.RandomShape(t.Between(1, 4), 12);
+                                     const PadScheme scheme = t.Pick({kPadReflect, kPadSymmetric, kPadEdge});
+                                     Ints pads(2 * shape.size());
+                                     for (size_t i = 0; i < pads.size(); ++i) {
+                                       pads[i] = t.Chance() * t.Between(0, shape[i / 2] - (scheme == kPadReflect));
+                                     }
+                                     const Value x = t.Input({t.Pick({DType::kFloat32, DType::kUInt8}), shape});
+                                     return {Concat({Pad(x, pads, scheme), Pad(x, pads, kPadEdge)}, -1)};
+                                   },
+                                   {0});
+  EXPECT_EQ(kernels, std::set<std::string>{"copy"});
+}
+
+TEST(Movement, UpsamplesByWholeFactors) {
+  const auto kernels =
+      CheckGraphs(40,
+                  [](Trial& t) -> Values {
+                    const Shape from{t.Between(1, 2), t.Between(1, 9), t.Between(1, 30), t.Pick({1, 3, 24})};
+                    const Shape to{from[0], from[1] * t.Between(1, 3), from[2] * t.Between(2, 4), from[3]};
+                    const DType dtype = t.Pick({DType::kFloat32, DType::kUInt8});
+                    const Value y = Make(Op::kResizeNearest, {t.Input({dtype, from})},
+                                         {{AttrKey::kShape, to}, {AttrKey::kHalfPixel, t.Chance()}});
+                    return {t.Chance() ? y : Concat({t.Input({dtype, to}), y}, 3)};
+                  },
+                  {0});
+  EXPECT_EQ(kernels, std::set<std::string>{"copy"});
+}
+
 TEST(Movement, ImagesChangeLayout) {
   CheckGraphs(6,
               [](Trial& t) -> Values {

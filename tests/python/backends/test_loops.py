@@ -144,6 +144,24 @@ def test_a_loop_runs_from_a_context_model(tmp_path):
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 20_000
 
 
+@pytest.mark.parametrize("rounds", [3, 9])
+def test_weights_that_are_carried_as_states_stay_constants(rounds):
+    model = parse(
+        """(float[2,8] x, float[8] shift) => (float[2,8] y, float[8,8] same, float[8] kept, float[?,2,8] rows) {
+            y, same, kept, rows = Loop(k, yes, x, w, shift) <body =
+                step (int64 i, bool on, float[2,8] a, float[8,8] m, float[8] s)
+                => (bool more, float[2,8] b, float[8,8] next_m, float[8] next_s, float[2,8] row) {
+                    more = Identity(on) next_m = Identity(m) next_s = Identity(s)
+                    p = MatMul(a, m) row = Add(p, s) b = Tanh(row) }>
+        }""",
+        k=np.int64(rounds),
+        yes=YES,
+        w=noise(8, 8),
+    )
+    kernels = kernels_of(run_whole(model, "cpu", {"x": noise(2, 8), "shift": noise(8)}))
+    assert ("loop" if rounds > 4 else "matmul") in kernels
+
+
 def nested_loops(count):
     return parse(
         """(float[2,8] x) => (float[2,8] y) {

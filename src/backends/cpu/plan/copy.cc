@@ -8,7 +8,12 @@ namespace hb::cpu {
 namespace {
 
 template <class T>
-void CopyRows(const Block& source, const Block& target, int64_t rows, int64_t columns) {
+void CopyRows(Block source, Block target, int64_t rows, int64_t columns) {
+  // A call of memcpy costs as much as moving several elements, so short rows are copied column by column.
+  if (columns < 8 && rows > columns) {
+    return CopyRows<T>({source.data, source.column_stride, source.row_stride},
+                       {target.data, target.column_stride, target.row_stride}, columns, rows);
+  }
   for (int64_t row = 0; row < rows; ++row) {
     const T* from = static_cast<const T*>(source.data) + row * source.row_stride;
     T* to = static_cast<T*>(target.data) + row * target.row_stride;

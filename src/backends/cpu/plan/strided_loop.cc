@@ -34,6 +34,12 @@ StridedLoop::StridedLoop(std::span<const View* const> operands) {
     transposes = axes_[0].strides[i] > 1 && contiguous != axes_.end();
     if (transposes) std::rotate(axes_.begin() + 1, contiguous, contiguous + 1);
   }
+  // Finding a block costs more than a tiny one's work. So its rows become the innermost axis that makes it larger.
+  const auto is_long = [&](const StridedLoopAxis& axis) { return axes_[0].size * axis.size >= 64 && axis.size >= 8; };
+  if (const auto longer = std::find_if(axes_.begin() + 1, axes_.end(), is_long);
+      longer != axes_.end() && axes_[0].size * axes_[1].size < 256) {
+    std::rotate(axes_.begin() + 1, longer, longer + 1);
+  }
   constexpr int64_t kBlockElements = 4096, kTransposedColumns = 64;
   block_columns_ = std::min(axes_[0].size, transposes ? kTransposedColumns : kBlockElements);
   block_rows_ = std::min(axes_[1].size, kBlockElements / block_columns_);

@@ -5,14 +5,23 @@
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
-// Reads one row of a Block as vectors, whether the row is contiguous or one broadcast value.
+// Reads the rows of a Block as vectors, whether a row is contiguous or one broadcast value.
 struct RowReader {
   const float* data;
+  int64_t row_stride;
   bool broadcasts;
 
-  HWY_INLINE RowReader(const Block& block, int64_t row)
-      : data(static_cast<const float*>(block.data) + row * block.row_stride), broadcasts(block.column_stride == 0) {}
+  HWY_INLINE explicit RowReader(const Block& block)
+      : data(static_cast<const float*>(block.data)), row_stride(block.row_stride), broadcasts(!block.column_stride) {}
+  HWY_INLINE bool RowsAdjoin(int64_t columns) const { return row_stride == (broadcasts ? 0 : columns); }
   HWY_INLINE Vector operator()(int64_t i, auto lanes) const { return broadcasts ? Splat(*data) : lanes.Load(data + i); }
+  HWY_INLINE void ReadFour(int64_t i, Vector (&v)[4]) const {
+    if (broadcasts) {
+      v[0] = v[1] = v[2] = v[3] = Splat(*data);
+    } else {
+      HWY_UNROLL(4) for (int j = 0; j < 4; ++j) v[j] = Whole().Load(data + i + j * kLanes);
+    }
+  }
 };
 
 struct BlockMapper {
@@ -23,14 +32,33 @@ struct BlockMapper {
   // Fills the output with `function` of the first kArity inputs. It returns true, so that Map can return its result.
   template <int kArity, class Function>
   HWY_NOINLINE HWY_FLATTEN bool Of(Function function) const {
-    for (int64_t row = 0; row < rows; ++row) {
-      const RowReader a(inputs[0], row), b(inputs[kArity > 1 ? 1 : 0], row), c(inputs[kArity - 1], row);
-      float* out = static_cast<float*>(output.data) + row * output.row_stride;
-      ForEachVector(columns, [&](int64_t i, auto lanes) {
-        if constexpr (kArity == 1) lanes.Store(function(a(i, lanes)), out + i);
-        if constexpr (kArity == 2) lanes.Store(function(a(i, lanes), b(i, lanes)), out + i);
-        if constexpr (kArity == 3) lanes.Store(function(a(i, lanes), b(i, lanes), c(i, lanes)), out + i);
+    const auto apply = [&](Vector x, Vector y, Vector z) {
+      if constexpr (kArity == 1) return function(x);
+      if constexpr (kArity == 2) return function(x, y);
+      if constexpr (kArity == 3) return function(x, y, z);
+    };
+    RowReader a(inputs[0]), b(inputs[kArity > 1 ? 1 : 0]), c(inputs[kArity - 1]);
+    auto* out = static_cast<float*>(output.data);
+    const int64_t out_stride = output.row_stride;
+    const bool adjoin =
+        out_stride == columns && a.RowsAdjoin(columns) && b.RowsAdjoin(columns) && c.RowsAdjoin(columns);
+    const int64_t length = adjoin ? rows * columns : columns;
+    for (int64_t left = adjoin ? 1 : rows; left > 0; --left, out += out_stride) {
+      int64_t first = 0;
+      for (; first + 4 * kLanes <= length; first += 4 * kLanes) {
+        Vector x[4], y[4], z[4];
+        a.ReadFour(first, x);
+        b.ReadFour(first, y);
+        c.ReadFour(first, z);
+        HWY_UNROLL(4) for (int j = 0; j < 4; ++j) Whole().Store(apply(x[j], y[j], z[j]), out + first + j * kLanes);
+      }
+      ForEachVector(length - first, [&](int64_t offset, auto lanes) {
+        const int64_t i = first + offset;
+        lanes.Store(apply(a(i, lanes), b(i, lanes), c(i, lanes)), out + i);
       });
+      a.data += a.row_stride;
+      b.data += b.row_stride;
+      c.data += c.row_stride;
     }
     return true;
   }

@@ -2,6 +2,7 @@
 #include "backends/cpu/kernels/float/attend_many.h"
 #include "backends/cpu/kernels/float/elementwise.h"
 #include "backends/cpu/kernels/float/gemm.h"
+#include "backends/cpu/kernels/float/groups.h"
 #include "backends/cpu/kernels/float/pack.h"
 #include "backends/cpu/kernels/float/rows.h"
 #include "backends/cpu/kernels/float/windows.h"
@@ -18,11 +19,13 @@ extern const FloatKernels kFloatKernels{
     .add_rows = AddRows,
     .narrowest = NarrowestStorage,
     .narrow = Narrow,
+    .flush = Flush,
     .transpose = Transpose,
     .map = Map,
     .load = Load,
     .store = Store,
     .depthwise = Depthwise,
+    .narrow_groups = NarrowGroups,
     .max_pool = MaxPool,
     .average_pool = SlideRow<Averaged>,
     .resize = Resize,

@@ -123,6 +123,13 @@ HWY_NOINLINE inline void FinishRagged(const Gemm& p, const TilePosition& at, con
   }
 }
 
+template <int kRows>
+HWY_INLINE bool AreAllEqual(const float* const (&a)[kRows]) {
+  bool equal = true;
+  HWY_UNROLL(8) for (int i = 1; i < kRows; ++i) equal = equal && a[i] == a[0];
+  return equal;
+}
+
 // Computes one tile. `taps` holds the start of each row of `a`, segment by segment. A Softmax or an ArgMax of large
 // values depends on equal columns giving equal bits, so tiles of all sizes add their terms in the same order.
 template <int kRows, int kVectors, class Stored>
@@ -136,6 +143,10 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePosition& at, const float* const*
     const float* a[kRows];
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) a[i] = taps[i];
     taps += p.a_stride;
+    if (HWY_UNLIKELY(a[0] == p.padding) && AreAllEqual(a)) {
+      b += p.depth * sums.kWidth;
+      continue;
+    }
     int64_t k = 0;
     for (const int64_t end = p.depth - kTurnDepth; k <= end; k += kTurnDepth, b += kTurnDepth * sums.kWidth) {
       if (kRows <= kMostStreamingRows && kVectors == kTileVectors && p.streams) {

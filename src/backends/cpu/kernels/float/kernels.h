@@ -32,6 +32,7 @@ struct Gemm {
   int64_t depth, segments = 1;
   const float* a = nullptr;
   const float* const* taps = nullptr;
+  const float* padding = nullptr;  // the run of zeros that taps outside the image point to, which may be skipped
   int64_t a_stride;
   const void* b;  // as FloatKernels::pack wrote it
   // 16-bit storage requires a whole strip of columns, no `taps`, and room at `widened` for all of `b` as floats.
@@ -71,7 +72,7 @@ struct ElementwiseFormula {
   ElementFormat format;  // for kConvert
 };
 
-// The arguments for one output row of a depthwise convolution or a pooling.
+// The arguments for one output row of a pooling, or of a convolution that is depthwise or has narrow groups.
 struct WindowRow {
   const float* const* rows;  // the input rows under the window, null where it hangs over the image
   int64_t height, width;     // of the window
@@ -79,7 +80,9 @@ struct WindowRow {
   int64_t stride, dilation, left, input_width, input_stride;
   float* output;
   int64_t output_width, output_stride, channels;
-  const float* filter = nullptr;  // [height, width, channels]
+  int64_t group = 1;  // the channels of a group, in the input as in the output: 1, 4, 8 or 16
+  // [height, width, group, channels]. The element at [k, c] is the weight from input channel c to output channel c ^ k.
+  const float* filter = nullptr;
   const float* bias = nullptr;
   Bounds bounds;
   bool counts_padding = false;  // whether an average divides by the whole window
@@ -193,6 +196,8 @@ struct FloatKernels {
   // `count` must be a multiple of `lanes`.
   Storage (*narrowest)(const float* values, int64_t count);
   void (*narrow)(Storage storage, const float* values, int64_t count, void* stored);
+  // Replaces subnormal numbers by zero.
+  void (*flush)(float* values, int64_t count);
   // target[i][j] = source[j][i]. It moves any 32-bit values unchanged.
   void (*transpose)(const float* source, int64_t source_stride, float* target, int64_t target_stride, int64_t rows,
                     int64_t columns);
@@ -206,6 +211,7 @@ struct FloatKernels {
   void (*store)(const ElementFormat& format, const float* floats, void* stored, int64_t count);
 
   void (*depthwise)(const WindowRow& row);
+  void (*narrow_groups)(const WindowRow& row);
   void (*max_pool)(const WindowRow& row);
   void (*average_pool)(const WindowRow& row);
   void (*resize)(const ResizeRow& row);

@@ -1,4 +1,5 @@
-// Holding fp32 weights as bfloat16 or fp16 where that loses nothing, and widening them again in registers.
+// How fp32 weights are held: without subnormal numbers, and as bfloat16 or fp16 where that loses nothing. Those are
+// widened again in registers.
 #pragma once
 
 #include "backends/cpu/kernels/float/vector.h"
@@ -39,6 +40,15 @@ HWY_INLINE void NarrowAs(const float* values, int64_t count, void* stored) {
 inline void Narrow(Storage storage, const float* values, int64_t count, void* stored) {
   if (storage == Storage::kFloat16) return NarrowAs<hwy::float16_t>(values, count, stored);
   NarrowAs<hwy::bfloat16_t>(values, count, stored);
+}
+
+// x86 processors take over a hundred cycles to multiply by a subnormal number, and weight decay leaves many of them in
+// the dead channels of some trained models.
+inline void Flush(float* values, int64_t count) {
+  ForEachVector(count, [=](int64_t i, auto lanes) {
+    const Vector x = lanes.Load(values + i);
+    lanes.Store(hn::IfThenZeroElse(hn::Lt(hn::Abs(x), Splat(0x1p-126f)), x), values + i);
+  });
 }
 
 }  // namespace hb::cpu::HEXBRIDGE_ISA

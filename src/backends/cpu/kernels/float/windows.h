@@ -140,13 +140,61 @@ HWY_FLATTEN void Depthwise3x3(const WindowRow& w) {
   });
 }
 
-inline void Depthwise(const WindowRow& w) {
-  if (w.height != 3 || w.width != 3 || w.dilation != 1 || w.stride > 2) return SlideRow<Weighted>(w);
-  if (w.stride == 1) {
-    Depthwise3x3<1>(w);
-  } else {
-    Depthwise3x3<2>(w);
+// The widths of most feature maps are multiples of this.
+inline constexpr int kWidePixels = 7;
+
+// Computes up to kWidePixels outputs from column `x` on. One row of the filter is in registers at a time, and each
+// input under it is read once for all the outputs. Without kAtEdge, all outputs and inputs must exist.
+template <int kWidth, int kStride, bool kAtEdge>
+HWY_INLINE void SlideWide(const WindowRow& w, int64_t x) {
+  const int64_t first = x * kStride - w.left;
+  ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
+    const Weighted rule(w, channel, lanes);
+    Vector totals[kWidePixels], weights[kWidth];
+    HWY_UNROLL(8) for (Vector& total : totals) total = rule.start;
+    for (int64_t ky = 0; ky < w.height; ++ky) {
+      if (!w.rows[ky]) continue;
+      HWY_UNROLL(8) for (int kx = 0; kx < kWidth; ++kx) weights[kx] = rule.Weight(w, ky * kWidth + kx, channel, lanes);
+      int64_t offset = first * w.input_stride + channel;
+      const float* row = w.rows[ky];
+      HWY_UNROLL(32) for (int j = 0; j < (kWidePixels - 1) * kStride + kWidth; ++j, offset += w.input_stride) {
+        if (kAtEdge && static_cast<uint64_t>(first + j) >= w.input_width) continue;
+        const Vector input = lanes.Load(row + offset);
+        HWY_UNROLL(8) for (int i = 0; i < kWidePixels; ++i) {
+          const int kx = j - i * kStride;
+          if (kx >= 0 && kx < kWidth) totals[i] = hn::MulAdd(input, weights[kx], totals[i]);
+        }
+      }
+    }
+    HWY_UNROLL(8) for (int i = 0; i < kWidePixels; ++i) {
+      if (kAtEdge && x + i >= w.output_width) break;
+      lanes.Store(rule.clamp(totals[i]), w.output + (x + i) * w.output_stride + channel);
+    }
+  });
+}
+
+template <int kWidth, int kStride>
+HWY_FLATTEN void DepthwiseWide(const WindowRow& row) {
+  const WindowRow w = row;
+  const Interior interior(w);
+  for (int64_t x = 0; x < w.output_width; x += kWidePixels) {
+    if (x >= interior.begin && x + kWidePixels <= interior.end) {
+      SlideWide<kWidth, kStride, false>(w, x);
+    } else {
+      SlideWide<kWidth, kStride, true>(w, x);
+    }
   }
+}
+
+inline void Depthwise(const WindowRow& w) {
+  const auto is = [&](int64_t width, int64_t stride) { return w.width == width && w.stride == stride; };
+  if (w.dilation != 1) return SlideRow<Weighted>(w);
+  if (is(3, 1) && w.height == 3) return Depthwise3x3<1>(w);
+  if (is(3, 2) && w.height == 3) return Depthwise3x3<2>(w);
+  if (is(5, 1)) return DepthwiseWide<5, 1>(w);
+  if (is(5, 2)) return DepthwiseWide<5, 2>(w);
+  if (is(7, 1)) return DepthwiseWide<7, 1>(w);
+  SlideRow<Weighted>(w);
 }
 
 // The common case of max pooling, which finds each input column's maximum only once. A row outside the image is

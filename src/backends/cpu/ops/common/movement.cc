@@ -51,6 +51,36 @@ void EmitConcat(Value node, PlanBuilder& builder) {
   }
 }
 
+// Whether `node` pads with its operand's own elements, and needs to mirror them at most once.
+bool PadsByCopying(Value node) {
+  const int64_t scheme = node.attrs().Int(AttrKey::kScheme);
+  if (!node.is(Op::kPad) || scheme == kPadConstant) return false;
+  const Ints& pads = node.attrs().List(AttrKey::kPadAmount);
+  for (int i = 0; i < std::ssize(pads) && scheme != kPadEdge; ++i) {
+    if (pads[i] + (scheme == kPadReflect) > node.input(0).dim(i / 2)) return false;
+  }
+  return true;
+}
+
+// Each axis in turn copies its borders from the part of the result that is filled by then.
+void EmitCopiedPad(Value node, PlanBuilder& builder) {
+  const View& source = builder.Read(node.input(0));
+  const Ints& pads = node.attrs().List(AttrKey::kPadAmount);
+  std::vector<View> parts{builder.Write(node, Layout::kAny)};  // parts[i] lacks the borders of the first i axes
+  for (int axis = 0; axis < node.rank(); ++axis) {
+    parts.push_back(Sliced(parts.back(), axis, pads[2 * axis], source.shape[axis]));
+  }
+  AddCopy(builder, source, parts.back());
+  const int64_t scheme = node.attrs().Int(AttrKey::kScheme);
+  const int64_t step = scheme == kPadEdge ? 0 : -1, gap = scheme == kPadReflect;
+  for (int axis = node.rank() - 1; axis >= 0; --axis) {
+    const int64_t before = pads[2 * axis], after = pads[2 * axis + 1], size = source.shape[axis];
+    const View &filled = parts[axis + 1], &wider = parts[axis];
+    AddCopy(builder, Sliced(filled, axis, (1 - before - gap) * step, before, step), Sliced(wider, axis, 0, before));
+    AddCopy(builder, Sliced(filled, axis, size - 1 - gap, after, step), Sliced(wider, axis, before + size, after));
+  }
+}
+
 void EmitPad(Value node, PlanBuilder& builder) {
   const auto fill = std::make_shared<uint64_t>();
   StoreElement(node.dtype(), fill.get(), 0, node.attrs().Real(AttrKey::kPadValue));
@@ -90,6 +120,31 @@ struct GatherStep {
   }
 };
 
+// Whether `node` is a Gather that repeats each slice a whole number of times, as a nearest resize does along one axis.
+bool RepeatsSlices(Value node) {
+  if (!node.is(Op::kGather) || !MovesRawValues(node) || !node.input(1).is_constant() || node.input(1).rank() != 1) {
+    return false;
+  }
+  const int64_t size = node.input(0).dim(static_cast<int>(node.attrs().Int(AttrKey::kAxis)));
+  if (size == 0 || node.input(1).count() % size != 0) return false;
+  const Ints indices = ReadInts(node.input(1));
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    if (indices[i] != i / (std::ssize(indices) / size)) return false;
+  }
+  return true;
+}
+
+// Makes `node` from `source` by one copy, in which each axis is followed by one that only repeats.
+void EmitRepeats(Value node, Value source, PlanBuilder& builder) {
+  const View& view = builder.Read(source);
+  View split{{}, view.at, view.element_size};
+  for (int axis = 0; axis < node.rank(); ++axis) {
+    split.shape.insert(split.shape.end(), {view.shape[axis], node.dim(axis) / view.shape[axis]});
+    split.strides.insert(split.strides.end(), {view.strides[axis], 0});
+  }
+  AddCopy(builder, split, *Reshaped(builder.Write(node, Layout::kAny), split.shape));
+}
+
 }  // namespace
 
 bool MovesRawValues(Value node) {
@@ -109,13 +164,19 @@ Emit SelectMovement(Value node, Selection&) {
                     : node.is(Op::kTile)      ? EmitTile
                     : node.is(Op::kConcat)    ? EmitConcat
                     : fills                   ? EmitPad
+                    : PadsByCopying(node)     ? EmitCopiedPad
                                               : nullptr;
   if (!emit || !MovesRawValues(node)) return nullptr;
   return [node, emit](PlanBuilder& builder) { emit(node, builder); };
 }
 
-Emit SelectGather(Value node, Selection&) {
+Emit SelectGather(Value node, Selection& selection) {
   if (!node.is(Op::kGather) || !MovesRawValues(node)) return nullptr;
+  if (RepeatsSlices(node)) {
+    Value source = node.input(0);
+    for (; source->uses == 1 && RepeatsSlices(source); source = source.input(0)) selection.absorbed.push_back(source);
+    return [node, source](PlanBuilder& builder) { EmitRepeats(node, source, builder); };
+  }
   return [node](PlanBuilder& builder) {
     const Value data = node.input(0), indices = node.input(1);
     const Shape around = AroundAxis(data.shape(), static_cast<int>(node.attrs().Int(AttrKey::kAxis)));

@@ -5,10 +5,12 @@
 
 namespace hb::cpu {
 
-// Takes Reshape, Transpose, Slice, Tile, Concat and constant Pad.
+// Takes Reshape, Transpose, Slice, Tile, Concat and most Pads.
 Emit SelectMovement(Value node, Selection& selection);
 // Takes Gather. Its step throws InvalidArgument for an index that is out of range.
 Emit SelectGather(Value node, Selection& selection);
+// Takes Add, Sub, Mul and the comparisons on int32 and int64.
+Emit SelectIntegers(Value node, Selection& selection);
 // Takes every node, and runs its reference kernel on one thread. It must come last among the selectors.
 Emit SelectReference(Value node, Selection& selection);
 

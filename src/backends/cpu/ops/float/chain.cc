@@ -51,7 +51,7 @@ struct ChainStep {
         sources[tap] = pixel < 0 ? nullptr : line_at(pixel);
       }
       const StridedRows<> windowed = after ? StridedRows<>{middle, channels, line * width} : out;
-      window_op.ComputeLine(run, sources, before ? channels : in.stride, windowed, line);
+      window_op.ComputeLine(run, sources, before ? channels : in.stride, windowed, line, {0, width});
       if (after) after->ComputeRows(run, windowed, out, {line * width, (line + 1) * width}, scratch);
     }
   }
@@ -62,10 +62,8 @@ struct ChainStep {
   }
 };
 
-bool IsWindowOp(Value node) { return IsPool(node) || (IsLayer(node) && IsDepthwise(node)); }
-
 bool IsDense(Value node) {
-  return IsLayer(node) && !IsDepthwise(node) && node.input(1).is_constant() && !SuitsWinograd(node) &&
+  return IsLayer(node) && !IsWindowOp(node) && node.input(1).is_constant() && !SuitsWinograd(node) &&
          !node.attrs().Int(AttrKey::kTransposeA);
 }
 
@@ -88,9 +86,10 @@ std::optional<EpilogueMatch> MatchProducer(Value user, bool (*is_wanted)(Value),
 }
 
 // Whether a dense layer can run one line at a time. Each line reads all its weights, so they must stay in the cache,
-// and a line must have enough pixels to repay reading them.
+// and a line must have enough pixels to repay reading them. A sequence is a single line, which threads cannot share.
 bool SuitsLines(Value dense, Value window_op, const Machine& machine) {
-  return dense.input(1).type().bytes() <= machine.caches.level2 / 4 && window_op.dim(2) >= 2 * machine.floats.tile_rows;
+  return dense.input(1).type().bytes() <= machine.caches.level2 / 4 &&
+         window_op.dim(2) >= 2 * machine.floats.tile_rows && window_op.input(0).dim(1) > 1;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "backends/cpu/ops/float/epilogue.h"
 
+#include <cmath>
+
 #include "backends/cpu/ops/float/layers.h"
 #include "backends/cpu/ops/float/selectors.h"
 
@@ -64,7 +66,7 @@ Value Peel(EpilogueMatch& match, auto test) {
 
 void PeelResidualAndClamp(EpilogueMatch& match) {
   Peel(match, [&](Value node) {
-    if (!node.is(kAdd) || IsDepthwise(match.layer) || IsPool(match.layer)) return false;
+    if (!node.is(kAdd) || IsWindowOp(match.layer)) return false;
     const Value other = node.input(node.input(0) == match.clamped ? 1 : 0);
     const bool is_outside = other != match.clamped && std::count(match.rest.begin(), match.rest.end(), other) == 0;
     if (is_outside && other.shape() == node.shape()) match.residual = other;
@@ -119,6 +121,24 @@ void EmitElementwise(const Values& nodes, PlanBuilder& builder) {
   });
 }
 
+// A dead channel's subnormal bias would slow down every node after it, so it becomes zero. A bias without any normal
+// number is kept, since it may be the guard before a logarithm.
+Ref ReadBias(PlanBuilder& builder, Value bias) {
+  if (!bias.is_constant()) return builder.ReadDense(bias);
+  const auto bytes =
+      builder.weights().Get<std::byte>(backend::WeightKey("bias").Add(bias->constant->key()).digest(), [&] {
+        const Blob source = bias->constant->Read();
+        auto copy = Allocate(source.size);
+        std::copy_n(source.data(), source.size, copy.get());
+        const std::span values(reinterpret_cast<float*>(copy.get()), bias.count());
+        if (std::any_of(values.begin(), values.end(), [](float value) { return std::isnormal(value); })) {
+          builder.machine().floats.flush(values.data(), bias.count());
+        }
+        return copy;
+      });
+  return builder.Keep(bytes, bytes.get());
+}
+
 }  // namespace
 
 std::optional<EpilogueMatch> MatchEpilogue(Value node, bool (*is_layer)(Value), Values& nodes) {
@@ -136,7 +156,7 @@ Emit SelectLayerOrElementwise(Value node, Selection& selection) {
 }
 
 Epilogue::Epilogue(PlanBuilder& builder, const EpilogueMatch& match, Value bias_operand)
-    : bias(builder.ReadDense(bias_operand)), bounds(match.bounds) {
+    : bias(ReadBias(builder, bias_operand)), bounds(match.bounds) {
   if (match.residual) residual = builder.ReadRows(match.residual);
   if (match.rest.empty()) return;
   Values inputs{match.clamped};

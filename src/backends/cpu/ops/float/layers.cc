@@ -16,12 +16,9 @@ void EmitWindowOp(const EpilogueMatch& match, PlanBuilder& builder) {
   builder.AddStep(window_op.name(), step, window_op.scratch_bytes());
 }
 
-}  // namespace
+bool IsPool(Value node) { return (node.is(Op::kMaxPool) || node.is(Op::kAvgPool)) && IsAllFloat(node); }
 
-bool IsDepthwise(Value node) {
-  return node.is(Op::kConv) && node.input(1).dim(2) == 1 && node.attrs().Int(AttrKey::kGroup) == node.dim(3) &&
-         node.dim(3) > 1;
-}
+}  // namespace
 
 bool IsLayer(Value node) {
   if (!(node.is(Op::kConv) || node.is(Op::kMatMul)) || !IsAllFloat(node)) return false;
@@ -29,13 +26,16 @@ bool IsLayer(Value node) {
   return node.is(Op::kConv) || (weights.is_constant() && weights.count() == weights.dim(-1) * weights.dim(-2));
 }
 
-bool IsPool(Value node) { return (node.is(Op::kMaxPool) || node.is(Op::kAvgPool)) && IsAllFloat(node); }
+bool IsWindowOp(Value node) {
+  if (!node.is(Op::kConv) || !IsAllFloat(node)) return IsPool(node);
+  const int64_t groups = node.attrs().Int(AttrKey::kGroup), size = node.input(1).dim(2);
+  const bool is_narrow = (size == 4 || size == 8 || size == 16) && node.input(1).is_constant();
+  return groups > 1 && groups * size == node.dim(3) && (size == 1 || is_narrow);
+}
 
 Emit SelectLayer(EpilogueMatch match, Selection& selection) {
   if (Emit chain = SelectChain(match, selection)) return chain;
-  const auto emit = IsPool(match.layer) || IsDepthwise(match.layer) ? EmitWindowOp
-                    : SuitsWinograd(match.layer)                    ? EmitWinograd
-                                                                    : EmitLinear;
+  const auto emit = IsWindowOp(match.layer) ? EmitWindowOp : SuitsWinograd(match.layer) ? EmitWinograd : EmitLinear;
   return [emit, match = std::move(match)](PlanBuilder& builder) { emit(match, builder); };
 }
 

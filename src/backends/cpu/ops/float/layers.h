@@ -7,11 +7,9 @@ namespace hb::cpu {
 
 // Whether `node` is an fp32 convolution, or an fp32 MatMul with one constant matrix on the right.
 bool IsLayer(Value node);
-// Whether `node` is an fp32 MaxPool or AvgPool.
-bool IsPool(Value node);
-// Whether `node` is a convolution with one filter for each channel. Its kernel, like a pooling's, cannot add a
-// residual.
-bool IsDepthwise(Value node);
+// Whether `node` is a pooling, or an fp32 convolution that is depthwise or has narrow groups. Their kernels cannot add
+// a residual.
+bool IsWindowOp(Value node);
 // Takes a layer or a pooling with its epilogue: as the end of a chain, a WindowOp, Winograd's method or a GEMM.
 Emit SelectLayer(EpilogueMatch match, Selection& selection);
 

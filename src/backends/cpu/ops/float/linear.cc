@@ -108,6 +108,7 @@ void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRo
     if (std::exchange(worker.scratch_tag, key) != key)
       GatherTaps(run, input, rows, group, worker.Scratch<const float*>());
     gemm.taps = worker.Scratch<const float*>();
+    gemm.padding = run.Get(zeros_);
     gemm.a_stride = rows.size();
   } else {
     gemm.a = input[rows.begin] + group * channels_;

@@ -22,8 +22,9 @@ PackedFloatWeights PackConstant(PlanBuilder& builder, Value weights, bool transp
   std::vector<float> wide(layout.storage == Storage::kFloat ? 0 : layout.depth * kStrip);
   for (int64_t strip = 0; strip < layout.strips(); ++strip) {
     void* target = bytes.get() + layout.OffsetOf(strip) * layout.element_size();
-    layout.PackStrip(kernels, WholeOf(layout, values, transposed), strip,
-                     wide.empty() ? static_cast<float*>(target) : wide.data());
+    float* floats = wide.empty() ? static_cast<float*>(target) : wide.data();
+    layout.PackStrip(kernels, WholeOf(layout, values, transposed), strip, floats);
+    kernels.flush(floats, layout.OffsetOf(strip + 1) - layout.OffsetOf(strip));
     if (!wide.empty()) kernels.narrow(layout.storage, wide.data(), std::ssize(wide), target);
   }
   return {layout.storage, bytes};

@@ -1,4 +1,5 @@
-// The fp32 layers that slide a window over each channel alone: depthwise convolution and pooling.
+// The fp32 layers that slide a window over each channel alone, or over a few together: pooling, and convolutions that
+// are depthwise or have narrow groups.
 #pragma once
 
 #include "backends/cpu/ops/common/window.h"
@@ -16,10 +17,10 @@ class WindowOp {
   int64_t channels() const { return channels_; }
   size_t scratch_bytes() const { return window_.y.taps * sizeof(float*); }
 
-  // Computes one output line on the calling thread. `sources` are the input lines under the window, or null for
-  // padding, and their pixels are `stride` floats apart.
-  void ComputeLine(const Run& run, const float* const* sources, int64_t stride, const StridedRows<>& output,
-                   int64_t line) const;
+  // Computes `columns` of one output line on the calling thread. `sources` are the input lines under the window, or
+  // null for padding, and their pixels are `stride` floats apart. The pointers are overwritten.
+  void ComputeLine(const Run& run, const float** sources, int64_t stride, const StridedRows<>& output, int64_t line,
+                   IndexRange columns) const;
   // Computes the whole result on all threads.
   void ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output) const;
 
@@ -27,7 +28,7 @@ class WindowOp {
   const char* name_;
   void (*kernel_)(const WindowRow&);
   SlidingWindow window_;
-  int64_t channels_;
+  int64_t channels_, group_;
   bool counts_padding_;
   Ref filter_;
   Epilogue epilogue_;
