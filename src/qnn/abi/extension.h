@@ -27,6 +27,10 @@ struct ThreadPool {
   uint32_t threads;  // at most this many run at once
   // Becomes true when the caller wants the run to end early, with an error. May be null.
   const std::atomic<bool>* terminate = nullptr;
+  bool may_spin = true;  // if not, a thread that must wait sleeps at once
+  // For a pool that may be smaller than `threads`. The backend keeps here the most threads that it has seen in one run,
+  // and sizes its tasks by that. Null if `threads` is exact.
+  std::atomic<uint32_t>* most_seen = nullptr;
 };
 
 // The functions that our backends offer beyond QNN's. They export it under the name kGetExtension.

@@ -1,15 +1,12 @@
 #include "backends/cpu/plan/team.h"
 
-#include <hwy/cache_control.h>
-
-#include <chrono>
 #include <exception>
-#include <thread>
 
 namespace hb::cpu {
 namespace {
 
 constexpr uint64_t kEndUnit = uint64_t{1} << 32;
+constexpr int64_t kDismissed = -1;
 
 bool HasTasks(uint64_t tasks) { return tasks % kEndUnit < tasks / kEndUnit; }
 
@@ -27,25 +24,18 @@ int64_t Take(Team::Queue& queue, QueueEnd end) {
   return -1;
 }
 
-// Spins, then yields, then sleeps until ready(). Most waits last microseconds. A longer one means a serial step, or
-// that a thread of the team has lost its core, and spinning would only make that worse.
-void WaitUntil(auto ready) {
-  constexpr int kSpins = 2000, kYields = 2000;
-  for (int64_t tries = 0; !ready(); ++tries) {
-    if (tries < kSpins) {
-      hwy::Pause();
-    } else if (tries < kSpins + kYields) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+void RaiseTo(std::atomic<uint32_t>& most, uint32_t value) {
+  for (uint32_t known = most; known < value && !most.compare_exchange_weak(known, value);) {
   }
 }
 
 }  // namespace
 
 void Team::Assemble(const abi::ThreadPool* pool, const void* self, void (*lead)(const void*)) {
-  if (size() == 1) return lead(self);
+  const auto most = static_cast<uint32_t>(queues_.size());
+  if (most == 1) return lead(self);
+  size_ = pool->most_seen ? std::clamp<uint32_t>(*pool->most_seen, 1, most) : most;
+  may_spin_ = pool->may_spin;
   std::atomic<size_t> arrivals = 0;
   std::exception_ptr failure;
   // The pool may start its threads late or one after another. So the first to arrive leads, and can do all the work
@@ -57,10 +47,12 @@ void Team::Assemble(const abi::ThreadPool* pool, const void* self, void (*lead)(
     } catch (...) {
       failure = std::current_exception();
     }
-    dismissed_ = true;
+    calls_ = kDismissed;
+    called_.Ring();
   };
   const auto task = [](void* argument, size_t) { (*static_cast<decltype(join)*>(argument))(); };
-  pool->run(pool->self, task, queues_.size(), &join);
+  pool->run(pool->self, task, most, &join);
+  if (pool->most_seen) RaiseTo(*pool->most_seen, size_);
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -77,8 +69,10 @@ void Team::For(int64_t count, const void* self, TaskFunction function) {
     const IndexRange share = Share(count, parts, thread);
     queues_[thread].tasks.store(share.begin + share.end * kEndUnit, std::memory_order_release);
   }
+  ++calls_;
+  called_.Ring();
   Work(0);
-  WaitUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
+  finished_.WaitUntil(may_spin_, [&] { return unfinished_ == 0; });
 }
 
 // Runs this thread's tasks, and then steals from the others. The leader cannot start another For until the tasks taken
@@ -86,19 +80,21 @@ void Team::For(int64_t count, const void* self, TaskFunction function) {
 void Team::Work(size_t thread) {
   Worker worker{scratch_ + thread * scratch_bytes_};
   int64_t done = 0;
-  for (size_t distance = 0; distance < queues_.size(); ++distance) {
-    Queue& queue = queues_[(thread + distance) % queues_.size()];
+  for (size_t distance = 0, threads = size(); distance < threads; ++distance) {
+    Queue& queue = queues_[(thread + distance) % threads];
     const QueueEnd end = distance == 0 ? QueueEnd::kFront : QueueEnd::kBack;
     for (int64_t i = 0; (i = Take(queue, end)) >= 0; ++done) function_(task_, i, worker);
   }
-  if (done > 0) unfinished_.fetch_sub(done, std::memory_order_release);
+  if (done > 0 && (unfinished_ -= done) == 0) finished_.Ring();
 }
 
+// Every call wakes every thread, whether or not it got a range, since the owner of a range may have lost its core.
 void Team::StandBy(size_t thread) {
-  const auto called = [&] { return HasTasks(queues_[thread].tasks.load(std::memory_order_relaxed)); };
-  while (!dismissed_) {
-    WaitUntil([&] { return called() || dismissed_.load(std::memory_order_relaxed); });
+  int64_t call = calls_;
+  if (call != kDismissed) RaiseTo(size_, thread + 1);
+  for (; call != kDismissed; call = calls_) {
     Work(thread);
+    called_.WaitUntil(may_spin_, [&] { return calls_ != call; });
   }
 }
 

@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "backends/cpu/plan/bell.h"
 #include "qnn/abi/extension.h"
 
 namespace hb::cpu {
@@ -43,11 +44,15 @@ class Team {
     std::atomic<uint64_t> tasks = 0;
   };
 
-  // The team has one thread for each queue. `scratch` must hold `scratch_bytes` for each.
+  // The team has at most one thread for each queue. `scratch` must hold `scratch_bytes` for each.
   Team(std::span<Queue> queues, std::byte* scratch, size_t scratch_bytes)
       : queues_(queues), scratch_(scratch), scratch_bytes_(scratch_bytes) {}
 
-  int64_t size() const { return static_cast<int64_t>(queues_.size()); }
+  // How many threads to size tasks for: those that have come, or that came to an earlier run. It may grow at any time.
+  int64_t size() const { return size_.load(std::memory_order_relaxed); }
+  // How many tasks a step should make, if they stay efficient. With only one for each thread, all would wait for the
+  // slowest core.
+  int64_t least_tasks() const { return size() == 1 ? 1 : 3 * size(); }
 
   // Calls lead() on one thread, while the others wait to help with its calls of For. Rethrows whatever lead() throws.
   // The pool need not run its tasks at the same time, and may be null for a team of one.
@@ -88,8 +93,12 @@ class Team {
   size_t scratch_bytes_;
   const void* task_ = nullptr;
   TaskFunction function_ = nullptr;
+  std::atomic<uint32_t> size_ = 1;
+  bool may_spin_ = true;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
-  alignas(64) std::atomic<bool> dismissed_ = false;
+  Bell finished_;
+  alignas(64) std::atomic<int64_t> calls_ = 0;  // how many times For has shared tasks out; -1 once the run is over
+  Bell called_;
 };
 
 }  // namespace hb::cpu

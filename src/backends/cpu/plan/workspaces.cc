@@ -29,9 +29,9 @@ Workspaces::WorkMemory Workspaces::Lease::Take(size_t bytes) const {
   }
   space.largest_need = std::max(space.largest_need, need_);
   if (space.bytes >= bytes) return space;
-  // A language model asks for a little more on every token, so the memory grows by half at least. Pages that are never
-  // touched cost nothing.
-  bytes = std::max(bytes, space.bytes + space.bytes / 2);
+  // A need that has grown once tends to grow again, and fresh pages are slow to touch first. So half as much again is
+  // taken. Pages that are never touched cost nothing.
+  if (space.bytes > 0) bytes += bytes / 2;
   space = {};
   return {AllocatePages(bytes), bytes, need_};
 }

@@ -31,7 +31,7 @@ TaskGrid::TaskGrid(const Run& run, int64_t row_count, int64_t strip_count, int64
   blocks = CeilDiv(CeilDiv(rows, unit), std::min(most_rows, by_strips ? most_rows : cached_rows) / unit);
   const int64_t most_blocks = std::max(blocks, rows / (2 * unit));
   const auto is_even = [&] { return (by_strips ? tasks() : blocks) % threads == 0 || tasks() >= 16 * threads; };
-  while (blocks < most_blocks && !is_even()) ++blocks;
+  while (blocks < most_blocks && (tasks() < run.team.least_tasks() || !is_even())) ++blocks;
 }
 
 Linear::Linear(PlanBuilder& builder, const EpilogueMatch& match)

@@ -15,7 +15,7 @@ struct MatMulStep {
 
   void operator()(const Run& run) const {
     const int64_t strips = layout.strips(), tile_rows = run.machine.floats.tile_rows;
-    const int64_t wanted = std::max(CeilDiv(rows, Linear::kMostRows), CeilDiv(run.team.size(), batch * strips));
+    const int64_t wanted = std::max(CeilDiv(rows, Linear::kMostRows), CeilDiv(run.team.least_tasks(), batch * strips));
     const int64_t blocks = std::min(wanted, CeilDiv(rows, tile_rows));
     run.team.ForRanges(
         batch * strips * blocks, rows / blocks * layout.depth + 256, [&](IndexRange tasks, Worker& worker) {

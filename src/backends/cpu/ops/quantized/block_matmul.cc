@@ -117,7 +117,8 @@ struct RoundedBlockStep : BlockProduct {
         std::clamp<int64_t>(run.machine.caches.level2 / 2 / row_bytes / unit, 4, kMostBlockRows / unit);
     const int64_t parts = CeilDiv(tiles, part_tiles), width = run.machine.quantized_rows.block_columns;
     const int64_t count = CeilDiv(columns, width), threads = run.team.size();
-    const int64_t shares = std::min(count, threads * std::clamp<int64_t>(count * tiles / parts / threads / 16, 1, 16));
+    const int64_t wanted = threads * std::clamp<int64_t>(count * tiles / parts / threads / 16, 1, 16);
+    const int64_t shares = std::min(count, std::max(wanted, CeilDiv(run.team.least_tasks(), parts)));
     const PostOpBuffers buffers = epilogue.At(run);
     run.team.For(parts * shares, [&](int64_t task, Worker& worker) {
       const IndexRange part = Share(rows, parts, task / shares, unit),

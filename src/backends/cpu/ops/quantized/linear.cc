@@ -14,7 +14,7 @@ struct QLinearStep {
   QEpilogue epilogue;
 
   void operator()(const Run& run) const {
-    const Tiling tiling = gemm.TilingFor(run.team.size());
+    const Tiling tiling = gemm.TilingFor(run.team);
     const int64_t strips = gemm.layout().strips();
     const std::byte* source = run.Get<std::byte>(input);
     const int32_t zero = zero_point.At(run);

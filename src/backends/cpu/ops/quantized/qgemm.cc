@@ -78,7 +78,8 @@ void QGemm::FindSpans(int64_t line_bytes, int64_t pixel_bytes) {
   }
 }
 
-Tiling QGemm::TilingFor(int64_t threads) const {
+Tiling QGemm::TilingFor(const Team& team) const {
+  const int64_t threads = team.size();
   const SlidingWindow& window = image_.window;
   // Each thread reads all of one operand and only its share of the other, so the larger one is shared out.
   const int64_t columns = layout_.groups * layout_.columns;
@@ -86,6 +87,7 @@ Tiling QGemm::TilingFor(int64_t threads) const {
   Tiling tiling = coarsest_;
   const auto is_even = [&] {
     const int64_t patches = PatchCount(tiling), tasks = patches * layout_.strips();
+    if (tasks < team.least_tasks()) return false;
     return (by_strips ? tasks : patches) % threads == 0 || (by_strips ? tasks : 2 * patches) >= 16 * threads;
   };
   while (!is_even() && window.pixels() >= PatchCount(tiling) * 4 * layout_.kernels.tile_rows) {

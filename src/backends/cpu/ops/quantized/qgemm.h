@@ -46,8 +46,8 @@ class QGemm {
   const QPackedLayout& layout() const { return layout_; }
   size_t scratch_bytes() const { return scratch_bytes_; }
 
-  // The coarsest tiling that suits the cache and keeps `threads` threads evenly busy.
-  Tiling TilingFor(int64_t threads) const;
+  // The coarsest tiling that suits the cache and keeps the team's threads evenly busy.
+  Tiling TilingFor(const Team& team) const;
   int64_t PatchCount(const Tiling& tiling) const { return image_.window.batch * tiling.down * tiling.across; }
   Patch PatchAt(const Tiling& tiling, int64_t index) const;
 
