@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from onnxruntime_ep_hexbridge._errors import Crashed, HexbridgeError, RunError, UnusableRuntime, UsageError
 from onnxruntime_ep_hexbridge._library import EP_NAME, get_ep_name, get_ep_names, get_library_path
-from onnxruntime_ep_hexbridge._register import register
 from onnxruntime_ep_hexbridge._watch import report
 
 __version__ = "0.1.0"
@@ -42,14 +41,20 @@ __all__ = [
 ]
 
 # The tools need NumPy and ONNX, which an application that only registers the provider should not wait for. So the
-# names of `_api.exports` are imported when they are first used.
+# names of `_api.exports` are imported when they are first used. So is `register`, which takes longer to import than a
+# small model takes to open.
 if TYPE_CHECKING:
     from onnxruntime_ep_hexbridge._api.exports import *  # noqa: F403
+    from onnxruntime_ep_hexbridge._register import register
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name == "register":
+            from onnxruntime_ep_hexbridge._register import register
+
+            return register
         if getattr(sys, "frozen", False):
             raise UsageError(f"{name} needs a Python interpreter, which a frozen application is not")
         return getattr(importlib.import_module(f"{__name__}._api.exports"), name)

@@ -2,6 +2,7 @@
 
 #include <hwy/base.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -88,17 +89,40 @@ void CopyRegion(const Shape& shape, const T* source, const Ints& from, T* target
   });
 }
 
-// A transpose reads each element of a row from a different cache line. Copying in narrow strips keeps those lines
-// cached until the next row needs them.
+// A transpose reads each element of a row from a different cache line, and those lines often compete for one cache set.
+// So the rows are taken in the source's order, and pass through a small tile, which uses up a line at each visit.
 template <class T>
-void CopyInStrips(Shape shape, const void* source, const Ints& from, void* target, const Ints& to) {
-  constexpr int64_t kStrip = 32;
+void CopyInTiles(const Shape& shape, const void* source, const Ints& from, void* target, const Ints& to) {
+  constexpr int64_t kColumns = 32, kRows = 16;
   const auto* in = static_cast<const T*>(source);
   auto* out = static_cast<T*>(target);
-  if (shape.empty() || from.back() < kStrip) return CopyRegion(shape, in, from, out, to);
-  for (int64_t begin = 0, width = shape.back(); begin < width; begin += kStrip) {
-    shape.back() = std::min(kStrip, width - begin);
-    CopyRegion(shape, in + begin * from.back(), from, out + begin * to.back(), to);
+  if (shape.size() < 2 || shape.back() < 8 || from.back() < kColumns || to.back() != 1) {
+    return CopyRegion(shape, in, from, out, to);
+  }
+  Ints axes = Iota(0, std::ssize(shape) - 1);
+  std::sort(axes.begin(), axes.end(), [&](int64_t a, int64_t b) { return from[a] > from[b]; });
+  const Shape outer = Permute(shape, axes);
+  const std::array<Ints, 2> strides{Permute(from, axes), Permute(to, axes)};
+  for (int64_t begin = 0, stride = from.back(); begin < shape.back(); begin += kColumns) {
+    const int64_t columns = std::min(kColumns, shape.back() - begin);
+    int64_t reads[kRows] = {}, writes[kRows], rows = 0;
+    const auto flush = [&] {
+      T tile[kRows][kColumns];
+      for (int64_t j = 0; j < columns; ++j) {
+        const T* column = in + (begin + j) * stride;
+        for (int64_t i = 0; i < rows; ++i) tile[i][j] = column[reads[i]];
+      }
+      for (int64_t i = 0; i < rows; ++i) std::copy_n(tile[i], columns, out + writes[i] + begin);
+      rows = 0;
+    };
+    ForEachRow<2>(outer, strides, [&](const auto& offsets, int64_t length, const auto& steps) {
+      for (int64_t i = 0; i < length; ++i) {
+        reads[rows] = offsets[0] + i * steps[0];
+        writes[rows] = offsets[1] + i * steps[1];
+        if (++rows == kRows) flush();
+      }
+    });
+    flush();
   }
 }
 
@@ -140,10 +164,10 @@ void CastElements(DType from, const void* source, DType to, void* target, int64_
 
 void CopyStrided(const Shape& shape, size_t size, const void* source, const Ints& source_strides, void* target,
                  const Ints& target_strides) {
-  const auto copy = size == 1   ? CopyInStrips<uint8_t>
-                    : size == 2 ? CopyInStrips<uint16_t>
-                    : size == 4 ? CopyInStrips<uint32_t>
-                                : CopyInStrips<uint64_t>;
+  const auto copy = size == 1   ? CopyInTiles<uint8_t>
+                    : size == 2 ? CopyInTiles<uint16_t>
+                    : size == 4 ? CopyInTiles<uint32_t>
+                                : CopyInTiles<uint64_t>;
   copy(shape, source, source_strides, target, target_strides);
 }
 

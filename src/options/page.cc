@@ -55,7 +55,8 @@ std::string DescribeBackends(unsigned backends) {
                                          "Qualcomm's GPU backend", "this QNN backend"};
   std::string text;
   for (size_t bit = 0; bit < std::size(kNames); ++bit) {
-    if (backends >> bit & 1) text += fmt::format("{}{}", text.empty() ? "" : " and ", kNames[bit]);
+    const bool is_last = backends >> bit == 1;
+    if (backends >> bit & 1) text.append(text.empty() ? "" : is_last ? " and " : ", ").append(kNames[bit]);
   }
   return text;
 }

@@ -215,12 +215,15 @@ MemoryUse MemoryOf(const LoweredGraph& lowered, const Target& target) {
   MemoryUse memory;
   uint64_t live = 0;
   std::vector<int> uses_left(lowered.graph->size());
-  std::set<std::string> weights;
+  std::vector<std::pair<Digest, uint64_t>> weights;
   for (Value node : lowered.graph->Order()) {
     uses_left[node->id] = node->uses;
     if (node.is(Op::kInput)) live += StoredBytes(node, target);
-    if (node.is_constant() && weights.insert(node->constant->key().Hex()).second)
-      memory.weights += StoredBytes(node, target);
+    if (node.is_constant()) weights.emplace_back(node->constant->key(), StoredBytes(node, target));
+  }
+  std::ranges::sort(weights);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (i == 0 || weights[i].first != weights[i - 1].first) memory.weights += weights[i].second;
   }
   for (Value node : lowered.nodes) {
     live += StoredBytes(node, target);

@@ -370,7 +370,7 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
   }
   if (!documents_) return;
   const std::lock_guard lock(documents_->mutex);
-  const Json shapes = JsonOfShapes(lowered.subgraph->input_names, lowered.inputs);
+  Json shapes = JsonOfShapes(lowered.subgraph->input_names, lowered.inputs);
   Json stages = Json::array();
   for (size_t i = 0; i < segments.size(); ++i)
     stages.push_back(JsonOfStage(lowered, segments[i], staged.program.stages[i], events[i]));
@@ -386,15 +386,17 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
   // A graph that has been mended, or has got probes, takes the place of what it was.
   Json& graphs = documents_->graphs;
   const std::string& name = lowered.subgraph->name;
-  const auto earlier = std::ranges::find_if(graphs, [&](const Json& graph) {
-    return graph["name"] == name && graph["shapes"] == shapes && graph["target"] == JsonOf(target);
-  });
-  if (earlier != graphs.end() && lowered.placement != Placement()) graphs.erase(earlier);
+  if (lowered.placement != Placement()) {
+    const auto earlier = std::ranges::find_if(graphs, [&](const Json& graph) {
+      return graph["name"] == name && graph["shapes"] == shapes && graph["target"] == JsonOf(target);
+    });
+    if (earlier != graphs.end()) graphs.erase(earlier);
+  }
   const MemoryUse memory = MemoryOf(lowered, target);
-  Append(documents_->graphs,
-         {{"name", lowered.subgraph->name},
+  Append(graphs,
+         {{"name", name},
           {"target", JsonOf(target)},
-          {"shapes", shapes},
+          {"shapes", std::move(shapes)},
           {"outputs", lowered.subgraph->output_names},
           {"rewrites", lowered.rewrites},
           {"probes", lowered.placement.probes.size()},
@@ -403,7 +405,7 @@ void Report::AddGraph(const Target& target, const CompiledGraph& compiled) {
             {"peak_activation_bytes", memory.peak_activations},
             {"largest_tensor_bytes", memory.largest_tensor}}},
           {"tuning", lowered.tuning ? JsonOf(*lowered.tuning) : Json()},
-          {"stages", stages}},
+          {"stages", std::move(stages)}},
          documents_->Count(&Documents::Verdict::partitions));
   for (size_t i = 0; options_.enable_framework_op_trace && i < staged.graphs.size(); ++i) {
     const Json graph = JsonOf(staged.graphs[i]);

@@ -8,7 +8,7 @@ namespace hb::backend {
 namespace {
 
 ConstantPtr Borrow(const abi::LentWeights& lent, size_t size) {
-  return Constant::Lazy({lent.key[0], lent.key[1]}, size, [lent, size](const std::vector<Blob>&) {
+  return Constant::Lazy({lent.key[0], lent.key[1]}, size, [&lent, size](const std::vector<Blob>&) {
     void* loan = nullptr;
     const auto* data = static_cast<const std::byte*>(lent.acquire(lent.self, &loan));
     if (!data) Fail("the client could not supply a weight of {} bytes", size);

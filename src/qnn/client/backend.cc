@@ -371,7 +371,7 @@ std::optional<std::string> Backend::Validate(Value node, const DeviceSpec& devic
   if (const auto form = BlockFormOf(node)) return ask(EncodedBlockMatMul(node, *form, "node", describe).config);
   std::vector<abi::Tensor> inputs;
   for (Value input : node->inputs) inputs.push_back(describe(input));
-  return ask(EncodedOp(node, "node", std::move(inputs), describe(node), [](abi::Tensor&) {}).config);
+  return ask(EncodedOp(node, "node", inputs, describe(node), [](abi::Tensor&) {}).config);
 }
 
 }  // namespace hb::qnn

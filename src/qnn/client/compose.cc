@@ -129,10 +129,9 @@ class Composer {
       const auto describe = [&](Value value) { return *tensors_[value->id]; };
       return Submit(node, blocks_.emplace_back(node, *form, name, describe, declare).config);
     }
-    std::vector<abi::Tensor> inputs;
-    inputs.reserve(node->inputs.size());
+    SmallVector<abi::Tensor, 3> inputs;
     for (Value input : node->inputs) inputs.push_back(*tensors_[input->id]);
-    Submit(node, EncodedOp(node, std::move(name), std::move(inputs), *tensors_[node->id], declare).config);
+    Submit(node, EncodedOp(node, std::move(name), inputs, *tensors_[node->id], declare).config);
   }
 
   void Submit(Value node, const abi::OpConfig& config) const {

@@ -27,9 +27,9 @@ bool IsDepthwise(Value node) {
 
 }  // namespace
 
-EncodedOp::EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inputs, const abi::Tensor& output,
+EncodedOp::EncodedOp(Value node, std::string name, std::span<const abi::Tensor> inputs, const abi::Tensor& output,
                      const std::function<void(abi::Tensor&)>& declare)
-    : name_(std::move(name)), inputs_(std::move(inputs)), outputs_{output} {
+    : name_(std::move(name)), inputs_(inputs.begin(), inputs.end()), outputs_{output} {
   const OpDef& def = Def(node.op());
   const Attrs& attrs = node.attrs();
   config.type = IsDepthwise(node) ? "DepthWiseConv2d" : def.name.data();

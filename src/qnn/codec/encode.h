@@ -2,6 +2,7 @@
 #pragma once
 
 #include <list>
+#include <span>
 
 #include "ir/graph.h"
 #include "qnn/codec/tensor.h"
@@ -13,7 +14,7 @@ class EncodedOp {
  public:
   // `declare` is called with each tensor that only this operator uses, such as a list parameter, and may give it an id.
   // `name` must be unique.
-  EncodedOp(Value node, std::string name, std::vector<abi::Tensor> inputs, const abi::Tensor& output,
+  EncodedOp(Value node, std::string name, std::span<const abi::Tensor> inputs, const abi::Tensor& output,
             const std::function<void(abi::Tensor&)>& declare);
   EncodedOp(const EncodedOp&) = delete;
   EncodedOp& operator=(const EncodedOp&) = delete;
@@ -25,8 +26,9 @@ class EncodedOp {
   abi::Tensor& AddList(const Ints& values, DType dtype, int64_t columns);
 
   std::string name_;
-  std::vector<abi::Tensor> inputs_, outputs_;
-  std::vector<abi::Param> params_;
+  SmallVector<abi::Tensor, 3> inputs_;
+  SmallVector<abi::Tensor, 1> outputs_;
+  SmallVector<abi::Param, 4> params_;
   std::list<OwnedTensor> tensors_;
   std::list<std::vector<uint32_t>> lists_;
 };
