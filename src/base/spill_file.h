@@ -22,6 +22,9 @@ class TemporaryFile {
   // These return how many bytes they transferred, which is 0 on failure. Any number of threads may call them.
   size_t WriteSome(uint64_t offset, const void* data, size_t size) const;
   size_t ReadSome(uint64_t offset, void* data, size_t size) const;
+  // Maps bytes that have been written, for reading. `offset` must be a multiple of kMapUnit. Null if that fails.
+  std::shared_ptr<const std::byte> Map(uint64_t offset, size_t size) const;
+  static constexpr uint64_t kMapUnit = 64 << 10;  // Windows' unit, and a multiple of every size of page
 
  private:
   intptr_t handle_;

@@ -73,9 +73,7 @@ onnx::Model Flatten(const onnx::Model& model, bool is_on) {
 
   onnx::Model flat{model.values, {std::move(flattener.nodes), model.main.inputs, model.main.outputs}};
   for (int& id : flat.main.outputs) id = flattener.same_as[id];
-  auto names = std::make_shared<std::vector<std::string>>();
-  for (const onnx::Node& node : flat.main.nodes) names->push_back(node.name);
-  flat.node_names = std::move(names);
+  onnx::NameNodes(flat);
   flat.digest = model.digest;
   return flat;
 }

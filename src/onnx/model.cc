@@ -27,6 +27,18 @@ std::string ForeignName(int64_t onnx_type) {
 
 }  // namespace
 
+uint64_t WeightBytes(const Model& model) {
+  uint64_t bytes = 0;
+  for (const ValueInfo& value : model.values) bytes += value.constant ? value.constant->size() : 0;
+  return bytes;
+}
+
+void NameNodes(Model& model) {
+  auto names = std::make_shared<std::vector<std::string>>();
+  for (const Node& node : model.main.nodes) names->push_back(node.name);
+  model.node_names = std::move(names);
+}
+
 ValueInfo ElementInfo(int64_t onnx_type) {
   for (const OnnxTypeRow& row : kTypes) {
     if (row.onnx_type == onnx_type) return {.dtype = row.dtype, .bits = row.bits};

@@ -66,6 +66,11 @@ struct Model {
   Digest digest = {};
 };
 
+// The size of all its constant initializers.
+uint64_t WeightBytes(const Model& model);
+// Sets `node_names` from the nodes of the main body.
+void NameNodes(Model& model);
+
 // Translates a number of ONNX's TensorProto.DataType. Only dtype, foreign_type and bits are filled in.
 ValueInfo ElementInfo(int64_t onnx_type);
 // The reverse of ElementInfo; 0 if ONNX has no such type.

@@ -146,9 +146,7 @@ Model GetModel(ByteReader& in) {
     throw InvalidBinary(error.what());
   }
   model.main = BodyReader{in, static_cast<int>(model.values.size())}.Read(0);
-  auto names = std::make_shared<std::vector<std::string>>();
-  for (const Node& node : model.main.nodes) names->push_back(node.name);
-  model.node_names = std::move(names);
+  NameNodes(model);
   return model;
 }
 

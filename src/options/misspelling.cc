@@ -26,7 +26,6 @@ constexpr std::string_view kRuntimeKeys[] = {
     "session.fail_on_suboptimal_compiled_model",
     "session.force_spinning_stop",
     "session.inter_op.allow_spinning",
-    "session.intra_op.allow_spinning",
     "session.intra_op_thread_affinities",
     "session.load_model_format",
     "session.model_external_initializers_file_folder_path",

@@ -49,6 +49,7 @@ struct Options {
 
   // Session keys.
   bool disable_cpu_ep_fallback, context_enable, context_embed_mode, share_ep_contexts, stop_share_ep_contexts;
+  bool allow_spinning;
   std::string context_file_path, context_node_name_prefix;
 
   // From soc_model, htp_arch and vtcm_mb. Empty if no chip is named.

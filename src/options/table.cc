@@ -208,6 +208,10 @@ const std::vector<Row<Options>>& SessionRows() {
       {"session.disable_cpu_ep_fallback", &O::disable_cpu_ep_fallback, Flag{}, "0",
        "Leaves no node to ONNX Runtime's CPU provider. If the backend refuses a node, the session fails and names it. "
        "Nodes that the NPU would get wrong still [move to our CPU backend](checked-answers.md)."},
+      {"session.intra_op.allow_spinning", &O::allow_spinning, Flag{}, "1",
+       "Lets a thread of our CPU backend spin while it waits for the others, as it does for ONNX Runtime's own "
+       "operators. With `0` it [sleeps at once](cpu-backend.md#threads-and-memory), which saves power and costs some "
+       "speed."},
       {"ep.context_enable", &O::context_enable, Flag{}, "0",
        "Writes a [context model](compiling.md#context-models) when the session is created."},
       {"ep.context_file_path", &O::context_file_path, PathText("a path"), "",

@@ -28,10 +28,16 @@ void Compute(Kernel& kernel, OrtKernelContext* context) {
     }
     return Get<void*>(api->GetTensorMutableData, value);
   };
-  // The API does not tell the size of the session's thread pool, so the number of cores serves as an upper bound.
+  // The API does not tell the size of the session's thread pool. The number of cores serves as an upper bound, and the
+  // backend counts the threads that come.
   static const uint32_t threads = std::max(std::thread::hardware_concurrency(), 1U);
   // A fork does not inherit the pool's threads, so it runs on one.
-  const abi::ThreadPool pool{context, RunTasks, kernel.origin.IsInherited() ? 1 : threads, TerminateFlag()};
+  const abi::ThreadPool pool{context,
+                             RunTasks,
+                             kernel.origin.IsInherited() ? 1 : threads,
+                             TerminateFlag(),
+                             kernel.session.allows_spinning(),
+                             &kernel.session.threads_seen};
   kernel.partition.Run({inputs, std::ref(output), &pool});
 }
 
@@ -47,14 +53,16 @@ InputTensor ViewOf(const OrtValue* value) {
   return {*dtype, {dims, rank}, Get<const void*>(api->GetTensorData, value)};
 }
 
-Kernel::Kernel(Partition& target, std::vector<int> input_indices, std::vector<int> output_indices)
+Kernel::Kernel(Session& owner, Partition& target, std::vector<int> input_indices, std::vector<int> output_indices)
     : OrtNodeComputeInfo{ORT_API_VERSION},
+      session(owner),
       partition(target),
       inputs(std::move(input_indices)),
       outputs(std::move(output_indices)) {
-  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+  // ONNX Runtime creates its kernels last when it opens a session, after it has freed the fused nodes' weights.
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
-    return nullptr;
+    return Guard([&] { static_cast<Kernel*>(self)->session.FinishOpening(); });
   };
   OrtNodeComputeInfo::Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
     return Guard([&] { ort::Compute(*static_cast<Kernel*>(self), context); });

@@ -136,7 +136,8 @@ void Compile(Provider& self, std::span<const OrtGraph* const> graphs, const OrtN
   for (size_t i = 0; i < compiled.context_nodes.size(); ++i)
     context_nodes[i] = MakeNode(compiled.context_nodes[i], fused[i]);
   for (size_t i = 0; i < graphs.size(); ++i)
-    kernels[i] = new Kernel(*compiled.partitions[i], std::move(indices[i].first), std::move(indices[i].second));
+    kernels[i] =
+        new Kernel(self.session, *compiled.partitions[i], std::move(indices[i].first), std::move(indices[i].second));
 }
 
 RunOptions ReadRunOptions(const OrtRunOptions* options) {

@@ -127,9 +127,7 @@ class Copier {
     } else {
       model_.main.inputs.insert(model_.main.inputs.end(), captured_.begin(), captured_.end());
     }
-    auto names = std::make_shared<std::vector<std::string>>();
-    for (const onnx::Node& node : model_.main.nodes) names->push_back(node.name);
-    model_.node_names = std::move(names);
+    onnx::NameNodes(model_);
     return std::move(model_);
   }
 

@@ -314,6 +314,10 @@ std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, cons
   return work;
 }
 
+std::unique_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect) {
+  return Clone(BestProbe(model, {}, dialect, Refusals(model.main.nodes.size()), nullptr)->graph);
+}
+
 std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,
                                               const Refusals& refusals, const std::vector<int>& ids) {
   std::vector<bool> is_input(model.values.size());

@@ -47,6 +47,10 @@ std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Si
 // cannot be imported.
 std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, const Refusals& refusals);
 
+// The model with placeholders for its open sizes. Where they do not fit a node, its operands become outputs of the
+// graph, and its results become inputs.
+std::unique_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect);
+
 // The node's inputs and the outer values that its bodies read, without the optional inputs that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);
 

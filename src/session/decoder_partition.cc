@@ -55,13 +55,15 @@ DecoderPartition::DecoderPartition(std::string name, FoundDecoder found, std::un
     : DecoderPartition(std::move(name), {found.decoder, &found.decoder->form}, settings, diagnostics) {
   found_ = std::move(found);
   compiler_ = std::move(compiler);
+}
+
+void DecoderPartition::PlanAhead() {
   if (!runner_.reads_in_place()) return;
-  // Planning for a token packs the weights, which the first prompt would otherwise wait for.
   const int64_t batch = decoder::LeastBatch(*form_), capacity = decoder::CapacityInPlace(*form_, batch, 1);
   try {
     FindOrCompile({batch, 1, capacity, capacity, decoder::Storage::kInPlace}, {});
   } catch (const Unsupported& refusal) {
-    diagnostics.log.Info("{} cannot be planned ahead: {}", name_, refusal.what());
+    diagnostics_.log.Info("{} cannot be planned ahead: {}", name_, refusal.what());
   }
 }
 

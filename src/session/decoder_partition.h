@@ -40,6 +40,8 @@ class DecoderPartition {
   // Before the first run. What is added is never evicted.
   void Add(const decoder::GraphKey& key, RunFunction graph);
 
+  // On our CPU backend, plans for a token. That packs the weights, which the first prompt would otherwise wait for.
+  void PlanAhead();
   // Returns false, with no output asked for, if the run is no step of a decoder. One from a context model throws
   // InvalidArgument instead. On any number of threads.
   bool Run(const RunArgs& args);

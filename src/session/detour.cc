@@ -38,10 +38,8 @@ onnx::Model ModelOf(const onnx::Model& whole, const std::vector<int>& nodes) {
     for (const int id : OperandsOf(node)) wanted.insert(id);
   }
   onnx::Model model{.values = whole.values, .digest = whole.digest};
-  auto names = std::make_shared<std::vector<std::string>>();
   for (const int index : nodes) {
     const onnx::Node& node = model.main.nodes.emplace_back(whole.main.nodes[index]);
-    names->push_back(node.name);
     for (const int id : OperandsOf(node)) {
       if (known.insert(id).second && !model.values[id].constant) model.main.inputs.push_back(id);
     }
@@ -54,7 +52,7 @@ onnx::Model ModelOf(const onnx::Model& whole, const std::vector<int>& nodes) {
   for (const int id : wanted) {
     if (!known.contains(id)) model.values[id].constant = nullptr;
   }
-  model.node_names = std::move(names);
+  onnx::NameNodes(model);
   return model;
 }
 

@@ -39,11 +39,12 @@ class Loader {
                              std::span<const InputTensor> sample = {}) const;
   // The same for our CPU backend, as a stand-in of which neither the report nor the profile tells.
   RunFunction LoadStandIn(const Subgraph& subgraph, const InputSpecs& inputs) const;
+  // Compiles and loads a graph of which neither the report nor the profile tells.
+  ExecutablePtr BuildQuietly(const Specialization& graph, const Target& target, bool is_trial) const;
 
  private:
   ExecutablePtr MakeExecutable(const Subgraph& subgraph, Program program, const StageContexts& contexts) const;
   RunFunction Counted(ExecutablePtr executable) const;
-  ExecutablePtr BuildQuietly(const Specialization& graph, const Target& target, bool is_trial) const;
   GraphSource SourceOf(const Subgraph& subgraph, const InputSpecs& inputs, const Target& target,
                        const TuningConfig& config) const;
   std::optional<Verdicts> Recall(const Subgraph& subgraph, const InputSpecs& inputs, const Target& target) const;

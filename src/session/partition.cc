@@ -12,6 +12,12 @@ void Partition::Add(InputSpecs inputs, RunFunction run, FitFunction fit) {
   declared_.push_back(std::make_shared<Entry>(Entry{std::move(inputs), std::move(fit), nullptr, std::move(run)}));
 }
 
+void Partition::PlanAhead() {
+  if (new_shapes_.decoder) return new_shapes_.decoder->PlanAhead();
+  if (declared_.empty() && subgraph_.model && new_shapes_.compiler)
+    guessed_ = new_shapes_.compiler->PackWeights(subgraph_);
+}
+
 InputSpecs Partition::SpecsOf(std::span<const InputTensor> inputs) const {
   InputSpecs specs;
   specs.reserve(inputs.size());
@@ -61,6 +67,7 @@ void Partition::RefuseShapes(const InputSpecs& specs, const std::string& cause) 
 // shape is evicted only now that the new one holds them too.
 Partition::EntryPtr Partition::Keep(Entry entry, const EntryPtr& replaced) {
   auto made = std::make_shared<const Entry>(std::move(entry));
+  guessed_ = nullptr;
   EntryPtr evicted = replaced;  // it is freed outside the lock
   const std::lock_guard lock(mutex_);
   recent_.push_front(made);

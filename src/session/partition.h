@@ -33,6 +33,8 @@ class Partition {
 
   // Before the first run. What is added is never evicted. `fit` is null unless the program is for a capacity.
   void Add(InputSpecs inputs, RunFunction run, FitFunction fit = nullptr);
+  // Before the first run, and after Add. Has our CPU backend pack the weights, so that the first run need not.
+  void PlanAhead();
   DecoderPartition* decoder() const { return new_shapes_.decoder.get(); }
 
   // On any number of threads.
@@ -94,6 +96,7 @@ class Partition {
   std::list<std::pair<InputSpecs, double>> wasted_;  // for capacities that are not compiled, by borrowing others
 
   std::mutex compile_mutex_;  // so that threads with one new shape compile it once. It also guards the rest.
+  ExecutablePtr guessed_;     // it holds the packed weights until a real shape does
   InputSpecs first_inputs_;
   std::set<std::pair<size_t, size_t>> changed_axes_;  // of the inputs, since the first
   std::vector<InputSpecs> failed_capacities_;

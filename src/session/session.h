@@ -1,6 +1,6 @@
 // One ONNX Runtime session, as the provider sees it. It owns one of each part, and answers ONNX Runtime's calls in
-// their order: Claim for each graph that is offered, Compile for the partitions, and then BeginRun and EndRun around
-// each run.
+// their order: Claim for each graph that is offered, Compile for the partitions, FinishOpening, and then BeginRun and
+// EndRun around each run.
 #pragma once
 
 #include <exception>
@@ -53,6 +53,11 @@ class Session {
   };
   // Compiles each for the shapes that are known by now, or loads it from a context model.
   Compiled Compile(std::vector<Fused> graphs, const Path& model_path);
+  // Does what Compile has put off until ONNX Runtime's copy of the weights is gone. Further calls do nothing.
+  void FinishOpening();
+
+  bool allows_spinning() const { return options_.allow_spinning; }
+  std::atomic<uint32_t> threads_seen = 0;  // for abi::ThreadPool::most_seen
 
   // False in a fork, unless the session runs on our CPU backend and was at rest. It then refuses every call, and must
   // not be destroyed.
@@ -80,6 +85,15 @@ class Session {
     const Loader loader;
   };
 
+  // A new partition, with the shapes that are known before it runs.
+  struct Declared {
+    Subgraph subgraph;
+    std::string node_name;
+    std::vector<InputSpecs> sets;
+    bool is_fixed;  // no other shape can come
+    Partition* partition = nullptr;
+  };
+
   std::vector<Sizes> ReadDeclaredSizes(const onnx::Model& model, GraphKind kind);
   void ExpectUsable() const;
   void LogSummary();
@@ -90,7 +104,9 @@ class Session {
   std::vector<Partition*> LoadPartitions(const std::vector<Subgraph>& subgraphs, const Path& model_path);
   Compiled CompilePartitions(std::vector<Subgraph>& subgraphs, const std::vector<std::string>& node_names,
                              const Path& model_path);
-  TuningBudget BudgetFor(const std::vector<std::vector<InputSpecs>>& declared);
+  bool PacksLate(const std::vector<Subgraph>& subgraphs) const;
+  void CompileDeclared(const std::vector<Declared>& declared, ContextWriter* writer);
+  TuningBudget BudgetFor(const std::vector<Declared>& declared);
 
   // These are in session_decoders.cc.
   bool saves_decoders() const { return options_.context_enable && !options_.decoder_sizes.empty(); }
@@ -125,6 +141,8 @@ class Session {
       "No node runs on Hexbridge, because ONNX Runtime offered it none: the model is only constants.";
   Background background_;
   std::vector<std::unique_ptr<Partition>> partitions_;
+  std::vector<Declared> postponed_;  // until FinishOpening
+  bool is_open_ = false;
 };
 
 }  // namespace hb

@@ -35,9 +35,7 @@ size_t MostKept(const Subgraph& subgraph, const Target& target, const Options& o
   constexpr uint64_t kMostWeightBytes = uint64_t{4} << 30, kFewest = 2;
   const auto most = static_cast<uint64_t>(options.max_cached_shapes);
   if (!subgraph.model || !target.compiles_binaries || options.given.contains("max_cached_shapes")) return most;
-  uint64_t bytes = 1;
-  for (const onnx::ValueInfo& value : subgraph.model->values) bytes += value.constant ? value.constant->size() : 0;
-  return std::clamp(kMostWeightBytes / bytes, kFewest, most);
+  return std::clamp(kMostWeightBytes / (onnx::WeightBytes(*subgraph.model) + 1), kFewest, most);
 }
 
 // Calls `build` on all the graphs, which puts them into one context. If the NPU has no room for that, each half gets
@@ -129,17 +127,28 @@ std::vector<Partition*> Session::LoadPartitions(const std::vector<Subgraph>& sub
   return partitions;
 }
 
-// `declared` holds the sets of shapes of each partition.
-TuningBudget Session::BudgetFor(const std::vector<std::vector<InputSpecs>>& declared) {
+TuningBudget Session::BudgetFor(const std::vector<Declared>& declared) {
   const double seconds = parts_->device.target().is_tunable ? options_.tune_s : 0;
   size_t graphs = 0;
-  for (const std::vector<InputSpecs>& sets : declared) {
-    graphs += sets.size() * parts_->device.targets.size();
-    if (!sets.empty() || seconds <= 0) continue;
+  for (const Declared& one : declared) {
+    graphs += one.sets.size() * parts_->device.targets.size();
+    if (!one.sets.empty() || seconds <= 0) continue;
     parts_->diagnostics.WarnOnce(
         "tune_s has no effect on a graph whose shapes are open. The option shapes names those to tune for.");
   }
   return {seconds, graphs};
+}
+
+// ONNX Runtime holds all the weights until Compile returns, so packing them in it would double the peak of memory.
+// Large ones therefore go through a file. ONNX Runtime only logs the text of an error from FinishOpening, so whatever
+// could be refused for more than its shapes is compiled at once.
+bool Session::PacksLate(const std::vector<Subgraph>& subgraphs) const {
+  constexpr uint64_t kLargeWeights = uint64_t{64} << 20;
+  if (parts_->device.target().dialect() != Dialect::kOwnCpu || !buckets_.empty()) return false;
+  if (options_.context_enable || options_.enable_htp_prepare_only || options_.dry_run) return false;
+  uint64_t bytes = 0;
+  for (const Subgraph& subgraph : subgraphs) bytes += onnx::WeightBytes(*subgraph.model);
+  return bytes >= kLargeWeights;
 }
 
 Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
@@ -147,53 +156,78 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
   std::optional<ContextWriter> writer;
   if (options_.context_enable)
     writer.emplace(model_path, parts_->settings.ep_context, parts_->device, parts_->diagnostics);
-  Compiled compiled;
   SpillFile spill_file;
   if (saves_decoders()) {
     for (Subgraph& subgraph : subgraphs) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
     return SaveDecoders(subgraphs, node_names, *writer);
   }
-  std::vector<size_t> to_spill;
-  std::vector<std::vector<InputSpecs>> declared;  // for each subgraph
-  std::vector<SavedPartition> saved;              // the same, as yet without programs
+  const bool packs_late = PacksLate(subgraphs);
+  Compiled compiled;
+  std::vector<Declared> declared;
   for (Subgraph& subgraph : subgraphs) {
-    const std::vector<InputSpecs>& sets =
-        declared.emplace_back(boundary_.DeclaredSpecs(subgraph, parts_->settings.partition));
+    std::vector<InputSpecs> sets = boundary_.DeclaredSpecs(subgraph, parts_->settings.partition);
     const bool is_fixed = !sets.empty() && boundary_.AreFixed(subgraph);
-    saved.push_back({options_.context_node_name_prefix + node_names[saved.size()]});
-    if (!is_fixed) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
-    if (is_fixed && parts_->loader.checks_answers() && !options_.enable_htp_prepare_only)
-      to_spill.push_back(saved.size() - 1);
+    // Shapes that do not fit must fail here, where the caller gets the error's text.
+    for (size_t set = 0; packs_late && set < sets.size(); ++set) ImportAt(subgraph, sets[set], Dialect::kOwnCpu);
+    if (!is_fixed || packs_late) subgraph.model = WithSpilledWeights(*subgraph.model, spill_file);
     compiled.partitions.push_back(&AddPartition(is_fixed ? WithoutModel(subgraph) : subgraph,
                                                 boundary_.Specialized(subgraph),
                                                 is_fixed ? FoundDecoder() : DecoderIn(subgraph)));
+    declared.push_back({subgraph, node_names[declared.size()], std::move(sets), is_fixed, compiled.partitions.back()});
   }
+  if (packs_late) {
+    std::ranges::move(declared, std::back_inserter(postponed_));
+    return compiled;
+  }
+  CompileDeclared(declared, writer ? &*writer : nullptr);
+  if (writer) compiled.context_nodes = writer->Finish();
+  parts_->report.Write();
+  return compiled;
+}
+
+void Session::FinishOpening() {
+  if (std::exchange(is_open_, true)) return;
+  if (!postponed_.empty()) {
+    CompileDeclared(std::exchange(postponed_, {}), nullptr);
+    parts_->report.Write();
+  }
+  for (const std::unique_ptr<Partition>& partition : partitions_) partition->PlanAhead();
+}
+
+void Session::CompileDeclared(const std::vector<Declared>& declared, ContextWriter* writer) {
   // A checked graph of fixed shapes keeps its weights too. They are written out while it is compiled from the
   // originals.
-  const std::shared_future<std::vector<Subgraph>> lasting = std::async(std::launch::async, [&] {
-    std::vector<Subgraph> copies = subgraphs;
-    for (const size_t i : to_spill) copies[i].model = WithSpilledWeights(*copies[i].model, spill_file);
-    return copies;
-  });
-
+  const bool keeps_weights = parts_->loader.checks_answers() && !options_.enable_htp_prepare_only;
+  const std::shared_future<std::vector<Subgraph>> lasting =
+      std::async(keeps_weights ? std::launch::async : std::launch::deferred, [&] {
+        SpillFile spill_file;
+        std::vector<Subgraph> copies;
+        for (const Declared& one : declared) {
+          Subgraph& copy = copies.emplace_back(one.subgraph);
+          if (keeps_weights && one.is_fixed) copy.model = WithSpilledWeights(*copy.model, spill_file);
+        }
+        return copies;
+      });
   TuningBudget budget = BudgetFor(declared);
   for (const Target& target : parts_->device.targets) {
     std::vector<Specialization> specializations;
-    std::vector<SavedPartition> for_target = saved;
+    std::vector<SavedPartition> for_target;
     std::map<const Subgraph*, std::pair<size_t, CapacityPtr>> owners;  // the partition of each, and its capacity
-    for (size_t i = 0; i < subgraphs.size(); ++i) {
+    for (size_t i = 0; i < declared.size(); ++i) {
+      const Declared& one = declared[i];
+      for_target.push_back({options_.context_node_name_prefix + one.node_name});
       const std::vector<CapacityPtr> capacities =
-          DeclareCapacities(subgraphs[i], declared[i], buckets_, target.dialect(), parts_->diagnostics);
-      if (writer) for_target[i].padding = SaveCapacities(subgraphs[i], target.dialect(), capacities);
-      for (size_t set = 0; set < declared[i].size(); ++set) {
+          DeclareCapacities(one.subgraph, one.sets, buckets_, target.dialect(), parts_->diagnostics);
+      if (writer) for_target[i].padding = SaveCapacities(one.subgraph, target.dialect(), capacities);
+      for (size_t set = 0; set < one.sets.size(); ++set) {
         // A fused node's name holds a hash of the model's path, which would spoil the cache's key, so only a context
         // model uses it.
         std::string name =
-            writer ? writer->GraphName(node_names[i], set) : fmt::format("graph{}", specializations.size());
+            writer ? writer->GraphName(one.node_name, set) : fmt::format("graph{}", specializations.size());
         const CapacityPtr& capacity = capacities[set];
-        const Subgraph* subgraph = capacity ? &capacity->padded() : &subgraphs[i];
+        const Subgraph* subgraph = capacity ? &capacity->padded() : &one.subgraph;
         owners[subgraph] = {i, capacity};
-        specializations.push_back({subgraph, capacity ? capacity->specs() : declared[i][set], std::move(name)});
+        specializations.push_back({subgraph, capacity ? capacity->specs() : one.sets[set], std::move(name)});
       }
     }
     const CompileMode mode =
@@ -216,12 +250,12 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
         const auto& [i, capacity] = owners.at(graph.lowered.subgraph);
         const Program& program = graph.staged.program;
         if (mode.load)
-          compiled.partitions[i]->Add(
+          declared[i].partition->Add(
               program.inputs,
               parts_->loader.Load(capacity ? capacity->padded() : lasting.get()[i], graph, model.contexts),
               FitOf(capacity));
         if (options_.dry_run) {
-          compiled.partitions[i]->Add(
+          declared[i].partition->Add(
               program.inputs, parts_->loader.LoadStandIn(*graph.lowered.subgraph, program.inputs), FitOf(capacity));
         }
         if (!writer) continue;
@@ -236,9 +270,6 @@ Session::Compiled Session::CompilePartitions(std::vector<Subgraph>& subgraphs,
       BuildWithinMemory(specializations, &budget, build, parts_->diagnostics);
     }
   }
-  if (writer) compiled.context_nodes = writer->Finish();
-  parts_->report.Write();
-  return compiled;
 }
 
 Session::Compiled Session::Compile(std::vector<Fused> graphs, const Path& model_path) {

@@ -1,5 +1,6 @@
 #include "session/shape_compiler.h"
 
+#include "session/guess.h"
 #include "tiers/tiered_graph.h"
 
 namespace hb {
@@ -18,6 +19,17 @@ RunFunction ShapeCompiler::Compile(const Subgraph& subgraph, const InputSpecs& i
                                                            : loader_.CompileAndLoad(subgraph, inputs, target_, sample);
   report_.Write();
   return run;
+}
+
+ExecutablePtr ShapeCompiler::PackWeights(const Subgraph& subgraph) const {
+  if (target_.dialect() != Dialect::kOwnCpu) return nullptr;
+  try {
+    const std::optional<Guess> guess = GuessSizes(subgraph);
+    return guess ? loader_.BuildQuietly({&guess->subgraph, guess->inputs}, target_, true) : nullptr;
+  } catch (const Error& error) {
+    diagnostics_.log.Info("{} cannot be planned ahead: {}", subgraph.name, error.what());
+    return nullptr;
+  }
 }
 
 // Null if our CPU backend cannot stand in. The usual compile then finds the remedy or the right words.

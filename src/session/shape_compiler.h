@@ -34,6 +34,10 @@ class ShapeCompiler {
   RunFunction Compile(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others,
                       std::span<const InputTensor> sample = {});
 
+  // On our CPU backend, a program for guessed sizes, which must never run. Its packed weights serve all shapes. Null
+  // where there is none, or it would not pay.
+  ExecutablePtr PackWeights(const Subgraph& subgraph) const;
+
  private:
   RunFunction CompileInBackground(const Subgraph& subgraph, const InputSpecs& inputs, bool serves_others);
   RunFunction CompileOrFallBack(const Subgraph& subgraph, const InputSpecs& inputs);

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -37,6 +38,12 @@ size_t TemporaryFile::WriteSome(uint64_t offset, const void* data, size_t size) 
 
 size_t TemporaryFile::ReadSome(uint64_t offset, void* data, size_t size) const {
   return UnlessInterrupted([&] { return pread(static_cast<int>(handle_), data, size, static_cast<off_t>(offset)); });
+}
+
+std::shared_ptr<const std::byte> TemporaryFile::Map(uint64_t offset, size_t size) const {
+  void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, static_cast<int>(handle_), static_cast<off_t>(offset));
+  if (start == MAP_FAILED) return nullptr;
+  return {static_cast<const std::byte*>(start), [start, size](const std::byte*) { munmap(start, size); }};
 }
 
 }  // namespace hb
