@@ -196,7 +196,10 @@ Value Convolve(Import& op, Value x, Value weights, Value bias) {
   const int64_t groups = op.Int("group", 1);
   const Window window = ReadWindow(op, Part(x.shape(), 2), KernelOf(op, x, weights));
   Value filter = Transpose(weights, Join(Iota(2, x.rank()), {1, 0}));
-  const Convolution convolve = op.dialect() == Dialect::kQnnIntegers ? ConvolveStacked : ConvolveChannelsLast;
+  // On our CPU backend, a copy of few channels costs less than passing partial sums through memory.
+  const bool is_cheaper = op.dialect() == Dialect::kOwnCpu && x.dim(1) < 16 && MaySimplify(x);
+  const bool stacks = op.dialect() == Dialect::kQnnIntegers || is_cheaper;
+  const Convolution convolve = stacks ? ConvolveStacked : ConvolveChannelsLast;
   return MoveAxis(convolve(MoveAxis(x, 1, -1), filter, bias, window, groups), -1, 1);
 }
 

@@ -35,6 +35,23 @@ TEST(Elementwise, UnaryFunctionsAreAccurateEverywhere) {
   }
 }
 
+TEST(Elementwise, SinesOfWideAngles) {
+  CheckGraphs(2,
+              [](Trial& t) -> Values {
+                const Value x = t.Input(Shape{999}, 60000);
+                return {Make(kSin, {x}), Make(kCos, {x})};
+              },
+              {3e-7});
+}
+
+TEST(Elementwise, SiluIsOneInstructionUnlessItsGateIsShared) {
+  CheckGraphs(12, [](Trial& t) -> Values {
+    const Value input = t.Input(Shape{7, 100}, 9), x = t.Chance() ? input : input * 0.5, gate = Sigmoid(x);
+    const Value silu = t.Chance() ? x * gate : gate * x;
+    return {t.Pick({silu, silu + gate, silu * x - Abs(x), gate * gate})};
+  });
+}
+
 TEST(Elementwise, BinaryOperatorsOnAllPairsOfSpecialValues) {
   for (Op op : OpsWith(kElementwise)) {
     if (Def(op).max_inputs != 2 || op >= kAnd) continue;

@@ -147,6 +147,22 @@ TEST(Conv, DepthwiseWithWideFilters) {
   EXPECT_TRUE(kernels.contains("depthwise"));
 }
 
+TEST(Conv, WithFewOutputs) {
+  CheckGraphs(
+      80,
+      [](Trial& t) -> Values {
+        const int64_t groups = t.Pick({1, 1, 2}), depth = t.Pick({6, 17, 32, 75}), outputs = groups * t.Between(1, 4);
+        const Ints taps{t.Between(1, 3), t.Between(1, 7)};
+        const Value x =
+            RandomView(t, {t.Between(1, 2), taps[0] + t.Between(0, 3), taps[1] + t.Between(0, 9), groups * depth});
+        const Shape filter = Join(taps, {depth, outputs});
+        const Attrs attrs = RandomWindow(t, taps).With({kDilation, Ints{1, 1}}).With({kGroup, groups});
+        const Value weights = t.Chance(5) ? t.Input(filter, 0.2) : t.Weights(filter, 0.2);
+        return {FloatEpilogue(t, Make(Op::kConv, {x, weights, t.Weights(Shape{outputs})}, attrs))};
+      },
+      kSums);
+}
+
 TEST(Conv, InNarrowGroups) {
   const auto kernels = CheckGraphs(
       80,

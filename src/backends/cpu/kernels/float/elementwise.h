@@ -100,7 +100,11 @@ inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Bl
     case Op::kSqrt: return map.Of<1>([](V x) { return hn::Sqrt(x); });
     case Op::kRsqrt: return map.Of<1>([](V x) { return Splat(1) / hn::Sqrt(x); });
     case Op::kErf: return map.Of<1>([](V x) { return Erf(x); });
-    case Op::kSigmoid: return map.Of<1>([](V x) { return Sigmoid(x); });
+    case Op::kLog: return map.Of<1>([](V x) { return Log(x); });
+    case Op::kSin: return map.Of<1>([](V x) { return Sin(x); });
+    case Op::kCos: return map.Of<1>([](V x) { return Cos(x); });
+    case Op::kSoftplus: return map.Of<1>([](V x) { return Softplus(x); });
+    case Op::kElu: return map.Of<1>([alpha = Splat(formula.alpha)](V x) { return Elu(x, alpha); });
     case Op::kTanh: return map.Of<1>([](V x) { return Tanh(x); });
     case Op::kGelu: return map.Of<1>([](V x) { return Gelu(x); });
     case Op::kClip: return map.Of<1>(Clamp(formula.bounds));
@@ -121,6 +125,9 @@ inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Bl
     case Op::kGreaterEqual: return map.Of<2>([](V a, V b) { return Truth(hn::Ge(a, b)); });
     case Op::kSelect: return map.Of<3>([](V test, V a, V b) { return hn::IfThenElse(hn::Eq(test, Splat(0)), b, a); });
     // clang-format on
+    case Op::kSigmoid:
+      if (formula.gates) return map.Of<1>([](V x) { return x * Sigmoid(x); });
+      return map.Of<1>([](V x) { return Sigmoid(x); });
     case Op::kHardSwish:
       return map.Of<1>([](V x) { return x * Clamp({0, 1})(hn::MulAdd(x, Splat(1.f / 6), Splat(0.5f))); });
     case Op::kConvert:

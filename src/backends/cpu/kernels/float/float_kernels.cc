@@ -1,6 +1,7 @@
 // The table of float kernels. CMakeLists.txt compiles this file once for each instruction set.
 #include "backends/cpu/kernels/float/attend_many.h"
 #include "backends/cpu/kernels/float/elementwise.h"
+#include "backends/cpu/kernels/float/few_columns.h"
 #include "backends/cpu/kernels/float/gemm.h"
 #include "backends/cpu/kernels/float/groups.h"
 #include "backends/cpu/kernels/float/pack.h"
@@ -14,6 +15,7 @@ extern const FloatKernels kFloatKernels{
     .lanes = kLanes,
     .tile_rows = kTileRows,
     .multiply = Multiply,
+    .multiply_few = MultiplyFew,
     .pack = Pack,
     .dots = Dots,
     .add_rows = AddRows,

@@ -15,7 +15,7 @@ inline constexpr int64_t kPanel = kTileVectors * kLanes;
 // With AVX-512, a masked load or store costs no more than a whole one.
 inline constexpr bool kMasksAreFree = HWY_ARCH_X86 && kLanes == 16;
 // Each iteration ("turn") of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
-inline constexpr int kTurnDepth = kLanes == 16 ? 2 : 4, kTurnLines = kLanes == 16 ? 4 : 2;
+inline constexpr int kTurnDepth = kLanes == 16 ? 1 : 4, kTurnLines = 2;
 
 // sum += a * b. When GCC may choose among the forms of the FMA instruction, it moves sums between registers and spills
 // one. So on x86 the form is fixed by inline assembly.
@@ -97,9 +97,9 @@ struct Sums {
         HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) v[i][j] += load(addend, j);
       }
     }
-    if (!(p.bounds.low == -kInfinity && p.bounds.high == kInfinity)) {
-      ForEach([&, clamp = Clamp(p.bounds)](int i, int j) { v[i][j] = clamp(v[i][j]); });
-    }
+    const Clamp clamp(p.bounds);
+    if (p.bounds.low != -kInfinity) ForEach([&](int i, int j) { v[i][j] = AtLeast(v[i][j], clamp.low); });
+    if (p.bounds.high != kInfinity) ForEach([&](int i, int j) { v[i][j] = AtMost(v[i][j], clamp.high); });
     const int64_t c_stride = p.c_stride;
     float* c = p.c + at.row * c_stride + at.column;
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i, c += c_stride) {
@@ -189,6 +189,17 @@ HWY_INLINE TileKernel NarrowTile(int64_t rows, Storage storage, std::integer_seq
   return (storage == Storage::kFloat16 ? kFloat16 : kBFloat16)[rows - 1];
 }
 
+// Fetches the tile at `at`, which has `rows` rows, of each of the cold matrices.
+HWY_INLINE void FetchCold(const Gemm& p, const TilePosition& at, int64_t rows) {
+  for (const Gemm::ColdMatrix& matrix : p.cold) {
+    if (!matrix.data) continue;
+    const float* row = matrix.data + at.row * matrix.stride + at.column;
+    for (int64_t i = 0; i < rows; ++i, row += matrix.stride) {
+      HWY_UNROLL(4) for (int64_t j = 0; j < kPanel; j += 16) Prefetch(reinterpret_cast<const char*>(row + j));
+    }
+  }
+}
+
 inline void Multiply(const Gemm& p) {
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, panels = (p.columns + kPanel - 1) / kPanel;
   const int64_t turns = p.depth / kTurnDepth * p.segments;  // iterations of one tile's inner loop
@@ -206,6 +217,7 @@ inline void Multiply(const Gemm& p) {
     for (int64_t i = 0; i < rows && !p.taps; ++i) starts[i] = p.a + (at.row + i) * p.a_stride;
     for (at.column = 0; at.column < p.columns; at.column += kPanel, at.prefetch += at.prefetch_step * turns) {
       const int64_t first = at.column * p.depth * p.segments;
+      FetchCold(p, at, rows);
       // Only the first row of tiles reads 16-bit weights. It leaves them as floats in `widened` for the other rows.
       if (p.storage != Storage::kFloat && at.row == 0) {
         at.b = static_cast<const uint16_t*>(p.b) + first;

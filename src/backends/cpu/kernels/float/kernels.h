@@ -11,6 +11,7 @@ namespace hb::cpu {
 
 // A GEMM's right operand and result are cut into strips of this many columns.
 inline constexpr int64_t kStrip = 64;
+inline constexpr int64_t kFewColumns = 4;
 
 // A kernel that streams its weights prefetches up to this many bytes beyond those that it reads.
 inline constexpr int64_t kStreamReach = 65536;
@@ -50,6 +51,12 @@ struct Gemm {
   // Whether `b` and the memory after it come from main memory, and are read once. There must be at most
   // kMostStreamingRows rows, and `prefetch` is then ignored.
   bool streams = false;
+  // Matrices of the shape of `c` that are probably not in the cache, and are needed when a tile is done or soon after.
+  // Each tile's part of them is fetched while the tile is computed.
+  struct ColdMatrix {
+    const float* data = nullptr;
+    int64_t stride = 0;
+  } cold[2];
 };
 
 // A two-dimensional piece of a tensor. Its size and type are passed beside it. A stride of zero broadcasts.
@@ -70,6 +77,8 @@ struct ElementwiseFormula {
   Op op;
   Bounds bounds;         // for kClip
   ElementFormat format;  // for kConvert
+  float alpha = 0;       // for kElu
+  bool gates = false;    // for kSigmoid: the result is multiplied by the operand, as in SiLU
 };
 
 // The arguments for one output row of a pooling, or of a convolution that is depthwise or has narrow groups.
@@ -186,6 +195,8 @@ struct FloatKernels {
   int64_t tile_rows;  // a GEMM is fastest if its rows are a multiple of this
 
   void (*multiply)(const Gemm& gemm);
+  // The same for up to kFewColumns. Here `b` is floats, one whole column after another, and nothing is prefetched.
+  void (*multiply_few)(const Gemm& gemm);
   // Lays `b` out for `multiply`, in depth * RoundUp(columns, lanes) floats. Its rows or its columns must be contiguous.
   void (*pack)(const Block& b, int64_t depth, int64_t columns, float* packed);
   // A vector times a transposed matrix that is not packed: c[j] is the dot product of `a` and row j of `b`.

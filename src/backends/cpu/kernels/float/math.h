@@ -2,7 +2,11 @@
 // NaN passes through.
 #pragma once
 
+#include <math.h>
+
 #include "backends/cpu/kernels/float/vector.h"
+// This must come after vector.h, which configures Highway.
+#include <hwy/contrib/math/math-inl.h>
 
 namespace hb::cpu::HEXBRIDGE_ISA {
 
@@ -55,6 +59,45 @@ HWY_INLINE Vector Tanh(Vector x) {
   const Vector small = size * Polynomial(x * x, 1.f, -0.333329465f, 0.133207226f, -0.0526716463f, 0.016437249f);
   return hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, Splat(0.55f)), small, (one - decay) / (one + decay)), x);
 }
+
+HWY_INLINE Vector Log(Vector x) {
+  const Vector special = hn::IfThenElse(hn::Eq(x, Splat(0)), Splat(-kInfinity), hn::NaN(kFloats));
+  const Vector finite = hn::IfThenElse(hn::Gt(x, Splat(0)), hn::Log(kFloats, x), special);
+  return hn::IfThenElse(hn::Eq(x, Splat(kInfinity)), x, finite);
+}
+
+HWY_INLINE Vector Softplus(Vector x) {
+  // Up to 2^-24, log(1 + t) rounds to t. Log1p is kept from such numbers, whose squares could be subnormal and slow.
+  const Vector t = Exp(hn::Neg(hn::Abs(x))), least = Splat(0x1p-24f);
+  return AtLeast(x, Splat(0)) + hn::IfThenElse(hn::Gt(t, least), hn::Log1p(kFloats, hn::Max(t, least)), t);
+}
+
+HWY_INLINE Vector Elu(Vector x, Vector alpha) {
+  const Vector below = hn::Expm1(kFloats, AtMost(AtLeast(x, Splat(-20)), Splat(0)));
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), alpha * below, x);
+}
+
+// Highway's sine and cosine hold up to this angle.
+inline constexpr float kWidestAngle = 39000;
+
+HWY_NOINLINE inline void MendWideAngles(const float* angles, float* results, float (*exact)(float)) {
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (!(angles[i] >= -kWidestAngle && angles[i] <= kWidestAngle)) results[i] = exact(angles[i]);
+  }
+}
+
+// Returns `result`, which is Highway's, with the C library's `exact` in the lanes whose angle is too wide for Highway.
+HWY_INLINE Vector ForAnyAngle(Vector angle, Vector result, float (*exact)(float)) {
+  if (hn::AllTrue(kFloats, hn::Le(hn::Abs(angle), Splat(kWidestAngle)))) return result;
+  float angles[kLanes], results[kLanes];
+  Whole().Store(angle, angles);
+  Whole().Store(result, results);
+  MendWideAngles(angles, results, exact);
+  return Whole().Load(results);
+}
+
+HWY_INLINE Vector Sin(Vector x) { return ForAnyAngle(x, hn::Sin(kFloats, x), sinf); }
+HWY_INLINE Vector Cos(Vector x) { return ForAnyAngle(x, hn::Cos(kFloats, x), cosf); }
 
 // The probability that a standard normal variable exceeds t, for t from 0 to 10.
 HWY_INLINE Vector NormalTail(Vector t) {

@@ -89,7 +89,7 @@ HWY_FLATTEN inline void Softmax(const SoftmaxRows& s) {
 // The rounding error of a running sum grows with its length. This splits a long run in halves, recursively, so that the
 // error grows only with the logarithm.
 template <class Combine, class Run>
-Vector FoldByHalves(int64_t first, int64_t count, int64_t longest, Combine combine, const Run& run) {
+auto FoldByHalves(int64_t first, int64_t count, int64_t longest, Combine combine, const Run& run) {
   if (count <= longest) return run(first, count);
   const int64_t half = count / 2 / kLanes * kLanes;
   return combine(FoldByHalves(first, half, longest, combine, run),
@@ -102,15 +102,37 @@ void ReduceBy(Combine combine, float start, const Block& input, int64_t rows, in
   const auto* data = static_cast<const float*>(input.data);
   const Vector identity = Splat(start);
   if (input.row_stride != 1) {
-    return ForEachVector(columns, [&](int64_t j, auto lanes) {
-      const Vector total = FoldByHalves(0, rows, 128, combine, [&](int64_t first, int64_t count) {
-        Vector part = identity;
-        for (int64_t i = first; i < first + count; ++i)
-          part = combine(part, lanes.Load(data + i * input.row_stride + j));
-        return part;
-      });
-      lanes.Store(total * Splat(factor), out + j);
-    });
+    // Four vectors at a time hide each other's latency, and read the rows in fewer passes.
+    struct Four {
+      Vector v[4];
+    };
+    const auto combine_four = [=](Four a, const Four& b) {
+      HWY_UNROLL(4) for (int i = 0; i < 4; ++i) a.v[i] = combine(a.v[i], b.v[i]);
+      return a;
+    };
+    for (int64_t j = 0; j < columns; j += 4 * kLanes) {
+      const auto fold = [&](auto load) {
+        return FoldByHalves(0, rows, 128, combine_four, [&](int64_t first, int64_t count) {
+          Four part{identity, identity, identity, identity}, next;
+          for (const float* row = data + first * input.row_stride + j; count > 0; --count, row += input.row_stride) {
+            HWY_UNROLL(4) for (int i = 0; i < 4; ++i) next.v[i] = load(row, i * kLanes);
+            part = combine_four(part, next);
+          }
+          return part;
+        });
+      };
+      const int64_t width = Lesser(columns - j, 4 * kLanes);
+      const Four total = width == 4 * kLanes
+                             ? fold([](const float* row, int64_t at) { return Whole().Load(row + at); })
+                             : fold([=](const float* row, int64_t at) {
+                                 return at < width
+                                            ? Partial{static_cast<size_t>(Lesser(width - at, kLanes))}.Load(row + at)
+                                            : identity;
+                               });
+      ForEachVector(width,
+                    [&](int64_t at, auto lanes) { lanes.Store(total.v[at / kLanes] * Splat(factor), out + j + at); });
+    }
+    return;
   }
   for (int64_t j = 0; j < columns; ++j, data += input.column_stride) {
     Vector total = FoldByHalves(0, rows, 256 * kLanes, combine, [&](int64_t first, int64_t count) {

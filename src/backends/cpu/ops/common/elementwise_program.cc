@@ -29,24 +29,27 @@ ElementFormat FormatOf(Value value) {
 
 ElementwiseFormula FormulaOf(Value node) {
   if (node.is(kRelu)) return {kClip, {.low = 0}};
+  if (node.is(kElu)) return {.op = kElu, .alpha = static_cast<float>(node.attrs().Real(AttrKey::kAlpha))};
   if (!node.is(kClip)) return {Has(node.op(), kDeclaresType) ? kCast : node.op()};
   return {kClip,
           {static_cast<float>(node.attrs().Real(AttrKey::kMinValue)),
            static_cast<float>(node.attrs().Real(AttrKey::kMaxValue))}};
 }
 
+// Whether `product` is `gate`, a Sigmoid, times that Sigmoid's operand, with no rounding to levels.
+bool IsSilu(Value product, Value gate) {
+  if (!product.is(kMul) || !gate.is(kSigmoid) || product.quant() || gate.quant()) return false;
+  const int side = product.input(0) == gate ? 0 : 1;
+  return product.input(side) == gate && product.input(1 - side) == gate.input(0);
+}
+
 // Computes the primitives for which FloatKernels::map has no vector form.
-float ScalarFormula(Op op, float x, float y, float alpha) {
+float ScalarFormula(Op op, float x, float y) {
   switch (op) {
     // clang-format off
     case kSign: return x > 0 ? 1 : x < 0 ? -1 : x;
-    case kLog: return std::log(x);
-    case kSin: return std::sin(x);
-    case kCos: return std::cos(x);
     case kAsin: return std::asin(x);
     case kAtan: return std::atan(x);
-    case kSoftplus: return std::max(x, 0.f) + std::log1p(std::exp(-std::abs(x)));
-    case kElu: return x < 0 ? alpha * std::expm1(x) : x;
     case kFmod: return std::fmod(x, y);
     default: return std::pow(x, y);
       // clang-format on
@@ -131,8 +134,13 @@ ElementwiseProgram::ElementwiseProgram(std::span<const Value> nodes, Values& inp
   instructions_.reserve(nodes.size());
   for (size_t n = 0; n < nodes.size(); ++n) {
     const Value node = nodes[n];
-    Instruction instruction{
-        FormulaOf(node), static_cast<float>(node.attrs().Real(AttrKey::kAlpha)), {}, static_cast<uint8_t>(n)};
+    if (n > 0 && readers[n - 1] == 1 && IsSilu(node, nodes[n - 1])) {
+      instructions_.back().formula.gates = true;
+      slots[n] = slots[n - 1];
+      temporaries[n] = temporaries[n - 1];
+      continue;
+    }
+    Instruction instruction{FormulaOf(node), {}, static_cast<uint8_t>(n)};
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const size_t source = index_in(nodes, node.input(i));
       instruction.operands[i] = source < n ? slots[source] : index_in(inputs, node.input(i));
@@ -142,7 +150,7 @@ ElementwiseProgram::ElementwiseProgram(std::span<const Value> nodes, Values& inp
     instructions_.push_back(instruction);
     slots[n] = input_count_ + instructions_.size() - 1;
     if (node.quant() && n + 1 < nodes.size()) {
-      instructions_.push_back({{kConvert, {}, FormatOf(node)}, 0, {slots[n]++}, temporaries[n]});
+      instructions_.push_back({{kConvert, {}, FormatOf(node)}, {slots[n]++}, temporaries[n]});
     }
   }
 }
@@ -151,6 +159,12 @@ void ElementwiseProgram::Run(const FloatKernels& kernels, const Block* inputs, c
                              int64_t columns) const {
   const bool transposes =
       std::any_of(inputs, inputs + input_count_, [](const Block& in) { return in.column_stride > 1; });
+  // A lone instruction on floats has nothing to keep in the cache, so it takes the whole block at once.
+  if (instructions_.size() == 1 && input_count_ == 1 && input_formats_[0].dtype == DType::kFloat32 &&
+      output_format_.dtype == DType::kFloat32 && inputs[0].column_stride == 1) {
+    const Block operands[] = {inputs[0], inputs[0], inputs[0]};
+    if (kernels.map(instructions_[0].formula, operands, output, rows, columns)) return;
+  }
   const int64_t piece_columns = std::min(columns, transposes && rows > 1 ? 32 : kPiece),
                 piece_rows = kPiece / piece_columns;
   Blocks pieces;
@@ -181,7 +195,7 @@ void ElementwiseProgram::RunPiece(const FloatKernels& kernels, const Block* inpu
     } else if (!kernels.map(step.formula, operands, result, rows, columns)) {
       for (int64_t i = 0; i < rows; ++i) {
         for (int64_t j = 0; j < columns; ++j) {
-          At(result, i, j) = ScalarFormula(step.formula.op, At(operands[0], i, j), At(operands[1], i, j), step.alpha);
+          At(result, i, j) = ScalarFormula(step.formula.op, At(operands[0], i, j), At(operands[1], i, j));
         }
       }
     }

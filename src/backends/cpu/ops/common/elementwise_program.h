@@ -30,7 +30,6 @@ class ElementwiseProgram {
  private:
   struct Instruction {
     ElementwiseFormula formula;
-    float alpha;
     uint8_t operands[3];  // indices of slots: the inputs come first, then the result of each instruction
     uint8_t temporary;
   };

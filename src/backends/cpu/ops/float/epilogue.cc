@@ -170,6 +170,14 @@ Epilogue::Epilogue(PlanBuilder& builder, const EpilogueMatch& match, Value bias_
   }
 }
 
+Gemm::ColdMatrix Epilogue::WholeOperand(const Run& run, int64_t row, int64_t column) const {
+  for (const auto& [at, size, row_stride, column_stride] : operands_) {
+    if (size == sizeof(float) && row_stride && column_stride)
+      return {run.Get(at) + row * row_stride + column, row_stride};
+  }
+  return {};
+}
+
 void Epilogue::Finish(const Run& run, const StridedRows<>& result, IndexRange rows, IndexRange columns) const {
   if (program_.empty()) return;
   Blocks blocks;

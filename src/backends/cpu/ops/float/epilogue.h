@@ -31,6 +31,8 @@ struct Epilogue {
 
   // Runs the remaining nodes, EpilogueMatch::rest, in place on a block of the result.
   void Finish(const Run& run, const StridedRows<>& result, IndexRange rows, IndexRange columns) const;
+  // An operand of those nodes that is as large as the result, from `row` and `column` on. It is null if there is none.
+  Gemm::ColdMatrix WholeOperand(const Run& run, int64_t row, int64_t column) const;
 
   Ref bias;
   Matrix residual;

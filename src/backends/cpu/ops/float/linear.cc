@@ -119,6 +119,10 @@ void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRo
     gemm.addend = run.Get(epilogue_.residual)[rows.begin] + columns.begin;
     gemm.addend_stride = epilogue_.residual.stride;
   }
+  if (next_strip >= 0) {
+    gemm.cold[0] = {gemm.addend ? gemm.addend : gemm.c, gemm.addend ? gemm.addend_stride : gemm.c_stride};
+    gemm.cold[1] = epilogue_.WholeOperand(run, rows.begin, columns.begin);
+  }
   layout_.Multiply(run.machine.floats, gemm, next_strip < 0 ? nullptr : weights(next_strip));
   epilogue_.Finish(run, output, rows, columns);
 }

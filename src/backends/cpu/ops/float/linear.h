@@ -43,7 +43,7 @@ class Linear {
 
  private:
   int64_t segments() const { return layout_.depth / segment_depth_; }
-  // Computes one strip of at most kMostRows rows. `next_strip` is the strip to prefetch, or -1.
+  // Computes one strip of at most kMostRows rows. `next_strip` is the strip to prefetch, or -1 to prefetch nothing.
   void Compute(const Run& run, const StridedRows<>& input, const StridedRows<>& output, IndexRange rows, int64_t strip,
                int64_t next_strip, Worker& worker) const;
   void GatherTaps(const Run& run, const StridedRows<>& input, IndexRange rows, int64_t group, const float** taps) const;

@@ -1,5 +1,7 @@
 #include "backends/cpu/ops/float/packing.h"
 
+#include "backends/cpu/plan/copy.h"
+
 namespace hb::cpu {
 namespace {
 
@@ -34,7 +36,12 @@ PackedFloatWeights PackConstant(PlanBuilder& builder, Value weights, bool transp
 
 PackedLayout::PackedLayout(const Machine& machine, int64_t group_count, int64_t rows, int64_t group_columns,
                            int64_t unit)
-    : groups(group_count), depth(rows), columns(group_columns), lanes(machine.floats.lanes) {
+    : groups(group_count),
+      depth(rows),
+      columns(group_columns),
+      lanes(machine.floats.lanes),
+      by_columns(columns <= kFewColumns && (unit > 1 ? unit : depth) >= 4 * columns && depth >= 16 * columns) {
+  if (by_columns) lanes = 1;
   // A block of weights is kept to an eighth of the second-level cache. That must hold this block and the next, beside
   // the rows of the left operand and of the result.
   const int64_t deepest = std::max<int64_t>(machine.caches.level2 / 8 / (kStrip * sizeof(float)) / unit, 1) * unit;
@@ -54,13 +61,20 @@ void PackedLayout::PackStrip(const FloatKernels& kernels, const Block& source, i
   const IndexRange range = ColumnsOf(strip);
   for (int64_t k = 0; k < depth; k += block_depth) {
     float* corner = static_cast<float*>(source.data) + k * source.row_stride + range.begin * source.column_stride;
-    kernels.pack({corner, source.row_stride, source.column_stride}, std::min(block_depth, depth - k), range.size(),
-                 packed + k * RoundUp(range.size(), lanes));
+    const int64_t rows = std::min(block_depth, depth - k);
+    float* target = packed + k * RoundUp(range.size(), lanes);
+    if (by_columns) {
+      CopyBlock(kernels, sizeof(float), {corner, source.column_stride, source.row_stride}, {target, rows, 1}, columns,
+                rows);
+    } else {
+      kernels.pack({corner, source.row_stride, source.column_stride}, rows, range.size(), target);
+    }
   }
 }
 
 void PackedLayout::Multiply(const FloatKernels& kernels, Gemm p, const void* next) const {
   const Bounds bounds = std::exchange(p.bounds, {});
+  const Gemm::ColdMatrix afterwards = p.cold[1];
   const int64_t row_bytes = RoundUp(p.columns, lanes) * element_size();
   p.storage = storage;
   for (int64_t left = depth; left > 0; left -= block_depth) {
@@ -75,7 +89,9 @@ void PackedLayout::Multiply(const FloatKernels& kernels, Gemm p, const void* nex
     const void* following = static_cast<const std::byte*>(p.b) + block * row_bytes;
     p.prefetch = is_last ? next : following;
     p.prefetch_bytes = p.prefetch ? std::min(block_depth, is_last ? depth : left - block) * row_bytes : 0;
-    kernels.multiply(p);
+    p.cold[1] = is_last ? afterwards : Gemm::ColdMatrix();
+    (by_columns ? kernels.multiply_few : kernels.multiply)(p);
+    p.cold[0] = {};
     if (p.taps) {
       p.taps += p.segments * p.a_stride;
     } else {
@@ -103,7 +119,8 @@ Ref PackWeights(PlanBuilder& builder, Value weights, bool transposed, bool may_n
     return packed;
   }
   backend::WeightKey key("packed floats");
-  key.Add(weights->constant->key()).Add({transposed, may_narrow, layout.groups, layout.depth, layout.block_depth});
+  key.Add(weights->constant->key())
+      .Add({transposed, may_narrow, layout.groups, layout.depth, layout.block_depth, layout.by_columns});
   const auto packed = builder.weights().Get<PackedFloatWeights>(key.digest(), [&] {
     return std::make_shared<PackedFloatWeights>(PackConstant(builder, weights, transposed, may_narrow, layout));
   });

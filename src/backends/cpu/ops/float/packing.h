@@ -6,13 +6,15 @@
 namespace hb::cpu {
 
 // The layout of a packed operand. It is ordered by convolution group, then by strip of kStrip columns, then by block of
-// `block_depth` rows. Each block is as FloatKernels::pack writes it.
+// `block_depth` rows. Each block is as FloatKernels::pack writes it, or, `by_columns`, as multiply_few reads it.
 struct PackedLayout {
   int64_t groups, depth, columns;  // `depth` and `columns` are those of one group
   int64_t block_depth, lanes;
+  bool by_columns;
   Storage storage = Storage::kFloat;
 
-  // Chooses a `block_depth` that suits the machine's cache and is a multiple of `unit`.
+  // Chooses a `block_depth` that suits the machine's cache and is a multiple of `unit`, which is the depth of a
+  // convolution's segment, or 1.
   PackedLayout(const Machine& machine, int64_t group_count, int64_t rows, int64_t group_columns, int64_t unit = 1);
 
   int64_t strips() const { return groups * CeilDiv(columns, kStrip); }
@@ -30,7 +32,8 @@ struct PackedLayout {
   void PackStrip(const FloatKernels& kernels, const Block& source, int64_t strip, float* packed) const;
 
   // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. `next` is the strip to prefetch
-  // during the last block, or null.
+  // during the last block, or null. The first of `gemm.cold` is fetched during the first block, and the second during
+  // the last.
   void Multiply(const FloatKernels& kernels, Gemm gemm, const void* next) const;
 };
 
