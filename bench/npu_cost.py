@@ -4,22 +4,33 @@
 The price is the cycles that Qualcomm's compiler estimates for v73 with 8 MB (soc_model 52). It repeats exactly, and is
 not a time on a device. Qualcomm's provider gets the better of optimisation modes 0 and 3, and what it leaves to the CPU
 is free. Ours must take the whole model, and scores at most 1 if more of its operators have no price.
+
+Beside the gain in cycles is the gain in the time that is predicted for an X Elite. It is in brackets where `hexbridge
+check` would trust one of the two times too little to print it.
 """
 
 import argparse
 import csv
+import math
 import multiprocessing
 import statistics
 import tempfile
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import models
+import onnx
+from onnxruntime_ep_hexbridge._results.prediction import Usage
+from onnxruntime_ep_hexbridge._tools import prediction
 from targets import open_session
 
 MODE = "htp_graph_finalization_optimization_mode"
+CYCLES = "Simulated (Accelerator exec cycles)"
+UPPER_CYCLES = "Simulated (Accelerator exec cycles (upper estimate))"
+UNPRICED = "Missing Ops (Number of Ops with no Costs associated)"
 
 
 class Price(NamedTuple):
@@ -27,11 +38,20 @@ class Price(NamedTuple):
     partitions: int
     unpriced: int
     cpu_seconds: float
+    port_bytes: int  # of the model's inputs and outputs; an open size counts as 1
+    events: dict[str, list[int]]  # the values of each event of the compiler's profile, one for each partition
 
     def __str__(self) -> str:
         return (
             f"{self.cycles / 1e6:8.3f}M, {self.partitions:2} parts, {self.unpriced} unpriced, {self.cpu_seconds:5.1f} s"
         )
+
+
+def bytes_of(kind: str, shape: list[int | str | None]) -> int:
+    """`kind` is ONNX Runtime's, such as "tensor(float)"."""
+    element = onnx.TensorProto.DataType.Value(kind.removeprefix("tensor(").removesuffix(")").upper())
+    size = onnx.helper.tensor_dtype_to_np_dtype(element).itemsize
+    return size * math.prod(dim for dim in shape if isinstance(dim, int))
 
 
 def compile_model(path: str, target: str, options: dict[str, str]) -> Price:
@@ -42,21 +62,38 @@ def compile_model(path: str, target: str, options: dict[str, str]) -> Price:
         if target == "htp" and "tune_s" not in options:
             fixed["compile_in_process"] = "1"
         start = time.process_time()
-        open_session(path, target, fixed | options, strict=target == "htp")
+        session = open_session(path, target, fixed | options, strict=target == "htp")
         seconds = time.process_time() - start
         rows = list(csv.DictReader(profile.read_text(encoding="utf-8").splitlines()))
 
-    def values(event: str) -> list[int]:
-        return [int(row["Time"]) for row in rows if row["Event Identifier"].startswith(event)]
-
-    cycles = values("Simulated (Accelerator exec cycles)")
-    return Price(sum(cycles), len(cycles), sum(values("Missing Ops")), seconds)
+    events = defaultdict(list)
+    for row in rows:
+        events[row["Event Identifier"]].append(int(row["Time"]))
+    port_bytes = sum(bytes_of(port.type, port.shape) for port in (*session.get_inputs(), *session.get_outputs()))
+    return Price(sum(events[CYCLES]), len(events[CYCLES]), sum(events[UNPRICED]), seconds, port_bytes, events)
 
 
 def price(path: str, target: str, options: dict[str, str]) -> Price:
     """In a fresh process, since one can hold only one of the two providers."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
         return child.submit(compile_model, path, target, options).result()
+
+
+def activations_of(path: str) -> str:
+    """The precision that most of a model's quantisers have."""
+    graph = onnx.load(path, load_external_data=False).graph
+    wide = {one.name for one in graph.initializer if one.data_type in (onnx.TensorProto.UINT16, onnx.TensorProto.INT16)}
+    quantizers = [node for node in graph.node if node.op_type == "QuantizeLinear"]
+    kinds = Counter("16-bit" if node.input[-1] in wide else "8-bit" for node in quantizers)
+    return kinds.most_common(1)[0][0] if kinds else "float"
+
+
+def predicted(cost: Price, activations: str) -> tuple[float, bool]:
+    """Milliseconds on an X Elite, and whether they can be trusted."""
+    spread = sum(cost.events[UPPER_CYCLES]) / cost.cycles
+    usage = Usage(cost.cycles, spread, cost.unpriced, cost.partitions, cost.port_bytes, {activations: 1})
+    is_trusted = prediction.predict(usage, {"soc_model": prediction.X_ELITE, "vtcm_mb": 8}).us is not None
+    return prediction.fits()[prediction.X_ELITE].microseconds(usage) / 1000, is_trusted
 
 
 def main() -> None:
@@ -67,15 +104,21 @@ def main() -> None:
     if any("=" not in option for option in arguments.option):
         parser.error("--option takes KEY=VALUE")
     options = dict(option.split("=", 1) for option in arguments.option)
-    ratios = []
+    in_cycles, in_time = [], []
     for name in arguments.names:
         path = name if Path(name).is_file() else models.load(name)[0]
         ours = price(path, "htp", options)
         theirs = min(price(path, "qualcomm", {MODE: mode}) for mode in "03")
-        ratio = theirs.cycles / ours.cycles
-        ratios.append(min(ratio, 1) if ours.unpriced > theirs.unpriced else ratio)
-        print(f"{name:18} Qualcomm's {theirs} | ours {ours} | {ratios[-1]:.2f}x", flush=True)
-    print(f"Geometric mean: {statistics.geometric_mean(ratios):.2f} times fewer cycles")
+        activations = activations_of(path)
+        (our_ms, their_ms), trusted = zip(predicted(ours, activations), predicted(theirs, activations), strict=True)
+        most = 1 if ours.unpriced > theirs.unpriced else math.inf
+        in_cycles.append(min(theirs.cycles / ours.cycles, most))
+        in_time.append(min(their_ms / our_ms, most))
+        times = f"{their_ms:.2f} to {our_ms:.2f} ms, {in_time[-1]:.2f}x"
+        times = times if all(trusted) else f"({times})"
+        print(f"{name:18} Qualcomm's {theirs} | ours {ours} | {in_cycles[-1]:.2f}x | {times}", flush=True)
+    for title, mean in ("Geometric mean", statistics.geometric_mean), ("Median", statistics.median):
+        print(f"{title}: {mean(in_cycles):.2f} times fewer cycles, and {mean(in_time):.2f} times less predicted time")
 
 
 if __name__ == "__main__":

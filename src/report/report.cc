@@ -86,18 +86,38 @@ void AppendOnce(Json& list, Json item) {
   if (std::ranges::count(list, item) == 0) list.push_back(std::move(item));
 }
 
+// How many elements the nodes compute in each precision. Conversions and reshapes are left out, so that the float
+// inputs and outputs of a quantised graph do not count.
+Json JsonOfActivations(std::span<const Value> nodes) {
+  constexpr Op kLeftOut[] = {Op::kCast, Op::kQuantize, Op::kDequantize, Op::kReshape};
+  int64_t floats = 0, narrow = 0, wide = 0;
+  for (Value node : nodes) {
+    if (node->inputs.empty() || std::ranges::count(kLeftOut, node.op())) continue;
+    if (IsFloat(node.dtype())) floats += node.count();
+    if (node.quant()) (SizeOf(node.dtype()) == 1 ? narrow : wide) += node.count();
+  }
+  return {{"float", floats}, {"8-bit", narrow}, {"16-bit", wide}};
+}
+
+size_t BytesOf(const std::vector<qnn::Port>& ports) {
+  size_t bytes = 0;
+  for (const qnn::Port& port : ports) bytes += port.type.bytes();
+  return bytes;
+}
+
 Json JsonOfStage(const LoweredGraph& lowered, const Segment& segment, const Stage& stage, const qnn::Events& events) {
   Json json = {{"on_cpu", stage.on_cpu},
                {"is_host_part", stage.is_host_part},
                {"multiply_adds", stage.work.multiply_adds},
                {"operators", segment.end - segment.begin},
+               {"activations", JsonOfActivations(std::span(lowered.nodes).first(segment.end).subspan(segment.begin))},
+               {"port_bytes", BytesOf(stage.ports.inputs) + BytesOf(stage.ports.outputs)},
                {"largest_tensors", stage.largest_tensors}};
   if (segment.why_on_cpu) {
     json["nodes"] = SourcesOf(lowered.nodes[segment.begin]);
     json.update(JsonOf(*segment.why_on_cpu));
   }
   constexpr std::pair<const char*, uint32_t> kEstimates[] = {{"estimated_cycles", qnn::kEstimatedCycles},
-                                                             {"estimated_us", qnn::kEstimatedMicroseconds},
                                                              {"spill_bytes", kSpilledBytes},
                                                              {"unpriced_operators", qnn::kUnpricedOperators}};
   for (const auto& [key, type] : kEstimates) {
@@ -130,6 +150,8 @@ Json JsonOf(const Tuning& tuning) {
   for (const Trial& trial : tuning.trials) {
     trials.push_back({{"candidate", trial.config.Describe()},
                       {"cost", trial.cost > 0 ? Json(trial.cost) : Json()},
+                      {"spread", trial.spread},
+                      {"unpriced_operators", trial.unpriced},
                       {"seconds", trial.seconds},
                       {"refusal", trial.refusal.empty() ? Json() : Json(trial.refusal)}});
   }

@@ -1,8 +1,9 @@
-"""What a model costs on the NPU: the compiler's estimate, or on a device, which gives none, its time."""
+"""What a model costs on the NPU: the time that the compiler's estimate predicts, or on a device, its measured time."""
 
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnx.parser
@@ -21,6 +22,7 @@ from onnxruntime_ep_hexbridge._runner.native import call_native_tool
 from onnxruntime_ep_hexbridge._runner.reports import compiler_refusals, why_no_estimate
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._tools.check import PROXY_SOC, check_model
+from onnxruntime_ep_hexbridge._tools.prediction import predict, weighted_cycles
 
 TIMED_SECONDS = 1.0
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
@@ -31,20 +33,20 @@ _PROBE = '<ir_version: 10, opset_import: ["": 21]> probe (float[1,8] x) => (floa
 class Pricer:
     config: SessionConfig
     chip: Chip
-    is_device: bool = False
-    is_usable: bool = True  # whether the NPU's library opens for this chip
+    target: dict[str, Any] | None = None  # as in a report; None if the NPU's library does not open for this chip
 
     def price(self, model: Model, feed: Feed) -> Price | None:
         """At the shapes of `feed`. None if there is no compiler to ask."""
-        if not self.is_usable:
+        if not self.target:
             return None
+        is_device = not self.target["emulator"]
         shapes = shapes_option(model, {name: array.shape for name, array in feed.items()})
         config = self.config.adding({"shapes": self.config.options.get("shapes", shapes)} if shapes else {})
         try:
             checked = _quiet_check(model, None, config)
-            if checked.left_out and not self.is_device:  # Only a run tells the shapes of those partitions.
+            if checked.left_out and not is_device:  # Only a run tells the shapes of those partitions.
                 checked = _quiet_check(model, feed, config)
-            seconds = _median_seconds(model, config, feed) if self.is_device and not checked.error else None
+            seconds = _median_seconds(model, config, feed) if is_device and not checked.error else None
         except HexbridgeError as error:
             return Price(error=str(error))
         report, estimate = checked.report, checked.estimate
@@ -57,6 +59,8 @@ class Pricer:
         return Price(
             cycles=estimate.cycles if estimate else None,
             seconds=seconds,
+            weighted_cycles=weighted_cycles(estimate, self.target) if estimate else None,
+            prediction=predict(estimate, self.target, is_partial=estimate.is_partial) if estimate else None,
             unpriced_operators=estimate.unpriced_operators if estimate else 0,
             whole=checked.whole,
             layers_on_cpu=sum(op in _LAYERS for op in left),
@@ -116,7 +120,7 @@ def pricer_for(config: SessionConfig, folder: Path) -> Pricer:
             raise
         chip = named or Chip("the NPU", has_fp16=True)
         chip.why_no_price = f"There is no compiler to ask: {error}"
-        return Pricer(config, chip, is_usable=False)
+        return Pricer(config, chip)
     target = checked.report["target"]
     if "chip" not in target:
         raise UsageError("quantize prices models for the NPU, and these options name another backend")
@@ -124,4 +128,4 @@ def pricer_for(config: SessionConfig, folder: Path) -> Pricer:
     is_default = target["emulator"] and not config.options.keys() & CHIP_KEYS
     config = config.adding({"soc_model": PROXY_SOC} if is_default else {})
     has_fp16 = not any(node["kind"] == "chip_lacks_fp16" for node in checked.report["refused"])
-    return Pricer(config, Chip(target["chip"], has_fp16), is_device=not target["emulator"])
+    return Pricer(config, Chip(target["chip"], has_fp16), target)

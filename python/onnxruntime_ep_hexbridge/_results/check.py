@@ -1,11 +1,12 @@
 """The result of `check`."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from onnxruntime_ep_hexbridge._results.document import Document, Result
 from onnxruntime_ep_hexbridge._results.placement import describe_host_parts, placement_text
+from onnxruntime_ep_hexbridge._results.prediction import Prediction, Usage
 from onnxruntime_ep_hexbridge._runner.reports import (
     Report,
     compiler_refusals,
@@ -14,7 +15,7 @@ from onnxruntime_ep_hexbridge._runner.reports import (
     set_text,
     uncompiled_partitions,
 )
-from onnxruntime_ep_hexbridge._text import count, shapes_text, size_text, some, time_text
+from onnxruntime_ep_hexbridge._text import count, shapes_text, size_text, some
 
 SHOWN_PARTITIONS = 20
 SHOWN_NAMES = 12
@@ -30,17 +31,19 @@ RISKS = {
 
 
 @dataclass
-class Estimate:
-    """The compiler's figures for one run, summed over the graphs that were compiled."""
+class Estimate(Usage):
+    """The compiler's figures for one run, summed over the graphs that were compiled, and the time that they predict."""
 
     chip: str
     is_stand_in: bool  # whether `chip` stands in for the one that was asked for
-    cycles: int
-    us: int
     spill_bytes: int  # written to DRAM between operators
-    unpriced_operators: int  # left out of the figures
     partitions: int  # how many it covers
     is_partial: bool  # whether the model has more
+    prediction: Prediction  # for the chip that was asked for
+
+    @property
+    def us(self) -> int | None:
+        return self.prediction.us
 
 
 @dataclass(repr=False)
@@ -83,6 +86,7 @@ class CheckResult(Result):
             "unpriced_operators": self.estimate.unpriced_operators,
             "partitions": self.estimate.partitions,
             "is_partial": self.estimate.is_partial,
+            "prediction": asdict(self.estimate.prediction),
         }
         error = {} if self.error is None else {"error": self.error}
         cost = {"estimate": estimate, "why_no_estimate": self.why_no_estimate}
@@ -165,6 +169,15 @@ def _describe_refusals(out: Document, report: Report) -> None:
         out.say_labeled("remedy", remedy)
 
 
+def _describe_time(out: Document, prediction: Prediction, report: Report) -> None:
+    if prediction.why_none:
+        out.say_labeled("time", f"None is predicted, since {prediction.why_none}.")
+        return
+    out.say_labeled("time", f"{prediction.text}: {prediction.basis}.")
+    if report["refused"] or any(stage["on_cpu"] for graph in graphs_of_a_run(report) for stage in graph["stages"]):
+        out.say_labeled("", "That is the NPU's part alone. What runs on the CPU adds to it.")
+
+
 def _describe_costs(out: Document, result: CheckResult) -> None:
     report, estimate = result.report, result.estimate
     rewrites = sum((Counter(graph["rewrites"]) for graph in graphs_of_a_run(report)), Counter[str]())
@@ -173,8 +186,7 @@ def _describe_costs(out: Document, result: CheckResult) -> None:
     out.say("\nCost", "bold")
     if estimate:
         chip = f"{estimate.chip} as a stand-in, since this chip gives none" if estimate.is_stand_in else "this chip"
-        text = f"{estimate.cycles:,}, or {time_text(estimate.us / 1e6)}"
-        out.say_labeled("cycles", f"{text}: the compiler's estimate for {chip}. It is no measurement.")
+        out.say_labeled("cycles", f"{estimate.cycles:,}: the compiler's estimate for {chip}.")
         if estimate.is_partial:
             covered = f"{estimate.partitions} of the {len(report['partitions'])} partitions"
             out.say_labeled("", f"That is for only {covered}, and not for the model.")
@@ -182,6 +194,7 @@ def _describe_costs(out: Document, result: CheckResult) -> None:
             out.say_labeled("", f"It leaves out the {count(len(report['refused']), 'node')} that ONNX Runtime runs.")
         if left_out := estimate.unpriced_operators:
             out.say_labeled("", f"It leaves out {count(left_out, 'operator')} for which the compiler has no price.")
+        _describe_time(out, estimate.prediction, report)
         out.say_labeled("spill", f"{size_text(estimate.spill_bytes)} written to DRAM between operators")
     elif result.why_no_estimate:
         out.say_labeled("cycles", result.why_no_estimate)

@@ -2,17 +2,19 @@
 
 import dataclasses
 import math
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from onnxruntime_ep_hexbridge._results.document import Document, Result
+from onnxruntime_ep_hexbridge._results.prediction import Prediction
 from onnxruntime_ep_hexbridge._text import count, shape_text, size_text, some, time_text
 
 FLOAT = "float"
 W8A16_CAUTION = (
-    "The estimate flatters 16-bit activations: on a device they are often no faster than fp16, which this chip has. "
-    "Time both with `hexbridge bench` before you rely on the gain."
+    "On a device, 16-bit activations are often no faster than fp16, which this chip has. "
+    "Time both with `hexbridge bench` before you count on a gain."
 )
 W8A16_TIMED_CAUTION = "16-bit activations are often no faster than fp16, which this chip has. Here they were timed."
 _MARKS = {"w8a8": "o", "w8a16": "#"}
@@ -38,10 +40,12 @@ class Price:
     layers_on_cpu: int = 0
     uncompiled_partitions: int = 0  # which the sample did not reach, so that the estimate leaves them out
     error: str | None = None  # why it does not compile
+    prediction: Prediction | None = None  # from `cycles`
+    weighted_cycles: int | None = None  # the float cycles that take as long: in the order of the predicted times
 
     @property
     def cost(self) -> float | None:
-        return self.cycles if self.seconds is None else self.seconds
+        return self.weighted_cycles if self.seconds is None else self.seconds
 
 
 @dataclass
@@ -104,8 +108,18 @@ class QuantizeResult(Result):
         if chip and chip.why_no_price and self.path and any(p.cost is None and not p.error for p in prices):
             what = "Not every candidate" if any(p.cost for p in prices) else "Nothing"
             found.append(f"{what} was priced, so the fewest bits that pass were taken. {chip.why_no_price}")
+        floats = self.candidate(FLOAT)
         if self.chosen == "w8a16" and chip and chip.has_fp16:
             found.append(W8A16_TIMED_CAUTION if price and price.seconds else W8A16_CAUTION)
+        elif (
+            self.path
+            and price
+            and price.cycles
+            and floats
+            and floats.price
+            and not _is_surely_faster(price, floats.price)
+        ):
+            found.append("The gain over float is not certain. Time both on a device with `hexbridge bench`.")
         if price and not price.whole and self.path:
             found.append(f"Some nodes stay on the CPU, and have no price. `hexbridge check {self.path}` lists them.")
         if price and price.uncompiled_partitions and price.cycles:
@@ -139,19 +153,24 @@ def _db_text(db: float) -> str:
     return f"{math.floor(db * 10) / 10:.1f}" if math.isfinite(db) else "exact" if db > 0 else "none"
 
 
+def _is_surely_faster(one: Price, other: Price) -> bool:
+    """Whether both have a predicted time, and all of one's range lies below the other's."""
+    ours, theirs = (price.prediction and price.prediction.range_us for price in (one, other))
+    return bool(ours and theirs and ours[1] < theirs[0])
+
+
 def _verdict(result: QuantizeResult) -> str:
     winner, floats = result.candidate(result.chosen), result.candidate(FLOAT)
     quantized = [one for one in result.candidates if one.fidelity and one.precision != FLOAT]
     if winner and result.path:
         at = f", at {_db_text(winner.fidelity.db)} dB" if winner.fidelity and winner.fidelity.db < math.inf else ""
-        ours, theirs = winner.price, floats.price if floats else None
+        ours, theirs = winner.price or Price(), (floats and floats.price) or Price()
+        if ours.seconds and theirs.seconds and theirs.seconds > ours.seconds:
+            at += f" and {theirs.seconds / ours.seconds:.2f} times as fast as float"
         gain = ""
-        if ours and theirs and ours.cost and theirs.cost and theirs.cost > ours.cost:
-            ratio = f"{theirs.cost / ours.cost:.2f} times"
-            gain = (
-                f" and {ratio} as fast as float" if ours.seconds else f" and {ratio} fewer estimated cycles than float"
-            )
-        return f"Wrote {result.path} in {winner.precision}{at}{gain}."
+        if ours.prediction and theirs.prediction and _is_surely_faster(ours, theirs):
+            gain = f" It is predicted to take {ours.prediction.text}, and float {theirs.prediction.text}."
+        return f"Wrote {result.path} in {winner.precision}{at}.{gain}"
     if not quantized:
         why = "no node of this model can be quantised"
     elif not any(one.passes for one in quantized):
@@ -183,16 +202,37 @@ def _outcome(result: QuantizeResult, one: Candidate) -> str:
     return "; ".join(remarks)
 
 
+def _costs(price: Price, is_timed: bool) -> list[str]:
+    if is_timed:
+        return [time_text(price.seconds) if price.seconds else ""]
+    return ["", ""] if price.prediction is None else [f"{price.cycles:,}", price.prediction.text or "none"]
+
+
+def _describe_predictions(out: Document, result: QuantizeResult) -> None:
+    predictions = {
+        one.precision: one.price.prediction for one in result.candidates if one.price and one.price.prediction
+    }
+    if trusted := [one for one in predictions.values() if not one.why_none]:
+        out.say(f"A time is {trusted[0].basis}.")
+    missing = defaultdict(list)
+    for precision, prediction in predictions.items():
+        if prediction.why_none:
+            missing[prediction.why_none].append(precision)
+    for why, precisions in missing.items():
+        out.say(f"No time is predicted for {' or '.join(precisions)}, since {why}.")
+    if missing and len(predictions) > 1:
+        out.say("So the choice is a best guess, from the cycles and what a cycle takes in each precision on a device.")
+
+
 def _describe_candidates(out: Document, result: QuantizeResult) -> None:
     prices = [one.price for one in result.candidates if one.price and one.price.cost is not None]
     is_timed = any(price.seconds for price in prices)
     rows = []
     for one in result.candidates:
         decibels = map(_db_text, (one.fidelity.db, one.fidelity.worst_sample_db)) if one.fidelity else ("", "")
-        cost = one.price.cost if one.price else None
-        cost_text = "" if cost is None else time_text(cost) if is_timed else f"{cost:,}"
-        rows.append([one.precision, *decibels, cost_text, _outcome(result, one)])
-    out.add_table("", ["Precision", ">dB", ">Worst sample", ">Time" if is_timed else ">Cycles", ""], rows)
+        rows.append([one.precision, *decibels, *_costs(one.price or Price(), is_timed), _outcome(result, one)])
+    costs = [">Time"] if is_timed else [">Cycles", "Predicted time"]
+    out.add_table("", ["Precision", ">dB", ">Worst sample", *costs, ""], rows)
     out.say(
         f"\nCalibrated on {count(result.calibrated_on, 'sample')}, and judged on {result.judged_on} more. "
         "dB is closeness to the float model on the CPU, not task accuracy."
@@ -202,8 +242,9 @@ def _describe_candidates(out: Document, result: QuantizeResult) -> None:
         chip = (
             f"{result.chip.stand_in}, standing in for {result.chip.name}," if result.chip.stand_in else result.chip.name
         )
-        estimated = f"Cycles are the compiler's estimate for {chip} at {shapes}. They are no measurement."
+        estimated = f"Cycles are the compiler's estimate for {chip} at {shapes}."
         out.say(f"Times are medians on {result.chip.name} at {shapes}." if is_timed else estimated)
+        _describe_predictions(out, result)
 
 
 def _plot(out: Document, result: QuantizeResult) -> None:

@@ -28,6 +28,7 @@ from onnxruntime_ep_hexbridge._runner.reports import (
 from onnxruntime_ep_hexbridge._runner.sessions import Feed
 from onnxruntime_ep_hexbridge._text import count
 from onnxruntime_ep_hexbridge._tools import contexts
+from onnxruntime_ep_hexbridge._tools.prediction import npu_stages, predict, usage_of
 from onnxruntime_ep_hexbridge._tools.ranges import measure_ranges
 from onnxruntime_ep_hexbridge._tools.ruinous_forms import ruinous_forms
 
@@ -65,19 +66,28 @@ def _run(model: Model, feed: Feed, config: SessionConfig, child: Child, *, is_dr
     return CheckResult(read_report(config))
 
 
-def _estimate(report: Report, *, is_proxy: bool) -> Estimate | None:
+def _estimate(report: Report, target: dict[str, Any]) -> Estimate | None:
+    """`target` is the chip that was asked for. The report may be a stand-in's."""
     graphs = graphs_of_a_run(report)
-    stages = [stage for graph in graphs for stage in graph["stages"] if not stage["on_cpu"]]
+    stages = npu_stages(graphs)
     if not stages or not all("estimated_cycles" in stage for stage in stages):
         return None
-    keys = "estimated_cycles", "estimated_us", "spill_bytes", "unpriced_operators"
-    cycles, us, spill_bytes, unpriced = (sum(stage.get(key, 0) for stage in stages) for key in keys)
-    priced = len(partitions_of(report, graphs))
+    usage, priced = usage_of(stages), len(partitions_of(report, graphs))
     is_partial = priced < len(report["partitions"])
-    return Estimate(report["target"]["chip"], is_proxy, cycles, us, spill_bytes, unpriced, priced, is_partial)
+    return Estimate(
+        **vars(usage),
+        chip=report["target"]["chip"],
+        is_stand_in=report["target"] != target,
+        spill_bytes=sum(stage.get("spill_bytes", 0) for stage in stages),
+        partitions=priced,
+        is_partial=is_partial,
+        prediction=predict(usage, target, is_partial=is_partial),
+    )
 
 
-def _proxy_estimate(model: Model, feed: Feed | None, config: SessionConfig, folder: Path) -> Estimate | None:
+def _proxy_estimate(
+    model: Model, feed: Feed | None, config: SessionConfig, target: dict[str, Any], folder: Path
+) -> Estimate | None:
     """`feed` is given if only a run reaches every partition."""
     of_this_chip = ("htp_arch", "vtcm_mb", "htp_num_cores", "report_path")
     other = config.without(*of_this_chip).adding({"soc_model": PROXY_SOC, "report_path": folder / "proxy.json"})
@@ -87,7 +97,7 @@ def _proxy_estimate(model: Model, feed: Feed | None, config: SessionConfig, fold
         except HexbridgeError as error:
             result = CheckResult({}, str(error))
     if result.error is None:
-        return _estimate(result.report, is_proxy=True)
+        return _estimate(result.report, target)
     note(f"There is no estimate, because the stand-in chip fails: {result.error}")
     return None
 
@@ -158,11 +168,11 @@ def _check_source(
         result = _with_mends(model, real, config, result)
     report = result.report
     result.why_left_out = _why_left_out(feed, has_run=real is not None)
-    result.estimate = _estimate(report, is_proxy=False)
+    result.estimate = _estimate(report, report["target"])
     if report["graphs"] and "chip" in report["target"] and not result.estimate and may_use_proxy:
         if report["target"]["emulator"]:
             update(f"This chip gives no estimate, so compiling for SoC {PROXY_SOC} as a stand-in")
-            result.estimate = _proxy_estimate(model, reaching, config, folder)
+            result.estimate = _proxy_estimate(model, reaching, config, report["target"], folder)
         if not result.estimate:
             result.why_no_estimate = why_no_estimate(report)
     if feed is not None and (report["target"]["fp16"] or not is_noise):

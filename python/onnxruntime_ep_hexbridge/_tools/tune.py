@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from onnxruntime_ep_hexbridge._errors import RunError, UsageError
 from onnxruntime_ep_hexbridge._model.models import Model
 from onnxruntime_ep_hexbridge._model.shapes import declared_dims, resolve_shapes
 from onnxruntime_ep_hexbridge._notices import note, progress
+from onnxruntime_ep_hexbridge._results.prediction import Prediction
 from onnxruntime_ep_hexbridge._runner import sessions
 from onnxruntime_ep_hexbridge._runner.child import Child
 from onnxruntime_ep_hexbridge._runner.config import SessionConfig
@@ -16,6 +17,7 @@ from onnxruntime_ep_hexbridge._runner.folders import scratch_folder
 from onnxruntime_ep_hexbridge._runner.reports import read_report, why_no_estimate
 from onnxruntime_ep_hexbridge._text import shape_text
 from onnxruntime_ep_hexbridge._tools.outputs import Output
+from onnxruntime_ep_hexbridge._tools.prediction import npu_stages, predict, usage_of
 
 DEFAULT_SECONDS = 120
 
@@ -26,6 +28,7 @@ class Candidate:
     cost: float | None  # in the graph's measure; None if it was refused
     seconds: float  # that trying it took
     refusal: str | None
+    prediction: Prediction | None  # if its cost is in estimated cycles
 
 
 @dataclass
@@ -47,10 +50,26 @@ class TunedGraph:
         usual, chosen = costs.get("default"), costs.get(self.chosen)
         return usual / chosen if usual and chosen else None
 
+    def prediction(self, description: str) -> Prediction | None:
+        return next((one.prediction for one in self.candidates if one.description == description), None)
+
 
 @dataclass
 class TuneResult:
     graphs: list[TunedGraph]
+
+
+def _candidate(trial: dict[str, Any], graph: dict[str, Any]) -> Candidate:
+    """All candidates are taken to have the calls, ports and precisions of the graph that was kept."""
+    prediction = None
+    if trial["cost"] and graph["tuning"]["measure"] == "estimated_cycles":
+        own = {
+            "cycles": round(trial["cost"]),
+            "spread": trial["spread"],
+            "unpriced_operators": trial["unpriced_operators"],
+        }
+        prediction = predict(replace(usage_of(npu_stages([graph])), **own), graph["target"])
+    return Candidate(trial["candidate"], trial["cost"], trial["seconds"], trial["refusal"], prediction)
 
 
 def _tuned_graph(graph: dict[str, Any]) -> TunedGraph:
@@ -64,9 +83,7 @@ def _tuned_graph(graph: dict[str, Any]) -> TunedGraph:
         proxy_soc=tuning["stand_in_soc"],
         is_complete=tuning["complete"],
         from_cache=tuning["from_cache"],
-        candidates=[
-            Candidate(one["candidate"], one["cost"], one["seconds"], one["refusal"]) for one in tuning["trials"]
-        ],
+        candidates=[_candidate(trial, graph) for trial in tuning["trials"]],
     )
 
 

@@ -53,7 +53,12 @@ def test_check_prices_every_partition_with_inputs_and_says_what_it_left_out_with
     part = hb.check(speaker(), shapes={"n": 32}, soc=52)
     assert (part.left_out, part.estimate.is_partial, part.as_json()["left_out"]["partitions"]) == ([2], True, [2])
     assert "It will run" not in str(part)
-    for text in "1 of its 2 partitions left out", "depend on the values", "only 1 of the 2 partitions":
+    for text in (
+        "1 of its 2 partitions left out",
+        "depend on the values",
+        "only 1 of the 2 partitions",
+        "None is predicted, since only a part",
+    ):
         assert text in str(part)
     own, stand_in = (hb.check(speaker(), inputs=rows(32, 30), soc=soc) for soc in (52, "X Elite"))
     for whole in own, stand_in:

@@ -6,6 +6,7 @@ import sys
 
 import onnx
 import pytest
+from onnxruntime_ep_hexbridge import check
 from shim import Shim
 from support import NEEDS_ESTIMATES, assert_close, noise, open_session, parse, profile_rows, reference
 
@@ -97,6 +98,17 @@ def test_the_command_writes_a_compiled_model(tmp_path):
     [graph] = json.loads(command(*words, "--json").stdout)["graphs"]
     assert graph["from_cache"]
     assert f"Kept: {graph['chosen']}" in done.stdout
+    assert "No time is predicted, since the models whose times were fitted" in " ".join(done.stdout.split())
+
+
+@NEEDS_ESTIMATES
+def test_the_command_predicts_the_time_that_check_does(tmp_path):
+    onnx.save(layers(8192), tmp_path / "model.onnx")
+    words = [tmp_path / "model.onnx", "--seconds", 0.001, "-O", f"cache_dir={tmp_path}"]
+    expected = check(tmp_path / "model.onnx").estimate.prediction
+    assert f"takes {expected.text}: a prediction" in " ".join(command(*words).stdout.split())
+    [graph] = json.loads(command(*words, "--json").stdout)["graphs"]
+    assert graph["trials"][0]["prediction"]["us"] == expected.us > 0
 
 
 @pytest.mark.parametrize(("words", "cause"), [(["-b", "cpu"], "only the NPU"), ([], "--shape length=128")])

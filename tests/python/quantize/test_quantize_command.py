@@ -12,12 +12,13 @@ from float_models import MODELS, F, FloatModel, closeness, encoder, normal, oper
 from onnxruntime_ep_hexbridge import RunError, UsageError, check, quantize
 from onnxruntime_ep_hexbridge._quantize import storage
 from onnxruntime_ep_hexbridge._quantize.search import cheapest
-from onnxruntime_ep_hexbridge._results.quantize import Candidate, Price
+from onnxruntime_ep_hexbridge._results.prediction import Prediction
+from onnxruntime_ep_hexbridge._results.quantize import Candidate, Chip, Fidelity, Price, QuantizeResult
 from shim import Shim
 from support import NEEDS_ESTIMATES, noise, parse, run_python
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
-FLATTERS = "The estimate flatters 16-bit activations"
+NO_FASTER = "16-bit activations are often no faster"
 
 
 def wide():
@@ -44,6 +45,10 @@ def command(model, *words, feeds=None):
     return hexbridge("quantize", saved(model.proto), "--samples", samples, "-o", "small.onnx", *words)
 
 
+def priced(weighted_cycles, cycles=1, **others):
+    return Price(cycles, weighted_cycles=weighted_cycles, **others)
+
+
 def text_of(outcome):
     return " ".join((outcome.out + outcome.err).split())
 
@@ -56,21 +61,22 @@ def test_the_cheapest_that_passes_is_kept(min_db, chosen):
     result = outcome.json
     assert (result["chosen"], result["calibrated_on"], result["judged_on"]) == (chosen, 12, 4)
     assert [one["precision"] for one in result["candidates"]] == ["w8a8", "w8a16", "float"]
-    cycles = {one["precision"]: one["price"]["cycles"] for one in result["candidates"] if one["price"]}
-    assert (next(iter(cycles)), min(cycles.values())) == (chosen, cycles[chosen])
-    assert any(FLATTERS in caution for caution in result["cautions"]) == (chosen == "w8a16")
+    prices = {one["precision"]: one["price"] for one in result["candidates"] if one["price"]}
+    assert next(iter(prices)) == min(prices, key=lambda precision: prices[precision]["weighted_cycles"]) == chosen
+    assert prices[chosen]["prediction"]["device"] == "X Elite"
+    assert any(NO_FASTER in caution for caution in result["cautions"]) == (chosen == "w8a16")
     assert (outcome.code, Path("small.onnx").exists()) == ((1, False) if chosen == "float" else (0, True))
     if chosen != "float":
         (winner,) = [one for one in result["candidates"] if one["precision"] == chosen]
         unseen = closeness(onnx.load("small.onnx"), model.proto, model.feeds(4, seed=1))
         assert unseen == pytest.approx(winner["fidelity"]["db"], abs=1)
-        assert check("small.onnx", shapes={"batch": 8}, soc=52).estimate.cycles == cycles[chosen]
+        assert check("small.onnx", shapes={"batch": 8}, soc=52).estimate.cycles == prices[chosen]["cycles"]
 
 
 @NEEDS_ESTIMATES
 def test_it_prints_every_candidate_a_plot_and_its_progress():
     outcome = command(wide(), "--min-db", 37, "--soc", " x elite")
-    for text in "in w8a16", "below 37 dB", "float", "Error by depth", "not task accuracy", "standing in", FLATTERS:
+    for text in "in w8a16", "below 37 dB", "float", "Error by depth", "not task accuracy", "standing in", NO_FASTER:
         assert text in " ".join(outcome.out.split())
     rows = {
         mark: [row for row, line in enumerate(outcome.out.splitlines()) if mark in line.partition("dB |")[2]]
@@ -79,6 +85,29 @@ def test_it_prints_every_candidate_a_plot_and_its_progress():
     assert max(rows["o"]) < max(rows["#"])
     for text in "Measuring sample", "Rounding layer", "Judging w8a8", "Pricing":
         assert text in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("prediction", "is_sure", "said"),
+    [
+        (
+            Prediction("X Elite", 500, (400, 900)),
+            True,
+            "predicted to take 500 us (400 us to 900 us), and float 2.00 ms",
+        ),
+        (Prediction("X Elite", 900, (700, 1600)), False, "900 us (700 us to 1.60 ms)"),
+        (Prediction("X Elite", why_none="it is so"), False, "No time is predicted for w8a8, since it is so. So the"),
+    ],
+)
+def test_a_gain_is_stated_only_if_the_ranges_are_apart(prediction, is_sure, said):
+    predictions = {"w8a8": prediction, "float": Prediction("X Elite", 2000, (1500, 2500))}
+    candidates = [
+        Candidate(name, Fidelity(30, 30, {}), True, priced(1, prediction=one)) for name, one in predictions.items()
+    ]
+    text = " ".join(str(QuantizeResult(candidates, "w8a8", 25, Chip("X Elite", True), path=Path("small.onnx"))).split())
+    assert said in text
+    assert "A time is a prediction" in text
+    assert ("It is predicted" in text, "gain over float is not certain" in text) == (is_sure, not is_sure)
 
 
 @NEEDS_ESTIMATES
@@ -92,7 +121,7 @@ def test_float_wins_when_it_is_cheaper():
 def test_a_chip_without_fp16_gets_no_float_model_and_no_caution():
     outcome = command(wide(), "--min-db", 37, "--soc", "QCS6490")
     assert "not tried: this chip has no floats" in text_of(outcome)
-    assert (outcome.code, "in w8a16" in text_of(outcome), FLATTERS in text_of(outcome)) == (0, True, False)
+    assert (outcome.code, "in w8a16" in text_of(outcome), NO_FASTER in text_of(outcome)) == (0, True, False)
     outcome = hexbridge("quantize", "model.onnx", "--samples", "samples", "--min-db", 70, "--soc", "QCS6490")
     assert "Nothing was written: no quantised model reaches 70 dB" in text_of(outcome)
     assert (outcome.code, Path("model_qdq.onnx").exists()) == (1, False)
@@ -125,12 +154,13 @@ def test_without_a_compiler_it_says_that_nothing_was_priced(monkeypatch, tmp_pat
 @pytest.mark.parametrize(
     ("prices", "chosen"),
     [
-        ([Price(3), Price(2), Price(4)], 1),
-        ([Price(3), Price(3), Price(3)], 2),
-        ([Price(1, whole=False), Price(2), Price(3)], 1),
-        ([Price(1, whole=False, layers_on_cpu=1), Price(2, whole=False), Price(3, whole=False)], 1),
+        ([priced(3), priced(2), priced(4)], 1),
+        ([priced(3), priced(3), priced(3)], 2),
+        ([priced(5, cycles=3), priced(6, cycles=3), priced(4, cycles=4)], 2),
+        ([priced(1, whole=False), priced(2), priced(3)], 1),
+        ([priced(1, whole=False, layers_on_cpu=1), priced(2, whole=False), priced(3, whole=False)], 1),
         ([Price(error="no"), Price(), Price()], 1),
-        ([Price(1, seconds=3), Price(2, seconds=2), Price(3, seconds=1)], 2),
+        ([priced(1, seconds=3), priced(2, seconds=2), priced(3, seconds=1)], 2),
     ],
 )
 def test_what_is_cheapest(prices, chosen):

@@ -1,7 +1,8 @@
 """Make the cheapest quantised model that is still close to the float one.
 
 It tries w8a8, w8a16 and float, judges each on a quarter of the samples that it sets aside, prices those that pass with
-the NPU's compiler, and keeps the cheapest. If that is float, or none passes, it writes nothing and exits with 1.
+the NPU's compiler, and keeps the one that is predicted to be fastest. If that is float, or none passes, it writes
+nothing and exits with 1.
 
 examples:
   hexbridge quantize model.onnx --samples samples --min-db 25 -o small.onnx

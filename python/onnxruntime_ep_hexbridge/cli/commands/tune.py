@@ -1,7 +1,7 @@
 """Search for the layout and compiler settings that make a model fastest on the NPU.
 
-Candidates are timed on a real NPU. Elsewhere they are judged by the compiler's estimate of cycles. The choice is kept
-in the cache, where later sessions with the same chip and options find it.
+Candidates are timed on a real NPU. Elsewhere they are judged by the compiler's estimate of cycles, which predicts a
+time. The choice is kept in the cache, where later sessions with the same chip and options find it.
 
 examples:
   hexbridge tune model.onnx
@@ -10,6 +10,7 @@ examples:
 """
 
 import argparse
+import dataclasses
 from typing import Any
 
 from onnxruntime_ep_hexbridge._model.models import load_model
@@ -47,10 +48,25 @@ def _as_json(graph: TunedGraph) -> dict[str, Any]:
         "complete": graph.is_complete,
         "from_cache": graph.from_cache,
         "trials": [
-            {"candidate": one.description, "cost": one.cost, "seconds": one.seconds, "refusal": one.refusal}
+            {
+                "candidate": one.description,
+                "cost": one.cost,
+                "seconds": one.seconds,
+                "refusal": one.refusal,
+                "prediction": one.prediction and dataclasses.asdict(one.prediction),
+            }
             for one in graph.candidates
         ],
     }
+
+
+def _show_time(graph: TunedGraph) -> None:
+    kept, usual = graph.prediction(graph.chosen), graph.prediction("default")
+    if kept and kept.why_none:
+        terminal.say(f"No time is predicted, since {kept.why_none}.")
+    elif kept:
+        against = f", and the default {usual.text}" if usual and usual.text and usual is not kept else ""
+        terminal.say(f"On the NPU it takes {kept.text}{against}: {kept.basis}.")
 
 
 def _show(graph: TunedGraph) -> None:
@@ -65,12 +81,14 @@ def _show(graph: TunedGraph) -> None:
     shapes = shapes_text(graph.shapes)
     columns = ["Candidate", ">Microseconds" if is_timed else ">Estimated cycles", ">Took", ""]
     terminal.print_table(f"{graph.name} at {shapes}, for {graph.target['chip']}", columns, map(row, graph.candidates))
-    gain = f", {graph.gain:.2f} times as fast as the default" if (graph.gain or 1) > 1 else ""
-    terminal.say(f"\nKept: {graph.chosen}{gain}{'' if is_timed or not gain else ' by the estimate'}.")
+    better = "as fast as" if is_timed else "fewer cycles than"
+    gain = f", {graph.gain:.2f} times {better} the default" if round(graph.gain or 1, 2) > 1 else ""
+    terminal.say(f"\nKept: {graph.chosen}{gain}.")
     if not is_timed:
-        terminal.say("The figures are the compiler's estimates, not times on a device.")
+        terminal.say("The cycles are the compiler's estimates.")
     if graph.proxy_soc:
         terminal.say(f"It gives none for {graph.target['chip']}, so SoC {graph.proxy_soc} stands in.")
+    _show_time(graph)
     if graph.from_cache:
         terminal.say("This is the cache's record of an earlier search.")
     if not graph.is_complete:
