@@ -75,6 +75,17 @@ TEST(MatMul, WithWeightsThatAreExactInSixteenBits) {
               {.of_largest = 2e-6, .absolute = 5e-6});
 }
 
+TEST(MatMul, WithStripsThatThreadsCannotShareEvenly) {
+  CheckGraphs(
+      18,
+      [](Trial& t) -> Values {
+        const int64_t m = t.Between(24, 60), n = t.Between(7, 14) * 64 - t.Pick({0, 9});
+        const Value y = MatMul(t.Input(Shape{m, 8}), t.Weights(Shape{8, n}));
+        return {FloatEpilogue(t, y), MatMul(y, t.Weights(Shape{n, 5}, 0.1))};
+      },
+      kSums);
+}
+
 TEST(MatMul, GivesEqualColumnsTheSameBits) {
   CheckGraphs(40,
               [](Trial& t) -> Values {

@@ -9,7 +9,7 @@
 #include <thread>
 #include <vector>
 
-#include "backends/cpu/ops/float/linear.h"
+#include "backends/cpu/ops/float/task_grid.h"
 
 namespace hb::cpu {
 namespace {
@@ -108,7 +108,29 @@ TEST(Team, GetsSeveralTasksOfAProductForEachThread) {
       const backend::RunRequest request{};
       const cpu::Run run{machine, team, request, nullptr, nullptr};
       // The strips alone would give each thread one task.
-      EXPECT_GE(TaskGrid(run, 96, threads, 384, Linear::kMostRows).tasks(), 3 * threads);
+      EXPECT_GE(TaskGrid(run, 96, threads, 384).tasks(), 3 * threads);
+    });
+  }
+}
+
+TEST(Team, GetsEachPartOfAProductOnce) {
+  const Machine machine = MachineFor(ChosenIsa());
+  for (const uint32_t threads : {1, 2, 3, 5}) {
+    TestPool(threads, 1).Lead([&](Team& team) {
+      const backend::RunRequest request{};
+      const cpu::Run run{machine, team, request, nullptr, nullptr};
+      for (const int64_t rows : {1, 13, 64, 128, 264, 265, 700}) {
+        for (int64_t strips = 1; strips < 40; ++strips) {
+          const TaskGrid grid(run, rows, strips, 576);
+          std::vector<int> visits(rows * strips);
+          for (int64_t index = 0; index < grid.tasks(); ++index) {
+            const TaskGrid::Task task = grid[index];
+            EXPECT_LE(task.rows.size(), TaskGrid::kMostRows);
+            for (int64_t row = task.rows.begin; row < task.rows.end; ++row) ++visits.at(task.strip * rows + row);
+          }
+          EXPECT_EQ(visits, std::vector<int>(rows * strips, 1)) << threads << " threads, " << rows << " x " << strips;
+        }
+      }
     });
   }
 }

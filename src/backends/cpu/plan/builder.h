@@ -9,6 +9,21 @@
 
 namespace hb::cpu {
 
+// The packed weights that a step starts on. They are `parts` pieces, `stride` bytes apart, which the threads share out
+// in order, and a thread first reads `bytes` of its first piece.
+struct FirstWeights {
+  Ref at;
+  int64_t parts = 0, stride = 0;
+  size_t bytes = 0;
+
+  // What to prefetch during task `index` of `tasks` in the step before. It is empty unless the task is a thread's last.
+  std::span<const std::byte> During(const Run& run, int64_t index, int64_t tasks) const {
+    const int64_t threads = std::min(run.team.size(), tasks), thread = CeilDiv((index + 1) * threads, tasks) - 1;
+    if (!at || Share(tasks, threads, thread).end != index + 1) return {};
+    return {run.Get<std::byte>(at) + parts / threads * thread * stride, bytes};
+  }
+};
+
 class PlanBuilder {
  public:
   // `order` must be graph.Order().
@@ -47,6 +62,13 @@ class PlanBuilder {
   // Makes `data` a read-only buffer of the plan, which keeps `owner` alive.
   Ref Keep(std::shared_ptr<const void> owner, const void* data);
 
+  // Tells the last step that called this what to prefetch as it ends. The next call does the same for this step, by
+  // filling in the result.
+  std::shared_ptr<const FirstWeights> Announce(const FirstWeights& weights) {
+    if (upcoming_) *upcoming_ = weights;
+    return upcoming_ = std::make_shared<FirstWeights>();
+  }
+
   // Appends a step. `kernel` is its label in profiles, and `scratch_bytes` is the scratch that each thread needs.
   void AddStep(const char* kernel, StepFunction run, size_t scratch_bytes = 0);
 
@@ -77,6 +99,7 @@ class PlanBuilder {
   std::vector<View> views_, preferred_outputs_;  // by node: where it is, and where a later node would like it to be
   std::vector<Usage> usages_;                    // by buffer
   std::vector<View> outputs_;
+  std::shared_ptr<FirstWeights> upcoming_;
   int fusion_ = 0, in_place_buffer_ = -1;
   size_t labelled_steps_ = 0;
   int64_t elements_ = 0, constant_bytes_ = 0;

@@ -21,19 +21,6 @@ bool JoinsPixels(Value layer, const std::optional<SlidingWindow>& window) {
 
 }  // namespace
 
-TaskGrid::TaskGrid(const Run& run, int64_t row_count, int64_t strip_count, int64_t depth, int64_t most_rows)
-    : rows(row_count), strips(strip_count), unit(run.machine.floats.tile_rows) {
-  const int64_t threads = run.team.size();
-  // Each thread reads all of one operand and only its share of the other, so the larger one should be shared out. The
-  // weights count half, because they are prefetched.
-  by_strips = rows <= most_rows && strips * kStrip > 2 * rows;
-  const int64_t cached_rows = std::max<int64_t>(run.machine.caches.level2 / 4 / (depth * sizeof(float)), 96);
-  blocks = CeilDiv(CeilDiv(rows, unit), std::min(most_rows, by_strips ? most_rows : cached_rows) / unit);
-  const int64_t most_blocks = std::max(blocks, rows / (2 * unit));
-  const auto is_even = [&] { return (by_strips ? tasks() : blocks) % threads == 0 || tasks() >= 16 * threads; };
-  while (blocks < most_blocks && (tasks() < run.team.least_tasks() || !is_even())) ++blocks;
-}
-
 Linear::Linear(PlanBuilder& builder, const EpilogueMatch& match)
     : rows_(match.layer.count() / match.layer.dim(-1)),
       window_(WindowIfAny(match.layer)),
@@ -87,17 +74,23 @@ void Linear::GatherTaps(const Run& run, const StridedRows<>& input, IndexRange r
   }
 }
 
+std::span<const std::byte> Linear::FirstBlockOf(const Run& run, int64_t strip) const {
+  return {run.Get<std::byte>(weights_) + layout_.OffsetOf(strip) * layout_.element_size(), layout_.BlockBytes(strip)};
+}
+
+FirstWeights Linear::first_weights() const {
+  return {weights_, TaskGrid::SharesStrips(rows_, strips()) ? strips() : 1,
+          layout_.OffsetOf(1) * layout_.element_size(), layout_.BlockBytes(0)};
+}
+
 void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRows<>& output, IndexRange rows,
-                     int64_t strip, int64_t next_strip, Worker& worker) const {
+                     int64_t strip, std::span<const std::byte> next, Worker& worker) const {
   const IndexRange columns = layout_.ColumnsOf(strip);
   const int64_t group = layout_.GroupOf(strip);
-  const auto weights = [&](int64_t index) {
-    return run.Get<std::byte>(weights_) + layout_.OffsetOf(index) * layout_.element_size();
-  };
   Gemm gemm{.rows = rows.size(),
             .columns = columns.size(),
             .depth = segment_depth_,
-            .b = weights(strip),
+            .b = FirstBlockOf(run, strip).data(),
             .widened = worker.Scratch(),
             .c = output[rows.begin] + columns.begin,
             .c_stride = output.stride,
@@ -119,28 +112,34 @@ void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRo
     gemm.addend = run.Get(epilogue_.residual)[rows.begin] + columns.begin;
     gemm.addend_stride = epilogue_.residual.stride;
   }
-  if (next_strip >= 0) {
+  if (!next.empty()) {
     gemm.cold[0] = {gemm.addend ? gemm.addend : gemm.c, gemm.addend ? gemm.addend_stride : gemm.c_stride};
     gemm.cold[1] = epilogue_.WholeOperand(run, rows.begin, columns.begin);
   }
-  layout_.Multiply(run.machine.floats, gemm, next_strip < 0 ? nullptr : weights(next_strip));
+  layout_.Multiply(run.machine.floats, gemm, next);
   epilogue_.Finish(run, output, rows, columns);
 }
 
 void Linear::ComputeRows(const Run& run, const StridedRows<>& input, const StridedRows<>& output, IndexRange rows,
                          std::byte* scratch) const {
   Worker worker{scratch};
-  for (int64_t first = rows.begin; first < rows.end; first += kMostRows) {
+  for (int64_t first = rows.begin; first < rows.end; first += TaskGrid::kMostRows) {
     for (int64_t strip = 0; strip < strips(); ++strip) {
-      Compute(run, input, output, {first, std::min(first + kMostRows, rows.end)}, strip, -1, worker);
+      Compute(run, input, output, {first, std::min(first + TaskGrid::kMostRows, rows.end)}, strip, {}, worker);
     }
   }
 }
 
-void Linear::ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output) const {
-  const TaskGrid grid(run, rows_, strips(), layout_.depth, kMostRows);
-  run.team.For(grid.tasks(), [&](int64_t task, Worker& worker) {
-    Compute(run, input, output, grid.RowsOf(task), grid.StripOf(task), grid.StripOf(task + 1), worker);
+void Linear::ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output,
+                        const FirstWeights& upcoming) const {
+  const TaskGrid grid(run, rows_, strips(), layout_.depth);
+  run.team.For(grid.tasks(), [&](int64_t index, Worker& worker) {
+    const TaskGrid::Task task = grid[index];
+    std::span<const std::byte> next = upcoming.During(run, index, grid.tasks());
+    if (next.empty()) next = FirstBlockOf(run, grid[(index + 1) % grid.tasks()].strip);
+    // With very few rows the loads leave no room for prefetches, and the processor follows them by itself.
+    if (rows_ <= kMostStreamingRows) next = {};
+    Compute(run, input, output, task.rows, task.strip, next, worker);
   });
 }
 
@@ -148,8 +147,9 @@ void EmitLinear(const EpilogueMatch& match, PlanBuilder& builder) {
   Linear linear(builder, match);
   const Matrix input = linear.ReadInput(builder, match.layer), output = builder.WriteRows(match.result, match.residual);
   const size_t scratch = linear.scratch_bytes();
+  const auto upcoming = builder.Announce(linear.first_weights());
   auto step = [=, linear = std::move(linear)](const Run& run) {
-    linear.ComputeAll(run, run.Get(input), run.Get(output));
+    linear.ComputeAll(run, run.Get(input), run.Get(output), *upcoming);
   };
   builder.AddStep(match.layer.is(Op::kConv) ? "conv" : "matmul", std::move(step), scratch);
 }

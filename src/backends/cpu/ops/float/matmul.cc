@@ -1,8 +1,9 @@
 // fp32 MatMuls whose right operand is computed, or differs through the batch. It cannot be packed ahead of the run, so
 // each thread packs the strips that it needs.
 #include "backends/cpu/ops/common/matrix_batch.h"
-#include "backends/cpu/ops/float/linear.h"
+#include "backends/cpu/ops/float/packing.h"
 #include "backends/cpu/ops/float/selectors.h"
+#include "backends/cpu/ops/float/task_grid.h"
 
 namespace hb::cpu {
 namespace {
@@ -15,7 +16,8 @@ struct MatMulStep {
 
   void operator()(const Run& run) const {
     const int64_t strips = layout.strips(), tile_rows = run.machine.floats.tile_rows;
-    const int64_t wanted = std::max(CeilDiv(rows, Linear::kMostRows), CeilDiv(run.team.least_tasks(), batch * strips));
+    const int64_t wanted =
+        std::max(CeilDiv(rows, TaskGrid::kMostRows), CeilDiv(run.team.least_tasks(), batch * strips));
     const int64_t blocks = std::min(wanted, CeilDiv(rows, tile_rows));
     run.team.ForRanges(
         batch * strips * blocks, rows / blocks * layout.depth + 256, [&](IndexRange tasks, Worker& worker) {
@@ -34,7 +36,7 @@ struct MatMulStep {
                             .bias = bias ? run.Get(bias) + columns.begin : nullptr,
                             .c = static_cast<float*>(c.data) + part.begin * c.row_stride + columns.begin,
                             .c_stride = c.row_stride};
-            layout.Multiply(run.machine.floats, gemm, nullptr);
+            layout.Multiply(run.machine.floats, gemm, {});
           }
         });
   }

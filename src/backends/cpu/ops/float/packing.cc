@@ -72,7 +72,7 @@ void PackedLayout::PackStrip(const FloatKernels& kernels, const Block& source, i
   }
 }
 
-void PackedLayout::Multiply(const FloatKernels& kernels, Gemm p, const void* next) const {
+void PackedLayout::Multiply(const FloatKernels& kernels, Gemm p, std::span<const std::byte> next) const {
   const Bounds bounds = std::exchange(p.bounds, {});
   const Gemm::ColdMatrix afterwards = p.cold[1];
   const int64_t row_bytes = RoundUp(p.columns, lanes) * element_size();
@@ -87,8 +87,8 @@ void PackedLayout::Multiply(const FloatKernels& kernels, Gemm p, const void* nex
     }
     if (is_last) p.bounds = bounds;
     const void* following = static_cast<const std::byte*>(p.b) + block * row_bytes;
-    p.prefetch = is_last ? next : following;
-    p.prefetch_bytes = p.prefetch ? std::min(block_depth, is_last ? depth : left - block) * row_bytes : 0;
+    p.prefetch = is_last ? next.data() : following;
+    p.prefetch_bytes = is_last ? std::ssize(next) : std::min(block_depth, left - block) * row_bytes;
     p.cold[1] = is_last ? afterwards : Gemm::ColdMatrix();
     (by_columns ? kernels.multiply_few : kernels.multiply)(p);
     p.cold[0] = {};

@@ -25,16 +25,20 @@ struct PackedLayout {
   int64_t OffsetOf(int64_t strip) const;
 
   int64_t element_size() const { return storage == Storage::kFloat ? 4 : 2; }
+  // The size of a strip's first block.
+  size_t BlockBytes(int64_t strip) const {
+    return block_depth * RoundUp(ColumnsOf(strip).size(), lanes) * element_size();
+  }
   // The room that Gemm::widened needs.
   size_t widened_bytes() const { return storage == Storage::kFloat ? 0 : block_depth * kStrip * sizeof(float); }
 
   // Packs one strip of `source`, which is the whole operand, [depth, groups * columns], into `packed`.
   void PackStrip(const FloatKernels& kernels, const Block& source, int64_t strip, float* packed) const;
 
-  // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. `next` is the strip to prefetch
-  // during the last block, or null. The first of `gemm.cold` is fetched during the first block, and the second during
+  // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. `next` is prefetched
+  // during the last block. The first of `gemm.cold` is fetched during the first block, and the second during
   // the last.
-  void Multiply(const FloatKernels& kernels, Gemm gemm, const void* next) const;
+  void Multiply(const FloatKernels& kernels, Gemm gemm, std::span<const std::byte> next) const;
 };
 
 // Returns where the packed `weights` are. Constants come from the weight cache, and for anything else a packing step is
