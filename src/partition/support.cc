@@ -314,8 +314,9 @@ std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, cons
   return work;
 }
 
-std::unique_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect) {
-  return Clone(BestProbe(model, {}, dialect, Refusals(model.main.nodes.size()), nullptr)->graph);
+std::shared_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect) {
+  const std::shared_ptr probe = BestProbe(model, {}, dialect, Refusals(model.main.nodes.size()), nullptr);
+  return {probe, &probe->graph};
 }
 
 std::vector<std::optional<InputSpec>> InferAt(const onnx::Model& model, const Sizes& sizes, Dialect dialect,

@@ -49,7 +49,7 @@ std::vector<Work> WorkOfNodes(const onnx::Model& model, const Sizes& sizes, cons
 
 // The model with placeholders for its open sizes. Where they do not fit a node, its operands become outputs of the
 // graph, and its results become inputs.
-std::unique_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect);
+std::shared_ptr<Graph> ImportAtPlaceholders(const onnx::Model& model, Dialect dialect);
 
 // The node's inputs and the outer values that its bodies read, without the optional inputs that were left out.
 std::vector<int> OperandsOf(const onnx::Node& node);

@@ -1,7 +1,5 @@
 #include "session/guess.h"
 
-#include <algorithm>
-
 #include "partition/support.h"
 
 namespace hb {
@@ -21,21 +19,16 @@ std::optional<Guess> GuessSizes(const Subgraph& subgraph) {
   const uint64_t weight_bytes = onnx::WeightBytes(*subgraph.model);
   if (weight_bytes < kFewWeights) return std::nullopt;
   const std::shared_ptr<Graph> graph = ImportAtPlaceholders(*subgraph.model, Dialect::kOwnCpu);
-  const Values nodes = graph->Order();
-  if (std::ranges::any_of(nodes, IsPackedBySize)) return std::nullopt;
+  // Planning computes the constants that follow from the sizes, such as masks, and those that they were folded from.
+  // They may be far larger than at any real shape. The margin is for weights that are widened.
+  const auto is_huge = [&](Value node) { return node.is_constant() && node.type().bytes() > 4 * weight_bytes; };
+  if (AnyNode(*graph, is_huge) || AnyNode(*graph, IsPackedBySize)) return std::nullopt;
 
   Guess guess{{.name = subgraph.name + " at guessed sizes", .padded_graph = CopierOf(graph)}};
-  uint64_t constant_bytes = 0;
-  for (const Value node : nodes) {
-    if (node.is_constant()) constant_bytes += node.type().bytes();
-    if (!node.is(Op::kInput)) continue;
-    const auto index = static_cast<size_t>(node.attrs().Int(AttrKey::kIndex));
-    guess.inputs.resize(std::max(guess.inputs.size(), index + 1));
-    guess.inputs[index] = {node.type()};
+  for (const Value input : graph->Inputs()) {
+    guess.inputs.resize(input.attrs().Int(AttrKey::kIndex) + 1);
+    guess.inputs.back() = {input.type()};
   }
-  // A constant that follows from the sizes, such as a mask, may be far larger than at any real shape. The margin is for
-  // a weight that two layers share.
-  if (constant_bytes > 3 * weight_bytes) return std::nullopt;
   guess.subgraph.input_names.resize(guess.inputs.size(), "input");
   guess.subgraph.output_names.resize(graph->outputs.size(), "output");
   return guess;

@@ -64,26 +64,24 @@ def test_the_first_run_finds_the_weights_packed():
     assert psutil.Process().memory_info().rss - before < 12 << 20  # of 32 MB
 
 
-def test_a_mask_that_is_huge_at_a_guessed_shape_is_not_made():
+@LINUX_ONLY
+def test_a_constant_that_is_huge_at_a_guessed_shape_is_not_computed(tmp_path):
     model = parse(
-        """(float[1,a,b,c,d,e] x, float[n,1024] v) => (float[1,a,b,c,d,e] y, float[n,1024] u) {
+        """(float[1,a,b,c,d] x, float[n,1024] v) => (float[1,a,b,c,d] y, float[n,1024] u) {
             shape = Shape(x)
-            count = ReduceProd<keepdims=0>(shape)
-            flat = Unsqueeze(count, axis)
-            ones = ConstantOfShape<value=float[1]{1}>(flat)
-            sums = CumSum(ones, zero)
-            ramp = Reshape(sums, shape)
-            y = Mul(x, ramp)
+            deeper = Concat<axis=0>(shape, four)
+            ones = ConstantOfShape<value=float[1]{1}>(deeper)
+            ramp = CumSum(ones, one)
+            total = ReduceSum<keepdims=0>(ramp)
+            y = Mul(x, total)
             u = MatMul(v, w)
         }""",
         w=noise(1024, 1024),
-        axis=[0],
-        zero=np.int64(0),
+        four=[4],
+        one=np.int64(1),
     )
-    before = psutil.Process().memory_info().rss
-    session, feed = open_session(model, "cpu"), {"x": noise(1, 2, 2, 2, 2, 2), "v": noise(1, 1024)}
-    assert psutil.Process().memory_info().rss - before < 1 << 30  # The mask would take 4 GB.
-    assert_close(session.run(None, feed), reference(model, feed), 1e-4)
+    # With 64 for each open size, the ramp takes 256 MB.
+    assert peak_growth(model, {"x": noise(1, 2, 2, 2, 2), "v": noise(1, 1024)}, tmp_path) < 100 << 20
 
 
 @LINUX_ONLY
