@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Time three applications on our CPU backend and on ONNX Runtime's CPU provider: real_work.py shapes ocr speech
 
-shapes   MiniLM at 120 shapes, each of which comes once: batches of 1 to 3, and 5 to 63 tokens
+shapes   MiniLM at 120 shapes, in batches of 1 to 3 with 5 to 63 tokens; a second run of each shows what planning costs
 ocr      RapidOCR from a cold start: it opens its three models, and reads a page of twelve lines
 speech   Piper speaks three sentences, and whisper-tiny writes them down
 
@@ -24,7 +24,6 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import models
 import numpy as np
@@ -85,8 +84,12 @@ def shapes(clock: Clock) -> list[np.ndarray]:
     every_shape = [(batch, length) for batch in (1, 2, 3) for length in range(5, 64)]
     feeds = [models.reshaped(feed, *shape) for shape in np.random.default_rng(0).permutation(every_shape)[:120]]
     session = open_session(path)
-    with clock.timing("MiniLM at 120 shapes"):
-        return [session.run(None, one)[0] for one in feeds]
+    answers = []
+    for one in feeds:
+        for part in ("MiniLM at 120 new shapes", "each of them a second time"):
+            with clock.timing(part):
+                answers += session.run(None, one)
+    return answers
 
 
 def ocr(clock: Clock) -> list[np.ndarray]:
@@ -166,7 +169,7 @@ def take_turn(job: str, engine: str) -> tuple[dict[str, float], list[np.ndarray]
     return clock.seconds, answers
 
 
-def compare(pool: Any, job: str, rounds: int) -> list[float]:
+def compare(pool: ProcessPoolExecutor, job: str, rounds: int) -> list[float]:
     """Print a row for each part of the job, and return how many times as fast as ONNX Runtime each is."""
     turns: dict[str, list[dict[str, float]]] = {"ort": [], "cpu": []}
     for _ in range(rounds):
