@@ -56,8 +56,13 @@ HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth, RowPrefetcher& n
     Sums<kQueries, 4> sums;
     sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
     ForEachVector(depth, [&](int64_t k, auto lanes) {
-      sums.ForEach(
-          [&](int i, int j) { Accumulate(sums.v[i][j], lanes.Load(queries[i] + k), lanes.Load(keys[j] + k)); });
+      // One offset serves all eight rows. Clang would rather advance eight pointers.
+      int64_t offset = k * sizeof(float);
+      Pin(offset);
+      const auto load = [&](const float* row) {
+        return lanes.Load(reinterpret_cast<const float*>(reinterpret_cast<const char*>(row) + offset));
+      };
+      sums.ForEach([&](int i, int j) { Accumulate(sums.v[i][j], load(queries[i]), load(keys[j])); });
     });
     HWY_UNROLL(4) for (int i = 0; i < kQueries; ++i) {
       hn::StoreU(SumEach(sums.v[i]), hn::Full128<float>(), block.scores + i * kFewKeys + first);
@@ -69,14 +74,18 @@ HWY_FLATTEN void ScoreFew(const FewBlock& block, int64_t depth, RowPrefetcher& n
 template <int kQueries, int kVectors, class Lanes>
 HWY_INLINE void WeighColumns(const FewBlock& block, int64_t column, Lanes lanes, RowPrefetcher& prefetcher) {
   const KeyRun run = block.run;
+  const float* const scores = block.scores;
   Sums<kQueries, kVectors> sums;
   sums.ForEach([&](int i, int j) { sums.v[i][j] = Splat(0); });
   for (int64_t key = 0; key < run.count; ++key) {
     const float* row = run.values + key * run.value_stride + column;
     prefetcher.Step();
-    sums.ForEach([&](int i, int j) {
-      Accumulate(sums.v[i][j], Splat(block.scores[i * kFewKeys + key]), lanes.Load(row + j * kLanes));
-    });
+    Vector values[kVectors];
+    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) values[j] = lanes.Load(row + j * kLanes);
+    HWY_UNROLL(4) for (int i = 0; i < kQueries; ++i) {
+      const Vector weight = SplatFactor(scores[i * kFewKeys + key]);
+      HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Accumulate(sums.v[i][j], weight, values[j]);
+    }
   }
   sums.ForEach([&](int i, int j) {
     float* result = block.queries[i].result + column + j * kLanes;

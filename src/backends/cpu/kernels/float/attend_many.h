@@ -29,6 +29,7 @@ HWY_FLATTEN HWY_NOINLINE void LaneTile(const LaneProduct& p, int64_t row) {
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) rows[i] = a + i * row_stride;
     sums.Add(rows, 0, b, nullptr);
     a += column_stride;
+    Pin(a);
     b += kPanel;
   } while (--left > 0);
   float* c = p.c + row * kPanel;

@@ -48,41 +48,45 @@ struct Sums {
   }
 
   template <class Stored>
-  HWY_INLINE void Add(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
-    Vector right[kVectors];
+  static HWY_INLINE void LoadRight(int64_t k, const Stored* b, float* widened, Vector (&right)[kVectors]) {
     HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) right[j] = Widen(b + j * kLanes);
     if (sizeof(Stored) < sizeof(float) && widened) {
       HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Whole().Store(right[j], widened + k * kWidth + j * kLanes);
     }
+  }
+
+  template <class Stored>
+  HWY_INLINE void Add(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
+    Vector right[kVectors];
+    LoadRight(k, b, widened, right);
     HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) {
-      const Vector left = Splat(a[i][k]);
+      const Vector left = SplatFactor(a[i][k]);
       HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) Accumulate(v[i][j], left, right[j]);
     }
   }
 
-  template <class Stored>
-  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
-    HWY_UNROLL(4) for (int i = 0; i < kTurnDepth; ++i) Add(a, k + i, b + i * kWidth, widened);
-  }
-
 #if HWY_TARGET_IS_NEON
-  template <int kLane>
-  HWY_INLINE void AddLane(const float32x4_t (&left)[kRows], const float* b) {
-    HWY_UNROLL(4) for (int j = 0; j < kVectors; ++j) {
-      const float32x4_t right = vld1q_f32(b + kLane * kWidth + j * kLanes);
-      HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) v[i][j].raw = vfmaq_laneq_f32(v[i][j].raw, right, left[i], kLane);
-    }
-  }
-
-  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const float* b, float*) {
-    float32x4_t left[kRows];
-    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) left[i] = vld1q_f32(a[i] + k);
-    AddLane<0>(left, b);
-    AddLane<1>(left, b);
-    AddLane<2>(left, b);
-    AddLane<3>(left, b);
+  template <int kLane, class Stored>
+  HWY_INLINE void AddLanes(const float32x4_t (&left)[kRows], int64_t k, const Stored* b, float* widened) {
+    Vector right[kVectors];
+    LoadRight(k + kLane, b + kLane * kWidth, widened, right);
+    ForEach([&](int i, int j) { v[i][j].raw = vfmaq_laneq_f32(v[i][j].raw, right[j].raw, left[i], kLane); });
+    // The branch in LoadRight would otherwise make Clang put off all the multiplications until after the last one.
+    if (HWY_COMPILER_CLANG && sizeof(Stored) < sizeof(float)) ForEach([&](int i, int j) { Pin(v[i][j].raw); });
+    if constexpr (kLane < 3) AddLanes<kLane + 1>(left, k, b, widened);
   }
 #endif
+
+  template <class Stored>
+  HWY_INLINE void AddTurn(const float* const (&a)[kRows], int64_t k, const Stored* b, float* widened) {
+#if HWY_TARGET_IS_NEON
+    float32x4_t left[kRows];
+    HWY_UNROLL(8) for (int i = 0; i < kRows; ++i) left[i] = vld1q_f32(a[i] + k);
+    AddLanes<0>(left, k, b, widened);
+#else
+    HWY_UNROLL(4) for (int i = 0; i < kTurnDepth; ++i) Add(a, k + i, b + i * kWidth, widened);
+#endif
+  }
 
   // Adds the bias and the addend, clamps, and stores the tile. `last` says which lanes of each row's last vector exist.
   template <class Lanes>

@@ -31,8 +31,9 @@ class RowPrefetcher {
       : rows_(rows), stride_(stride), size_(size), count_(count), period_(period) {}
 
   HWY_INLINE void Step() {
-    if (--wait_ > 0 || done_ == count_) return;
+    if (--wait_ > 0) return;
     wait_ = period_;
+    if (done_ == count_) return;
     const int64_t length = count_ / kStreams, i = done_++;
     const float* row = rows_ + (i < length * kStreams ? i % kStreams * length + i / kStreams : i) * stride_;
     for (int64_t k = 0; k < size_; k += 16) hwy::Prefetch(row + k);

@@ -42,7 +42,7 @@ struct Partial {
 
 // Calls visit(index, lanes) for each vector of a row of `count` floats. `lanes` is Whole, or Partial at the end.
 template <class Visit>
-HWY_INLINE void ForEachVector(int64_t count, Visit visit) {
+HWY_INLINE HWY_FLATTEN void ForEachVector(int64_t count, Visit visit) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) visit(i, Whole());
   if (i < count) visit(i, Partial{static_cast<size_t>(count - i)});
@@ -79,6 +79,26 @@ struct Clamp {
 // The IR's Max and Min, which give NaN if either operand is NaN.
 HWY_INLINE Vector Maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtLeast(a, b)); }
 HWY_INLINE Vector Minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtMost(a, b)); }
+
+// On Arm, this makes the compiler put `value` in a register at this point, and forget where it came from. The compiler
+// then cannot move work across this point, or merge a load with the instruction that uses it. bench/arm_loops.py shows
+// what each use gains.
+template <class T>
+HWY_INLINE void Pin([[maybe_unused]] T& value) {
+#if HWY_TARGET_IS_NEON && !HWY_COMPILER_MSVC
+  if constexpr (std::is_integral_v<T> || std::is_pointer_v<T>) {
+    asm volatile("" : "+r"(value));
+  } else {
+    asm volatile("" : "+w"(value));
+  }
+#endif
+}
+
+// Splats a factor from memory. NEON can multiply by one lane, which saves the vector unit that a splatting load takes.
+HWY_INLINE Vector SplatFactor(float value) {
+  Pin(value);
+  return Splat(value);
+}
 
 // Fetches a cache line into the second-level cache.
 HWY_INLINE void Prefetch(const char* address) {

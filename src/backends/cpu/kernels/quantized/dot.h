@@ -18,9 +18,10 @@
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-inline constexpr LhsFormat kLhsFormat = HEXBRIDGE_VNNI   ? LhsFormat::kUnsignedBytes
-                                        : HEXBRIDGE_SDOT ? LhsFormat::kSignedBytes
-                                                         : LhsFormat::kWords;
+// The extension that brings smmla also brings usmmla and usdot, whose left operand is unsigned, as most tensors are.
+inline constexpr LhsFormat kLhsFormat = HEXBRIDGE_VNNI || HEXBRIDGE_SMMLA ? LhsFormat::kUnsignedBytes
+                                        : HEXBRIDGE_SDOT                  ? LhsFormat::kSignedBytes
+                                                                          : LhsFormat::kWords;
 inline constexpr int64_t kGroup = HEXBRIDGE_SMMLA ? 8 : kLhsFormat == LhsFormat::kWords ? 2 : 4;
 inline constexpr int64_t kLhsValueBytes = kLhsFormat == LhsFormat::kWords ? 2 : 1;
 
@@ -48,6 +49,8 @@ HWY_INLINE IntVector Dot(IntVector sums, IntVector a, IntVector b) {
   return sums;
 #elif HEXBRIDGE_VNNI
   return IntVector{_mm512_dpbusd_epi32(sums.raw, a.raw, b.raw)};
+#elif HEXBRIDGE_SMMLA
+  return IntVector(vusdotq_s32(sums.raw, vreinterpretq_u8_s32(a.raw), vreinterpretq_s8_s32(b.raw)));
 #elif HEXBRIDGE_SDOT
   return IntVector(vdotq_s32(sums.raw, vreinterpretq_s8_s32(a.raw), vreinterpretq_s8_s32(b.raw)));
 #else

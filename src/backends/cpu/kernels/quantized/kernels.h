@@ -63,7 +63,8 @@ struct StridedRuns {
 };
 
 // The arguments for one output line of a depthwise convolution. Each 32-bit cell of `cells` and `filter` holds several
-// taps of one channel: four bytes or two words, from lines above one another.
+// taps of one channel: four bytes or two words, from lines above one another. A kernel may round the channels up to a
+// multiple of 16.
 struct DepthwiseLine {
   const uint32_t* cells;
   const int64_t* taps;  // where each tap is, in cells from the pixel's first
@@ -113,6 +114,7 @@ struct BlockPanel {
 // be a multiple of 16, and at most kMaxDepth.
 struct RoundedBlockKernels {
   int64_t unit, tile_rows;
+  bool is_signed;  // whether the panels must hold each weight less the middle of the range, in two's complement
   int64_t (*row_bytes)(const BlockPanel& panel);  // of a rounded row, of which it uses about half
   // Rounds `count` rows of `depth` floats. There must be room for an even number of rows. This and `multiply` may be
   // given a part that starts at a multiple of `tile_rows`, and ends at one or with the last row.

@@ -6,8 +6,8 @@
 
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
-inline constexpr int kRowsOfTile = HEXBRIDGE_SMMLA ? 8 : HWY_TARGET_IS_NEON ? 4 : 6;
-inline constexpr int kVectorsOfTile = HWY_REGISTERS >= 32 && !HEXBRIDGE_SMMLA ? 4 : 2;
+inline constexpr int kRowsOfTile = HWY_TARGET_IS_NEON && !HEXBRIDGE_SMMLA ? 4 : 6;
+inline constexpr int kVectorsOfTile = HWY_REGISTERS >= 32 ? 4 : 2;
 // A strip is packed as panels of this many columns, each [depth / group][columns][group].
 inline constexpr int64_t kPanelColumns = kVectorsOfTile * kLanes;
 inline constexpr int64_t kGroupBytes = kGroup * kLhsValueBytes, kPackedVector = kGroup * kLanes;
@@ -36,13 +36,17 @@ struct Accumulators {
 
 #if HEXBRIDGE_SMMLA
   HWY_INLINE void Add(const std::byte* const (&a)[kRows], int64_t k, const int8_t* b) {
-    const auto load = [&](int i) { return vld1_s8(reinterpret_cast<const int8_t*>(a[i < kRows ? i : 0] + k)); };
-    Unrolled<kHeld / 2>([&](int pair) {
-      const int8x16_t left = vcombine_s8(load(2 * pair), load(2 * pair + 1));
-      Unrolled<2 * kVectors>([&](int j) {
-        int32x4_t& sums = v[2 * pair + j % 2][j / 2].raw;
-        sums = vmmlaq_s32(sums, left, vld1q_s8(b + 16 * j));
-      });
+    const auto load = [&](int i) {
+      uint8x8_t group = vld1_u8(reinterpret_cast<const uint8_t*>(a[i < kRows ? i : 0] + k));
+      Pin(group);
+      return group;
+    };
+    uint8x16_t left[kHeld / 2];
+    Unrolled<kHeld / 2>([&](int pair) { left[pair] = vcombine_u8(load(2 * pair), load(2 * pair + 1)); });
+    Unrolled<kVectors>([&](int j) {
+      const int8x16_t right[] = {vld1q_s8(b + 32 * j), vld1q_s8(b + 32 * j + 16)};
+      Unrolled<kHeld>([&](int i) { v[i][j].raw = vusmmlaq_s32(v[i][j].raw, left[i / 2], right[i % 2]); });
+      Unrolled<kHeld>([&](int i) { Pin(v[i][j].raw); });
     });
   }
 

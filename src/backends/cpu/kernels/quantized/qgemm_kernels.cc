@@ -9,10 +9,11 @@ namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 extern const QGemmKernels kQGemmKernels {
   .lhs_format = kLhsFormat, .group = kGroup, .lanes = kLanes, .panel = kPanelColumns, .strip = kStripColumns,
   .tile_rows = kRowsOfTile, .stage = StageRuns, .sum_rows = SumRows, .pack = PackStrip,
-  .multiply = MultiplyStrip<false>, .blocks = {kBlockUnit, kRoundedRows, RoundedRowBytes, RoundRows, MultiplyRounded},
+  .multiply = MultiplyStrip<false>,
+  .blocks = {kBlockUnit, kRoundedRows, kSignedBlocks, RoundedRowBytes, RoundRows, MultiplyRounded},
   .depthwise_bytes =
-      kLhsFormat == LhsFormat::kWords ? DepthwiseKernels{} : DepthwiseKernels{InterleaveBytes, ConvolveLine<Dot, 3>},
-  .depthwise_words = {InterleaveWords, ConvolveLine<DotWords, 6>},
+      kLhsFormat == LhsFormat::kWords ? DepthwiseKernels{} : DepthwiseKernels{InterleaveBytes, ConvolveLine<false>},
+  .depthwise_words = {InterleaveWords, ConvolveLine<true>},
 #if !HEXBRIDGE_SDOT
   .winograd = {TransformInputTile, MultiplyStrip<true>, TransformOutputTile},
 #endif

@@ -40,7 +40,7 @@ struct RegisterBlock {
   HWY_INLINE int64_t RowOf(int i) const { return i == 0 ? 0 : Lesser(i, last_row); }
 
   // Replaces each vector by function(vector, row, index in the row).
-  HWY_INLINE void Each(auto function) {
+  HWY_INLINE HWY_FLATTEN void Each(auto function) {
     Unrolled<kRows>([&](int i) { Unrolled<kVectors>([&](int j) { v[i][j] = function(v[i][j], i, j); }); });
   }
 

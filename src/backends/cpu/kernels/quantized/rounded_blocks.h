@@ -18,6 +18,7 @@ namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline constexpr int kRoundedRows = HEXBRIDGE_VNNI || HEXBRIDGE_SMMLA ? 6 : 4;
 inline constexpr int64_t kChunk = 16, kBlockUnit = HEXBRIDGE_SMMLA ? 8 : 4;
+inline constexpr bool kSignedBlocks = HEXBRIDGE_SDOT;
 
 // A block keeps its remainders if its peak is over this many times the mean of its row's. On SmolLM2 that halves the
 // error of the logits, for a seventh more products with one row and a third more with six.
@@ -25,7 +26,7 @@ inline constexpr float kOutlierRatio = 1.5f;
 
 struct RoundedBlock {
   float scale, sum;  // `sum` is that of the levels
-  int32_t offset;    // starts the sum of products, so that the middle of the weights' range counts as zero
+  int32_t offset;    // starts the sum of products with unsigned weights, so that the middle of their range counts as 0
   int32_t is_last;   // 1 in the last entry for a block, and otherwise 0
 };
 
@@ -81,8 +82,7 @@ HWY_INLINE RoundedBlock RoundBlock(const BlockPanel& panel, const float* x, int6
     hn::StoreU(hn::LowerHalf(half, chunk), half, chunks + HalfOffset(row, 0));
     hn::StoreU(hn::UpperHalf(half, chunk), half, chunks + HalfOffset(row, 1));
   }
-  // Arm's instructions take signed bytes, so there 8-bit weights are centered as they are loaded.
-  const int32_t middle = panel.bits == 4 ? 8 : HEXBRIDGE_SDOT ? 0 : 128;
+  const int32_t middle = panel.bits == 4 ? 8 : 128;
   const IntVector total = hn::SumOfLanes(kInts, sum);
   return {peak * (of_remainders ? 1.f / 127 / 254 : 1.f / 127), hn::GetLane(ToFloats(total)),
           hn::GetLane(total * SplatInt(-middle))};
@@ -139,46 +139,42 @@ struct BlockSums {
   static constexpr int kHeld = HeldRows(kRows);
   IntVector v[kHeld][kBlockVectors];
 
-  // The weights of a chunk that the `part`th unit of each row's values is multiplied by, as the vector at `index`.
+  // The weights of a chunk that the `part`th unit of each row's values is multiplied by, as the vector at `index`. Four
+  // signed bits become the high half of a byte, which keeps their sign and makes them 16 times too large.
   static HWY_INLINE IntVector Weights(const std::byte* chunk, int part, int index) {
     const std::byte* row = chunk + part * kBits / 8 * kBlockColumns * kBlockUnit;
     const IntVector bytes = hn::LoadU(kInts, reinterpret_cast<const int32_t*>(row) + index * kLanes);
-    if constexpr (kBits == 4) return part % 2 ? HighHalves(bytes) : LowHalves(bytes);
-    return HEXBRIDGE_SDOT ? bytes ^ hn::BitCast(kInts, hn::Set(kBytes, 0x80)) : bytes;
+    if constexpr (kBits == 8) return bytes;
+    if constexpr (!kSignedBlocks) return part % 2 ? HighHalves(bytes) : LowHalves(bytes);
+    const ByteVector pairs = hn::BitCast(kBytes, bytes);
+    return hn::BitCast(kInts, part % 2 ? pairs & hn::Set(kBytes, 0xF0) : hn::ShiftLeft<4>(pairs));
   }
 
+  HWY_INLINE explicit BlockSums(const RoundedBlock* headers) {
+    Unrolled<kHeld>([&](int i) {
+      Unrolled<kBlockVectors>([&](int j) { v[i][j] = SplatInt(kSignedBlocks ? 0 : headers[i].offset); });
+    });
+  }
+
+  // The sums of each row, for one vector of columns.
+  HWY_INLINE void ToRows(int j, Vector (&rows)[kRows]) const {
+    Unrolled<kRows>([&](int i) {
 #if HEXBRIDGE_SMMLA
-  // A vector holds two rows by two columns. The second pair of columns is in the second row of `v`.
-  HWY_INLINE explicit BlockSums(const RoundedBlock* headers) {
-    Unrolled<kHeld / 2>([&](int pair) {
-      const int32x4_t start = vcombine_s32(vdup_n_s32(headers[2 * pair].offset),
-                                           vdup_n_s32(headers[2 * pair + (2 * pair + 1 < kRows)].offset));
-      Unrolled<2 * kBlockVectors>([&](int j) { v[2 * pair + j % 2][j / 2].raw = start; });
-    });
-  }
-
-  HWY_INLINE void Add(const int8_t* levels, const std::byte* chunk) {
-    Unrolled<2>([&](int part) {
-      Unrolled<2 * kBlockVectors>([&](int j) {
-        const int8x16_t weights = vreinterpretq_s8_s32(Weights(chunk, part, j).raw);
-        Unrolled<kHeld / 2>([&](int pair) {
-          int32x4_t& sums = v[2 * pair + j % 2][j / 2].raw;
-          sums = vmmlaq_s32(sums, vld1q_s8(levels + HalfOffset(2 * pair, part)), weights);
-        });
-      });
-    });
-  }
-
-  HWY_INLINE IntVector At(int i, int j) const {
-    const IntVector first = v[i / 2 * 2][j], second = v[i / 2 * 2 + 1][j];
-    return i % 2 ? hn::ConcatUpperUpper(kInts, second, first) : hn::ConcatLowerLower(kInts, second, first);
-  }
+      const IntVector first = v[i / 2 * 2][j], second = v[i / 2 * 2 + 1][j];
+      const IntVector sums = kRows == 1 ? IntVector(vpaddq_s32(first.raw, second.raw))
+                             : i % 2    ? hn::ConcatUpperUpper(kInts, second, first)
+                                        : hn::ConcatLowerLower(kInts, second, first);
 #else
-  HWY_INLINE explicit BlockSums(const RoundedBlock* headers) {
-    Unrolled<kRows>([&](int i) { Unrolled<kBlockVectors>([&](int j) { v[i][j] = SplatInt(headers[i].offset); }); });
+      const IntVector sums = v[i][j];
+#endif
+#if HEXBRIDGE_SDOT
+      rows[i] = kBits == 4 ? Vector(vcvtq_n_f32_s32(sums.raw, 4)) : ToFloats(sums);
+      Pin(rows[i].raw);
+#else
+      rows[i] = ToFloats(sums);
+#endif
+    });
   }
-
-  HWY_INLINE IntVector At(int i, int j) const { return v[i][j]; }
 
   static HWY_INLINE IntVector SplatPart(const int8_t* levels, int row, int part) {
     int32_t unit;
@@ -186,7 +182,33 @@ struct BlockSums {
     return SplatInt(unit);
   }
 
-#if HEXBRIDGE_SDOT
+#if HEXBRIDGE_SMMLA
+  // A vector holds two rows by two columns. The second pair of columns is in the second row of `v`. A lone row would
+  // waste half of smmla, so it uses sdot, and a vector then holds two halves of the sum of each of two columns.
+  HWY_INLINE void Add(const int8_t* levels, const std::byte* chunk) {
+    Unrolled<2>([&](int part) {
+      int8x16_t left[kHeld / 2];
+      Unrolled<kHeld / 2>([&](int pair) {
+        const int8_t* from = levels + HalfOffset(2 * pair, part);
+        left[pair] =
+            kRows == 1 ? vreinterpretq_s8_s64(vld1q_dup_s64(reinterpret_cast<const int64_t*>(from))) : vld1q_s8(from);
+      });
+      // There are too few registers to load the second part early, or to keep the packed weights for it.
+      if (kRows > 4) {
+        Pin(chunk);
+        Pin(levels);
+      }
+      Unrolled<2 * kBlockVectors>([&](int j) {
+        const int8x16_t weights = vreinterpretq_s8_s32(Weights(chunk, part, j).raw);
+        Unrolled<kHeld / 2>([&](int pair) {
+          IntVector& sums = v[2 * pair + j % 2][j / 2];
+          sums.raw = kRows == 1 ? vdotq_s32(sums.raw, left[pair], weights) : vmmlaq_s32(sums.raw, left[pair], weights);
+          if (kRows > 4) Pin(sums.raw);
+        });
+      });
+    });
+  }
+#elif HEXBRIDGE_SDOT
   template <int kPart = 0>
   HWY_INLINE void Add(const int8_t* levels, const std::byte* chunk) {
     Unrolled<kBlockVectors>([&](int j) {
@@ -228,7 +250,6 @@ struct BlockSums {
     });
   }
 #endif
-#endif
 };
 
 // The memory that a tile prefetches: a few lines from `next` for each chunk, which then moves on by `step`. If
@@ -250,7 +271,8 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
     const auto* levels = reinterpret_cast<const int8_t*>(headers + kHeld);
     const std::byte* weights = block.data + block.header_bytes;
     BlockSums<kBits, kRows> exact(headers);
-    for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+    int64_t chunk = chunks;
+    do {
       if (prefetch.next) {
         Unrolled<kChunkBytes / 64 + 1>([&](int line) { Prefetch(prefetch.next + 64 * line); });
         prefetch.next += prefetch.step;
@@ -260,16 +282,21 @@ HWY_FLATTEN void RoundedTile(const BlockPanel& panel, const std::byte* rounded, 
       exact.Add(levels, weights);
       levels += kHeld * kChunk;
       weights += kChunkBytes;
-    }
+    } while (--chunk > 0);
     Unrolled<kBlockVectors>([&](int j) {
+      Vector rows[kRows];
+      exact.ToRows(j, rows);
+      if (block.zeros != BlockZeros::kMiddle) {
+        const Vector shifts = Splat(block.middle) - block.Zeros(j);
+        Unrolled<kRows>([&](int i) { rows[i] = hn::MulAdd(shifts, SplatFactor(headers[i].sum), rows[i]); });
+      }
       const Vector scales = block.Scales(j);
-      const auto add = [&](auto sum_of) {
-        Unrolled<kRows>(
-            [&](int i) { totals[i][j] = hn::MulAdd(sum_of(i) * Splat(headers[i].scale), scales, totals[i][j]); });
-      };
-      if (block.zeros == BlockZeros::kMiddle) return add([&](int i) { return ToFloats(exact.At(i, j)); });
-      const Vector shifts = Splat(block.middle) - block.Zeros(j);
-      add([&](int i) { return hn::MulAdd(shifts, Splat(headers[i].sum), ToFloats(exact.At(i, j))); });
+      Unrolled<kRows>([&](int i) {
+        totals[i][j] = hn::MulAdd(rows[i] * SplatFactor(headers[i].scale), scales, totals[i][j]);
+        Pin(totals[i][j].raw);
+      });
+      // Registers are scarce, so the rows' scales are loaded again for the next columns.
+      Pin(headers);
     });
     rounded = reinterpret_cast<const std::byte*>(levels);
     block.data += headers->is_last * (weights - block.data);

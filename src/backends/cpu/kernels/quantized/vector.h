@@ -40,8 +40,9 @@ HWY_INLINE void StoreUpTo(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
   }
 }
 
+// Clang flattens only the calls that a function makes itself, so the caller's HWY_FLATTEN would not inline `visit`.
 template <int kCount>
-HWY_INLINE void Unrolled(auto visit) {
+HWY_INLINE HWY_FLATTEN void Unrolled(auto visit) {
   HWY_UNROLL(8) for (int i = 0; i < kCount; ++i) visit(i);
 }
 

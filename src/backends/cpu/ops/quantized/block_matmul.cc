@@ -143,7 +143,7 @@ void EmitBlockMatMul(const QEpilogueMatch& match, PlanBuilder& builder) {
   const int64_t block_size = node.attrs().Int(AttrKey::kBlockSize), columns = node.dim(-1);
   const bool rounds = node.attrs().Int(AttrKey::kRoundsInput) && block_size % 16 == 0 && block_size <= kMaxDepth;
   const bool has_bytes = node.attrs().Int(AttrKey::kBits) == 8;
-  BlockProduct product{PackBlockPanels(builder, node, rounds ? builder.machine().qgemm.blocks.unit : 4),
+  BlockProduct product{PackBlockPanels(builder, node, rounds),
                        node.count() / columns,
                        input.dim(-1),
                        columns,

@@ -39,7 +39,7 @@ std::vector<float> ByPanels(const FloatKernels& kernels, std::span<const float> 
   return ordered;
 }
 
-BlockPanels PackPanels(PlanBuilder& builder, Value node, int64_t unit) {
+BlockPanels PackPanels(PlanBuilder& builder, Value node, int64_t unit, bool is_signed) {
   const FloatKernels& kernels = builder.machine().floats;
   const int64_t width = builder.machine().quantized_rows.block_columns, columns = node.dim(-1);
   const int64_t blocks = node.input(1).dim(1), given_bits = node.attrs().Int(AttrKey::kBits);
@@ -60,6 +60,7 @@ BlockPanels PackPanels(PlanBuilder& builder, Value node, int64_t unit) {
   panel.bytes = blocks * block_bytes;
 
   const int64_t panels = CeilDiv(columns, width), given_bytes = node.input(1).dim(2), in_unit = unit / 4 - 1;
+  const uint32_t signs = !is_signed ? 0 : panel.bits == 4 ? 0x88888888 : 0x80808080;
   const auto memory = builder.weights().AllocatePacked(panels * panel.bytes);
   std::memset(memory.get() + (panels - 1) * panel.bytes, 0, panel.bytes);
   for (int64_t i = 0; i < panels * blocks; ++i) {
@@ -79,7 +80,7 @@ BlockPanels PackPanels(PlanBuilder& builder, Value node, int64_t unit) {
     for (int64_t j = 0; j < std::min(width, columns - first); ++j, values += blocks * given_bytes) {
       uint32_t* column = SectionAt<uint32_t>(block, panel.header_bytes + j * unit);
       for (int64_t w = 0; w < words; ++w)
-        column[(w & ~in_unit) * width + (w & in_unit)] = WordOf(values, w, given_bits);
+        column[(w & ~in_unit) * width + (w & in_unit)] = WordOf(values, w, given_bits) ^ signs;
     }
   }
   panel.data = memory.get();
@@ -88,12 +89,15 @@ BlockPanels PackPanels(PlanBuilder& builder, Value node, int64_t unit) {
 
 }  // namespace
 
-std::shared_ptr<const BlockPanels> PackBlockPanels(PlanBuilder& builder, Value node, int64_t unit) {
+std::shared_ptr<const BlockPanels> PackBlockPanels(PlanBuilder& builder, Value node, bool rounds) {
+  const RoundedBlockKernels& kernels = builder.machine().qgemm.blocks;
+  const int64_t unit = rounds ? kernels.unit : 4;
+  const bool is_signed = rounds && kernels.is_signed;
   backend::WeightKey key("packed blocks");
   for (size_t i = 1; i < 4; ++i) key.Add(node.input(i)->constant->key());
-  key.Add({node.attrs().Int(AttrKey::kBits), node.attrs().Int(AttrKey::kBlockSize), node.dim(-1), unit});
+  key.Add({node.attrs().Int(AttrKey::kBits), node.attrs().Int(AttrKey::kBlockSize), node.dim(-1), unit, is_signed});
   return builder.weights().Get<BlockPanels>(
-      key.digest(), [&] { return std::make_shared<BlockPanels>(PackPanels(builder, node, unit)); });
+      key.digest(), [&] { return std::make_shared<BlockPanels>(PackPanels(builder, node, unit, is_signed)); });
 }
 
 }  // namespace hb::cpu::quantized

@@ -16,7 +16,7 @@ struct BlockPanels {
   }
 };
 
-// The packed weights of `node`, from the weight cache. `unit` is how many bytes of a column stay together: 4 or 8.
-std::shared_ptr<const BlockPanels> PackBlockPanels(PlanBuilder& builder, Value node, int64_t unit);
+// The packed weights of `node`, from the weight cache. With `rounds` they are laid out for RoundedBlockKernels.
+std::shared_ptr<const BlockPanels> PackBlockPanels(PlanBuilder& builder, Value node, bool rounds);
 
 }  // namespace hb::cpu::quantized
