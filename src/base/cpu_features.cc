@@ -16,7 +16,8 @@
 namespace hb {
 namespace {
 
-constexpr std::array<std::string_view, 6> kNames{"portable", "avx2", "avx512", "avx512_vnni", "neon_dot", "neon_i8mm"};
+constexpr std::array<std::string_view, 7> kNames{"portable", "avx2",     "avx512",   "avx512_vnni",
+                                                 "amx",      "neon_dot", "neon_i8mm"};
 
 #if defined(_M_X64) || defined(__x86_64__)
 // The registers EAX to EDX after a CPUID instruction.
@@ -24,12 +25,12 @@ struct Leaf {
   uint32_t a, b, c, d;
 };
 
-Leaf Identify(int number) {
+Leaf Identify(int number, int subleaf = 0) {
   Leaf leaf{};
 #ifndef __x86_64__
-  __cpuidex(reinterpret_cast<int*>(&leaf), number, 0);
+  __cpuidex(reinterpret_cast<int*>(&leaf), number, subleaf);
 #else
-  __cpuid_count(number, 0, leaf.a, leaf.b, leaf.c, leaf.d);
+  __cpuid_count(number, subleaf, leaf.a, leaf.b, leaf.c, leaf.d);
 #endif
   return leaf;
 }
@@ -49,6 +50,15 @@ bool HasBits(uint64_t word, std::initializer_list<int> bits) {
   return std::all_of(bits.begin(), bits.end(), [&](int bit) { return (word >> bit & 1) != 0; });
 }
 
+bool HasAmx() {
+  // AMX-TILE and AMX-INT8, and the saving of the tiles' configuration and of their data.
+  if (Identify(0).a < 0x1E || !HasBits(Identify(7).d, {24, 25}) || !HasBits(SavedState(), {17, 18})) return false;
+  // Palette 1 must have 8 tiles of 16 rows of 64 bytes, and the multiplier must take whole tiles.
+  const Leaf palette = Identify(0x1D, 1), multiplier = Identify(0x1E);
+  return palette.b >> 16 >= 8 && (palette.c & 0xFFFF) >= 16 && (palette.b & 0xFFFF) >= 64 &&
+         (multiplier.b & 0xFF) >= 16 && (multiplier.b >> 8 & 0xFFFF) >= 64;
+}
+
 std::vector<Isa> Extensions() {
   // FMA, XSAVE in use, AVX and F16C.
   if (Identify(0).a < 7 || !HasBits(Identify(1).c, {12, 27, 28, 29})) return {};
@@ -58,7 +68,8 @@ std::vector<Isa> Extensions() {
   // AVX-512 F, DQ, CD, BW and VL.
   if (!HasBits(SavedState(), {5, 6, 7}) || !HasBits(leaf.b, {16, 17, 28, 30, 31})) return {Isa::kAvx2};
   if (!HasBits(leaf.c, {11})) return {Isa::kAvx2, Isa::kAvx512};
-  return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
+  if (!HasAmx() || !RequestAmx()) return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
+  return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni, Isa::kAmx};
 }
 #else
 std::vector<Isa> Extensions() { return ArmExtensions(); }

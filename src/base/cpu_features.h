@@ -8,9 +8,9 @@
 namespace hb {
 
 // The instruction sets that have kernels. Within an architecture, each set includes the ones before it.
-enum class Isa : uint8_t { kPortable, kAvx2, kAvx512, kAvx512Vnni, kNeonDot, kNeonI8mm };
+enum class Isa : uint8_t { kPortable, kAvx2, kAvx512, kAvx512Vnni, kAmx, kNeonDot, kNeonI8mm };
 
-// "portable", "avx2", "avx512", "avx512_vnni", "neon_dot", "neon_i8mm"
+// "portable", "avx2", "avx512", "avx512_vnni", "amx", "neon_dot", "neon_i8mm"
 std::string_view NameOf(Isa isa);
 // The sets that this machine runs, from kPortable up.
 std::vector<Isa> RunnableIsas();
@@ -27,5 +27,7 @@ CacheSizes FindCaches();
 
 // The NEON extensions that the operating system reports, for RunnableIsas.
 std::vector<Isa> ArmExtensions();
+// Asks the operating system to let all threads of this process use AMX's registers, for RunnableIsas.
+bool RequestAmx();
 
 }  // namespace hb

@@ -1,6 +1,8 @@
 #include <malloc.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #ifdef __aarch64__
 #include <asm/hwcap.h>
 #endif
@@ -36,6 +38,17 @@ std::vector<Isa> ArmExtensions() {
   return {Isa::kNeonDot, Isa::kNeonI8mm};
 #else
   return {};
+#endif
+}
+
+bool RequestAmx() {
+#ifdef __x86_64__
+  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which older headers lack. Linux refuses before version 5.16, and if a
+  // thread's stack for signals is too small to hold the tiles.
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
 #endif
 }
 

@@ -29,6 +29,14 @@ std::vector<Isa> ArmExtensions() {
   return {Isa::kNeonDot, Isa::kNeonI8mm};
 }
 
+bool RequestAmx() {
+  // XSTATE_MASK_AMX_TILE_CONFIG and XSTATE_MASK_AMX_TILE_DATA. The function is missing before Windows 11.
+  constexpr DWORD64 kTileState = DWORD64{3} << 17;
+  void* enable =
+      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(L"kernel32.dll"), "EnableProcessOptionalXStateFeatures"));
+  return enable && reinterpret_cast<BOOL(WINAPI*)(DWORD64)>(enable)(kTileState);
+}
+
 // Windows' large pages need a privilege that processes seldom have, so this uses the heap.
 void ReleaseFreeMemory() { HeapCompact(GetProcessHeap(), 0); }
 

@@ -49,7 +49,7 @@ Value DenseConv(Trial& t) {
 Value DepthwiseConv(Trial& t) { return RandomConv(t, t.Pick({2, 16, 24, 37, 96, 200}), 1, 1, false); }
 
 Value WeightedProduct(Trial& t) {
-  const int64_t rows = t.Pick({1, 5, 13, 50, 110}), depth = rows > 13 ? t.Pick({7, 32}) : t.Pick({1, 64, 70, 1030});
+  const int64_t rows = t.Pick({1, 5, 13, 50, 110}), depth = rows > 13 ? t.Pick({7, 32, 70}) : t.Pick({1, 64, 70, 1030});
   const int64_t columns = t.Pick({1, 9, 48, 64, 130});
   const bool swaps_left = t.Chance(5), swaps_right = t.Chance(3);
   const Value a =
@@ -61,7 +61,7 @@ Value WeightedProduct(Trial& t) {
 }
 
 Value BatchedProduct(Trial& t) {
-  const int64_t rows = t.Pick({1, 7, 53}), depth = t.Pick({1, 16, 45}), columns = t.Pick({1, 20, 67});
+  const int64_t rows = t.Pick({1, 7, 53}), depth = t.Pick({1, 16, 45, 64}), columns = t.Pick({1, 20, 67});
   const bool swaps_left = t.Chance(4), swaps_right = t.Chance();
   const Value a = QuantizedInput(t, AnyQuantizedType(t),
                                  Join({t.Between(1, 2), 1}, swaps_left ? Shape{depth, rows} : Shape{rows, depth}));

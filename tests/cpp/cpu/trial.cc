@@ -4,6 +4,7 @@
 #include <cstring>
 #include <thread>
 
+#include "cpu/amx_emulator.h"
 #include "ir/elements.h"
 #include "ir/op_table.h"
 #include "ir/reference.h"
@@ -129,13 +130,23 @@ std::string KernelsOf(const Trial& trial) {
   return kernels;
 }
 
+std::vector<Isa> TestedIsas(bool has_integers) {
+  std::vector<Isa> isas = RunnableIsas();
+  if (has_integers && isas.back() == Isa::kAvx512Vnni && EmulateAmx()) isas.push_back(Isa::kAmx);
+  return isas;
+}
+
 std::set<std::string> CheckGraphs(int seeds, const std::function<Values(Trial&)>& build, Tolerance tolerance) {
   std::set<std::string> kernels;
   for (int seed = 0; seed < seeds; ++seed) {
     Trial trial(seed);
     trial.graph.outputs = build(trial);
     const std::vector<Blob> expected = ReferenceOutputs(trial);
-    for (Isa isa : RunnableIsas()) {
+    const Values nodes = trial.graph.Order();
+    const auto is_integer_layer = [](Value node) {
+      return (node.is(Op::kMatMul) || node.is(Op::kConv)) && !IsFloat(node.dtype());
+    };
+    for (Isa isa : TestedIsas(std::any_of(nodes.begin(), nodes.end(), is_integer_layer))) {
       const CacheSizes caches = seed % 2 ? CacheSizes{8 << 10, 64 << 10} : CacheSizes();
       const auto engine = MakeEngine(MachineFor(isa, caches));
       std::vector<backend::StepTime> times;

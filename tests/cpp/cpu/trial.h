@@ -56,7 +56,11 @@ std::vector<Blob> RunPlan(const backend::Plan& plan, const Trial& trial, uint32_
 // Runs the trial's graph, and returns the labels of its steps in order, separated by spaces.
 std::string KernelsOf(const Trial& trial);
 
-// For each seed, builds a graph and compares it with the reference kernels on every instruction set of this machine.
+// The instruction sets of this machine. For a graph that `has_integers` they include AMX, if that can be emulated and
+// the machine has all that comes before it.
+std::vector<Isa> TestedIsas(bool has_integers);
+
+// For each seed, builds a graph and compares it with the reference kernels on each of TestedIsas.
 // The seeds vary the number of threads and the cache sizes. Quantized outputs may be one level off. Returns the labels
 // of the kernels that ran.
 std::set<std::string> CheckGraphs(int seeds, const std::function<Values(Trial&)>& build, Tolerance tolerance = {});

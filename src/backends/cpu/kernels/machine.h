@@ -14,6 +14,7 @@ struct Machine {
   const FloatKernels& floats;
   const quantized::QGemmKernels& qgemm;
   const quantized::RowKernels& quantized_rows;
+  const quantized::AmxKernels* amx;  // null unless `isa` is kAmx
 };
 
 // `isa` must be one of RunnableIsas(). Tests pass their own `caches`, to reach other block sizes.

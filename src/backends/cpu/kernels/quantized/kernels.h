@@ -147,6 +147,28 @@ struct QGemmKernels {
   WinogradTransforms winograd;                        // null where multiplying words is too slow for it to gain
 };
 
+// The integer GEMM on Intel's AMX, for weights that VNNI's QGemmKernels packed.
+struct AmxKernels {
+  // The rows and the depth of one product of tiles, and how many bytes past a strip of weights it may read.
+  static constexpr int64_t kRows = 16, kDepth = 64, kReach = (kDepth - 4) * kWidestStrip;
+
+  // The shapes of a thread's tile registers, as the instruction ldtilecfg reads them. Palette 0 means that none is
+  // used.
+  struct alignas(64) Configuration {
+    uint8_t palette, start_row, reserved[14];
+    uint16_t row_bytes[16];
+    uint8_t rows[16];
+  };
+
+  // `multiply` may be called only between these two, on the same thread. Other libraries count on the configuration
+  // that they left there, so `borrow` saves it and `give_back` restores it.
+  void (*borrow)(Configuration& previous);
+  void (*give_back)(const Configuration& previous);
+  // As QGemmKernels::multiply, but it ignores `rows` and `spans`. The rows of `a` are `a_stride` bytes apart, and each
+  // is padded with zeros to a multiple of kDepth. Both `a` and `sums` must have room for a multiple of kRows rows.
+  void (*multiply)(const QGemmArgs& args, int64_t a_stride);
+};
+
 // Makes a level one that its tensor can hold: clamps it to `bounds`, and rounds it if the tensor is quantized.
 struct RoundAndClamp {
   Bounds bounds;

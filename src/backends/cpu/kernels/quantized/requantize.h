@@ -27,10 +27,16 @@ inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64
 // The part of a SumCorrection that belongs to one strip of columns, loaded into registers.
 template <int kVectors>
 struct ColumnTerms {
-  IntVector offsets[kVectors]{}, high_offsets[kVectors]{}, zero_points[kVectors]{};
-  Vector scales[kVectors]{}, bias[kVectors]{};
+  IntVector offsets[kVectors], high_offsets[kVectors], zero_points[kVectors];
+  Vector scales[kVectors], bias[kVectors];
 
-  ColumnTerms() = default;
+  // Empty braces would leave Highway's NEON vectors uninitialized.
+  HWY_INLINE ColumnTerms() {
+    Unrolled<kVectors>([&](int j) {
+      offsets[j] = high_offsets[j] = zero_points[j] = SplatInt(0);
+      scales[j] = bias[j] = Splat(0);
+    });
+  }
   HWY_INLINE ColumnTerms(const SumCorrection& c, float factor, int64_t column, int64_t columns) {
     Unrolled<kVectors>([&](int j) {
       const IntVector sums = hn::LoadU(kInts, c.column_sums + column + j * kLanes);
@@ -41,7 +47,7 @@ struct ColumnTerms {
         offsets[j] = (sums & SplatInt(255)) * low;
         high_offsets[j] = sums * SplatInt(c.zero_point >> 8) + hn::ShiftRight<8>(sums) * low;
       }
-      if (c.zero_points) zero_points[j] = hn::LoadU(kInts, c.zero_points + column + j * kLanes);
+      zero_points[j] = c.zero_points ? hn::LoadU(kInts, c.zero_points + column + j * kLanes) : SplatInt(0);
       scales[j] = Splat(factor) * (c.scales ? hn::LoadU(kFloats, c.scales + column + j * kLanes) : Splat(1));
       bias[j] = c.bias ? LoadUpTo(kFloats, c.bias + column + j * kLanes, columns - j * kLanes) * Splat(c.bias_factor)
                        : Splat(0);

@@ -44,7 +44,7 @@ QPackedLayout::QPackedLayout(const QGemmKernels& gemm_kernels, int64_t group_cou
       depth(segments * RoundUp(length, kernels.group)),
       group_strips(CeilDiv(columns, kernels.strip)) {
   SectionLayout sections;
-  sections.Add(OffsetOf(strips()));
+  sections.Add(OffsetOf(strips()) + AmxKernels::kReach);
   sums_offset = sections.Add(groups * columns * 4);
   zero_points_offset = sections.Add(groups * columns * 4);
   scales_offset = sections.Add(groups * columns * 4);

@@ -44,8 +44,16 @@ QGemm::QGemm(const Machine& machine, const Image& image, const QPackedLayout& la
       layout.length % kernels.group == 0 && (layout.length <= image.channels || image_.pixel_stride == image.channels);
   is_staged_ = image.dtype != native || y.IsPadded() || x.IsPadded() || !spans_are_there;
 
-  const int64_t row_bytes = image.channels * y.stride * x.stride * value_bytes_ * planes_;
-  const int64_t rows = std::clamp(machine.caches.level2 / 4 / row_bytes, kRows, kMostRows), unit = kernels.tile_rows;
+  if (machine.amx && image.window.pixels() * planes_ >= AmxKernels::kRows && layout.depth >= AmxKernels::kDepth) {
+    amx_ = machine.amx;
+    // An odd number of cache lines keeps the rows of a tile out of each other's cache sets.
+    gathered_stride_ = RoundUp(layout.depth, AmxKernels::kDepth) | 64;
+  }
+  tile_rows_ = amx_ ? AmxKernels::kRows : kernels.tile_rows;
+
+  const int64_t row_bytes =
+      (amx_ ? layout.groups * gathered_stride_ : image.channels * y.stride * x.stride * value_bytes_) * planes_;
+  const int64_t rows = std::clamp(machine.caches.level2 / 4 / row_bytes, kRows, kMostRows), unit = tile_rows_;
   const int64_t units = CeilDiv(x.output, unit);
   coarsest_ = {CeilDiv(y.output, std::max<int64_t>(rows / x.output, 1)), CeilDiv(units, rows / unit)};
   const int64_t height = CeilDiv(y.output, coarsest_.down);
@@ -62,6 +70,8 @@ QGemm::QGemm(const Machine& machine, const Image& image, const QPackedLayout& la
   row_sums_offset_ = sections.Add(is_symmetric ? 0 : layout.groups * most_rows_ * sizeof(int32_t));
   plane_sums_offset_ = sections.Add(most_rows_ * planes_ * sizeof(int32_t));
   staged_offset_ = sections.Add(planes_ * plane_bytes_);
+  gathered_group_bytes_ = RoundUp(most_rows_ * planes_, AmxKernels::kRows) * gathered_stride_;
+  gathered_offset_ = sections.Add(layout.groups * gathered_group_bytes_);
   scratch_bytes_ = sections.bytes;
 }
 
@@ -90,7 +100,7 @@ Tiling QGemm::TilingFor(const Team& team) const {
     if (tasks < team.least_tasks()) return false;
     return (by_strips ? tasks : patches) % threads == 0 || (by_strips ? tasks : 2 * patches) >= 16 * threads;
   };
-  while (!is_even() && window.pixels() >= PatchCount(tiling) * 4 * layout_.kernels.tile_rows) {
+  while (!is_even() && window.pixels() >= PatchCount(tiling) * 4 * tile_rows_) {
     ++(tiling.down < window.y.output ? tiling.down : tiling.across);
   }
   return tiling;
@@ -100,7 +110,7 @@ Patch QGemm::PatchAt(const Tiling& tiling, int64_t index) const {
   const SlidingWindow& window = image_.window;
   const int64_t band = index / tiling.across;
   return {band / tiling.down, Share(window.y.output, tiling.down, band % tiling.down),
-          Share(window.x.output, tiling.across, index % tiling.across, layout_.kernels.tile_rows)};
+          Share(window.x.output, tiling.across, index % tiling.across, tile_rows_)};
 }
 
 void QGemm::Fill(int32_t zero_point, int64_t pixels, std::byte* staged) const {
@@ -156,6 +166,19 @@ void QGemm::SumRows(const std::byte* source, int64_t rows, std::byte* scratch) c
   }
 }
 
+void QGemm::GatherRows(const std::byte* source, int64_t rows, std::byte* scratch) const {
+  const auto* starts = SectionAt<int64_t>(scratch, 0);
+  const int64_t padding = -layout_.depth & (AmxKernels::kDepth - 1);
+  for (int64_t group = 0; group < layout_.groups; ++group) {
+    const std::byte* origin = Origin(source, scratch, group);
+    for (int64_t row = 0; row < rows * planes_; ++row) {
+      std::byte* to = scratch + gathered_offset_ + group * gathered_group_bytes_ + row * gathered_stride_;
+      for (const auto& [begin, end] : spans_) to = std::copy_n(origin + starts[row] + begin, end - begin, to);
+      std::fill_n(to, padding, std::byte{0});
+    }
+  }
+}
+
 void QGemm::Load(const std::byte* source, int32_t zero_point, const Patch& patch, std::byte* scratch) const {
   const int64_t line_step = image_.window.y.stride * line_bytes_, pixel_step = image_.window.x.stride * pixel_bytes_;
   int64_t corner = 0;
@@ -173,6 +196,7 @@ void QGemm::Load(const std::byte* source, int32_t zero_point, const Patch& patch
     }
   }
   if (!is_symmetric_) SumRows(source, patch.y.size() * width, scratch);
+  if (amx_) GatherRows(source, patch.y.size() * width, scratch);
 }
 
 void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& patch, const std::byte* scratch,
@@ -194,7 +218,7 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
   // as long again, so that no very short one is left.
   constexpr int64_t kLongestChunk = kRows + kRows / 2;
   alignas(64) int32_t sums[kLongestChunk * kWidestStrip];
-  const int64_t chunk = is_wide_ ? kRows / 2 : kRows;
+  const int64_t chunk = (amx_ ? 2 * AmxKernels::kRows : kRows) / (is_wide_ ? 2 : 1);
   const int64_t next_bytes = next_strip == strip ? 0 : layout_.ColumnsOf(next_strip).size() * layout_.depth;
   const int64_t bytes_per_row = CeilDiv(next_bytes, rows);
   QGemmArgs args{.a = Origin(source, scratch, group),
@@ -208,12 +232,19 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
                  .prefetch = SectionAt<int8_t>(right.packed, layout_.OffsetOf(next_strip))};
   const int32_t* row_sums =
       is_symmetric_ ? nullptr : SectionAt<int32_t>(scratch, row_sums_offset_) + group * most_rows_;
+  AmxKernels::Configuration previous;
+  if (amx_) amx_->borrow(previous);
   for (int64_t row = 0, count = 0; row < rows; row += count, args.prefetch += args.prefetch_bytes) {
     count = rows - row > chunk + chunk / 2 ? chunk : rows - row;
     args.rows = SectionAt<int64_t>(scratch, 0) + row * planes_;
     args.row_count = count * planes_;
     args.prefetch_bytes = count * bytes_per_row;
-    kernels.multiply(args);
+    if (amx_) {
+      args.a = scratch + gathered_offset_ + group * gathered_group_bytes_ + row * planes_ * gathered_stride_;
+      amx_->multiply(args, gathered_stride_);
+    } else {
+      kernels.multiply(args);
+    }
     row_kernels_.requantize({.row = first_row + row,
                              .column = columns.begin,
                              .rows = count,
@@ -224,6 +255,7 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
                              .row_sums = row_sums ? row_sums + row : nullptr},
                             post_ops, buffers);
   }
+  if (amx_) amx_->give_back(previous);
 }
 
 }  // namespace hb::cpu::quantized

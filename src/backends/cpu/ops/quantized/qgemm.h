@@ -52,7 +52,7 @@ class QGemm {
   Patch PatchAt(const Tiling& tiling, int64_t index) const;
 
   // Prepares `scratch` for multiplying a patch. If the kernel cannot read the input in place, this also stages it
-  // there: a copy that is padded and in the kernel's LhsFormat.
+  // there: a copy that is padded and in the kernel's LhsFormat. For AMX it then gathers each window into one row.
   void Load(const std::byte* source, int32_t zero_point, const Patch& patch, std::byte* scratch) const;
   // Multiplies the patch that Load prepared by one strip, and runs `post_ops` on the sums. It prefetches `next_strip`,
   // unless that equals `strip`.
@@ -65,18 +65,23 @@ class QGemm {
   void StagePatch(const std::byte* source, int32_t zero_point, const Patch& patch, std::byte* staged) const;
   void Fill(int32_t zero_point, int64_t pixels, std::byte* staged) const;
   void SumRows(const std::byte* source, int64_t rows, std::byte* scratch) const;
+  void GatherRows(const std::byte* source, int64_t rows, std::byte* scratch) const;
   const std::byte* Origin(const std::byte* source, const std::byte* scratch, int64_t group) const;
 
   const RowKernels& row_kernels_;
+  const AmxKernels* amx_ = nullptr;  // null if the machine has no AMX, or if its tiles would be mostly empty
   Image image_;
   QPackedLayout layout_;
   bool is_symmetric_, is_wide_, is_staged_;
   int64_t planes_, value_bytes_;  // in the LhsFormat; 16-bit values as bytes make two planes
+  int64_t tile_rows_;
   Tiling coarsest_;
   int64_t line_bytes_, pixel_bytes_, plane_bytes_ = 0;  // strides of the input as the kernel reads it
   std::vector<int64_t> segment_starts_;
   std::vector<ByteSpan> spans_;
   int64_t most_rows_, row_sums_offset_, plane_sums_offset_, staged_offset_, scratch_bytes_;
+  // For AMX: the bytes from one gathered row to the next, from one group's rows to the next, and before the first.
+  int64_t gathered_stride_ = 0, gathered_group_bytes_, gathered_offset_;
 };
 
 }  // namespace hb::cpu::quantized

@@ -245,7 +245,8 @@ Emit SelectWinograd(const QEpilogueMatch& match, Selection& selection) {
   const QGemmKernels& kernels = selection.machine.qgemm;
   const Value weights = match.source.input(1);
   const QGemmOperand left = *QGemmOperandOf(match.source, 0);
-  if (left.is_wide() || !SuitsWinograd(match.source, kernels)) return nullptr;
+  // AMX multiplies bytes so much faster than words that the direct convolution wins.
+  if (selection.machine.amx || left.is_wide() || !SuitsWinograd(match.source, kernels)) return nullptr;
   const Digest key = KeyOf("winograd integers", weights).Add({weights.dim(2)}).digest();
   const auto filter = selection.weights.Get<QWinogradFilter>(
       key, [&] { return MakeWinogradFilter(selection.weights, kernels, weights); });
