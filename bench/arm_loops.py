@@ -24,12 +24,12 @@ CORES = {"Oryon": "oryon-1", "N2": "neoverse-n2"}
 # LLVM's model of Oryon lacks these instructions, so each is replaced by one of the same kind that it has.
 ORYON_STAND_INS = [
     (r"^(sdot .*)\.4b\[\d\]", r"\1.16b"),
-    (r"^[su]cvtf (v\S+ v\S+s).*", r"frintn \1"),
+    (r"^(?:[su]cvtf|fcvtns) (v\S+ v\S+s).*", r"frintn \1"),
     (r"^shll(2? .*), #16", r"ushll\1, #15"),
     (r"^fm(ax|in) ", "fadd "),
     (r"^nop", "mov xzr, x0"),
     (r"^prfu?m \w+,", "ldr xzr,"),
-    (r"^ldrs?[bhw]? ([wx]\w+, \[\w+)(, #\w+)?\]$", r"ldur \1]"),
+    (r"^ldrs?[bhw]? [wx](\w+, \[\w+)(, #\w+)?\]$", r"ldur x\1]"),
 ]
 
 
@@ -44,7 +44,8 @@ class Loop:
     is_blocked: bool = False
 
 
-FLOATS, SDOT, SMMLA = "hb_float_kernels_portable", "hb_qgemm_kernels_neon_dot", "hb_qgemm_kernels_neon_i8mm"
+FLOATS, ROWS = "hb_float_kernels_portable", "hb_row_kernels_portable"
+SDOT, SMMLA = "hb_qgemm_kernels_neon_dot", "hb_qgemm_kernels_neon_i8mm"
 LOOPS = [
     Loop("fp32 GEMM", FLOATS, r"::Tile<5, 4, float>", "fmla", 0.9),
     Loop("fp32 GEMM, bfloat16 weights", FLOATS, r"::Tile<5, 4, hwy::bfloat16_t>", "fmla"),
@@ -58,6 +59,7 @@ LOOPS = [
     Loop("fp32 depthwise 3 x 3", FLOATS, r"::Depthwise3x3<1>", "fmla"),
     Loop("int8 depthwise 3 x 3", SDOT, r"::ConvolveLine<false>", "sdot"),
     Loop("int16 depthwise 3 x 3", SDOT, r"::ConvolveLine<true>", "sm(la|ul)l2?"),
+    Loop("int8 requantisation", ROWS, r"<4>::RunFastPath<\(.*\)1>", "fmla"),
     Loop("attention, many queries", FLOATS, r"::LaneTile<6, 4>", "fmla", 0.9),
     Loop("attention, few queries, scores", FLOATS, r"::ScoreFew<4>", "fmla", 0.9),
     Loop("attention, few queries, values", FLOATS, r"::WeighFew<4>", "fmla", 0.9),
@@ -166,7 +168,7 @@ def main() -> None:
             (code,) = (
                 code
                 for name, code in functions_of(folder, loop.target).items()
-                if re.search(loop.function + r"\([^()]*\)$", name)
+                if re.search(loop.function + r"\([^()]*\)( const.*)?$", name)
             )
             path = hot_path(code, loop)
             products, spilled = multiplications(path, loop), spills(code, path)

@@ -70,7 +70,16 @@ struct Sums {
   HWY_INLINE void AddLanes(const float32x4_t (&left)[kRows], int64_t k, const Stored* b, float* widened) {
     Vector right[kVectors];
     LoadRight(k + kLane, b + kLane * kWidth, widened, right);
-    ForEach([&](int i, int j) { v[i][j].raw = vfmaq_laneq_f32(v[i][j].raw, right[j].raw, left[i], kLane); });
+    ForEach([&](int i, int j) {
+#if HWY_COMPILER_GCC_ACTUAL
+      // With the intrinsic, GCC moves sums between registers, as it does on x86.
+      float32x4_t sum = v[i][j].raw;
+      asm("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(right[j].raw), "w"(left[i]), "i"(kLane));
+      v[i][j].raw = sum;
+#else
+      v[i][j].raw = vfmaq_laneq_f32(v[i][j].raw, right[j].raw, left[i], kLane);
+#endif
+    });
     // The branch in LoadRight would otherwise make Clang put off all the multiplications until after the last one.
     if (HWY_COMPILER_CLANG && sizeof(Stored) < sizeof(float)) ForEach([&](int i, int j) { Pin(v[i][j].raw); });
     if constexpr (kLane < 3) AddLanes<kLane + 1>(left, k, b, widened);

@@ -22,10 +22,14 @@ HWY_FLATTEN inline void InterleaveBytes(const void* const* lines, const StridedR
   const ByteVector flip = ByteFlip(SignBit(runs.dtype) != 0);
   const uint8_t* from[4];
   Unrolled<4>([&](int i) { from[i] = static_cast<const uint8_t*>(lines[i]); });
-  ForEachPiece<kStripColumns>(runs, [&](int64_t source, int64_t target, int64_t count) {
-    const auto line = [&](int i) { return LoadUpTo(kBytes, from[i] + source, count) ^ flip; };
-    hn::StoreInterleaved4(line(0), line(1), line(2), line(3), kBytes, reinterpret_cast<uint8_t*>(cells + target));
-  });
+  const auto interleave = [&](auto convert) {
+    ForEachPiece<kStripColumns>(runs, [&](int64_t source, int64_t target, int64_t count) {
+      const auto line = [&](int i) { return convert(LoadUpTo(kBytes, from[i] + source, count)); };
+      hn::StoreInterleaved4(line(0), line(1), line(2), line(3), kBytes, reinterpret_cast<uint8_t*>(cells + target));
+    });
+  };
+  if (hn::GetLane(flip) == 0) return interleave([](ByteVector bytes) { return bytes; });
+  interleave([&](ByteVector bytes) { return bytes ^ flip; });
 }
 
 template <class Quantized>

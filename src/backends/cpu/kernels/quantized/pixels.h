@@ -38,7 +38,7 @@ HWY_INLINE void WithQuantizedType(DType dtype, auto function) {
 // Reduces each window with `combine`, one vector of channels at a time, and calls store(result, offset in the output,
 // channels left).
 template <class D>
-HWY_INLINE void FoldWindows(const PoolWindows windows, D d, auto start, auto combine, auto store) {
+HWY_INLINE HWY_FLATTEN void FoldWindows(const PoolWindows windows, D d, auto start, auto combine, auto store) {
   const auto fold = [&](int64_t height, int64_t width) {
     for (int64_t i = 0; i < windows.count; ++i) {
       for (int64_t c = 0; c < windows.channels; c += hn::MaxLanes(d)) {

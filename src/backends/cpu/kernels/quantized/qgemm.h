@@ -123,6 +123,9 @@ HWY_FLATTEN void Tile(TileTask& task) {
       prefetch += prefetch_step;
       sums.Add(a, k, b);
       b += kVectors * sums.kVectorBytes;
+      // Otherwise GCC works out where these end a second time, after each span.
+      Pin(b);
+      Pin(prefetch);
     } while ((k += kGroupBytes) < end);
   } while (++span != task.spans_end);
   int32_t* out = task.sums;

@@ -8,6 +8,19 @@
 namespace hb::cpu::quantized::HEXBRIDGE_ISA {
 
 inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64_t count) {
+#if HWY_TARGET_IS_NEON
+  // An instruction looks up 64 entries, and leaves a lane alone whose index is outside them.
+  uint8x16x4_t quarters[4];
+  Unrolled<4>([&](int part) { quarters[part] = vld1q_u8_x4(table + 64 * part); });
+  for (int64_t i = 0; i < count; i += kStripColumns) {
+    const uint8x16_t index = LoadUpTo(kBytes, from + i, count - i).raw;
+    uint8x16_t result = vqtbl4q_u8(quarters[0], index);
+    result = vqtbx4q_u8(result, quarters[1], veorq_u8(index, vdupq_n_u8(64)));
+    result = vqtbx4q_u8(result, quarters[2], veorq_u8(index, vdupq_n_u8(128)));
+    result = vqtbx4q_u8(result, quarters[3], veorq_u8(index, vdupq_n_u8(192)));
+    StoreUpTo(ByteVector(result), kBytes, to + i, count - i);
+  }
+#else
   if constexpr (kLanes < 8) {
     for (int64_t i = 0; i < count; ++i) to[i] = table[from[i]];
     return;
@@ -22,6 +35,7 @@ inline void LookUp(const uint8_t* table, const uint8_t* from, uint8_t* to, int64
     }
     StoreUpTo(result, kBytes, to + i, count - i);
   }
+#endif
 }
 
 // The part of a SumCorrection that belongs to one strip of columns, loaded into registers.
@@ -89,17 +103,28 @@ struct StripRequantizer {
     const int32_t* sums = static_cast<const int32_t*>(source.values.data) + first;
     uint8_t* out = static_cast<uint8_t*>(buffers.output.data) + source.row * out_stride + column();
     int64_t offset = source.row * operand.row_stride + column();
+    // NEON's conversion to integers saturates, so there the upper bound can wait until the values are bytes.
+    const auto at_most = [&](Vector v) { return HWY_TARGET_IS_NEON ? v : AtMost(v, bound.high); };
+    const IntVector high = Nearest(bound.high);
+    const ByteVector highest = PackBytes({high, high, high, high}, zero_point);
+    // NEON's FMA overwrites its addend. Loading the bias again for each row saves the vector units a copy.
+    Vector biases[kVectors];
+    Unrolled<kVectors>([&](int j) { biases[j] = terms.bias[j]; });
+    const Vector* bias = biases;
     for (int64_t left = source.rows; left > 0; --left, sums += sums_stride, out += out_stride) {
+      Pin(bias);
       if (kPath == FastPath::kAdds) addend.template LoadAs<uint8_t>({operand.data, 0, 1}, offset, operand_zero);
       offset += operand.row_stride;
       x.Each([&](Vector, int, int j) {
-        const Vector v = terms.Scaled(ToFloats(hn::LoadU(kInts, sums + j * kLanes) - terms.offsets[j]), j);
+        const Vector v =
+            hn::MulAdd(ToFloats(hn::LoadU(kInts, sums + j * kLanes) - terms.offsets[j]), terms.scales[j], bias[j]);
         // Only the upper bound is applied, because packing to bytes saturates whatever is too low.
-        if (kPath == FastPath::kPlain) return AtMost(v, bound.high);
+        if (kPath == FastPath::kPlain) return at_most(v);
         if (kPath == FastPath::kRescales) return bound(hn::MulAdd(hn::Round(clamp_before(v)), factor, other));
-        return AtMost(hn::MulAdd(hn::Round(clamp_before(v)), factor, addend.v[0][j] * other), bound.high);
+        return at_most(hn::MulAdd(hn::Round(clamp_before(v)), factor, addend.v[0][j] * other));
       });
-      StoreUpTo(x.ToBytes(0, zero_point), kBytes, out, x.columns);
+      const ByteVector bytes = x.ToBytes(0, zero_point);
+      StoreUpTo(HWY_TARGET_IS_NEON ? hn::Min(bytes, highest) : bytes, kBytes, out, x.columns);
     }
   }
 
