@@ -3,6 +3,7 @@
 #include "backends/common/softmax.h"
 #include "backends/cpu/ops/common/elementwise_program.h"
 #include "backends/cpu/ops/common/selectors.h"
+#include "backends/cpu/ops/float/cheaper_forms.h"
 #include "backends/cpu/ops/float/selectors.h"
 #include "backends/cpu/ops/quantized/selectors.h"
 #include "ir/op_table.h"
@@ -16,26 +17,6 @@ namespace {
 
 Value Expanded(Value node) { return Def(node.op()).expand(node); }
 
-// Whether `node` spreads out a convolution's channels in the order that keeps no pixel's channels together. A pixel
-// shuffle does, and so does an expanded TransposeConv.
-bool ScattersChannels(Value node) {
-  if (!node.is(Op::kDepthToSpace) || node.attrs().Int(AttrKey::kMode) != kColumnRowDepth) return false;
-  const Value conv = node.input(0);
-  return conv.is(Op::kConv) && conv->uses == 1 && conv.attrs().Int(AttrKey::kGroup) == 1 && IsAllFloat(conv) &&
-         conv.input(1).is_constant();
-}
-
-// Reorders the filters, so that whole pixels are moved. Along a sequence, nothing is left to move.
-Value WithWholePixels(Value node) {
-  Values inputs = node.input(0)->inputs;
-  for (size_t i = 1; i < inputs.size(); ++i) {
-    const Shape split{inputs[i].count() / inputs[i].dim(-1), node.dim(3), inputs[i].dim(-1) / node.dim(3)};
-    inputs[i] = Reshape(Transpose(Reshape(inputs[i], split), {0, 2, 1}), inputs[i].shape());
-  }
-  return CloneWith(node, {CloneWith(node.input(0), std::move(inputs))},
-                   node.attrs().With({AttrKey::kMode, int{kDepthColumnRow}}));
-}
-
 using NodeLegalizer = Value (*)(Value node);
 
 NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
@@ -46,7 +27,7 @@ NodeLegalizer LegalizerFor(Value node, const Machine& machine) {
     const bool stays = Has(node.op(), kDeclaresType) || IsFusibleElementwise(node) || MovesRawValues(node);
     if (!stays) return InFloat;
   }
-  if (ScattersChannels(node)) return WithWholePixels;
+  if (HasCheaperForm(node)) return CheaperFormOf;
   if (!def.reference && !(node.is(Op::kResizeBilinear) && IsAllFloat(node))) return Expanded;
   if (node.dtype() != DType::kFloat32) return nullptr;
   if (node.is(Op::kLogSoftmax)) return Expanded;

@@ -9,21 +9,9 @@ namespace hb::cpu {
 namespace {
 
 constexpr Selector kSelectors[] = {
-    SelectLoop,
-    quantized::Select,
-    SelectMovement,
-    SelectAttention,
-    SelectLayerOrElementwise,
-    SelectMatMul,
-    SelectPool,
-    SelectNorm,
-    SelectSoftmax,
-    SelectReduce,
-    SelectGather,
-    SelectResize,
-    SelectCachedAttention,
-    SelectIntegers,
-    SelectReference,
+    SelectLoop,   quantized::Select, SelectMovement,        SelectAttention, SelectLayerOrElementwise, SelectMatMul,
+    SelectPool,   SelectNorm,        SelectSoftmax,         SelectReduce,    SelectArgExtreme,         SelectTopK,
+    SelectGather, SelectResize,      SelectCachedAttention, SelectIntegers,  SelectReference,
 };
 
 struct SelectedFusion {

@@ -201,6 +201,26 @@ TEST(Rows, Reductions) {
               {.of_largest = 2e-6, .absolute = 1e-6});
 }
 
+TEST(Rows, TheFirstOfEqualsRanksHighest) {
+  const auto kernels = CheckGraphs(
+      120,
+      [](Trial& t) -> Values {
+        const Shape shape = With(t.RandomShape(3, 6), t.Between(1, 2), t.Pick({1, 7, 90, 300}));
+        const bool has_specials = t.Chance(3);
+        std::vector<double> values(Product(shape));
+        for (double& value : values) {
+          value = has_specials ? kSpecial[t.Between(0, kSpecial.size() - 1)] : static_cast<double>(t.Between(-40, 40));
+        }
+        const Value x = t.InputOf({DType::kFloat32, shape}, values);
+        const Attrs along{{AttrKey::kAxis, t.Between(0, 2)}, {AttrKey::kKeepDims, t.Chance()}};
+        const Attrs best{{AttrKey::kK, t.Between(1, t.Chance() ? shape[2] : CeilDiv(shape[2], 10))}};
+        return {Make(kArgMax, {x}, along), Make(kArgMin, {x}, along), Make(kTopK, {x}, best),
+                Make(kTopKIndices, {x}, best)};
+      },
+      {0});
+  EXPECT_EQ(kernels, (std::set<std::string>{"arg_max", "arg_min", "top_k"}));
+}
+
 TEST(Rows, NanSpreads) {
   CheckGraphs(1,
               [](Trial& t) -> Values {

@@ -191,6 +191,18 @@ TEST(Conv, InNarrowGroups) {
   EXPECT_TRUE(kernels.contains("narrow_groups") && !kernels.contains("conv"));
 }
 
+TEST(Conv, InTinyGroups) {
+  const auto kernels = CheckGraphs(
+      40,
+      [](Trial& t) -> Values {
+        const int64_t inputs = t.Between(1, 3), groups = t.Between(4, 20), outputs = groups * t.Between(1, 4);
+        const Value x = RandomView(t, {t.Between(1, 2), t.Between(3, 6), t.Between(3, 12), groups * inputs});
+        return {FloatEpilogue(t, Conv(t, x, {3, 3, inputs, outputs}, t.Between(1, 2), t.Between(0, 1), groups))};
+      },
+      kSums);
+  EXPECT_TRUE(kernels.contains("depthwise") && !kernels.contains("conv"));
+}
+
 TEST(Conv, KeepsANanInItsGroup) {
   CheckGraphs(
       6,
@@ -282,6 +294,16 @@ TEST(Pool, OfAnyGeometry) {
     return {Make(Op::kMaxPool, {x}, attrs), Make(Op::kAvgPool, {x}, attrs.With({kCountPad, t.Chance()}))};
   });
   EXPECT_EQ(kernels, (Kernels{"average_pool", "copy", "max_pool"}));
+}
+
+TEST(Pool, WithLargeWindowsOrFewChannels) {
+  CheckGraphs(60, [](Trial& t) -> Values {
+    const Ints taps = t.Chance(3) ? Ints{3, 3} : Ints{t.Between(4, 7), t.Between(4, 9)};
+    const Value x =
+        t.Input(Shape{t.Between(1, 2), taps[0] + t.Between(0, 4), taps[1] + t.Between(0, 40), t.Pick({1, 2, 3, 20})});
+    const Attrs attrs = RandomWindow(t, taps).With({kFilterSize, taps}).With({kStride, Ints{1, 1}});
+    return {Make(Op::kMaxPool, {x}, attrs), Make(Op::kAvgPool, {x}, attrs.With({kCountPad, t.Chance()}))};
+  });
 }
 
 TEST(Conv, InChainsOfLayers) {

@@ -82,6 +82,29 @@ TEST(Movement, UpsamplesByWholeFactors) {
   EXPECT_EQ(kernels, std::set<std::string>{"copy"});
 }
 
+TEST(Movement, GathersInEachRow) {
+  const auto kernels = CheckGraphs(
+      40,
+      [](Trial& t) -> Values {
+        const Shape from{t.Between(1, 3), t.Between(1, 40), t.Between(1, 50)}, to = With(from, 2, t.Between(1, 300));
+        std::vector<double> indices(Product(to));
+        for (double& index : indices) index = static_cast<double>(t.Between(-from[2], from[2] - 1));
+        return {Make(Op::kGatherElements,
+                     {t.Input({t.Pick({DType::kFloat32, DType::kInt64}), from}),
+                      t.InputOf({t.Pick({DType::kInt32, DType::kInt64}), to}, indices)},
+                     {{AttrKey::kAxis, 2}})};
+      },
+      {0});
+  EXPECT_EQ(kernels, std::set<std::string>{"gather"});
+}
+
+TEST(Movement, AnIndexOutOfRangeInALaterRowIsAnError) {
+  Trial t(0);
+  t.graph.outputs = {Make(Op::kGatherElements, {t.Input(Shape{2, 3}), t.InputOf({DType::kInt64, {2, 1}}, {0, 3})},
+                          {{AttrKey::kAxis, 1}})};
+  EXPECT_THROW(KernelsOf(t), InvalidArgument);
+}
+
 TEST(Movement, ImagesChangeLayout) {
   CheckGraphs(6,
               [](Trial& t) -> Values {

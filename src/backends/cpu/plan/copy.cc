@@ -7,10 +7,12 @@
 namespace hb::cpu {
 namespace {
 
+// Starting a row costs as much as moving several elements, so rows shorter than this are copied column by column.
+constexpr int64_t kShortRow = 8;
+
 template <class T>
 void CopyRows(Block source, Block target, int64_t rows, int64_t columns) {
-  // A call of memcpy costs as much as moving several elements, so short rows are copied column by column.
-  if (columns < 8 && rows > columns) {
+  if (columns < kShortRow && rows > columns) {
     return CopyRows<T>({source.data, source.column_stride, source.row_stride},
                        {target.data, target.column_stride, target.row_stride}, columns, rows);
   }
@@ -35,7 +37,7 @@ void CopyBlock(const FloatKernels& kernels, int64_t element_size, const Block& s
   if (element_size == 8) return CopyRows<uint64_t>(source, target, rows, columns);
   const auto* from = static_cast<const float*>(source.data);
   auto* to = static_cast<float*>(target.data);
-  if (source.column_stride == 0 && target.column_stride == 1) {
+  if (source.column_stride == 0 && target.column_stride == 1 && columns >= kShortRow) {
     kernels.map({Op::kCast}, &source, target, rows, columns);
   } else if (source.column_stride != 1 && source.row_stride == 1 && target.column_stride == 1) {
     kernels.transpose(from, source.column_stride, to, target.row_stride, rows, columns);

@@ -68,6 +68,10 @@ HWY_INLINE Vector Truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask,
 // 1 where a != b, and 0 elsewhere. Unlike hn::Ne, it counts NaN as different.
 HWY_INLINE Vector Differs(Vector a, Vector b) { return hn::IfThenZeroElse(hn::Eq(a, b), Splat(1)); }
 
+HWY_INLINE Vector Sign(Vector x) {
+  return hn::IfThenElse(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySignToAbs(Splat(1), x), x);
+}
+
 // Quantizes floats, and leaves the integers as floats. It divides by the scale, as the ONNX standard does, because
 // multiplying by the reciprocal would break ties differently.
 struct Quantizer {
@@ -93,6 +97,7 @@ inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Bl
     case Op::kCast: return map.Of<1>([](V x) { return x; });
     case Op::kAbs: return map.Of<1>([](V x) { return hn::Abs(x); });
     case Op::kNeg: return map.Of<1>([](V x) { return hn::Neg(x); });
+    case Op::kSign: return map.Of<1>([](V x) { return Sign(x); });
     case Op::kCeil: return map.Of<1>([](V x) { return hn::Ceil(x); });
     case Op::kFloor: return map.Of<1>([](V x) { return hn::Floor(x); });
     case Op::kRound: return map.Of<1>([](V x) { return hn::Round(x); });
@@ -103,6 +108,7 @@ inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Bl
     case Op::kLog: return map.Of<1>([](V x) { return Log(x); });
     case Op::kSin: return map.Of<1>([](V x) { return Sin(x); });
     case Op::kCos: return map.Of<1>([](V x) { return Cos(x); });
+    case Op::kAtan: return map.Of<1>([](V x) { return Atan(x); });
     case Op::kSoftplus: return map.Of<1>([](V x) { return Softplus(x); });
     case Op::kElu: return map.Of<1>([alpha = Splat(formula.alpha)](V x) { return Elu(x, alpha); });
     case Op::kTanh: return map.Of<1>([](V x) { return Tanh(x); });

@@ -11,7 +11,7 @@ namespace hb::cpu::HEXBRIDGE_ISA {
 
 inline constexpr int kGroupPixels = HWY_REGISTERS >= 32 ? 5 : 2;
 // How many values of k one pass over the window takes. They must all read the same vector of the input.
-inline constexpr int kDistances = kLanes < 4 ? 1 : 4;
+inline constexpr int kDistances = 4;
 
 // Moves each lane i to lane i ^ distance.
 HWY_INLINE Vector Exchanged(Vector v, int64_t distance) {
@@ -22,11 +22,7 @@ HWY_INLINE Vector Exchanged(Vector v, int64_t distance) {
 
 // The sum over k of Exchanged(sums[k], k).
 HWY_INLINE Vector Gathered(const Vector (&sums)[kDistances]) {
-#if HWY_TARGET == HWY_SCALAR
-  return sums[0];
-#else
   return sums[0] + hn::Reverse2(kFloats, sums[1]) + hn::Reverse4(kFloats, sums[3] + hn::Reverse2(kFloats, sums[2]));
-#endif
 }
 
 // Adds to `totals` what the outputs from column `x` on get from the channels at kDistances, from `distance` on.

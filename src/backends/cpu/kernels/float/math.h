@@ -77,6 +77,8 @@ HWY_INLINE Vector Elu(Vector x, Vector alpha) {
   return hn::IfThenElse(hn::Lt(x, Splat(0)), alpha * below, x);
 }
 
+HWY_INLINE Vector Atan(Vector x) { return hn::Atan(kFloats, Clamp({-1e18f, 1e18f})(x)); }
+
 // Highway's sine and cosine hold up to this angle.
 inline constexpr float kWidestAngle = 39000;
 

@@ -43,7 +43,16 @@ template <class Rule>
 HWY_FLATTEN void SlideRow(const WindowRow& w) {
   constexpr int kCount = 6;
   const Interior interior(w);
+  // A pooling treats all channels alike. With few of them, the interior is taken as one pixel with many.
+  const bool joins_pixels = !w.filter && w.channels < kLanes && w.stride == 1 && w.input_stride == w.channels &&
+                            w.output_stride == w.channels && interior.begin < interior.end;
   for (int64_t x = 0; x < w.output_width;) {
+    if (joins_pixels && x == interior.begin) {
+      ForEachVector((interior.end - x) * w.channels,
+                    [&](int64_t offset, auto lanes) { Slide<1>(w, x, offset, lanes, Rule(w, offset, lanes)); });
+      x = interior.end;
+      continue;
+    }
     const bool many = x >= interior.begin && x < interior.end && interior.end - interior.begin >= kCount;
     if (many) x = Lesser(x, interior.end - kCount);
     ForEachVector(w.channels, [&](int64_t channel, auto lanes) {
@@ -223,7 +232,8 @@ HWY_FLATTEN void MaxPool3x3(const WindowRow& row) {
 }
 
 inline void MaxPool(const WindowRow& w) {
-  if (w.height != 3 || w.width != 3 || w.stride > 2 || !w.rows[1]) return SlideRow<Largest>(w);
+  if (w.height != 3 || w.width != 3 || w.stride > 2 || !w.rows[1] || (w.stride == 1 && 4 * w.channels <= kLanes))
+    return SlideRow<Largest>(w);
   if (w.stride == 1) {
     MaxPool3x3<1>(w);
   } else {

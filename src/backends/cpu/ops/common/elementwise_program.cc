@@ -47,9 +47,7 @@ bool IsSilu(Value product, Value gate) {
 float ScalarFormula(Op op, float x, float y) {
   switch (op) {
     // clang-format off
-    case kSign: return x > 0 ? 1 : x < 0 ? -1 : x;
     case kAsin: return std::asin(x);
-    case kAtan: return std::atan(x);
     case kFmod: return std::fmod(x, y);
     default: return std::pow(x, y);
       // clang-format on

@@ -90,35 +90,54 @@ void EmitPad(Value node, PlanBuilder& builder) {
   AddPaddedCopy(builder, source, builder.Write(node, Layout::kAny), corner, builder.Keep(fill, fill.get()));
 }
 
-// A Gather on dense data of the shape [outer, size, `length` bytes], with `picks` indices into the middle axis.
+// A Gather on dense data of the shape [outer, size, `length` bytes], with `picks` indices into the middle axis. For a
+// GatherElements along the last axis, each of the outer slices has indices of its own.
 struct GatherStep {
+  static constexpr int64_t kChunk = 128;
   Ref data, indices, output;
   DType index_type;
   int64_t outer, size, length, picks;
+  bool shares_indices;
+
+  void Check(const void* all_indices) const {
+    int64_t chunk[kChunk];
+    for (int64_t first = 0, end = shares_indices ? picks : outer * picks; first < end; first += kChunk) {
+      const int64_t count = std::min(kChunk, end - first);
+      LoadElements(index_type, all_indices, first, 1, count, chunk);
+      for (const int64_t index : std::span(chunk, count)) {
+        if (index < -size || index >= size)
+          Fail<InvalidArgument>("index {} is out of range for a size of {}", index, size);
+      }
+    }
+  }
 
   void operator()(const Run& run) const {
     const void* all_indices = run.Get<std::byte>(indices);
-    for (int64_t i = 0; i < picks; ++i) {
-      const auto index = LoadElement<int64_t>(index_type, all_indices, i);
-      if (index < -size || index >= size)
-        Fail<InvalidArgument>("index {} is out of range for a size of {}", index, size);
-    }
+    Check(all_indices);
     const std::byte* from = run.Get<std::byte>(data);
     auto* to = run.Get<std::byte>(output);
     run.team.ForRanges(outer * picks, length / 4 + 8, [&](IndexRange range, Worker&) {
-      constexpr int64_t kChunk = 64;
       int64_t chunk[kChunk];
       for (int64_t first = range.begin, count = 0; first < range.end; first += count) {
         count = std::min({kChunk, range.end - first, picks - first % picks});
-        LoadElements(index_type, all_indices, first % picks, 1, count, chunk);
-        const std::byte* array = from + first / picks * size * length;
-        for (int64_t i = 0; i < count; ++i) {
-          std::memcpy(to + (first + i) * length, array + (chunk[i] < 0 ? chunk[i] + size : chunk[i]) * length, length);
-        }
+        LoadElements(index_type, all_indices, shares_indices ? first % picks : first, 1, count, chunk);
+        const auto copy = [&, array = from + first / picks * size * length](auto bytes) {
+          for (int64_t i = 0; i < count; ++i) {
+            std::memcpy(to + (first + i) * bytes, array + (chunk[i] < 0 ? chunk[i] + size : chunk[i]) * bytes, bytes);
+          }
+        };
+        // With a constant length, memcpy is one instruction.
+        length == 4 ? copy(std::integral_constant<int64_t, 4>()) : copy(length);
       }
     });
   }
 };
+
+// Whether `node` is a GatherElements that picks from every row of its data.
+bool GathersInRows(Value node) {
+  return node.is(Op::kGatherElements) && node.attrs().Int(AttrKey::kAxis) == node.rank() - 1 &&
+         node.shape() == With(node.input(0).shape(), node.rank() - 1, node.dim(-1));
+}
 
 // Whether `node` is a Gather that repeats each slice a whole number of times, as a nearest resize does along one axis.
 bool RepeatsSlices(Value node) {
@@ -171,7 +190,7 @@ Emit SelectMovement(Value node, Selection&) {
 }
 
 Emit SelectGather(Value node, Selection& selection) {
-  if (!node.is(Op::kGather) || !MovesRawValues(node)) return nullptr;
+  if (!(node.is(Op::kGather) || GathersInRows(node)) || !MovesRawValues(node)) return nullptr;
   if (RepeatsSlices(node)) {
     Value source = node.input(0);
     for (; source->uses == 1 && RepeatsSlices(source); source = source.input(0)) selection.absorbed.push_back(source);
@@ -182,7 +201,8 @@ Emit SelectGather(Value node, Selection& selection) {
     const Shape around = AroundAxis(data.shape(), static_cast<int>(node.attrs().Int(AttrKey::kAxis)));
     builder.AddStep("gather", GatherStep{builder.ReadDense(data), builder.ReadDense(indices),
                                          builder.Write(node, Layout::kDense).at, indices.dtype(), around[0], around[1],
-                                         around[2] * static_cast<int64_t>(SizeOf(node.dtype())), indices.count()});
+                                         around[2] * static_cast<int64_t>(SizeOf(node.dtype())),
+                                         node.is(Op::kGather) ? indices.count() : node.dim(-1), node.is(Op::kGather)});
   };
 }
 

@@ -7,7 +7,8 @@ namespace hb::cpu {
 
 // Takes Reshape, Transpose, Slice, Tile, Concat and most Pads.
 Emit SelectMovement(Value node, Selection& selection);
-// Takes Gather. Its step throws InvalidArgument for an index that is out of range.
+// Takes Gather, and GatherElements along the last axis. Its step throws InvalidArgument for an index that is out of
+// range.
 Emit SelectGather(Value node, Selection& selection);
 // Takes Add, Sub, Mul and the comparisons on int32 and int64.
 Emit SelectIntegers(Value node, Selection& selection);

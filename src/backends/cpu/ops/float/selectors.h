@@ -20,6 +20,8 @@ Emit SelectResize(Value node, Selection& selection);
 Emit SelectNorm(Value node, Selection& selection);
 Emit SelectSoftmax(Value node, Selection& selection);
 Emit SelectReduce(Value node, Selection& selection);
+Emit SelectArgExtreme(Value node, Selection& selection);
+Emit SelectTopK(Value node, Selection& selection);
 
 // Whether the result and all operands are fp32.
 inline bool IsAllFloat(Value node) {
