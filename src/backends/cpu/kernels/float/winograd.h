@@ -103,6 +103,8 @@ HWY_FLATTEN void TransformOutput(const WinogradOutput& tile) {
         [&](int i, int j, Vector v) {
           if (i >= t.height || j >= t.width) return;
           const int64_t pixel = i * t.image_width + j;
+          // The next tile is usually the one to the right.
+          Prefetch(reinterpret_cast<const char*>(t.output + (pixel + kSide - 2) * t.output_stride + c));
           if (t.addend) v += lanes.Load(t.addend + pixel * t.addend_stride + c);
           lanes.Store(clamp(v + bias), t.output + pixel * t.output_stride + c);
         });
