@@ -9,7 +9,7 @@ namespace hb::cpu {
 // `block_depth` rows. Each block is as FloatKernels::pack writes it, or, `by_columns`, as multiply_few reads it.
 struct PackedLayout {
   int64_t groups, depth, columns;  // `depth` and `columns` are those of one group
-  int64_t block_depth, lanes;
+  int64_t block_depth, lanes;      // a strip's columns are padded to a multiple of `lanes`
   bool by_columns;
   Storage storage = Storage::kFloat;
 
@@ -35,9 +35,8 @@ struct PackedLayout {
   // Packs one strip of `source`, which is the whole operand, [depth, groups * columns], into `packed`.
   void PackStrip(const FloatKernels& kernels, const Block& source, int64_t strip, float* packed) const;
 
-  // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. `next` is prefetched
-  // during the last block. The first of `gemm.cold` is fetched during the first block, and the second during
-  // the last.
+  // Runs `gemm` block by block over the whole depth of the packed strip at `gemm.b`. The first block prefetches the
+  // first of `gemm.cold`. The last block prefetches the second, and `next`.
   void Multiply(const FloatKernels& kernels, Gemm gemm, std::span<const std::byte> next) const;
 };
 
