@@ -33,6 +33,7 @@ def check_files():
     (hooks,) = package.entry_points.select(group="pyinstaller40")
     assert Path(hooks.load()()[0], f"hook-{hexbridge.__name__}.py").exists()
     assert (folder / "_startup" / "sitecustomize.py").exists()
+    assert (folder / "_tools" / "device_fits.json").exists()
     assert package.version == hexbridge.__version__
     always = [need.name for need in map(Requirement, package.requires) if not need.marker]
     assert "numpy" in always and not any(name.startswith("onnxruntime") for name in always), always
