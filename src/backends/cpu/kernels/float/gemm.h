@@ -14,8 +14,10 @@ inline constexpr int kTileVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 inline constexpr int64_t kPanel = kTileVectors * kLanes;
 // With AVX-512, a masked load or store costs no more than a whole one.
 inline constexpr bool kMasksAreFree = HWY_ARCH_X86 && kLanes == 16;
-// Each iteration ("turn") of the inner loop takes this many rows of `b`, and prefetches this many cache lines.
-inline constexpr int kTurnDepth = kLanes == 16 ? 1 : 4, kTurnLines = 2;
+// Each iteration ("turn") of the inner loop takes this many rows of `b`, and prefetches up to this many cache lines.
+inline constexpr int kTurnDepth = 4, kTurnLines = kLanes == 16 ? 8 : 2;
+// With AVX-512 the next block is prefetched as two halves side by side, which keeps more lines in flight.
+inline constexpr int kPrefetchRuns = kLanes == 16 ? 2 : 1;
 
 // sum += a * b. When GCC may choose among the forms of the FMA instruction, it moves sums between registers and spills
 // one. So on x86 the form is fixed by inline assembly.
@@ -35,8 +37,26 @@ struct TilePosition {
   const void* b;
   float* widened;
   const char* prefetch;
-  int64_t prefetch_step;
+  int64_t prefetch_step;  // from one turn to the next
+  int64_t prefetch_gap;   // from the first run to the second
 };
+
+// The prefetches of one turn of a tile that is kVectors wide.
+template <int kVectors>
+HWY_INLINE void PrefetchTurn(const char* first, int64_t step, int64_t gap) {
+  if constexpr (kPrefetchRuns == 1) {
+    HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
+      Prefetch(first + 64 * line);
+    }
+  } else {
+    // A product of many rows has time to spare, and takes only the first line of each run.
+    HWY_UNROLL(4) for (int line = 0; line < kTurnLines / kPrefetchRuns; ++line) {
+      Prefetch(first + 64 * line);
+      Prefetch(first + gap + 64 * line);
+      if (step <= 64 * (line + 1)) return;
+    }
+  }
+}
 
 template <int kRows, int kVectors>
 struct Sums {
@@ -163,11 +183,12 @@ HWY_FLATTEN void Tile(const Gemm& p, const TilePosition& at, const float* const*
     int64_t k = 0;
     for (const int64_t end = p.depth - kTurnDepth; k <= end; k += kTurnDepth, b += kTurnDepth * sums.kWidth) {
       if (kRows <= kMostStreamingRows && kVectors == kTileVectors && p.streams) {
-        PrefetchStream<kTurnDepth * kPanel * sizeof(Stored)>(b);
-      } else {
-        HWY_UNROLL(4) for (int line = 0; line < (kTurnLines * kVectors + kTileVectors - 1) / kTileVectors; ++line) {
-          Prefetch(prefetch + 64 * line);
+        constexpr int64_t kPiece = kLanes == 16 ? kPanel : kTurnDepth * kPanel;
+        HWY_UNROLL(4) for (int64_t i = 0; i < kTurnDepth * kPanel; i += kPiece) {
+          PrefetchStream<kPiece * sizeof(Stored)>(b + i);
         }
+      } else {
+        PrefetchTurn<kVectors>(prefetch, at.prefetch_step, at.prefetch_gap);
         prefetch += at.prefetch_step;
       }
       sums.AddTurn(a, k, b, at.widened);
@@ -216,10 +237,11 @@ HWY_INLINE void FetchCold(const Gemm& p, const TilePosition& at, int64_t rows) {
 inline void Multiply(const Gemm& p) {
   const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows, panels = (p.columns + kPanel - 1) / kPanel;
   const int64_t turns = p.depth / kTurnDepth * p.segments;  // iterations of one tile's inner loop
-  TilePosition at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0};
+  TilePosition at{0, 0, p.b, nullptr, static_cast<const char*>(p.b), 0, 0};
   if (p.prefetch_bytes > 0 && turns > 0) {
     at.prefetch = static_cast<const char*>(p.prefetch);
-    at.prefetch_step = Lesser((p.prefetch_bytes - 1) / (turns * tiles * panels) + 1, 64 * kTurnLines);
+    at.prefetch_gap = p.prefetch_bytes / kPrefetchRuns;
+    at.prefetch_step = Lesser((at.prefetch_gap - 1) / (turns * tiles * panels) + 1, 64 * kTurnLines / kPrefetchRuns);
   }
   const float* starts[kTileRows];
   for (int64_t rows = 0; at.row < p.rows; at.row += rows) {
