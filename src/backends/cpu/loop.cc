@@ -28,10 +28,11 @@ struct LoopStep {
     std::vector<const void*> reads(inputs.size());
     std::vector<void*> writes(outputs.size());
     const backend::RunRequest request{reads, writes, run.request.pool, nullptr};
-    const Run inner{run.machine, run.team, request, body->buffers.data(), run.Get<std::byte>(arena)};
+    Run inner{run.machine, run.team, request, body->buffers.data(), run.Get<std::byte>(arena)};
     for (int64_t round = 0; round < rounds; ++round) {
       const auto address = [&](const BodyPort& port) { return run.Get<std::byte>(port.at) + round * port.stride; };
       reads[0] = &round;
+      inner.backwards = round % 2 == 1;
       for (size_t i = 1; i < reads.size(); ++i) {
         reads[i] = round > 0 && i <= spare_states.size() ? writes[i - 1] : address(inputs[i]);
       }

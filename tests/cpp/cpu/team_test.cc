@@ -58,10 +58,21 @@ TEST_P(Teams, RunEachTaskOnceBeforeTheNextStep) {
     std::vector<int> runs(23);
     for (int step = 0; step < 460; ++step) {
       const int count = step % 23 + 1;
-      team.For(count, [&](int64_t i, Worker&) { ++runs[i]; });
+      team.For(
+          count, [&](int64_t i, Worker&) { ++runs[i]; }, step % 2 == 1);
       for (int i = 0; i < 23; ++i) ASSERT_EQ(std::exchange(runs[i], 0), i < count) << step;
     }
   });
+}
+
+TEST_P(Teams, GoBackwardsIfAsked) {
+  // A team of one, and one whose second thread never comes and has its tasks stolen.
+  for (const auto& [claimed, expected] : {std::pair(1, std::vector<int64_t>{3, 2, 1, 0}), {2, {1, 0, 2, 3}}}) {
+    std::vector<int64_t> order;
+    const auto note = [&](int64_t i, Worker&) { order.push_back(i); };
+    Lead(claimed, 1, [&](Team& team) { team.For(4, note, true); });
+    EXPECT_EQ(order, expected);
+  }
 }
 
 TEST_P(Teams, LeaveASlowThreadOnlyTheTaskThatItHolds) {

@@ -35,6 +35,9 @@ struct Run {
   const backend::RunRequest& request;
   const Buffer* buffers;
   std::byte* arena;
+  // Set in every other round of a loop. A layer then reads its weights from the end, which the round before left in the
+  // cache. Reading in the same order each time would find none there, if they do not all fit.
+  bool backwards = false;
 
   // The address of `ref` in this run, or null for a null reference.
   template <class T = float>

@@ -49,8 +49,9 @@ StridedLoop::StridedLoop(std::span<const View* const> operands) {
 
 std::pair<int64_t, int64_t> StridedLoop::Locate(const Run& run, int64_t index, Blocks& blocks) const {
   std::array<int64_t, kMaxOperands> offsets{};
-  int64_t extents[2];
-  for (size_t a = 0; a < axes_.size(); ++a) {
+  int64_t extents[] = {block_columns_, block_rows_};
+  // Once nothing is left of the index, the block is the first along all further axes.
+  for (size_t a = 0; index > 0; ++a) {
     const int64_t unit = a == 0 ? block_columns_ : a == 1 ? block_rows_ : 1, count = CeilDiv(axes_[a].size, unit);
     const int64_t position = index % count * unit;
     index /= count;

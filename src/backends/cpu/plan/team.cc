@@ -56,14 +56,15 @@ void Team::Assemble(const abi::ThreadPool* pool, const void* self, void (*lead)(
   if (failure) std::rethrow_exception(failure);
 }
 
-void Team::For(int64_t count, const void* self, TaskFunction function) {
+void Team::ForTasks(int64_t count, const void* self, TaskFunction function, bool backwards) {
   if (count <= 1 || size() == 1) {
     Worker worker{scratch_};
-    for (int64_t i = 0; i < count; ++i) function(self, i, worker);
+    for (int64_t i = 0; i < count; ++i) function(self, backwards ? count - 1 - i : i, worker);
     return;
   }
   task_ = self;
   function_ = function;
+  backwards_.store(backwards, std::memory_order_relaxed);
   unfinished_.store(count, std::memory_order_relaxed);
   for (int64_t parts = std::min(count, size()), thread = parts - 1; thread >= 0; --thread) {
     const IndexRange share = Share(count, parts, thread);
@@ -82,7 +83,8 @@ void Team::Work(size_t thread) {
   int64_t done = 0;
   for (size_t distance = 0, threads = size(); distance < threads; ++distance) {
     Queue& queue = queues_[(thread + distance) % threads];
-    const QueueEnd end = distance == 0 ? QueueEnd::kFront : QueueEnd::kBack;
+    const QueueEnd end =
+        (distance == 0) != backwards_.load(std::memory_order_relaxed) ? QueueEnd::kFront : QueueEnd::kBack;
     for (int64_t i = 0; (i = Take(queue, end)) >= 0; ++done) function_(task_, i, worker);
   }
   if (done > 0 && (unfinished_ -= done) == 0) finished_.Ring();

@@ -22,6 +22,7 @@ struct IndexRange {
 
 // Cuts [0, total) into `parts` nearly equal ranges that begin at multiples of `unit`, and returns the one at `index`.
 inline IndexRange Share(int64_t total, int64_t parts, int64_t index, int64_t unit = 1) {
+  if (parts == 1) return {0, total};  // In a tiny step, the divisions below would take as long as the work.
   const int64_t units = (total + unit - 1) / unit;
   return {std::min(units * index / parts * unit, total), std::min(units * (index + 1) / parts * unit, total)};
 }
@@ -64,10 +65,11 @@ class Team {
   // Calls task(index, worker) for each index below `count`, and returns when all are done. Each thread starts on a
   // range of consecutive indices, which is the same part of every step, so it finds its own last results in its cache.
   // A thread that runs out steals from the ends of the others' ranges. Tasks must not throw, unless there is only one.
+  // With `backwards`, each thread has the same range, and starts at its end.
   template <class Task>
-  void For(int64_t count, const Task& task) {
-    For(count, &task,
-        [](const void* self, int64_t i, Worker& worker) { (*static_cast<const Task*>(self))(i, worker); });
+  void For(int64_t count, const Task& task, bool backwards = false) {
+    const auto call = [](const void* self, int64_t i, Worker& worker) { (*static_cast<const Task*>(self))(i, worker); };
+    ForTasks(count, &task, call, backwards);
   }
 
   // Calls task(range, worker) for ranges that cover `count` items. `cost` is about how many elements an item touches,
@@ -84,7 +86,7 @@ class Team {
   using TaskFunction = void (*)(const void* self, int64_t index, Worker& worker);
 
   void Assemble(const abi::ThreadPool* pool, const void* self, void (*lead)(const void*));
-  void For(int64_t count, const void* self, TaskFunction function);
+  void ForTasks(int64_t count, const void* self, TaskFunction function, bool backwards);
   void Work(size_t thread);
   void StandBy(size_t thread);
 
@@ -94,6 +96,7 @@ class Team {
   const void* task_ = nullptr;
   TaskFunction function_ = nullptr;
   std::atomic<uint32_t> size_ = 1;
+  std::atomic<bool> backwards_ = false;  // a thread that is late for one For may read it while the next is set up
   bool may_spin_ = true;
   alignas(64) std::atomic<int64_t> unfinished_ = 0;
   Bell finished_;

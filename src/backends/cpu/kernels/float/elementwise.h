@@ -85,7 +85,8 @@ struct Quantizer {
     low = Splat(lowest);
     high = Splat(lowest + span - 1);
   }
-  HWY_INLINE Vector operator()(Vector x) const { return AtMost(AtLeast(hn::Round(x / scale) + zero_point, low), high); }
+  HWY_INLINE Vector operator()(Vector x) const { return FromSteps(x / scale); }
+  HWY_INLINE Vector FromSteps(Vector x) const { return AtMost(AtLeast(hn::Round(x) + zero_point, low), high); }
 };
 
 inline bool Map(const ElementwiseFormula& formula, const Block* inputs, const Block& output, int64_t rows,
@@ -210,9 +211,12 @@ HWY_FLATTEN inline void Store(const ElementFormat& format, const float* floats, 
     });
   }
   const Quantizer quantize(format);
+  // Dynamic quantization has divided by its own scale already, and a division takes longer than all the rest.
+  const bool divides = format.scale != 1;
   WithNarrowTag(format.dtype, [&]<class D>(D d) {
     ConvertRow(floats, static_cast<hn::TFromD<D>*>(stored), count, [&](const float* from, hn::TFromD<D>* to) {
-      hn::StoreU(hn::DemoteTo(d, hn::ConvertInRangeTo(kIntegers, quantize(Whole().Load(from)))), d, to);
+      const Vector x = Whole().Load(from), levels = divides ? quantize(x) : quantize.FromSteps(x);
+      hn::StoreU(hn::DemoteTo(d, hn::ConvertInRangeTo(kIntegers, levels)), d, to);
     });
   });
 }

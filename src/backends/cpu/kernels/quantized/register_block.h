@@ -76,6 +76,7 @@ struct RegisterBlock {
   }
 
   HWY_INLINE void Bound(const Bounds& bounds) {
+    if (bounds.low == -kInfinity && bounds.high == kInfinity) return;
     const Clamp clamp(bounds);
     Each([&](Vector x, int, int) { return clamp(x); });
   }

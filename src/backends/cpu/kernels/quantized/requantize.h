@@ -76,10 +76,9 @@ struct ColumnTerms {
 enum class FastPath { kNone, kPlain, kAdds, kRescales };
 
 // Requantizes the columns of a rectangle from `first` on, as many as fit kVectors vectors.
-template <int kVectors>
+// Each post-op waits for the one before. Working on two rows at once hides that latency, where there are registers.
+template <int kVectors, int kRows = (HWY_REGISTERS >= 32 || kVectors <= 2 ? 2 : 1)>
 struct StripRequantizer {
-  // Each post-op waits for the one before. Working on two rows at once hides that latency, where there are registers.
-  static constexpr int kRows = HWY_REGISTERS >= 32 || kVectors <= 2 ? 2 : 1;
   using Registers = RegisterBlock<kVectors, kRows>;
 
   const RequantizeInput& source;
@@ -226,6 +225,10 @@ inline void Requantize(const RequantizeInput& source, const PostOps& post_ops, c
   const FastPath fast_path = FastPathOf(source, post_ops, buffers);
   for (int64_t first = 0; first < source.columns; first += kStripColumns) {
     const int64_t columns = Lesser(source.columns - first, kStripColumns);
+    if (source.rows == 1 && columns == kStripColumns && fast_path == FastPath::kNone) {
+      StripRequantizer<4, 1>{source, post_ops, buffers, first, columns}.RunGeneric();
+      continue;
+    }
     switch ((columns - 1) / kLanes) {
       // clang-format off
       case 0: StripRequantizer<1>{source, post_ops, buffers, first, columns}.Run(fast_path); break;

@@ -133,14 +133,16 @@ void Linear::ComputeRows(const Run& run, const StridedRows<>& input, const Strid
 void Linear::ComputeAll(const Run& run, const StridedRows<>& input, const StridedRows<>& output,
                         const FirstWeights& upcoming) const {
   const TaskGrid grid(run, rows_, strips(), layout_.depth);
-  run.team.For(grid.tasks(), [&](int64_t index, Worker& worker) {
+  const int64_t onward = run.backwards ? grid.tasks() - 1 : 1;
+  const auto compute = [&](int64_t index, Worker& worker) {
     const TaskGrid::Task task = grid[index];
     std::span<const std::byte> next = upcoming.During(run, index, grid.tasks());
-    if (next.empty()) next = FirstBlockOf(run, grid[(index + 1) % grid.tasks()].strip);
+    if (next.empty()) next = FirstBlockOf(run, grid[(index + onward) % grid.tasks()].strip);
     // With very few rows the loads leave no room for prefetches, and the processor follows them by itself.
     if (rows_ <= kMostStreamingRows) next = {};
     Compute(run, input, output, task.rows, task.strip, next, worker);
-  });
+  };
+  run.team.For(grid.tasks(), compute, run.backwards);
 }
 
 void EmitLinear(const EpilogueMatch& match, PlanBuilder& builder) {

@@ -21,13 +21,16 @@ struct QLinearStep {
     const PackedRhs operand{run.Get<std::byte>(weights), right.has_scales, right.factor, run.Get(bias),
                             right.bias_factor};
     const PostOpBuffers buffers = epilogue.At(run);
-    run.team.For(gemm.PatchCount(tiling) * strips, [&](int64_t task, Worker& worker) {
-      const int64_t index = task / strips, strip = task % strips;
-      const Patch patch = gemm.PatchAt(tiling, index);
+    const int64_t patches = gemm.PatchCount(tiling);
+    const Patch first = gemm.PatchAt(tiling, 0);
+    const auto multiply = [&](int64_t task, Worker& worker) {
+      const int64_t index = task < strips ? 0 : task / strips, strip = task - index * strips;
+      const int64_t next = run.backwards ? (strip > 0 ? strip : strips) - 1 : strip + 1 < strips ? strip + 1 : 0;
+      const Patch patch = index == 0 ? first : gemm.PatchAt(tiling, index);
       if (std::exchange(worker.scratch_tag, index) != index) gemm.Load(source, zero, patch, worker.scratch);
-      gemm.Multiply(source, zero, patch, worker.scratch, operand, strip, strip + 1 < strips ? strip + 1 : 0,
-                    epilogue.post_ops, buffers);
-    });
+      gemm.Multiply(source, zero, patch, worker.scratch, operand, strip, next, epilogue.post_ops, buffers);
+    };
+    run.team.For(patches * strips, multiply, run.backwards);
   }
 };
 

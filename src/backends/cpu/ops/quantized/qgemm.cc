@@ -218,9 +218,10 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
   // as long again, so that no very short one is left.
   constexpr int64_t kLongestChunk = kRows + kRows / 2;
   alignas(64) int32_t sums[kLongestChunk * kWidestStrip];
-  const int64_t chunk = (amx_ ? 2 * AmxKernels::kRows : kRows) / (is_wide_ ? 2 : 1);
-  const int64_t next_bytes = next_strip == strip ? 0 : layout_.ColumnsOf(next_strip).size() * layout_.depth;
-  const int64_t bytes_per_row = CeilDiv(next_bytes, rows);
+  const int64_t chunk = (amx_ ? 2 * AmxKernels::kRows : kRows) >> (is_wide_ ? 1 : 0);
+  // With one row the loads leave no room for prefetches, and the processor follows them by itself.
+  const bool prefetches = next_strip != strip && rows * planes_ > 1;
+  const int64_t bytes_per_row = prefetches ? CeilDiv(layout_.ColumnsOf(next_strip).size() * layout_.depth, rows) : 0;
   QGemmArgs args{.a = Origin(source, scratch, group),
                  .spans = spans_.data(),
                  .span_count = std::ssize(spans_),
@@ -229,7 +230,7 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
                  .columns = columns.size(),
                  .sums = sums,
                  .splits = is_wide_,
-                 .prefetch = SectionAt<int8_t>(right.packed, layout_.OffsetOf(next_strip))};
+                 .prefetch = prefetches ? SectionAt<int8_t>(right.packed, layout_.OffsetOf(next_strip)) : nullptr};
   const int32_t* row_sums =
       is_symmetric_ ? nullptr : SectionAt<int32_t>(scratch, row_sums_offset_) + group * most_rows_;
   AmxKernels::Configuration previous;
