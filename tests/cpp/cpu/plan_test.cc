@@ -1,9 +1,11 @@
 // What a plan promises besides its results.
 #include "backends/cpu/plan/plan.h"
 
+#include <cstring>
 #include <thread>
 
 #include "backends/common/memory_plan.h"
+#include "backends/cpu/plan/weight_store.h"
 #include "base/error.h"
 #include "base/system.h"
 #include "cpu/trial.h"
@@ -182,6 +184,18 @@ TEST(Machine, HasTheInstructionSetsOfTheEmulatedProcessor) {
   std::string found;
   for (Isa isa : RunnableIsas()) found.append(found.empty() ? "" : " ").append(NameOf(isa));
   EXPECT_EQ(found, *expected);
+}
+
+// Pages are touched ahead of their use, by writing to them. That must spare the weights that are there already.
+TEST(WeightStore, LeavesEarlierWeightsAlone) {
+  WeightStore store;
+  std::vector<std::pair<std::shared_ptr<std::byte>, size_t>> weights;
+  for (int round = 0; round < 3; ++round) {
+    for (const size_t bytes : {100, 5'000'000, 70'000, 2'400'000, 15'000'000, 17'000'000, 600'000, 9'000'001}) {
+      std::fill_n(weights.emplace_back(store.AllocatePacked(bytes), bytes).first.get(), bytes, std::byte{1});
+    }
+  }
+  for (const auto& [memory, bytes] : weights) EXPECT_EQ(std::memchr(memory.get(), 0, bytes), nullptr) << bytes;
 }
 
 }  // namespace

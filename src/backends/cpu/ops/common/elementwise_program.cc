@@ -15,6 +15,21 @@ constexpr int64_t kPiece = 512;
 // A slot holds an input or the result of an instruction. A quantized node takes a second instruction, which rounds.
 constexpr size_t kMaxSlots = kMaxProgramInputs + 2 * kMaxProgramNodes;
 
+// Each field has an array of its own. Compilers copy a whole Block with one wide load, which stalls if the fields have
+// just been stored one by one, and on a short row that costs as much as the instruction's work.
+struct Slots {
+  void* data[kMaxSlots];
+  int64_t row_strides[kMaxSlots], column_strides[kMaxSlots];
+  size_t count = 0;
+
+  Block operator[](size_t i) const { return {data[i], row_strides[i], column_strides[i]}; }
+  void Add(const Block& block) {
+    data[count] = block.data;
+    row_strides[count] = block.row_stride;
+    column_strides[count++] = block.column_stride;
+  }
+};
+
 bool IsFloat32OrNarrowQuantized(Value value) {
   if (!value.quant()) return value.dtype() == DType::kFloat32;
   return !value.quant()->per_axis() && SizeOf(value.dtype()) <= 2;
@@ -163,6 +178,7 @@ void ElementwiseProgram::Run(const FloatKernels& kernels, const Block* inputs, c
     const Block operands[] = {inputs[0], inputs[0], inputs[0]};
     if (kernels.map(instructions_[0].formula, operands, output, rows, columns)) return;
   }
+  if (!transposes && rows * columns <= kPiece) return RunPiece(kernels, inputs, output, rows, columns);
   const int64_t piece_columns = std::min(columns, transposes && rows > 1 ? 32 : kPiece),
                 piece_rows = kPiece / piece_columns;
   Blocks pieces;
@@ -178,16 +194,15 @@ void ElementwiseProgram::Run(const FloatKernels& kernels, const Block* inputs, c
 void ElementwiseProgram::RunPiece(const FloatKernels& kernels, const Block* inputs, const Block& output, int64_t rows,
                                   int64_t columns) const {
   alignas(64) float loaded[kMaxProgramInputs][kPiece], temporaries[kMaxProgramNodes][kPiece];
-  Block slots[kMaxSlots];
-  size_t count = 0;
-  for (; count < input_count_; ++count) {
-    slots[count] = Load(kernels, input_formats_[count], inputs[count], rows, columns, loaded[count]);
+  Slots slots;
+  for (size_t i = 0; i < input_count_; ++i) {
+    slots.Add(Load(kernels, input_formats_[i], inputs[i], rows, columns, loaded[i]));
   }
   const bool narrows = output_format_.dtype != DType::kFloat32;
   for (const Instruction& step : instructions_) {
     const Block operands[] = {slots[step.operands[0]], slots[step.operands[1]], slots[step.operands[2]]};
     const bool is_last = &step == &instructions_.back();
-    Block& result = slots[count++] = is_last && !narrows ? output : Block{temporaries[step.temporary], columns, 1};
+    Block result = is_last && !narrows ? output : Block{temporaries[step.temporary], columns, 1};
     if (is_last && narrows && step.formula.op == kCast && operands[0].column_stride == 1) {
       result = operands[0];
     } else if (!kernels.map(step.formula, operands, result, rows, columns)) {
@@ -197,9 +212,10 @@ void ElementwiseProgram::RunPiece(const FloatKernels& kernels, const Block* inpu
         }
       }
     }
+    slots.Add(result);
   }
   if (!narrows) return;
-  const Block& floats = slots[count - 1];
+  const Block floats = slots[slots.count - 1];
   if (floats.row_stride == columns && output.row_stride == columns) columns *= std::exchange(rows, 1);
   for (int64_t i = 0; i < rows; ++i) {
     kernels.store(output_format_, &At(floats, i, 0), Shifted(output, output_format_.dtype, i, 0).data, columns);

@@ -222,24 +222,25 @@ void QGemm::Multiply(const std::byte* source, int32_t zero_point, const Patch& p
   // With one row the loads leave no room for prefetches, and the processor follows them by itself.
   const bool prefetches = next_strip != strip && rows * planes_ > 1;
   const int64_t bytes_per_row = prefetches ? CeilDiv(layout_.ColumnsOf(next_strip).size() * layout_.depth, rows) : 0;
-  QGemmArgs args{.a = Origin(source, scratch, group),
-                 .spans = spans_.data(),
-                 .span_count = std::ssize(spans_),
-                 .depth = layout_.depth,
-                 .b = SectionAt<int8_t>(right.packed, layout_.OffsetOf(strip)),
-                 .columns = columns.size(),
-                 .sums = sums,
-                 .splits = is_wide_,
-                 .prefetch = prefetches ? SectionAt<int8_t>(right.packed, layout_.OffsetOf(next_strip)) : nullptr};
+  const int8_t* upcoming = prefetches ? SectionAt<int8_t>(right.packed, layout_.OffsetOf(next_strip)) : nullptr;
   const int32_t* row_sums =
       is_symmetric_ ? nullptr : SectionAt<int32_t>(scratch, row_sums_offset_) + group * most_rows_;
   AmxKernels::Configuration previous;
   if (amx_) amx_->borrow(previous);
-  for (int64_t row = 0, count = 0; row < rows; row += count, args.prefetch += args.prefetch_bytes) {
+  for (int64_t row = 0, count = 0; row < rows; row += count) {
     count = rows - row > chunk + chunk / 2 ? chunk : rows - row;
-    args.rows = SectionAt<int64_t>(scratch, 0) + row * planes_;
-    args.row_count = count * planes_;
-    args.prefetch_bytes = count * bytes_per_row;
+    QGemmArgs args{.a = Origin(source, scratch, group),
+                   .rows = SectionAt<int64_t>(scratch, 0) + row * planes_,
+                   .row_count = count * planes_,
+                   .spans = spans_.data(),
+                   .span_count = std::ssize(spans_),
+                   .depth = layout_.depth,
+                   .b = SectionAt<int8_t>(right.packed, layout_.OffsetOf(strip)),
+                   .columns = columns.size(),
+                   .sums = sums,
+                   .splits = is_wide_,
+                   .prefetch = upcoming + row * bytes_per_row,
+                   .prefetch_bytes = count * bytes_per_row};
     if (amx_) {
       args.a = scratch + gathered_offset_ + group * gathered_group_bytes_ + row * planes_ * gathered_stride_;
       amx_->multiply(args, gathered_stride_);

@@ -55,7 +55,7 @@ class QGemm {
   // there: a copy that is padded and in the kernel's LhsFormat. For AMX it then gathers each window into one row.
   void Load(const std::byte* source, int32_t zero_point, const Patch& patch, std::byte* scratch) const;
   // Multiplies the patch that Load prepared by one strip, and runs `post_ops` on the sums. It prefetches `next_strip`,
-  // unless that equals `strip`.
+  // unless that equals `strip` or the patch is one row of bytes.
   void Multiply(const std::byte* source, int32_t zero_point, const Patch& patch, const std::byte* scratch,
                 const PackedRhs& right, int64_t strip, int64_t next_strip, const PostOps& post_ops,
                 const PostOpBuffers& buffers) const;
