@@ -97,7 +97,8 @@ void Linear::Compute(const Run& run, const StridedRows<>& input, const StridedRo
             .bounds = epilogue_.bounds,
             .streams = streams_};
   if (window_) {
-    const int64_t key = rows.begin * layout_.groups + group;
+    // A thread may get both a whole strip and its first block, which start at the same row.
+    const int64_t key = (rows.begin * (TaskGrid::kMostRows + 1) + rows.size()) * layout_.groups + group;
     if (std::exchange(worker.scratch_tag, key) != key)
       GatherTaps(run, input, rows, group, worker.Scratch<const float*>());
     gemm.taps = worker.Scratch<const float*>();
