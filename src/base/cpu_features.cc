@@ -59,7 +59,8 @@ bool HasAmx() {
          (multiplier.b & 0xFF) >= 16 && (multiplier.b >> 8 & 0xFFFF) >= 64;
 }
 
-std::vector<Isa> Extensions() {
+// Asking for AMX enlarges the signal frames of the whole process, so that is not done if `cap` is below it.
+std::vector<Isa> Extensions(Isa cap) {
   // FMA, XSAVE in use, AVX and F16C.
   if (Identify(0).a < 7 || !HasBits(Identify(1).c, {12, 27, 28, 29})) return {};
   const Leaf leaf = Identify(7);
@@ -68,35 +69,37 @@ std::vector<Isa> Extensions() {
   // AVX-512 F, DQ, CD, BW and VL.
   if (!HasBits(SavedState(), {5, 6, 7}) || !HasBits(leaf.b, {16, 17, 28, 30, 31})) return {Isa::kAvx2};
   if (!HasBits(leaf.c, {11})) return {Isa::kAvx2, Isa::kAvx512};
-  if (!HasAmx() || !RequestAmx()) return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
+  if (cap < Isa::kAmx || !HasAmx() || !RequestAmx()) return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni};
   return {Isa::kAvx2, Isa::kAvx512, Isa::kAvx512Vnni, Isa::kAmx};
 }
 #else
-std::vector<Isa> Extensions() { return ArmExtensions(); }
+std::vector<Isa> Extensions(Isa) { return ArmExtensions(); }
 #endif
+
+constexpr auto kLastIsa = static_cast<Isa>(kNames.size() - 1);
+
+std::vector<Isa> RunnableUpTo(Isa cap) {
+  std::vector<Isa> isas = Extensions(cap);
+  isas.insert(isas.begin(), Isa::kPortable);
+  std::erase_if(isas, [&](Isa isa) { return isa > cap; });
+  return isas;
+}
 
 }  // namespace
 
 std::string_view NameOf(Isa isa) { return kNames[static_cast<size_t>(isa)]; }
 
-std::vector<Isa> RunnableIsas() {
-  std::vector<Isa> isas = Extensions();
-  isas.insert(isas.begin(), Isa::kPortable);
-  return isas;
-}
+std::vector<Isa> RunnableIsas() { return RunnableUpTo(kLastIsa); }
 
 Isa ChosenIsa() {
-  std::vector<Isa> isas = RunnableIsas();
-  if (const auto text = GetVariable("HEXBRIDGE_CPU_ISA")) {
-    const auto* name = std::find(kNames.begin(), kNames.end(), Lowercase(Trim(*text)));
-    if (name == kNames.end()) {
-      Fail<InvalidArgument>("HEXBRIDGE_CPU_ISA is '{}'; it must be one of {}", *text,
-                            Enumerate({kNames.begin(), kNames.end()}, kNames.size()));
-    }
-    const auto cap = static_cast<Isa>(name - kNames.begin());
-    std::erase_if(isas, [&](Isa isa) { return isa > cap; });
+  const auto text = GetVariable("HEXBRIDGE_CPU_ISA");
+  if (!text) return RunnableIsas().back();
+  const auto* name = std::find(kNames.begin(), kNames.end(), Lowercase(Trim(*text)));
+  if (name == kNames.end()) {
+    Fail<InvalidArgument>("HEXBRIDGE_CPU_ISA is '{}'; it must be one of {}", *text,
+                          Enumerate({kNames.begin(), kNames.end()}, kNames.size()));
   }
-  return isas.back();
+  return RunnableUpTo(static_cast<Isa>(name - kNames.begin())).back();
 }
 
 }  // namespace hb
