@@ -38,6 +38,6 @@ class Profile {
 // negative, which counts as none.
 std::optional<uint64_t> FindEvent(const Events& events, uint32_t type);
 // What HTP's compiler reports as it finalizes, for some chips.
-inline constexpr uint32_t kEstimatedCycles = 2006, kUnpricedOperators = 2017, kEstimatedMicroseconds = 2019;
+inline constexpr uint32_t kEstimatedCycles = 2006, kUnpricedOperators = 2017;
 
 }  // namespace hb::qnn
