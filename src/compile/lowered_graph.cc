@@ -33,6 +33,10 @@ void FinishInPieces(LoweredGraph& lowered, const Target& target, const PassConte
                      !target.capabilities.takes_every_integer, [&] { FinishGraph(graph, context); }});
 }
 
+// Of HTP's numbered sets of compiler heuristics, the one that is most often cheapest for quantized layers.
+constexpr int32_t kPresetForQuantized = 6;
+bool IsQuantizedConv(Value node) { return node.is(Op::kConv) && node.quant(); }
+
 LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, InputSpecs inputs, const Target& target,
                        const Placement& placement, const CompileSettings& settings, Diagnostics& diagnostics) {
   LoweredGraph lowered{{}, &subgraph, "graph", std::move(inputs)};
@@ -78,6 +82,11 @@ LoweredGraph LowerWith(const TuningConfig& config, const Subgraph& subgraph, Inp
            "{} cannot run on {} at {}: node '{}': {}. The option keep_on_cpu leaves a node to ONNX Runtime.",
            subgraph.name, target.Describe(), DescribeShapes(subgraph.input_names, lowered.inputs),
            graph.current_origins.empty() ? "?" : (*graph.origin_names)[graph.current_origins[0]], refusal.what());
+  }
+  if (config.preset < 0 && capabilities.prefers_npu_layouts && target.has_chips &&
+      lowered.compiler.optimization_level == 3 && std::ranges::any_of(lowered.nodes, IsQuantizedConv)) {
+    lowered.compiler.preset = kPresetForQuantized;
+    lowered.is_adapted = true;
   }
   // Later passes replace nodes, so those that were refused are found again.
   for (const auto [begin, end, is_on_host] : lowered.pieces) {

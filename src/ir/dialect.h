@@ -9,8 +9,8 @@ namespace hb {
 enum class Dialect : uint8_t {
   kQnn,     // those that any backend can be given: loops are unrolled, and attention masks are tensors
   kOwnCpu,  // also kLoop, kWindowSoftmax and kAttention
-  // For an NPU without floats. As kQnn with kGridSample and kLrn, and an operator takes the form that has the fewest
-  // results between its input and its output, since the model gives those no quantization.
+  // For an NPU without floats. As kQnn, but an operator always takes the form that has the fewest results between its
+  // input and its output, since the model gives those no quantization.
   kQnnIntegers,
 };
 

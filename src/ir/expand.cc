@@ -5,6 +5,7 @@
 
 #include "ir/ops.h"
 #include "ir/reference.h"
+#include "ir/sampling.h"
 
 namespace hb::expand {
 namespace {
@@ -212,6 +213,13 @@ Value ResizeNearest(Value node) {
 }
 
 // The channels are made the columns of an image, so that an average pool slides over them.
+Value GridSample(Value node) {
+  const Attrs& attrs = node.attrs();
+  const auto mode = attrs.Int(kMode) == kSampleNearest ? sampling::kBlendNearest : sampling::kBlendLinear;
+  const auto padding = static_cast<SamplePadding>(attrs.Int(kPaddingMode));
+  return Reshape(sampling::AtGrid(node.input(0), node.input(1), mode, padding, attrs.Int(kAlignCorners)), node.shape());
+}
+
 Value Lrn(Value node) {
   const Attrs& attrs = node.attrs();
   const int64_t radius = attrs.Int(kRadius), size = 2 * radius + 1;

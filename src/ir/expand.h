@@ -33,6 +33,7 @@ Value GroupNorm(Value node);
 Value TransposeConv(Value node);
 Value ResizeBilinear(Value node);
 Value ResizeNearest(Value node);
+Value GridSample(Value node);
 Value Lrn(Value node);
 Value BlockMatMul(Value node);
 

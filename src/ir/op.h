@@ -111,7 +111,7 @@ enum class Op : uint8_t {
   kAvgPool,         // filter_size, stride, pad_amount, count_pad_for_edges
   kResizeBilinear,  // shape, align_corners, half_pixel_centers
   kResizeNearest,   // the same
-  // Only an NPU without floats is given these two. Elsewhere their operators are composed from other primitives.
+  // These two are for the NPU. For our CPU backend their operators are composed from other primitives.
   kGridSample,  // (x, grid [batch, height, width, 2] of x and y from -1 to 1); align_corners, mode, padding_mode
   kLrn,         // x / (bias + alpha * the sum of squares within `radius` channels) ^ beta; region, which is 0
 

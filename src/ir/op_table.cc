@@ -160,7 +160,7 @@ std::vector<OpDef> Rows() {
       {kResizeNearest, "ResizeNearestNeighbor", 1, 1, kMovesValues, rule::Resize, nullptr,
        {shape, {kAlignCorners, ParamEncoding::kBool}, {kHalfPixel, ParamEncoding::kBool}}, expand::ResizeNearest},
       {kGridSample, "GridSample", 2, 2, 0, rule::GridSample, reference::GridSample,
-       {{kAlignCorners, ParamEncoding::kBool}, mode, {kPaddingMode, ParamEncoding::kUInt32}}},
+       {{kAlignCorners, ParamEncoding::kBool}, mode, {kPaddingMode, ParamEncoding::kUInt32}}, expand::GridSample},
       {kLrn, "Lrn", 1, 1, 0, rule::Lrn, nullptr,
        {{kAlpha, ParamEncoding::kFloat, 1}, {kBeta, ParamEncoding::kFloat, 0.5}, {kBias, ParamEncoding::kFloat, 1},
         {kRadius, ParamEncoding::kInt32}, {kRegion, ParamEncoding::kUInt32}}, expand::Lrn},

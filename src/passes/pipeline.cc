@@ -48,8 +48,10 @@ const Rewrites& GeneralFor(const Capabilities& can) {
   return can.prefers_npu_layouts ? for_npu : can.takes_every_primitive ? for_cpu : for_gpu;
 }
 
-Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkMatMuls()}); }
-Rewrites NpuShapes(TokenGrid grid) { return Together({{SplitHeads()}, ReshapeConvolutions(grid), ReplaceGathers()}); }
+Rewrites NpuArithmetic() { return Together({FoldScalesAndBiases(), ShrinkMatMuls(), CompareAsLevels()}); }
+Rewrites NpuShapes(TokenGrid grid) {
+  return Together({{SplitHeads()}, ReshapeConvolutions(grid), ReplaceGathers(), EaseLookups(grid)});
+}
 
 void Simplify(Graph& graph, const PassContext& context) {
   const RewriteFilter filter = [&](std::string_view name) {
@@ -101,7 +103,8 @@ void OptimizeForHtp(Graph& graph, const PassContext& context) {
   MergeCommonNodes(graph);
   FoldTokens(graph, context.token_grid, context.filter);
   sweep(Together({SimplifyMovement(), FuseLinear(WeightPrecision::kFp16)}));
-  sweep(EaseMovement());
+  sweep(Together({ConvertAtPorts(), SimplifyMovement()}));
+  sweep(Together({{ZeroBiases()}, EaseMovement()}));
 }
 
 std::vector<std::string_view> NamesOf(const Rewrites& rewrites) {
@@ -156,8 +159,9 @@ void DropBoundaryReshapes(Graph& graph, const Capabilities& can) {
 
 void LegalizeGraph(Graph& graph, const PassContext& context) {
   const Capabilities& can = context.capabilities;
-  const Rewrites first = Together(
-      {{LowerRank(can.max_rank)}, can.has_htp_faults ? AvoidHtpFaults() : Rewrites(), {DequantizeConstants()}});
+  const Rewrites first = Together({{LowerRank(can.max_rank)},
+                                   can.has_htp_faults ? AvoidHtpFaults(can.has_floats) : Rewrites(),
+                                   {DequantizeConstants()}});
   const Rewrite last = Legalize(context);
   ApplyRewrites(graph, ExceptOnFloat64(can.has_floats ? Together({first, {last}}) : WithoutFloats(first, last)));
   if (can.has_htp_faults) LeaveRoomBelowMasks(graph);
@@ -275,7 +279,7 @@ std::vector<std::string_view> RewriteNames() {
 const std::vector<std::string_view>& NpuRewriteNames() {
   static const std::vector<std::string_view> names = [] {
     std::vector<std::string_view> all =
-        NamesOf(Together({NpuShapes({}), EaseMovement(), NpuArithmetic(), NpuOperators()}));
+        NamesOf(Together({NpuShapes({}), EaseMovement(), ConvertAtPorts(), NpuArithmetic(), NpuOperators()}));
     all.insert(all.begin(), kFoldTokens);
     return all;
   }();

@@ -23,7 +23,7 @@ std::vector<ConfigChange> ConfigChanges(bool may_change_level) {
   };
   std::vector<ConfigChange> moves{[](TuningConfig& config) { config = {.npu_rewrites = false}; },
                                   grid(TokenGrid::kTall), grid(TokenGrid::kWide), grid(TokenGrid::kUsual)};
-  for (const int32_t preset : {6, 1, 2, 3}) moves.push_back(settings(0, preset));
+  for (const int32_t preset : {6, 0, 1, 2, 3}) moves.push_back(settings(0, preset));
   if (may_change_level) moves.push_back(settings(2, -1));
   for (const std::string_view name : NpuRewriteNames()) moves.push_back(toggle(name));
   // HTP's compiler fails on the presets that this list leaves out.

@@ -94,4 +94,10 @@ Value Activate(Value x, std::string_view name, const std::vector<float>& paramet
 // Refuses the node unless Activate knows the name in its attribute `activation`.
 void CheckActivation(Import& op);
 
+// Whether an operator should take the form with the fewest nodes, which suits the NPU. A model that is padded to a
+// capacity keeps the composed form, since that has rules for padding.
+inline bool PrefersWholeOperators(const Import& op) {
+  return op.dialect() == Dialect::kQnnIntegers || (op.dialect() == Dialect::kQnn && !op.graph().fixed_form);
+}
+
 }  // namespace hb::onnx

@@ -71,9 +71,44 @@ Value TransposeConvolve(Value x, Value filter, Value bias, const Window& window,
   return bordered ? Plus(Pad(y, Join(border, {0, 0})), bias) : y;
 }
 
+// A convolution of one volume, with a layer for each plane of the result. The planes lie below each other in one image,
+// which the NPU cuts and joins much faster than it does a batch. Taps that see only padding are left out, and the
+// result is null if a plane has no others.
+Value PlaneByPlane(Value x, Value filter, Value bias, const Window& window) {
+  const Slide& slide = window[0];
+  const int64_t height = x.dim(2);
+  Value image = Reshape(x, {1, x.dim(1) * height, x.dim(3), x.dim(4)});
+  Values results;
+  for (int64_t i = 0; i < slide.count; ++i) {
+    Values seen;
+    int64_t end = 0;
+    for (int64_t tap = 0; tap < Steps(slide.size); ++tap) {
+      const int64_t plane = i * slide.stride + tap * slide.dilation - slide.before;
+      if (plane < 0 || plane >= x.dim(1)) continue;
+      seen.push_back(Slice(image, 1, plane * height, (plane + 1) * height));
+      end = tap + 1;
+    }
+    if (seen.empty()) return {};
+    const Shape flat{filter.dim(1), filter.dim(2), std::ssize(seen) * filter.dim(3), filter.dim(4)};
+    Value taps = Reshape(MoveAxis(Slice(filter, 0, end - std::ssize(seen), end), 0, 2), flat);
+    results.push_back(ConvolveChannelsLast(Concat(std::move(seen), 3), taps, bias, {window[1], window[2]}, 1));
+  }
+  const Shape shape = Join({1, slide.count}, Part(results[0].shape(), 1));
+  return Reshape(Concat(std::move(results), 1), shape);
+}
+
 Value ConvolveStacked(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
   if (window.size() <= 2) return ConvolveChannelsLast(x, filter, bias, window, groups);
   return StackTaps(ConvolveStacked, PadAxis(x, 1, window[0].before, window[0].after), filter, bias, window, groups);
+}
+
+Value ConvolveForNpu(Value x, Value filter, Value bias, const Window& window, int64_t groups) {
+  constexpr int64_t kMostPlanes = 64;
+  const bool is_one_volume = window.size() == 3 && x.dim(0) == 1 && x.count() > 0 && groups == 1;
+  if (is_one_volume && window[0].count > 0 && window[0].count <= kMostPlanes && MaySimplify(x)) {
+    if (Value y = PlaneByPlane(x, filter, bias, window)) return y;
+  }
+  return ConvolveStacked(x, filter, bias, window, groups);
 }
 
 Ints KernelOf(Import& op, Value x, Value weights) {
@@ -118,7 +153,7 @@ Value ConvTranspose(Import& op) {
     slide.after -= extra[i];
   }
   const Convolution convolve =
-      op.dialect() == Dialect::kQnnIntegers ? TransposeConvolve<StackTaps> : TransposeConvolve<SumOverTaps>;
+      PrefersWholeOperators(op) ? TransposeConvolve<StackTaps> : TransposeConvolve<SumOverTaps>;
   return MoveAxis(convolve(MoveAxis(x, 1, -1), filter, op.Optional(2), window, groups), -1, 1);
 }
 
@@ -199,7 +234,9 @@ Value Convolve(Import& op, Value x, Value weights, Value bias) {
   // On our CPU backend, a copy of few channels costs less than passing partial sums through memory.
   const bool is_cheaper = op.dialect() == Dialect::kOwnCpu && x.dim(1) < 16 && MaySimplify(x);
   const bool stacks = op.dialect() == Dialect::kQnnIntegers || is_cheaper;
-  const Convolution convolve = stacks ? ConvolveStacked : ConvolveChannelsLast;
+  Convolution convolve = stacks ? ConvolveStacked : ConvolveChannelsLast;
+  // HTP's compiler fails on the planes of an integer convolution.
+  if (PrefersWholeOperators(op) && IsFloat(x.dtype())) convolve = ConvolveForNpu;
   return MoveAxis(convolve(MoveAxis(x, 1, -1), filter, bias, window, groups), -1, 1);
 }
 

@@ -144,11 +144,13 @@ Value LpNormalization(Import& op) {
   const int64_t p = op.Int("p", 2);
   const Ints axis{op.Int("axis", -1)};
   if (p != 1 && p != 2) Refuse("p must be 1 or 2, not {}", p);
-  if (p == 2 && op.dialect() == Dialect::kQnnIntegers && x.count() > 0) {
+  constexpr int64_t kLongestRow = 16384;  // that the NPU's norm holds at once
+  const bool fits = op.dialect() == Dialect::kQnnIntegers || x.dim(static_cast<int>(axis[0])) <= kLongestRow;
+  if (p == 2 && PrefersWholeOperators(op) && fits && x.count() > 0 && x.dtype() != DType::kFloat64) {
     if (x.dim(static_cast<int>(axis[0])) == 1) return Sign(x);
     // The length of a row is its root mean square times the root of its size. The epsilon keeps a row of zeros finite.
     Value rows = MoveAxis(x, static_cast<int>(axis[0]), -1), gamma = Scalar(x, 1 / std::sqrt(rows.dim(-1)));
-    return MoveAxis(Normalize(Op::kRmsNorm, rows, gamma, {}, x.rank() - 1, 1e-20), -1, static_cast<int>(axis[0]));
+    return MoveAxis(Normalize(Op::kRmsNorm, rows, gamma, {}, x.rank() - 1, 1e-30), -1, static_cast<int>(axis[0]));
   }
   // The sum may overflow half floats. Any unit gives the same result.
   if (p == 1) x = x / Clip(Reduce(Op::kReduceMax, Abs(x), axis), 1, 0x1p13);
@@ -170,7 +172,7 @@ Value Lrn(Import& op) {
   const int64_t size = Size(op.Int("size"), 1, "size");
   const double alpha = op.Real("alpha", 1e-4f), beta = op.Real("beta", 0.75), bias = op.Real("bias", 1);
   if (x.count() == 0) return x;
-  if (op.dialect() == Dialect::kQnnIntegers && size % 2 == 1) {
+  if (PrefersWholeOperators(op) && size % 2 == 1 && x.dtype() != DType::kFloat64) {
     const Attrs attrs{{kAlpha, alpha / size}, {kBeta, beta}, {kBias, bias}, {kRadius, size / 2}};
     return AsImage(x, [&](Value image) { return Make(Op::kLrn, {image}, attrs); });
   }

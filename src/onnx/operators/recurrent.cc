@@ -49,7 +49,9 @@ struct Layer {
   Value peepholes;  // of an LSTM; may be null
   std::vector<Activation> activations;
   double clip;
-  bool variant;  // linear_before_reset for a GRU, input_forget for an LSTM
+  bool variant;           // linear_before_reset for a GRU, input_forget for an LSTM
+  Value reset_bias = {};  // the part of a GRU's bias that its reset gate acts on; may be null
+  Weights joined = {};    // if set, the steps get their inputs unprojected, and multiply them and the state by this
 
   Value Gate(Value all, int64_t first, int64_t count = 1) const {
     return Slice(all, -1, first * width, (first + count) * width);
@@ -72,21 +74,31 @@ Values PlainStep(const Layer& layer, Value input, const Values& state) {
 }
 
 Values GruStep(const Layer& layer, Value input, const Values& state) {
-  Value hidden = state[0], gates = layer.Gate(input, 0, 2) + layer.Recur(hidden, 0, 2);
-  // HTP computes a sigmoid straight after a matmul with too few bits for 1 - update. So the gates are sliced apart
-  // first, and each gets its own sigmoid.
-  Value update = layer.Fire(0, layer.Gate(gates, 0)), reset = layer.Fire(0, layer.Gate(gates, 1));
-  Value recalled = layer.variant ? layer.Recur(hidden, 2, 1) * reset : layer.Recur(hidden * reset, 2, 1);
+  Value hidden = state[0], products = layer.Recur(hidden, 0, layer.variant ? 3 : 2);
+  Value gates = layer.Gate(input, 0, 2) + layer.Gate(products, 0, 2);
+  // HTP computes a sigmoid straight after a matmul with too few bits for 1 - update. So unless the product was sliced
+  // already, the gates are sliced apart first, and each gets its own sigmoid.
+  if (layer.variant) gates = layer.Fire(0, gates);
+  const auto gate = [&](int64_t which) {
+    return layer.variant ? layer.Gate(gates, which) : layer.Fire(0, layer.Gate(gates, which));
+  };
+  Value update = gate(0), reset = gate(1);
+  Value recalled =
+      layer.variant ? Plus(layer.Gate(products, 2), layer.reset_bias) * reset : layer.Recur(hidden * reset, 2, 1);
   Value candidate = layer.Fire(1, layer.Gate(input, 2) + recalled);
   return {(1 - update) * candidate + update * hidden};
 }
 
 // The gates are stored as input, output, forget, cell.
 Values LstmStep(const Layer& layer, Value input, const Values& state) {
-  Value all = input + layer.Recur(state[0], 0, 4);
+  Value all = layer.joined.matrix
+                  ? Project(Concat({input, state[0]}, -1), layer.joined.matrix, layer.joined.bias, false, true)
+                  : input + layer.Recur(state[0], 0, 4);
+  // Each node costs the NPU more than its few elements do, so the gates share one activation where they can.
+  Value gates = layer.peepholes ? Value() : layer.Fire(0, layer.Gate(all, 0, 3));
   const auto gate = [&](int64_t which, Value cell) {
-    return layer.Fire(
-        0, Plus(layer.Gate(all, which), layer.peepholes ? cell * layer.Gate(layer.peepholes, which) : Value()));
+    if (gates) return layer.Gate(gates, which);
+    return layer.Fire(0, layer.Gate(all, which) + cell * layer.Gate(layer.peepholes, which));
   };
   Value admit = gate(0, state[1]), keep = layer.variant ? 1 - admit : gate(2, state[1]);
   Value cell = keep * state[1] + admit * layer.Fire(1, layer.Gate(all, 3));
@@ -103,24 +115,19 @@ struct Cell {
   bool is_quantized = false;  // the weights are transposed 8-bit integers, with their encodings from input 8 on
 };
 
-// The weights at input 1 or 2, for one direction. `rows` is the number of their outputs.
+// The weights at input 1 or 2, for one direction, with no bias. `rows` is the number of their outputs.
 Weights ReadWeights(const Import& op, const Cell& cell, size_t input, int64_t direction, int64_t rows) {
   const auto own = [&](size_t i) { return Take(Folded(op.Input(i)), 0, direction); };
-  const int64_t first = input == 1 ? 0 : rows;
-  Value bias = op.HasInput(3) ? Slice(own(3), 0, first, first + rows) : Value();
-  // A bias in the product of each step makes the time of HTP's compiler grow with the square of the steps, so both are
-  // added to the input. A GRU's reset gate may act on the hidden state's.
-  if (bias && cell.step != GruStep) bias = input == 1 ? bias + Slice(own(3), 0, rows, 2 * rows) : Value();
-  if (!cell.is_quantized) return {own(input), {}, bias};
+  if (!cell.is_quantized) return {own(input)};
   const size_t encoding = input == 1 ? 8 : 10;
   for (const size_t i : {encoding, encoding + 1}) {
     const int64_t directions = op.RawInput(input).dim(0);
     RequireShape(op.RawInput(i), op.RawInput(i).rank() == 1 ? Shape{directions} : Shape{directions, rows});
   }
   Value levels = Centered(own(input), {{}, own(encoding + 1), -1});
-  if (input == 1 || op.dialect() == Dialect::kOwnCpu) return {levels, own(encoding), bias};
+  if (input == 1 || op.dialect() == Dialect::kOwnCpu) return {levels, own(encoding)};
   // The other backends unroll the steps, so each should have few nodes.
-  return {Transpose(Cast(levels, DType::kFloat32) * own(encoding), {1, 0}), {}, bias, true};
+  return {Transpose(Cast(levels, DType::kFloat32) * own(encoding), {1, 0}), {}, {}, true};
 }
 
 // Each activation takes from the lists of alphas and betas only what it needs.
@@ -200,12 +207,12 @@ Values Recurrence(Import& op, const Cell& cell) {
   }
   std::vector<Values> results(1 + cell.states);
   for (int64_t d = 0; d < directions; ++d) {
-    const Layer layer{width,
-                      ReadWeights(op, cell, 2, d, rows),
-                      op.HasInput(7) ? Take(Folded(op.Input(7)), 0, d) : Value(),
-                      {activations.begin() + d * each, activations.begin() + (d + 1) * each},
-                      op.Real("clip", kInfinity),
-                      op.Flag(cell.variant)};
+    Layer layer{width,
+                ReadWeights(op, cell, 2, d, rows),
+                op.HasInput(7) ? Take(Folded(op.Input(7)), 0, d) : Value(),
+                {activations.begin() + d * each, activations.begin() + (d + 1) * each},
+                op.Real("clip", kInfinity),
+                op.Flag(cell.variant)};
     Values state;
     for (size_t i = 5; i < 5 + cell.states; ++i) {
       state.push_back(op.HasInput(i) ? Take(batch_second(op.Input(i)), 0, d)
@@ -214,7 +221,20 @@ Values Recurrence(Import& op, const Cell& cell) {
     }
     // Steps that are quantized as a stack of single rows take HTP's compiler many times as long as one matrix.
     Value steps = cell.is_quantized ? Reshape(x, {x.dim(0) * batch, x.dim(2)}) : x;
-    Value inputs = Reshape(ReadWeights(op, cell, 1, d, rows).Apply(steps, 0, rows), {x.dim(0), batch, rows});
+    Weights entry = ReadWeights(op, cell, 1, d, rows);
+    if (op.HasInput(3)) {
+      // A bias in the product of each step makes the time of HTP's compiler grow with the square of the steps, so both
+      // biases are added to the input, as far as no gate acts on them.
+      Value biases = Take(Folded(op.Input(3)), 0, d);
+      const int64_t gated = cell.step == GruStep && layer.variant ? width : 0;
+      entry.bias = Slice(biases, 0, 0, rows) + PadAxis(Slice(biases, 0, rows, 2 * rows - gated), 0, 0, gated);
+      if (gated > 0) layer.reset_bias = Slice(biases, 0, 2 * rows - gated, 2 * rows);
+    }
+    // On the NPU, cutting a batch's step out of one large product costs more than multiplying the step's own input.
+    if (cell.step == LstmStep && !cell.is_quantized && batch > 1 && PrefersWholeOperators(op)) {
+      layer.joined = {Concat({entry.matrix, layer.recurrence.matrix}, 1), {}, entry.bias};
+    }
+    Value inputs = layer.joined.matrix ? x : Reshape(entry.Apply(steps, 0, rows), {x.dim(0), batch, rows});
     const Values outputs = RunLayer(op, cell, layer, inputs, state, lengths, direction == 1 || d == 1);
     for (size_t i = 0; i < results.size(); ++i) results[i].push_back(outputs[i]);
   }

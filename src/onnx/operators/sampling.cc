@@ -1,5 +1,6 @@
-// Operators that sample an image between its pixels. Pixel indices are computed in int32, since fp16 cannot hold them
-// exactly.
+// Operators that sample an image between its pixels.
+#include "ir/sampling.h"
+
 #include <cmath>
 
 #include "onnx/operators/compose.h"
@@ -9,69 +10,21 @@
 namespace hb::onnx {
 namespace {
 
-enum Interpolation : int { kBlendLinear, kBlendNearest, kBlendCubic };
-enum Outside : int { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCenter };
-
-// One pixel along one axis, always inside the image, and its share of the result.
-struct Neighbor {
-  Value place, weight;
-};
-using Neighbors = std::vector<Neighbor>;
-
-Value Mirror(Value place, int64_t size, bool at_edge) {
-  const int64_t period = std::max<int64_t>(at_edge ? 2 * size : 2 * size - 2, 1);
-  Value rest = Binary(Op::kFmod, Max(place, (at_edge ? -1 : 0) - place), period);
-  return Min(rest, (period - at_edge) - rest);
-}
-
-Values Weights(Value fraction, Interpolation mode) {
-  if (mode == kBlendNearest) return {Scalar(fraction, 1)};
-  if (mode == kBlendLinear) return {1 - fraction, fraction};
-  const auto inner = [](Value d) { return (d * 1.25 - 2.25) * d * d + 1; };
-  const auto outer = [](Value d) { return d * (1 - d) * (1 - d) * -0.75; };
-  return {outer(fraction), inner(fraction), inner(1 - fraction), outer(1 - fraction)};
-}
-
-// The pixels that interpolation at `coordinate` reads along an axis of `size`, with their weights.
-Neighbors Around(Value coordinate, int64_t size, Interpolation mode, Outside outside) {
-  if (outside <= kBorder) coordinate = Clip(coordinate, -3, size + 2);
-  Value whole = mode == kBlendNearest ? Round(coordinate) : Floor(coordinate), first = Cast(whole, DType::kInt32);
-  Neighbors neighbours;
-  for (int offset = mode == kBlendCubic ? -1 : 0; Value weight : Weights(coordinate - whole, mode)) {
-    Value place = first + offset++;
-    if (outside > kBorder) place = Mirror(place, size, outside == kMirrorAtEdge);
-    Value inside = Clip(place, 0, size - 1);
-    neighbours.push_back({inside, outside == kZeros ? Select(Equal(inside, place), weight, 0) : weight});
-  }
-  return neighbours;
-}
-
-// Gathers the pixel at every combination of the axes' neighbors, weights it, and combines them all by `op`. `images` is
-// [count, sizes..., channels], and `which` holds indices into its first axis. The result has the shape of the
-// neighbors' indices, followed by the channels.
-Value Blend(Value images, Value which, const std::vector<Neighbors>& axes, Op op = Op::kAdd) {
-  Neighbors corners{{which, {}}};
-  for (int axis = 1; const Neighbors& neighbours : axes) {
-    Neighbors longer;
-    for (const auto& [row, weight] : corners) {
-      for (const Neighbor& next : neighbours) {
-        longer.push_back({row * images.dim(axis) + next.place, weight ? weight * next.weight : next.weight});
-      }
-    }
-    Steps(std::ssize(longer));
-    corners = std::move(longer);
-    ++axis;
-  }
-  Value pixels = Reshape(images, {Product(images.shape(), 0, images.rank() - 1), images.dim(-1)}), result;
-  for (const auto& [row, weight] : corners) {
-    Value part = Gather(pixels, row, 0) * Unsqueeze(Cast(weight, pixels.dtype()), -1);
-    result = result ? Binary(op, result, part) : part;
-  }
-  return result;
-}
+using namespace sampling;
 
 void CheckGridSample(Import& op) {
   if (!IsFloat(op.InputInfo(0).dtype.value_or(DType::kFloat32))) Refuse("the image must hold floats");
+}
+
+// Whether kGridSample is precise enough. It reads its grid in fp16, unless that is quantized. On a small image that
+// moves a point by at most 1/64 of a pixel, which blending hides, but which may make another pixel the nearest.
+bool SuitsPrimitive(const Import& op, Interpolation mode) {
+  constexpr int64_t kLongestSide = 128;
+  if (op.dialect() == Dialect::kQnnIntegers) return true;
+  Value x = op.Input(0);
+  if (!PrefersWholeOperators(op) || x.dtype() == DType::kFloat64) return false;
+  const bool is_quantized = x.is(Op::kDequantize) && op.Input(1).is(Op::kDequantize);
+  return is_quantized || (mode == kBlendLinear && std::max(x.dim(2), x.dim(3)) <= kLongestSide);
 }
 
 Value GridSample(Import& op) {
@@ -83,23 +36,14 @@ Value GridSample(Import& op) {
   constexpr Interpolation kModes[] = {kBlendLinear, kBlendLinear, kBlendNearest, kBlendCubic, kBlendCubic};
   const Interpolation mode = kModes[op.Choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"})];
   const bool corners = op.Flag("align_corners");
-  const int padding = op.Choice("padding_mode", {"zeros", "border", "reflection"});
-  const auto outside = static_cast<Outside>(padding == kMirrorAtEdge && corners ? kMirrorAtCenter : padding);
-  if (op.dialect() == Dialect::kQnnIntegers && rank == 2 && mode != kBlendCubic && x.count() > 0) {
+  const auto padding = static_cast<SamplePadding>(op.Choice("padding_mode", {"zeros", "border", "reflection"}));
+  if (rank == 2 && mode != kBlendCubic && x.count() > 0 && SuitsPrimitive(op, mode)) {
     const Attrs attrs{{AttrKey::kAlignCorners, corners},
                       {AttrKey::kMode, int{mode == kBlendNearest ? kSampleNearest : kSampleLinear}},
-                      {AttrKey::kPaddingMode, padding}};
+                      {AttrKey::kPaddingMode, int{padding}}};
     return MoveAxis(Make(Op::kGridSample, {MoveAxis(x, 1, -1), Cast(op.Input(1), x.dtype())}, attrs), -1, 1);
   }
-  Value points = Reshape(grid, {x.dim(0), Product(grid.shape(), 1, rank + 1), rank});
-  std::vector<Neighbors> axes;
-  for (int i = 0; i < rank; ++i) {
-    const int64_t size = x.dim(i + 2);
-    Value coordinate = Take(points, 2, rank - 1 - i) + 1;
-    axes.push_back(
-        Around(corners ? coordinate * ((size - 1) / 2.0) : coordinate * (size / 2.0) - 0.5, size, mode, outside));
-  }
-  Value y = Blend(MoveAxis(x, 1, -1), Ramp(op.graph(), x.dim(0), 0, 2), axes);
+  Value y = AtGrid(MoveAxis(x, 1, -1), grid, mode, padding, corners);
   return MoveAxis(Reshape(y, With(grid.shape(), rank + 1, x.dim(1))), -1, 1);
 }
 

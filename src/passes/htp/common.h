@@ -26,4 +26,8 @@ inline Attrs PointwiseAttrs() {
 inline constexpr int64_t kMaxPickedChannels = 1024;
 Value PickChannels(Value x, const Ints& sources);
 
+// Multiplies each channel of the quantized image `x` by its own gain and adds `bias`, which may be null. It is one
+// depthwise convolution, whose weights are exact, and whose result has the type `result`.
+Value ScaleChannels(Value x, const std::vector<double>& gains, Value bias, const Element& result);
+
 }  // namespace hb

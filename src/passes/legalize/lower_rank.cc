@@ -11,16 +11,20 @@ using enum Op;
 using enum AttrKey;
 
 Value Elementwise(Value node, int max_rank) {
-  // Neighboring axes merge when each operand is broadcast along both or along neither.
+  // Neighboring axes merge when each operand is broadcast along both or along neither. Three axes are kept, since
+  // the NPU is fastest on one image, and takes ten times as long over one long row.
   std::vector<Shape> shapes(node->inputs.size());
+  int64_t excess = node.rank() - std::ranges::count(node.shape(), 1) - 3;
   int previous = -1;
   for (int axis = 0; axis < node.rank(); ++axis) {
     if (node.dim(axis) == 1) continue;
     const auto size = [&](size_t i) { return PadRank(node.input(i).shape(), node.rank())[axis]; };
     int pattern = 0;
     for (size_t i = 0; i < shapes.size(); ++i) pattern = 2 * pattern + (size(i) == 1);
+    const bool merges = pattern == previous && excess > 0;
+    excess -= merges;
     for (size_t i = 0; i < shapes.size(); ++i) {
-      if (pattern != previous) shapes[i].push_back(1);
+      if (!merges) shapes[i].push_back(1);
       shapes[i].back() *= size(i);
     }
     previous = pattern;
@@ -36,6 +40,14 @@ Value Elementwise(Value node, int max_rank) {
 // Brings one axis forward with a transpose of rank 4. The rule then visits the transpose that is left, until none is of
 // too high a rank.
 Value TransposeInSteps(Value node) {
+  // A volume changes its layout as one tall image, which the NPU does faster than a matrix.
+  const Shape& sizes = node.input(0).shape();
+  if (node.attrs().List(kPerm) == Ints{0, 2, 3, 4, 1}) {
+    return Transpose(Reshape(node.input(0), {sizes[0], sizes[1], sizes[2] * sizes[3], sizes[4]}), kToChannelsLast);
+  }
+  if (node.attrs().List(kPerm) == Ints{0, 4, 1, 2, 3}) {
+    return Transpose(Reshape(node.input(0), {sizes[0], sizes[1] * sizes[2], sizes[3], sizes[4]}), kToChannelsFirst);
+  }
   auto [shape, perm] = Coalesce(node.input(0).shape(), node.attrs().List(kPerm));
   Value x = Reshape(node.input(0), shape);
   if (perm.size() <= 4) return Transpose(x, perm);
@@ -109,8 +121,25 @@ Value ByRows(Value node) {
   return CloneWith(node, inputs, inputs.size() > 1 ? node.attrs().With({kAxes, Ints{2}}) : node.attrs());
 }
 
+// A Slice, a Pad or a Concat in a batch of one, without that axis. The other axes keep their sizes, as the nodes around
+// it expect. Null for any other node.
+Value WithoutBatch(Value node) {
+  const auto is_single = [](Value x) { return x.dim(0) == 1; };
+  const bool moves = node.is(kSlice) || node.is(kPad) || node.is(kConcat);
+  if (!moves || !is_single(node) || !std::ranges::all_of(node->inputs, is_single)) return {};
+  Values inputs = node->inputs;
+  for (Value& input : inputs) input = Reshape(input, Part(input.shape(), 1));
+  Attrs attrs = node.attrs();
+  for (Attr& attr : attrs.items) {
+    if (attr.key == kAxis) --attr.integer;
+    if (attr.key == kRanges || attr.key == kPadAmount) attr.list = Part(attr.list, attr.list.size() / node.rank());
+  }
+  return CloneWith(node, std::move(inputs), std::move(attrs));
+}
+
 Value AtLowerRank(Value node, int max_rank) {
   if (Has(node.op(), kElementwise)) return Elementwise(node, max_rank);
+  if (Value lower = WithoutBatch(node)) return lower;
   switch (node.op()) {
     case kTranspose:
       return TransposeInSteps(node);

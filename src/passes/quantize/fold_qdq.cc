@@ -17,6 +17,11 @@ Value MoveBeforeDequantize(Value node) {
   Value stored = real.input(0);
   const Quant& quant = *stored.quant();
   if (!quant.per_axis() && !(quant.scale() > 0)) return {};
+  if (quant.per_axis() && node.is(kSlice) && stored.is_constant() && node.dim(quant.axis) == stored.dim(quant.axis) &&
+      node.attrs().List(AttrKey::kRanges)[3 * quant.axis + 2] == 1) {
+    Value levels = Slice(Reinterpret(stored, {stored.dtype(), stored.shape()}), node.attrs().List(AttrKey::kRanges));
+    return Dequantize(Reinterpret(levels, {stored.type().element(), node.shape()}), node.dtype());
+  }
   if (quant.per_axis() && !node.is(kTranspose) &&
       !(node.is(kReshape) && AxisAfterReshape(stored.shape(), quant.axis, node.shape()))) {
     return {};
@@ -61,8 +66,25 @@ Value Rescaled(Value product) {
               Element{number.dtype(), PerTensor(static_cast<float>(quant.scale() * factor), quant.zero_point())});
 }
 
+// The quantized form of floats that were only cut, padded with zeros and joined since they were dequantized, as an
+// importer does to stack the taps of a convolution. Null for anything else.
+Value RearrangedLevels(Value real, int depth = 6) {
+  if (real.is(kDequantize)) return IsActivationType(real.input(0).type()) ? real.input(0) : Value();
+  const bool pads_zeros = real.is(kPad) && real.attrs().Real(AttrKey::kPadValue) == 0;
+  if (depth == 0 || !(real.is(kReshape) || real.is(kTranspose) || real.is(kSlice) || real.is(kConcat) || pads_zeros))
+    return {};
+  Values parts;
+  for (Value input : real->inputs) {
+    Value part = parts.emplace_back(RearrangedLevels(input, depth - 1));
+    if (!part || part.type().element() != parts[0].type().element()) return {};
+  }
+  const Element element = parts[0].type().element();
+  return Make(real.op(), std::move(parts), real.attrs(), element);
+}
+
 Value QuantizedOperand(Value node, size_t index) {
   Value input = node.input(index);
+  if (index == 0 && (node.is(kConv) || node.is(kTransposeConv))) return RearrangedLevels(input);
   if (input.is(kMul) && node.is(kAdd)) return Rescaled(input);
   if (input.is_constant() && IsFloat(input.dtype()) && index < 2) return QuantizedNumber(node, index);
   const bool is_bias = index == 2 && (IsConvOrMatMul(node) || node.is(kLayerNorm) || node.is(kRmsNorm) ||
@@ -108,6 +130,13 @@ Value QuantizedForm(Value real, const Element& element, int depth) {
   }
   if (real->uses > 1 || depth == 0) return {};
   if (Value whole = Quantized(real, element)) return whole;
+  if (real.is(kConcat)) {
+    Values parts;
+    for (Value part : real->inputs) {
+      if (!parts.emplace_back(QuantizedForm(part, element, depth - 1))) return {};
+    }
+    return Make(kConcat, std::move(parts), real.attrs(), element);
+  }
   // Quantizing is monotonic, so it commutes with a clamp and with moving values.
   const bool clamps = real.is(kRelu) || real.is(kClip);
   Value earlier = clamps || Has(real.op(), kMovesValues) ? QuantizedForm(real.input(0), element, depth - 1) : Value();
@@ -127,16 +156,17 @@ Value WithQuantizedWeights(Value product) {
 
 }  // namespace
 
+Rewrite DequantizeLate() { return {"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize}; }
+
 Rewrites FoldWeightQuantization() {
-  return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
-          {"quantize_weights", {kConv, kMatMul}, WithQuantizedWeights}};
+  return {DequantizeLate(), {"quantize_weights", {kConv, kMatMul}, WithQuantizedWeights}};
 }
 
 Rewrites FoldQuantization() {
-  return {{"dequantize_late", OpsWith(kMovesValues), MoveBeforeDequantize},
-          {"quantize_operator", {kQuantize}, [](Value node) {
-             return IsActivationType(node.type()) ? QuantizedForm(node.input(0), node.type(), 8) : Value();
-           }}};
+  return {DequantizeLate(), {"quantize_operator", {kQuantize}, [](Value node) {
+                               return IsActivationType(node.type()) ? QuantizedForm(node.input(0), node.type(), 8)
+                                                                    : Value();
+                             }}};
 }
 
 Rewrite DequantizeConstants() { return {"dequantize_constants", {kDequantize}, Fold}; }

@@ -14,6 +14,9 @@ Rewrites FoldQuantization();
 Rewrites FoldWeightQuantization();
 // Turns the dequantization of a constant, which the rules above have left over, into a float constant.
 Rewrite DequantizeConstants();
+
+// Moves a Dequantize past the nodes that only move values. Both sets of folding rules include this.
+Rewrite DequantizeLate();
 // Dynamic quantization multiplies integers and scales the result. This rule computes the same in floats, for a backend
 // without a fast integer matmul. See dynamic.cc.
 Rewrite ScaleIntegerMatMuls();

@@ -62,6 +62,8 @@ Value Reordered(Sample& s, const Shape& split, const Ints& perm) {
   return Transpose(Reshape(s.Input({2, 12, 4, 6}), split), perm);
 }
 
+Value LookUp(Sample& s, Value table) { return Gather(table, Cast(s.Input({1, 5}) * 999, DType::kInt32), 0); }
+
 const Row kRows[] = {
     {"merge_reshapes", kReshape, 0,
      [](Sample& s) {
@@ -155,9 +157,38 @@ const Row kRows[] = {
        return Slice(Tanh(s.Linear(s.Input({2, 5, 3}), 4)) + s.Input({2, 5, 4}), 1, 1, 2);
      }},
 
-    {"fold_tokens", kPad, 1,
+    {"fold_tokens", kConcat, 1,
      [](Sample& s) {
-       return s.Linear(Gelu(s.Linear(s.Input({1, 37, 4}), 8)), 4);
+       Value x = s.Input({1, 37, 4});
+       for (int i = 0; i < 2; ++i) x = s.Linear(Gelu(s.Linear(x, 8)), 4);
+       return x;
+     }},
+    {"stem_space_to_depth", kPad, 1,
+     [](Sample& s) {
+       return Make(kConv, {s.Input({2, 1, 41, 2}), s.Weights({1, 7, 2, 4})}, ConvAttrs({1, 3}, {0, 0, 2, 3}));
+     }},
+    {"lookup_by_bytes", kGather, 3,
+     [](Sample& s) {
+       return LookUp(s, s.Weights({1 << 14, 64}));
+     }},
+    {"lookup_by_bytes", kGather, 2,
+     [](Sample& s) {
+       return LookUp(s, s.Weights({{DType::kUInt16, PerTensor(1e-4F, 31234)}, {1 << 14, 64}}));
+     }},
+    {"lookup_by_bytes", kGather, 2,
+     [](Sample& s) {
+       return LookUp(s, s.Weights({{DType::kInt16, PerTensor(1e-4F, -300)}, {1 << 14, 64}}));
+     }},
+    {"scale_by_depthwise", kConv, 1,
+     [](Sample& s) {
+       Value x = Dequantize(s.Input({Bytes(0.01F), {1, 3, 4, 5}}));
+       Value gains = Tensor(s.graph, {DType::kFloat32, {5}}, {1.5, -0.3, 0, 1e-3, 1});
+       return Quantize(Relu(x * gains + s.Weights(Shape{5})), Bytes(0.005F, 0));
+     },
+     1},
+    {"compare_levels", kDequantize, 0,
+     [](Sample& s) {
+       return Make(kArgMax, {Dequantize(s.Input({Bytes(0.01F), {3, 9}}))}, {{kAxis, 1}, {kKeepDims, true}});
      }},
     {"split_heads", kTranspose, 0, Attention},
     {"fold_attention_scale", kDiv, 0, Attention},
@@ -187,10 +218,10 @@ const Row kRows[] = {
      [](Sample& s) {
        return Transpose(s.Input({2, 3, 2, 3, 2}), {1, 0, 2, 4, 3});
      }},
+    // A column that is much smaller than the others would lose its precision in bytes.
     {"lookup_by_column", kReshape, 2,
      [](Sample& s) {
-       Value indices = Cast(Abs(s.Input({1, 5}) * 999), DType::kInt32);
-       return Gather(s.Weights({1 << 14, 64}), indices, 0);
+       return LookUp(s, Concat({s.Weights({1 << 14, 63}), s.Weights({1 << 14, 1}) * 1e-3}, 1));
      }},
     {"mean_by_pooling", kAvgPool, 1,
      [](Sample& s) {
@@ -292,9 +323,21 @@ TEST(Rewrites, ANarrowSoftmaxFollowsItsTranspose) {
   }
 }
 
+TEST(Rewrites, FloatsAreConvertedInTheShapesOfThePorts) {
+  for (const std::string_view disabled : {"", "convert_at_ports"}) {
+    Sample s;
+    Value x = Quantize(s.Input({1, 64, 8}), Bytes(0.004F));
+    ExpectSameAfterLowering(s, Dequantize(Make(kMatMul, {x, s.Weights({Bytes(0.004F), {8, 6}})}, {}, Bytes(0.01F))),
+                            disabled);
+    EXPECT_EQ(s.graph.outputs[0].is(kDequantize), disabled.empty());
+    const auto reads_input = [](Value node) { return node.is(kQuantize) && node.input(0).is(kInput); };
+    EXPECT_EQ(std::ranges::any_of(s.graph.Order(), reads_input), disabled.empty());
+  }
+}
+
 TEST(Rewrites, EachHasARow) {
   for (const std::string_view name : RewriteNames()) {
-    if (name == "centre_at_source" || name == "widen_softmax" || name == "expand_bias")
+    if (name == "centre_at_source" || name == "widen_softmax" || name == "expand_bias" || name == "convert_at_ports")
       continue;  // These change no count of nodes, so each has a test of its own.
     EXPECT_GT(std::ranges::count(kRows, name, &Row::rewrite), 0) << name;
   }

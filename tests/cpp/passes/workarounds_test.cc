@@ -361,6 +361,17 @@ const WorkaroundRow kWorkaroundRows[] = {
      [](Sample& s) {
        return Make(kTanh, {s.Input({Words(1e-4F), {16, 4}})}, {}, Words(0x1p-15F));
      }},
+    {"lrn_in_float",
+     [](Sample& s) {
+       return Make(kLrn, {s.Input({Bytes(0.01F), {1, 2, 3, 5}})},
+                   {{kAlpha, 0.1}, {kBeta, 0.75}, {kBias, 1.0}, {kRadius, 1}}, Bytes(0.01F));
+     }},
+    {"sample_in_sixteen_bits",
+     [](Sample& s) {
+       return Make(kGridSample, {s.Input({Bytes(0.01F), {1, 4, 5, 2}}), s.Input({Bytes(0.008F), {1, 3, 3, 2}})}, {},
+                   Bytes(0.01F));
+     },
+     1},
     {"fence_before_quantize",
      [](Sample& s) {
        return Make(kQuantize, {Tanh(s.Input({16, 4}))}, {}, Bytes(0.01F));

@@ -14,7 +14,8 @@ from support import NEEDS_ESTIMATES, assert_close, noise, open_session, parse, p
 def layers(tokens=200):
     return parse(
         f"""(float[1,{tokens},64] x) => (float[1,{tokens},64] y) {{
-            product = MatMul(x, w)
+            a = MatMul(x, w) b = Relu(a) c = MatMul(b, w) d = Relu(c) e = MatMul(d, w) f = Relu(e)
+            product = MatMul(f, w)
             y = Gelu(product)
         }}""",
         w=noise(64, 64, scale=0.1),
@@ -73,7 +74,7 @@ def test_a_real_npu_is_timed(tmp_path):
 
 
 def test_a_candidate_that_does_not_compile_is_refused(tmp_path):
-    shim = Shim(tmp_path, faults=[{"call": "finalize", "op": "Pad", "do": 1002}])
+    shim = Shim(tmp_path, faults=[{"call": "finalize", "op": "Concat", "do": 1002}])
     options = shim.options | {"tune_s": 600, "htp_graph_finalization_optimization_mode": 2}
     tuning = tuned(tmp_path, options, None)["tuning"]
     refusals = {trial["candidate"]: trial["refusal"] for trial in tuning["trials"]}

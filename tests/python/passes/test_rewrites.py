@@ -245,7 +245,7 @@ def test_pytorchs_group_norm_is_one_operator(tmp_path, backend, groups):
 
 def test_a_rewrite_is_turned_off_by_name(tmp_path):
     _, graph = reported(tmp_path, attention(40)[0], "htp", {"disable_rewrites": " Split_Heads"})
-    assert "fold_tokens" in graph["rewrites"]
+    assert "fold_attention_scale" in graph["rewrites"]
     assert "split_heads" not in graph["rewrites"]
     with pytest.raises(InvalidArgument, match="the nearest is split_heads"):
         open_session(relu_model(), "htp", {"disable_rewrites": "split_head"})

@@ -439,3 +439,69 @@ def gather_from_a_spelled_out_gelu(g):
     inner = g.op("Mul", g.op("Add", g.op("Mul", f(0.044715), g.op("Pow", x, f(3))), x), f(0.7978846))
     y = g.op("Mul", f(0.5), g.op("Mul", x, g.op("Add", f(1), g.op("Tanh", inner))))
     return g.op("Slice", y, [2], [-9], [2], [-2])
+
+
+# The kinds from here on are those that run on one of the NPU's own operators, or in a spelling of their own, for speed.
+
+
+SAMPLINGS = [(None, "linear"), *product([U8, U16], ["linear", "nearest"])]
+
+
+@kind((*form, *rest) for form in SAMPLINGS for rest in product(["zeros", "border", "reflection"], [0, 1]))
+def grid_sample(g, dtype, mode, padding, corners):
+    # No point lies near the middle between two pixels, where rounding could pick the other.
+    sizes, places = np.array([9, 5]), g.rng.integers(-3, 12, (2, 3, 7, 2)) + g.rng.uniform(-0.3, 0.3, (2, 3, 7, 2))
+    grid = 2 * places / (sizes - 1) - 1 if corners else (2 * places + 1) / sizes - 1
+    operands = g.x(2, 3, 5, 9, dtype=dtype), g.given(grid.astype(np.float32), dtype, (-2.6, 4.8))
+    return g.stored(g.op("GridSample", *operands, mode=mode, padding_mode=padding, align_corners=corners), dtype)
+
+
+@kind(product([None, U8, U16], [(1, 3, 5, 7), (2, 40, 9, 4)], [1, 5, 9]))
+def local_response_norm(g, dtype, shape, size):
+    return g.stored(g.op("LRN", g.x(*shape, dtype=dtype), size=size, alpha=0.3, beta=0.6, bias=1.5), dtype)
+
+
+@kind(product([1e-2, 3000]))
+def local_response_norm_of_extreme_values(g, size):
+    return g.op("LRN", g.given(g.normal(1, 33, 4, 6, std=size)), size=5)
+
+
+@kind(product([(3, 70), (2, 9, 5, 6)], [1, -1], [1e-3, 3000]), 0.005)
+def length_of_one(g, shape, axis, size):
+    values = g.normal(*shape, std=size)
+    values[1] = 0
+    return g.op("LpNormalization", g.given(values), axis=axis)
+
+
+@kind(product([None, U8, U16], [1, 2], [(3, 1, 1, 1), (2, 2, 1, 0), (3, 1, 2, 2), (1, 1, 1, 1)]))
+def convolution_of_a_volume(g, dtype, batch, form):
+    size, stride, dilation, padding = form
+    window = {"strides": [stride] * 3, "dilations": [dilation, 1, 1], "pads": [padding, 1, 0, padding, 0, 1]}
+    return g.layer(g.x(batch, 5, 6, 7, 9, dtype=dtype), dtype, (4, 5, size, 3, 2), **window)
+
+
+@kind(product([None, U8, U16], [1, 2], [(10, 5, 0), (16, 8, 7), (3, 2, 1)]))
+def strided_convolution_of_a_waveform(g, dtype, channels, form):
+    size, stride, padding = form
+    return g.layer(g.x(1, channels, 403, dtype=dtype), dtype, (8, channels, size), strides=[stride], pads=[padding] * 2)
+
+
+@kind(product([U8, U16], [(1, 5, 6, 7), (2, 40, 1, 9), (1, 3, 9, 1)], [False, True]))
+def batch_norm_after_a_layer(g, dtype, shape, has_relu):
+    channels = shape[1]
+    x = g.layer(g.x(*shape, dtype=dtype), dtype, (channels, channels, 1, 1))
+    moments = g.normal(channels), np.abs(g.normal(channels)) + np.float32(0.5)
+    y = g.op("BatchNormalization", x, g.normal(channels), g.normal(channels), *moments)
+    return g.stored(g.op("Relu", y), dtype, (0, 4)) if has_relu else g.stored(y, dtype)
+
+
+@kind(product([None, U16, I16], [(1, 64), (3, 5)]), 5e-4)
+def lookup_in_a_large_table(g, dtype, shape):
+    table = g.normal(1 << 14, 64) * np.exp2(g.rng.integers(-6, 1, (1 << 14, 1))).astype(np.float32)
+    indices = g.given(g.rng.integers(-(1 << 14), 1 << 14, shape))
+    return g.op("Gather", g.weight(table, dtype) if dtype else table, indices)
+
+
+@kind(product([U8, I8, U16], ["ArgMax", "ArgMin"], [1, 2]), 0)
+def first_of_equal_levels(g, dtype, op, axis):
+    return g.op(op, g.given(np.round(g.normal(2, 21, 70)), dtype), axis=axis)

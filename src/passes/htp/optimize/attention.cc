@@ -29,6 +29,8 @@ Value Split(Value result) {
   const int64_t batch = Product(result.shape(), 0, axis), heads = result.dim(axis), queries = result.dim(-2);
   if (batch * heads < 2 || batch * heads > kMaxBranches) return {};
   if (queries < (batch > 1 ? kFewestQueriesInBatch : kFewestQueries)) return {};
+  // A quantized product costs more to set up, and the compiler is good at a batch of 8-bit ones.
+  if (result.quant() && (queries < 2 * kFewestQueries || (batch > 1 && SizeOf(result.dtype()) == 1))) return {};
   Value softmax = Behind(result.input(0), kSoftmax);
   Value scores = softmax ? Behind(softmax.input(0), kMatMul) : Value();
   if (!scores) return {};

@@ -71,6 +71,8 @@ Value StemByBlocks(Value conv) {
   Value x = conv.input(0);
   // The compiler does this itself for a patch embedding, whose windows do not overlap.
   if (block < 2 || block > 4 || conv.input(1).dim(0) == block) return {};
+  // It also does well on a small quantized filter over one channel.
+  if (x.quant() && x.dim(3) == 1 && conv.input(1).dim(0) <= 3) return {};
   // Padding the image to whole blocks costs more than the blocks gain, unless the filter is float and large.
   if ((x.dim(1) % block != 0 || x.dim(2) % block != 0) && (x.quant() || conv.input(1).dim(0) <= 3)) return {};
   x = Pad(x, {0, 0, 0, RoundUp(x.dim(1), block) - x.dim(1), 0, RoundUp(x.dim(2), block) - x.dim(2), 0, 0});
@@ -88,8 +90,9 @@ Value StemFromPlanes(Value conv) {
       x->uses > 1 || x.dim(0) > 1) {
     return {};
   }
-  // Wider elements transpose well enough, unless the blocks are large.
-  if (SizeOf(x.dtype()) > 1 && block < 4) return {};
+  // Wider elements transpose well enough, unless the blocks are large. The compiler has a good way of its own for a
+  // float patch embedding.
+  if (SizeOf(x.dtype()) > 1 && (block < 4 || (!x.quant() && conv.input(1).dim(0) == block))) return {};
   const int64_t run = RoundUp(32, block), planes = x.dim(3), height = x.dim(1) / block, runs = x.dim(2) / run;
   if (x.dim(1) % block != 0 || x.dim(2) % run != 0) return {};
   Value rows = Reshape(x.input(0), {planes, height, block * runs, run});
@@ -111,6 +114,26 @@ Value StemFromPlanes(Value conv) {
   return OnBlocks(conv, Reshape(ordered, {1, height, runs * run / block, block * block * planes}), block);
 }
 
+// The first layer of a model for sound strides along one row of a channel or two. Each stride's samples become the
+// channels of one position, which moves nothing.
+Value StemOfRow(Value conv) {
+  Value x = conv.input(0), filter = conv.input(1);
+  const Ints& pads = conv.attrs().List(kPadAmount);
+  const int64_t stride = conv.attrs().List(kStride)[1], channels = stride * x.dim(3);
+  if (x.dim(1) != 1 || filter.dim(0) != 1 || pads[0] + pads[1] > 0 || x.dim(3) > kFewChannels || stride < 2 ||
+      filter.dim(1) < stride || !filter.is_constant() || !IsFloatOrPerTensor(x) || conv.attrs().Int(kGroup) != 1 ||
+      conv.attrs().List(kDilation) != Ints{1, 1}) {
+    return {};
+  }
+  const int64_t taps = CeilDiv(filter.dim(1), stride), positions = conv.dim(2) + taps - 1;
+  Ints picks = Join(Iota(0, filter.dim(1) * x.dim(3)), Ints((taps * stride - filter.dim(1)) * x.dim(3), -1));
+  Values inputs = conv->inputs;
+  inputs[0] =
+      Reshape(PadAxis(x, 2, pads[2], positions * stride - pads[2] - x.dim(2)), {x.dim(0), 1, positions, channels});
+  inputs[1] = PickRows(filter, std::move(picks), {1, taps, channels, filter.dim(3)});
+  return CloneWith(conv, std::move(inputs), PointwiseAttrs());
+}
+
 // Runs a convolution of one row on a grid. The row is cut into the grid's lines, and each line also gets the start of
 // the next, as far as the filter reaches.
 Value FoldRow(Value conv, TokenGrid preferred) {
@@ -124,6 +147,11 @@ Value FoldRow(Value conv, TokenGrid preferred) {
   const int64_t overlap = (conv.input(1).dim(1) - 1) * conv.attrs().List(kDilation)[1] + 1 - stride;
   // The compiler already handles a quantized depthwise convolution of one row well.
   if (grid[0] == 1 || overlap > line || (x.quant() && conv.input(1).dim(2) == 1 && x.dim(3) > 1)) return {};
+  // It also folds a row of stride 1 by itself if 8 divides its length. That is better for floats, and if the lines
+  // would overlap much.
+  if (stride == 1 && x.dim(2) % 8 == 0 && conv.dim(2) == x.dim(2) &&
+      (x.quant() ? 4 * overlap > line : x.dim(2) <= 1024))
+    return {};
   const int64_t lines = grid[0] + (overlap > 0);
   Value image = Reshape(PadAxis(x, 2, pads[2], lines * line - pads[2] - x.dim(2)), {batch, lines, line, x.dim(3)});
   if (overlap > 0) image = Concat({Slice(image, 1, 0, grid[0]), Slice(Slice(image, 1, 1, lines), 2, 0, overlap)}, 2);
@@ -139,6 +167,7 @@ Value FoldRow(Value conv, TokenGrid preferred) {
 Rewrites ReshapeConvolutions(TokenGrid preferred) {
   return {{"stem_from_planes", {kConv}, StemFromPlanes},
           {"stem_space_to_depth", {kConv}, StemByBlocks},
+          {"stem_space_to_depth", {kConv}, StemOfRow},
           {"fold_conv1d", {kConv}, [preferred](Value conv) { return FoldRow(conv, preferred); }}};
 }
 

@@ -20,18 +20,6 @@ Rewrite ToRankFour() {
   return rule;
 }
 
-// The NPU gathers rows of a large table faster when the indices form a column.
-Value LookUpByColumn(Value gather) {
-  constexpr int64_t kLargeTable = 1 << 20;
-  Value table = gather.input(0), indices = gather.input(1);
-  const Shape column{indices.count(), 1};
-  if (!table.is_constant() || table.rank() != 2 || table.count() < kLargeTable || gather.attrs().Int(kAxis) != 0 ||
-      indices.shape() == column || indices.count() == 1 || (indices.is(kInput) && indices.dtype() == DType::kInt32)) {
-    return {};
-  }
-  return Reshape(CloneWith(gather, {table, Reshape(indices, column)}), gather.shape());
-}
-
 // The compiler makes faster code for a float mean over an image when it is written as an AvgPool.
 Value MeanByPooling(Value mean) {
   Value x = mean.input(0);
@@ -62,10 +50,16 @@ Value WidenSoftmax(Value transpose) {
   Value softmax = transpose.input(0);
   if (!KeepsQuant(transpose, kTranspose) || transpose.attrs().List(kPerm) != Ints{0, 2, 1, 3} ||
       !softmax.is(kSoftmax) || softmax->uses > 1 || softmax.attrs().Int(kAxis) != 3 || softmax.dim(2) >= kNarrow ||
-      softmax.dim(1) < kNarrow || SizeOf(softmax.dtype()) > 1) {
+      softmax.dim(1) < kNarrow) {
     return {};
   }
-  return CloneWith(softmax, {Transpose(softmax.input(0), {0, 2, 1, 3})});
+  Value x = softmax.input(0), image = KeepsQuant(x, kReshape) ? x.input(0) : x;
+  if (image.rank() != 4 || image.dim(0) != x.dim(0) || image.dim(3) != x.dim(2) * x.dim(3)) {
+    return CloneWith(softmax, {Transpose(x, {0, 2, 1, 3})});
+  }
+  // Cutting an image's channels into short rows costs more than a detour through the channel-first layout.
+  Value planes = Reshape(Transpose(image, kToChannelsFirst), {x.dim(0), x.dim(2), x.dim(3), x.dim(1)});
+  return CloneWith(softmax, {Transpose(planes, {0, 1, 3, 2})});
 }
 
 // On quantized tensors, an Add that broadcasts a row takes up to five times as long as one of equal shapes. Attention's
@@ -104,7 +98,6 @@ Value ExpandBias(Value add) {
 
 Rewrites EaseMovement() {
   return {ToRankFour(),
-          {"lookup_by_column", {kGather}, LookUpByColumn},
           {"mean_by_pooling", {kReduceMean}, MeanByPooling},
           {"keep_channels_last", OpsWith(kElementwise), KeepChannelsLast},
           {"expand_bias", {kAdd}, ExpandBias},

@@ -11,10 +11,13 @@
 namespace hb {
 
 Rewrites FoldScalesAndBiases();                     // scales.cc
+Rewrite ZeroBiases();                               // scales.cc, after those
 Rewrites ShrinkMatMuls();                           // matmuls.cc
 Rewrite SplitHeads();                               // attention.cc
 Rewrites ReshapeConvolutions(TokenGrid preferred);  // convolutions.cc
 Rewrites EaseMovement();                            // movement.cc
+Rewrites EaseLookups(TokenGrid preferred);          // lookups.cc
+Rewrites ConvertAtPorts();                          // ports.cc
 Rewrites RecognizeShuffles();                       // images.cc
 Rewrites ReplaceGathers();                          // images.cc
 Rewrite TanhGeluAsGelu();                           // activations.cc

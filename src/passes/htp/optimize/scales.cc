@@ -121,14 +121,19 @@ Value FoldQuantizedBias(Value add) {
     if (HidesSaturation(add, layer, bias) && FitsAccumulator(reals, layer, add)) {
       return Make(layer.op(), {layer.input(0), layer.input(1), reals}, layer.attrs(), add.type().element());
     }
-    // The Add must stay. But a matmul with a bias runs as a convolution, which is much cheaper, so it gets a bias of
-    // zeros.
-    if (layer.is(kMatMul) && layer.input(1).rank() == 2) {
-      return CloneWith(add,
-                       {CloneWith(layer, {layer.input(0), layer.input(1), Full(add.graph(), reals.type(), 0)}), bias});
-    }
   }
   return {};
+}
+
+// A quantized layer with a bias runs as a convolution, which is much cheaper, so one that has none gets a bias of
+// zeros.
+Value AddZeroBias(Value layer) {
+  Value weights = layer.input(1);
+  if (!layer.quant() || layer.input(2) || !layer.input(0).quant() || !weights.is_constant() || weights.rank() != 2 ||
+      !weights.quant()) {
+    return {};
+  }
+  return CloneWith(layer, {layer.input(0), weights, Full(layer.graph(), {DType::kFloat32, {layer.dim(-1)}}, 0)});
 }
 
 bool IsAll(Value constant, double number) {
@@ -155,11 +160,30 @@ Value FoldIntoGroupNorm(Value node) {
   return {};
 }
 
-// `x` requantized to `element` directly after the layer that computes it, before any reshapes and transposes. Null if
-// there is no such layer, or if it has other users.
+// The model gives no range for the product in a batch norm, which therefore runs in floats. But a factor and an offset
+// for each channel are one depthwise convolution.
+Value ScaleByDepthwise(Value quantize) {
+  Value clamp = quantize.input(0).is(kRelu) ? quantize.input(0) : Value();
+  Value sum = clamp ? clamp.input(0) : quantize.input(0), product = sum.input(0);
+  if (!sum.is(kAdd) || !product.is(kMul) || !product.input(0).is(kDequantize) || sum.rank() != 4) return {};
+  Value x = product.input(0).input(0), factor = product.input(1), offset = sum.input(1);
+  const int64_t channels = sum.dim(3);
+  const auto is_by_channel = [&](Value c) { return c.is_constant() && c.count() == channels && c.dim(-1) == channels; };
+  if (channels == 1 || !is_by_channel(factor) || !is_by_channel(offset) || x.shape() != sum.shape() ||
+      !IsFloatOrPerTensor(x) || !IsFloatOrPerTensor(quantize) || x.dtype() != quantize.dtype() ||
+      SizeOf(x.dtype()) > 2) {
+    return {};
+  }
+  if (clamp && RangeOf(quantize.type()).low < 0) return {};
+  Value bias = Reshape(offset, {channels}), y = ScaleChannels(x, ReadDoubles(factor), bias, quantize.type());
+  return FitsAccumulator(bias, y, y) ? y : Value();
+}
+
+// `x` requantized to `element` directly after the layer or the bias that computes it, before any reshapes and
+// transposes. Null if there is no such layer, or if it has other users.
 Value ConvertedEarly(Value x, const Element& element, int depth = 6) {
   if (x->uses > 1 || depth == 0) return {};
-  if (x.is(kMatMul) || x.is(kConv)) return Requantize(x, element);
+  if (x.is(kMatMul) || x.is(kConv) || x.is(kAdd)) return Requantize(x, element);
   Value source =
       KeepsQuant(x, kReshape) || KeepsQuant(x, kTranspose) ? ConvertedEarly(x.input(0), element, depth - 1) : Value();
   return source ? CloneWith(x, {source}) : Value();
@@ -181,9 +205,12 @@ Value CenterAtSource(Value product) {
 
 }  // namespace
 
+Rewrite ZeroBiases() { return {"fold_quantised_bias", {kMatMul}, AddZeroBias}; }
+
 Rewrites FoldScalesAndBiases() {
   return {{"fold_quantised_bias", {kAdd}, FoldQuantizedBias},
           {"fold_quantised_bias", {kMul, kAdd}, FoldIntoGroupNorm},
+          {"scale_by_depthwise", {kQuantize}, ScaleByDepthwise},
           {"fold_attention_scale", {kMul, kDiv}, FoldFactor},
           {kCenterAtSource, {kMatMul}, CenterAtSource}};
 }

@@ -97,6 +97,21 @@ class Folder {
     return id;
   }
 
+  // By leader, how much a group would gain from a grid. The compiler folds a few float layers in a row by itself, and
+  // more cheaply. It does not do so through attention, and does so poorly for quantized layers.
+  static constexpr int kWorthFolding = 4;
+  std::vector<int> Gains() {
+    std::vector<int> gains(grids_.size());
+    for (Value node : order_) {
+      // On a grid, GELU is fused into the layer before it. That repays the grid if it has a single strip.
+      if (node.is(kGelu) && node.rank() > 1 && TokensOf(node) < 128) gains[Leader(node)] += kWorthFolding;
+      if (!IsTokenMatMul(node) || TokenOperands(node) == 0) continue;
+      const bool is_plain = !node.quant() && !node.is(kBlockMatMul) && node.input(1).is_constant();
+      gains[Leader(node)] += is_plain ? 1 : kWorthFolding;
+    }
+    return gains;
+  }
+
   // A group gets the first grid that is offered to it. Those of images are offered first, and then those from GridFor.
   void ChooseGrids(TokenGrid preferred) {
     const auto offer = [&](Value member, Value image) {
@@ -109,12 +124,13 @@ class Folder {
       offer(node, node);
       offer(node.input(0), node.input(0));
     }
+    const std::vector<int> gains = Gains();
     for (Value node : order_) {
-      // GELU takes ten times as long on one row.
       if (!(IsTokenMatMul(node) || node.is(kGelu)) || TokenOperands(node) == 0) continue;
       if (node.dim(0) == 1) offer(node, node);
       const Shape grid = GridFor(TokensOf(node), node, preferred);
-      if (grid[0] > 1 && grids_[Leader(node)].empty()) grids_[Leader(node)] = Join({1}, grid);
+      if (grid[0] > 1 && grids_[Leader(node)].empty() && gains[Leader(node)] >= kWorthFolding)
+        grids_[Leader(node)] = Join({1}, grid);
     }
   }
 
@@ -146,7 +162,11 @@ class Folder {
 
   static Value Arrange(Value x, const Shape& grid) {
     const int64_t tokens = TokensOf(x) / grid[0], missing = grid[1] * grid[2] - tokens;
-    if (missing > 0) x = PadAxis(Reshape(x, {grid[0], 1, tokens, x.dim(-1)}), 2, 0, missing);
+    if (missing > 0) {
+      x = Reshape(x, {grid[0], 1, tokens, x.dim(-1)});
+      // Any tokens may fill the grid. Zeros would be padding, which needs a costly workaround before a convolution.
+      x = Concat({x, Slice(x, 2, 0, missing)}, 2);
+    }
     return Reshape(x, Join(grid, {x.dim(-1)}));
   }
 
@@ -187,6 +207,8 @@ Shape GridFor(int64_t tokens, Value sample, TokenGrid preferred) {
   const bool is_wide = IsFloat(sample.dtype()) && sample.dim(-1) >= 512 && !sample.is(kBlockMatMul);
   int64_t strips = is_wide && tokens >= 128 ? 2 : 1;
   while (192 * strips * strips <= tokens) strips *= 2;
+  // Bytes gain from a strip for each of the four threads, as long as the grid stays four tokens wide.
+  while (SizeOf(sample.dtype()) == 1 && strips < 4 && 8 * strips * kStrip <= tokens) strips *= 2;
   if (preferred == TokenGrid::kTall && tokens >= 8 * strips * kStrip) strips *= 2;
   if (preferred == TokenGrid::kWide) strips = CeilDiv(strips, 2);
   return {strips * kStrip, CeilDiv(tokens, strips * kStrip)};

@@ -40,8 +40,14 @@ Value FenceBeforeTanh(Value node) {
 // a Tanh also misplaces its own results if a product of matrices comes before it, even with a scaling between them.
 Value FenceAroundTanh(Value node) {
   if (!node.quant() || SizeOf(node.dtype()) != 2 || !IsWide(node)) return {};
-  const Value x = node.input(0);
-  return Fence(CloneWith(node, {x->inputs.empty() ? x : Fence(x)}));
+  // A 16-bit Max takes many times as long as a convolution that copies, which the compiler cannot look through either.
+  const auto copy = [](Value x) {
+    if (x.rank() > 4 || x.dim(-1) == 1 || !IsFloatOrPerTensor(x) || !x.quant()) return Fence(x);
+    const std::vector<double> ones(x.dim(-1), 1);
+    return Reshape(ScaleChannels(Reshape(x, PadRank(x.shape(), 4)), ones, {}, x.type()), x.shape());
+  };
+  const Value x = node.input(0), source = x.is(kQuantize) ? x.input(0) : x;
+  return copy(CloneWith(node, {source->inputs.empty() ? x : copy(x)}));
 }
 
 // Quantized arithmetic after a wide float Tanh or Sigmoid can lose its quantization. A 16-bit Swish is wrong if its

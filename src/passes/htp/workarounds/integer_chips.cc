@@ -18,15 +18,6 @@ Value FenceRoundTrip(Value node) {
   return IsFreshlyQuantized(x) ? CloneWith(node, {Fence(x)}) : Value();
 }
 
-// HTP's 8-bit GridSample is two levels off, and picks other pixels when it reflects to the nearest. It runs in 16 bits.
-Value SampleInSixteenBits(Value node) {
-  const auto is_narrow = [](Value x) { return x.quant() && SizeOf(x.dtype()) == 1; };
-  if (!node.quant() || !node.input(0).quant() || !node.input(1).quant()) return {};
-  if (!is_narrow(node) && std::ranges::none_of(node->inputs, is_narrow)) return {};
-  Value x = Widened(node.input(0));
-  return Requantize(Make(kGridSample, {x, Widened(node.input(1))}, node.attrs(), x.type().element()), node.type());
-}
-
 // For v68, HTP cannot compile an 8-bit 1x1 depthwise convolution that a Transpose follows. So the filter gets a border
 // of zeros, and the image as much more padding.
 Value BorderSingleTaps(Value node) {
@@ -56,7 +47,6 @@ Value FenceBeforeSelect(Value node) {
 
 Rewrites AvoidFaultsWithoutFloats() {
   return {{"fence_round_trip", {kDequantize}, FenceRoundTrip},
-          {"sample_in_sixteen_bits", {kGridSample}, SampleInSixteenBits},
           {"fence_before_select", {kSelect}, FenceBeforeSelect},
           {"border_single_taps", {kConv}, BorderSingleTaps}};
 }

@@ -86,15 +86,18 @@ Value LevelsAsFlags(Value node) {
 
 }  // namespace
 
+Rewrites CompareAsLevels() {
+  return {{"compare_levels", {kArgMax, kArgMin, kTopK, kTopKIndices}, RankLevels},
+          {"compare_levels", {kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual}, CompareLevels}};
+}
+
 Rewrites KeepIntegers() {
   Rewrites rules = FoldQuantization();
-  rules.insert(rules.end(),
-               {{"quantize_earlier", {kQuantize}, QuantizeEarlier},
-                ScaleByConv(),
-                {"quantize_inside", {kQuantize}, QuantizeInside},
-                {"rank_levels", {kArgMax, kArgMin, kTopK, kTopKIndices}, RankLevels},
-                {"compare_levels", {kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual}, CompareLevels},
-                {"levels_as_flags", {kCast}, LevelsAsFlags}});
+  rules.insert(rules.end(), {{"quantize_earlier", {kQuantize}, QuantizeEarlier},
+                             ScaleByConv(),
+                             {"quantize_inside", {kQuantize}, QuantizeInside},
+                             {"levels_as_flags", {kCast}, LevelsAsFlags}});
+  std::ranges::copy(CompareAsLevels(), std::back_inserter(rules));
   return rules;
 }
 

@@ -68,10 +68,10 @@ Value ClampOperand(Value node) {
 }
 
 // HTP's Log of zero is -7.6, which is above the logarithm of many positive numbers. So the operand is raised to at
-// least the smallest fp16 number.
+// least the smallest fp16 number, by a Clip, since a Max can take ten times as long.
 Value LogOfPositive(Value node) {
   Value x = node.input(0);
-  return ReadsFloats(node) && LowerBound(x) < kMinFp16 ? Log(Max(x, kMinFp16)) : Value();
+  return ReadsFloats(node) && LowerBound(x) < kMinFp16 ? Log(Clip(x, kMinFp16, kMaxFp16)) : Value();
 }
 
 Value WholePower(Value x, int64_t exponent) {
@@ -89,6 +89,10 @@ Value GuardPower(Value node) {
   const std::optional<double> number = ScalarOf(exponent);
   if (number && *number == std::round(*number) && std::abs(*number) <= kMostFactors) {
     return Reshape(WholePower(*number < 0 ? 1 / base : base, std::llabs(std::llround(*number))), node.shape());
+  }
+  if (number > 1 && *number != std::round(*number)) {
+    // A negative base has no such power, so a Clip can raise the small ones to one whose power hardly differs from zero.
+    return Pow(Clip(base, std::pow(kMinFp16, 1 / *number), kMaxFp16), exponent);
   }
   if (number > 0) {
     const double least = std::max(std::pow(kMinFp16 / 2, 1 / *number), kMinFp16);
@@ -130,7 +134,8 @@ Value SubtractToEnlarge(Value node) {
 }
 
 // HTP's compiler folds a constant factor into the weights of the layer before it, even if that takes them out of fp16's
-// range. Where it would, a Fence keeps the two apart.
+// range. Where it would, the factor is repeated for each row, which the compiler cannot fold. A single row gets a
+// Fence, which costs more.
 Value FenceBeforeFactor(Value node) {
   for (int side = 0; side < (node.is(kMul) ? 2 : 1) && ReadsFloats(node); ++side) {
     Value layer = node.input(side), factor = node.input(1 - side);
@@ -140,6 +145,9 @@ Value FenceBeforeFactor(Value node) {
     std::vector<double> factors = ReadDoubles(factor);
     for (double& number : factors) number = node.is(kMul) ? number : 1 / number;
     if (ScalesWithinFp16Range(layer.input(1), layer.attrs().Int(AttrKey::kTransposeB) ? -2 : -1, factors)) continue;
+    if (layer.dim(-2) > 1)
+      return Binary(node.op(), layer,
+                    BroadcastTo(Reshape(factor, {factor.count()}), Part(layer.shape(), layer.rank() - 2)));
     return Binary(node.op(), Fence(layer), factor);
   }
   return {};

@@ -1,5 +1,6 @@
 // Workarounds for the quantized operators whose results HTP gets wrong.
 #include "ir/ops.h"
+#include "passes/htp/integer_form.h"
 #include "passes/htp/workarounds/workarounds.h"
 
 namespace hb {
@@ -120,6 +121,15 @@ Value ScatterLikeResult(Value node) {
   return inputs == node->inputs ? Value() : CloneWith(node, std::move(inputs));
 }
 
+// HTP's 8-bit GridSample is two levels off, and picks other pixels when it reflects to the nearest. It runs in 16 bits.
+Value SampleInSixteenBits(Value node) {
+  const auto is_narrow = [](Value x) { return x.quant() && SizeOf(x.dtype()) == 1; };
+  if (!node.quant() || !node.input(0).quant() || !node.input(1).quant()) return {};
+  if (!is_narrow(node) && std::ranges::none_of(node->inputs, is_narrow)) return {};
+  Value x = Widened(node.input(0));
+  return Requantize(Make(kGridSample, {x, Widened(node.input(1))}, node.attrs(), x.type().element()), node.type());
+}
+
 }  // namespace
 
 Rewrites AvoidHtpQuantizedFaults() {
@@ -132,6 +142,7 @@ Rewrites AvoidHtpQuantizedFaults() {
           {"scatter_like_result", {kScatterNd, kScatterElements}, ScatterLikeResult},
           {"top_k_like_operand", {kTopK}, TopKLikeOperand},
           {"reduce_in_steps", {kReduceSum, kReduceMean}, ReduceInSteps},
+          {"sample_in_sixteen_bits", {kGridSample}, SampleInSixteenBits},
           {"large_pool_in_float", {kAvgPool}, LargePoolInFloat}};
 }
 

@@ -9,6 +9,8 @@ namespace hb {
 // several primitives, those that are only moved or compared, and those that the model's quantizer skipped. See
 // keep_integers.cc.
 Rewrites KeepIntegers();
+// The part of that which ranks and compares levels in place of dequantized values. It is cheaper on any NPU.
+Rewrites CompareAsLevels();
 
 // The workarounds that only such a chip gets. See integer_chips.cc.
 Rewrites AvoidFaultsWithoutFloats();

@@ -54,6 +54,9 @@ Value NormOfOneRow(Value node) {
   return Reshape(CloneWith(node, std::move(inputs), node.attrs().With({kAxes, Ints{2}})), node.shape());
 }
 
+// HTP's 8-bit Lrn is up to six levels off. The float one is exact to a level, and cheaper.
+Value LrnInFloat(Value node) { return node.quant() && SizeOf(node.dtype()) == 1 ? InFloat(node) : Value(); }
+
 // HTP's TopK gives the last of equal values first, where ONNX wants the first. So it runs on the reversed axis.
 Value FirstOfEquals(Value node) {
   Value x = node.input(0);
@@ -84,7 +87,7 @@ Value Least(Value x) {
 
 Value Fence(Value x) { return Max(x, Least(x)); }
 
-Rewrites AvoidHtpFaults() {
+Rewrites AvoidHtpFaults(bool has_floats) {
   // At rank 5, many operators pass HTP's validation and then do not compile or are wrong, so LowerRank comes first.
   Rewrites rules{LowerRank(4),
                  {"spell_prelu", {kPrelu}, DecomposePrelu},
@@ -96,6 +99,7 @@ Rewrites AvoidHtpFaults() {
         AvoidHtpWindowFaults(), AvoidHtpPaddingFaults(), AvoidHtpLayerFaults(), FitHtpBlocks(),
         AvoidHtpActivationFaults(), AvoidHtpBroadcastFaults()})
     rules.insert(rules.end(), family.begin(), family.end());
+  if (has_floats) rules.emplace_back("lrn_in_float", std::vector{kLrn}, LrnInFloat);
   Rewrites guards;
   for (const Rewrites& family : {GuardHtpNumbers(), GuardHtpIntegers(), GuardHtpRanges()})
     guards.insert(guards.end(), family.begin(), family.end());

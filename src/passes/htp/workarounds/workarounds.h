@@ -10,7 +10,7 @@ namespace hb {
 
 // Every workaround that runs while a graph is legalized, in order: all of those below but OpenLargestBounds. The rules
 // remember node ids, so call this again for each graph.
-Rewrites AvoidHtpFaults();
+Rewrites AvoidHtpFaults(bool has_floats = true);
 
 // Guards. Each makes a safe node of the same operator, which it would match again without end. So AvoidHtpFaults keeps
 // all guards off the nodes of that operator that a guard has made, and only the first that applies to a node runs.
