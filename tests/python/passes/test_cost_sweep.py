@@ -8,7 +8,7 @@ import pytest
 
 SWEEP = Path(__file__).parents[3] / "bench" / "npu_sweep.py"
 QUICK = ["relu-w8a8", "linears-rows-w8a16", "grid-sample-fp16", "conv-3d-fp16", "lrn-fp16", "batch-norm-w8a16"]
-SLOW = ["lstm-fp16", "conv-*", "linear*", "lookup-fp16", "lookup-w8a16", "attention-w8a*", "detector-head-*"]
+SLOW = ["lstm-fp16", "conv-1d*", "conv-3d*fp16", "linear*", "lookup-*16", "attention-w8a*", "detector-head-*"]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the compiler for Windows estimates no cycles")
