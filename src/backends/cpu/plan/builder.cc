@@ -85,7 +85,7 @@ Ref PlanBuilder::Keep(std::shared_ptr<const void> owner, const void* data) {
 Ref PlanBuilder::Load(Value constant) {
   auto bytes = weights_.Get<std::byte>(constant->constant->key(), [&] {
     const Blob source = constant->constant->Read();
-    auto copy = source.size < kHugePage ? Allocate(source.size) : AllocateWeightPages(source.size);
+    auto copy = source.size < kHugePage ? Allocate(source.size) : AllocatePages(source.size);
     std::copy_n(source.data(), source.size, copy.get());
     return copy;
   });

@@ -14,11 +14,7 @@ class WeightStore : public backend::WeightCache {
 
  private:
   std::weak_ptr<std::byte> slab_;
-  size_t used_ = 0, touched_ = 0;  // bytes of the slab
-  size_t total_ = 0;
+  size_t used_ = 0, total_ = 0;
 };
-
-// Returns pages of their own for a weight that is about to be written in full.
-std::shared_ptr<std::byte> AllocateWeightPages(size_t bytes);
 
 }  // namespace hb::cpu
