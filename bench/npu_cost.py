@@ -108,7 +108,9 @@ def check_answers(name: str, options: dict[str, str], emulate: bool) -> bool:
     for target, own in runs.items():
         if Path(name).is_file():
             path, feed = name, inputs_for(name)
-            expected, allowed = models.run_as_written(path, feed), 6e-2
+            expected = models.run_as_written(path, feed)
+            # Rounding grows through a deep quantised model. ONNX Runtime's own rewrites show by how much.
+            allowed = max(6e-2, 1.5 * models.distance(open_session(path, "ort").run(None, feed), expected))
         else:
             path, feed = models.load(name)
             expected, allowed = models.expectation(name, npu=True)

@@ -91,7 +91,7 @@ Value GuardPower(Value node) {
     return Reshape(WholePower(*number < 0 ? 1 / base : base, std::llabs(std::llround(*number))), node.shape());
   }
   if (number > 1 && *number != std::round(*number)) {
-    // A negative base has no such power, so a Clip can raise the small ones to one whose power hardly differs from zero.
+    // A negative base has no such power, so a Clip can raise small bases to one whose power is almost zero.
     return Pow(Clip(base, std::pow(kMinFp16, 1 / *number), kMaxFp16), exponent);
   }
   if (number > 0) {
