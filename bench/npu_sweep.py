@@ -68,6 +68,15 @@ def save(layer: str, precision: str, path: str) -> Feed:
     return feed
 
 
+def step_of_output(path: str) -> float:
+    """The scale of a quantised output, and 0 for any other."""
+    graph = onnx.load(path).graph
+    last = next(node for node in graph.node if graph.output[0].name in node.output)
+    if last.op_type != "DequantizeLinear":
+        return 0
+    return float(onnx.numpy_helper.to_array(next(one for one in graph.initializer if one.name == last.input[1])))
+
+
 class Provider:
     """A process that holds one provider, for all the graphs."""
 
@@ -84,11 +93,14 @@ def judge(ours: Provider, theirs: Provider, path: str, feed: Feed, tolerance: fl
     expected = models.run_as_written(path, feed)
     cost = ours.call(compile_model, path, {})
     on_cpu = models.distance(ours.call(run_model, path, {"npu_rewrites": "1"}, feed, target="cpu"), expected)
-    error = models.distance(ours.call(run_model, path, {"verify": "off"}, feed), expected)
+    answer = ours.call(run_model, path, {"verify": "off"}, feed)
+    error = models.distance(answer, expected)
     figures = (
         f"ours {cost.cycles / 1e3:6.0f}k, {cost.unpriced:2} unpriced, off by {error:.1e} ({on_cpu:.1e} on the CPU)"
     )
-    if max(error, on_cpu) > tolerance:
+    # A softmax over thousands of classes uses only the first few levels, so one step is a large share of it.
+    is_rounding = np.abs(answer[0] - expected[0]).max() <= 1.01 * step_of_output(path)
+    if on_cpu > tolerance or (error > tolerance and not is_rounding):
         return "WRONG", None, figures
     try:
         other = min(theirs.call(compile_model, path, {MODE: mode}, True) for mode in "03")
