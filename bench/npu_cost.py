@@ -54,6 +54,11 @@ class Price(NamedTuple):
         )
 
 
+def most_gain(ours: Price, theirs: Price) -> float:
+    """The highest ratio that we may score. Operators with no price earn nothing."""
+    return 1 if ours.unpriced > theirs.unpriced else math.inf
+
+
 def dtype_of(kind: str) -> np.dtype:
     """`kind` is ONNX Runtime's, such as "tensor(float)"."""
     element = onnx.TensorProto.DataType.Value(kind.removeprefix("tensor(").removesuffix(")").upper())
@@ -103,17 +108,17 @@ def inputs_for(path: str) -> dict[str, np.ndarray]:
 
 def check_answers(name: str, options: dict[str, str], emulate: bool) -> bool:
     """Prints how far off our answers are, and says whether they are near enough. This process holds our provider."""
+    if Path(name).is_file():
+        path, feed = name, inputs_for(name)
+        expected = models.run_as_written(path, feed)
+        # Rounding grows through a deep quantised model. ONNX Runtime's own rewrites show by how much.
+        allowed = max(6e-2, 1.5 * models.distance(open_session(path, "ort").run(None, feed), expected))
+    else:
+        path, feed = models.load(name)
+        expected, allowed = models.expectation(name, npu=True)
     is_right = True
     runs = {"cpu": {"npu_rewrites": "1"}} | ({"htp": options | {"verify": "off"}} if emulate else {})
     for target, own in runs.items():
-        if Path(name).is_file():
-            path, feed = name, inputs_for(name)
-            expected = models.run_as_written(path, feed)
-            # Rounding grows through a deep quantised model. ONNX Runtime's own rewrites show by how much.
-            allowed = max(6e-2, 1.5 * models.distance(open_session(path, "ort").run(None, feed), expected))
-        else:
-            path, feed = models.load(name)
-            expected, allowed = models.expectation(name, npu=True)
         error = models.distance(run_model(path, target, own, feed), expected)
         print(f"{'':18} on {target}: {error:.1e} off, {allowed:.1e} allowed{'' if error <= allowed else ': WRONG'}")
         is_right &= error <= allowed
@@ -153,7 +158,7 @@ def main() -> int:
         theirs = min(price(path, "qualcomm", {MODE: mode}) for mode in "03")
         activations = activations_of(path)
         (our_ms, their_ms), trusted = zip(predicted(ours, activations), predicted(theirs, activations), strict=True)
-        most = 1 if ours.unpriced > theirs.unpriced else math.inf
+        most = most_gain(ours, theirs)
         in_cycles.append(min(theirs.cycles / ours.cycles, most))
         in_time.append(min(their_ms / our_ms, most))
         times = f"{their_ms:.2f} to {our_ms:.2f} ms, {in_time[-1]:.2f}x"

@@ -26,7 +26,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from layers import LAYERS
-from npu_cost import MODE, compile_model, run_model
+from npu_cost import MODE, compile_model, most_gain, run_model
 from onnxruntime import quantization
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from onnxruntime.quantization.execution_providers import qnn
@@ -106,7 +106,7 @@ def judge(ours: Provider, theirs: Provider, path: str, feed: Feed, tolerance: fl
         other = min(theirs.call(compile_model, path, {MODE: mode}, True) for mode in "03")
     except Fail:
         return "only ours runs whole", None, figures
-    ratio = min(other.cycles / cost.cycles, 1 if cost.unpriced > other.unpriced else np.inf)
+    ratio = min(other.cycles / cost.cycles, most_gain(cost, other))
     figures = f"{ratio:5.2f} | {figures} | Qualcomm's {other.cycles / 1e3:6.0f}k, {other.unpriced:2} unpriced"
     if ratio >= 0.95:
         return "holds", ratio, figures
